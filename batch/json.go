@@ -1,0 +1,105 @@
+package batch
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"math"
+	"strconv"
+
+	"github.com/fxamacker/cbor/v2"
+)
+
+// JSON renders a stored key or value without its Go type. Bytes become base64,
+// floats that JSON lacks become strings such as "NaN", and bytes of a string
+// that are not UTF-8 become U+FFFD.
+func (s Schema) JSON(stored []byte) (json.RawMessage, error) {
+	var tree any
+	var err error
+	switch s.Encoding {
+	case Text:
+		tree, err = textTree(s.Type, stored)
+	case Tuple:
+		tree, _, err = tupleTree(s.Type, stored)
+	case CBOR:
+		err = cborDecoder().Unmarshal(stored, &tree)
+	default:
+		return nil, Errorf(ErrMismatch, "the encoding %q is unknown to this release of Tine", s.Encoding)
+	}
+	var out bytes.Buffer
+	if err == nil {
+		enc := json.NewEncoder(&out)
+		enc.SetEscapeHTML(false)
+		err = enc.Encode(jsonTree(tree))
+	}
+	if err != nil {
+		return nil, Errorf(ErrCorrupt, "stored bytes are no %s: %w", s, err)
+	}
+	return bytes.TrimSpace(out.Bytes()), nil
+}
+
+func textTree(t Type, text []byte) (any, error) {
+	switch t.Kind {
+	case kindString:
+		return string(text), nil
+	case kindBytes:
+		return text, nil
+	case kindFloat:
+		return strconv.ParseFloat(string(text), 64)
+	default:
+		return json.RawMessage(text), nil
+	}
+}
+
+func tupleTree(t Type, tuple []byte) (tree any, rest []byte, err error) {
+	switch t.Kind {
+	case kindStruct:
+		fields := make(map[any]any, len(t.Parts))
+		for _, p := range t.Parts {
+			if fields[p.Name], tuple, err = tupleTree(p.Type, tuple); err != nil {
+				return nil, nil, err
+			}
+		}
+		return fields, tuple, nil
+	case kindList:
+		list := make([]any, t.Size)
+		for i := range list {
+			if list[i], tuple, err = tupleTree(t.Parts[0].Type, tuple); err != nil {
+				return nil, nil, err
+			}
+		}
+		return list, tuple, nil
+	default:
+		field, rest, err := cutField(tuple)
+		if err != nil {
+			return nil, nil, err
+		}
+		tree, err = textTree(t, field)
+		return tree, rest, err
+	}
+}
+
+// jsonTree replaces what encoding/json refuses.
+func jsonTree(tree any) any {
+	switch v := tree.(type) {
+	case map[any]any:
+		object := make(map[string]any, len(v))
+		for key, value := range v {
+			if raw, ok := key.(cbor.ByteString); ok {
+				key = base64.StdEncoding.EncodeToString(raw.Bytes())
+			}
+			object[fmt.Sprint(key)] = jsonTree(value)
+		}
+		return object
+	case []any:
+		for i := range v {
+			v[i] = jsonTree(v[i])
+		}
+	case float64:
+		if math.IsNaN(v) || math.IsInf(v, 0) {
+			return fmt.Sprint(v)
+		}
+	}
+	return tree
+}

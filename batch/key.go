@@ -1,0 +1,202 @@
+package batch
+
+import (
+	"encoding"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
+	"unsafe"
+)
+
+// MaxKeySize is the most bytes that an encoded key may have.
+const MaxKeySize = 16 << 10
+
+// KeyCodec gives keys a canonical form: two keys are equal exactly when their
+// bytes are. It is safe for concurrent use.
+type KeyCodec[K comparable] struct {
+	schema   Schema
+	isString bool
+	leaves   []leaf
+}
+
+// leaf is a scalar at a fixed place within a key.
+type leaf struct {
+	scalar
+	offset uintptr
+}
+
+// NewKeyCodec returns the codec of K, or says why K cannot be a key. Strings,
+// integers and bools can, as can structs and arrays of them, and types such as
+// netip.Addr that marshal themselves as text.
+func NewKeyCodec[K comparable]() (*KeyCodec[K], error) {
+	t := reflect.TypeFor[K]()
+	typ, leaves, err := layOutKey(t, 0)
+	if err != nil {
+		return nil, Errorf(ErrInvalid, "%s cannot be a key: %w", t, err)
+	}
+	c := &KeyCodec[K]{schema: Schema{Encoding: Text, Type: typ}, isString: t.Kind() == reflect.String, leaves: leaves}
+	if typ.Kind == kindStruct || typ.Kind == kindList {
+		c.schema.Encoding = Tuple
+	}
+	return c, nil
+}
+
+// Schema describes the encoded keys.
+func (c *KeyCodec[K]) Schema() Schema { return c.schema }
+
+// Bytes returns the encoded key, which must not be changed. It is valid until
+// scratch is used again. A string key is not copied.
+func (c *KeyCodec[K]) Bytes(key *K, scratch *[]byte) []byte {
+	if c.isString {
+		s := *(*string)(unsafe.Pointer(key))
+		return unsafe.Slice(unsafe.StringData(s), len(s))
+	}
+	return c.encode(unsafe.Pointer(key), scratch)
+}
+
+func (c *KeyCodec[K]) encode(key unsafe.Pointer, scratch *[]byte) []byte {
+	buf := (*scratch)[:0]
+	for _, l := range c.leaves {
+		start := len(buf)
+		buf = l.append(buf, unsafe.Add(key, l.offset))
+		if c.schema.Encoding == Tuple {
+			var size [binary.MaxVarintLen64]byte
+			n := binary.PutUvarint(size[:], uint64(len(buf)-start))
+			buf = append(buf, size[:n]...)
+			copy(buf[start+n:], buf[start:])
+			copy(buf[start:], size[:n])
+		}
+	}
+	*scratch = buf
+	return buf
+}
+
+// Decode reads an encoded key into a zero K.
+func (c *KeyCodec[K]) Decode(src []byte, into *K) error {
+	for _, l := range c.leaves {
+		field, err := src, error(nil)
+		if c.schema.Encoding == Tuple {
+			field, src, err = cutField(src)
+		}
+		if err == nil {
+			err = l.parse(field, unsafe.Add(unsafe.Pointer(into), l.offset))
+		}
+		if err != nil {
+			return Errorf(ErrCorrupt, "a stored key is no %s: %w", c.schema, err)
+		}
+	}
+	return nil
+}
+
+func cutField(tuple []byte) (field, rest []byte, err error) {
+	size, n := binary.Uvarint(tuple)
+	if n <= 0 || size > uint64(len(tuple)-n) {
+		return nil, nil, errors.New("it is cut short")
+	}
+	return tuple[n:][:size], tuple[n:][size:], nil
+}
+
+func layOutKey(t reflect.Type, offset uintptr) (Type, []leaf, error) {
+	s, isScalar := scalarOf(t)
+	switch {
+	case isScalar && s.typ.Kind == kindFloat:
+		return Type{}, nil, errors.New("floats have no canonical form; round to an integer")
+	case t == reflect.TypeFor[time.Time]():
+		return Type{}, nil, errors.New("one instant has many time.Time values; use its Unix time")
+	case isScalar:
+	case t.Kind() == reflect.Array && t.Elem().Kind() == reflect.Uint8:
+		s = byteArrayScalar(t.Len())
+	case t.Kind() == reflect.Array:
+		return layOutArray(t, offset)
+	case t.Kind() != reflect.Struct:
+		return Type{}, nil, fmt.Errorf("a value of kind %s has no canonical form", t.Kind())
+	case isPrivate(t) && implements[textCodec](t):
+		s = textScalar(t)
+	default:
+		return layOutStruct(t, offset)
+	}
+	return s.typ, []leaf{{s, offset}}, nil
+}
+
+func layOutArray(t reflect.Type, offset uintptr) (Type, []leaf, error) {
+	if t.Len() == 0 {
+		return Type{Kind: kindStruct}, nil, nil
+	}
+	typ, all := Type{Kind: kindList, Size: t.Len()}, []leaf(nil)
+	for i := range t.Len() {
+		elem, leaves, err := layOutKey(t.Elem(), offset+uintptr(i)*t.Elem().Size())
+		if err != nil {
+			return Type{}, nil, err
+		}
+		typ.Parts, all = []Part{{Type: elem}}, append(all, leaves...)
+	}
+	return typ, all, nil
+}
+
+func layOutStruct(t reflect.Type, offset uintptr) (Type, []leaf, error) {
+	typ, all := Type{Kind: kindStruct}, []leaf(nil)
+	for f := range t.Fields() {
+		if !f.IsExported() {
+			return Type{}, nil, fmt.Errorf("field %s is not exported", f.Name)
+		}
+		field, leaves, err := layOutKey(f.Type, offset+f.Offset)
+		if err != nil {
+			return Type{}, nil, fmt.Errorf("field %s: %w", f.Name, err)
+		}
+		typ.Parts, all = append(typ.Parts, Part{Name: f.Name, Type: field}), append(all, leaves...)
+	}
+	return typ, all, nil
+}
+
+// isPrivate reports whether a struct hides all its fields, so that its own
+// marshalling is the only way in, and cannot be that of an embedded field.
+func isPrivate(t reflect.Type) bool {
+	for f := range t.Fields() {
+		if f.IsExported() || f.Anonymous {
+			return false
+		}
+	}
+	return true
+}
+
+func byteArrayScalar(size int) scalar {
+	return scalar{
+		typ:    Type{Kind: kindBytes, Size: size},
+		append: func(dst []byte, p unsafe.Pointer) []byte { return append(dst, unsafe.Slice((*byte)(p), size)...) },
+		parse: func(src []byte, p unsafe.Pointer) error {
+			if copy(unsafe.Slice((*byte)(p), size), src); len(src) != size {
+				return fmt.Errorf("it has %d bytes", len(src))
+			}
+			return nil
+		},
+	}
+}
+
+type textCodec interface {
+	encoding.TextMarshaler
+	encoding.TextUnmarshaler
+}
+
+func textScalar(t reflect.Type) scalar {
+	at := func(p unsafe.Pointer) textCodec {
+		c, _ := reflect.TypeAssert[textCodec](reflect.NewAt(t, p))
+		return c
+	}
+	return scalar{
+		typ: Type{Kind: kindString},
+		append: func(dst []byte, p unsafe.Pointer) []byte {
+			text, err := at(p).MarshalText()
+			if err != nil {
+				panic(err) // The step that asked reports it, with the record's place.
+			}
+			return append(dst, text...)
+		},
+		parse: func(src []byte, p unsafe.Pointer) error { return at(p).UnmarshalText(src) },
+	}
+}
+
+func implements[I any](t reflect.Type) bool {
+	return reflect.PointerTo(t).Implements(reflect.TypeFor[I]())
+}

@@ -1,0 +1,64 @@
+package batch
+
+import (
+	"context"
+	"fmt"
+)
+
+// Sink is a place for output. It gets only committed output, in txid order, and
+// a batch that is delivered again has the same records in the same order.
+//
+// A sink is exactly-once if it keeps a mark: the last [Commit] that it wrote,
+// stored atomically with that commit's records. One that cannot is at-least-once.
+type Sink[T any] interface {
+	// Open returns a writer and the sink's mark, which is zero if it has written
+	// nothing. A sink that keeps no mark returns known, the last commit that the
+	// store knows to be delivered.
+	Open(ctx context.Context, known Commit) (w Writer[T], mark Commit, err error)
+}
+
+// Writer writes to a sink. Its methods are called by one goroutine. After an
+// error other than [Refusals] it is only closed.
+type Writer[T any] interface {
+	// Write returns nil once the records are visible and durable. A sink with a
+	// mark moves it from out.After to out.Commit in the same atomic step. If the
+	// mark is not at out.After it writes nothing and fails, which stops a writer
+	// that has been replaced.
+	Write(ctx context.Context, out Output[T]) error
+	Close() error
+}
+
+// Output is what one batch has for a sink. Batches that have nothing are skipped.
+type Output[T any] struct {
+	// After is the commit that was delivered last, and Commit is this one.
+	After, Commit Commit
+	Records       []T
+	// Numbers holds each record's number in the batch's output. It has gaps
+	// where records have been set aside.
+	Numbers []int
+}
+
+// ID returns a name for record i that no other record of this sink has, and
+// that is the same when the record is delivered again.
+func (o Output[T]) ID(i int) string {
+	return fmt.Sprintf("%d-%016x-%d", o.Commit.TxID, o.Commit.ID, o.Numbers[i])
+}
+
+// Refusals is the error of a [Writer.Write] that left its mark alone because it
+// can never take some records. It holds the reason for each, by its index in
+// [Output.Records]. With dead letters, they are set aside and Write is called
+// again without them. Otherwise the topology stops.
+type Refusals map[int]error
+
+func (r Refusals) Error() string {
+	first := -1
+	for i := range r {
+		if first < 0 || i < first {
+			first = i
+		}
+	}
+	return fmt.Sprintf("%d of its records refused, the first because: %v", len(r), r[first])
+}
+
+// Is makes a refusal an [ErrBadRecord].
+func (r Refusals) Is(kind error) bool { return kind == ErrBadRecord }

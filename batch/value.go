@@ -1,0 +1,96 @@
+package batch
+
+import (
+	"math"
+	"reflect"
+	"sync"
+	"unsafe"
+
+	"github.com/fxamacker/cbor/v2"
+)
+
+// MaxValueSize is the most bytes that an encoded value may have.
+const MaxValueSize = 64 << 20
+
+// Codec turns values into stored bytes and back. Strings, numbers and bools are
+// stored as [Text], and all else as [CBOR]. It is safe for concurrent use.
+type Codec[V any] struct {
+	schema Schema
+	text   scalar
+}
+
+// NewCodec returns the codec of V, or says why a V would not come back as it
+// was stored.
+func NewCodec[V any]() (*Codec[V], error) {
+	t := reflect.TypeFor[V]()
+	if s, ok := scalarOf(t); ok {
+		return &Codec[V]{schema: Schema{Encoding: Text, Type: s.typ}, text: s}, nil
+	}
+	typ, err := describe(t, nil)
+	if err != nil {
+		return nil, Errorf(ErrInvalid, "%s cannot be stored: %w", t, err)
+	}
+	return &Codec[V]{schema: Schema{Encoding: CBOR, Type: typ}}, nil
+}
+
+// Schema describes the encoded values.
+func (c *Codec[V]) Schema() Schema { return c.schema }
+
+// Append adds the encoded value to dst.
+func (c *Codec[V]) Append(dst []byte, value *V) ([]byte, error) {
+	start := len(dst)
+	if c.text.append != nil {
+		dst = c.text.append(dst, unsafe.Pointer(value))
+	} else {
+		encoded, err := cborEncoder().Marshal(value)
+		if err != nil {
+			return dst, err
+		}
+		dst = append(dst, encoded...)
+	}
+	if size := len(dst) - start; size > MaxValueSize {
+		return dst[:start], Errorf(ErrTooLarge, "a value of %d bytes is over the limit of %d MiB: spread it over more keys", size, MaxValueSize>>20)
+	}
+	return dst, nil
+}
+
+// Decode replaces *into with an encoded value. The result shares no memory with
+// src or with what *into held.
+func (c *Codec[V]) Decode(src []byte, into *V) error {
+	var err error
+	if c.text.parse != nil {
+		err = c.text.parse(src, unsafe.Pointer(into))
+	} else {
+		var zero V
+		*into = zero
+		err = cborDecoder().Unmarshal(src, into)
+	}
+	if err != nil {
+		return Errorf(ErrCorrupt, "a stored value is no %s: %w", c.schema, err)
+	}
+	return nil
+}
+
+var cborEncoder = sync.OnceValue(func() cbor.EncMode {
+	mode, err := cbor.EncOptions{Time: cbor.TimeRFC3339Nano}.EncMode()
+	if err != nil {
+		panic(err)
+	}
+	return mode
+})
+
+// The decoder must take all that the encoder gives, so its guards against
+// hostile input are off. MaxValueSize bounds what it sees.
+var cborDecoder = sync.OnceValue(func() cbor.DecMode {
+	mode, err := cbor.DecOptions{
+		MaxNestedLevels:   math.MaxUint16,
+		MaxArrayElements:  math.MaxInt32,
+		MaxMapPairs:       math.MaxInt32,
+		UTF8:              cbor.UTF8DecodeInvalid,
+		FieldNameMatching: cbor.FieldNameMatchingCaseSensitive,
+	}.DecMode()
+	if err != nil {
+		panic(err)
+	}
+	return mode
+})

@@ -1,0 +1,52 @@
+package coordinator
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/tine/tine/batch"
+)
+
+// Config describes a topology to the machine. Every number must be positive.
+type Config struct {
+	Sources []Source
+	// Stages lists the stages, each after those that feed it.
+	Stages []Stage
+	// Limit bounds a batch.
+	Limit batch.Limit
+	// InFlight is the most batches that are cut and not yet committed.
+	InFlight int
+	// Timeout is how long the oldest batch may take to be cut and processed.
+	Timeout time.Duration
+	// Attempts is how often a batch is tried before an error of no kind stops the topology.
+	Attempts int
+	// Drain ends the topology once the sources have no more.
+	Drain bool
+}
+
+// Source is a reader that reports once on each cut that asks it.
+type Source struct {
+	// Stage is the index of the stage that it feeds.
+	Stage int
+	// Urgent input is read even under a hold, a stop or a drain, because the
+	// journal cannot empty until it is committed.
+	Urgent bool
+}
+
+// Stage is a set of tasks that each report once on each batch.
+type Stage struct {
+	Name  string
+	Tasks int
+}
+
+// TimeoutError says that a batch ran out of time, and where.
+type TimeoutError struct {
+	TxID  batch.TxID
+	Limit time.Duration
+	// Stuck names the first stage that had not finished.
+	Stuck string
+}
+
+func (e *TimeoutError) Error() string {
+	return fmt.Sprintf("txid %d is stuck in %s after %s: look for a call that blocks, or raise the batch timeout", e.TxID, e.Stuck, e.Limit)
+}

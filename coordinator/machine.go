@@ -1,0 +1,326 @@
+package coordinator
+
+import (
+	"slices"
+	"time"
+
+	"github.com/tine/tine/batch"
+)
+
+// Machine numbers batches and decides when each is cut and committed. It is not
+// safe for concurrent use. After any event, call Next until it returns nil.
+//
+// Invariants:
+//
+//  1. The batches in flight have the txids committed+1, committed+2, and so on.
+//  2. Only the newest is being cut, so each starts where the one before ended.
+//  3. Only the oldest is being committed, so commits are in order.
+//  4. All belong to one epoch. A failure drops them all, since each was prepared
+//     on top of those before it. A report from another epoch is ignored.
+//  5. Only the store says what is committed: a recovery takes its word, also
+//     when that is more than was reported, or less.
+type Machine struct {
+	cfg       Config
+	mode      mode
+	epoch     batch.Epoch
+	committed batch.TxID
+	flight    []*inFlight
+	pending   []Action
+
+	ready    []bool // The sources that may have input.
+	cuts     int
+	pace     pace
+	held     bool
+	owing    bool
+	stopping bool
+
+	retries Retries // Since the last commit.
+	trouble error
+	retryAt time.Time
+}
+
+type mode int
+
+const (
+	waiting mode = iota // For retryAt.
+	recovering
+	running
+	flushing
+	exited
+)
+
+type phase int
+
+const (
+	cutting phase = iota
+	processing
+	prepared
+	committing
+)
+
+type inFlight struct {
+	attempt batch.Attempt
+	phase   phase
+	cutAt   time.Time
+	oldest  time.Time // When it became the oldest, which starts its time limit.
+	reading []bool    // The sources that have not reported.
+	working []int     // For each stage, the tasks that have not reported.
+	records int
+	moved   bool
+}
+
+// New returns a machine whose first action is [Recover].
+func New(cfg Config) *Machine {
+	return &Machine{cfg: cfg, ready: make([]bool, len(cfg.Sources)), pace: newPace(cfg), retries: Retries{Attempts: cfg.Attempts}}
+}
+
+// Next returns the next thing to do, or nil if there is none before another
+// event or the [Machine.Deadline].
+func (m *Machine) Next(now time.Time) Action {
+	if deadline, ok := m.Deadline(); ok && m.mode == running && !now.Before(deadline) {
+		m.timeOut(now, m.flight[0])
+	}
+	switch {
+	case len(m.pending) > 0:
+		next := m.pending[0]
+		m.pending = m.pending[1:]
+		return next
+	case m.mode == waiting && m.stopping:
+		m.mode = exited
+		return Exit{Err: m.trouble}
+	case m.mode == waiting && !now.Before(m.retryAt):
+		m.mode = recovering
+		return Recover{}
+	case m.mode != running:
+		return nil
+	case len(m.flight) > 0 && m.flight[0].phase == prepared:
+		m.flight[0].phase = committing
+		return Commit{Attempt: m.flight[0].attempt}
+	case m.mayCut():
+		return m.cut(now)
+	case len(m.flight) == 0 && !m.owing && (m.stopping || m.drained()):
+		m.mode = flushing
+		return Flush{}
+	}
+	return nil
+}
+
+// Deadline returns when Next must be called even if nothing happens.
+func (m *Machine) Deadline() (time.Time, bool) {
+	switch {
+	case m.mode == waiting:
+		return m.retryAt, true
+	case len(m.flight) > 0 && m.flight[0].phase < prepared:
+		return m.flight[0].oldest.Add(m.cfg.Timeout), true
+	}
+	return time.Time{}, false
+}
+
+// mayCut is the one place where backpressure acts.
+func (m *Machine) mayCut() bool {
+	room := m.cfg.InFlight
+	if m.retries.failures > 0 {
+		room = 1
+	}
+	n := len(m.flight)
+	return n < room && (n == 0 || m.flight[n-1].phase != cutting) && slices.Contains(m.readable(), true)
+}
+
+func (m *Machine) readable() []bool {
+	readable := slices.Clone(m.ready)
+	for i, source := range m.cfg.Sources {
+		readable[i] = readable[i] && (source.Urgent || !m.held && !m.stopping)
+	}
+	return readable
+}
+
+func (m *Machine) drained() bool { return m.cfg.Drain && !slices.Contains(m.ready, true) }
+
+func (m *Machine) cut(now time.Time) Cut {
+	b := &inFlight{
+		attempt: batch.Attempt{TxID: m.committed + batch.TxID(len(m.flight)) + 1, Epoch: m.epoch},
+		cutAt:   now,
+		oldest:  now,
+		reading: make([]bool, len(m.ready)),
+	}
+	for _, s := range m.cfg.Stages {
+		b.working = append(b.working, s.Tasks)
+	}
+	limits := share(batch.Limit{Records: m.pace.size, Bytes: m.cfg.Limit.Bytes}, m.readable(), m.cuts)
+	for i, limit := range limits {
+		if limit.Records > 0 {
+			b.reading[i], m.ready[i] = true, false
+		}
+	}
+	m.cuts++
+	m.flight = append(m.flight, b)
+	return Cut{Attempt: b.attempt, Limits: limits}
+}
+
+// Recovered reports the new epoch, and the last txid that the store holds.
+func (m *Machine) Recovered(epoch batch.Epoch, committed batch.TxID) {
+	if m.mode != recovering {
+		return
+	}
+	if m.epoch != (batch.Epoch{}) && committed > m.committed {
+		m.progress() // The commit that seemed to fail went through.
+	}
+	m.mode, m.epoch, m.committed = running, epoch, committed
+	for i := range m.ready {
+		m.ready[i] = true
+	}
+}
+
+// Woke reports that a source may have new input.
+func (m *Machine) Woke(source int) {
+	if !m.cfg.Drain || m.cfg.Sources[source].Urgent {
+		m.ready[source] = true
+	}
+}
+
+// Reading is a source's part of a cut.
+type Reading struct {
+	Source  int
+	Records int
+	// Moved says that a position changed, which is worth a commit even with no records.
+	Moved bool
+	// More says that the source has input left.
+	More bool
+}
+
+// Read reports a source's part of a cut.
+func (m *Machine) Read(a batch.Attempt, r Reading) {
+	b := m.find(a, cutting)
+	if b == nil || !b.reading[r.Source] {
+		return
+	}
+	b.reading[r.Source] = false
+	b.records += r.Records
+	b.moved = b.moved || r.Moved
+	m.ready[r.Source] = m.ready[r.Source] || r.More
+	switch {
+	case slices.Contains(b.reading, true):
+	case b.records > 0 || b.moved:
+		b.phase = processing
+		m.pending = append(m.pending, Process{Attempt: a})
+	default: // An idle topology writes nothing, and uses up no txid.
+		m.flight = m.flight[:len(m.flight)-1]
+		if !slices.Contains(m.ready, true) {
+			m.trouble = nil
+		}
+	}
+}
+
+// Finished reports that a task of a stage has handed over its changes.
+func (m *Machine) Finished(now time.Time, a batch.Attempt, stage int) {
+	b := m.find(a, processing)
+	if b == nil {
+		return
+	}
+	b.working[stage]--
+	if slices.Max(b.working) == 0 {
+		b.phase = prepared
+		m.pace.finished(b.records, now.Sub(b.cutAt))
+	}
+}
+
+// Committed reports that the store has taken a batch.
+func (m *Machine) Committed(now time.Time, a batch.Attempt) {
+	if m.find(a, committing) == nil {
+		return
+	}
+	m.committed, m.flight = a.TxID, m.flight[1:]
+	if len(m.flight) > 0 {
+		m.flight[0].oldest = now
+	}
+	m.progress()
+}
+
+func (m *Machine) progress() { m.retries, m.trouble = Retries{Attempts: m.cfg.Attempts}, nil }
+
+// Flushed reports that the journal is empty.
+func (m *Machine) Flushed(epoch batch.Epoch) {
+	if m.mode == flushing && epoch == m.epoch {
+		m.exit(nil)
+	}
+}
+
+// Failed reports an error in the work of an epoch, or, with the zero epoch, in a recovery.
+func (m *Machine) Failed(now time.Time, epoch batch.Epoch, err error) {
+	current := (m.mode == running || m.mode == flushing) && epoch == m.epoch
+	if current || (m.mode == recovering && epoch == batch.Epoch{}) {
+		m.fail(now, err)
+	}
+}
+
+// timeOut retries at half the size. Only a batch that cannot shrink uses up its
+// attempts.
+func (m *Machine) timeOut(now time.Time, b *inFlight) {
+	stage, records := slices.IndexFunc(b.working, func(n int) bool { return n > 0 }), b.records
+	if b.phase == cutting {
+		stage, records = m.cfg.Sources[slices.Index(b.reading, true)].Stage, m.pace.size
+	}
+	var err error = &TimeoutError{TxID: b.attempt.TxID, Limit: m.cfg.Timeout, Stuck: m.cfg.Stages[stage].Name}
+	if m.pace.halve(records); records > 1 {
+		err = batch.Mark(batch.ErrTransient, err)
+	}
+	m.fail(now, err)
+}
+
+func (m *Machine) fail(now time.Time, err error) {
+	wait, final := m.retries.Failed(err)
+	switch {
+	case final != nil:
+		m.exit(final)
+	case m.stopping:
+		m.exit(err)
+	default:
+		m.mode, m.flight, m.pending = waiting, nil, []Action{Abort{Cause: err}}
+		m.trouble, m.retryAt = err, now.Add(wait)
+	}
+}
+
+func (m *Machine) exit(err error) {
+	m.mode, m.flight, m.pending, m.trouble = exited, nil, []Action{Exit{Err: err}}, err
+}
+
+// Hold keeps new batches from being cut, or lets them be again.
+func (m *Machine) Hold(held bool) { m.held = held }
+
+// Owe says whether the sinks have yet to get committed output. A clean end waits for them.
+func (m *Machine) Owe(owing bool) { m.owing = owing }
+
+// Stop asks for a clean end: the batches in flight commit, and no more are cut.
+func (m *Machine) Stop() { m.stopping = true }
+
+func (m *Machine) find(a batch.Attempt, in phase) *inFlight {
+	for _, b := range m.flight {
+		if b.attempt == a && b.phase == in {
+			return b
+		}
+	}
+	return nil
+}
+
+// Status is a view of the machine.
+type Status struct {
+	Committed batch.TxID
+	InFlight  int
+	// Trouble is the failure that is being retried, or that ended the topology.
+	Trouble error
+	// Idle says that all input so far is committed and delivered.
+	Idle bool
+	// Drained says that a drain has committed all its input.
+	Drained bool
+}
+
+// Status returns a view of the machine.
+func (m *Machine) Status() Status {
+	return Status{
+		Committed: m.committed,
+		InFlight:  len(m.flight),
+		Trouble:   m.trouble,
+		Idle:      m.mode == running && len(m.flight) == 0 && !m.owing && !slices.Contains(m.ready, true),
+		Drained:   m.mode == exited && m.trouble == nil && m.epoch != batch.Epoch{} && m.drained(),
+	}
+}

@@ -1,0 +1,56 @@
+package coordinator
+
+import (
+	"time"
+
+	"github.com/tine/tine/batch"
+)
+
+const (
+	firstSize = 1000
+	growth    = 4
+)
+
+// pace sizes batches. Large ones are cheaper for each record, but nobody knows
+// what a record costs until some have run. So it starts small, and grows while
+// batches take a small part of the time limit.
+type pace struct {
+	size, most int
+	timeout    time.Duration
+}
+
+func newPace(cfg Config) pace {
+	return pace{size: min(firstSize, cfg.Limit.Records), most: cfg.Limit.Records, timeout: cfg.Timeout}
+}
+
+func (p *pace) finished(records int, took time.Duration) {
+	switch {
+	case took < p.timeout/16:
+		p.size = max(p.size, min(growth*records, p.most))
+	case took > p.timeout/4:
+		p.halve(records)
+	}
+}
+
+func (p *pace) halve(records int) { p.size = max(1, min(p.size, records/2)) }
+
+// share divides a limit among the sources that are ready. Those from first on
+// get the remainder, so that a limit below their number starves none.
+func share(limit batch.Limit, ready []bool, first int) []batch.Limit {
+	left := 0
+	for _, r := range ready {
+		if r {
+			left++
+		}
+	}
+	bytes := max(1, limit.Bytes/left)
+	limits := make([]batch.Limit, len(ready))
+	for n := range ready {
+		if i := (first + n) % len(ready); ready[i] && limit.Records > 0 {
+			limits[i] = batch.Limit{Records: (limit.Records + left - 1) / left, Bytes: bytes}
+			limit.Records -= limits[i].Records
+			left--
+		}
+	}
+	return limits
+}

@@ -1,0 +1,44 @@
+package coordinator
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/tine/tine/batch"
+)
+
+const (
+	firstBackoff = 50 * time.Millisecond
+	maxBackoff   = 5 * time.Second
+)
+
+// Retries decides whether work that keeps failing is tried again. Start a new
+// one after a success.
+type Retries struct {
+	// Attempts is the number of errors of no kind that end the work.
+	Attempts int
+
+	failures int
+	strikes  int
+}
+
+// Failed counts a failure. It returns how long to wait before the next attempt,
+// or the error to give up with. That error is final: no Retries tries it again.
+func (r *Retries) Failed(err error) (wait time.Duration, final error) {
+	r.failures++
+	switch {
+	case errors.Is(err, errGaveUp):
+		return 0, err
+	case errors.Is(err, batch.ErrTransient):
+	case batch.Permanent(err):
+		return 0, err
+	default:
+		if r.strikes++; r.strikes >= r.Attempts {
+			return 0, fmt.Errorf("%w after %d attempts: %w", errGaveUp, r.failures, err)
+		}
+	}
+	return min(firstBackoff<<min(r.failures-1, 10), maxBackoff), nil
+}
+
+var errGaveUp = errors.New("gave up")

@@ -1,0 +1,134 @@
+package planner
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Graph is a logical graph. Nodes refer to each other by index.
+type Graph []Node
+
+// Node is one operator. A node with no inputs is a source.
+type Node struct {
+	Name string
+	// Site is the user's file and line, for errors.
+	Site   string
+	Inputs []Input
+	// After lists nodes that must finish each batch before this one does.
+	After []int
+	// Tasks is the parallelism that the user asked for, or zero.
+	Tasks int
+
+	// KeepsKey says that each output has the key of its input.
+	KeepsKey bool
+	// OnlyMoves marks a repartitioning, which passes its input on unchanged.
+	OnlyMoves bool
+	// OnlyKeys marks a step that does no more than give each record a key.
+	OnlyKeys bool
+	// Combines says that the node's one input can be reduced where it is, before it moves.
+	Combines bool
+	// AtOwner says that the node uses a table, and so must run where each key's shard is.
+	AtOwner bool
+}
+
+// Input is an edge into a node.
+type Input struct {
+	From int
+	// Port tells the outputs of From apart. The planner only passes it on.
+	Port int
+	// Need is where the node needs these records.
+	Need Route
+}
+
+// Route is a way for records to reach a step.
+type Route int
+
+const (
+	// Fused is a plain call within a task. As a need, it means anywhere.
+	Fused Route = iota
+	// Local goes to the task of the same number in another stage, and never leaves the worker.
+	Local
+	// ByKey goes to the owner of the key's shard.
+	ByKey
+	// Shuffle spreads records evenly.
+	Shuffle
+	// Global goes to one task.
+	Global
+	// Broadcast goes to every task.
+	Broadcast
+	// Custom goes where the user's function says.
+	Custom
+)
+
+func (r Route) String() string {
+	return [...]string{"fused", "local", "by key", "evenly", "to one task", "to every task", "by a partitioner"}[r]
+}
+
+// Repartitions reports whether records on this route may change workers.
+func (r Route) Repartitions() bool { return r > Local }
+
+// order returns the nodes so that each follows all that it depends on, and
+// otherwise as they were added.
+func (g Graph) order() ([]int, error) {
+	var order, path []int
+	done := make([]bool, len(g))
+	var visit func(int) error
+	visit = func(n int) error {
+		if done[n] {
+			return nil
+		}
+		if slices.Contains(path, n) {
+			return fmt.Errorf("%s: %s takes input that depends on its own result", g[n].Site, g[n].Name)
+		}
+		path = append(path, n)
+		for _, earlier := range g[n].needs() {
+			if err := visit(earlier); err != nil {
+				return err
+			}
+		}
+		path, done[n], order = path[:len(path)-1], true, append(order, n)
+		return nil
+	}
+	for n := range g {
+		if err := visit(n); err != nil {
+			return nil, err
+		}
+	}
+	return order, nil
+}
+
+func (n Node) needs() []int {
+	needs := slices.Clone(n.After)
+	for _, in := range n.Inputs {
+		needs = append(needs, in.From)
+	}
+	return needs
+}
+
+// Downstream reports, for each node, whether it is the given one or depends on it.
+func (g Graph) Downstream(of int) []bool {
+	below := make([]bool, len(g))
+	below[of] = true
+	for grew := true; grew; {
+		grew = false
+		for n, node := range g {
+			if !below[n] && slices.ContainsFunc(node.needs(), func(m int) bool { return below[m] }) {
+				below[n], grew = true, true
+			}
+		}
+	}
+	return below
+}
+
+// movesAgain reports whether all that takes a node's output repartitions it
+// before any real work is done.
+func (g Graph) movesAgain(n int) bool {
+	for m, node := range g {
+		for _, in := range node.Inputs {
+			if in.From == n && !in.Need.Repartitions() && !(node.OnlyKeys && g.movesAgain(m)) {
+				return false
+			}
+		}
+	}
+	return true
+}

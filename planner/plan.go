@@ -1,0 +1,202 @@
+package planner
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// Plan is a physical plan. Every stage follows those that feed it.
+type Plan struct {
+	Stages []Stage
+}
+
+// Stage is steps that run fused, as a number of tasks.
+type Stage struct {
+	// Steps has each step after those of the stage that it depends on.
+	Steps []Step
+	Tasks int
+	// After lists earlier stages that must finish a batch first, because this
+	// one reads their tables.
+	After []int
+
+	single bool // It has one task whatever the parallelism.
+}
+
+// Step is a node of the graph, or the half of it that combines before a move.
+type Step struct {
+	Node    int
+	Partial bool
+	// Name is unique in the plan.
+	Name   string
+	Inputs []Link
+}
+
+// Link says where a step's input comes from, and how.
+type Link struct {
+	Stage, Step, Port int
+	Route             Route
+	// Reason says why a link repartitions.
+	Reason string
+}
+
+// placement is where a node's output is.
+type placement struct {
+	stage, step int
+	byKey       bool
+}
+
+type planning struct {
+	Plan
+	graph  Graph
+	placed []placement
+	names  map[string]int
+	tasks  int
+	serial bool // Every stage will have one task, so no move can change anything.
+}
+
+// New plans a graph for a default number of tasks in each stage.
+func New(g Graph, tasks int) (Plan, error) {
+	order, err := g.order()
+	if err != nil {
+		return Plan{}, err
+	}
+	p := &planning{graph: g, placed: make([]placement, len(g)), names: map[string]int{}, tasks: tasks}
+	p.serial = tasks == 1 && !slices.ContainsFunc(g, func(n Node) bool { return n.Tasks > 1 })
+	for _, n := range order {
+		p.place(n)
+	}
+	return p.Plan, p.countTasks()
+}
+
+func (p *planning) place(n int) {
+	node := p.graph[n]
+	step := Step{Node: n, Name: p.name(node.Name)}
+	for _, in := range node.Inputs {
+		from := p.placed[in.From]
+		link := Link{Stage: from.stage, Step: from.step, Port: in.Port}
+		if node.Combines {
+			link = Link{Stage: from.stage, Step: p.add(from.stage, Step{Node: n, Partial: true, Name: "combine for " + step.Name, Inputs: []Link{link}})}
+		}
+		if p.mustMove(n, in) {
+			link.Route, link.Reason = in.Need, reason(node, in.Need)
+		}
+		step.Inputs = append(step.Inputs, link)
+	}
+	stage := p.stageFor(node, step.Inputs)
+	byKey := len(node.Inputs) > 0
+	for i, in := range node.Inputs {
+		link := &step.Inputs[i]
+		if link.Route == Fused && link.Stage != stage {
+			link.Route = Local
+		}
+		stays := p.placed[in.From].byKey && (in.Need == ByKey || link.Route == Fused && (node.KeepsKey || node.OnlyMoves))
+		byKey = byKey && (link.Route == ByKey || stays)
+	}
+	for _, earlier := range node.After {
+		if s := &p.Stages[stage]; p.placed[earlier].stage != stage && !slices.Contains(s.After, p.placed[earlier].stage) {
+			s.After = append(s.After, p.placed[earlier].stage)
+		}
+	}
+	p.placed[n] = placement{stage: stage, step: p.add(stage, step), byKey: byKey}
+}
+
+func (p *planning) name(name string) string {
+	if p.names[name]++; p.names[name] > 1 {
+		return fmt.Sprintf("%s #%d", name, p.names[name])
+	}
+	return name
+}
+
+func (p *planning) add(stage int, step Step) int {
+	s := &p.Stages[stage]
+	s.Steps = append(s.Steps, step)
+	return len(s.Steps) - 1
+}
+
+func (p *planning) mustMove(n int, in Input) bool {
+	node, from := p.graph[n], p.placed[in.From]
+	single := p.Stages[from.stage].single
+	switch {
+	case !in.Need.Repartitions() || p.serial:
+		return false
+	case node.OnlyMoves && in.Need != Broadcast && p.graph.movesAgain(n):
+		return false
+	case in.Need == Global:
+		return !single
+	case in.Need == ByKey && single:
+		// One task has every key, but a table is spread over all of them.
+		return node.AtOwner || node.OnlyMoves || len(node.Inputs) > 1 || node.Tasks > 1
+	case in.Need == ByKey:
+		return !from.byKey
+	}
+	return true
+}
+
+func reason(node Node, need Route) string {
+	switch {
+	case node.OnlyMoves || need != ByKey && need != Global:
+		return "the program asks for it"
+	case node.AtOwner:
+		return "each key's row is at the owner of its shard"
+	case need == Global:
+		return "one task must see the whole batch"
+	default:
+		return "one task must see all of a key's records"
+	}
+}
+
+// stageFor fuses a node into the last stage that feeds it without a move, if all
+// else that it needs is done by then. Otherwise it starts a stage.
+func (p *planning) stageFor(node Node, links []Link) int {
+	last, single := -1, len(links) > 0
+	for _, link := range links {
+		if link.Route == Fused {
+			last = max(last, link.Stage)
+		}
+		single = single && (link.Route == Global || link.Route == Fused && p.Stages[link.Stage].single)
+	}
+	fits := last >= 0 && p.Stages[last].single == single &&
+		!slices.ContainsFunc(links, func(l Link) bool { return l.Route != Fused && l.Stage >= last }) &&
+		!slices.ContainsFunc(node.After, func(n int) bool { return p.placed[n].stage > last })
+	if fits {
+		return last
+	}
+	p.Stages = append(p.Stages, Stage{single: single})
+	return len(p.Stages) - 1
+}
+
+// countTasks gives each stage the most tasks that one of its steps asks for.
+func (p *planning) countTasks() error {
+	var problems []error
+	for i := range p.Stages {
+		s := &p.Stages[i]
+		for _, step := range s.Steps {
+			node := p.graph[step.Node]
+			if step.Partial {
+				continue
+			}
+			if s.Tasks = max(s.Tasks, node.Tasks); s.single && node.Tasks > 1 {
+				problems = append(problems, fmt.Errorf("%s: %s asks for %d tasks, but all its input is in one: put a Shuffle before it", node.Site, node.Name, node.Tasks))
+			}
+		}
+		if s.single {
+			s.Tasks = 1
+		} else if s.Tasks == 0 {
+			s.Tasks = p.tasks
+		}
+		p.realign(s)
+	}
+	return errors.Join(problems...)
+}
+
+// realign moves keyed records after all, where the two stages split the shards differently.
+func (p *planning) realign(s *Stage) {
+	for _, step := range s.Steps {
+		for i, link := range step.Inputs {
+			if link.Route == Local && p.graph[step.Node].Inputs[i].Need == ByKey && p.Stages[link.Stage].Tasks != s.Tasks {
+				step.Inputs[i].Route, step.Inputs[i].Reason = ByKey, "the two stages differ in parallelism"
+			}
+		}
+	}
+}

@@ -1,0 +1,173 @@
+package bolt
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"hash/crc32"
+	"strconv"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/state"
+)
+
+const headKey = "head"
+
+// ledger is a topology's bucket.
+type ledger struct {
+	store *Store
+	name  []byte
+}
+
+// record is the value under headKey.
+type record struct {
+	Head state.Head `json:"head"`
+	// Tables holds the number of each table's bucket. So a rename moves no rows,
+	// and a bucket that has gone missing is not taken for an empty table.
+	Tables map[string]uint64 `json:"tables"`
+}
+
+// txn is a ledger within one bbolt transaction.
+type txn struct {
+	record
+	store  *Store
+	bucket *bbolt.Bucket // Nil if the topology has never written.
+}
+
+func (l *ledger) load(tx *bbolt.Tx) (*txn, error) {
+	t := &txn{store: l.store, bucket: tx.Bucket(l.name), record: record{Tables: map[string]uint64{}}}
+	if t.bucket == nil {
+		return t, nil
+	}
+	data, ok := unseal(l.name, t.bucket.Get([]byte(headKey)))
+	if !ok || json.Unmarshal(data, &t.record) != nil {
+		return nil, l.store.damaged("a commit record fails its checksum")
+	}
+	return t, nil
+}
+
+func (l *ledger) save(t *txn) error {
+	data, err := json.Marshal(t.record)
+	if err != nil {
+		return err
+	}
+	return t.bucket.Put([]byte(headKey), seal(nil, l.name, data))
+}
+
+func (l *ledger) read(ctx context.Context, read func(*txn) error) error {
+	return l.store.view(ctx, func(tx *bbolt.Tx) error {
+		t, err := l.load(tx)
+		if err != nil {
+			return err
+		}
+		return read(t)
+	})
+}
+
+// write is the one way in for a fenced write.
+func (l *ledger) write(ctx context.Context, epoch batch.Epoch, write func(*txn) error) error {
+	return l.store.update(ctx, func(tx *bbolt.Tx) error {
+		t, err := l.load(tx)
+		if err != nil {
+			return err
+		}
+		if t.bucket == nil {
+			return state.ErrDiverged
+		}
+		if err := t.Head.Admit(epoch); err != nil {
+			return err
+		}
+		if err := write(t); err != nil {
+			return err
+		}
+		return l.save(t)
+	})
+}
+
+func (l *ledger) Head(ctx context.Context) (head state.Head, err error) {
+	err = l.read(ctx, func(t *txn) error {
+		head = t.Head
+		return nil
+	})
+	return head, err
+}
+
+func (l *ledger) Fence(ctx context.Context, token uint64) (head state.Head, err error) {
+	err = l.store.update(ctx, func(tx *bbolt.Tx) error {
+		t, err := l.load(tx)
+		if err != nil {
+			return err
+		}
+		if t.bucket == nil {
+			if t.bucket, err = l.create(tx); err != nil {
+				return err
+			}
+		}
+		t.Head.Epoch = batch.Epoch{Count: t.Head.Epoch.Count + 1, Token: token}
+		head = t.Head
+		return l.save(t)
+	})
+	return head, err
+}
+
+func (l *ledger) create(tx *bbolt.Tx) (*bbolt.Bucket, error) {
+	meta, err := tx.CreateBucketIfNotExists([]byte(formatBucket))
+	if err != nil {
+		return nil, err
+	}
+	if err := meta.Put([]byte(formatKey), []byte(strconv.Itoa(format))); err != nil {
+		return nil, err
+	}
+	bucket, err := tx.CreateBucket(l.name)
+	if err != nil {
+		return nil, err
+	}
+	_, err = bucket.CreateBucket([]byte(journalBucket))
+	return bucket, err
+}
+
+func (l *ledger) Alter(ctx context.Context, epoch batch.Epoch, catalog []byte, moves []state.Move) error {
+	return l.write(ctx, epoch, func(t *txn) error {
+		if len(moves) > 0 && t.Head.Trimmed != t.Head.Commit.TxID {
+			return state.ErrDiverged
+		}
+		t.Head.Catalog = catalog
+		for _, move := range moves {
+			if move.From.Kind == state.Output {
+				rename(t.Head.Marks, move.From.Name, move.To)
+			} else if err := t.moveTable(move); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func rename[V any](m map[string]V, from, to string) {
+	if value, ok := m[from]; ok {
+		if delete(m, from); to != "" {
+			m[to] = value
+		}
+	}
+}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func checksum(key, value []byte) uint32 {
+	return crc32.Update(crc32.Checksum(key, castagnoli), castagnoli, value)
+}
+
+// seal appends a value, and a checksum that covers its key too.
+func seal(dst, key, value []byte) []byte {
+	return binary.BigEndian.AppendUint32(append(dst, value...), checksum(key, value))
+}
+
+func unseal(key, sealed []byte) (value []byte, ok bool) {
+	end := len(sealed) - crc32.Size
+	if end < 0 {
+		return nil, false
+	}
+	return sealed[:end], checksum(key, sealed[:end]) == binary.BigEndian.Uint32(sealed[end:])
+}

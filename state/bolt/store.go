@@ -1,0 +1,221 @@
+package bolt
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/state"
+)
+
+const (
+	format         = 1
+	formatBucket   = "tine"
+	formatKey      = "format"
+	topologyPrefix = "topology/"
+
+	// lockWait lets a process that is just ending let go of the file.
+	lockWait = 500 * time.Millisecond
+)
+
+// Store is a state file. It can hold any number of topologies.
+type Store struct {
+	db   *bbolt.DB
+	path string
+}
+
+// Open opens a state file, and creates it and its directory if need be. It
+// leaves alone a file that is in use, damaged, of a newer format, or not Tine's.
+func Open(path string) (*Store, error) {
+	if info, err := os.Stat(path); err == nil && info.Size() > 0 {
+		// bbolt trusts a file that it opens for writing, so look first.
+		s, err := OpenReadOnly(path)
+		if err != nil {
+			return nil, err
+		}
+		if err := s.Close(); err != nil {
+			return nil, err
+		}
+		return open(path, false)
+	}
+	if err := create(path); err != nil {
+		return nil, (&Store{path: path}).explain(err)
+	}
+	return open(path, false)
+}
+
+// create builds the file under another name, so that a full disk or a crash
+// never leaves half of one.
+func create(path string) error {
+	dir := filepath.Dir(path)
+	if err := os.MkdirAll(dir, 0o750); err != nil {
+		return err
+	}
+	tmp, err := os.CreateTemp(dir, "."+filepath.Base(path)+".*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(tmp.Name())
+	db, err := bbolt.Open(tmp.Name(), 0, &bbolt.Options{OpenFile: func(string, int, os.FileMode) (*os.File, error) { return tmp, nil }})
+	if err != nil {
+		return err
+	}
+	if err := db.Close(); err != nil {
+		return err
+	}
+	// A link never replaces a file that another process has made meanwhile. If
+	// it fails for any reason, bbolt sets the file up in place.
+	_ = os.Link(tmp.Name(), path)
+	if d, err := os.Open(dir); err == nil {
+		_ = d.Sync() // Not every system can sync a directory.
+		return d.Close()
+	}
+	return nil
+}
+
+// OpenReadOnly opens an existing state file for reading.
+func OpenReadOnly(path string) (*Store, error) { return open(path, true) }
+
+func open(path string, readOnly bool) (*Store, error) {
+	s := &Store{path: path}
+	if info, err := os.Stat(path); err == nil && (info.IsDir() || readOnly && info.Size() == 0) {
+		return nil, s.foreign()
+	}
+	err := s.guard(func() (err error) {
+		s.db, err = bbolt.Open(path, 0o600, &bbolt.Options{Timeout: lockWait, ReadOnly: readOnly, FreelistType: bbolt.FreelistMapType})
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := s.view(context.Background(), s.check); err != nil {
+		return nil, errors.Join(err, s.db.Close())
+	}
+	return s, nil
+}
+
+func (s *Store) check(tx *bbolt.Tx) error {
+	info, err := os.Stat(s.path)
+	if err != nil {
+		return err
+	}
+	if info.Size() < tx.Size() {
+		return s.damaged(fmt.Sprintf("it is cut off at %d of %d bytes", info.Size(), tx.Size()))
+	}
+	if first, _ := tx.Cursor().First(); first == nil {
+		return nil // No topology has written yet.
+	}
+	meta := tx.Bucket([]byte(formatBucket))
+	if meta == nil {
+		return s.foreign()
+	}
+	switch version, _ := strconv.Atoi(string(meta.Get([]byte(formatKey)))); {
+	case version > format:
+		return batch.Errorf(batch.ErrMismatch, "state file %s has format %d, and this release of Tine reads up to %d: upgrade Tine", s.path, version, format)
+	case version != format:
+		return s.damaged("its format version is unreadable")
+	}
+	return tx.ForEach(func(name []byte, _ *bbolt.Bucket) error {
+		if string(name) == formatBucket {
+			return nil
+		}
+		_, err := (&ledger{store: s, name: name}).load(tx)
+		return err
+	})
+}
+
+// Ledger implements [state.Store].
+func (s *Store) Ledger(topology string) state.Ledger {
+	return &ledger{store: s, name: []byte(topologyPrefix + topology)}
+}
+
+// Topologies implements [state.Store].
+func (s *Store) Topologies(ctx context.Context) (names []string, err error) {
+	err = s.view(ctx, func(tx *bbolt.Tx) error {
+		return tx.ForEach(func(bucket []byte, _ *bbolt.Bucket) error {
+			if name, ok := strings.CutPrefix(string(bucket), topologyPrefix); ok {
+				names = append(names, name)
+			}
+			return nil
+		})
+	})
+	return names, err
+}
+
+// Close releases the file. Stop the topologies that use it first.
+func (s *Store) Close() error { return s.db.Close() }
+
+func (s *Store) view(ctx context.Context, read func(*bbolt.Tx) error) error {
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	return s.guard(func() error { return s.db.View(read) })
+}
+
+func (s *Store) update(ctx context.Context, write func(*bbolt.Tx) error) error {
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	return s.guard(func() error { return s.db.Update(write) })
+}
+
+// guard turns bbolt's ways of meeting a damaged page, a panic or a memory fault,
+// into an error.
+func (s *Store) guard(call func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if r := recover(); r != nil {
+			err = s.damaged(fmt.Sprint(r))
+		}
+	}()
+	return s.explain(call())
+}
+
+func (s *Store) explain(err error) error {
+	switch {
+	case err == nil, batch.Permanent(err), errors.Is(err, state.ErrDiverged):
+		return err
+	case errors.Is(err, bolterrors.ErrTimeout):
+		return batch.Errorf(batch.ErrInvalid, "state file %s is in use by another process: stop that one, or choose another file", s.path)
+	case errors.Is(err, bolterrors.ErrInvalid), errors.Is(err, bolterrors.ErrVersionMismatch):
+		return s.foreign()
+	case errors.Is(err, bolterrors.ErrChecksum), strings.Contains(err.Error(), "file size too small"):
+		return s.damaged(err.Error())
+	case errors.Is(err, fs.ErrNotExist):
+		return batch.Errorf(batch.ErrInvalid, "there is no state file %s", s.path)
+	case isFull(err):
+		return fmt.Errorf("no room to write state file %s: free some disk space and start again; nothing that was committed is lost: %w", s.path, err)
+	default:
+		return fmt.Errorf("state file %s: %w", s.path, err)
+	}
+}
+
+// isFull goes by the text, since bbolt does not wrap the errors of growing a file.
+func isFull(err error) bool {
+	for _, errno := range []syscall.Errno{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG} {
+		if strings.Contains(err.Error(), errno.Error()) {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *Store) foreign() error {
+	return batch.Errorf(batch.ErrInvalid, "%s is no Tine state file, or its start is damaged: check the path", s.path)
+}
+
+func (s *Store) damaged(how string) error {
+	return batch.Errorf(batch.ErrCorrupt, "state file %s is damaged (%s): restore it from a copy, or remove it to compute everything again", s.path, how)
+}

@@ -1,0 +1,123 @@
+package state
+
+import (
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/tine/tine/batch"
+)
+
+// Catalog lists what a topology stores, by name.
+type Catalog struct {
+	Tables  map[string]TableSchema `json:"tables,omitempty"`
+	Sources []string               `json:"sources,omitempty"`
+	Sinks   map[string]SinkSchema  `json:"sinks,omitempty"`
+}
+
+// TableSchema describes the rows of a table.
+type TableSchema struct {
+	Key   batch.Schema `json:"key"`
+	Value batch.Schema `json:"value"`
+}
+
+// SinkSchema describes the output that waits in the journal for a sink.
+type SinkSchema struct {
+	Record batch.Schema `json:"record"`
+}
+
+// ReadCatalog returns the catalog of a head.
+func ReadCatalog(head Head) (Catalog, error) {
+	var c Catalog
+	if len(head.Catalog) == 0 {
+		return c, nil
+	}
+	if err := json.Unmarshal(head.Catalog, &c); err != nil {
+		return c, batch.Errorf(batch.ErrCorrupt, "the store is damaged: its catalog does not parse: %w", err)
+	}
+	return c, nil
+}
+
+// Encode returns the catalog as a store holds it. Equal catalogs give equal bytes.
+func (c Catalog) Encode() []byte {
+	c.Sources = slices.Sorted(slices.Values(c.Sources))
+	data, err := json.Marshal(c)
+	if err != nil {
+		panic(err)
+	}
+	return data
+}
+
+// Fit checks that a program with this catalog can go on from a head, and returns
+// the catalog to store. A program may add tables, sources and sinks. To leave
+// one out is refused: it may have been renamed, and under its new name a table
+// would start from nothing, and a source would be counted again.
+func (c Catalog) Fit(head Head) (Catalog, error) {
+	stored, err := ReadCatalog(head)
+	if err != nil || head.Commit.TxID == 0 {
+		return c, err
+	}
+	var problems []error
+	for _, name := range stored.Sources {
+		if !slices.Contains(c.Sources, name) {
+			problems = append(problems, leftOut(TableID{Positions, name}))
+		}
+	}
+	c.Tables = maps.Clone(c.Tables)
+	for _, name := range slices.Sorted(maps.Keys(stored.Tables)) {
+		problems = append(problems, c.fitTable(name, stored.Tables[name]))
+	}
+	c.Sinks = maps.Clone(c.Sinks)
+	for _, name := range slices.Sorted(maps.Keys(stored.Sinks)) {
+		problems = append(problems, c.fitSink(name, stored.Sinks[name], head))
+	}
+	return c, errors.Join(problems...)
+}
+
+// fitSink lets a sink's type change freely while no old output can be waiting.
+func (c Catalog) fitSink(name string, old SinkSchema, head Head) error {
+	now, ok := c.Sinks[name]
+	if !ok {
+		return leftOut(TableID{Output, name})
+	}
+	if head.Trimmed == head.Commit.TxID {
+		return nil
+	}
+	record, fits := old.Record.Evolve(now.Record)
+	if c.Sinks[name] = (SinkSchema{Record: record}); fits {
+		return nil
+	}
+	return batch.Errorf(batch.ErrMismatch,
+		"the journal may hold output of type %[2]s for sink %[1]q, and the program's is %[3]s: run the old program until it stops cleanly, or discard that output with `tine state drop --sink %[1]s`",
+		name, old.Record, now.Record)
+}
+
+func (c Catalog) fitTable(name string, old TableSchema) error {
+	now, ok := c.Tables[name]
+	if !ok {
+		return leftOut(TableID{Values, name})
+	}
+	key, keyFits := old.Key.Evolve(now.Key)
+	value, valueFits := old.Value.Evolve(now.Value)
+	c.Tables[name] = TableSchema{Key: key, Value: value}
+	switch {
+	case !keyFits:
+		return retyped(name, "keys", old.Key, now.Key)
+	case !valueFits:
+		return retyped(name, "values", old.Value, now.Value)
+	}
+	return nil
+}
+
+func leftOut(t TableID) error {
+	return batch.Errorf(batch.ErrMismatch,
+		"the store holds %[1]s %[2]q, and the program has none of that name: run `tine state rename --%[1]s %[2]s --to NEW` if it has a new name, or `tine state drop --%[1]s %[2]s` if it is gone",
+		t.Kind, t.Name)
+}
+
+func retyped(table, part string, old, now batch.Schema) error {
+	return batch.Errorf(batch.ErrMismatch,
+		"table %[1]q holds %[2]s of type %[3]s, and the program's are %[4]s: change the type back, or run `tine state drop --table %[1]s` to start the table empty",
+		table, part, old, now)
+}

@@ -1,0 +1,114 @@
+package state
+
+import (
+	"context"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tine/tine/batch"
+)
+
+// pieceBytes bounds how long a commit can wait behind a fold.
+const pieceBytes = 256 << 10
+
+// Fold merges all that is committed into the tables, and lets the cache evict
+// it. A fold that fails part-way does no harm: the journal still overlays
+// whatever it wrote.
+func (j *Journal) Fold(ctx context.Context) error {
+	head := j.Head()
+	if head.Fold.Done == head.Commit.TxID {
+		return nil
+	}
+	overlay, err := readOverlay(ctx, j.ledger, head, isFolded)
+	if err != nil {
+		return err
+	}
+	// One goroutine sorts the next piece while the other waits for the store.
+	pieces := make(chan Piece, 1)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		defer close(pieces)
+		return overlay.cut(ctx, head.Commit, pieces)
+	})
+	group.Go(func() error {
+		for piece := range pieces {
+			piece.After = j.Head().Fold
+			if err := j.ledger.Fold(ctx, head.Epoch, piece); err != nil {
+				return err
+			}
+			j.advance(piece.Next())
+		}
+		return nil
+	})
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	j.cache.release(head.Commit.TxID)
+	return nil
+}
+
+func (j *Journal) advance(to Cursor) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.head.Fold = to
+}
+
+// cut sends the overlay in sorted pieces, the last of which may be empty.
+func (o *overlay) cut(ctx context.Context, through batch.Commit, pieces chan<- Piece) error {
+	piece, size := Piece{Through: through}, 0
+	send := func() error {
+		select {
+		case pieces <- piece:
+			piece, size = Piece{Through: through}, 0
+			return nil
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	for _, table := range o.tableIDs() {
+		for shard := range batch.Shards {
+			for rows := sorted(o.take(table, shard)); len(rows) > 0; {
+				n := rows.boundary(pieceBytes - size)
+				piece.Changes = append(piece.Changes, Change{Table: table, Shard: batch.Shard(shard), Rows: rows[:n]})
+				if rows, size = rows[n:], size+n; size >= pieceBytes {
+					if err := send(); err != nil {
+						return err
+					}
+				}
+			}
+		}
+	}
+	piece.Last = true
+	return send()
+}
+
+// boundary returns the first end of a row at or after n, or the end of all.
+func (r Rows) boundary(n int) int {
+	if n >= len(r) {
+		return len(r)
+	}
+	at := 0
+	for at < n {
+		_, _, size := r[at:].first()
+		at += size
+	}
+	return at
+}
+
+// Trim drops the entries that are folded and delivered.
+func (j *Journal) Trim(ctx context.Context) error {
+	j.mu.Lock()
+	epoch, spent := j.head.Epoch, j.entries[:j.spent()]
+	j.mu.Unlock()
+	if len(spent) == 0 {
+		return nil
+	}
+	last := spent[len(spent)-1]
+	if err := j.ledger.Trim(ctx, epoch, last.commit); err != nil {
+		return err
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.head.Trimmed, j.trimmed, j.entries = last.commit.TxID, last.end, j.entries[len(spent):]
+	return nil
+}

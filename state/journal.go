@@ -1,0 +1,141 @@
+package state
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/tine/tine/batch"
+)
+
+// Journal is the leader's hold on a ledger, for one epoch. One goroutine may
+// commit while another folds and trims, and one for each sink delivers. After
+// any error, take a new epoch.
+type Journal struct {
+	ledger Ledger
+	cache  *Cache
+
+	mu      sync.Mutex
+	head    Head
+	entries []logged                  // Those after head.Trimmed.
+	written int                       // The bytes of all entries that this Journal has known.
+	trimmed int                       // Those of them that are gone.
+	owed    map[string][]batch.Commit // For each sink, the commits with output after its mark.
+}
+
+type logged struct {
+	commit batch.Commit
+	end    int // Journal.written, just after this entry.
+}
+
+// Recover sets up the journal and a cache of the given budget, in bytes, from
+// the head that [Ledger.Fence] returned. The cache holds the named tables.
+func Recover(ctx context.Context, ledger Ledger, head Head, tables []TableID, budget int) (*Journal, error) {
+	j := &Journal{ledger: ledger, head: head, owed: map[string][]batch.Commit{}, cache: newCache(ledger, head, budget)}
+	j.head.Marks = map[string]batch.Commit{}
+	maps.Copy(j.head.Marks, head.Marks)
+	overlay := newOverlay()
+	err := readJournal(ctx, ledger, head.Trimmed, head.Commit, func(entry Entry, changes []Change) {
+		if j.log(entry, changes); entry.Commit.TxID > head.Fold.Done {
+			overlay.addAll(changes, func(t TableID) bool { return slices.Contains(tables, t) })
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, id := range tables {
+		if err := j.cache.load(ctx, id, overlay); err != nil {
+			return nil, err
+		}
+	}
+	return j, nil
+}
+
+func (j *Journal) log(entry Entry, changes []Change) {
+	j.written += len(entry.Data)
+	j.entries = append(j.entries, logged{entry.Commit, j.written})
+	for _, c := range changes {
+		if c.Table.Kind != Output || entry.Commit.TxID <= j.head.Marks[c.Table.Name].TxID {
+			continue
+		}
+		if owed := j.owed[c.Table.Name]; len(owed) == 0 || owed[len(owed)-1] != entry.Commit {
+			j.owed[c.Table.Name] = append(owed, entry.Commit)
+		}
+	}
+}
+
+// Cache returns the cache that follows this journal.
+func (j *Journal) Cache() *Cache { return j.cache }
+
+// Head returns the head as this journal's writes have left it.
+func (j *Journal) Head() Head {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	head := j.head
+	head.Marks = maps.Clone(head.Marks)
+	return head
+}
+
+// Backlog says what work the journal holds.
+type Backlog struct {
+	// Bytes is the size of all entries, and Unfolded that of those that wait for a fold.
+	Bytes, Unfolded int
+	// Owing says that a sink has yet to get some output.
+	Owing bool
+	// Trimmable says that some entries are folded and delivered.
+	Trimmable bool
+}
+
+// Backlog returns what work the journal holds.
+func (j *Journal) Backlog() Backlog {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	folded := j.trimmed
+	if n := j.head.Fold.Done - j.head.Trimmed; n > 0 {
+		folded = j.entries[n-1].end
+	}
+	return Backlog{Bytes: j.written - j.trimmed, Unfolded: j.written - folded, Owing: len(j.owed) > 0, Trimmable: j.spent() > 0}
+}
+
+// spent returns how many entries are folded and delivered.
+func (j *Journal) spent() int {
+	through := j.head.Fold.Done
+	for _, owed := range j.owed {
+		through = min(through, owed[0].TxID-1)
+	}
+	return int(through - j.head.Trimmed)
+}
+
+// Commit stores a batch on top of the last, and then shows it to readers.
+func (j *Journal) Commit(ctx context.Context, commit batch.Commit, changes []Change) error {
+	head := j.Head()
+	entry := encodeEntry(commit, changes)
+	if err := j.ledger.Append(ctx, head.Epoch, head.Commit, entry); err != nil {
+		return err
+	}
+	// Readers move first, so that a fold is never ahead of a new reader.
+	j.cache.publish(commit.TxID)
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.head.Commit = commit
+	j.log(entry, changes)
+	return nil
+}
+
+// Verify checks that the ledger still has this epoch and its last commit. An
+// idle leader calls it, in turn with Commit, since it has no write to be refused.
+func (j *Journal) Verify(ctx context.Context) error {
+	ours := j.Head()
+	stored, err := j.ledger.Head(ctx)
+	if err != nil {
+		return err
+	}
+	if err := stored.Admit(ours.Epoch); err != nil {
+		return err
+	}
+	if stored.Commit != ours.Commit || stored.Fold.Done < ours.Fold.Done {
+		return ErrDiverged
+	}
+	return nil
+}

@@ -1,0 +1,74 @@
+package state
+
+import (
+	"context"
+	"slices"
+
+	"github.com/tine/tine/batch"
+)
+
+// Owed returns the first commit whose output a sink has yet to get.
+func (j *Journal) Owed(sink string) (batch.Commit, bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if owed := j.owed[sink]; len(owed) > 0 {
+		return owed[0], true
+	}
+	return batch.Commit{}, false
+}
+
+// Output reads what a commit has for a sink: a row for each record, with no key.
+func (j *Journal) Output(ctx context.Context, sink string, commit batch.Commit) (Rows, error) {
+	var rows Rows
+	err := readJournal(ctx, j.ledger, commit.TxID-1, commit, func(_ Entry, changes []Change) {
+		for _, c := range changes {
+			if c.Table == (TableID{Output, sink}) {
+				rows = append(rows, c.Rows...)
+			}
+		}
+	})
+	return rows, err
+}
+
+// Mark records that a sink has its output up to a commit. That is the sink's
+// mark already, or a commit that it is owed. Any other means that the sink and
+// the store have different histories, which is a [batch.ErrMismatch].
+func (j *Journal) Mark(ctx context.Context, sink string, through batch.Commit) error {
+	j.mu.Lock()
+	epoch, known, paid := j.head.Epoch, j.head.Marks[sink], slices.Index(j.owed[sink], through)+1
+	j.mu.Unlock()
+	if through == known {
+		return nil
+	}
+	if paid == 0 {
+		return j.strangeMark(ctx, known, through)
+	}
+	if err := j.ledger.Mark(ctx, epoch, sink, through); err != nil {
+		return err
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.head.Marks[sink] = through
+	if j.owed[sink] = j.owed[sink][paid:]; len(j.owed[sink]) == 0 {
+		delete(j.owed, sink)
+	}
+	return nil
+}
+
+func (j *Journal) strangeMark(ctx context.Context, known, found batch.Commit) error {
+	stored, err := j.ledger.Head(ctx)
+	if err != nil {
+		return err
+	}
+	if err := stored.Admit(j.Head().Epoch); err != nil {
+		return err // The sink has simply moved on under a new leader.
+	}
+	problem := "is from another history"
+	switch {
+	case found.TxID > stored.Commit.TxID:
+		problem = "is ahead of the store"
+	case found.TxID < known.TxID:
+		problem = "is behind the journal, so it has lost output"
+	}
+	return batch.Errorf(batch.ErrMismatch, "its mark %s: it is at %s, and was last given %s; use the store and the sink that belong together, or start both from nothing", problem, found, known)
+}

@@ -1,0 +1,62 @@
+package state
+
+import (
+	"encoding/binary"
+	"iter"
+)
+
+// Rows is a list of keys with their values, in one buffer. A row is the key's
+// length and the value's length plus one, as uvarints, then the key and the
+// value. A zero in place of the value's length is a deletion.
+type Rows []byte
+
+// Put adds a key with its value.
+func (r *Rows) Put(key, value []byte) { r.add(key, value, uint64(len(value))+1) }
+
+// Delete adds the deletion of a key.
+func (r *Rows) Delete(key []byte) { r.add(key, nil, 0) }
+
+// Set is Put, or Delete if value is nil.
+func (r *Rows) Set(key, value []byte) {
+	if value == nil {
+		r.Delete(key)
+	} else {
+		r.Put(key, value)
+	}
+}
+
+func (r *Rows) add(key, value []byte, size uint64) {
+	buf := binary.AppendUvarint(*r, uint64(len(key)))
+	buf = binary.AppendUvarint(buf, size)
+	*r = append(append(buf, key...), value...)
+}
+
+// All yields each key with its value, which is nil only for a deletion.
+func (r Rows) All() iter.Seq2[[]byte, []byte] {
+	return func(yield func(key, value []byte) bool) {
+		for rest := r; len(rest) > 0; {
+			key, value, size := rest.first()
+			if !yield(key, value) {
+				return
+			}
+			rest = rest[size:]
+		}
+	}
+}
+
+// first returns the first row and its size. Rows come from this package's own
+// writers, or from behind a checksum, so it need not doubt them.
+func (r Rows) first() (key, value []byte, size int) {
+	keySize, valueSize, at := int(r[0]), int(r[1]), 2
+	if keySize|valueSize >= 0x80 {
+		k, n := binary.Uvarint(r)
+		v, m := binary.Uvarint(r[n:])
+		keySize, valueSize, at = int(k), int(v), n+m
+	}
+	end := at + keySize
+	if valueSize == 0 {
+		return r[at:end:end], nil, end
+	}
+	size = end + valueSize - 1
+	return r[at:end:end], r[end:size:size], size
+}

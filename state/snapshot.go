@@ -1,0 +1,76 @@
+package state
+
+import (
+	"bytes"
+	"context"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/keymap"
+)
+
+const scanRows = 8192
+
+// Scan passes each row of a table to visit, as of the last commit of a head. It
+// needs no epoch and no cache, and writes nothing. If a later fold gets in its
+// way, it fails with [ErrOvertaken] or [ErrDiverged]. Rows come in key order if
+// the store's do.
+func Scan(ctx context.Context, ledger Ledger, head Head, table TableID, visit func(key, value []byte) error) error {
+	overlay, err := readOverlay(ctx, ledger, head, func(t TableID) bool { return t == table })
+	if err != nil {
+		return err
+	}
+	var rows []Rows
+	var overlaid keymap.Set
+	for shard := range batch.Shards {
+		for _, row := range overlay.take(table, shard) {
+			key, _, _ := row.first()
+			overlaid.Add(key)
+			rows = append(rows, row)
+		}
+	}
+	newer := sorted(rows)
+	visitNewer := func(before []byte) error {
+		for len(newer) > 0 {
+			key, value, size := newer.first()
+			if before != nil && bytes.Compare(key, before) > 0 {
+				break
+			}
+			if newer = newer[size:]; value != nil {
+				if err := visit(key, value); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	}
+	err = scanFolded(ctx, ledger, head, table, func(key, value []byte) error {
+		if err := visitNewer(key); err != nil || overlaid.Has(key) {
+			return err
+		}
+		return visit(key, value)
+	})
+	if err != nil {
+		return err
+	}
+	return visitNewer(nil)
+}
+
+func scanFolded(ctx context.Context, ledger Ledger, head Head, table TableID, visit func(key, value []byte) error) error {
+	for from := []byte(nil); ; {
+		page, err := ledger.Scan(ctx, table, from, scanRows)
+		if err != nil {
+			return err
+		}
+		if err := page.Fold.serves(head.Fold.Done, head.Commit.TxID); err != nil {
+			return err
+		}
+		for key, value := range page.Rows.All() {
+			if err := visit(key, value); err != nil {
+				return err
+			}
+		}
+		if from = page.Next; from == nil {
+			return nil
+		}
+	}
+}

@@ -1,0 +1,136 @@
+package state
+
+import (
+	"context"
+
+	"github.com/tine/tine/batch"
+)
+
+// Store is a place that holds the state of topologies.
+type Store interface {
+	// Ledger returns one topology's part of the store. It writes nothing, and
+	// the ledger of an unknown topology reads as empty.
+	Ledger(topology string) Ledger
+	// Topologies lists, in order, the topologies that have ever taken an epoch.
+	Topologies(ctx context.Context) ([]string, error)
+	Close() error
+}
+
+// Ledger holds one topology's head, journal and tables.
+//
+// An implementation owes:
+//
+//   - Each call is atomic, and safe beside any other.
+//   - A write is durable when it returns nil. After an error that is no refusal
+//     it may or may not have happened.
+//   - A write checks its conditions in the same atomic step that applies it. It
+//     refuses another epoch as [Head.Admit] does, and any other unmet condition
+//     with [ErrDiverged]. A write that is sent twice is applied once.
+//   - Bytes come back as they went in, or the error is [batch.ErrCorrupt].
+//     Slices that it returns belong to the caller, and it keeps none that it is given.
+//   - An outage is [batch.ErrTransient].
+type Ledger interface {
+	// Head reads the head.
+	Head(ctx context.Context) (Head, error)
+	// Fence raises the epoch's count, sets its token, and returns the new head.
+	Fence(ctx context.Context, token uint64) (Head, error)
+
+	// Append adds an entry to the journal and makes it the last commit, if
+	// parent is the last commit now.
+	Append(ctx context.Context, epoch batch.Epoch, parent batch.Commit, entry Entry) error
+	// Entries reads the journal in order from a txid on, and stops once it has
+	// maxBytes. It returns nothing if the journal lacks that txid.
+	Entries(ctx context.Context, from batch.TxID, maxBytes int) ([]Entry, error)
+	// Fold writes a piece to the tables and moves the cursor to [Piece.Next], if
+	// the cursor is at piece.After and the journal holds piece.Through.
+	Fold(ctx context.Context, epoch batch.Epoch, piece Piece) error
+	// Mark records that a sink has all its output up to a commit, if the journal
+	// holds that commit and the sink's mark is not past it.
+	Mark(ctx context.Context, epoch batch.Epoch, sink string, through batch.Commit) error
+	// Trim drops the entries up to a commit, if the journal holds it and it is folded.
+	Trim(ctx context.Context, epoch batch.Epoch, through batch.Commit) error
+	// Alter replaces the catalog, and renames or drops tables and marks. A move
+	// is refused unless the journal is empty.
+	Alter(ctx context.Context, epoch batch.Epoch, catalog []byte, moves []Move) error
+
+	// Get reads rows of a table: a value for each key, nil if there is none.
+	// The cursor is that of the same moment.
+	Get(ctx context.Context, table TableID, keys [][]byte) ([][]byte, Cursor, error)
+	// Scan reads about limit rows of a table, from the start if from is nil. The
+	// pages of one scan hold, once each, the rows that no fold changed meanwhile.
+	// Rows of a [Timers] table come in key order, and others in any order.
+	Scan(ctx context.Context, table TableID, from []byte, limit int) (Page, error)
+}
+
+// TableID names a table of a ledger. A table that has no rows need not exist.
+type TableID struct {
+	Kind Kind
+	Name string
+}
+
+func (t TableID) String() string { return string(t.Kind) + " " + t.Name }
+
+// Kind says what a table holds.
+type Kind string
+
+// The kinds of table. All change by the same commits.
+const (
+	// Values is a table of the user's.
+	Values Kind = "table"
+	// Positions holds the position of each partition of a source.
+	Positions Kind = "source"
+	// Timers has keys that begin with a due time, so a scan finds what is due first.
+	Timers Kind = "timers"
+	// Output is what a batch has for a sink. It stays in the journal, and is never folded.
+	Output Kind = "sink"
+)
+
+// Entry is a committed batch in the journal. Data means nothing to a store.
+type Entry struct {
+	Commit batch.Commit
+	Data   []byte
+}
+
+// Change is rows of one shard of one table.
+type Change struct {
+	Table TableID
+	Shard batch.Shard
+	Rows  Rows
+}
+
+// Piece is a part of a fold, small enough for commits to pass between pieces.
+type Piece struct {
+	// After is the cursor that the piece must find.
+	After Cursor
+	// Through is the last commit that the fold covers.
+	Through batch.Commit
+	// Last says that this piece completes the fold.
+	Last bool
+	// Changes has each key once, in order of table, shard and key.
+	Changes []Change
+}
+
+// Next returns the cursor that the piece leaves.
+func (p Piece) Next() Cursor {
+	next := Cursor{Done: p.After.Done, Begun: max(p.After.Begun, p.Through.TxID), Pieces: p.After.Pieces + 1}
+	if p.Last {
+		next.Done = p.Through.TxID
+	}
+	return next
+}
+
+// Move renames a table, or the mark of an [Output]. It replaces whatever has the
+// new name. An empty To drops it.
+type Move struct {
+	From TableID
+	To   string
+}
+
+// Page is a part of a scan.
+type Page struct {
+	Rows Rows
+	// Next goes on with the scan. It is nil at the end.
+	Next []byte
+	// Fold is the cursor at the moment of the read.
+	Fold Cursor
+}

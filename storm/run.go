@@ -1,0 +1,58 @@
+package storm
+
+import (
+	"cmp"
+	"context"
+	"sync"
+)
+
+// Running is a topology whose tasks have been started.
+type Running struct {
+	ctx  context.Context
+	done chan struct{}
+}
+
+// Run starts the tasks that belong in this process. They run until ctx ends or
+// one of them fails.
+func (t *Topology) Run(ctx context.Context) *Running {
+	ctx, cancel := context.WithCancelCause(ctx)
+	r := &Running{ctx: ctx, done: make(chan struct{})}
+	var tasks sync.WaitGroup
+	for _, c := range t.components {
+		for task := range c.tasks {
+			if t.local(Address{c.name, task}) {
+				tasks.Go(func() { cancel(c.run(ctx, task)) })
+			}
+		}
+	}
+	go func() {
+		tasks.Wait()
+		cancel(nil)
+		close(r.done)
+	}()
+	return r
+}
+
+// Stopping is closed at the first failure, or when the context ends. A task
+// that hangs cannot hold it up.
+func (r *Running) Stopping() <-chan struct{} { return r.ctx.Done() }
+
+// Err returns why the topology is stopping, or nil while it runs.
+func (r *Running) Err() error { return context.Cause(r.ctx) }
+
+// Done is closed once every task has been closed.
+func (r *Running) Done() <-chan struct{} { return r.done }
+
+func (t *Topology) loop(ctx context.Context, closeTask, turn func() error) error {
+	var err error
+	for err == nil && ctx.Err() == nil {
+		err = turn()
+	}
+	return cmp.Or(err, closeTask())
+}
+
+func (t *Topology) await(ctx context.Context, a Address) {
+	if t.Schedule != nil {
+		t.Schedule(ctx, a)
+	}
+}
