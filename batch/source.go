@@ -21,6 +21,8 @@ type Resume struct {
 	Positions map[string][]byte
 	// Drain says to treat the input that exists now as all there is.
 	Drain bool
+	// SkipLost says to log lost input and go on, in place of failing with [ErrLostInput].
+	SkipLost bool
 	// Wake asks for another Read. A reader that has reported no more input
 	// calls it when there may be some. It is safe on any goroutine, at any time.
 	Wake   func()

@@ -71,8 +71,9 @@ func (c *Codec[V]) Decode(src []byte, into *V) error {
 	return nil
 }
 
+// Maps are sorted, so that a value that has not changed has the same bytes.
 var cborEncoder = sync.OnceValue(func() cbor.EncMode {
-	mode, err := cbor.EncOptions{Time: cbor.TimeRFC3339Nano}.EncMode()
+	mode, err := cbor.EncOptions{Time: cbor.TimeRFC3339Nano, Sort: cbor.SortBytewiseLexical}.EncMode()
 	if err != nil {
 		panic(err)
 	}

@@ -7,8 +7,9 @@ import (
 )
 
 const (
-	firstSize = 1000
-	growth    = 4
+	// slowRecord is the cost of a record that the first batch allows for.
+	slowRecord = 30 * time.Millisecond
+	growth     = 4
 )
 
 // pace sizes batches. Large ones are cheaper for each record, but nobody knows
@@ -20,7 +21,7 @@ type pace struct {
 }
 
 func newPace(cfg Config) pace {
-	return pace{size: min(firstSize, cfg.Limit.Records), most: cfg.Limit.Records, timeout: cfg.Timeout}
+	return pace{size: min(max(1, int(cfg.Timeout/slowRecord)), cfg.Limit.Records), most: cfg.Limit.Records, timeout: cfg.Timeout}
 }
 
 func (p *pace) finished(records int, took time.Duration) {

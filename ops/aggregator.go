@@ -8,7 +8,9 @@ package ops
 // themselves move, and those of one key and one source partition arrive in
 // source order.
 //
-// Add and Merge may change their first argument in place, and return it.
+// Add and Merge may change their first argument in place, and return it. So Init
+// must not return a map, slice or pointer that the record holds. A combiner's
+// Init decides whether a record is bad: a later failure fails the attempt.
 type Aggregator[T, A any] struct {
 	// Init makes the accumulator of one record. If nil, it is Add to the zero A.
 	Init func(record T) (A, error)
@@ -56,15 +58,14 @@ func Reducer[T, A any](reduce func(acc A, record T) A) Aggregator[T, A] {
 
 // On applies an aggregator to a part of each record.
 func On[T, U, A any](part func(T) U, g Aggregator[U, A]) Aggregator[T, A] {
-	g = g.Complete()
-	if g.Add == nil {
-		return Aggregator[T, A]{}
+	on := Aggregator[T, A]{Merge: g.Merge}
+	if g.Init != nil {
+		on.Init = func(record T) (A, error) { return g.Init(part(record)) }
 	}
-	return Aggregator[T, A]{
-		Init:  func(record T) (A, error) { return g.Init(part(record)) },
-		Add:   func(acc A, record T) (A, error) { return g.Add(acc, part(record)) },
-		Merge: g.Merge,
+	if g.Add != nil {
+		on.Add = func(acc A, record T) (A, error) { return g.Add(acc, part(record)) }
 	}
+	return on
 }
 
 // Two is the result of [Both].

@@ -39,3 +39,11 @@ func (g Groups[L, R]) Rows(kind JoinKind, yield func(Joined[L, R]) bool) {
 		}
 	}
 }
+
+// Found is a record with what a table has for its key.
+type Found[T, V any] struct {
+	Record T
+	// Value is zero unless OK.
+	Value V
+	OK    bool
+}

@@ -34,7 +34,7 @@ type Node struct {
 // Input is an edge into a node.
 type Input struct {
 	From int
-	// Port tells the outputs of From apart. The planner only passes it on.
+	// Port tells the outputs of From apart. Port 0 is the main one.
 	Port int
 	// Need is where the node needs these records.
 	Need Route
@@ -120,12 +120,12 @@ func (g Graph) Downstream(of int) []bool {
 	return below
 }
 
-// movesAgain reports whether all that takes a node's output repartitions it
+// movesAgain reports whether all that takes a node's main output repartitions it
 // before any real work is done.
 func (g Graph) movesAgain(n int) bool {
 	for m, node := range g {
 		for _, in := range node.Inputs {
-			if in.From == n && !in.Need.Repartitions() && !(node.OnlyKeys && g.movesAgain(m)) {
+			if in.From == n && in.Port == 0 && !in.Need.Repartitions() && !(node.OnlyKeys && g.movesAgain(m)) {
 				return false
 			}
 		}

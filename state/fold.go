@@ -2,6 +2,7 @@ package state
 
 import (
 	"context"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -13,12 +14,13 @@ const pieceBytes = 256 << 10
 
 // Fold merges all that is committed into the tables, and lets the cache evict
 // it. A fold that fails part-way does no harm: the journal still overlays
-// whatever it wrote.
-func (j *Journal) Fold(ctx context.Context) error {
+// whatever it wrote. Scans of earlier commits get some time to end first.
+func (j *Journal) Fold(ctx context.Context, patience time.Duration) error {
 	head := j.Head()
 	if head.Fold.Done == head.Commit.TxID {
 		return nil
 	}
+	j.awaitScans(ctx, head.Commit.TxID, patience)
 	overlay, err := readOverlay(ctx, j.ledger, head, isFolded)
 	if err != nil {
 		return err

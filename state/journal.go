@@ -18,10 +18,11 @@ type Journal struct {
 
 	mu      sync.Mutex
 	head    Head
-	entries []logged                  // Those after head.Trimmed.
-	written int                       // The bytes of all entries that this Journal has known.
-	trimmed int                       // Those of them that are gone.
-	owed    map[string][]batch.Commit // For each sink, the commits with output after its mark.
+	entries []logged                     // Those after head.Trimmed.
+	written int                          // The bytes of all entries that this Journal has known.
+	trimmed int                          // Those of them that are gone.
+	owed    map[string][]batch.Commit    // For each sink, the commits with output after its mark.
+	scans   map[chan struct{}]batch.TxID // The txid of each scan, by a channel that its end closes.
 }
 
 type logged struct {
@@ -32,7 +33,8 @@ type logged struct {
 // Recover sets up the journal and a cache of the given budget, in bytes, from
 // the head that [Ledger.Fence] returned. The cache holds the named tables.
 func Recover(ctx context.Context, ledger Ledger, head Head, tables []TableID, budget int) (*Journal, error) {
-	j := &Journal{ledger: ledger, head: head, owed: map[string][]batch.Commit{}, cache: newCache(ledger, head, budget)}
+	j := &Journal{ledger: ledger, head: head, cache: newCache(ledger, head, budget)}
+	j.owed, j.scans = map[string][]batch.Commit{}, map[chan struct{}]batch.TxID{}
 	j.head.Marks = map[string]batch.Commit{}
 	maps.Copy(j.head.Marks, head.Marks)
 	overlay := newOverlay()

@@ -3,12 +3,47 @@ package state
 import (
 	"bytes"
 	"context"
+	"maps"
+	"time"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/keymap"
 )
 
 const scanRows = 8192
+
+// Scan is the function [Scan] at the last commit, which it returns. A later fold
+// waits for it, for as long as that fold's patience lasts.
+func (j *Journal) Scan(ctx context.Context, table TableID, visit func(key, value []byte) error) (batch.TxID, error) {
+	done := make(chan struct{})
+	j.mu.Lock()
+	head := j.head
+	j.scans[done] = head.Commit.TxID
+	j.mu.Unlock()
+	defer func() {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		delete(j.scans, done)
+		close(done)
+	}()
+	return head.Commit.TxID, Scan(ctx, j.ledger, head, table, visit)
+}
+
+func (j *Journal) awaitScans(ctx context.Context, before batch.TxID, patience time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	j.mu.Lock()
+	scans := maps.Clone(j.scans)
+	j.mu.Unlock()
+	for done, txid := range scans {
+		if txid < before {
+			select {
+			case <-done:
+			case <-ctx.Done():
+			}
+		}
+	}
+}
 
 // Scan passes each row of a table to visit, as of the last commit of a head. It
 // needs no epoch and no cache, and writes nothing. If a later fold gets in its

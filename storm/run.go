@@ -3,6 +3,7 @@ package storm
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"sync"
 )
 
@@ -21,7 +22,11 @@ func (t *Topology) Run(ctx context.Context) *Running {
 	for _, c := range t.components {
 		for task := range c.tasks {
 			if t.local(Address{c.name, task}) {
-				tasks.Go(func() { cancel(c.run(ctx, task)) })
+				tasks.Go(func() {
+					err := fmt.Errorf("%s ended its goroutine", Address{c.name, task}) // As runtime.Goexit does.
+					defer func() { cancel(err) }()
+					err = c.run(ctx, task)
+				})
 			}
 		}
 	}

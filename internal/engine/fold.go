@@ -1,0 +1,59 @@
+package engine
+
+import (
+	"time"
+)
+
+// A fold costs far more than a commit, and the longer it waits, the more writes
+// of one key it saves. So under a backlog it waits until a budget asks for it.
+// Otherwise it comes each second, but takes at most a fifth of the time.
+const (
+	foldInterval = time.Second
+	foldRest     = 4
+)
+
+// full reports whether the sources must wait for a fold or a sink.
+func (e *epoch) full() bool {
+	b := e.journal.Backlog()
+	return b.Bytes >= e.cfg.JournalBytes || b.Unfolded > 0 && e.journal.Cache().Full()
+}
+
+func (e *epoch) mustFold() bool {
+	b := e.journal.Backlog()
+	return e.full() || b.Unfolded >= e.cfg.JournalBytes/4*3 || e.journal.Cache().Evicting() && b.Unfolded >= e.cfg.CacheBytes/8
+}
+
+// fold keeps the journal short, and empties it for a clean end.
+func (e *epoch) fold() error {
+	timer := time.NewTimer(foldInterval)
+	defer timer.Stop()
+	for {
+		flush, due := false, e.mustFold
+		select {
+		case <-e.grown:
+		case <-timer.C:
+			timer.Reset(foldInterval)
+			due = func() bool { return e.mustFold() || !e.backlogged.Load() }
+		case <-e.flush:
+			flush = true
+		case <-e.ctx.Done():
+			return nil
+		}
+		if !flush && !due() {
+			continue
+		}
+		start := time.Now()
+		if err := e.journal.Fold(e.ctx, e.cfg.Timeout); err != nil {
+			return err
+		}
+		if err := e.journal.Trim(e.ctx); err != nil {
+			return err
+		}
+		if flush {
+			e.tell(func(l *leader) { l.machine.Flushed(e.id) })
+			return nil
+		}
+		timer.Reset(max(foldInterval, foldRest*time.Since(start)))
+		e.tell(func(*leader) {}) // The sources may have been waiting for this.
+	}
+}

@@ -1,0 +1,82 @@
+package engine
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/planner"
+	"github.com/tine/tine/state"
+	"github.com/tine/tine/storm"
+)
+
+// Program is a graph that has been checked and planned.
+type Program struct {
+	Graph planner.Graph
+	Plan  planner.Plan
+	// Specs holds the operator of each node.
+	Specs   []operator.Spec
+	Sources []Source
+	Sinks   []Sink
+	Catalog state.Catalog
+}
+
+// Source is a source with its node.
+type Source struct {
+	operator.Source
+	Node int
+}
+
+// Sink is a sink, and whether what it refuses becomes dead letters. If so, the
+// program must have the source [Refused].
+type Sink struct {
+	operator.Sink
+	DeadLetters bool
+}
+
+// Config says how to run a program. Every number must be positive.
+type Config struct {
+	Ledger state.Ledger
+	Logger *slog.Logger
+	// Drain and SkipLost are as in [batch.Resume].
+	Drain, SkipLost bool
+	// Limit, InFlight, Timeout and Attempts are as in [coordinator.Config].
+	Limit    batch.Limit
+	InFlight int
+	Timeout  time.Duration
+	Attempts int
+	// CacheBytes and JournalBytes are the budgets at which the sources wait.
+	CacheBytes, JournalBytes int
+	// Random gives tokens and commit ids. Only the leader's loop calls it.
+	Random func() uint64
+	// Schedule is as in [storm.Topology].
+	Schedule func(context.Context, storm.Address)
+}
+
+// stageOf returns the stage that a source begins.
+func (p *Program) stageOf(s Source) int {
+	return slices.IndexFunc(p.Plan.Stages, func(stage planner.Stage) bool { return stage.Steps[0].Node == s.Node })
+}
+
+func (p *Program) tables() (ids []state.TableID) {
+	for _, name := range slices.Sorted(maps.Keys(p.Catalog.Tables)) {
+		ids = append(ids, state.TableID{Kind: state.Values, Name: name})
+	}
+	return ids
+}
+
+func (p *Program) machine(cfg Config) *coordinator.Machine {
+	c := coordinator.Config{Limit: cfg.Limit, InFlight: cfg.InFlight, Timeout: cfg.Timeout, Attempts: cfg.Attempts, Drain: cfg.Drain}
+	for _, s := range p.Sources {
+		c.Sources = append(c.Sources, coordinator.Source{Stage: p.stageOf(s), Urgent: s.Name == refusedName})
+	}
+	for i, s := range p.Plan.Stages {
+		c.Stages = append(c.Stages, coordinator.Stage{Name: p.Plan.StageName(i), Tasks: s.Tasks})
+	}
+	return coordinator.New(c)
+}

@@ -1,0 +1,63 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"errors"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/state"
+)
+
+// recover raises the epoch, and sets up all that follows from the last commit.
+func (l *leader) recover(ctx context.Context) (*epoch, error) {
+	head, err := l.fence(ctx)
+	if err != nil {
+		return nil, err
+	}
+	journal, err := state.Recover(ctx, l.cfg.Ledger, head, l.program.tables(), l.cfg.CacheBytes)
+	if err != nil {
+		return nil, err
+	}
+	positions := make([]map[string][]byte, len(l.program.Sources))
+	for i, source := range l.program.Sources {
+		positions[i] = map[string][]byte{}
+		err := state.Scan(ctx, l.cfg.Ledger, head, positionsOf(source.Name), func(partition, position []byte) error {
+			positions[i][string(partition)] = bytes.Clone(position)
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return newEpoch(l.Engine, journal, positions)
+}
+
+func positionsOf(source string) state.TableID {
+	return state.TableID{Kind: state.Positions, Name: source}
+}
+
+func (l *leader) fence(ctx context.Context) (state.Head, error) {
+	// Look before fencing. A program that does not fit must not oust one that does,
+	// and a process that has been replaced must not take the topology back.
+	head, err := l.cfg.Ledger.Head(ctx)
+	if err != nil {
+		return head, err
+	}
+	if err := head.Admit(l.held); l.held != (batch.Epoch{}) && errors.Is(err, batch.ErrFenced) {
+		return head, err
+	}
+	if _, err := l.program.Catalog.Fit(head); err != nil {
+		return head, err
+	}
+	if head, err = l.cfg.Ledger.Fence(ctx, l.token); err != nil {
+		return head, err
+	}
+	l.held = head.Epoch
+	catalog, err := l.program.Catalog.Fit(head)
+	if err != nil || bytes.Equal(catalog.Encode(), head.Catalog) {
+		return head, err
+	}
+	head.Catalog = catalog.Encode()
+	return head, l.cfg.Ledger.Alter(ctx, head.Epoch, head.Catalog, nil)
+}

@@ -1,0 +1,102 @@
+package operator
+
+import (
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/keymap"
+	"github.com/tine/tine/ops"
+)
+
+// Combine is a step that aggregates pairs with a combiner, in two halves. Each
+// key that a batch touches comes out on [NewValues].
+func Combine[K comparable, T, A any](table Table[K, A], agg ops.Aggregator[T, A]) Spec {
+	return Spec{
+		Routers: []Router{byShard[A]},
+		Partial: func(s *Step) Operator { return newPartial(s, table.Keys, agg) },
+		Open:    func(s *Step) Operator { return &combiner[K, A]{view: newShardView(s, table), merge: agg.Merge} },
+	}
+}
+
+// combiner is the second half. It works a shard at a time, so that its hash table
+// and the shard's values stay in the processor's cache.
+type combiner[K comparable, A any] struct {
+	view    *shardView[K, A]
+	merge   func(a, b A) (A, error)
+	bundles [batch.Shards][]bundle[A]
+	merged  keymap.Map[A]
+	old     A
+	at      int // The key in hand, for an error.
+}
+
+func (c *combiner[K, A]) Push(_ int, p Parcel) error {
+	for _, b := range p.([]bundle[A]) {
+		c.bundles[b.shard] = append(c.bundles[b.shard], b)
+	}
+	return nil
+}
+
+func (c *combiner[K, A]) Finish() error {
+	for shard, bundles := range c.bundles {
+		if len(bundles) == 0 {
+			continue
+		}
+		if err := c.finishShard(batch.Shard(shard), bundles); err != nil {
+			return err
+		}
+		clear(bundles)
+		c.bundles[shard] = bundles[:0]
+		c.merged.Reset()
+	}
+	return c.view.out.finish()
+}
+
+func (c *combiner[K, A]) finishShard(shard batch.Shard, bundles []bundle[A]) error {
+	if err := Protect(func() error { return c.mergeBundles(bundles) }); err != nil {
+		return c.view.failed(c.merged.Key(c.at), err)
+	}
+	for i := range c.merged.Len() {
+		c.view.keys = append(c.view.keys, c.merged.Key(i))
+	}
+	if err := c.view.load(shard); err != nil {
+		return err
+	}
+	if err := Protect(c.mergeStored); err != nil {
+		return c.view.failed(c.merged.Key(c.at), err)
+	}
+	return c.view.store()
+}
+
+func (c *combiner[K, A]) mergeBundles(bundles []bundle[A]) (err error) {
+	for _, b := range bundles {
+		start := 0
+		for n, end := range b.ends {
+			i, added := c.merged.Add(b.keys[start:end])
+			if c.at, start = i, end; added {
+				c.merged.Values[i] = b.accs[n]
+			} else if c.merged.Values[i], err = c.merge(c.merged.Values[i], b.accs[n]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (c *combiner[K, A]) mergeStored() (err error) {
+	for i, stored := range c.view.stored {
+		acc := &c.merged.Values[i]
+		if c.at = i; stored != nil {
+			if err := c.view.Values.Decode(stored, &c.old); err != nil {
+				return err
+			}
+			if *acc, err = c.merge(c.old, *acc); err != nil {
+				return err
+			}
+		}
+		if _, err := c.view.put(i, acc); err != nil {
+			return err
+		}
+		if err := c.view.announce(i, acc); err != nil {
+			return err
+		}
+	}
+	return nil
+}

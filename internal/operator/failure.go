@@ -1,0 +1,152 @@
+package operator
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"github.com/tine/tine/batch"
+)
+
+var errPanic = errors.New("panic")
+
+// Protect makes a call, and returns a panic as an error that says where it was raised.
+func Protect(call func() error) (err error) {
+	defer func() {
+		switch r := recover().(type) {
+		case nil:
+		case error: // It may be marked as an outage.
+			err = fmt.Errorf("%w at %s: %w", errPanic, panicSite(), r)
+		default:
+			err = fmt.Errorf("%w at %s: %v", errPanic, panicSite(), r)
+		}
+	}()
+	return call()
+}
+
+func panicSite() string {
+	callers := make([]uintptr, 16)
+	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers)])
+	for {
+		frame, more := frames.Next()
+		if !more || !strings.HasPrefix(frame.Function, "runtime.") && !strings.HasPrefix(frame.Function, "internal/runtime/") {
+			return fmt.Sprintf("%s:%d", filepath.Base(frame.File), frame.Line)
+		}
+	}
+}
+
+// BlamesRecord reports whether a call failed because of its input. Any other
+// failure may be an outage, which must not cost a record.
+func BlamesRecord(err error) bool {
+	return !errors.Is(err, batch.ErrTransient) &&
+		(errors.Is(err, errPanic) || errors.Is(err, batch.ErrBadRecord) || errors.Is(err, batch.ErrTooLarge))
+}
+
+// place is where a record came from.
+type place struct {
+	origin *batch.Origin
+	offset int64
+}
+
+func (p place) String() string {
+	return batch.Chunk[struct{}]{Origin: *p.origin, Offsets: []int64{p.offset}}.Place(0)
+}
+
+// failed names the step in its error, and the record's place if it has one.
+func (s *Step) failed(place string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if place != "" {
+		place = " on the record from " + place
+	}
+	return fmt.Errorf("step %s (%s) failed%s: %w", s.Name, s.Site, place, err)
+}
+
+func (s *Step) hasDeadLetters() bool { return len(s.Outputs[DeadLetters]) > 0 }
+
+// setAside sends the input of a failed call to the dead letters. If it may not,
+// it returns the error that fails the attempt.
+func (s *Step) setAside(at place, input func() (key, record string), err error) error {
+	switch {
+	case s.Err() != nil:
+		return s.Err()
+	case !s.hasDeadLetters() || !BlamesRecord(err):
+		return s.failed(at.String(), err)
+	}
+	key, record := input()
+	letter := NewDeadLetter(s.Name, record, err)
+	letter.Place, letter.Key = at.String(), key
+	s.send(DeadLetters, batch.Chunk[batch.DeadLetter]{Origin: *at.origin, Records: []batch.DeadLetter{letter}, Offsets: []int64{at.offset}})
+	return s.Err()
+}
+
+// An error may quote a whole record, which the letter has anyway.
+const maxErrorText = 4 << 10
+
+// NewDeadLetter returns the letter for a record that a step failed on.
+func NewDeadLetter(step, record string, err error) batch.DeadLetter {
+	text := err.Error()
+	if len(text) > maxErrorText {
+		text = strings.ToValidUTF8(text[:maxErrorText], "") + "..."
+	}
+	return batch.DeadLetter{Step: step, Record: record, Error: text}
+}
+
+// Show renders a record for a dead letter, as [batch.DeadLetter] describes.
+func Show[T any](record T) string {
+	switch r := any(record).(type) {
+	case string:
+		return r
+	case []byte:
+		return string(r)
+	case struct{}:
+		return ""
+	}
+	if _, err := batch.NewCodec[T](); err == nil {
+		if text, err := json.Marshal(record); err == nil {
+			return string(text)
+		}
+	}
+	return fmt.Sprintf("%+v", record)
+}
+
+func showPlain[T any](record T) (string, string) { return "", Show(record) }
+
+func showPair[K, T any](p batch.Pair[K, T]) (string, string) { return Show(p.Key), Show(p.Value) }
+
+// visitor calls a step's function for each record of a chunk. It pays for
+// catching panics once for the chunk, and again only after a failure.
+type visitor[T any] struct {
+	step *Step
+	call func(record *T, offset int64) error
+	// undo, if not nil, takes back what a failed call has done, and reports whether it could.
+	undo func() bool
+	show func(T) (key, record string)
+}
+
+func (v *visitor[T]) visit(c batch.Chunk[T]) error {
+	for i := 0; ; i++ {
+		err := Protect(func() error {
+			for ; i < len(c.Records) && !v.step.halted.Load(); i++ {
+				if err := v.call(&c.Records[i], c.Offsets[i]); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		if err == nil {
+			return v.step.Err()
+		}
+		if v.undo != nil && !v.undo() {
+			return v.step.failed(c.Place(i), err)
+		}
+		input := func() (string, string) { return v.show(c.Records[i]) }
+		if err := v.step.setAside(place{&c.Origin, c.Offsets[i]}, input, err); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,124 @@
+package operator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/state"
+)
+
+// Parcel is what one step gives another: a [batch.Chunk], as a rule.
+type Parcel any
+
+// Spec is a node of a graph, ready to run.
+type Spec struct {
+	// Open sets the step up in one task.
+	Open func(*Step) Operator
+	// Partial, if not nil, sets up the half that combines before a move.
+	Partial func(*Step) Operator
+	// Routers holds, for each input, how its parcels go to another task.
+	Routers []Router
+}
+
+// Operator is a step in one task. It works on one batch at a time. After an
+// error it is not used again.
+type Operator interface {
+	// Push takes a parcel from one of the step's inputs.
+	Push(input int, p Parcel) error
+	// Finish ends a batch, and leaves the operator ready for the next.
+	Finish() error
+}
+
+// The outputs of a step.
+const (
+	Main = iota
+	NewValues
+	DeadLetters
+	ports
+)
+
+// Step is an operator's place in its task.
+type Step struct {
+	*Task
+	// Name and Site say to people which step this is.
+	Name, Site string
+	// Outputs holds the consumers of each port.
+	Outputs [ports][]func(Parcel) error
+}
+
+// send passes a parcel on. A failure further down is not this step's, and must
+// not pass through the user's function, so it fails the task directly.
+func (s *Step) send(port int, p Parcel) {
+	for _, consume := range s.Outputs[port] {
+		if s.halted.Load() {
+			return
+		}
+		if err := Protect(func() error { return consume(p) }); err != nil {
+			s.fail(err)
+		}
+	}
+}
+
+// Task is what the steps of one task share.
+type Task struct {
+	// TxID is the batch in hand.
+	TxID batch.TxID
+	// Changes collects what that batch has for the store.
+	Changes []Change
+
+	cache  *state.Cache
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	halted atomic.Bool // That ctx has ended, cheap enough to check for each record.
+
+	mu      sync.Mutex
+	locals  sync.Map // The func() (C, error) of each Local that is in use.
+	closers []func() error
+}
+
+// Change is a change to the store. Output for a sink also says where its first
+// record came from, so that the output of all tasks can be put in source order.
+type Change struct {
+	state.Change
+	Origin batch.Origin
+	Offset int64
+}
+
+// Compare orders output by where it came from.
+func (c Change) Compare(other Change) int {
+	return cmp.Or(compareOrigins(c.Origin, other.Origin), cmp.Compare(c.Offset, other.Offset))
+}
+
+type taskKey struct{}
+
+// NewTask returns a task that lasts until ctx ends, or one of its steps fails.
+func NewTask(ctx context.Context, cache *state.Cache) *Task {
+	t := &Task{cache: cache}
+	t.ctx, t.cancel = context.WithCancelCause(context.WithValue(ctx, taskKey{}, t))
+	context.AfterFunc(t.ctx, func() { t.halted.Store(true) })
+	return t
+}
+
+func (t *Task) fail(err error) {
+	t.cancel(err)
+	t.halted.Store(true)
+}
+
+// Err returns why the task cannot go on, or nil. Its steps may have dropped
+// records since, so ask before trusting a call that returned nil.
+func (t *Task) Err() error { return context.Cause(t.ctx) }
+
+// Close tears down what the task's functions have set up, the newest first.
+func (t *Task) Close() (err error) {
+	t.fail(nil)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for i := len(t.closers) - 1; i >= 0; i-- {
+		err = errors.Join(err, Protect(t.closers[i]))
+	}
+	return err
+}

@@ -1,0 +1,153 @@
+package operator
+
+import (
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/keymap"
+	"github.com/tine/tine/ops"
+	"github.com/tine/tine/planner"
+)
+
+// Combining pays only where keys repeat. So once a sample of keys has come with
+// hardly a repeat, a stretch of records goes straight to the shards, and then
+// another sample is taken.
+const (
+	sampleKeys   = 32 << 10
+	bypassLength = 32 * sampleKeys
+	mostKeys     = 512 << 10
+)
+
+// bundle is accumulators of one shard with their keys, which may repeat.
+type bundle[A any] struct {
+	shard batch.Shard
+	keys  []byte
+	ends  []int // Where each key ends in keys.
+	accs  []A
+}
+
+// partial reduces a task's records by key, and sends them as a []bundle[A] at
+// the end of the batch.
+type partial[K comparable, T, A any] struct {
+	visitor[batch.Pair[K, T]]
+	keys *batch.KeyCodec[K]
+	agg  ops.Aggregator[T, A] // Its Add may be nil.
+	// Add and Merge work in place, and cannot be undone. So with dead letters,
+	// every record has to pass Init before it touches an accumulator.
+	initAll bool
+	merging bool
+
+	table   keymap.Map[A]
+	records int // How many have gone into the table.
+	bypass  int // How many more go past it.
+	bundles [batch.Shards]bundle[A]
+	sizes   [batch.Shards]struct{ keys, accs int } // Those of the last batch's bundles.
+	scratch []byte
+}
+
+func newPartial[K comparable, T, A any](s *Step, keys *batch.KeyCodec[K], agg ops.Aggregator[T, A]) *partial[K, T, A] {
+	p := &partial[K, T, A]{keys: keys, agg: agg, initAll: s.hasDeadLetters() || agg.Add == nil}
+	p.agg.Init = agg.Complete().Init
+	p.visitor = visitor[batch.Pair[K, T]]{step: s, show: showPair[K, T], call: p.add, undo: func() bool { return !p.merging }}
+	return p
+}
+
+func (p *partial[K, T, A]) Push(_ int, parcel Parcel) error {
+	before := p.table.Len()
+	if err := p.visit(parcel.(batch.Chunk[batch.Pair[K, T]])); err != nil {
+		return err
+	}
+	switch keys := p.table.Len(); {
+	case before < sampleKeys && keys >= sampleKeys && p.records < keys+keys/10:
+		p.bypass = bypassLength
+		p.spill()
+	case keys >= mostKeys:
+		p.spill()
+	}
+	return nil
+}
+
+func (p *partial[K, T, A]) add(record *batch.Pair[K, T], _ int64) (err error) {
+	key := p.keys.Bytes(&record.Key, &p.scratch)
+	if len(key) > batch.MaxKeySize {
+		return oversized(key)
+	}
+	var one A
+	if p.initAll || p.bypass > 0 {
+		if one, err = p.agg.Init(record.Value); err != nil {
+			return err
+		}
+	}
+	if p.bypass > 0 {
+		p.bypass--
+		p.put(key, one)
+		return nil
+	}
+	p.records++
+	i, added := p.table.Add(key)
+	acc := &p.table.Values[i]
+	p.merging = true
+	switch {
+	case added && p.initAll:
+		*acc = one
+	case added:
+		*acc, err = p.agg.Init(record.Value)
+	case p.agg.Add != nil:
+		*acc, err = p.agg.Add(*acc, record.Value)
+	default:
+		*acc, err = p.agg.Merge(*acc, one)
+	}
+	p.merging = err != nil
+	return err
+}
+
+func (p *partial[K, T, A]) put(key []byte, acc A) {
+	shard := batch.ShardOf(key)
+	b := &p.bundles[shard]
+	if b.accs == nil {
+		keys, accs := p.sizes[shard].keys*9/8, p.sizes[shard].accs*9/8
+		*b = bundle[A]{shard: shard, keys: make([]byte, 0, keys), ends: make([]int, 0, accs), accs: make([]A, 0, accs)}
+	}
+	b.keys = append(b.keys, key...)
+	b.ends, b.accs = append(b.ends, len(b.keys)), append(b.accs, acc)
+}
+
+func (p *partial[K, T, A]) spill() {
+	for i, acc := range p.table.Values {
+		p.put(p.table.Key(i), acc)
+	}
+	p.table.Reset()
+	p.records = 0
+}
+
+func (p *partial[K, T, A]) Finish() error {
+	p.spill()
+	var all []bundle[A]
+	for shard, b := range p.bundles {
+		if p.sizes[shard].keys, p.sizes[shard].accs = len(b.keys), len(b.accs); b.accs != nil {
+			all, p.bundles[shard] = append(all, b), bundle[A]{}
+		}
+	}
+	if all != nil {
+		p.step.send(Main, all)
+	}
+	return nil
+}
+
+// byShard routes bundles, which are given away and so need no copy.
+func byShard[A any](e Edge) func(Parcel) error {
+	return func(p Parcel) error {
+		if e.Route != planner.ByKey {
+			return e.Send(e.only(), p)
+		}
+		for rest := p.([]bundle[A]); len(rest) > 0; {
+			task, n := rest[0].shard.Owner(e.Tasks), 1
+			for n < len(rest) && rest[n].shard.Owner(e.Tasks) == task {
+				n++
+			}
+			if err := e.Send(task, rest[:n]); err != nil {
+				return err
+			}
+			rest = rest[n:]
+		}
+		return nil
+	}
+}

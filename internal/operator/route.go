@@ -1,0 +1,132 @@
+package operator
+
+import (
+	"context"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/planner"
+)
+
+// Router sets up the sending side of an edge between stages.
+type Router func(Edge) func(Parcel) error
+
+// Edge leads from one task to the tasks of another stage.
+type Edge struct {
+	Route planner.Route
+	// Sender is the number of the task that sends, and Tasks how many receive.
+	Sender, Tasks int
+	// Send gives a parcel away.
+	Send func(task int, p Parcel) error
+}
+
+// only returns the one task that a Local or a Global route leads to.
+func (e Edge) only() int {
+	if e.Route == planner.Global {
+		return 0
+	}
+	return e.Sender % e.Tasks
+}
+
+// anywhere routes records without looking at them.
+func anywhere[T any](e Edge) func(Parcel) error {
+	next := e.Sender
+	return func(p Parcel) error {
+		c := clone(p.(batch.Chunk[T]))
+		switch e.Route {
+		case planner.Broadcast:
+			for task := range e.Tasks {
+				if err := e.Send(task, c); err != nil {
+					return err
+				}
+			}
+			return nil
+		case planner.Shuffle:
+			n := len(c.Records)
+			for i, parts := 0, min(n, e.Tasks); i < parts; i++ {
+				next = (next + 1) % e.Tasks
+				if err := e.Send(next, part(c, i*n/parts, (i+1)*n/parts)); err != nil {
+					return err
+				}
+			}
+			return nil
+		default:
+			return e.Send(e.only(), c)
+		}
+	}
+}
+
+// scatter routes each record to the task that pick names.
+func scatter[T any](e Edge, pick func(*T) int) func(Parcel) error {
+	var picks []int
+	sizes := make([]int, e.Tasks)
+	return func(p Parcel) error {
+		c := p.(batch.Chunk[T])
+		picks = picks[:0]
+		clear(sizes)
+		for i := range c.Records {
+			picks = append(picks, pick(&c.Records[i]))
+			sizes[picks[i]]++
+		}
+		parts := make([]batch.Chunk[T], e.Tasks)
+		for task, n := range sizes {
+			parts[task] = batch.Chunk[T]{Origin: c.Origin, Records: make([]T, 0, n), Offsets: make([]int64, 0, n)}
+		}
+		for i, task := range picks {
+			to := &parts[task]
+			to.Records, to.Offsets = append(to.Records, c.Records[i]), append(to.Offsets, c.Offsets[i])
+		}
+		for task, n := range sizes {
+			if n > 0 {
+				if err := e.Send(task, parts[task]); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	}
+}
+
+func byKey[K comparable, T any](keys *batch.KeyCodec[K]) Router {
+	return func(e Edge) func(Parcel) error {
+		if e.Route != planner.ByKey {
+			return anywhere[batch.Pair[K, T]](e)
+		}
+		var scratch []byte
+		return scatter(e, func(p *batch.Pair[K, T]) int { return batch.ShardOf(keys.Bytes(&p.Key, &scratch)).Owner(e.Tasks) })
+	}
+}
+
+// PartitionByKey is a step that passes its records on, at the owners of their keys.
+func PartitionByKey[K comparable, T any](keys *batch.KeyCodec[K]) Spec {
+	spec := Pass[batch.Pair[K, T]](1)
+	spec.Routers[0] = byKey[K, T](keys)
+	return spec
+}
+
+// Number is a step that pairs each record with a number, for [PartitionByNumber].
+func Number[T any](number func(T) int) Spec {
+	return Each(func(_ context.Context, out *Emitter[batch.Pair[int, T]]) func(*T) error {
+		return func(record *T) error {
+			out.Emit(batch.Pair[int, T]{Key: number(*record), Value: *record})
+			return nil
+		}
+	})
+}
+
+// PartitionByNumber is a step that passes on the values of its pairs, at the tasks
+// that their keys name, modulo the number of tasks.
+func PartitionByNumber[T any]() Spec {
+	spec := Each(func(_ context.Context, out *Emitter[T]) func(*batch.Pair[int, T]) error {
+		return func(p *batch.Pair[int, T]) error {
+			out.Emit(p.Value)
+			return nil
+		}
+	})
+	spec.Routers[0] = func(e Edge) func(Parcel) error {
+		if e.Route != planner.Custom {
+			return anywhere[batch.Pair[int, T]](e)
+		}
+		return scatter(e, func(p *batch.Pair[int, T]) int { return (p.Key%e.Tasks + e.Tasks) % e.Tasks })
+	}
+	return spec
+}

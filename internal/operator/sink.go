@@ -1,0 +1,98 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/state"
+)
+
+// Sink is a [batch.Sink] of any type. Its Spec is the step that puts the output
+// into the journal, from where the leader delivers it.
+type Sink struct {
+	Name string
+	Spec Spec
+	Open func(ctx context.Context, known batch.Commit) (Writer, batch.Commit, error)
+}
+
+// Writer is a [batch.Writer] of any type.
+type Writer interface {
+	// Deliver writes a commit's output, less the records whose numbers are in
+	// skip, which is sorted. If the error is a [batch.Refusals], it also returns
+	// a letter for each refused record, by number.
+	Deliver(ctx context.Context, after, commit batch.Commit, rows state.Rows, skip []int) (map[int]batch.DeadLetter, error)
+	Close() error
+}
+
+// NewSink erases the type of a sink.
+func NewSink[T any](name string, sink batch.Sink[T], codec *batch.Codec[T]) Sink {
+	return Sink{
+		Name: name,
+		Spec: Spec{Routers: []Router{anywhere[T]}, Open: func(s *Step) Operator { return newOutbox(s, name, codec) }},
+		Open: func(ctx context.Context, known batch.Commit) (Writer, batch.Commit, error) {
+			w, mark, err := sink.Open(ctx, known)
+			return &writer[T]{Writer: w, name: name, codec: codec}, mark, err
+		},
+	}
+}
+
+type outbox[T any] struct {
+	visitor[T]
+	table   state.TableID
+	rows    state.Rows
+	scratch []byte
+}
+
+func newOutbox[T any](s *Step, sink string, codec *batch.Codec[T]) *outbox[T] {
+	o := &outbox[T]{table: state.TableID{Kind: state.Output, Name: sink}}
+	o.visitor = visitor[T]{step: s, show: showPlain[T], call: func(record *T, _ int64) (err error) {
+		if o.scratch, err = codec.Append(o.scratch[:0], record); err == nil {
+			o.rows.Put(nil, o.scratch)
+		}
+		return err
+	}}
+	return o
+}
+
+func (o *outbox[T]) Push(_ int, p Parcel) error {
+	c := p.(batch.Chunk[T])
+	if err := o.visit(c); err != nil || len(o.rows) == 0 {
+		return err
+	}
+	change := state.Change{Table: o.table, Rows: slices.Clone(o.rows)}
+	o.step.Changes, o.rows = append(o.step.Changes, Change{Change: change, Origin: c.Origin, Offset: c.Offsets[0]}), o.rows[:0]
+	return nil
+}
+
+func (*outbox[T]) Finish() error { return nil }
+
+type writer[T any] struct {
+	batch.Writer[T]
+	name  string
+	codec *batch.Codec[T]
+}
+
+func (w *writer[T]) Deliver(ctx context.Context, after, commit batch.Commit, rows state.Rows, skip []int) (map[int]batch.DeadLetter, error) {
+	out, number := batch.Output[T]{After: after, Commit: commit}, -1
+	for _, stored := range rows.All() {
+		if number++; len(skip) > 0 && skip[0] == number {
+			skip = skip[1:]
+			continue
+		}
+		var record T
+		if err := w.codec.Decode(stored, &record); err != nil {
+			return nil, err
+		}
+		out.Records, out.Numbers = append(out.Records, record), append(out.Numbers, number)
+	}
+	err := w.Write(ctx, out)
+	refusals, _ := errors.AsType[batch.Refusals](err)
+	letters := map[int]batch.DeadLetter{}
+	for _, i := range slices.Sorted(maps.Keys(refusals)) {
+		letters[out.Numbers[i]] = NewDeadLetter("sink "+w.name, Show(out.Records[i]), refusals[i])
+	}
+	return letters, err
+}

@@ -1,0 +1,105 @@
+package operator
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/state"
+)
+
+// Table says how a keyed step's keys and values are encoded, and where they are
+// kept. With no Name they are not kept: they start from nothing in each batch.
+type Table[K comparable, V any] struct {
+	Name   string
+	Keys   *batch.KeyCodec[K]
+	Values *batch.Codec[V]
+}
+
+// ID names the table in the store.
+func (t Table[K, V]) ID() state.TableID { return state.TableID{Kind: state.Values, Name: t.Name} }
+
+func oversized(key []byte) error {
+	return batch.Errorf(batch.ErrTooLarge, "a key of %d bytes is over the limit of %d KiB: shorten or hash such keys, or set them aside as dead letters", len(key), batch.MaxKeySize>>10)
+}
+
+// shardView is a task's hold on a table, one shard of one batch at a time.
+type shardView[K comparable, V any] struct {
+	Table[K, V]
+	step  *Step
+	cache *state.Table // Nil if the values are not kept.
+	out   *Emitter[batch.Pair[K, V]]
+
+	shard        batch.Shard
+	keys, stored [][]byte
+	rows         state.Rows
+	scratch      []byte
+}
+
+func newShardView[K comparable, V any](s *Step, t Table[K, V]) *shardView[K, V] {
+	return &shardView[K, V]{Table: t, step: s, cache: s.cache.Table(t.ID()), out: newEmitter[batch.Pair[K, V]](s, NewValues)}
+}
+
+// load reads the values of v.keys into v.stored, which has nil for no value.
+func (v *shardView[K, V]) load(shard batch.Shard) error {
+	v.shard, v.stored = shard, slices.Grow(v.stored[:0], len(v.keys))[:len(v.keys)]
+	if v.cache == nil {
+		return v.step.Err()
+	}
+	if err := v.cache.Read(v.step.ctx, shard, v.step.TxID, v.keys, v.stored); err != nil {
+		return fmt.Errorf("read %s: %w", v.ID(), err)
+	}
+	return v.step.Err()
+}
+
+// put sets the value of key i, and reports whether that changed it.
+func (v *shardView[K, V]) put(i int, value *V) (changed bool, err error) {
+	if v.cache == nil {
+		return true, nil
+	}
+	if v.scratch, err = v.Values.Append(v.scratch[:0], value); err != nil {
+		return false, err
+	}
+	if v.stored[i] != nil && string(v.stored[i]) == string(v.scratch) {
+		return false, nil
+	}
+	v.rows.Put(v.keys[i], v.scratch)
+	return true, nil
+}
+
+func (v *shardView[K, V]) delete(i int) {
+	if v.stored[i] != nil {
+		v.rows.Delete(v.keys[i])
+	}
+}
+
+// announce emits key i with its new value, which the step must not touch again.
+func (v *shardView[K, V]) announce(i int, value *V) error {
+	if len(v.step.Outputs[NewValues]) == 0 {
+		return nil
+	}
+	pair := batch.Pair[K, V]{Value: *value}
+	if err := v.Keys.Decode(v.keys[i], &pair.Key); err != nil {
+		return err
+	}
+	v.out.Emit(pair)
+	return nil
+}
+
+// failed names a key in an error.
+func (v *shardView[K, V]) failed(key []byte, err error) error {
+	text, _ := v.Keys.Schema().JSON(key)
+	return v.step.failed("", fmt.Errorf("at key %.200s: %w", text, err))
+}
+
+// store shows the shard's changes to later batches, and hands them to the commit.
+func (v *shardView[K, V]) store() error {
+	clear(v.stored)
+	if v.keys = v.keys[:0]; len(v.rows) == 0 {
+		return nil
+	}
+	rows := slices.Clone(v.rows)
+	v.rows = v.rows[:0]
+	v.step.Changes = append(v.step.Changes, Change{Change: state.Change{Table: v.ID(), Shard: v.shard, Rows: rows}})
+	return v.cache.Write(v.shard, v.step.TxID, rows)
+}

@@ -1,0 +1,106 @@
+package ops
+
+import (
+	"math"
+
+	"github.com/DataDog/sketches-go/ddsketch"
+	"github.com/DataDog/sketches-go/ddsketch/store"
+	"github.com/axiomhq/hyperloglog"
+
+	"github.com/tine/tine/batch"
+)
+
+// Cardinality is the result of [ApproxDistinct]. The zero value has seen nothing.
+type Cardinality struct{ sketch *hyperloglog.Sketch }
+
+// ApproxDistinct counts different strings with a HyperLogLog sketch of at most
+// about 16 KiB. The standard error is 0.8%, and small counts are all but exact.
+func ApproxDistinct[T ~string]() Aggregator[T, Cardinality] {
+	return Aggregator[T, Cardinality]{
+		Add: func(c Cardinality, record T) (Cardinality, error) {
+			c = c.started()
+			c.sketch.Insert([]byte(record))
+			return c, nil
+		},
+		Merge: func(a, b Cardinality) (Cardinality, error) {
+			a = a.started()
+			return a, a.sketch.Merge(b.sketch)
+		},
+	}
+}
+
+func (c Cardinality) started() Cardinality {
+	if c.sketch == nil {
+		c.sketch = hyperloglog.New()
+	}
+	return c
+}
+
+// Estimate returns about how many different records there were.
+func (c Cardinality) Estimate() uint64 {
+	return c.started().sketch.Clone().Estimate() // Estimating changes a sketch, which other tasks may share.
+}
+
+// MarshalBinary encodes the sketch.
+func (c Cardinality) MarshalBinary() ([]byte, error) { return c.started().sketch.MarshalBinary() }
+
+// UnmarshalBinary decodes a sketch.
+func (c *Cardinality) UnmarshalBinary(data []byte) error {
+	c.sketch = hyperloglog.New()
+	return c.sketch.UnmarshalBinary(data)
+}
+
+// Distribution is the result of [Quantiles]. The zero value has seen nothing.
+type Distribution struct{ sketch *ddsketch.DDSketch }
+
+const quantileAccuracy = 0.01
+
+// Quantiles summarises numbers with a DDSketch, whose quantiles are within 1% of
+// the true values. NaN and infinity are bad records.
+func Quantiles[N Number]() Aggregator[N, Distribution] {
+	return Aggregator[N, Distribution]{
+		Add: func(d Distribution, n N) (Distribution, error) {
+			d = d.started()
+			return d, batch.Mark(batch.ErrBadRecord, d.sketch.Add(float64(n)))
+		},
+		Merge: func(a, b Distribution) (Distribution, error) {
+			a = a.started()
+			return a, a.sketch.MergeWith(b.started().sketch)
+		},
+	}
+}
+
+func (d Distribution) started() Distribution {
+	if d.sketch == nil {
+		d.sketch, _ = ddsketch.NewDefaultDDSketch(quantileAccuracy) // Only an accuracy outside (0, 1) is refused.
+	}
+	return d
+}
+
+// snapshot returns a copy, since reading sorts a sketch, which other tasks may share.
+func (d Distribution) snapshot() *ddsketch.DDSketch { return d.started().sketch.Copy() }
+
+// Count returns how many numbers there were.
+func (d Distribution) Count() int64 { return int64(d.started().sketch.GetCount()) }
+
+// Quantile returns the value at a rank from 0 to 1: 0.5 is the median. It is NaN
+// of no numbers, or of a rank out of range.
+func (d Distribution) Quantile(q float64) float64 {
+	value, err := d.snapshot().GetValueAtQuantile(q)
+	if err != nil || math.IsNaN(q) {
+		return math.NaN()
+	}
+	return value
+}
+
+// MarshalBinary encodes the sketch.
+func (d Distribution) MarshalBinary() (data []byte, err error) {
+	d.snapshot().Encode(&data, false)
+	return data, nil
+}
+
+// UnmarshalBinary decodes a sketch.
+func (d *Distribution) UnmarshalBinary(data []byte) (err error) {
+	d.sketch, err = ddsketch.DecodeDDSketch(data, store.DefaultProvider, nil)
+	return err
+}

@@ -1,0 +1,78 @@
+package trident
+
+import (
+	"errors"
+
+	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/ops"
+	"github.com/tine/tine/planner"
+)
+
+// aggregate adds the step behind every aggregation. Its results are on the port NewValues.
+func aggregate[K comparable, T, A any](s Grouped[K, T], like planner.Node, need planner.Route, table operator.Table[K, A], agg ops.Aggregator[T, A]) *node {
+	t := s.outlet.owner()
+	t.check(checkAggregator(agg))
+	like.Combines = agg.Merge != nil
+	n := t.add(like, operator.Spec{}, need, s.outlet)
+	n.fallible = true
+	n.spec = func(inputs int) operator.Spec {
+		if n.Combines {
+			return operator.Combine(table, agg)
+		}
+		return operator.Reduce(table, inputs-1, agg)
+	}
+	return n
+}
+
+func checkAggregator[T, A any](agg ops.Aggregator[T, A]) error {
+	if agg.Complete().Add == nil {
+		return errors.New("the aggregator is incomplete: it needs Add, or Init and Merge, and Top needs a positive number")
+	}
+	return nil
+}
+
+// aggregateBatch aggregates within each batch. The accumulator is not stored, but
+// it must be storable, since encoding it is how a failed call is undone.
+func aggregateBatch[K comparable, T, A any](s Grouped[K, T], name string, need planner.Route, agg ops.Aggregator[T, A]) Grouped[K, A] {
+	t := s.outlet.owner()
+	table := operator.Table[K, A]{Keys: keyCodec[K](t), Values: valueCodec[A](t)}
+	return streamOf[Pair[K, A]](t, aggregate(s, planner.Node{Name: name, KeepsKey: true}, need, table, agg), operator.NewValues)
+}
+
+func aggregateAll[T, A any](s Stream[T], name string, need planner.Route, agg ops.Aggregator[T, A]) Stream[A] {
+	keyed := aggregateBatch(GroupAll(s), name, need, agg)
+	results := Values(keyed)
+	results.outlet.node.helps = keyed.outlet.node
+	return results
+}
+
+// Aggregate emits one result for each batch that has records. For a result over
+// all batches, use [PersistentAggregate] on [GroupAll].
+func Aggregate[T, A any](s Stream[T], agg ops.Aggregator[T, A]) Stream[A] {
+	return aggregateAll(s, "Aggregate", planner.Global, agg)
+}
+
+// AggregateByKey emits one result for each key of each batch.
+func AggregateByKey[K comparable, T, A any](s Grouped[K, T], agg ops.Aggregator[T, A]) Grouped[K, A] {
+	return aggregateBatch(s, "AggregateByKey", planner.ByKey, agg)
+}
+
+// PartitionAggregate is [Aggregate] within each task: it moves no records, and
+// emits one result for each task that has some.
+func PartitionAggregate[T, A any](s Stream[T], agg ops.Aggregator[T, A]) Stream[A] {
+	return aggregateAll(s, "PartitionAggregate", planner.Fused, agg)
+}
+
+// PartitionAggregateByKey is [AggregateByKey] within each task: it moves no
+// records, so a key has a result in each task that has records of it.
+func PartitionAggregateByKey[K comparable, T, A any](s Grouped[K, T], agg ops.Aggregator[T, A]) Grouped[K, A] {
+	return aggregateBatch(s, "PartitionAggregateByKey", planner.Fused, agg)
+}
+
+// PersistentAggregate keeps a result for each key, over all batches, in a table.
+// The name identifies the table in the store.
+func PersistentAggregate[K comparable, T, A any](s Grouped[K, T], name string, agg ops.Aggregator[T, A]) Table[K, A] {
+	table := newTable[K, A](s.outlet.owner(), name)
+	table.outlet.node = aggregate(s, table.node(), planner.ByKey, table.stored, agg)
+	return table
+}

@@ -1,0 +1,90 @@
+package trident
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/engine"
+	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/planner"
+	"github.com/tine/tine/state"
+)
+
+// Plan returns the stages that [Start] would run, or all the mistakes in the graph.
+func (t *Topology) Plan(options ...Option) (planner.Plan, error) {
+	p, _, err := t.compile(options)
+	if err != nil {
+		return planner.Plan{}, err
+	}
+	return p.Plan, nil
+}
+
+// compile leaves the topology as it is, so that it can be started again.
+func (t *Topology) compile(options []Option) (*engine.Program, settings, error) {
+	s := newSettings(t.name, options)
+	problems := slices.Concat(t.problems, s.problems)
+	if len(t.sources) == 0 {
+		problems = append(problems, fmt.Errorf("%s: topology %q has no source", t.site, t.name))
+	}
+	p := &engine.Program{Sources: slices.Clone(t.sources), Catalog: t.catalog()}
+	for _, n := range t.nodes {
+		p.Graph = append(p.Graph, n.Node)
+	}
+	for _, sink := range t.sinks {
+		p.Sinks = append(p.Sinks, engine.Sink{Sink: sink.Sink})
+	}
+	if t.dead != nil {
+		problems = append(problems, t.wireDeadLetters(p))
+	}
+	var err error
+	p.Plan, err = planner.New(p.Graph, s.parallelism)
+	if err := errors.Join(append(problems, err)...); err != nil {
+		return nil, s, batch.Mark(batch.ErrInvalid, err)
+	}
+	for i, n := range t.nodes {
+		p.Specs = append(p.Specs, n.spec(len(p.Graph[i].Inputs)))
+	}
+	for _, added := range p.Sources[len(t.sources):] {
+		p.Specs = append(p.Specs, added.Spec)
+	}
+	return p, s, nil
+}
+
+func (t *Topology) catalog() state.Catalog {
+	c := state.Catalog{Tables: maps.Clone(t.tables), Sinks: map[string]state.SinkSchema{}}
+	for _, source := range t.sources {
+		c.Sources = append(c.Sources, source.Name)
+	}
+	for _, sink := range t.sinks {
+		c.Sinks[sink.Name] = state.SinkSchema{Record: sink.schema}
+	}
+	return c
+}
+
+// wireDeadLetters leads to the dead letters from every step and sink that can
+// fail on a record, but for those that handle dead letters themselves.
+func (t *Topology) wireDeadLetters(p *engine.Program) error {
+	below, kept := p.Graph.Downstream(t.dead.index), false
+	var inputs []planner.Input
+	for i, n := range t.nodes {
+		if n.fallible && !below[i] {
+			inputs = append(inputs, planner.Input{From: i, Port: operator.DeadLetters})
+		}
+		kept = kept || slices.ContainsFunc(n.Inputs, func(in planner.Input) bool { return in.From == t.dead.index })
+	}
+	for i, sink := range t.sinks {
+		p.Sinks[i].DeadLetters = !below[sink.node]
+	}
+	if len(inputs) == 0 || slices.ContainsFunc(p.Sinks, func(s engine.Sink) bool { return s.DeadLetters }) {
+		p.Sources = append(p.Sources, engine.Source{Source: engine.Refused(), Node: len(p.Graph)})
+		inputs = append(inputs, planner.Input{From: len(p.Graph)})
+		p.Graph = append(p.Graph, planner.Node{Name: "refused by sinks", Site: t.dead.Site})
+	}
+	if p.Graph[t.dead.index].Inputs = inputs; !kept {
+		return fmt.Errorf("%s: nothing takes the dead letters, so they would be lost: lead them to a sink or a table", t.dead.Site)
+	}
+	return nil
+}

@@ -1,0 +1,71 @@
+package trident
+
+import (
+	"context"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/engine"
+	"github.com/tine/tine/state"
+)
+
+// Handle is a running topology. It is safe for concurrent use.
+type Handle struct {
+	topology *Topology
+	program  *engine.Program
+	engine   *engine.Engine
+}
+
+// Start runs a topology in this process, from where its last commit left off. It
+// returns once the tables can be read. It fails if the graph is wrong, or if what
+// the store holds does not fit it.
+//
+// The topology runs until it is closed, is drained or fails. If ctx ends, it stops
+// at once, as in a crash, and loses nothing. Close the store afterwards.
+func Start(ctx context.Context, t *Topology, store state.Store, options ...Option) (*Handle, error) {
+	program, s, err := t.compile(options)
+	if err != nil {
+		return nil, err
+	}
+	s.Ledger, s.Logger = store.Ledger(s.name), s.Logger.With("topology", s.name)
+	e, err := engine.Start(ctx, program, s.Config)
+	if err != nil {
+		return nil, err
+	}
+	return &Handle{topology: t, program: program, engine: e}, nil
+}
+
+// Wait waits for the topology to end, and returns why: nil after a drain or a Close.
+func (h *Handle) Wait() error { return h.engine.Wait() }
+
+// Close stops reading, commits the batches that are under way, and then is [Handle.Wait].
+// It gives sinks until the batch timeout, and what they still lack is delivered at the next start.
+func (h *Handle) Close() error {
+	h.engine.Stop()
+	return h.engine.Wait()
+}
+
+// CatchUp waits until the sources have nothing more, and all that they had is
+// committed and delivered. Input that never pauses keeps it waiting.
+func (h *Handle) CatchUp(ctx context.Context) error { return h.engine.CatchUp(ctx) }
+
+// Health says how a topology is doing.
+type Health struct {
+	// TxID is that of the last commit.
+	TxID batch.TxID
+	// Records counts the source records that have been committed since Start.
+	Records int64
+	// Backlog estimates the bytes that the sources have yet to read.
+	Backlog int64
+	// Undelivered says that a sink has yet to get some committed output.
+	Undelivered bool
+	// Held says that the sources are waiting for room in the journal or the cache.
+	Held bool
+	// Trouble is the failure that is being retried, or that stopped the topology.
+	// It is nil while all is well.
+	Trouble error
+	// Stopped says that the topology has ended, and Drained that it finished a drain first.
+	Stopped, Drained bool
+}
+
+// Health returns how the topology is doing. It never waits.
+func (h *Handle) Health() Health { return Health(h.engine.Health()) }

@@ -1,0 +1,104 @@
+package trident
+
+import (
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"runtime"
+	"time"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/engine"
+)
+
+// Option changes how a topology runs. All but the name may differ from one run to the next.
+type Option func(*settings)
+
+type settings struct {
+	engine.Config
+	name        string
+	parallelism int
+	problems    []error
+}
+
+func newSettings(name string, options []Option) settings {
+	s := settings{name: name, parallelism: min(runtime.GOMAXPROCS(0), batch.Shards), Config: engine.Config{
+		Logger:       slog.Default(),
+		Limit:        batch.Limit{Records: 1_000_000, Bytes: 32 << 20},
+		InFlight:     4,
+		Timeout:      30 * time.Second,
+		Attempts:     4,
+		CacheBytes:   256 << 20,
+		JournalBytes: 256 << 20,
+		Random:       rand.Uint64,
+	}}
+	for _, option := range options {
+		option(&s)
+	}
+	return s
+}
+
+func positive[N int | time.Duration](what string, n N, field func(*settings) *N) Option {
+	return func(s *settings) {
+		if n <= 0 {
+			s.problems = append(s.problems, fmt.Errorf("%s is %v, and must be above zero", what, n))
+		}
+		*field(s) = n
+	}
+}
+
+// WithName runs the topology under another name, and so with state of its own.
+func WithName(name string) Option {
+	return func(s *settings) { s.name, s.problems = name, append(s.problems, checkName("topology", name)) }
+}
+
+// WithDrain treats the input that exists now as all there is. The topology ends
+// once that is committed and delivered.
+func WithDrain() Option { return func(s *settings) { s.Drain = true } }
+
+// WithSkipLost goes on past input that a source no longer has, and logs what was
+// lost. Without it, that stops the topology with [batch.ErrLostInput].
+func WithSkipLost() Option { return func(s *settings) { s.SkipLost = true } }
+
+// WithParallelism sets the number of tasks in a stage. The default is the number of cores.
+func WithParallelism(tasks int) Option {
+	return func(s *settings) { s.parallelism, s.problems = tasks, append(s.problems, checkParallelism(tasks)) }
+}
+
+// WithBatchSize sets the most source records in a batch. The default is 1,000,000,
+// and a batch also ends at about 32 MiB of input. A batch never waits to be full.
+func WithBatchSize(records int) Option {
+	return positive("the batch size", records, func(s *settings) *int { return &s.Limit.Records })
+}
+
+// WithInFlight sets the most batches that are under way at once. The default is 4.
+func WithInFlight(batches int) Option {
+	return positive("the number of batches in flight", batches, func(s *settings) *int { return &s.InFlight })
+}
+
+// WithBatchTimeout sets how long a batch may take before it is retried at half
+// the size. The default is 30 s. Batches shrink by themselves to stay well within it.
+func WithBatchTimeout(limit time.Duration) Option {
+	return positive("the batch timeout", limit, func(s *settings) *time.Duration { return &s.Timeout })
+}
+
+// WithCacheSize sets how many bytes of tables are kept in memory. The default is
+// 256 MiB. Tables may be larger, and the rest is then read from the store.
+func WithCacheSize(bytes int) Option {
+	return positive("the cache size", bytes, func(s *settings) *int { return &s.CacheBytes })
+}
+
+// WithJournalSize sets how many bytes of commits may wait to be folded into the
+// tables or delivered to sinks, before the sources wait. The default is 256 MiB.
+func WithJournalSize(bytes int) Option {
+	return positive("the journal size", bytes, func(s *settings) *int { return &s.JournalBytes })
+}
+
+// WithLogger sets where retries and warnings go. The default is [slog.Default].
+func WithLogger(logger *slog.Logger) Option {
+	return func(s *settings) {
+		if logger != nil {
+			s.Logger = logger
+		}
+	}
+}

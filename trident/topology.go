@@ -1,0 +1,159 @@
+package trident
+
+import (
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/engine"
+	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/planner"
+	"github.com/tine/tine/state"
+)
+
+// Topology is a graph of steps. Build it from one goroutine. Mistakes in it are
+// reported together, each with its file and line, by [Start] and [Topology.Plan].
+type Topology struct {
+	name     string
+	site     string
+	nodes    []*node
+	sources  []engine.Source
+	sinks    []sink
+	tables   map[string]state.TableSchema
+	names    map[state.TableID]string // Where each stored name was given.
+	dead     *node
+	problems []error
+}
+
+// node is a step as the user added it.
+type node struct {
+	planner.Node
+	index int
+	// spec is called when the graph is complete, with the number of inputs.
+	spec func(inputs int) operator.Spec
+	// fallible says that the step can fail on a single record.
+	fallible bool
+	// helps is the node that the user knows, if this one only finishes its work.
+	helps *node
+}
+
+type sink struct {
+	operator.Sink
+	node   int
+	schema batch.Schema
+}
+
+// New returns an empty topology. Its name identifies its data in a store.
+//
+// Names of topologies, sources, tables and sinks have up to 100 letters, digits
+// and the marks _ . -, and begin with a letter or digit.
+func New(name string) *Topology {
+	t := &Topology{name: name, site: callSite(), tables: map[string]state.TableSchema{}, names: map[state.TableID]string{}}
+	t.check(checkName("topology", name))
+	return t
+}
+
+// Name returns the name that the topology was given.
+func (t *Topology) Name() string { return t.name }
+
+var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$`)
+
+func checkName(what, name string) error {
+	if validName.MatchString(name) {
+		return nil
+	}
+	return fmt.Errorf("%q cannot name a %s: use up to 100 letters, digits and _ . -, and begin with a letter or digit", name, what)
+}
+
+// claim reserves the name of something stored.
+func (t *Topology) claim(kind state.Kind, name string) {
+	id := state.TableID{Kind: kind, Name: name}
+	if earlier, taken := t.names[id]; taken {
+		t.check(fmt.Errorf("there is a %s %q already, from %s", kind, name, earlier))
+		return
+	}
+	t.check(checkName(string(kind), name))
+	t.names[id] = callSite()
+}
+
+// check notes a mistake, at the user's line that is being run.
+func (t *Topology) check(err error) {
+	if err != nil {
+		t.problems = append(t.problems, fmt.Errorf("%s: %w", callSite(), err))
+	}
+}
+
+// require notes a nil argument.
+func (t *Topology) require(present bool, what string) {
+	if !present {
+		t.check(fmt.Errorf("%s is nil", what))
+	}
+}
+
+// callSite returns the file and line that called into this package.
+func callSite() string {
+	callers := make([]uintptr, 16)
+	frames := runtime.CallersFrames(callers[:runtime.Callers(1, callers)])
+	self, _ := frames.Next()
+	pkg := strings.TrimSuffix(self.Function, "callSite")
+	for {
+		if frame, more := frames.Next(); !more || !strings.HasPrefix(frame.Function, pkg) {
+			return fmt.Sprintf("%s:%d", filepath.Base(frame.File), frame.Line)
+		}
+	}
+}
+
+// outlet is one output of a node.
+type outlet struct {
+	topology *Topology
+	node     *node
+	port     int
+}
+
+// owner returns the topology of an outlet. With none there is nowhere to note the mistake.
+func (o outlet) owner() *Topology {
+	if o.topology == nil {
+		panic(callSite() + ": this stream or table was never assigned: it must come from a function of package trident")
+	}
+	return o.topology
+}
+
+// owns reports whether an outlet is of this topology, and notes the mistake if not.
+func (t *Topology) owns(o outlet) bool {
+	if other := o.owner(); other != t {
+		t.check(fmt.Errorf("this joins two topologies, %q from %s and %q from %s", t.name, t.site, other.name, other.site))
+	}
+	return o.topology == t
+}
+
+func (t *Topology) connect(n *node, from outlet, need planner.Route) {
+	if t.owns(from) {
+		n.Inputs = append(n.Inputs, planner.Input{From: from.node.index, Port: from.port, Need: need})
+	}
+}
+
+// add adds a node that has the same need of all its inputs.
+func (t *Topology) add(like planner.Node, spec operator.Spec, need planner.Route, inputs ...outlet) *node {
+	n := &node{Node: like, index: len(t.nodes), spec: func(int) operator.Spec { return spec }}
+	n.Site = callSite()
+	for _, from := range inputs {
+		t.connect(n, from, need)
+	}
+	t.nodes = append(t.nodes, n)
+	return n
+}
+
+func keyCodec[K comparable](t *Topology) *batch.KeyCodec[K] {
+	codec, err := batch.NewKeyCodec[K]()
+	t.check(err)
+	return codec
+}
+
+func valueCodec[V any](t *Topology) *batch.Codec[V] {
+	codec, err := batch.NewCodec[V]()
+	t.check(err)
+	return codec
+}
