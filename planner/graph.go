@@ -36,6 +36,9 @@ type Input struct {
 	From int
 	// Port tells the outputs of From apart. Port 0 is the main one.
 	Port int
+	// Early takes the port from the half of From that sees its records: the one
+	// that combines them, if there is one.
+	Early bool
 	// Need is where the node needs these records.
 	Need Route
 }

@@ -44,6 +44,7 @@ type Link struct {
 type placement struct {
 	stage, step int
 	byKey       bool
+	early       Link // The step that takes the node's records.
 }
 
 type planning struct {
@@ -75,6 +76,9 @@ func (p *planning) place(n int) {
 	for _, in := range node.Inputs {
 		from := p.placed[in.From]
 		link := Link{Stage: from.stage, Step: from.step, Port: in.Port}
+		if in.Early {
+			link.Stage, link.Step = from.early.Stage, from.early.Step
+		}
 		if node.Combines {
 			link = Link{Stage: from.stage, Step: p.add(from.stage, Step{Node: n, Partial: true, Name: "combine for " + step.Name, Inputs: []Link{link}})}
 		}
@@ -98,7 +102,10 @@ func (p *planning) place(n int) {
 			s.After = append(s.After, p.placed[earlier].stage)
 		}
 	}
-	p.placed[n] = placement{stage: stage, step: p.add(stage, step), byKey: byKey}
+	at := Link{Stage: stage, Step: p.add(stage, step)}
+	if p.placed[n] = (placement{stage: at.Stage, step: at.Step, byKey: byKey, early: at}); node.Combines {
+		p.placed[n].early = step.Inputs[0]
+	}
 }
 
 func (p *planning) name(name string) string {

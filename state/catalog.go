@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
+	"regexp"
 	"slices"
 
 	"github.com/tine/tine/batch"
@@ -25,6 +26,17 @@ type TableSchema struct {
 // SinkSchema describes the output that waits in the journal for a sink.
 type SinkSchema struct {
 	Record batch.Schema `json:"record"`
+}
+
+var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$`)
+
+// CheckName says why a name cannot be that of a topology, table, source or sink.
+// Names are safe in a path, a key, a URL and a command line.
+func CheckName(what, name string) error {
+	if validName.MatchString(name) {
+		return nil
+	}
+	return batch.Errorf(batch.ErrInvalid, "%q cannot name a %s: use up to 100 letters, digits and _ . -, and begin with a letter or digit", name, what)
 }
 
 // ReadCatalog returns the catalog of a head.

@@ -71,7 +71,7 @@ func (t *Topology) wireDeadLetters(p *engine.Program) error {
 	var inputs []planner.Input
 	for i, n := range t.nodes {
 		if n.fallible && !below[i] {
-			inputs = append(inputs, planner.Input{From: i, Port: operator.DeadLetters})
+			inputs = append(inputs, planner.Input{From: i, Port: operator.DeadLetters, Early: true})
 		}
 		kept = kept || slices.ContainsFunc(n.Inputs, func(in planner.Input) bool { return in.From == t.dead.index })
 	}

@@ -1,6 +1,7 @@
 package trident
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
@@ -9,10 +10,23 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/engine"
+	"github.com/tine/tine/state"
 )
 
 // Option changes how a topology runs. All but the name may differ from one run to the next.
 type Option func(*settings)
+
+// The defaults of [WithBatchSize], [WithBatchTimeout] and [WithCacheSize].
+const (
+	DefaultBatchSize    = 1_000_000
+	DefaultBatchTimeout = 30 * time.Second
+	DefaultCacheSize    = 256 << 20
+)
+
+// CheckOptions returns what [Start] would find wrong with some options.
+func CheckOptions(options ...Option) error {
+	return batch.Mark(batch.ErrInvalid, errors.Join(newSettings("", options).problems...))
+}
 
 type settings struct {
 	engine.Config
@@ -24,11 +38,11 @@ type settings struct {
 func newSettings(name string, options []Option) settings {
 	s := settings{name: name, parallelism: min(runtime.GOMAXPROCS(0), batch.Shards), Config: engine.Config{
 		Logger:       slog.Default(),
-		Limit:        batch.Limit{Records: 1_000_000, Bytes: 32 << 20},
+		Limit:        batch.Limit{Records: DefaultBatchSize, Bytes: 32 << 20},
 		InFlight:     4,
-		Timeout:      30 * time.Second,
+		Timeout:      DefaultBatchTimeout,
 		Attempts:     4,
-		CacheBytes:   256 << 20,
+		CacheBytes:   DefaultCacheSize,
 		JournalBytes: 256 << 20,
 		Random:       rand.Uint64,
 	}}
@@ -49,7 +63,7 @@ func positive[N int | time.Duration](what string, n N, field func(*settings) *N)
 
 // WithName runs the topology under another name, and so with state of its own.
 func WithName(name string) Option {
-	return func(s *settings) { s.name, s.problems = name, append(s.problems, checkName("topology", name)) }
+	return func(s *settings) { s.name, s.problems = name, append(s.problems, state.CheckName("topology", name)) }
 }
 
 // WithDrain treats the input that exists now as all there is. The topology ends

@@ -3,7 +3,6 @@ package trident
 import (
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"strings"
 
@@ -52,21 +51,12 @@ type sink struct {
 // and the marks _ . -, and begin with a letter or digit.
 func New(name string) *Topology {
 	t := &Topology{name: name, site: callSite(), tables: map[string]state.TableSchema{}, names: map[state.TableID]string{}}
-	t.check(checkName("topology", name))
+	t.check(state.CheckName("topology", name))
 	return t
 }
 
 // Name returns the name that the topology was given.
 func (t *Topology) Name() string { return t.name }
-
-var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$`)
-
-func checkName(what, name string) error {
-	if validName.MatchString(name) {
-		return nil
-	}
-	return fmt.Errorf("%q cannot name a %s: use up to 100 letters, digits and _ . -, and begin with a letter or digit", name, what)
-}
 
 // claim reserves the name of something stored.
 func (t *Topology) claim(kind state.Kind, name string) {
@@ -75,7 +65,7 @@ func (t *Topology) claim(kind state.Kind, name string) {
 		t.check(fmt.Errorf("there is a %s %q already, from %s", kind, name, earlier))
 		return
 	}
-	t.check(checkName(string(kind), name))
+	t.check(state.CheckName(string(kind), name))
 	t.names[id] = callSite()
 }
 

@@ -136,21 +136,13 @@ func (l *ledger) Alter(ctx context.Context, epoch batch.Epoch, catalog []byte, m
 		t.Head.Catalog = catalog
 		for _, move := range moves {
 			if move.From.Kind == state.Output {
-				rename(t.Head.Marks, move.From.Name, move.To)
+				state.Rename(t.Head.Marks, move.From.Name, move.To)
 			} else if err := t.moveTable(move); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-}
-
-func rename[V any](m map[string]V, from, to string) {
-	if value, ok := m[from]; ok {
-		if delete(m, from); to != "" {
-			m[to] = value
-		}
-	}
 }
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)

@@ -60,7 +60,7 @@ func (t *txn) moveTable(move state.Move) error {
 			return err
 		}
 	}
-	rename(t.Tables, from, to)
+	state.Rename(t.Tables, from, to)
 	return nil
 }
 

@@ -1,0 +1,48 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"os"
+	"unicode/utf8"
+
+	"github.com/tine/tine/state"
+)
+
+type dumpCommand struct {
+	target
+	Table string `help:"The table to print." placeholder:"NAME" required:""`
+}
+
+func (c dumpCommand) Run(ctx context.Context) error {
+	return c.read(ctx, func(_ string, s stored) error {
+		table := state.TableID{Kind: state.Values, Name: c.Table}
+		if err := s.catalog.Has(table); err != nil {
+			return err
+		}
+		schema, out := s.catalog.Tables[c.Table], bufio.NewWriter(os.Stdout)
+		err := state.Scan(ctx, s.ledger, s.head, table, func(key, value []byte) error {
+			keyJSON, keyErr := schema.Key.JSON(key)
+			valueJSON, valueErr := schema.Value.JSON(value)
+			if err := errors.Join(keyErr, valueErr); err != nil {
+				return err
+			}
+			_, err := fmt.Fprintf(out, "{\"key\":%s,\"value\":%s%s}\n", keyJSON, valueJSON, exactKey(key, keyJSON))
+			return err
+		})
+		return errors.Join(err, out.Flush())
+	})
+}
+
+// exactKey returns one more field for a key whose bytes JSON cannot hold, so that
+// no two rows look the same.
+func exactKey(key, keyJSON []byte) string {
+	if utf8.Valid(key) || !bytes.Contains(keyJSON, []byte(`\ufffd`)) {
+		return ""
+	}
+	return `,"key_base64":"` + base64.StdEncoding.EncodeToString(key) + `"`
+}

@@ -1,0 +1,138 @@
+package file
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"time"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/tine/tine/batch"
+)
+
+// A block is what one task decodes at a time.
+const minBlock, maxBlock = 4 << 10, 256 << 10
+
+// extent is bytes of a file: the tail of what has been read, and then what follows.
+// They come in one read, so that a truncation cannot slip in between.
+type extent struct {
+	buf  []byte
+	tail int
+	// atEnd says that the file has no more for now, and whole that it will not get more.
+	atEnd, whole bool
+}
+
+// step reads a block of a file, and takes it from the limit.
+func (r *reader) step(t *tracked, left *batch.Limit, emit func(batch.Block[string]) error) error {
+	content, err := r.open(t)
+	if content == nil {
+		t.info, r.resume = nil, true
+		return err
+	}
+	r.touched[t] = true
+	for size := t.blockSize(left.Records); ; size *= 4 {
+		x, err := r.fetch(t, content, size)
+		switch {
+		case errors.Is(err, errSeeking):
+			left.Bytes = 0
+			return nil
+		case err != nil:
+			return err
+		case len(x.buf) < x.tail && (t.Copy || t.packed && !x.whole):
+			t.settled, t.Unread = true, false
+			return nil
+		case len(x.buf) < x.tail || x.tail > 0 && xxh3.Hash(x.buf[:x.tail]) != t.Tail:
+			r.replace(t)
+			r.resume = true
+			return nil
+		}
+		if moved, err := r.take(t, x, left, emit); moved || x.atEnd || err != nil {
+			return err
+		}
+	}
+}
+
+// blockSize guesses how many bytes hold the lines that are wanted.
+func (t *tracked) blockSize(lines int) int {
+	size := float64(maxBlock)
+	if t.Lines > 0 {
+		size = min(size, 2*float64(t.Offset)/float64(t.Lines)*float64(lines))
+	}
+	if !t.packed {
+		size = min(size, float64(t.backlog()+1))
+	}
+	return max(int(size), minBlock)
+}
+
+func (r *reader) fetch(t *tracked, content io.ReaderAt, size int) (extent, error) {
+	x := extent{tail: int(min(t.Offset, window))}
+	x.buf = make([]byte, x.tail+size)
+	n, err := content.ReadAt(x.buf, t.Offset-int64(x.tail))
+	x.buf, x.atEnd = x.buf[:n], err != nil
+	switch {
+	case err == nil, errors.Is(err, errSeeking), errors.As(err, new(*fs.PathError)):
+		return x, err
+	case errors.Is(err, io.EOF):
+		x.whole = t.packed || r.finished(t)
+	case errors.Is(err, io.ErrUnexpectedEOF) && !r.Drain:
+		if time.Since(t.info.ModTime()) > quietAfter {
+			r.Logger.Warn("a gzip file is cut off; waiting for the rest", "file", r.name(t.Path))
+		}
+	default:
+		return x, batch.Errorf(batch.ErrCorrupt, "%s is a gzip file that is damaged or cut off (%w): replace it with a whole one", r.name(t.Path), err)
+	}
+	return x, nil
+}
+
+// take emits the lines of an extent, and reports whether the position moved.
+func (r *reader) take(t *tracked, x extent, left *batch.Limit, emit func(batch.Block[string]) error) (moved bool, err error) {
+	fromStart := t.Offset <= window
+	if fromStart {
+		t.opening = openingOf(x.buf)
+	}
+	f, start := framingOf(t.opening), x.tail
+	if t.Offset == 0 {
+		start += len(f.mark)
+	}
+	if n := f.next(x.buf[start:]); t.Unended && n > 0 && len(f.trim(x.buf[start:][:n])) == 0 {
+		start += n
+	}
+	data := x.buf[start:]
+	end, lines, tooLong := f.cut(data, left.Records, r.maxLine)
+	if tooLong && lines == 0 {
+		return false, batch.Errorf(batch.ErrTooLarge, "%s:%d is longer than the limit of %s: check that the file has line breaks, or raise the limit with --max-line (Source.MaxLine)", r.name(t.Path), t.Lines+1, byteCount(r.maxLine))
+	}
+	exhausted := x.atEnd && (end == len(data) || lines < left.Records && !tooLong)
+	unended := exhausted && x.whole && end < len(data)
+	if unended {
+		end, lines = len(data), lines+1
+	}
+	block := batch.Block[string]{Partition: r.name(t.Path), First: t.Lines + 1, Len: lines, Decode: func(into []string) ([]string, error) {
+		return f.split(data[:end], into)
+	}}
+	if moved = start+end > x.tail; moved {
+		read := x.buf[:start+end]
+		if t.Tail = xxh3.Hash(read[max(0, len(read)-window):]); fromStart {
+			t.Head = xxh3.Hash(read[:min(len(read), window)])
+		}
+		t.Offset, t.Lines, t.Unended = t.Offset+int64(len(read)-x.tail), t.Lines+int64(lines), unended
+	}
+	// A pass ends at the size that the survey saw, or a file that grows fast would starve the others.
+	t.settled, t.partial = exhausted || moved && !t.packed && t.backlog() == 0, exhausted && !t.packed && end < len(data)
+	if t.Unread = !t.settled; exhausted && x.whole && t.packed {
+		t.Packed = t.info.Size()
+	}
+	left.Records, left.Bytes = left.Records-lines, left.Bytes-end
+	return moved, emit(block)
+}
+
+func openingOf(content []byte) string { return string(content[:min(len(content), 64)]) }
+
+func byteCount(n int) string {
+	if n%(1<<20) == 0 {
+		return fmt.Sprint(n>>20, " MiB")
+	}
+	return fmt.Sprint(n, " bytes")
+}

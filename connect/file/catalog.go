@@ -1,0 +1,126 @@
+package file
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/tine/tine/batch"
+)
+
+const (
+	// forgetAfter is how long the position of a file that is gone is kept.
+	forgetAfter = 7 * 24 * time.Hour
+	// returnWithin is how long a followed file with unread lines may be missing.
+	returnWithin = time.Minute
+	// quietAfter is how long a rotated file must lie unchanged to count as finished.
+	quietAfter = 5 * time.Second
+)
+
+// catalog is the files that a source knows of, with their positions.
+type catalog struct {
+	batch.Resume
+	patterns []*pattern
+	codec    *batch.Codec[position]
+	workDir  string
+
+	files     []*tracked
+	nextKey   int
+	surveys   int
+	twins     map[identity]twin
+	touched   map[*tracked]bool // Those whose position may have moved.
+	forgotten []string
+}
+
+func openCatalog(patterns []string, from batch.Resume) (*catalog, error) {
+	codec, err := batch.NewCodec[position]()
+	if err != nil {
+		return nil, err
+	}
+	c := &catalog{Resume: from, codec: codec, touched: map[*tracked]bool{}}
+	c.workDir, _ = os.Getwd() // It only shortens paths in messages.
+	for _, given := range patterns {
+		p, err := newPattern(given)
+		if err != nil {
+			return nil, err
+		}
+		c.patterns = append(c.patterns, p)
+	}
+	for key, stored := range from.Positions {
+		t := &tracked{key: key}
+		number, err := strconv.Atoi(key)
+		if err := cmp.Or(err, codec.Decode(stored, &t.position)); err != nil {
+			return nil, batch.Errorf(batch.ErrMismatch, "its stored positions are not those of files: give this source a new name")
+		}
+		t.stored, c.files, c.nextKey = t.position, append(c.files, t), max(c.nextKey, number+1)
+	}
+	slices.SortFunc(c.files, func(a, b *tracked) int { return cmp.Or(len(a.key)-len(b.key), cmp.Compare(a.key, b.key)) })
+	return c, nil
+}
+
+func (c *catalog) add() *tracked {
+	t := &tracked{key: strconv.Itoa(c.nextKey)}
+	c.files, c.nextKey = append(c.files, t), c.nextKey+1
+	return t
+}
+
+// covers reports whether a file is this program's to read. One that an earlier
+// run was pointed to keeps its position, and is otherwise left alone.
+func (c *catalog) covers(t *tracked) bool {
+	return slices.ContainsFunc(c.patterns, func(p *pattern) bool { return p.covers(t.Listed) })
+}
+
+// name returns a path as people would write it.
+func (c *catalog) name(path string) string {
+	if rel, err := filepath.Rel(c.workDir, path); err == nil && filepath.IsLocal(rel) {
+		return rel
+	}
+	return path
+}
+
+// miss deals with a file that a survey has not found, and reports whether to forget it.
+func (c *catalog) miss(t *tracked, now time.Time) (forget bool, err error) {
+	t.close()
+	if t.info = nil; t.Gone == 0 {
+		t.Gone, c.touched[t] = now.UnixNano(), true
+	}
+	if !t.Unread || !c.covers(t) {
+		return now.Sub(time.Unix(0, t.Gone)) > forgetAfter, nil
+	}
+	loss := fmt.Sprintf("%s was deleted, moved away or overwritten with its lines from %d on unread", c.name(t.Path), t.Lines+1)
+	switch {
+	case c.SkipLost:
+		c.Logger.Warn("skipping lost input", "cause", loss)
+		t.Unread, c.touched[t] = false, true
+	case c.Drain || !t.missed.IsZero() && now.Sub(t.missed) > returnWithin:
+		return false, batch.Errorf(batch.ErrLostInput, "%s: put it back, or go on without those lines by running once with --skip-lost (trident.WithSkipLost)", loss)
+	case t.missed.IsZero():
+		c.Logger.Warn("waiting for a file to come back", "cause", loss)
+		t.missed = now
+	}
+	return false, nil
+}
+
+// moved returns the positions that have changed since it was last called.
+func (c *catalog) moved() (map[string][]byte, error) {
+	positions := map[string][]byte{}
+	for t := range c.touched {
+		if t.position != t.stored {
+			encoded, err := c.codec.Append(nil, &t.position)
+			if err != nil {
+				return nil, err
+			}
+			positions[t.key], t.stored = encoded, t.position
+		}
+	}
+	for _, key := range c.forgotten {
+		positions[key] = nil
+	}
+	clear(c.touched)
+	c.forgotten = nil
+	return positions, nil
+}

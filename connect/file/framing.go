@@ -1,0 +1,89 @@
+package file
+
+import (
+	"bytes"
+	"strings"
+	"unsafe"
+
+	"golang.org/x/text/encoding/unicode"
+)
+
+// framing finds lines in a file's own bytes, so that an offset is one in the file
+// and blocks can be decoded in parallel.
+type framing struct {
+	mark   string // The byte-order mark.
+	lf, cr string
+	order  unicode.Endianness
+}
+
+var framings = []framing{
+	{mark: "\xef\xbb\xbf", lf: "\n", cr: "\r"},
+	{mark: "\xff\xfe", lf: "\n\x00", cr: "\r\x00", order: unicode.LittleEndian},
+	{mark: "\xfe\xff", lf: "\x00\n", cr: "\x00\r", order: unicode.BigEndian},
+}
+
+func framingOf(opening string) framing {
+	for _, f := range framings {
+		if strings.HasPrefix(opening, f.mark) {
+			return f
+		}
+	}
+	return framing{lf: "\n", cr: "\r"}
+}
+
+// next returns the end of the first line with its break, or -1.
+func (f framing) next(data []byte) int {
+	if len(f.lf) == 1 {
+		if i := bytes.IndexByte(data, '\n'); i >= 0 {
+			return i + 1
+		}
+		return -1
+	}
+	for i := 0; i+2 <= len(data); i += 2 {
+		if data[i] == f.lf[0] && data[i+1] == f.lf[1] {
+			return i + 2
+		}
+	}
+	return -1
+}
+
+// cut returns the end of as many whole lines as it may take. It stops before one
+// that has more than longest bytes, and says so.
+func (f framing) cut(data []byte, most, longest int) (end, lines int, tooLong bool) {
+	if longest *= len(f.lf); len(f.lf) == 1 && len(data) <= longest {
+		if lines = bytes.Count(data, []byte{'\n'}); lines <= most {
+			return bytes.LastIndexByte(data, '\n') + 1, lines, false
+		}
+	}
+	for lines = 0; lines < most; lines++ {
+		n := f.next(data[end:])
+		line := data[end:]
+		if n >= 0 {
+			line = line[:n]
+		}
+		if tooLong = len(f.trim(line)) > longest; tooLong || n < 0 {
+			break
+		}
+		end += n
+	}
+	return end, lines, tooLong
+}
+
+func (f framing) trim(line []byte) []byte {
+	return bytes.TrimSuffix(bytes.TrimSuffix(line, []byte(f.lf)), []byte(f.cr))
+}
+
+// split appends the lines of data, which is theirs from then on.
+func (f framing) split(data []byte, into []string) (_ []string, err error) {
+	if len(f.lf) == 2 {
+		if data, err = unicode.UTF16(f.order, unicode.IgnoreBOM).NewDecoder().Bytes(data); err != nil {
+			return nil, err
+		}
+	}
+	for text := unsafe.String(unsafe.SliceData(data), len(data)); text != ""; {
+		var line string
+		line, text, _ = strings.Cut(text, "\n")
+		into = append(into, strings.TrimSuffix(line, "\r"))
+	}
+	return into, nil
+}

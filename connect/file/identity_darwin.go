@@ -1,0 +1,14 @@
+package file
+
+import (
+	"io/fs"
+	"os"
+	"syscall"
+)
+
+const mostKeptOpen = 128
+
+func identify(_ *os.File, info fs.FileInfo) identity {
+	stat := info.Sys().(*syscall.Stat_t)
+	return identity{Inode: stat.Ino, Birth: stat.Birthtimespec.Nano()}
+}

@@ -1,0 +1,15 @@
+//go:build unix && !linux && !darwin
+
+package file
+
+import (
+	"io/fs"
+	"os"
+	"syscall"
+)
+
+const mostKeptOpen = 128
+
+func identify(_ *os.File, info fs.FileInfo) identity {
+	return identity{Inode: info.Sys().(*syscall.Stat_t).Ino}
+}

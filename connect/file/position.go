@@ -1,0 +1,78 @@
+package file
+
+import (
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/zeebo/xxh3"
+)
+
+// identity tells files apart across renames. An inode is used again as soon as
+// its file is gone, so the time of birth goes with it where the system has one.
+// The device is left out, since its number can change at a reboot.
+type identity struct {
+	Inode uint64
+	Birth int64
+}
+
+// window is how many bytes each fingerprint covers.
+const window = 1 << 10
+
+// position is what is stored for a file, as CBOR.
+type position struct {
+	// Path is where the file was last seen, and Listed where a pattern last matched it.
+	Path, Listed string
+	ID           identity
+
+	// Offset and Lines say how much has been read. The offset is in unpacked bytes.
+	Offset, Lines int64
+	// Head and Tail are the hashes of the first and the last window of what has been read.
+	Head, Tail uint64
+	// Unended says that the last line was taken without its line break, which may yet come.
+	Unended bool
+	// Unread says that the file had more lines.
+	Unread bool
+	// Packed is the size of a gzip file that has been read to its end.
+	Packed int64
+
+	// Rotated says that the file has had another name, so its writer may be done with it.
+	Rotated bool
+	// Copy says that the file is a rotated copy, which may lack the last lines that were read.
+	Copy bool
+	// Replaced says that the file with this ID now holds something else.
+	Replaced bool
+	// Gone is the Unix time in nanoseconds at which the file was missed, or zero.
+	Gone int64
+}
+
+// begins reports whether content starts with the first window of what has been read.
+func (p *position) begins(content []byte) bool {
+	n := min(p.Offset, window)
+	return n == 0 || int64(len(content)) >= n && xxh3.Hash(content[:n]) == p.Head
+}
+
+// tracked is a file that the source knows of.
+type tracked struct {
+	position
+	key    string
+	stored position // As it was last handed over for a commit.
+
+	// The rest is known only while the source is open.
+	info    fs.FileInfo // From the last look at it. Nil if it has not been found.
+	opening string      // Its first few bytes.
+	packed  bool
+	file    *os.File
+	unzip   *unzipper
+	seen    int       // The last survey that found it.
+	settled bool      // It has been read as far as info says.
+	partial bool      // It ends in part of a line.
+	missed  time.Time // When this process first missed it.
+}
+
+func (t *tracked) close() {
+	if t.file != nil {
+		_ = t.file.Close() // It was only read.
+		t.file, t.unzip = nil, nil
+	}
+}

@@ -1,0 +1,44 @@
+// Package stores opens the store that a --state flag names.
+package stores
+
+import (
+	"path/filepath"
+	"regexp"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/state"
+	"github.com/tine/tine/state/bolt"
+)
+
+// Dir holds the state files that are named after their topologies.
+const Dir = ".tine"
+
+// Default returns the state file of a topology that is given none.
+func Default(topology string) string { return filepath.Join(Dir, topology+".db") }
+
+var urlScheme = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]+)://`)
+
+// Scheme returns the scheme of a URL, or "" for a path.
+func Scheme(location string) string {
+	if match := urlScheme.FindStringSubmatch(location); match != nil {
+		return match[1]
+	}
+	return ""
+}
+
+// Open opens a store. Unless it is only to be read, it is made if need be.
+func Open(location string, readOnly bool) (state.Store, error) {
+	if scheme := Scheme(location); scheme != "" {
+		// The rest of a URL may hold a password.
+		return nil, batch.Errorf(batch.ErrInvalid, "there is no store for %s:// URLs: give the path of a state file", scheme)
+	}
+	open := bolt.Open
+	if readOnly {
+		open = bolt.OpenReadOnly
+	}
+	store, err := open(location)
+	if err != nil {
+		return nil, err
+	}
+	return store, nil
+}

@@ -1,0 +1,96 @@
+package state
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/tine/tine/batch"
+)
+
+// Names lists, in order, the catalog's tables, sources or sinks.
+func (c Catalog) Names(kind Kind) []string {
+	switch kind {
+	case Values:
+		return slices.Sorted(maps.Keys(c.Tables))
+	case Positions:
+		return slices.Sorted(slices.Values(c.Sources))
+	case Output:
+		return slices.Sorted(maps.Keys(c.Sinks))
+	}
+	return nil
+}
+
+// Has says, in an error that lists the others, if the catalog lacks a table, source or sink.
+func (c Catalog) Has(id TableID) error {
+	if names := c.Names(id.Kind); !slices.Contains(names, id.Name) {
+		return batch.Errorf(batch.ErrInvalid, "there is no %s %q; the topology has %q", id.Kind, id.Name, names)
+	}
+	return nil
+}
+
+// after returns the catalog as a move leaves it.
+func (c Catalog) after(move Move) (Catalog, error) {
+	if err := c.Has(move.From); err != nil {
+		return c, err
+	}
+	if c.Has(TableID{move.From.Kind, move.To}) == nil {
+		return c, batch.Errorf(batch.ErrInvalid, "there is a %s %q already: drop that first", move.From.Kind, move.To)
+	}
+	switch move.From.Kind {
+	case Values:
+		Rename(c.Tables, move.From.Name, move.To)
+	case Output:
+		Rename(c.Sinks, move.From.Name, move.To)
+	default:
+		if c.Sources = slices.DeleteFunc(c.Sources, func(name string) bool { return name == move.From.Name }); move.To != "" {
+			c.Sources = append(c.Sources, move.To)
+		}
+	}
+	return c, nil
+}
+
+// Rename does to an entry of a map what a [Move] does to a table.
+func Rename[V any](m map[string]V, from, to string) {
+	if value, ok := m[from]; ok {
+		if delete(m, from); to != "" {
+			m[to] = value
+		}
+	}
+}
+
+// Alter renames or drops tables, sources and sinks, all or none. It takes over the
+// ledger with the given token, so a topology that is running on it stops.
+//
+// The journal knows things by name, so it is emptied first. That is refused while
+// it holds output for a sink that is not being dropped.
+func Alter(ctx context.Context, ledger Ledger, token uint64, moves ...Move) error {
+	head, err := ledger.Fence(ctx, token)
+	if err != nil {
+		return err
+	}
+	catalog, err := ReadCatalog(head)
+	for i := 0; i < len(moves) && err == nil; i++ {
+		catalog, err = catalog.after(moves[i])
+	}
+	if err != nil {
+		return err
+	}
+	j, err := Recover(ctx, ledger, head, nil, 0)
+	if err != nil {
+		return err
+	}
+	for _, sink := range slices.Sorted(maps.Keys(j.owed)) {
+		if !slices.Contains(moves, Move{From: TableID{Output, sink}}) {
+			return batch.Errorf(batch.ErrInvalid, "sink %[1]q has yet to get some output: run the program until it has, or discard that output by adding `--sink %[1]s` to a `tine state drop`", sink)
+		}
+		delete(j.owed, sink)
+	}
+	if err := j.Fold(ctx, 0); err != nil {
+		return err
+	}
+	if err := j.Trim(ctx); err != nil {
+		return err
+	}
+	return ledger.Alter(ctx, head.Epoch, catalog.Encode(), moves)
+}

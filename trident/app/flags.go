@@ -1,0 +1,121 @@
+package app
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"runtime"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/stores"
+	"github.com/tine/tine/trident"
+)
+
+type flags struct {
+	state, name            string
+	drain, skipLost        bool
+	parallelism, batchSize int
+	batchTimeout           time.Duration
+	cacheMiB               int
+	explain                planFormat
+}
+
+func (f *flags) define(set *flag.FlagSet, t *trident.Topology) {
+	set.StringVar(&f.state, "state", "", "the state `file` (default: "+stores.Default("NAME")+")")
+	set.StringVar(&f.name, "name", t.Name(), "run as the topology of this `name`, with state of its own")
+	set.BoolVar(&f.drain, "drain", false, "treat the input as finished: process what is there, and exit")
+	set.BoolVar(&f.skipLost, "skip-lost", false, "go on past input that was lost before it was read")
+	set.IntVar(&f.parallelism, "parallelism", min(runtime.GOMAXPROCS(0), batch.Shards), "`tasks` in each stage")
+	set.IntVar(&f.batchSize, "batch-size", trident.DefaultBatchSize, "most source `records` in a batch")
+	set.DurationVar(&f.batchTimeout, "batch-timeout", trident.DefaultBatchTimeout, "`time` after which a batch is retried at half the size")
+	set.IntVar(&f.cacheMiB, "cache", trident.DefaultCacheSize>>20, "`MiB` of tables to keep in memory")
+	set.Var(&f.explain, "explain", "print the plan and exit; --explain=mermaid prints it as a diagram")
+}
+
+func (f *flags) options() []trident.Option {
+	options := []trident.Option{
+		trident.WithName(f.name),
+		trident.WithParallelism(f.parallelism),
+		trident.WithBatchSize(f.batchSize),
+		trident.WithBatchTimeout(f.batchTimeout),
+		trident.WithCacheSize(min(f.cacheMiB, math.MaxInt>>20) << 20),
+	}
+	if f.drain {
+		options = append(options, trident.WithDrain())
+	}
+	if f.skipLost {
+		options = append(options, trident.WithSkipLost())
+	}
+	return options
+}
+
+func parseFlags(set *flag.FlagSet, t *trident.Topology, args []string) (f flags, err error) {
+	f.define(set, t)
+	set.Init(set.Name(), flag.ContinueOnError)
+	set.SetOutput(io.Discard)
+	if err := set.Parse(args); err != nil {
+		return f, err
+	}
+	if set.NArg() > 0 {
+		return f, fmt.Errorf("unexpected argument %q: put a glob in quotes, and a flag before each value", set.Arg(0))
+	}
+	given := map[string]bool{}
+	set.Visit(func(f *flag.Flag) { given[f.Name] = true })
+	set.VisitAll(func(each *flag.Flag) {
+		if value := os.Getenv(variable(each)); value != "" && !given[each.Name] {
+			if invalid := each.Value.Set(value); invalid != nil {
+				err = errors.Join(err, fmt.Errorf("invalid value for %s: %w", variable(each), invalid))
+			}
+		}
+	})
+	if flag := set.Lookup("input"); flag != nil && f.explain == "" {
+		if in, ok := flag.Value.(*input); ok {
+			err = errors.Join(err, in.check())
+		}
+	}
+	return f, errors.Join(err, trident.CheckOptions(f.options()...))
+}
+
+func variable(f *flag.Flag) string {
+	return "TINE_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+}
+
+func printUsage(w io.Writer, set *flag.FlagSet, t *trident.Topology) {
+	var b strings.Builder
+	fmt.Fprintf(&b, "Usage: %s [flags]\n\n", t.Name())
+	set.VisitAll(func(f *flag.Flag) {
+		value, usage := flag.UnquoteUsage(f)
+		if f.DefValue != "" && f.DefValue != "false" {
+			usage += " (default: " + f.DefValue + ")"
+		}
+		fmt.Fprintf(&b, "  %-24s %s\n", "--"+f.Name+" "+strings.ToUpper(value), usage)
+	})
+	b.WriteString("\nEach flag can also be an environment variable: --batch-size is TINE_BATCH_SIZE.\n")
+	_, _ = io.WriteString(w, b.String())
+}
+
+// planFormat is a flag whose value may be left out.
+type planFormat string
+
+const mermaid planFormat = "mermaid"
+
+func (p *planFormat) String() string { return string(*p) }
+func (*planFormat) IsBoolFlag() bool { return true }
+
+func (p *planFormat) Set(value string) error {
+	if on, err := strconv.ParseBool(value); err == nil {
+		if value = ""; on {
+			value = "text"
+		}
+	}
+	if *p = planFormat(value); value != "" && value != "text" && *p != mermaid {
+		return errors.New("use text or mermaid")
+	}
+	return nil
+}

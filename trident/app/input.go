@@ -1,0 +1,55 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"strings"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/connect/file"
+	"github.com/tine/tine/internal/stores"
+)
+
+// Input gives the program the flag --input, and returns the lines of what it
+// names: a file or a glob, as for [file.Lines]. The flag may be repeated. Call
+// Input once, before [Main].
+func Input() batch.Source[string] {
+	in := &input{}
+	flag.Var(in, "input", "a `file` or a quoted glob to read; may be repeated")
+	flag.IntVar(&in.maxLineMiB, "max-line", file.DefaultMaxLine>>20, "most `MiB` in a line of the input")
+	return in
+}
+
+type input struct {
+	patterns   []string
+	maxLineMiB int
+}
+
+func (in *input) String() string { return strings.Join(in.patterns, " ") }
+
+func (in *input) Set(pattern string) error {
+	if scheme := stores.Scheme(pattern); scheme != "" {
+		return fmt.Errorf("there is no source for %s:// URLs: give a file or a glob", scheme)
+	}
+	if pattern == "" || pattern == "-" {
+		return errors.New("give a file or a glob: standard input cannot be read again after a crash")
+	}
+	in.patterns = append(in.patterns, pattern)
+	return nil
+}
+
+func (in *input) check() error {
+	switch {
+	case len(in.patterns) == 0:
+		return errors.New("--input is missing: give a file or a glob")
+	case in.maxLineMiB < 1 || in.maxLineMiB > 1024:
+		return errors.New("--max-line must be from 1 to 1024")
+	}
+	return nil
+}
+
+func (in *input) Open(ctx context.Context, from batch.Resume) (batch.Reader[string], error) {
+	return file.Lines(in.patterns...).MaxLine(in.maxLineMiB<<20).Open(ctx, from)
+}

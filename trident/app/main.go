@@ -1,0 +1,94 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/tine/tine/internal/stores"
+	"github.com/tine/tine/trident"
+)
+
+// Report prints results when a topology has ended cleanly. Its tables can still be read.
+type Report func(ctx context.Context, h *trident.Handle) error
+
+// Main parses the command line, runs the topology until it is drained or gets
+// SIGINT or SIGTERM, calls the reports, and exits. A second signal ends the process
+// at once, which loses nothing. Flags that the program has defined with package
+// flag are parsed too.
+func Main(t *trident.Topology, reports ...Report) {
+	f, err := parseFlags(flag.CommandLine, t, os.Args[1:])
+	switch {
+	case errors.Is(err, flag.ErrHelp):
+		printUsage(os.Stdout, flag.CommandLine, t)
+		os.Exit(0)
+	case err != nil:
+		fmt.Fprintf(os.Stderr, "%s: %v\nRun with --help to see the flags.\n", t.Name(), err)
+		os.Exit(2)
+	case f.explain != "":
+		err = explain(t, f)
+	default:
+		err = run(t, f, reports)
+	}
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "%s: %v\n", t.Name(), err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+func explain(t *trident.Topology, f flags) error {
+	plan, err := t.Plan(f.options()...)
+	if err != nil {
+		return err
+	}
+	text := plan.String()
+	if f.explain == mermaid {
+		text = plan.Mermaid()
+	}
+	_, err = fmt.Print(text)
+	return err
+}
+
+func run(t *trident.Topology, f flags, reports []Report) (err error) {
+	if _, err := t.Plan(f.options()...); err != nil {
+		return err // Before a state file is made for it.
+	}
+	signalled, release := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer release()
+	store, err := stores.Open(cmp.Or(f.state, stores.Default(f.name)), false)
+	if err != nil {
+		return err
+	}
+	defer func() { err = cmp.Or(err, store.Close()) }()
+
+	progress := newProgress(os.Stderr, f.drain)
+	logger := slog.New(slog.NewTextHandler(progress, nil))
+	h, err := trident.Start(context.Background(), t, store, append(f.options(), trident.WithLogger(logger))...)
+	if err != nil {
+		return err
+	}
+	context.AfterFunc(signalled, func() {
+		release()
+		_ = h.Close() // Wait has the error.
+	})
+	if err := progress.follow(h); err != nil {
+		return err
+	}
+	if f.drain && !h.Health().Drained {
+		return errors.New("stopped before the end of the input: run it again to go on")
+	}
+	release()
+	for _, report := range reports {
+		if err := report(context.Background(), h); err != nil {
+			return err
+		}
+	}
+	return nil
+}
