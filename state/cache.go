@@ -3,6 +3,7 @@ package state
 import (
 	"context"
 	"errors"
+	"hash/maphash"
 	"math"
 	"sync"
 	"sync/atomic"
@@ -52,7 +53,7 @@ func (c *Cache) load(ctx context.Context, id TableID, overlay *overlay) error {
 		s := &t.shards[i]
 		rows := overlay.take(id, i)
 		s.complete = len(page.Rows) == 0 && page.Next == nil
-		s.versions = newVersions(len(rows), 0)
+		s.versions = newVersions(maphash.MakeSeed(), len(rows), 0)
 		c.bytes.Add(int64(s.size()))
 		if err := t.Write(batch.Shard(i), c.committed, concat(rows)); err != nil {
 			return err
@@ -101,7 +102,7 @@ func (c *Cache) sweep(evict int) sweep {
 	for txid := range c.pins {
 		floor = min(floor, txid)
 	}
-	return sweep{floor: floor, clean: min(floor, batch.TxID(c.folded.Load())), evict: evict}
+	return sweep{floor: floor, clean: min(floor, batch.TxID(c.folded.Load())), evict: evict, roomy: c.bytes.Load() < c.budget/4*3}
 }
 
 // release makes the values up to a txid evictable, and gets back under budget:
@@ -143,10 +144,18 @@ func (t *Table) Read(ctx context.Context, of batch.Shard, txid batch.TxID, keys,
 	var missed []int
 	s := &t.shards[of]
 	s.mu.Lock()
-	for i, key := range keys {
-		var known bool
-		if values[i], known = s.get(key, txid); !known && !s.complete {
-			missed = append(missed, i)
+	var hashes [128]uint64
+	for from := 0; from < len(keys); from += len(hashes) {
+		some := keys[from:min(from+len(hashes), len(keys))]
+		for n, key := range some {
+			hashes[n] = s.hash(key)
+		}
+		s.warm(hashes[:len(some)])
+		for n, key := range some {
+			var known bool
+			if values[from+n], known = s.get(key, hashes[n], txid); !known && !s.complete {
+				missed = append(missed, from+n)
+			}
 		}
 	}
 	s.mu.Unlock()
@@ -203,7 +212,7 @@ func (t *Table) Write(of batch.Shard, txid batch.TxID, rows Rows) error {
 		}
 	}
 	for len(rows) > 0 {
-		key, _, size := rows.first()
+		key, _, size := rows.First()
 		s.put(txid, key, rows[:size])
 		rows = rows[size:]
 	}
@@ -217,16 +226,12 @@ func (c *Cache) account(s *shard, sizeBefore int) {
 }
 
 func (s *shard) compactFor(c *Cache, evict, more int) error {
-	next, evicted, err := s.compact(c.sweep(evict), more)
-	if err != nil {
-		return err
-	}
-	s.versions = next
+	evicted, err := s.compact(c.sweep(evict), more)
 	if evicted {
 		s.complete = false
 		c.evicting.Store(true)
 	}
-	return nil
+	return err
 }
 
 func (s *shard) shrink(c *Cache, all bool) {

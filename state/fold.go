@@ -91,7 +91,7 @@ func (r Rows) boundary(n int) int {
 	}
 	at := 0
 	for at < n {
-		_, _, size := r[at:].first()
+		_, _, size := r[at:].First()
 		at += size
 	}
 	return at

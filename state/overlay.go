@@ -16,24 +16,17 @@ import (
 // of each key. Recoveries, folds and scans all start from one.
 //
 // Rows pile up by shard and are merged a shard at a time, which keeps the hash
-// table in the processor's cache. A pile is merged whenever it has grown by a
-// fixed factor, so memory follows the number of keys and not of entries.
+// table in the processor's cache. A pile is merged whenever it is full, and then
+// left at least half empty, so memory follows the number of keys and not of entries.
 type overlay struct {
-	tables map[TableID]*[batch.Shards]pile
-	newest keymap.Map[Rows]
+	tables  map[TableID]*[batch.Shards]Rows
+	newest  keymap.Map[Rows]
+	scratch Rows
 }
 
-type pile struct {
-	rows   Rows
-	merged int // The length of rows after the last merge.
-}
+const pileGrowth = 3
 
-const (
-	pileGrowth = 4
-	minPile    = 16 << 10
-)
-
-func newOverlay() *overlay { return &overlay{tables: map[TableID]*[batch.Shards]pile{}} }
+func newOverlay() *overlay { return &overlay{tables: map[TableID]*[batch.Shards]Rows{}} }
 
 // readOverlay reads the unfolded journal of a head, for the tables that are wanted.
 func readOverlay(ctx context.Context, ledger Ledger, head Head, wanted func(TableID) bool) (*overlay, error) {
@@ -56,21 +49,28 @@ func isFolded(t TableID) bool { return t.Kind != Output }
 func (o *overlay) add(c Change) {
 	piles := o.tables[c.Table]
 	if piles == nil {
-		piles = new([batch.Shards]pile)
+		piles = new([batch.Shards]Rows)
 		o.tables[c.Table] = piles
 	}
-	p := &piles[c.Shard]
-	if p.rows = append(p.rows, c.Rows...); len(p.rows) > max(pileGrowth*p.merged, minPile) {
-		p.rows = concat(o.merge(p.rows))
-		p.merged = len(p.rows)
+	pile := &piles[c.Shard]
+	if len(*pile)+len(c.Rows) > cap(*pile) {
+		o.scratch = o.scratch[:0]
+		for _, row := range o.merge(*pile) {
+			o.scratch = append(o.scratch, row...)
+		}
+		if need := len(o.scratch) + len(c.Rows); 2*need > cap(*pile) {
+			*pile = make(Rows, 0, pileGrowth*need)
+		}
+		*pile = append((*pile)[:0], o.scratch...)
 	}
+	*pile = append(*pile, c.Rows...)
 }
 
 // merge returns the last row of each key, until the next merge.
 func (o *overlay) merge(rows Rows) []Rows {
 	o.newest.Reset()
 	for len(rows) > 0 {
-		key, _, size := rows.first()
+		key, _, size := rows.First()
 		i, _ := o.newest.Add(key)
 		o.newest.Values[i], rows = rows[:size], rows[size:]
 	}
@@ -84,8 +84,8 @@ func (o *overlay) take(table TableID, shard int) []Rows {
 	if piles == nil {
 		return nil
 	}
-	rows := piles[shard].rows
-	piles[shard] = pile{}
+	rows := piles[shard]
+	piles[shard] = nil
 	return o.merge(rows)
 }
 
@@ -107,7 +107,7 @@ func sorted(rows []Rows) Rows {
 	refs, size := make([]ref, len(rows)), 0
 	for i, row := range rows {
 		var prefix [8]byte
-		key, _, _ := row.first()
+		key, _, _ := row.First()
 		copy(prefix[:], key)
 		refs[i], size = ref{binary.BigEndian.Uint64(prefix[:]), i}, size+len(row)
 	}
@@ -115,8 +115,8 @@ func sorted(rows []Rows) Rows {
 		if a.prefix != b.prefix {
 			return cmp.Compare(a.prefix, b.prefix)
 		}
-		x, _, _ := rows[a.row].first()
-		y, _, _ := rows[b.row].first()
+		x, _, _ := rows[a.row].First()
+		y, _, _ := rows[b.row].First()
 		return bytes.Compare(x, y)
 	})
 	all := make(Rows, 0, size)

@@ -35,7 +35,7 @@ func (r *Rows) add(key, value []byte, size uint64) {
 func (r Rows) All() iter.Seq2[[]byte, []byte] {
 	return func(yield func(key, value []byte) bool) {
 		for rest := r; len(rest) > 0; {
-			key, value, size := rest.first()
+			key, value, size := rest.First()
 			if !yield(key, value) {
 				return
 			}
@@ -44,9 +44,9 @@ func (r Rows) All() iter.Seq2[[]byte, []byte] {
 	}
 }
 
-// first returns the first row and its size. Rows come from this package's own
-// writers, or from behind a checksum, so it need not doubt them.
-func (r Rows) first() (key, value []byte, size int) {
+// First returns the first row and its size. It does not doubt the bytes, so they
+// must come from Put and Delete, or from behind a checksum.
+func (r Rows) First() (key, value []byte, size int) {
 	keySize, valueSize, at := int(r[0]), int(r[1]), 2
 	if keySize|valueSize >= 0x80 {
 		k, n := binary.Uvarint(r)

@@ -58,7 +58,7 @@ func Scan(ctx context.Context, ledger Ledger, head Head, table TableID, visit fu
 	var overlaid keymap.Set
 	for shard := range batch.Shards {
 		for _, row := range overlay.take(table, shard) {
-			key, _, _ := row.first()
+			key, _, _ := row.First()
 			overlaid.Add(key)
 			rows = append(rows, row)
 		}
@@ -66,7 +66,7 @@ func Scan(ctx context.Context, ledger Ledger, head Head, table TableID, visit fu
 	newer := sorted(rows)
 	visitNewer := func(before []byte) error {
 		for len(newer) > 0 {
-			key, value, size := newer.first()
+			key, value, size := newer.First()
 			if before != nil && bytes.Compare(key, before) > 0 {
 				break
 			}

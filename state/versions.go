@@ -19,25 +19,26 @@ import (
 //
 // A record is: flags (1 byte), txid (7), offset of the replaced record (4), row.
 type versions struct {
-	seed  maphash.Seed
-	slots []uint64 // A key's hash in the high half, and its record's offset in the low.
-	log   []byte   // Starts with a spare byte, so that offset 0 can mean none.
-	keys  int
+	seed   maphash.Seed
+	slots  []uint64 // A key's hash in the high half, and its record's offset in the low.
+	log    []byte   // Starts with a spare byte, so that offset 0 can mean none.
+	keys   int
+	warmed uint64 // Only keeps the compiler from dropping the loads of warm.
 }
 
 const (
 	recordHeader = 12
 
 	replaced = 1 << 0 // The key has a newer record.
-	needed   = 1 << 1 // Though replaced, it is the value at a txid that can still be read.
+	kept     = 1 << 1 // A compaction is taking it along.
 )
 
-func newVersions(keys, bytes int) versions {
+func newVersions(seed maphash.Seed, keys, bytes int) versions {
 	slots := 8
 	for 3*slots < 4*keys {
 		slots *= 2
 	}
-	return versions{seed: maphash.MakeSeed(), slots: make([]uint64, slots), log: make([]byte, 1, 1+bytes)}
+	return versions{seed: seed, slots: make([]uint64, slots), log: make([]byte, 1, 1+bytes)}
 }
 
 func (v *versions) size() int { return 8*len(v.slots) + cap(v.log) }
@@ -49,30 +50,49 @@ func (v *versions) txid(at int) batch.TxID {
 func (v *versions) previous(at int) int { return int(binary.LittleEndian.Uint32(v.log[at+8:])) }
 
 func (v *versions) row(at int) (key, value []byte, size int) {
-	return Rows(v.log[at+recordHeader:]).first()
+	return Rows(v.log[at+recordHeader:]).First()
+}
+
+func (v *versions) hash(key []byte) uint64 { return maphash.Bytes(v.seed, key) >> 32 }
+
+// warm touches the memory that finding some hashes will read. These loads do not
+// depend on each other, so the processor waits for many at once.
+func (v *versions) warm(hashes []uint64) {
+	var sum uint64
+	mask := uint64(len(v.slots) - 1)
+	for _, hash := range hashes {
+		sum += v.slots[hash&mask]
+	}
+	for _, hash := range hashes {
+		slot := v.slots[hash&mask]
+		if next := v.slots[(hash+1)&mask]; next>>32 == hash {
+			slot = next
+		}
+		at := int(uint32(slot))
+		sum += uint64(v.log[at] + v.log[min(at+2*recordHeader, len(v.log)-1)])
+	}
+	v.warmed = sum
 }
 
 // find returns the slot of a key, or the empty slot where it belongs.
-func (v *versions) find(key []byte) (slot *uint64, hash uint64) {
-	hash = maphash.Bytes(v.seed, key) >> 32
+func (v *versions) find(key []byte, hash uint64) *uint64 {
 	mask := uint64(len(v.slots) - 1)
 	for i := hash & mask; ; i = (i + 1) & mask {
-		slot = &v.slots[i]
+		slot := &v.slots[i]
 		if *slot == 0 {
-			return slot, hash
+			return slot
 		}
 		if *slot>>32 == hash {
 			if have, _, _ := v.row(int(uint32(*slot))); string(have) == string(key) {
-				return slot, hash
+				return slot
 			}
 		}
 	}
 }
 
 // get returns a key's value as of a txid, and whether the log knows it.
-func (v *versions) get(key []byte, txid batch.TxID) (value []byte, known bool) {
-	slot, _ := v.find(key)
-	for at := int(uint32(*slot)); at != 0; at = v.previous(at) {
+func (v *versions) get(key []byte, hash uint64, txid batch.TxID) (value []byte, known bool) {
+	for at := int(uint32(*v.find(key, hash))); at != 0; at = v.previous(at) {
 		if v.txid(at) <= txid {
 			_, value, _ = v.row(at)
 			return value, true
@@ -86,7 +106,8 @@ func (v *versions) put(txid batch.TxID, key []byte, row Rows) {
 	if 4*(v.keys+1) > 3*len(v.slots) {
 		v.growIndex()
 	}
-	slot, hash := v.find(key)
+	hash := v.hash(key)
+	slot := v.find(key, hash)
 	previous := uint32(*slot)
 	if previous == 0 {
 		v.keys++
@@ -102,17 +123,21 @@ func (v *versions) put(txid batch.TxID, key []byte, row Rows) {
 func (v *versions) growIndex() {
 	old := v.slots
 	v.slots = make([]uint64, 2*len(old))
-	mask := uint64(len(v.slots) - 1)
 	for _, slot := range old {
-		if slot == 0 {
-			continue
+		if slot != 0 {
+			v.index(slot)
 		}
-		i := slot >> 32 & mask
-		for v.slots[i] != 0 {
-			i = (i + 1) & mask
-		}
-		v.slots[i] = slot
 	}
+}
+
+// index adds the slot of a key that has none.
+func (v *versions) index(slot uint64) {
+	mask := uint64(len(v.slots) - 1)
+	i := slot >> 32 & mask
+	for v.slots[i] != 0 {
+		i = (i + 1) & mask
+	}
+	v.slots[i] = slot
 }
 
 // sweep says what a compaction may leave out.
@@ -120,48 +145,70 @@ type sweep struct {
 	floor batch.TxID // No reader is at a txid before this.
 	clean batch.TxID // The tables hold all up to this, which is at most floor.
 	evict int        // How many bytes of clean values to drop, oldest first.
+	roomy bool       // The budget allows a larger log, which is compacted less often.
 }
 
-// compact returns a log with what must be kept and room for more bytes, and
-// whether it evicted a value.
-func (v *versions) compact(s sweep, more int) (next versions, evicted bool, err error) {
-	for at := 1; at < len(v.log); {
-		if previous := v.previous(at); previous != 0 && v.txid(at) > s.floor {
-			v.log[previous] |= needed
-		}
-		_, _, size := v.row(at)
-		at += recordHeader + size
-	}
-	keys, bytes := 0, 0
-	evicted = v.survivors(s, func(at int, _ []byte, row Rows) {
-		if bytes += recordHeader + len(row); v.log[at]&replaced == 0 {
-			keys++
-		}
-	})
-	if uint64(bytes+more) > math.MaxUint32/2 {
-		return versions{}, false, batch.Errorf(batch.ErrTooLarge, "one shard has over 2 GiB of values in memory: lower the batch size or the cache budget")
+// compact moves to a new log with what must be kept and room for more bytes, and
+// reports whether it evicted a value.
+func (v *versions) compact(s sweep, more int) (evicted bool, err error) {
+	keys, bytes, evicted := v.mark(s)
+	if uint64(bytes+more) > math.MaxUint32/2-1 {
+		return false, batch.Errorf(batch.ErrTooLarge, "one shard has over 2 GiB of values in memory: lower the batch size or the cache budget")
 	}
 	if more > 0 {
 		more += (bytes + more) / 2
 	}
-	next = newVersions(keys, bytes+more)
-	v.survivors(s, func(at int, key []byte, row Rows) { next.put(v.txid(at), key, row) })
-	return next, evicted, nil
+	if more > 0 && s.roomy {
+		more += bytes / 2
+	}
+	next := newVersions(v.seed, keys, bytes+more)
+	// Each record that moves leaves its new offset behind, in place of its link.
+	moved := func(at int) uint32 {
+		if v.log[at]&kept == 0 { // As the spare byte never is.
+			return 0
+		}
+		return uint32(v.previous(at))
+	}
+	for at := 1; at < len(v.log); {
+		_, _, size := v.row(at)
+		record, to := v.log[at:][:recordHeader+size], len(next.log)
+		if record[0]&kept != 0 {
+			next.log = append(next.log, record...)
+			next.log[to] &^= kept
+			binary.LittleEndian.PutUint32(next.log[to+8:], moved(v.previous(at)))
+			binary.LittleEndian.PutUint32(record[8:], uint32(to))
+		}
+		at += len(record)
+	}
+	for _, slot := range v.slots {
+		if to := moved(int(uint32(slot))); to != 0 {
+			next.index(slot>>32<<32 | uint64(to))
+		}
+	}
+	next.keys = keys
+	*v = next
+	return evicted, nil
 }
 
-func (v *versions) survivors(s sweep, keep func(at int, key []byte, row Rows)) (evicted bool) {
+// mark flags the records to keep, and counts their keys and bytes.
+func (v *versions) mark(s sweep) (keys, bytes int, evicted bool) {
 	for at := 1; at < len(v.log); {
-		key, value, size := v.row(at)
-		end := at + recordHeader + size
-		switch clean := v.txid(at) <= s.clean; {
-		case v.log[at] == replaced:
-		case v.log[at] == 0 && clean && value == nil: // The table lacks the key too.
-		case v.log[at] == 0 && clean && s.evict > 0:
-			s.evict, evicted = s.evict-(end-at), true
-		default:
-			keep(at, key, v.log[at+recordHeader:end])
+		_, value, size := v.row(at)
+		size += recordHeader
+		txid := v.txid(at)
+		if previous := v.previous(at); previous != 0 && txid > s.floor {
+			_, _, size := v.row(previous) // It is the value at a txid that can still be read.
+			v.log[previous], bytes = v.log[previous]|kept, bytes+recordHeader+size
 		}
-		at = end
+		switch v.log[at] &^= kept; {
+		case v.log[at] == replaced:
+		case txid <= s.clean && value == nil: // The table lacks the key too.
+		case txid <= s.clean && s.evict > 0:
+			s.evict, evicted = s.evict-size, true
+		default:
+			v.log[at], keys, bytes = kept, keys+1, bytes+size
+		}
+		at += size
 	}
-	return evicted
+	return keys, bytes, evicted
 }

@@ -1,8 +1,6 @@
 package trident
 
 import (
-	"context"
-
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/planner"
@@ -26,12 +24,7 @@ func GroupBy[T any, K comparable](s Stream[T], key func(T) K) Grouped[K, T] {
 }
 
 func groupAs[T any, K comparable](s Stream[T], name string, key func(T) K) Grouped[K, T] {
-	return each(s, planner.Node{Name: name, OnlyKeys: true}, key != nil, func(_ context.Context, out *operator.Emitter[Pair[K, T]]) func(*T) error {
-		return func(record *T) error {
-			out.Emit(Pair[K, T]{Key: key(*record), Value: *record})
-			return nil
-		}
-	})
+	return local[Pair[K, T]](s, planner.Node{Name: name, OnlyKeys: true}, key != nil, operator.Key(key))
 }
 
 // All is the one key of [GroupAll].

@@ -43,7 +43,7 @@ func newSettings(name string, options []Option) settings {
 		Timeout:      DefaultBatchTimeout,
 		Attempts:     4,
 		CacheBytes:   DefaultCacheSize,
-		JournalBytes: 256 << 20,
+		JournalBytes: 512 << 20,
 		Random:       rand.Uint64,
 	}}
 	for _, option := range options {
@@ -103,7 +103,7 @@ func WithCacheSize(bytes int) Option {
 }
 
 // WithJournalSize sets how many bytes of commits may wait to be folded into the
-// tables or delivered to sinks, before the sources wait. The default is 256 MiB.
+// tables or delivered to sinks, before the sources wait. The default is 512 MiB.
 func WithJournalSize(bytes int) Option {
 	return positive("the journal size", bytes, func(s *settings) *int { return &s.JournalBytes })
 }

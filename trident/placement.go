@@ -31,7 +31,7 @@ func (s Stream[T]) Broadcast() Stream[T] {
 func (s Stream[T]) Partition(task func(T) int) Stream[T] {
 	t := s.outlet.owner()
 	t.require(task != nil, "the function of Partition")
-	pick := t.add(planner.Node{Name: "pick a task", OnlyKeys: true}, operator.Number(task), planner.Fused, s.outlet)
+	pick := t.add(planner.Node{Name: "pick a task", OnlyKeys: true}, operator.Key(task), planner.Fused, s.outlet)
 	pick.fallible = true
 	move := t.add(planner.Node{Name: "Partition", OnlyMoves: true}, operator.PartitionByNumber[T](), planner.Custom, outlet{t, pick, operator.Main})
 	return streamOf[T](t, move, operator.Main)

@@ -40,8 +40,8 @@ func StateQuery[K comparable, T, V any](s Grouped[K, T], from Queryable[K, V]) G
 	}
 	t := s.outlet.owner()
 	if table == nil {
-		t.require(lookup != nil, "the table of StateQuery")
-		return mapChunkAs(s, planner.Node{Name: "StateQuery", KeepsKey: true}, lookUpAll[K, T](lookup))
+		spec := operator.MapChunk(lookUpAll[K, T](lookup))
+		return local[Pair[K, ops.Found[T, V]]](s, planner.Node{Name: "StateQuery", KeepsKey: true}, lookup != nil, spec)
 	}
 	like := planner.Node{Name: "StateQuery " + table.stored.Name, KeepsKey: true, AtOwner: true}
 	if t.owns(table.outlet) {

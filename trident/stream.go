@@ -27,22 +27,21 @@ func From[T any](t *Topology, name string, source batch.Source[T]) Stream[T] {
 	return streamOf[T](t, n, operator.Main)
 }
 
-// each adds a step that makes a call for each record.
-func each[T, U any](s Stream[T], like planner.Node, hasFunc bool, bind func(context.Context, *operator.Emitter[U]) func(*T) error) Stream[U] {
+// local adds a step that runs a function of the user's, wherever the records are.
+func local[U, T any](s Stream[T], like planner.Node, hasFunc bool, spec operator.Spec) Stream[U] {
 	t := s.outlet.owner()
 	t.require(hasFunc, "the function of "+like.Name)
-	n := t.add(like, operator.Each(bind), planner.Fused, s.outlet)
+	n := t.add(like, spec, planner.Fused, s.outlet)
 	n.fallible = true
 	return streamOf[U](t, n, operator.Main)
 }
 
+func each[T, U any](s Stream[T], like planner.Node, hasFunc bool, bind func(context.Context, *operator.Emitter[U]) func(T) error) Stream[U] {
+	return local[U](s, like, hasFunc, operator.Each(bind))
+}
+
 func mapAs[T, U any](s Stream[T], like planner.Node, hasFunc bool, f func(T) U) Stream[U] {
-	return each(s, like, hasFunc, func(_ context.Context, out *operator.Emitter[U]) func(*T) error {
-		return func(record *T) error {
-			out.Emit(f(*record))
-			return nil
-		}
-	})
+	return local[U](s, like, hasFunc, operator.Map(f))
 }
 
 // Map replaces each record with the result of a function.
@@ -53,13 +52,10 @@ func Map[T, U any](s Stream[T], f func(T) U) Stream[U] {
 // FlatMap replaces each record with any number of others. For a function that
 // returns a slice, wrap the result in [slices.Values].
 func FlatMap[T, U any](s Stream[T], f func(T) iter.Seq[U]) Stream[U] {
-	return each(s, planner.Node{Name: "FlatMap"}, f != nil, func(_ context.Context, out *operator.Emitter[U]) func(*T) error {
-		yield := func(result U) bool {
-			out.Emit(result)
-			return !out.Halted()
-		}
-		return func(record *T) error {
-			if results := f(*record); results != nil {
+	return each(s, planner.Node{Name: "FlatMap"}, f != nil, func(_ context.Context, out *operator.Emitter[U]) func(T) error {
+		yield := out.Yield
+		return func(record T) error {
+			if results := f(record); results != nil {
 				results(yield)
 			}
 			return nil
@@ -74,9 +70,9 @@ func FlatMap[T, U any](s Stream[T], f func(T) iter.Seq[U]) Stream[U] {
 // An error is retried a few times, and then stops the topology. Mark it with
 // [Transient] or [BadRecord] to change that.
 func Each[T, U any](s Stream[T], f func(ctx context.Context, record T, emit func(U)) error) Stream[U] {
-	return each(s, planner.Node{Name: "Each"}, f != nil, func(ctx context.Context, out *operator.Emitter[U]) func(*T) error {
+	return each(s, planner.Node{Name: "Each"}, f != nil, func(ctx context.Context, out *operator.Emitter[U]) func(T) error {
 		emit := out.Emit
-		return func(record *T) error { return f(ctx, *record, emit) }
+		return func(record T) error { return f(ctx, record, emit) }
 	})
 }
 
@@ -84,23 +80,15 @@ func Each[T, U any](s Stream[T], f func(ctx context.Context, record T, emit func
 // rule a few hundred, and returns one result for each, in order. If it panics or
 // reports a [BadRecord], the run is halved until the record is found.
 func MapChunk[T, U any](s Stream[T], f func(ctx context.Context, records []T) ([]U, error)) Stream[U] {
-	return mapChunkAs(s, planner.Node{Name: "MapChunk"}, f)
-}
-
-func mapChunkAs[T, U any](s Stream[T], like planner.Node, f func(context.Context, []T) ([]U, error)) Stream[U] {
-	t := s.outlet.owner()
-	t.require(f != nil, "the function of "+like.Name)
-	n := t.add(like, operator.MapChunk(f), planner.Fused, s.outlet)
-	n.fallible = true
-	return streamOf[U](t, n, operator.Main)
+	return local[U](s, planner.Node{Name: "MapChunk"}, f != nil, operator.MapChunk(f))
 }
 
 // Filter keeps the records for which a function returns true.
 func (s Stream[T]) Filter(keep func(T) bool) Stream[T] {
-	return each(s, planner.Node{Name: "Filter", KeepsKey: true}, keep != nil, func(_ context.Context, out *operator.Emitter[T]) func(*T) error {
-		return func(record *T) error {
-			if keep(*record) {
-				out.Emit(*record)
+	return each(s, planner.Node{Name: "Filter", KeepsKey: true}, keep != nil, func(_ context.Context, out *operator.Emitter[T]) func(T) error {
+		return func(record T) error {
+			if keep(record) {
+				out.Emit(record)
 			}
 			return nil
 		}

@@ -1,107 +1,144 @@
 // Package keymap is a hash map from encoded keys, for the work of one batch.
 //
 // It differs from a built-in map in what the hot path needs: one probe both
-// finds and inserts, keys are copied into one buffer and so pin no input,
-// entries keep their order of insertion, and a reset keeps the memory.
+// finds and inserts, a short key is compared without leaving its slot, keys are
+// copied into one buffer and so pin no input, entries keep their order of
+// insertion, and a reset keeps the memory.
 package keymap
 
-import "hash/maphash"
+import (
+	"encoding/binary"
+	"hash/maphash"
+	"math/bits"
+)
 
 // Map numbers its keys from 0 in order of insertion, and holds a V for each.
 // The zero Map is empty.
 type Map[V any] struct {
 	// Values holds the value of each key, by its number.
 	Values []V
-
-	seed  maphash.Seed // Random, so that no input can be made to collide.
-	slots []uint64     // A key's hash in the high half and its number plus one in the low.
-	ends  []int        // Key i is keys[ends[i]:ends[i+1]].
-	keys  []byte
+	index
 }
-
-const minSlots = 16
-
-// Len returns the number of keys.
-func (m *Map[V]) Len() int { return len(m.Values) }
-
-// Key returns key i. It is valid until the next Reset.
-func (m *Map[V]) Key(i int) []byte { return m.keys[m.ends[i]:m.ends[i+1]] }
 
 // Set is a Map with no values.
 type Set = Map[struct{}]
 
-// Has reports whether the map has a key.
-func (m *Map[V]) Has(key []byte) bool {
-	if len(m.Values) == 0 {
-		return false
-	}
-	at, _ := m.find(key)
-	return m.slots[at] != 0
-}
-
-// find returns the slot of a key, or the empty slot where it belongs.
-func (m *Map[V]) find(key []byte) (at, hash uint64) {
-	hash = maphash.Bytes(m.seed, key) >> 32
-	mask := uint64(len(m.slots) - 1)
-	for at = hash & mask; ; at = (at + 1) & mask {
-		slot := m.slots[at]
-		if slot == 0 || (slot>>32 == hash && string(m.Key(int(uint32(slot))-1)) == string(key)) {
-			return at, hash
-		}
-	}
-}
-
 // Add returns the number of a key. A new key gets the zero V.
 func (m *Map[V]) Add(key []byte) (i int, added bool) {
-	if 2*len(m.Values) >= len(m.slots) {
-		m.grow()
-	}
-	at, hash := m.find(key)
-	if slot := m.slots[at]; slot != 0 {
-		return int(uint32(slot)) - 1, false
+	if i = m.find(key, true); i < len(m.Values) {
+		return i, false
 	}
 	var zero V
 	m.Values = append(m.Values, zero)
-	m.keys = append(m.keys, key...)
-	m.ends = append(m.ends, len(m.keys))
-	m.slots[at] = hash<<32 | uint64(len(m.Values))
-	return len(m.Values) - 1, true
+	return i, true
 }
+
+// Len returns the number of keys.
+func (m *Map[V]) Len() int { return len(m.Values) }
+
+// Has reports whether the map has a key.
+func (m *Map[V]) Has(key []byte) bool { return len(m.Values) > 0 && m.find(key, false) >= 0 }
 
 // Reset empties the map, in time that follows the number of keys it held.
 func (m *Map[V]) Reset() {
 	if len(m.Values) == 0 {
 		return
 	}
-	m.slots = m.slots[:min(len(m.slots), slotsFor(len(m.Values)))]
+	m.slots = m.slots[:min(len(m.slots), max(minSlots, 2<<bits.Len(uint(len(m.Values)))))]
 	clear(m.slots)
 	clear(m.Values)
 	m.Values, m.ends, m.keys = m.Values[:0], m.ends[:1], m.keys[:0]
 }
 
-func slotsFor(keys int) int {
-	n := minSlots
-	for n <= 2*keys {
-		n *= 2
-	}
-	return n
+type index struct {
+	slots []slot
+	ends  []int // Key i is keys[ends[i]:ends[i+1]].
+	keys  []byte
+	// The seeds are random, so that no input can be made to collide.
+	seed maphash.Seed
+	mix  [2]uint64
 }
 
-func (m *Map[V]) grow() {
-	if m.slots == nil {
-		m.seed, m.ends = maphash.MakeSeed(), []int{0}
+// slot holds a short key's bytes, or a longer key's hash, in a and b.
+type slot struct {
+	a uint64
+	b uint32
+	// tag is the key's number plus one, above four bits for its length.
+	tag uint32
+}
+
+const (
+	minSlots = 16
+	short    = 12
+	long     = short + 1 // Stands for any greater length.
+	lenBits  = 4
+	lenMask  = 1<<lenBits - 1
+)
+
+// Key returns key i. It is valid until the next Reset.
+func (x *index) Key(i int) []byte { return x.keys[x.ends[i]:x.ends[i+1]] }
+
+func (x *index) home(s slot) uint64 {
+	hi, lo := bits.Mul64(s.a^x.mix[0], (uint64(s.b)<<lenBits|uint64(s.tag&lenMask))^x.mix[1])
+	hi, lo = bits.Mul64(hi^lo, 0x9e3779b97f4a7c15)
+	return hi ^ lo
+}
+
+// find returns the number of a key. If it has none it gets the next, or else -1.
+func (x *index) find(key []byte, add bool) int {
+	if add && 2*len(x.ends) >= len(x.slots) {
+		x.grow()
 	}
-	old := m.slots
-	m.slots = make([]uint64, max(minSlots, 2*len(old)))
-	mask := uint64(len(m.slots) - 1)
-	for _, slot := range old {
-		if slot == 0 {
+	n := len(key)
+	want := slot{tag: uint32(min(n, long))}
+	switch { // The pieces overlap, and together cover the key.
+	case n > short:
+		want.a = maphash.Bytes(x.seed, key)
+	case n >= 4:
+		want.a = uint64(binary.LittleEndian.Uint32(key))<<32 | uint64(binary.LittleEndian.Uint32(key[n-4:]))
+		want.b = binary.LittleEndian.Uint32(key[n/2-2:])
+	case n > 0:
+		want.b = uint32(key[0])<<16 | uint32(key[n/2])<<8 | uint32(key[n-1])
+	}
+	mask := uint64(len(x.slots) - 1)
+	for at := x.home(want); ; at++ {
+		s := &x.slots[at&mask]
+		i := int(s.tag>>lenBits) - 1
+		if s.a == want.a && s.b == want.b && s.tag&lenMask == want.tag && i >= 0 && (n <= short || string(x.Key(i)) == string(key)) {
+			return i
+		}
+		if i >= 0 {
 			continue
 		}
-		at := slot >> 32 & mask
-		for m.slots[at] != 0 {
-			at = (at + 1) & mask
+		if !add {
+			return -1
 		}
-		m.slots[at] = slot
+		want.tag |= uint32(len(x.ends)) << lenBits
+		*s, x.keys = want, append(x.keys, key...)
+		x.ends = append(x.ends, len(x.keys))
+		return len(x.ends) - 2
+	}
+}
+
+func (x *index) grow() {
+	if x.slots == nil {
+		x.seed, x.ends = maphash.MakeSeed(), []int{0}
+		x.mix = [2]uint64{maphash.String(x.seed, "a"), maphash.String(x.seed, "b")}
+	}
+	if len(x.slots) >= 1<<(32-lenBits) {
+		panic("keymap: too many keys")
+	}
+	old := x.slots
+	x.slots = make([]slot, max(minSlots, 2*len(old)))
+	mask := uint64(len(x.slots) - 1)
+	for _, s := range old {
+		if s.tag == 0 {
+			continue
+		}
+		at := x.home(s)
+		for x.slots[at&mask].tag != 0 {
+			at++
+		}
+		x.slots[at&mask] = s
 	}
 }

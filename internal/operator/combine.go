@@ -67,10 +67,10 @@ func (c *combiner[K, A]) finishShard(shard batch.Shard, bundles []bundle[A]) err
 
 func (c *combiner[K, A]) mergeBundles(bundles []bundle[A]) (err error) {
 	for _, b := range bundles {
-		start := 0
-		for n, end := range b.ends {
-			i, added := c.merged.Add(b.keys[start:end])
-			if c.at, start = i, end; added {
+		keys := b.keys
+		for n, size := range b.sizes {
+			i, added := c.merged.Add(keys[:size])
+			if c.at, keys = i, keys[size:]; added {
 				c.merged.Values[i] = b.accs[n]
 			} else if c.merged.Values[i], err = c.merge(c.merged.Values[i], b.accs[n]); err != nil {
 				return err

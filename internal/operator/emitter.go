@@ -12,58 +12,77 @@ const vector = 512
 
 // Emitter gathers a step's output into chunks.
 type Emitter[U any] struct {
-	step   *Step
-	port   int
-	chunk  batch.Chunk[U]
-	offset int64 // That of the input in hand.
-	full   int   // The length at which Emit sends.
+	step *Step
+	port int
+	// holds says that a call's output must not be sent until the call has succeeded.
+	holds bool
+
+	origin  batch.Origin
+	offset  int64 // That of the input in hand.
+	n       int   // How much of the next two is in use.
+	records []U
+	offsets []int64
 }
 
-func newEmitter[U any](s *Step, port int) *Emitter[U] {
-	return &Emitter[U]{step: s, port: port, full: vector}
-}
+func newEmitter[U any](s *Step, port int) *Emitter[U] { return &Emitter[U]{step: s, port: port} }
 
 // Emit adds a record to the output.
-func (e *Emitter[U]) Emit(record U) {
-	e.chunk.Records = append(e.chunk.Records, record)
-	e.chunk.Offsets = append(e.chunk.Offsets, e.offset)
-	if len(e.chunk.Records) == e.full {
-		e.flush()
+func (e *Emitter[U]) Emit(record U) { e.Yield(record) }
+
+// Yield is Emit, and reports whether more output is of any use.
+func (e *Emitter[U]) Yield(record U) bool {
+	if e.n == len(e.records) && !e.makeRoom() {
+		return false
 	}
+	e.records[e.n], e.offsets[e.n] = record, e.offset
+	e.n++
+	return true
 }
 
-// Halted reports whether the attempt is over, so that more output is of no use.
-func (e *Emitter[U]) Halted() bool { return e.step.halted.Load() }
+func (e *Emitter[U]) makeRoom() bool {
+	if e.n >= vector && !e.holds {
+		e.flush()
+	} else if !e.step.halted.Load() {
+		more := max(e.n, 16)
+		e.records, e.offsets = append(e.records, make([]U, more)...), append(e.offsets[:e.n], make([]int64, more)...)
+	}
+	return !e.step.halted.Load()
+}
 
 // emitFrom emits a record that came from the given place.
 func (e *Emitter[U]) emitFrom(at place, record U) {
-	if *at.origin != e.chunk.Origin {
+	if *at.origin != e.origin {
 		e.flush()
-		e.chunk.Origin = *at.origin
+		e.origin = *at.origin
 	}
 	e.offset = at.offset
 	e.Emit(record)
 }
 
 func (e *Emitter[U]) flush() {
-	if len(e.chunk.Records) > 0 {
-		e.step.send(e.port, e.chunk)
-		e.truncate(0)
+	for from := 0; from < e.n; from += 2 * vector {
+		to := min(from+2*vector, e.n)
+		e.step.send(e.port, batch.Chunk[U]{Origin: e.origin, Records: e.records[from:to], Offsets: e.offsets[from:to]})
 	}
+	e.n = 0
 }
 
-func (e *Emitter[U]) truncate(n int) {
-	e.chunk.Records, e.chunk.Offsets = e.chunk.Records[:n], e.chunk.Offsets[:n]
-}
-
-// finish sends what is left, and lets go of all that the batch's records point to.
+// finish sends what is left.
 func (e *Emitter[U]) finish() error {
 	e.flush()
-	if cap(e.chunk.Records) > 4*vector {
-		e.chunk = batch.Chunk[U]{}
+	if e.records = release(e.records); e.records == nil {
+		e.offsets = nil
 	}
-	clear(e.chunk.Records[:cap(e.chunk.Records)])
 	return e.step.Err()
+}
+
+// release lets go of all that a buffer's records point to, and of a large buffer itself.
+func release[T any](buffer []T) []T {
+	if cap(buffer) > 4*vector {
+		return nil
+	}
+	clear(buffer[:cap(buffer)])
+	return buffer
 }
 
 func part[T any](c batch.Chunk[T], from, to int) batch.Chunk[T] {

@@ -117,36 +117,3 @@ func Show[T any](record T) string {
 func showPlain[T any](record T) (string, string) { return "", Show(record) }
 
 func showPair[K, T any](p batch.Pair[K, T]) (string, string) { return Show(p.Key), Show(p.Value) }
-
-// visitor calls a step's function for each record of a chunk. It pays for
-// catching panics once for the chunk, and again only after a failure.
-type visitor[T any] struct {
-	step *Step
-	call func(record *T, offset int64) error
-	// undo, if not nil, takes back what a failed call has done, and reports whether it could.
-	undo func() bool
-	show func(T) (key, record string)
-}
-
-func (v *visitor[T]) visit(c batch.Chunk[T]) error {
-	for i := 0; ; i++ {
-		err := Protect(func() error {
-			for ; i < len(c.Records) && !v.step.halted.Load(); i++ {
-				if err := v.call(&c.Records[i], c.Offsets[i]); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-		if err == nil {
-			return v.step.Err()
-		}
-		if v.undo != nil && !v.undo() {
-			return v.step.failed(c.Place(i), err)
-		}
-		input := func() (string, string) { return v.show(c.Records[i]) }
-		if err := v.step.setAside(place{&c.Origin, c.Offsets[i]}, input, err); err != nil {
-			return err
-		}
-	}
-}

@@ -82,9 +82,7 @@ func (h *held[K, T]) eachShard(visit func(batch.Shard) error) error {
 				if len(key) > batch.MaxKeySize {
 					return oversized(key)
 				}
-				b := &h.shards[batch.ShardOf(key)]
-				b.keys = append(b.keys, key...)
-				b.ends, b.accs = append(b.ends, len(b.keys)), append(b.accs, i)
+				h.shards[batch.ShardOf(key)].add(key, i)
 			}
 			return nil
 		})
@@ -100,7 +98,7 @@ func (h *held[K, T]) eachShard(visit func(batch.Shard) error) error {
 			if err := visit(batch.Shard(shard)); err != nil {
 				return err
 			}
-			*b = bundle[int]{keys: b.keys[:0], ends: b.ends[:0], accs: b.accs[:0]}
+			*b = bundle[int]{keys: b.keys[:0], sizes: b.sizes[:0], accs: b.accs[:0]}
 		}
 	}
 	return nil
@@ -110,11 +108,11 @@ func (h *held[K, T]) eachShard(visit func(batch.Shard) error) error {
 func (h *held[K, T]) groupShard(b *bundle[int]) {
 	h.groups.Reset()
 	h.numbers = h.numbers[:0]
-	start := 0
-	for _, end := range b.ends {
-		i, _ := h.groups.Add(b.keys[start:end])
+	keys := b.keys
+	for _, size := range b.sizes {
+		i, _ := h.groups.Add(keys[:size])
 		h.groups.Values[i][1]++
-		h.numbers, start = append(h.numbers, i), end
+		h.numbers, keys = append(h.numbers, i), keys[size:]
 	}
 	at := 0
 	for i, bounds := range h.groups.Values {

@@ -30,10 +30,7 @@ func (c *coGroup[K, L, R, U]) Push(input int, p Parcel) error {
 
 func (c *coGroup[K, L, R, U]) Finish() error {
 	var key K
-	yield := func(row U) bool {
-		c.out.Emit(batch.Pair[K, U]{Key: key, Value: row})
-		return !c.out.Halted()
-	}
+	yield := func(row U) bool { return c.out.Yield(batch.Pair[K, U]{Key: key, Value: row}) }
 	err := c.eachShard(func(batch.Shard) error {
 		for i := range c.groups.Len() {
 			var groups ops.Groups[L, R]

@@ -20,8 +20,14 @@ const (
 type bundle[A any] struct {
 	shard batch.Shard
 	keys  []byte
-	ends  []int // Where each key ends in keys.
+	sizes []uint16 // Those of the keys, which follow each other in keys.
 	accs  []A
+}
+
+func (b *bundle[A]) add(key []byte, acc A) {
+	b.keys = append(b.keys, key...)
+	b.sizes = append(b.sizes, uint16(len(key)))
+	b.accs = append(b.accs, acc)
 }
 
 // partial reduces a task's records by key, and sends them as a []bundle[A] at
@@ -46,7 +52,8 @@ type partial[K comparable, T, A any] struct {
 func newPartial[K comparable, T, A any](s *Step, keys *batch.KeyCodec[K], agg ops.Aggregator[T, A]) *partial[K, T, A] {
 	p := &partial[K, T, A]{keys: keys, agg: agg, initAll: s.hasDeadLetters() || agg.Add == nil}
 	p.agg.Init = agg.Complete().Init
-	p.visitor = visitor[batch.Pair[K, T]]{step: s, show: showPair[K, T], call: p.add, undo: func() bool { return !p.merging }}
+	p.visitor = visitor[batch.Pair[K, T]]{step: s, show: showPair[K, T], loop: p.add}
+	p.undo = func(batch.Chunk[batch.Pair[K, T]], int) bool { return !p.merging }
 	return p
 }
 
@@ -65,38 +72,43 @@ func (p *partial[K, T, A]) Push(_ int, parcel Parcel) error {
 	return nil
 }
 
-func (p *partial[K, T, A]) add(record *batch.Pair[K, T], _ int64) (err error) {
-	key := p.keys.Bytes(&record.Key, &p.scratch)
-	if len(key) > batch.MaxKeySize {
-		return oversized(key)
-	}
-	var one A
-	if p.initAll || p.bypass > 0 {
-		if one, err = p.agg.Init(record.Value); err != nil {
+func (p *partial[K, T, A]) add(c batch.Chunk[batch.Pair[K, T]], at *Cursor) (err error) {
+	for at.Next() {
+		record := &c.Records[at.I]
+		p.merging = false
+		key := p.keys.Bytes(&record.Key, &p.scratch)
+		if len(key) > batch.MaxKeySize {
+			return oversized(key)
+		}
+		var one A
+		if p.initAll || p.bypass > 0 {
+			if one, err = p.agg.Init(record.Value); err != nil {
+				return err
+			}
+		}
+		if p.bypass > 0 {
+			p.bypass--
+			p.put(key, one)
+			continue
+		}
+		p.records++
+		p.merging = true
+		i, added := p.table.Add(key)
+		switch acc := &p.table.Values[i]; {
+		case added && p.initAll:
+			*acc = one
+		case added:
+			*acc, err = p.agg.Init(record.Value)
+		case p.agg.Add != nil:
+			*acc, err = p.agg.Add(*acc, record.Value)
+		default:
+			*acc, err = p.agg.Merge(*acc, one)
+		}
+		if err != nil {
 			return err
 		}
 	}
-	if p.bypass > 0 {
-		p.bypass--
-		p.put(key, one)
-		return nil
-	}
-	p.records++
-	i, added := p.table.Add(key)
-	acc := &p.table.Values[i]
-	p.merging = true
-	switch {
-	case added && p.initAll:
-		*acc = one
-	case added:
-		*acc, err = p.agg.Init(record.Value)
-	case p.agg.Add != nil:
-		*acc, err = p.agg.Add(*acc, record.Value)
-	default:
-		*acc, err = p.agg.Merge(*acc, one)
-	}
-	p.merging = err != nil
-	return err
+	return nil
 }
 
 func (p *partial[K, T, A]) put(key []byte, acc A) {
@@ -104,10 +116,9 @@ func (p *partial[K, T, A]) put(key []byte, acc A) {
 	b := &p.bundles[shard]
 	if b.accs == nil {
 		keys, accs := p.sizes[shard].keys*9/8, p.sizes[shard].accs*9/8
-		*b = bundle[A]{shard: shard, keys: make([]byte, 0, keys), ends: make([]int, 0, accs), accs: make([]A, 0, accs)}
+		*b = bundle[A]{shard: shard, keys: make([]byte, 0, keys), sizes: make([]uint16, 0, accs), accs: make([]A, 0, accs)}
 	}
-	b.keys = append(b.keys, key...)
-	b.ends, b.accs = append(b.ends, len(b.keys)), append(b.accs, acc)
+	b.add(key, acc)
 }
 
 func (p *partial[K, T, A]) spill() {

@@ -1,8 +1,6 @@
 package operator
 
 import (
-	"context"
-
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/planner"
 )
@@ -103,25 +101,10 @@ func PartitionByKey[K comparable, T any](keys *batch.KeyCodec[K]) Spec {
 	return spec
 }
 
-// Number is a step that pairs each record with a number, for [PartitionByNumber].
-func Number[T any](number func(T) int) Spec {
-	return Each(func(_ context.Context, out *Emitter[batch.Pair[int, T]]) func(*T) error {
-		return func(record *T) error {
-			out.Emit(batch.Pair[int, T]{Key: number(*record), Value: *record})
-			return nil
-		}
-	})
-}
-
 // PartitionByNumber is a step that passes on the values of its pairs, at the tasks
 // that their keys name, modulo the number of tasks.
 func PartitionByNumber[T any]() Spec {
-	spec := Each(func(_ context.Context, out *Emitter[T]) func(*batch.Pair[int, T]) error {
-		return func(p *batch.Pair[int, T]) error {
-			out.Emit(p.Value)
-			return nil
-		}
-	})
+	spec := Map(func(p batch.Pair[int, T]) T { return p.Value })
 	spec.Routers[0] = func(e Edge) func(Parcel) error {
 		if e.Route != planner.Custom {
 			return anywhere[batch.Pair[int, T]](e)

@@ -48,11 +48,14 @@ type outbox[T any] struct {
 
 func newOutbox[T any](s *Step, sink string, codec *batch.Codec[T]) *outbox[T] {
 	o := &outbox[T]{table: state.TableID{Kind: state.Output, Name: sink}}
-	o.visitor = visitor[T]{step: s, show: showPlain[T], call: func(record *T, _ int64) (err error) {
-		if o.scratch, err = codec.Append(o.scratch[:0], record); err == nil {
+	o.visitor = visitor[T]{step: s, show: showPlain[T], loop: func(c batch.Chunk[T], at *Cursor) (err error) {
+		for at.Next() {
+			if o.scratch, err = codec.Append(o.scratch[:0], &c.Records[at.I]); err != nil {
+				return err
+			}
 			o.rows.Put(nil, o.scratch)
 		}
-		return err
+		return nil
 	}}
 	return o
 }

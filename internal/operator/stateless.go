@@ -3,45 +3,33 @@ package operator
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/tine/tine/batch"
 )
 
 // Each is a step that makes a call for each record. bind returns that call, once
 // for each task.
-func Each[T, U any](bind func(ctx context.Context, out *Emitter[U]) func(record *T) error) Spec {
+func Each[T, U any](bind func(ctx context.Context, out *Emitter[U]) func(record T) error) Spec {
 	return Spec{Routers: []Router{anywhere[T]}, Open: func(s *Step) Operator {
-		out := newEmitter[U](s, Main)
-		if s.hasDeadLetters() {
-			out.full = 0 // A call's output is held until the call has succeeded.
-		}
-		call, kept := bind(s.ctx, out), 0
-		return &each[T, U]{out: out, visitor: visitor[T]{
-			step: s,
-			show: showPlain[T],
-			undo: func() bool {
-				out.truncate(min(kept, len(out.chunk.Records)))
-				return true
-			},
-			call: func(record *T, offset int64) error {
-				if len(out.chunk.Records) >= vector {
-					out.flush()
-				}
-				out.offset, kept = offset, len(out.chunk.Records)
-				return call(record)
-			},
-		}}
+		e := &each[T, U]{out: newEmitter[U](s, Main)}
+		e.out.holds = s.hasDeadLetters()
+		e.call = bind(s.ctx, e.out)
+		e.visitor = visitor[T]{step: s, show: showPlain[T], loop: e.loop, undo: e.undo}
+		return e
 	}}
 }
 
 type each[T, U any] struct {
 	visitor[T]
-	out *Emitter[U]
+	call func(T) error
+	out  *Emitter[U]
+	kept int // How much of the output is from calls that have succeeded.
 }
 
 func (e *each[T, U]) Push(_ int, p Parcel) error {
 	c := p.(batch.Chunk[T])
-	e.out.chunk.Origin = c.Origin
+	e.out.origin = c.Origin
 	if err := e.visit(c); err != nil {
 		return err
 	}
@@ -49,7 +37,87 @@ func (e *each[T, U]) Push(_ int, p Parcel) error {
 	return nil
 }
 
+func (e *each[T, U]) loop(c batch.Chunk[T], at *Cursor) error {
+	for at.Next() {
+		if e.out.n >= vector {
+			e.out.flush()
+		}
+		e.out.offset, e.kept = c.Offsets[at.I], e.out.n
+		if err := e.call(c.Records[at.I]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *each[T, U]) undo(batch.Chunk[T], int) bool {
+	e.out.n = min(e.kept, e.out.n)
+	return true
+}
+
 func (e *each[T, U]) Finish() error { return e.out.finish() }
+
+// Transform is a step with one output for each record. Its loop sets out[at.I]
+// from in[at.I] for as long as at.Next is true.
+func Transform[T, U any](loop func(in []T, out []U, at *Cursor)) Spec {
+	return Spec{Routers: []Router{anywhere[T]}, Open: func(s *Step) Operator {
+		t := &transform[T, U]{}
+		t.visitor = visitor[T]{step: s, show: showPlain[T], undo: t.skip, loop: func(c batch.Chunk[T], at *Cursor) error {
+			loop(c.Records, t.out, at)
+			return nil
+		}}
+		return t
+	}}
+}
+
+type transform[T, U any] struct {
+	visitor[T]
+	out  []U
+	sent int // The records before this one are dealt with.
+}
+
+func (t *transform[T, U]) Push(_ int, p Parcel) error {
+	c := p.(batch.Chunk[T])
+	t.out, t.sent = slices.Grow(t.out[:0], len(c.Records))[:len(c.Records)], 0
+	if err := t.visit(c); err != nil {
+		return err
+	}
+	t.skip(c, len(c.Records))
+	return nil
+}
+
+// skip sends the output up to a record, and leaves that one out.
+func (t *transform[T, U]) skip(c batch.Chunk[T], record int) bool {
+	if record > t.sent {
+		t.step.send(Main, batch.Chunk[U]{Origin: c.Origin, Records: t.out[t.sent:record], Offsets: c.Offsets[t.sent:record]})
+	}
+	t.sent = record + 1
+	return true
+}
+
+func (t *transform[T, U]) Finish() error {
+	t.out = release(t.out)
+	return nil
+}
+
+// Map is [Transform] with a function of one record.
+func Map[T, U any](f func(T) U) Spec {
+	return Transform(func(in []T, out []U, at *Cursor) {
+		for at.Next() {
+			out[at.I] = f(in[at.I])
+		}
+	})
+}
+
+// Key is a step that pairs each record with a key.
+func Key[K, T any](key func(T) K) Spec {
+	return Transform(func(in []T, out []batch.Pair[K, T], at *Cursor) {
+		for at.Next() {
+			record, pair := in[at.I], &out[at.I]
+			pair.Key, pair.Value = key(record), record
+		}
+	})
+}
 
 // Pass is a step that passes on the records of all its inputs.
 func Pass[T any](inputs int) Spec {

@@ -20,6 +20,8 @@ const (
 	partBytes = 32<<10 - 64
 	// A part's key is the txid, the commit id and the part's number.
 	commitBytes = 16
+	// After a read this large, the file's pages leave the process's memory.
+	unmapBytes = 1 << 20
 )
 
 func commitKey(c batch.Commit) []byte {
@@ -84,7 +86,8 @@ func (l *ledger) Entries(ctx context.Context, from batch.TxID, maxBytes int) (en
 		}
 		c := journal.Cursor()
 		key, part := c.Seek(commitKey(batch.Commit{TxID: from}))
-		for key != nil && maxBytes > 0 {
+		size := 0
+		for key != nil && size < maxBytes {
 			commit, parts := keyCommit(key), [][]byte(nil)
 			for ; key != nil && keyCommit(key) == commit; key, part = c.Next() {
 				if len(part) > partBytes {
@@ -93,7 +96,10 @@ func (l *ledger) Entries(ctx context.Context, from batch.TxID, maxBytes int) (en
 				parts = append(parts, part)
 			}
 			entries = append(entries, state.Entry{Commit: commit, Data: slices.Concat(parts...)})
-			maxBytes -= len(entries[len(entries)-1].Data)
+			size += len(entries[len(entries)-1].Data)
+		}
+		if size >= unmapBytes {
+			unmap(t.bucket.Tx())
 		}
 		return nil
 	})

@@ -53,7 +53,7 @@ func (l *ledger) save(t *txn) error {
 	if err != nil {
 		return err
 	}
-	return t.bucket.Put([]byte(headKey), seal(nil, l.name, data))
+	return t.bucket.Put([]byte(headKey), seal(l.name, data))
 }
 
 func (l *ledger) read(ctx context.Context, read func(*txn) error) error {
@@ -151,9 +151,9 @@ func checksum(key, value []byte) uint32 {
 	return crc32.Update(crc32.Checksum(key, castagnoli), castagnoli, value)
 }
 
-// seal appends a value, and a checksum that covers its key too.
-func seal(dst, key, value []byte) []byte {
-	return binary.BigEndian.AppendUint32(append(dst, value...), checksum(key, value))
+// seal appends to a value a checksum that covers its key too.
+func seal(key, value []byte) []byte {
+	return binary.BigEndian.AppendUint32(value, checksum(key, value))
 }
 
 func unseal(key, sealed []byte) (value []byte, ok bool) {

@@ -3,26 +3,16 @@ package bolt
 import (
 	"bytes"
 	"context"
-	"hash/crc32"
-	"slices"
 	"strconv"
-
-	"go.etcd.io/bbolt"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/state"
 )
 
-// A row's key is its shard followed by the user's key. That keeps each shard's
-// pages together, and makes the empty key a legal one.
-func rowKey(dst, key []byte) []byte {
-	return append(append(dst[:0], byte(batch.ShardOf(key))), key...)
-}
-
 func tableBucket(number uint64) []byte { return strconv.AppendUint([]byte("rows/"), number, 10) }
 
-// table returns the bucket of a table, or nil if it has never had a row.
-func (t *txn) table(id state.TableID) (*bbolt.Bucket, error) {
+// table returns a table, or nil if it has never had a row.
+func (t *txn) table(id state.TableID) (*table, error) {
 	number, ok := t.Tables[id.String()]
 	if !ok {
 		return nil, nil
@@ -31,19 +21,24 @@ func (t *txn) table(id state.TableID) (*bbolt.Bucket, error) {
 	if b == nil {
 		return nil, t.store.damaged(id.String() + " is missing")
 	}
-	return b, nil
+	return &table{bucket: b, id: id, store: t.store}, nil
 }
 
-func (t *txn) createTable(id state.TableID) (*bbolt.Bucket, error) {
-	if b, err := t.table(id); b != nil || err != nil {
-		return b, err
+func (t *txn) createTable(id state.TableID) (*table, error) {
+	if existing, err := t.table(id); existing != nil || err != nil {
+		return existing, err
 	}
 	number, err := t.bucket.NextSequence()
 	if err != nil {
 		return nil, err
 	}
 	t.Tables[id.String()] = number
-	return t.bucket.CreateBucket(tableBucket(number))
+	b, err := t.bucket.CreateBucket(tableBucket(number))
+	if err != nil {
+		return nil, err
+	}
+	created := &table{bucket: b, id: id, store: t.store}
+	return created, created.put(block{upTo: lastBlock})
 }
 
 func (t *txn) moveTable(move state.Move) error {
@@ -73,8 +68,19 @@ func (l *ledger) Fold(ctx context.Context, epoch batch.Epoch, piece state.Piece)
 			return err
 		}
 		t.Head.Fold = piece.Next()
-		for _, change := range piece.Changes {
-			if err := t.apply(change); err != nil {
+		for rest := piece.Changes; len(rest) > 0; {
+			id, rows, key := rest[0].Table, state.Rows(nil), []byte(nil)
+			for ; len(rest) > 0 && rest[0].Table == id; rest = rest[1:] {
+				for name, value := range rest[0].Rows.All() {
+					key = rowKey(key, rest[0].Shard, name)
+					rows.Set(key, value)
+				}
+			}
+			table, err := t.createTable(id)
+			if err != nil {
+				return err
+			}
+			if err := table.apply(rows); err != nil {
 				return err
 			}
 		}
@@ -82,138 +88,28 @@ func (l *ledger) Fold(ctx context.Context, epoch batch.Epoch, piece state.Piece)
 	})
 }
 
-func (t *txn) apply(change state.Change) error {
-	b, err := t.createTable(change.Table)
-	if err != nil {
-		return err
-	}
-	b.FillPercent = 0.8 // Rows arrive in order, but later folds add others between them.
-	var key []byte
-	sealed := make([]byte, 0, len(change.Rows)+crc32.Size) // bbolt keeps the values until it commits.
-	for name, value := range change.Rows.All() {
-		if key = rowKey(key, name); value == nil {
-			err = b.Delete(key)
-		} else {
-			start := len(sealed)
-			sealed = seal(sealed, key, value)
-			err = b.Put(key, sealed[start:])
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (l *ledger) Get(ctx context.Context, table state.TableID, keys [][]byte) (values [][]byte, fold state.Cursor, err error) {
+func (l *ledger) Get(ctx context.Context, id state.TableID, keys [][]byte) (values [][]byte, fold state.Cursor, err error) {
 	values = make([][]byte, len(keys))
 	err = l.read(ctx, func(t *txn) error {
 		fold = t.Head.Fold
-		b, err := t.table(table)
-		if b == nil {
+		table, err := t.table(id)
+		if table == nil {
 			return err
 		}
-		c, key := b.Cursor(), []byte(nil)
-		for i := range keys {
-			key = rowKey(key, keys[i])
-			value, ok := lookUp(c, key)
-			if !ok {
-				return t.damagedRow(table)
+		c, key := table.bucket.Cursor(), []byte(nil)
+		for i, name := range keys {
+			key = rowKey(key, batch.ShardOf(name), name)
+			b, err := table.seek(c, key)
+			if err != nil {
+				return err
 			}
-			values[i] = bytes.Clone(value)
+			if rows := from(b.rows, key); len(rows) > 0 {
+				if found, value, _ := rows.First(); bytes.Equal(found, key) {
+					values[i] = bytes.Clone(value)
+				}
+			}
 		}
 		return nil
 	})
 	return values, fold, err
-}
-
-// lookUp returns a key's value or nil, and whether that can be trusted. A key
-// that is damaged cannot be found, so absence is proved by the two neighbours.
-func lookUp(c *bbolt.Cursor, key []byte) (value []byte, ok bool) {
-	next, sealed := c.Seek(key)
-	if next != nil {
-		if value, ok = unseal(next, sealed); !ok || bytes.Compare(next, key) <= 0 {
-			return value, ok && bytes.Equal(next, key)
-		}
-	}
-	var before []byte
-	if next == nil {
-		before, sealed = c.Last()
-	} else {
-		before, sealed = c.Prev()
-	}
-	if before == nil {
-		return nil, true
-	}
-	_, ok = unseal(before, sealed)
-	return nil, ok && bytes.Compare(before, key) < 0
-}
-
-func (t *txn) damagedRow(table state.TableID) error {
-	return t.store.damaged("a row of " + table.String() + " fails its checksum")
-}
-
-// Scan merges the shards, so every table comes in key order. Page.Next is a
-// byte followed by the first key that is left.
-func (l *ledger) Scan(ctx context.Context, table state.TableID, from []byte, limit int) (page state.Page, err error) {
-	err = l.read(ctx, func(t *txn) error {
-		page.Fold = t.Head.Fold
-		b, err := t.table(table)
-		if b == nil {
-			return err
-		}
-		m := merger{}
-		for shard := range batch.Shards {
-			c := b.Cursor()
-			key, sealed := c.Seek(append([]byte{byte(shard)}, from[min(1, len(from)):]...))
-			m.add(c, byte(shard), key, sealed)
-		}
-		for ; len(m.queue) > 0 && !m.damaged; limit-- {
-			row := m.pop()
-			if limit <= 0 || len(page.Rows) >= pageBytes {
-				page.Next = bytes.Clone(row.key)
-				break
-			}
-			page.Rows.Put(row.key[1:], row.value)
-			key, sealed := row.cursor.Next()
-			m.add(row.cursor, row.key[0], key, sealed)
-		}
-		if m.damaged {
-			return t.damagedRow(table)
-		}
-		return nil
-	})
-	return page, err
-}
-
-const pageBytes = 4 << 20
-
-// merger holds the next row of each shard, the least key last.
-type merger struct {
-	queue   []*scanned
-	damaged bool
-}
-
-type scanned struct {
-	cursor     *bbolt.Cursor
-	key, value []byte
-}
-
-func (m *merger) add(c *bbolt.Cursor, shard byte, key, sealed []byte) {
-	if key == nil {
-		return
-	}
-	value, ok := unseal(key, sealed)
-	if m.damaged = m.damaged || !ok; !ok || key[0] != shard {
-		return
-	}
-	at, _ := slices.BinarySearchFunc(m.queue, key[1:], func(row *scanned, key []byte) int { return bytes.Compare(key, row.key[1:]) })
-	m.queue = slices.Insert(m.queue, at, &scanned{c, key, value})
-}
-
-func (m *merger) pop() *scanned {
-	last := len(m.queue) - 1
-	row := m.queue[last]
-	m.queue = m.queue[:last]
-	return row
 }
