@@ -97,20 +97,25 @@ func (r Rows) boundary(n int) int {
 	return at
 }
 
+// trimBytes bounds how long a commit can wait behind a trim.
+const trimBytes = 32 << 20
+
 // Trim drops the entries that are folded and delivered.
 func (j *Journal) Trim(ctx context.Context) error {
 	j.mu.Lock()
-	epoch, spent := j.head.Epoch, j.entries[:j.spent()]
+	epoch, spent, start := j.head.Epoch, j.entries[:j.spent()], j.trimmed
 	j.mu.Unlock()
-	if len(spent) == 0 {
-		return nil
+	for i, last := range spent {
+		if i < len(spent)-1 && last.end-start < trimBytes {
+			continue
+		}
+		if err := j.ledger.Trim(ctx, epoch, last.commit); err != nil {
+			return err
+		}
+		j.mu.Lock()
+		j.entries = j.entries[last.commit.TxID-j.head.Trimmed:]
+		j.head.Trimmed, j.trimmed, start = last.commit.TxID, last.end, last.end
+		j.mu.Unlock()
 	}
-	last := spent[len(spent)-1]
-	if err := j.ledger.Trim(ctx, epoch, last.commit); err != nil {
-		return err
-	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.head.Trimmed, j.trimmed, j.entries = last.commit.TxID, last.end, j.entries[len(spent):]
 	return nil
 }

@@ -143,6 +143,9 @@ func (l *ledger) Trim(ctx context.Context, epoch batch.Epoch, through batch.Comm
 				return err
 			}
 		}
+		if len(keys)*partBytes >= unmapBytes {
+			unmap(journal.Tx())
+		}
 		return nil
 	})
 }
