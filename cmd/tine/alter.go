@@ -94,6 +94,9 @@ func (t target) alter(ctx context.Context, moves []state.Move, confirm func(topo
 		location, topology = at, s.name
 		for _, move := range moves {
 			err = errors.Join(err, s.catalog.Has(move.From))
+			if s.catalog.Has(state.TableID{Kind: move.From.Kind, Name: move.To}) == nil {
+				err = errors.Join(err, fmt.Errorf("there is a %s %q already: drop that first", move.From.Kind, move.To))
+			}
 		}
 		return err
 	})

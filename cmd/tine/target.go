@@ -31,7 +31,10 @@ func (t target) locations() ([]string, error) {
 	case t.State != "":
 		return []string{t.State}, nil
 	case t.Topology != "":
-		return []string{stores.Default(t.Topology)}, state.CheckName("topology", t.Topology)
+		if err := state.CheckName("topology", t.Topology); err != nil {
+			return nil, usageError{err}
+		}
+		return []string{stores.Default(t.Topology)}, nil
 	}
 	found, err := filepath.Glob(stores.Default("*"))
 	if len(found) == 0 {

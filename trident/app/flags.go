@@ -65,25 +65,33 @@ func parseFlags(set *flag.FlagSet, t *trident.Topology, args []string) (f flags,
 	if set.NArg() > 0 {
 		return f, fmt.Errorf("unexpected argument %q: put a glob in quotes, and a flag before each value", set.Arg(0))
 	}
-	given := map[string]bool{}
-	set.Visit(func(f *flag.Flag) { given[f.Name] = true })
-	set.VisitAll(func(each *flag.Flag) {
-		if value := os.Getenv(variable(each)); value != "" && !given[each.Name] {
-			if invalid := each.Value.Set(value); invalid != nil {
-				err = errors.Join(err, fmt.Errorf("invalid value for %s: %w", variable(each), invalid))
-			}
-		}
-	})
+	if err := readEnvironment(set); err != nil {
+		return f, err
+	}
 	if flag := set.Lookup("input"); flag != nil && f.explain == "" {
 		if in, ok := flag.Value.(*input); ok {
-			err = errors.Join(err, in.check())
+			err = in.check()
 		}
+	}
+	if f.cacheMiB < 1 { // The option would say so in bytes.
+		return f, errors.New("--cache must be above zero")
 	}
 	return f, errors.Join(err, trident.CheckOptions(f.options()...))
 }
 
-func variable(f *flag.Flag) string {
-	return "TINE_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+// readEnvironment sets the flags that the command line has left out.
+func readEnvironment(set *flag.FlagSet) (err error) {
+	given := map[string]bool{}
+	set.Visit(func(f *flag.Flag) { given[f.Name] = true })
+	set.VisitAll(func(f *flag.Flag) {
+		name := "TINE_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+		if value := os.Getenv(name); value != "" && !given[f.Name] {
+			if invalid := set.Set(f.Name, value); invalid != nil {
+				err = errors.Join(err, fmt.Errorf("invalid value for %s: %w", name, invalid))
+			}
+		}
+	})
+	return err
 }
 
 func printUsage(w io.Writer, set *flag.FlagSet, t *trident.Topology) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/tine/tine/batch"
@@ -29,21 +30,23 @@ type input struct {
 
 func (in *input) String() string { return strings.Join(in.patterns, " ") }
 
+// Set leaves refusals to check: package flag would echo a URL, password and all.
 func (in *input) Set(pattern string) error {
-	if scheme := stores.Scheme(pattern); scheme != "" {
-		return fmt.Errorf("there is no source for %s:// URLs: give a file or a glob", scheme)
-	}
-	if pattern == "" || pattern == "-" {
-		return errors.New("give a file or a glob: standard input cannot be read again after a crash")
-	}
 	in.patterns = append(in.patterns, pattern)
 	return nil
 }
 
 func (in *input) check() error {
+	for _, pattern := range in.patterns {
+		if scheme := stores.Scheme(pattern); scheme != "" {
+			return fmt.Errorf("there is no source for %s:// URLs: give --input a file or a glob", scheme)
+		}
+	}
 	switch {
-	case len(in.patterns) == 0:
+	case len(in.patterns) == 0 || slices.Contains(in.patterns, ""):
 		return errors.New("--input is missing: give a file or a glob")
+	case slices.Contains(in.patterns, "-"):
+		return errors.New("give --input a file or a glob: standard input cannot be read again after a crash")
 	case in.maxLineMiB < 1 || in.maxLineMiB > 1024:
 		return errors.New("--max-line must be from 1 to 1024")
 	}

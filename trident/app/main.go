@@ -6,7 +6,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"log/slog"
+	"log"
 	"os"
 	"os/signal"
 	"syscall"
@@ -21,7 +21,7 @@ type Report func(ctx context.Context, h *trident.Handle) error
 // Main parses the command line, runs the topology until it is drained or gets
 // SIGINT or SIGTERM, calls the reports, and exits. A second signal ends the process
 // at once, which loses nothing. Flags that the program has defined with package
-// flag are parsed too.
+// flag are parsed too. Logs go to [log/slog.Default].
 func Main(t *trident.Topology, reports ...Report) {
 	f, err := parseFlags(flag.CommandLine, t, os.Args[1:])
 	switch {
@@ -69,8 +69,10 @@ func run(t *trident.Topology, f flags, reports []Report) (err error) {
 	defer func() { err = cmp.Or(err, store.Close()) }()
 
 	progress := newProgress(os.Stderr, f.drain)
-	logger := slog.New(slog.NewTextHandler(progress, nil))
-	h, err := trident.Start(context.Background(), t, store, append(f.options(), trident.WithLogger(logger))...)
+	if log.Writer() == os.Stderr { // Else the program has chosen where its logs go.
+		log.SetOutput(progress) // The default slog.Logger writes there too.
+	}
+	h, err := trident.Start(context.Background(), t, store, f.options()...)
 	if err != nil {
 		return err
 	}
