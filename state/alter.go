@@ -52,10 +52,10 @@ func (c Catalog) after(move Move) (Catalog, error) {
 
 // Rename does to an entry of a map what a [Move] does to a table.
 func Rename[V any](m map[string]V, from, to string) {
-	if value, ok := m[from]; ok {
-		if delete(m, from); to != "" {
-			m[to] = value
-		}
+	value, ok := m[from]
+	delete(m, from)
+	if delete(m, to); ok && to != "" {
+		m[to] = value
 	}
 }
 
@@ -63,7 +63,8 @@ func Rename[V any](m map[string]V, from, to string) {
 // ledger with the given token, so a topology that is running on it stops.
 //
 // The journal knows things by name, so it is emptied first. That is refused while
-// it holds output for a sink that is not being dropped.
+// it holds output for a sink that is not being dropped. The output of one that
+// is may be gone even if Alter fails.
 func Alter(ctx context.Context, ledger Ledger, token uint64, moves ...Move) error {
 	head, err := ledger.Fence(ctx, token)
 	if err != nil {

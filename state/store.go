@@ -25,9 +25,11 @@ type Store interface {
 //     it may or may not have happened.
 //   - A write checks its conditions in the same atomic step that applies it. It
 //     refuses another epoch as [Head.Admit] does, and any other unmet condition
-//     with [ErrDiverged]. A write that is sent twice is applied once.
-//   - Bytes come back as they went in, or the error is [batch.ErrCorrupt].
-//     Slices that it returns belong to the caller, and it keeps none that it is given.
+//     with [ErrDiverged]. A write that is sent twice is applied once, and
+//     the second may be refused. Only a Fence raises the count each time.
+//   - Bytes come back as they went in, or the error is [batch.ErrCorrupt]. It
+//     need not check an entry's data, which has a checksum of its own.
+//   - Slices that it returns belong to the caller, and it keeps none that it is given.
 //   - An outage is [batch.ErrTransient].
 type Ledger interface {
 	// Head reads the head.
@@ -50,7 +52,8 @@ type Ledger interface {
 	// Trim drops the entries up to a commit, if the journal holds it and it is folded.
 	Trim(ctx context.Context, epoch batch.Epoch, through batch.Commit) error
 	// Alter replaces the catalog, and renames or drops tables and marks. A move
-	// is refused unless the journal is empty.
+	// is refused unless the journal is empty. An Alter with moves also raises the
+	// epoch's count, since a second copy of it would move what the first put in place.
 	Alter(ctx context.Context, epoch batch.Epoch, catalog []byte, moves []Move) error
 
 	// Get reads rows of a table: a value for each key, nil if there is none.

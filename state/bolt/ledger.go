@@ -130,8 +130,11 @@ func (l *ledger) create(tx *bbolt.Tx) (*bbolt.Bucket, error) {
 
 func (l *ledger) Alter(ctx context.Context, epoch batch.Epoch, catalog []byte, moves []state.Move) error {
 	return l.write(ctx, epoch, func(t *txn) error {
-		if len(moves) > 0 && t.Head.Trimmed != t.Head.Commit.TxID {
-			return state.ErrDiverged
+		if len(moves) > 0 {
+			if t.Head.Trimmed != t.Head.Commit.TxID {
+				return state.ErrDiverged
+			}
+			t.Head.Epoch.Count++
 		}
 		t.Head.Catalog = catalog
 		for _, move := range moves {

@@ -43,7 +43,7 @@ func (t *txn) createTable(id state.TableID) (*table, error) {
 
 func (t *txn) moveTable(move state.Move) error {
 	from, to := move.From.String(), state.TableID{Kind: move.From.Kind, Name: move.To}.String()
-	if _, ok := t.Tables[from]; !ok {
+	if from == to {
 		return nil
 	}
 	doomed := to
