@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"time"
 
 	"github.com/zeebo/xxh3"
 
@@ -34,16 +33,19 @@ func (r *reader) step(t *tracked, left *batch.Limit, emit func(batch.Block[strin
 	r.touched[t] = true
 	for size := t.blockSize(left.Records); ; size *= 4 {
 		x, err := r.fetch(t, content, size)
-		switch {
+		switch short := len(x.buf) < x.tail; {
 		case errors.Is(err, errSeeking):
 			left.Bytes = 0
 			return nil
 		case err != nil:
 			return err
-		case len(x.buf) < x.tail && (t.Copy || t.packed && !x.whole):
-			t.settled, t.Unread = true, false
+		case short && t.packed && !x.whole:
+			t.settled = true
 			return nil
-		case len(x.buf) < x.tail || x.tail > 0 && xxh3.Hash(x.buf[:x.tail]) != t.Tail:
+		case short && t.Copy:
+			t.settled = true
+			return r.lose(t)
+		case short || !t.goesOnIn(x):
 			r.replace(t)
 			r.resume = true
 			return nil
@@ -52,6 +54,14 @@ func (r *reader) step(t *tracked, left *batch.Limit, emit func(batch.Block[strin
 			return err
 		}
 	}
+}
+
+// goesOnIn reports whether an extent is still of the content that is known.
+func (p *position) goesOnIn(x extent) bool {
+	if p.Offset == 0 {
+		return p.begins(x.buf)
+	}
+	return xxh3.Hash(x.buf[:x.tail]) == p.Tail
 }
 
 // blockSize guesses how many bytes hold the lines that are wanted.
@@ -77,9 +87,7 @@ func (r *reader) fetch(t *tracked, content io.ReaderAt, size int) (extent, error
 	case errors.Is(err, io.EOF):
 		x.whole = t.packed || r.finished(t)
 	case errors.Is(err, io.ErrUnexpectedEOF) && !r.Drain:
-		if time.Since(t.info.ModTime()) > quietAfter {
-			r.Logger.Warn("a gzip file is cut off; waiting for the rest", "file", r.name(t.Path))
-		}
+		t.warning = "a gzip file is cut off; waiting for the rest"
 	default:
 		return x, batch.Errorf(batch.ErrCorrupt, "%s is a gzip file that is damaged or cut off (%w): replace it with a whole one", r.name(t.Path), err)
 	}
@@ -90,9 +98,9 @@ func (r *reader) fetch(t *tracked, content io.ReaderAt, size int) (extent, error
 func (r *reader) take(t *tracked, x extent, left *batch.Limit, emit func(batch.Block[string]) error) (moved bool, err error) {
 	fromStart := t.Offset <= window
 	if fromStart {
-		t.opening = openingOf(x.buf)
+		t.Opening = openingOf(x.buf)
 	}
-	f, start := framingOf(t.opening), x.tail
+	f, start := framingOf(t.Opening), x.tail
 	if t.Offset == 0 {
 		start += len(f.mark)
 	}
@@ -101,11 +109,11 @@ func (r *reader) take(t *tracked, x extent, left *batch.Limit, emit func(batch.B
 	}
 	data := x.buf[start:]
 	end, lines, tooLong := f.cut(data, left.Records, r.maxLine)
-	if tooLong && lines == 0 {
-		return false, batch.Errorf(batch.ErrTooLarge, "%s:%d is longer than the limit of %s: check that the file has line breaks, or raise the limit with --max-line (Source.MaxLine)", r.name(t.Path), t.Lines+1, byteCount(r.maxLine))
-	}
 	exhausted := x.atEnd && (end == len(data) || lines < left.Records && !tooLong)
 	unended := exhausted && x.whole && end < len(data)
+	if err := r.refuse(t, f, data[end:], lines, tooLong, unended); err != nil {
+		return false, err
+	}
 	if unended {
 		end, lines = len(data), lines+1
 	}
@@ -128,7 +136,26 @@ func (r *reader) take(t *tracked, x extent, left *batch.Limit, emit func(batch.B
 	return moved, emit(block)
 }
 
-func openingOf(content []byte) string { return string(content[:min(len(content), 64)]) }
+// refuse returns why a file cannot be read on, given what is left after so many lines.
+func (r *reader) refuse(t *tracked, f framing, rest []byte, lines int, tooLong, unended bool) error {
+	if t.Lines == 0 {
+		if what := foreign(t.Opening); what != "" {
+			return batch.Errorf(batch.ErrInvalid, "%s is %s", r.name(t.Path), what)
+		}
+	}
+	onlyCRs := t.Lines == 0 && lines == 0 && f.onlyCRs(rest)
+	switch {
+	case onlyCRs && (tooLong || unended):
+		return batch.Errorf(batch.ErrInvalid, "%s ends its lines with CR alone: convert them to LF or CRLF", r.name(t.Path))
+	case onlyCRs:
+		t.warning = "a file seems to end its lines with CR alone; waiting for an LF"
+	case tooLong && lines == 0:
+		return batch.Errorf(batch.ErrTooLarge, "%s:%d is longer than the limit of %s: check that the file has line breaks, or raise the limit with --max-line (Source.MaxLine)", r.name(t.Path), t.Lines+1, byteCount(r.maxLine))
+	case unended && len(rest)%len(f.lf) != 0:
+		return batch.Errorf(batch.ErrCorrupt, "%s ends in half a UTF-16 character: replace it with a whole one", r.name(t.Path))
+	}
+	return nil
+}
 
 func byteCount(n int) string {
 	if n%(1<<20) == 0 {

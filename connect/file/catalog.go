@@ -17,7 +17,7 @@ const (
 	forgetAfter = 7 * 24 * time.Hour
 	// returnWithin is how long a followed file with unread lines may be missing.
 	returnWithin = time.Minute
-	// quietAfter is how long a rotated file must lie unchanged to count as finished.
+	// quietAfter is how long a rotated file must be seen to lie unchanged to count as finished.
 	quietAfter = 5 * time.Second
 )
 
@@ -91,18 +91,31 @@ func (c *catalog) miss(t *tracked, now time.Time) (forget bool, err error) {
 	if !t.Unread || !c.covers(t) {
 		return now.Sub(time.Unix(0, t.Gone)) > forgetAfter, nil
 	}
-	loss := fmt.Sprintf("%s was deleted, moved away or overwritten with its lines from %d on unread", c.name(t.Path), t.Lines+1)
 	switch {
-	case c.SkipLost:
-		c.Logger.Warn("skipping lost input", "cause", loss)
-		t.Unread, c.touched[t] = false, true
-	case c.Drain || !t.missed.IsZero() && now.Sub(t.missed) > returnWithin:
-		return false, batch.Errorf(batch.ErrLostInput, "%s: put it back, or go on without those lines by running once with --skip-lost (trident.WithSkipLost)", loss)
+	case c.SkipLost || c.Drain || !t.missed.IsZero() && now.Sub(t.missed) > returnWithin:
+		return false, c.lose(t)
 	case t.missed.IsZero():
-		c.Logger.Warn("waiting for a file to come back", "cause", loss)
+		c.Logger.Warn("waiting for a file to come back", "cause", c.loss(t))
 		t.missed = now
 	}
 	return false, nil
+}
+
+// lose gives up on a file's unread lines, if it has any. That takes the user's leave.
+func (c *catalog) lose(t *tracked) error {
+	if !t.Unread {
+		return nil
+	}
+	if !c.SkipLost {
+		return batch.Errorf(batch.ErrLostInput, "%s: put it back, or go on without those lines by running once with --skip-lost (trident.WithSkipLost)", c.loss(t))
+	}
+	c.Logger.Warn("skipping lost input", "cause", c.loss(t))
+	t.Unread, c.touched[t] = false, true
+	return nil
+}
+
+func (c *catalog) loss(t *tracked) string {
+	return fmt.Sprintf("%s was deleted, moved away or overwritten with its lines from %d on unread", c.name(t.Path), t.Lines+1)
 }
 
 // moved returns the positions that have changed since it was last called.

@@ -32,15 +32,18 @@ func framingOf(opening string) framing {
 }
 
 // next returns the end of the first line with its break, or -1.
-func (f framing) next(data []byte) int {
-	if len(f.lf) == 1 {
-		if i := bytes.IndexByte(data, '\n'); i >= 0 {
+func (f framing) next(data []byte) int { return f.after(f.lf, data) }
+
+// after returns the end of the first occurrence of a code unit, or -1.
+func (framing) after(unit string, data []byte) int {
+	if len(unit) == 1 {
+		if i := bytes.IndexByte(data, unit[0]); i >= 0 {
 			return i + 1
 		}
 		return -1
 	}
 	for i := 0; i+2 <= len(data); i += 2 {
-		if data[i] == f.lf[0] && data[i+1] == f.lf[1] {
+		if data[i] == unit[0] && data[i+1] == unit[1] {
 			return i + 2
 		}
 	}
@@ -48,9 +51,10 @@ func (f framing) next(data []byte) int {
 }
 
 // cut returns the end of as many whole lines as it may take. It stops before one
-// that has more than longest bytes, and says so.
+// that has more than longest code units, and says so.
 func (f framing) cut(data []byte, most, longest int) (end, lines int, tooLong bool) {
-	if longest *= len(f.lf); len(f.lf) == 1 && len(data) <= longest {
+	unit := len(f.lf)
+	if data = data[:len(data)/unit*unit]; unit == 1 && len(data) <= longest {
 		if lines = bytes.Count(data, []byte{'\n'}); lines <= most {
 			return bytes.LastIndexByte(data, '\n') + 1, lines, false
 		}
@@ -61,7 +65,7 @@ func (f framing) cut(data []byte, most, longest int) (end, lines int, tooLong bo
 		if n >= 0 {
 			line = line[:n]
 		}
-		if tooLong = len(f.trim(line)) > longest; tooLong || n < 0 {
+		if tooLong = len(f.trim(line))/unit > longest; tooLong || n < 0 {
 			break
 		}
 		end += n
@@ -71,6 +75,11 @@ func (f framing) cut(data []byte, most, longest int) (end, lines int, tooLong bo
 
 func (f framing) trim(line []byte) []byte {
 	return bytes.TrimSuffix(bytes.TrimSuffix(line, []byte(f.lf)), []byte(f.cr))
+}
+
+// onlyCRs reports whether data has no line break, but a CR where one might be meant.
+func (f framing) onlyCRs(data []byte) bool {
+	return f.next(data) < 0 && f.after(f.cr, f.trim(data)) >= 0
 }
 
 // split appends the lines of data, which is theirs from then on.

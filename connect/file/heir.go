@@ -12,7 +12,8 @@ import (
 // An heir is another file that holds what was read of a missing one: an editor's
 // rewrite, a rotated copy, a compressed one. Equal content alone is not enough,
 // since two files with equal content both count. It must also have the missing
-// file's name, or that name with a suffix such as ".1" or "-2026.gz".
+// file's name, or that name with a suffix such as ".1" or "-2026.gz". Only a gzip
+// file of a plain one may differ more, since it can be renamed and packed unseen.
 
 // stems returns the paths that a path may be the heir of, itself first.
 func stems(path string) []string {
@@ -25,23 +26,46 @@ func stems(path string) []string {
 	}
 }
 
-// names returns the stems by which a file's heir finds it.
+// family returns what all of a file's rotated names have in common, as a key that
+// is no path: app.log, app.log.2 and app-2026.log.gz have the same.
+func family(path string) string { return slices.Min(stems(path)) + "\x00" }
+
+// names returns the keys by which a file's heir finds it.
 func (t *tracked) names() []string {
-	return slices.Compact([]string{t.Listed, t.Path, strings.TrimSuffix(t.Path, ".gz")})
+	if plain, packed := strings.CutSuffix(t.Path, ".gz"); packed {
+		return slices.Compact([]string{t.Listed, t.Path, plain})
+	}
+	return slices.Compact([]string{t.Listed, t.Path, family(t.Path)})
+}
+
+// names returns the keys of the files that a file may be the heir of, the likeliest first.
+func (p *probe) names() []string {
+	if p.packed {
+		return append(stems(p.path), family(p.path))
+	}
+	return stems(p.path)
+}
+
+// byName is the known files under each of their names.
+type byName map[string][]*tracked
+
+func (b byName) add(t *tracked) {
+	for _, name := range t.names() {
+		b[name] = append(b[name], t)
+	}
 }
 
 // mayPassTo reports whether a file can be the heir by its age. One that was
-// written after the other had gone is new, whatever it holds.
+// written well after the other had gone is new, whatever it holds.
 func (t *tracked) mayPassTo(p *probe) bool {
-	return t.Gone == 0 || t.Unread || p.info.ModTime().UnixNano() <= t.Gone
+	return t.Gone == 0 || t.Unread || p.info.ModTime().Sub(time.Unix(0, t.Gone)) <= twinSettles
 }
 
 // orphan reports whether a file is missing, and has something to pass on.
-func (s *survey) orphan(t *tracked) bool { return s.lacks(t) && (t.Offset > 0 || t.Unread) }
+func (s *survey) orphan(t *tracked) bool { return s.lacks(t) && t.Opening != "" }
 
 // inherit finds the heirs, and takes on the other strangers as new files.
 func (s *survey) inherit() {
-	byName := map[string][]*tracked{}
 	var orphans []*tracked
 	for _, t := range s.files {
 		if s.orphan(t) && s.wanted(t) {
@@ -52,10 +76,9 @@ func (s *survey) inherit() {
 		s.twins = nil
 		return
 	}
+	known := byName{}
 	for _, t := range s.files {
-		for _, name := range t.names() {
-			byName[name] = append(byName[name], t)
-		}
+		known.add(t)
 	}
 	for _, t := range orphans {
 		s.beside(t)
@@ -70,27 +93,34 @@ func (s *survey) inherit() {
 	slices.SortStableFunc(heirs, func(a, b *probe) int { return len(a.path) - len(b.path) })
 	for _, p := range heirs {
 		if !s.claim(p) {
-			s.bequeath(p, byName)
+			s.bequeath(p, known)
 		}
 	}
 	twins := map[identity]twin{}
 	for _, p := range s.strangers {
-		if !s.claim(p) && !s.awaitTwin(p, byName, twins) {
-			s.attach(s.add(), p)
+		if !s.claim(p) && !s.awaitTwin(p, known, twins) {
+			t := s.add()
+			s.attach(t, p)
+			known.add(t)
 		}
 	}
 	s.twins = twins
 }
 
-func (s *survey) bequeath(p *probe, byName map[string][]*tracked) {
-	for _, stem := range stems(p.path) {
-		for _, t := range byName[stem] {
+func (s *survey) bequeath(p *probe, known byName) {
+	for _, name := range p.names() {
+		for _, t := range known[name] {
 			// Only the reader can tell that a gzip file is no heir, and it must not be asked twice.
 			if !s.orphan(t) || p.packed && t.Replaced && t.ID == p.id || !t.mayPassTo(p) || s.elsewhere(t) {
 				continue
 			}
 			read := t.position
-			if read.Copy = t.Copy || t.Replaced && p.path != t.Path; p.continues(&read) {
+			read.Copy = p.path != t.Path && p.path != t.Listed
+			// An old archive may begin with the same header.
+			if read.Copy && time.Unix(0, t.Modified).Sub(p.info.ModTime()) > longestCopy {
+				continue
+			}
+			if p.continues(&read) {
 				t.Copy = read.Copy
 				s.attach(t, p)
 				return
@@ -99,7 +129,7 @@ func (s *survey) bequeath(p *probe, byName map[string][]*tracked) {
 	}
 }
 
-// twin is a new file that may be a copy in the making of one that is still there.
+// twin is a new file that may be an heir in the making.
 type twin struct {
 	info           os.FileInfo
 	found, changed time.Time
@@ -113,22 +143,29 @@ const (
 )
 
 // awaitTwin reports whether to leave a new file for a later survey. Rotation
-// copies or compresses a file first, and truncates or deletes it afterwards.
-func (s *survey) awaitTwin(p *probe, byName map[string][]*tracked, twins map[identity]twin) bool {
-	alike := func(t *tracked) bool {
-		n := min(len(t.opening), len(p.head))
-		return !s.lacks(t) && t.Offset > 0 && t.opening[:n] == string(p.head[:n])
+// copies or compresses a file first, and truncates or deletes it afterwards. An
+// editor empties a file first, and writes it again at once.
+func (s *survey) awaitTwin(p *probe, known byName, twins map[identity]twin) bool {
+	copied := func(t *tracked) bool { return !s.lacks(t) && t.mayBegin(p.head) }
+	rewritten := func(t *tracked) bool {
+		return s.orphan(t) && !p.packed && p.info.Size() < t.Offset && t.mayPassTo(p) && t.mayBegin(p.head)
 	}
-	if s.Drain || !slices.ContainsFunc(stems(p.path)[1:], func(stem string) bool { return slices.ContainsFunc(byName[stem], alike) }) {
+	patience := longestCopy
+	switch {
+	case s.Drain:
+		return false
+	case slices.ContainsFunc(known[p.path], rewritten):
+		patience = twinSettles
+	case !slices.ContainsFunc(stems(p.path)[1:], func(stem string) bool { return slices.ContainsFunc(known[stem], copied) }):
 		return false
 	}
-	w, known := s.twins[p.id]
-	if !known {
+	w, found := s.twins[p.id]
+	if !found {
 		w.found = s.now
 	}
 	if !unchanged(w.info, p.info) {
 		w.info, w.changed = p.info, s.now
 	}
 	twins[p.id] = w
-	return s.now.Sub(w.changed) < twinSettles && s.now.Sub(w.found) < longestCopy
+	return s.now.Sub(w.changed) < twinSettles && s.now.Sub(w.found) < patience
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"syscall"
@@ -49,15 +50,46 @@ func (p *pattern) list() ([]string, error) {
 		}
 		return []string{p.literal}, nil
 	}
-	paths, err := doublestar.Glob(os.DirFS(p.base), p.glob, doublestar.WithFailOnIOErrors(), doublestar.WithFilesOnly(), doublestar.WithNoHidden())
+	paths, err := doublestar.Glob(tree(p.base), p.glob, doublestar.WithFailOnIOErrors(), doublestar.WithFilesOnly(), doublestar.WithNoHidden())
 	if errors.Is(err, doublestar.ErrBadPattern) {
 		return nil, batch.Errorf(batch.ErrInvalid, "%s is no file, and no well-formed glob", p.given)
 	}
-	for i, path := range paths {
-		paths[i] = filepath.Join(p.base, filepath.FromSlash(path))
+	for i, name := range paths {
+		paths[i] = tree(p.base).path(name)
 	}
 	slices.Sort(paths)
 	return paths, err
+}
+
+// tree is a directory as a glob sees it. Unlike [os.DirFS], it takes names that are
+// not UTF-8, and one odd entry does not end the search.
+type tree string
+
+func (t tree) path(name string) string { return filepath.Join(string(t), filepath.FromSlash(name)) }
+
+func (t tree) Open(name string) (fs.File, error) { return os.Open(t.path(name)) }
+
+func (t tree) ReadDir(name string) ([]fs.DirEntry, error) {
+	entries, err := os.ReadDir(t.path(name))
+	if isAbsent(err) {
+		return nil, fs.ErrNotExist
+	}
+	return entries, err
+}
+
+// Stat hides a link to a directory above it, which ** would follow without end.
+func (t tree) Stat(name string) (fs.FileInfo, error) {
+	info, err := os.Stat(t.path(name))
+	if isAbsent(err) {
+		return nil, fs.ErrNotExist
+	}
+	for err == nil && info.IsDir() && name != path.Dir(name) {
+		name = path.Dir(name)
+		if above, err := os.Stat(t.path(name)); err == nil && os.SameFile(above, info) {
+			return nil, fs.ErrNotExist
+		}
+	}
+	return info, err
 }
 
 func isAbsent(err error) bool {

@@ -3,6 +3,7 @@ package file
 import (
 	"io/fs"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/zeebo/xxh3"
@@ -16,14 +17,23 @@ type identity struct {
 	Birth int64
 }
 
-// window is how many bytes each fingerprint covers.
-const window = 1 << 10
+const (
+	// window is how many bytes each hash covers.
+	window = 1 << 10
+	// openingSize is how many of a file's first bytes are kept as they are.
+	openingSize = 256
+)
 
 // position is what is stored for a file, as CBOR.
 type position struct {
 	// Path is where the file was last seen, and Listed where a pattern last matched it.
 	Path, Listed string
 	ID           identity
+	// Modified is its time of modification when it was last seen, in Unix nanoseconds.
+	Modified int64
+	// Opening is its first bytes, read or not. Unlike a hash, they can be compared
+	// with a copy that is shorter.
+	Opening string
 
 	// Offset and Lines say how much has been read. The offset is in unpacked bytes.
 	Offset, Lines int64
@@ -46,10 +56,30 @@ type position struct {
 	Gone int64
 }
 
-// begins reports whether content starts with the first window of what has been read.
+// begins reports whether content starts with the first window of what has been
+// read or, if that is nothing, with what has been seen.
 func (p *position) begins(content []byte) bool {
+	if p.Offset == 0 {
+		return strings.HasPrefix(openingOf(content), p.Opening)
+	}
 	n := min(p.Offset, window)
-	return n == 0 || int64(len(content)) >= n && xxh3.Hash(content[:n]) == p.Head
+	return int64(len(content)) >= n && xxh3.Hash(content[:n]) == p.Head
+}
+
+// mayBegin is begins for content that may have been cut short.
+func (p *position) mayBegin(content []byte) bool {
+	if int64(len(content)) >= min(p.Offset, window) && p.Offset > 0 {
+		return p.begins(content)
+	}
+	n := min(len(content), len(p.Opening))
+	return p.Opening != "" && string(content[:n]) == p.Opening[:n]
+}
+
+func openingOf(content []byte) string {
+	if string(content) == gzipMagic[:1] {
+		return "" // This byte may yet turn out to be no part of the content.
+	}
+	return string(content[:min(len(content), openingSize)])
 }
 
 // tracked is a file that the source knows of.
@@ -60,15 +90,18 @@ type tracked struct {
 
 	// The rest is known only while the source is open.
 	info    fs.FileInfo // From the last look at it. Nil if it has not been found.
-	opening string      // Its first few bytes.
+	changed time.Time   // When info was last found to differ.
 	packed  bool
 	file    *os.File
 	unzip   *unzipper
 	seen    int       // The last survey that found it.
 	settled bool      // It has been read as far as info says.
 	partial bool      // It ends in part of a line.
+	warning string    // What to log if it goes quiet as it is.
 	missed  time.Time // When this process first missed it.
 }
+
+func (t *tracked) quiet() bool { return time.Since(t.changed) > quietAfter }
 
 func (t *tracked) close() {
 	if t.file != nil {

@@ -22,7 +22,7 @@ type probe struct {
 	head   []byte // Up to a window of its unpacked content.
 }
 
-var gzipMagic = []byte{0x1f, 0x8b, 8}
+const gzipMagic = "\x1f\x8b"
 
 func probePath(path string, info fs.FileInfo) (*probe, error) {
 	if !info.Mode().IsRegular() {
@@ -46,7 +46,7 @@ func probeFile(path string, f *os.File) (*probe, error) {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	if p.packed = bytes.HasPrefix(p.head[:n], gzipMagic); p.packed {
+	if p.packed = bytes.HasPrefix(p.head[:n], []byte(gzipMagic)); p.packed {
 		// Damage is reported when the file is read.
 		n = 0
 		if r, err := gzip.NewReader(io.NewSectionReader(f, 0, info.Size())); err == nil {
@@ -60,7 +60,7 @@ func probeFile(path string, f *os.File) (*probe, error) {
 // continues reports whether the file holds what has been read of another. The
 // tail of a gzip file is costly to reach, so that is left to the reader.
 func (p *probe) continues(read *position) bool {
-	if !read.begins(p.head) {
+	if !read.begins(p.head) && (!read.Copy || len(p.head) == 0 || !read.mayBegin(p.head)) {
 		return false
 	}
 	if p.packed || read.Offset <= window || read.Copy && p.info.Size() < read.Offset {

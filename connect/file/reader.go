@@ -72,9 +72,17 @@ func (r *reader) plan() error {
 	}
 	r.rest, r.resume = pollRest*time.Since(start), false
 	for _, t := range r.files {
-		if t.info != nil && (!t.settled || t.partial && r.finished(t)) {
-			t.settled, t.Unread, r.touched[t] = false, t.backlog() > 0, true
-			r.queue = append(r.queue, t)
+		if t.info == nil {
+			continue
+		}
+		if t.warning != "" && t.quiet() {
+			r.Logger.Warn(t.warning, "file", r.name(t.Path))
+			t.warning = ""
+		}
+		if !t.settled || t.partial && r.finished(t) {
+			// The size of a gzip file does not tell whether it goes on past an offset.
+			t.Unread = t.Unread || t.backlog() > 0 && (!t.packed || t.Offset == 0)
+			t.settled, r.touched[t], r.queue = false, true, append(r.queue, t)
 		}
 	}
 	slices.SortFunc(r.queue, func(a, b *tracked) int {
@@ -95,7 +103,7 @@ func (r *reader) pollLater(busy bool) {
 
 // finished reports whether a file's last line is whole, even with no line break.
 func (r *reader) finished(t *tracked) bool {
-	return r.Drain || (t.Rotated || !t.missed.IsZero()) && time.Since(t.info.ModTime()) > quietAfter
+	return r.Drain || (t.Rotated || !t.missed.IsZero()) && t.quiet()
 }
 
 func (t *tracked) backlog() int64 {

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tine/tine/batch"
@@ -21,6 +22,7 @@ type survey struct {
 	now       time.Time
 	byID      map[identity][]*tracked
 	listed    map[string]bool
+	unmatched []*pattern
 	strangers []*probe
 	unlisted  map[string][]*probe // By directory, for those that have been searched.
 }
@@ -52,19 +54,20 @@ func (c *catalog) survey() error {
 		}
 	}
 	s.inherit()
-	return s.bury()
+	if err := s.bury(); err != nil {
+		return err
+	}
+	return s.reportUnmatched()
 }
 
 func (s *survey) list() (all []string, err error) {
 	for _, p := range s.patterns {
 		paths, err := p.list()
-		switch {
-		case err != nil && !isAbsent(err):
+		if err != nil {
 			return nil, err
-		case len(paths) == 0 && s.Drain:
-			return nil, batch.Errorf(batch.ErrInvalid, "no file matches %s", p.given)
-		case len(paths) == 0 && s.surveys == 1:
-			s.Logger.Warn("no file matches yet; waiting for one", "pattern", p.given)
+		}
+		if len(paths) == 0 {
+			s.unmatched = append(s.unmatched, p)
 		}
 		for _, path := range paths {
 			if !s.listed[path] {
@@ -73,6 +76,23 @@ func (s *survey) list() (all []string, err error) {
 		}
 	}
 	return all, nil
+}
+
+// reportUnmatched speaks of the patterns that lead to no file, not even a rotated one.
+func (s *survey) reportUnmatched() error {
+	if s.surveys > 1 {
+		return nil
+	}
+	for _, p := range s.unmatched {
+		switch {
+		case slices.ContainsFunc(s.files, func(t *tracked) bool { return !s.lacks(t) && p.covers(t.Listed) }):
+		case s.Drain:
+			return batch.Errorf(batch.ErrInvalid, "no file matches %s", p.given)
+		default:
+			s.Logger.Warn("no file matches yet; waiting for one", "pattern", p.given)
+		}
+	}
+	return nil
 }
 
 func (s *survey) lacks(t *tracked) bool { return t.seen != s.surveys }
@@ -122,7 +142,7 @@ func (s *survey) claim(p *probe) bool {
 
 // replace notes that a file no longer holds what was read from it.
 func (c *catalog) replace(t *tracked) {
-	c.Logger.Info("a file was truncated or rewritten, and counts as a new one", "file", c.name(t.Path))
+	c.Logger.Info("a file was truncated or rewritten", "file", c.name(t.Path))
 	t.close()
 	t.Replaced, t.info, c.touched[t] = true, nil, true
 }
@@ -132,8 +152,14 @@ func (s *survey) attach(t *tracked, p *probe) {
 	if t.ID != p.id || t.packed {
 		t.close()
 	}
-	if t.ID != p.id {
+	if t.ID != p.id || t.Replaced {
 		t.Packed, s.byID[p.id] = 0, append(s.byID[p.id], t)
+	}
+	if modified := p.info.ModTime().UnixNano(); t.Modified != modified {
+		t.Packed, t.Modified = 0, modified
+	}
+	if len(p.head) > 0 {
+		t.Opening = openingOf(p.head)
 	}
 	if t.Path != "" && t.Path != p.path {
 		t.Rotated = p.path != t.Listed && !s.stillAt(t, p)
@@ -142,7 +168,7 @@ func (s *survey) attach(t *tracked, p *probe) {
 		t.Listed = p.path
 	}
 	t.Path, t.ID, t.Gone, t.Replaced = p.path, p.id, 0, false
-	t.info, t.packed, t.opening = p.info, p.packed, openingOf(p.head)
+	t.info, t.packed, t.changed, t.warning = p.info, p.packed, s.now, ""
 	t.seen, t.settled, t.missed = s.surveys, p.packed && t.Packed == p.info.Size(), time.Time{}
 	s.touched[t] = true
 }
@@ -167,9 +193,16 @@ func (s *survey) search(t *tracked) {
 			s.claim(p)
 		}
 	}
+	// It may have been empty when last seen, and its heir is known by its content.
+	if t.Opening == "" && t.file != nil {
+		if p, err := probeFile(t.Path, t.file); err == nil {
+			t.Opening, s.touched[t] = openingOf(p.head), true
+		}
+	}
 }
 
-// beside returns the files that no pattern lists in a known file's directory.
+// beside returns the files that no pattern lists in a known file's directory. An
+// editor's backup is left out, or it would be taken for a rotated file.
 func (s *survey) beside(t *tracked) []*probe {
 	dir := filepath.Dir(t.Path)
 	probes, done := s.unlisted[dir]
@@ -179,7 +212,7 @@ func (s *survey) beside(t *tracked) []*probe {
 	entries, _ := os.ReadDir(dir) // What cannot be read cannot be the file.
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
-		if info, err := entry.Info(); err == nil && !s.listed[path] {
+		if info, err := entry.Info(); err == nil && !s.listed[path] && !strings.HasSuffix(path, "~") {
 			if p, err := probePath(path, info); err == nil {
 				probes = append(probes, p)
 			}
@@ -220,12 +253,12 @@ func (s *survey) stillOpen(t *tracked) bool {
 		return false
 	}
 	if t.missed.IsZero() {
-		t.missed = s.now
+		t.missed, t.changed = s.now, s.now
 	}
 	if !unchanged(t.info, info) {
-		t.info, t.settled, t.missed = info, false, s.now
+		t.info, t.settled, t.missed, t.changed = info, false, s.now, s.now
 	}
-	return !t.settled || t.partial || s.now.Sub(t.missed) < quietAfter
+	return !t.settled || t.partial || !t.quiet()
 }
 
 // elsewhere reports whether a file that this program is not pointed to still exists.

@@ -1,0 +1,171 @@
+package file_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/tine/tine/connect/file"
+)
+
+// rotations are the ways in which programs put app.log aside.
+var rotations = map[string]func(*driver){
+	"rename": func(d *driver) { d.rename("app.log", "app.log.1") },
+	"rename and gzip": func(d *driver) {
+		d.rename("app.log", "app.log.1")
+		d.compress("app.log.1")
+	},
+	"date inside the name, and gzip": func(d *driver) {
+		d.rename("app.log", "app-2026-01-31.log")
+		d.compress("app-2026-01-31.log")
+	},
+	"copy and truncate": func(d *driver) {
+		d.copy("app.log", "app.log.1")
+		d.write("app.log", "")
+	},
+	"copy, truncate and gzip": func(d *driver) {
+		d.copy("app.log", "app.log-20260131")
+		d.write("app.log", "")
+		d.compress("app.log-20260131")
+	},
+}
+
+func TestARotatedFileIsFinishedAndItsSuccessorReadFromTheStart(t *testing.T) {
+	old, next := numbered("old", 600), numbered("next", 700)
+	for name, rotate := range rotations {
+		for _, pattern := range []string{"app.log", "app*"} {
+			for _, read := range []int{0, 1, 300, 600} {
+				t.Run(fmt.Sprintf("%s/%s/%d read", name, pattern, read), func(t *testing.T) {
+					driveBothWays(t, pattern, func(d *driver, pause func()) {
+						// The earlier file fills the batch, so that app.log can be seen and not read.
+						d.source = file.Lines(d.path("earlier"), d.path(pattern))
+						d.write("earlier", "earlier\n")
+						d.write("app.log", text(old))
+						d.take(1 + read)
+						pause()
+						d.append("app.log", "late\n")
+						rotate(d)
+						d.append("app.log", text(next))
+						d.expectInTheEnd(slices.Concat(old, next, []string{"earlier", "late"})...)
+						d.stop()
+						d.expectInTheEnd()
+					})
+				})
+			}
+		}
+	}
+}
+
+func TestARotatedFileComesBeforeItsSuccessor(t *testing.T) {
+	driveBothWays(t, "app.log", func(d *driver, pause func()) {
+		d.write("app.log", "a\nb\n")
+		d.take(1)
+		pause()
+		d.rename("app.log", "app.log.1")
+		d.write("app.log", "c\n")
+		d.expect("a", "b", "c")
+	})
+}
+
+func TestADrainFinishesARotatedFileThatHasNoSuccessor(t *testing.T) {
+	drive(t, "app.log", func(d *driver) {
+		d.drain = true
+		d.write("app.log", "a\n")
+		d.expect("a")
+		d.append("app.log", "b\n")
+		d.rename("app.log", "app.log.1")
+		d.expect("b")
+	})
+}
+
+func TestAFileMayBeRenumberedAndCompressedAtOnce(t *testing.T) {
+	driveBothWays(t, "app.log*", func(d *driver, pause func()) {
+		d.write("app.log.1", "a\n")
+		d.write("app.log", "b\n")
+		d.expect("a", "b")
+		pause()
+		d.rename("app.log.1", "app.log.2")
+		d.compress("app.log.2")
+		d.rename("app.log", "app.log.1")
+		d.write("app.log", "c\n")
+		d.expectInTheEnd("c")
+	})
+}
+
+func TestAWriterMayFinishItsLineAfterARotation(t *testing.T) {
+	needsUnix(t)
+	for _, to := range []string{"app.log.1", "archive/app.log"} {
+		drive(t, "app.log", func(d *driver) {
+			d.write("archive/other", "")
+			d.write("app.log", "a\nhel")
+			d.expectInTheEnd("a")
+			d.rename("app.log", to)
+			d.must(d.follow(time.Second))
+			d.append(to, "lo\nunended")
+			d.expect("hello")
+			d.expectInTheEnd("unended")
+		})
+	}
+}
+
+func TestACopyInTheMakingIsNotCounted(t *testing.T) {
+	lines := numbered("a", 300)
+	for name, content := range map[string]string{"app.log.1": text(lines), "app.log.1.gz": zipped(text(lines))} {
+		for _, known := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, "/known before ", known), func(t *testing.T) {
+				driveBothWays(t, "app.log*", func(d *driver, pause func()) {
+					d.write("app.log", text(lines))
+					if known {
+						d.must(d.catchUp())
+					}
+					for _, size := range []int{0, 20, len(content) / 2, len(content)} {
+						d.write(name, content[:size])
+						time.Sleep(time.Second)
+						d.must(d.catchUp())
+						pause()
+					}
+					d.write("app.log", "next\n")
+					d.expectInTheEnd(append(lines, "next")...)
+				})
+			})
+		}
+	}
+}
+
+func TestACopyMayLackTheLastLinesThatWereRead(t *testing.T) {
+	for _, size := range []int{2, 40, 300} {
+		for name, form := range map[string]func(string) string{"app.log.1": forms["plain"], "app.log.1.gz": zipped} {
+			for _, truncate := range []bool{false, true} {
+				t.Run(fmt.Sprint(size, "/", name, "/truncate ", truncate), func(t *testing.T) {
+					driveBothWays(t, "app.log*", func(d *driver, pause func()) {
+						lines := numbered("a", size)
+						d.write("app.log", text(lines))
+						d.write(name, form(text(lines[:size-1])))
+						d.expect(lines...)
+						pause()
+						if !truncate {
+							d.remove("app.log")
+						}
+						d.write("app.log", "next\n")
+						d.expectInTheEnd("next")
+						d.stop()
+						d.expectInTheEnd()
+					})
+				})
+			}
+		}
+	}
+}
+
+func TestAnOldArchiveIsNotTakenForACopy(t *testing.T) {
+	driveBothWays(t, "app.csv", func(d *driver, pause func()) {
+		d.write("app.csv.1", "user,cents\nann,1\n")
+		time.Sleep(24 * time.Hour)
+		d.write("app.csv", "user,cents\n")
+		d.expect("user,cents")
+		pause()
+		d.remove("app.csv")
+		d.expectInTheEnd()
+	})
+}
