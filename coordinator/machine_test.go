@@ -93,7 +93,7 @@ func (s *story) commit(txid batch.TxID) { s.Committed(s.now, s.attempt(txid)) }
 // wait goes on to the deadline, and returns how far off it was.
 func (s *story) wait() time.Duration {
 	s.Helper()
-	deadline, ok := s.Deadline()
+	deadline, ok := s.Machine.Deadline()
 	if !ok {
 		s.Fatal("there is no deadline")
 	}
