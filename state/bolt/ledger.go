@@ -120,6 +120,10 @@ func (l *ledger) create(tx *bbolt.Tx) (*bbolt.Bucket, error) {
 	if err := meta.Put([]byte(formatKey), []byte(strconv.Itoa(format))); err != nil {
 		return nil, err
 	}
+	// The sequence counts the topologies, so that a lost one is not taken for a new one.
+	if _, err := meta.NextSequence(); err != nil {
+		return nil, err
+	}
 	bucket, err := tx.CreateBucket(l.name)
 	if err != nil {
 		return nil, err

@@ -93,11 +93,20 @@ func open(path string, readOnly bool) (*Store, error) {
 	if info, err := os.Stat(path); err == nil && (info.IsDir() || readOnly && info.Size() == 0) {
 		return nil, s.foreign()
 	}
+	var file *os.File
+	options := &bbolt.Options{Timeout: lockWait, ReadOnly: readOnly, FreelistType: bbolt.FreelistMapType}
+	options.OpenFile = func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
+		file, err = os.OpenFile(name, flag, mode)
+		return file, err
+	}
 	err := s.guard(func() (err error) {
-		s.db, err = bbolt.Open(path, 0o600, &bbolt.Options{Timeout: lockWait, ReadOnly: readOnly, FreelistType: bbolt.FreelistMapType})
+		s.db, err = bbolt.Open(path, 0o600, options)
 		return err
 	})
 	if err != nil {
+		// bbolt leaves the file open if it panics. Otherwise these two do nothing.
+		unlock(file)
+		_ = file.Close()
 		return nil, err
 	}
 	if err := s.view(context.Background(), s.check); err != nil {
@@ -114,8 +123,8 @@ func (s *Store) check(tx *bbolt.Tx) error {
 	if info.Size() < tx.Size() {
 		return s.damaged(fmt.Sprintf("it is cut off at %d of %d bytes", info.Size(), tx.Size()))
 	}
-	if first, _ := tx.Cursor().First(); first == nil {
-		return nil // No topology has written yet.
+	if tx.ID() <= 1 {
+		return nil // Nothing has been written yet.
 	}
 	meta := tx.Bucket([]byte(formatBucket))
 	if meta == nil {
@@ -127,13 +136,19 @@ func (s *Store) check(tx *bbolt.Tx) error {
 	case version != format:
 		return s.damaged("its format version is unreadable")
 	}
-	return tx.ForEach(func(name []byte, _ *bbolt.Bucket) error {
-		if string(name) == formatBucket {
+	missing := meta.Sequence()
+	err = tx.ForEach(func(name []byte, bucket *bbolt.Bucket) error {
+		if string(name) == formatBucket || bucket == nil {
 			return nil
 		}
+		missing--
 		_, err := (&ledger{store: s, name: name}).load(tx)
 		return err
 	})
+	if err == nil && missing != 0 {
+		return s.damaged("a topology is missing")
+	}
+	return err
 }
 
 // Ledger implements [state.Store].
@@ -189,9 +204,9 @@ func (s *Store) explain(err error) error {
 		return err
 	case errors.Is(err, bolterrors.ErrTimeout):
 		return batch.Errorf(batch.ErrInvalid, "state file %s is in use by another process: stop that one, or choose another file", s.path)
-	case errors.Is(err, bolterrors.ErrInvalid), errors.Is(err, bolterrors.ErrVersionMismatch):
+	case errors.Is(err, bolterrors.ErrInvalid), errors.Is(err, bolterrors.ErrVersionMismatch), strings.Contains(err.Error(), "file size too small"):
 		return s.foreign()
-	case errors.Is(err, bolterrors.ErrChecksum), strings.Contains(err.Error(), "file size too small"):
+	case errors.Is(err, bolterrors.ErrChecksum):
 		return s.damaged(err.Error())
 	case errors.Is(err, fs.ErrNotExist):
 		return batch.Errorf(batch.ErrInvalid, "there is no state file %s", s.path)

@@ -1,6 +1,8 @@
 package bolt
 
 import (
+	"os"
+
 	"go.etcd.io/bbolt"
 	"golang.org/x/sys/unix"
 )
@@ -12,3 +14,6 @@ import (
 func unmap(tx *bbolt.Tx) {
 	_, _, _ = unix.Syscall(unix.SYS_MADVISE, tx.DB().Info().Data, uintptr(tx.Size()), unix.MADV_DONTNEED) // It is only advice.
 }
+
+// unlock releases a file's lock, which a mapping would keep after the file is closed.
+func unlock(file *os.File) { _ = unix.Flock(int(file.Fd()), unix.LOCK_UN) }
