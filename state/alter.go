@@ -34,6 +34,9 @@ func (c Catalog) after(move Move) (Catalog, error) {
 	if err := c.Has(move.From); err != nil {
 		return c, err
 	}
+	if err := CheckName(string(move.From.Kind), move.To); move.To != "" && err != nil {
+		return c, err
+	}
 	if c.Has(TableID{move.From.Kind, move.To}) == nil {
 		return c, batch.Errorf(batch.ErrInvalid, "there is a %s %q already: drop that first", move.From.Kind, move.To)
 	}
@@ -48,6 +51,14 @@ func (c Catalog) after(move Move) (Catalog, error) {
 		}
 	}
 	return c, nil
+}
+
+func catalogAfter(head Head, moves []Move) (Catalog, error) {
+	catalog, err := ReadCatalog(head)
+	for i := 0; i < len(moves) && err == nil; i++ {
+		catalog, err = catalog.after(moves[i])
+	}
+	return catalog, err
 }
 
 // Rename does to an entry of a map what a [Move] does to a table.
@@ -66,14 +77,18 @@ func Rename[V any](m map[string]V, from, to string) {
 // it holds output for a sink that is not being dropped. The output of one that
 // is may be gone even if Alter fails.
 func Alter(ctx context.Context, ledger Ledger, token uint64, moves ...Move) error {
-	head, err := ledger.Fence(ctx, token)
+	// Look before fencing, so that a wrong name stops nothing.
+	head, err := ledger.Head(ctx)
 	if err != nil {
 		return err
 	}
-	catalog, err := ReadCatalog(head)
-	for i := 0; i < len(moves) && err == nil; i++ {
-		catalog, err = catalog.after(moves[i])
+	if _, err := catalogAfter(head, moves); err != nil {
+		return err
 	}
+	if head, err = ledger.Fence(ctx, token); err != nil {
+		return err
+	}
+	catalog, err := catalogAfter(head, moves)
 	if err != nil {
 		return err
 	}

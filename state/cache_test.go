@@ -1,0 +1,123 @@
+package state_test
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/tine/tine/state"
+)
+
+func TestCacheKeepsToItsBudgetAfterFolds(t *testing.T) {
+	r, all := newRig(t, 80_000), rows{}
+	cache := r.journal.Cache()
+	for round := range 10 {
+		changed := rows{}
+		for i := range 300 {
+			changed[fmt.Sprint(round, " ", i)] = strings.Repeat("v", 200)
+		}
+		if r.run(changed); !cache.Full() {
+			t.Fatalf("round %d: the cache holds %d bytes, which cannot be all that is unfolded", round, cache.Bytes())
+		}
+		if r.fold(); cache.Full() {
+			t.Fatalf("round %d: the cache holds %d bytes after a fold", round, cache.Bytes())
+		}
+		all = all.with(changed)
+	}
+	r.wantStored(counts, all)
+}
+
+func TestCacheDropsReplacedValues(t *testing.T) {
+	r := newRig(t, roomy)
+	empty := r.journal.Cache().Bytes()
+	for i := range 100 {
+		r.run(rows{"a": fmt.Sprintf("%01000d", i)})
+	}
+	if grown := r.journal.Cache().Bytes() - empty; grown > 10_000 {
+		t.Errorf("one key of 1,000 bytes takes %d", grown)
+	}
+}
+
+func TestCacheThatHoldsAllReadsNothing(t *testing.T) {
+	r := newRig(t, roomy)
+	r.run(rows{"a": "1"})
+	r.fold()
+	r.ledger.failIn(0, false)
+	got, err := r.read(counts, r.next(), "a", "new")
+	r.ok(err)
+	r.wantRows("a read", got, rows{"a": "1"})
+}
+
+func TestPinnedReadIsOvertakenOnlyInTheStore(t *testing.T) {
+	r := newRig(t, 0)
+	r.run(rows{"evicted": "1"})
+	r.fold()
+	r.run(rows{"kept": "2"})
+	txid, unpin := r.journal.Cache().Pin()
+	defer unpin()
+	r.run(rows{"kept": "3", "evicted": "3"})
+	r.fold()
+	got, err := r.read(counts, txid, "kept")
+	r.ok(err)
+	r.wantRows("a pinned read", got, rows{"kept": "2"})
+	_, err = r.read(counts, txid, "evicted")
+	wantError(t, err, state.ErrOvertaken)
+}
+
+func TestTransfersNeverMoveTheTotal(t *testing.T) {
+	for _, budget := range []int{0, roomy} {
+		r, accounts, balances := newRig(t, budget), crowded(30, 4), map[string]int{}
+		check := func() error {
+			txid, unpin := r.journal.Cache().Pin()
+			defer unpin()
+			found, err := r.read(counts, txid, accounts...)
+			total := 0
+			for _, value := range found {
+				n, _ := strconv.Atoi(value)
+				total += n
+			}
+			if total != 0 {
+				return fmt.Errorf("the total at txid %d is %d", txid, total)
+			}
+			return err
+		}
+		var done atomic.Bool
+		var group sync.WaitGroup
+		commits := make(chan struct{}, 1)
+		group.Go(func() {
+			for !done.Load() {
+				if err := check(); err != nil && !errors.Is(err, state.ErrOvertaken) {
+					t.Error(err)
+					return
+				}
+			}
+		})
+		group.Go(func() {
+			for range commits {
+				if err := errors.Join(r.journal.Fold(t.Context(), 0), r.journal.Trim(t.Context())); err != nil {
+					t.Error(err)
+				}
+			}
+		})
+		random := rand.New(rand.NewPCG(1, 0))
+		for range 100 {
+			from, to := accounts[random.IntN(len(accounts))], accounts[random.IntN(len(accounts))]
+			balances[from]--
+			balances[to]++
+			r.run(rows{from: strconv.Itoa(balances[from]), to: strconv.Itoa(balances[to])})
+			select {
+			case commits <- struct{}{}:
+			default:
+			}
+		}
+		done.Store(true)
+		close(commits)
+		group.Wait()
+		r.ok(check())
+	}
+}

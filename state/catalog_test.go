@@ -1,0 +1,109 @@
+package state_test
+
+import (
+	"bytes"
+	"strings"
+	"testing"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/state"
+)
+
+func schemaOf[V any](t *testing.T) batch.Schema {
+	t.Helper()
+	codec, err := batch.NewCodec[V]()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return codec.Schema()
+}
+
+func sampleCatalog(t *testing.T) state.Catalog {
+	return state.Catalog{
+		Tables:  map[string]state.TableSchema{"counts": {Key: schemaOf[string](t), Value: schemaOf[int32](t)}},
+		Sources: []string{"lines", "events"},
+		Sinks:   map[string]state.SinkSchema{"out": {Record: schemaOf[string](t)}},
+	}
+}
+
+func TestFit(t *testing.T) {
+	text, number := schemaOf[string](t), schemaOf[int64](t)
+	retypeSink := func(c *state.Catalog) { c.Sinks["out"] = state.SinkSchema{Record: number} }
+	for name, c := range map[string]struct {
+		change  func(*state.Catalog)
+		trimmed batch.TxID
+		says    []string
+	}{
+		"no change": {change: func(c *state.Catalog) { c.Sources = []string{"events", "lines"} }},
+		"additions": {change: func(c *state.Catalog) {
+			c.Tables["more"], c.Sinks["more"], c.Sources = c.Tables["counts"], c.Sinks["out"], append(c.Sources, "more")
+		}},
+		"wider value": {change: func(c *state.Catalog) { c.Tables["counts"] = state.TableSchema{Key: text, Value: number} }},
+		"other key": {
+			change: func(c *state.Catalog) { c.Tables["counts"] = state.TableSchema{Key: number, Value: number} },
+			says:   []string{"keys of type string, and the program's are int64", "tine state drop --table counts"},
+		},
+		"other value": {
+			change: func(c *state.Catalog) { c.Tables["counts"] = state.TableSchema{Key: text, Value: text} },
+			says:   []string{"values of type int32, and the program's are string"},
+		},
+		"all left out": {
+			change: func(c *state.Catalog) { *c = state.Catalog{} },
+			says:   []string{"rename --table counts --to", "drop --source lines", "drop --source events", "drop --sink out"},
+		},
+		"other output, none waiting": {change: retypeSink, trimmed: 3},
+		"other output, some waiting": {change: retypeSink, trimmed: 2, says: []string{"output of type string", "drop --sink out"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			program, head := sampleCatalog(t), state.Head{Catalog: sampleCatalog(t).Encode()}
+			c.change(&program)
+			before := program.Encode()
+			if got, err := program.Fit(head); err != nil || !bytes.Equal(got.Encode(), before) {
+				t.Errorf("before the first commit, got %s, %v; want the program's catalog", got.Encode(), err)
+			}
+			head.Commit.TxID, head.Trimmed = 3, c.trimmed
+			if got, err := program.Fit(head); c.says != nil {
+				wantError(t, err, batch.ErrMismatch, c.says...)
+			} else if err != nil || !bytes.Equal(got.Encode(), before) {
+				t.Errorf("got %s, %v; want the program's catalog", got.Encode(), err)
+			}
+			if !bytes.Equal(program.Encode(), before) {
+				t.Error("Fit changed the program's catalog")
+			}
+		})
+	}
+}
+
+func TestFitRemembersLostFields(t *testing.T) {
+	head := state.Head{Commit: batch.Commit{TxID: 1}}
+	start := func(value batch.Schema) error {
+		stored, err := state.Catalog{Tables: map[string]state.TableSchema{"t": {Key: schemaOf[string](t), Value: value}}}.Fit(head)
+		head.Catalog = stored.Encode()
+		return err
+	}
+	for _, value := range []batch.Schema{schemaOf[struct{ A, B int }](t), schemaOf[struct{ A int }](t)} {
+		if err := start(value); err != nil {
+			t.Fatal(err)
+		}
+	}
+	wantError(t, start(schemaOf[struct {
+		A int
+		B string
+	}](t)), batch.ErrMismatch, "B int")
+}
+
+func TestDamagedCatalog(t *testing.T) {
+	_, err := state.Catalog{}.Fit(state.Head{Catalog: []byte("{")})
+	wantError(t, err, batch.ErrCorrupt, "catalog")
+}
+
+func TestCheckName(t *testing.T) {
+	for _, name := range []string{"a", "7", "Word_count-2.old", strings.Repeat("x", 100)} {
+		if err := state.CheckName("table", name); err != nil {
+			t.Error(err)
+		}
+	}
+	for _, name := range []string{"", "..", "-a", "a b", "a/b", "a\n", "{a}", "é", strings.Repeat("x", 101)} {
+		wantError(t, state.CheckName("table", name), batch.ErrInvalid, "cannot name a table")
+	}
+}
