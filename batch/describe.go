@@ -73,8 +73,13 @@ func describeOpaque(t reflect.Type) (Type, error) {
 			}
 		}
 	}
+	return Type{Kind: kindOpaque, Name: bareName(t)}, nil
+}
+
+// bareName leaves out type arguments, whose names hold package paths.
+func bareName(t reflect.Type) string {
 	name, _, _ := strings.Cut(t.Name(), "[")
-	return Type{Kind: kindOpaque, Name: name}, nil
+	return name
 }
 
 func describeList(t reflect.Type, size int, within []reflect.Type) (Type, error) {

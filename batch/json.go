@@ -96,6 +96,8 @@ func jsonTree(tree any) any {
 		for i := range v {
 			v[i] = jsonTree(v[i])
 		}
+	case cbor.Tag:
+		return jsonTree(v.Content)
 	case float64:
 		if math.IsNaN(v) || math.IsInf(v, 0) {
 			return fmt.Sprint(v)

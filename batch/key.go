@@ -185,7 +185,7 @@ func textScalar(t reflect.Type) scalar {
 		return c
 	}
 	return scalar{
-		typ: Type{Kind: kindString},
+		typ: Type{Kind: kindString, Name: bareName(t)},
 		append: func(dst []byte, p unsafe.Pointer) []byte {
 			text, err := at(p).MarshalText()
 			if err != nil {

@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -70,8 +71,6 @@ func (t Type) String() string {
 	switch t.Kind {
 	case kindInt, kindUint, kindFloat:
 		return fmt.Sprint(t.Kind, t.Size)
-	case kindOpaque:
-		return t.Name
 	case kindBytes:
 		return t.brackets() + "byte"
 	case kindList:
@@ -85,7 +84,7 @@ func (t Type) String() string {
 		}
 		return "struct{" + strings.Join(fields, "; ") + "}"
 	default:
-		return string(t.Kind)
+		return cmp.Or(t.Name, string(t.Kind))
 	}
 }
 

@@ -44,7 +44,7 @@ func (c *Codec[V]) Append(dst []byte, value *V) ([]byte, error) {
 	} else {
 		encoded, err := cborEncoder().Marshal(value)
 		if err != nil {
-			return dst, err
+			return dst, Errorf(ErrBadRecord, "a value cannot be stored: %w", err)
 		}
 		dst = append(dst, encoded...)
 	}

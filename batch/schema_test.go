@@ -1,0 +1,102 @@
+package batch_test
+
+import (
+	"net/netip"
+	"reflect"
+	"testing"
+
+	"github.com/tine/tine/batch"
+)
+
+// evolves checks that a stored value fits a new type, and what it reads as.
+func evolves[Old, New any](t *testing.T, old Old, want New) {
+	t.Helper()
+	from, to := codec[Old](t), codec[New](t)
+	if _, fits := from.Schema().Evolve(to.Schema()); !fits {
+		t.Errorf("%s does not fit %s", from.Schema(), to.Schema())
+	}
+	var got New
+	stored, _ := from.Append(nil, &old)
+	if err := to.Decode(stored, &got); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("%v reads as %v, %v; want %v", old, got, err, want)
+	}
+}
+
+func TestValuesThatMayChange(t *testing.T) {
+	type longer struct {
+		Extra []string
+		Hour  *int64
+	}
+	evolves(t, int8(-5), int64(-5))
+	evolves(t, uint16(5), uint32(5))
+	evolves(t, float32(1.5), 1.5)
+	evolves(t, "a", word("a"))
+	evolves(t, []float32{1.5}, []float64{1.5})
+	evolves(t, visit{"a", 3}, longer{Hour: new(int64(3))})
+	evolves(t, map[int8][]visit{1: {{"a", 3}}}, map[int][]*longer{1: {{Hour: new(int64(3))}}})
+	evolves(t, struct{}{}, stamped{})
+	evolves(t, stamped{4}, struct {
+		Count int `json:"N"`
+	}{4})
+	evolves(t, tree{Kids: []*tree{{Value: 1}}}, tree{Kids: []*tree{{Value: 1}}})
+}
+
+func TestChangesThatDoNotFit(t *testing.T) {
+	for _, pair := range [][2]batch.Schema{
+		{codec[int64](t).Schema(), codec[int32](t).Schema()},
+		{codec[uint32](t).Schema(), codec[int64](t).Schema()},
+		{codec[int32](t).Schema(), codec[float64](t).Schema()},
+		{codec[int](t).Schema(), codec[string](t).Schema()},
+		{codec[int](t).Schema(), codec[*int](t).Schema()},
+		{codec[[]byte](t).Schema(), codec[[]uint16](t).Schema()},
+		{codec[[]int](t).Schema(), codec[[2]int](t).Schema()},
+		{codec[[2]int](t).Schema(), codec[[3]int](t).Schema()},
+		{codec[map[string]int](t).Schema(), codec[map[int]int](t).Schema()},
+		{codec[secret](t).Schema(), codec[netip.Addr](t).Schema()},
+		{codec[visit](t).Schema(), codec[stamped](t).Schema()},
+		{codec[visit](t).Schema(), codec[struct{ Page, Hour string }](t).Schema()},
+
+		{keyCodec[string](t).Schema(), keyCodec[netip.Addr](t).Schema()},
+		{keyCodec[netip.Addr](t).Schema(), keyCodec[netip.Prefix](t).Schema()},
+		{keyCodec[string](t).Schema(), keyCodec[struct{ A string }](t).Schema()},
+		{keyCodec[struct{ A int }](t).Schema(), keyCodec[struct{ A, B int }](t).Schema()},
+		{keyCodec[struct{ A, B int }](t).Schema(), keyCodec[struct{ B, A int }](t).Schema()},
+	} {
+		if _, fits := pair[0].Evolve(pair[1]); fits {
+			t.Errorf("%s fits %s", pair[0], pair[1])
+		}
+	}
+}
+
+func TestWiderKeyHasTheSameBytes(t *testing.T) {
+	type wider struct {
+		Page string
+		Hour int64
+	}
+	from, to := keyCodec[visit](t), keyCodec[wider](t)
+	merged, fits := from.Schema().Evolve(to.Schema())
+	if !fits || !reflect.DeepEqual(merged, to.Schema()) {
+		t.Errorf("got %s, %t; want %s", merged, fits, to.Schema())
+	}
+	if a, b := from.Bytes(&visit{"a", -3}, new([]byte)), to.Bytes(&wider{"a", -3}, new([]byte)); string(a) != string(b) {
+		t.Errorf("one key is %q and %q", a, b)
+	}
+}
+
+func TestEvolveRemembersLostFields(t *testing.T) {
+	next := codec[[]struct{ Hour int32 }](t).Schema()
+	merged, _ := codec[[]visit](t).Schema().Evolve(next)
+	if merged.String() != "[]struct{Hour int32; Page string}" || next.String() != "[]struct{Hour int32}" {
+		t.Errorf("got %s from %s", merged, next)
+	}
+	if _, fits := merged.Evolve(codec[[]struct{ Hour, Page int32 }](t).Schema()); fits {
+		t.Error("a lost field came back with another type")
+	}
+}
+
+func TestJSONOfWhatCannotBeRead(t *testing.T) {
+	_, err := batch.Schema{Encoding: "future"}.JSON(nil)
+	wantError(t, err, batch.ErrMismatch, `"future"`)
+	_, err = keyCodec[[2]visit](t).Schema().JSON([]byte("\x01a\x011\x05"))
+	wantError(t, err, batch.ErrCorrupt, "cut short")
+}
