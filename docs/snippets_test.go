@@ -1,0 +1,45 @@
+package docs_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/tine/tine/connect/file"
+	"github.com/tine/tine/ops"
+	"github.com/tine/tine/state/bolt"
+	"github.com/tine/tine/trident"
+	"github.com/tine/tine/trident/app"
+)
+
+// The manual quotes these, so that its code compiles.
+var _ = []any{readme, service}
+
+func readme() {
+	t := trident.New("wordcount")
+	lines := trident.From(t, "lines", file.Lines("logs/*.txt"))
+	words := trident.FlatMap(lines, strings.FieldsSeq)
+	trident.PersistentAggregate(trident.GroupBy(words, ops.Self), "counts", ops.Count[string]())
+	app.Main(t)
+}
+
+func service(ctx context.Context, t *trident.Topology, totals trident.Table[string, int64]) error {
+	store, err := bolt.Open("payments.db")
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+
+	h, err := trident.Start(ctx, t, store)
+	if err != nil {
+		return err
+	}
+	defer h.Close()
+
+	if err := h.CatchUp(ctx); err != nil {
+		return err
+	}
+	cents, found, err := totals.Get(ctx, h, "ada")
+	fmt.Println(cents, found)
+	return err
+}
