@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"sync"
@@ -14,6 +15,7 @@ import (
 
 const (
 	barSteps    = 1000
+	barTrim     = 11 // Columns for the percentage, the bar's ends and spaces.
 	barInterval = 200 * time.Millisecond
 	rateWindow  = 10 // In intervals.
 )
@@ -21,9 +23,10 @@ const (
 // progress shows a bar on a terminal. Logs are written through it, so that they
 // do not land in the middle of the bar.
 type progress struct {
-	mu  sync.Mutex
-	out *os.File
-	bar *progressbar.ProgressBar // Nil unless out is a terminal.
+	mu       sync.Mutex
+	out      *os.File
+	bar      *progressbar.ProgressBar // Nil unless out is a terminal.
+	barWidth int
 }
 
 func newProgress(out *os.File, drain bool) *progress {
@@ -33,9 +36,10 @@ func newProgress(out *os.File, drain bool) *progress {
 		if drain {
 			steps = barSteps
 		}
+		p.barWidth = min(20, p.columns()/5)
 		p.bar = progressbar.NewOptions(steps,
 			progressbar.OptionSetWriter(out),
-			progressbar.OptionSetWidth(20),
+			progressbar.OptionSetWidth(p.barWidth),
 			progressbar.OptionSetPredictTime(false),
 			progressbar.OptionSetElapsedTime(false),
 			progressbar.OptionShowDescriptionAtLineEnd(),
@@ -86,8 +90,14 @@ func (p *progress) follow(h *trident.Handle) error {
 func (p *progress) draw(done int, text string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.bar.Describe(text)
+	room := max(0, p.columns()-p.barWidth-barTrim) // A line that wraps cannot be redrawn.
+	p.bar.Describe(text[:min(len(text), room)])
 	_ = p.bar.Set(done)
+}
+
+func (p *progress) columns() int {
+	columns, _, _ := term.GetSize(int(p.out.Fd())) // Not above zero if it is unknown.
+	return cmp.Or(max(columns, 0), 80)
 }
 
 func describe(total, recent int64, during time.Duration) string {
@@ -99,7 +109,7 @@ func condition(h trident.Health) string {
 	case h.Trouble != nil:
 		return ", retrying"
 	case h.Held:
-		return ", waiting for the store"
+		return ", store is behind"
 	}
 	return ""
 }
