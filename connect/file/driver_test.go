@@ -244,7 +244,7 @@ func (d *driver) save(name, content string) {
 
 func zipped(content string) string {
 	var b strings.Builder
-	w, _ := gzip.NewWriterLevel(&b, gzip.HuffmanOnly) // The level is valid, and a Builder never fails.
+	w, _ := gzip.NewWriterLevel(&b, gzip.BestSpeed) // The level is valid, and a Builder never fails.
 	_, _ = w.Write([]byte(content))
 	_ = w.Close()
 	return b.String()

@@ -3,6 +3,7 @@ package file_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -52,6 +53,22 @@ func TestADamagedGzipFileIsAnError(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestALargeGzipFileResumesOverSeveralReads(t *testing.T) {
+	drive(t, "in.gz", func(d *driver) {
+		const parts = 34
+		d.write("in.gz", strings.Repeat(zipped(strings.Repeat("x", 1<<20)+"\n"), parts)+zipped("last\n"))
+		for len(d.lines) < parts {
+			d.take(1)
+		}
+		d.lines = nil
+		d.stop()
+		if cut, err := d.batch(); err != nil || !cut.More || len(d.lines) > 0 {
+			d.Fatalf("the first read gave %d lines, more %t, %v; want it to only seek", len(d.lines), cut.More, err)
+		}
+		d.expect("last")
+	})
 }
 
 func TestAGzipFileMayGainAPart(t *testing.T) {

@@ -66,13 +66,16 @@ func (s *survey) orphan(t *tracked) bool { return s.lacks(t) && t.Opening != "" 
 
 // inherit finds the heirs, and takes on the other strangers as new files.
 func (s *survey) inherit() {
-	var orphans []*tracked
 	for _, t := range s.files {
 		if s.orphan(t) && s.wanted(t) {
-			orphans = append(orphans, t)
+			s.beside(t)
 		}
 	}
-	if len(s.strangers)+len(orphans) == 0 {
+	var heirs []*probe
+	for _, dir := range slices.Sorted(maps.Keys(s.unlisted)) {
+		heirs = append(heirs, s.unlisted[dir]...)
+	}
+	if heirs = append(heirs, s.strangers...); len(heirs) == 0 {
 		s.twins = nil
 		return
 	}
@@ -80,14 +83,6 @@ func (s *survey) inherit() {
 	for _, t := range s.files {
 		known.add(t)
 	}
-	for _, t := range orphans {
-		s.beside(t)
-	}
-	var heirs []*probe
-	for _, dir := range slices.Sorted(maps.Keys(s.unlisted)) {
-		heirs = append(heirs, s.unlisted[dir]...)
-	}
-	heirs = append(heirs, s.strangers...)
 	// A file that still has the missing one's own name has the better claim, unlike
 	// an editor's backup beside it. So shorter names come first.
 	slices.SortStableFunc(heirs, func(a, b *probe) int { return len(a.path) - len(b.path) })
@@ -97,14 +92,29 @@ func (s *survey) inherit() {
 		}
 	}
 	twins := map[identity]twin{}
-	for _, p := range s.strangers {
-		if !s.claim(p) && !s.awaitTwin(p, known, twins) {
-			t := s.add()
+	for _, p := range heirs {
+		if s.claim(p) || s.awaitTwin(p, known, twins) {
+			continue
+		}
+		if t := s.owner(p); t != nil {
 			s.attach(t, p)
 			known.add(t)
 		}
 	}
 	s.twins = twins
+}
+
+// owner returns the position for a file that is no heir, or nil if it is not to be read.
+func (s *survey) owner(p *probe) *tracked {
+	for _, t := range s.byID[p.id] {
+		if s.lacks(t) && t.ID == p.id && t.Opening == "" {
+			return t
+		}
+	}
+	if s.listed[p.path] {
+		return s.add()
+	}
+	return nil
 }
 
 func (s *survey) bequeath(p *probe, known byName) {

@@ -20,6 +20,7 @@ type history struct {
 	written []string
 	unsent  string // What the writer holds in its buffer.
 	rotated int
+	pinned  int
 }
 
 func TestEveryLineOfARandomHistoryIsReadOnce(t *testing.T) {
@@ -72,6 +73,7 @@ func (h *history) wait() { time.Sleep(time.Duration(h.random.IntN(10_000)) * tim
 
 func (h *history) edit() {
 	h.Log("edit")
+	h.pin("app.log")
 	h.save("app.log", h.content("app.log"))
 }
 
@@ -101,8 +103,17 @@ func (h *history) rotate() {
 		h.Log("compress", name)
 		h.write(name+".gz", zipped(h.content(name)))
 		h.perhapsRead()
+		h.pin(name)
 		h.remove(name)
 	}
+}
+
+// pin keeps a file's inode from being used again. Whether it would be is up to the
+// file system, and a seed should give the same history everywhere.
+func (h *history) pin(name string) {
+	h.pinned++
+	h.must(os.MkdirAll(h.path("pinned"), 0o700))
+	h.must(os.Link(h.path(name), h.path(fmt.Sprint("pinned/", h.pinned))))
 }
 
 func (h *history) exists(name string) bool {

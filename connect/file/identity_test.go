@@ -49,14 +49,14 @@ func TestFilesWithEqualContentBothCount(t *testing.T) {
 
 func TestEqualContentCountsAgainAfterAFileHasGone(t *testing.T) {
 	for content, names := range map[string][2]string{"same\n": {"batch-1", "batch-2"}, zipped("same\n"): {"batch-1.gz", "batch-2.gz"}} {
-		driveBothWays(t, "*", func(d *driver, pause func()) {
-			d.write(names[0], content)
+		driveBothWays(t, "in/*", func(d *driver, pause func()) {
+			d.write("in/"+names[0], content)
 			d.expect("same")
 			pause()
-			d.copy(names[0], names[1])
-			d.remove(names[0])
+			d.rename("in/"+names[0], "done")
+			d.write("in/"+names[1], content)
 			d.expectInTheEnd("same")
-			d.copy(names[1], names[0])
+			d.write("in/"+names[0], content)
 			d.expectInTheEnd("same")
 		})
 	}
@@ -114,6 +114,18 @@ func TestAFileThatIsCutBackForGoodIsNew(t *testing.T) {
 			d.append("in", "tick\n")
 		}
 		d.expect(slices.Repeat([]string{"tick"}, 22)...)
+	})
+}
+
+// Where the file system hands out a free inode at once, the second "b" gets the first one's.
+func TestAFileThatTakesAFreeInodeIsReadOnce(t *testing.T) {
+	drive(t, "*", func(d *driver) {
+		d.write("a", "1\n2\n")
+		d.write("b", "")
+		d.take(1)
+		d.remove("b")
+		d.write("b", "3\n")
+		d.expectInTheEnd("1", "2", "3")
 	})
 }
 

@@ -126,7 +126,7 @@ func (r *reader) open(t *tracked) (io.ReaderAt, error) {
 			return nil, err
 		}
 		t.file = f
-		if info, err := f.Stat(); err != nil || !os.SameFile(info, t.info) {
+		if info, err := f.Stat(); err != nil || !os.SameFile(info, t.info) || identify(f, info) != t.ID {
 			t.close()
 			return nil, err
 		}

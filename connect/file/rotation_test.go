@@ -57,6 +57,30 @@ func TestARotatedFileIsFinishedAndItsSuccessorReadFromTheStart(t *testing.T) {
 	}
 }
 
+func TestAFileThatWasEmptyIsFollowedThroughARotation(t *testing.T) {
+	for name, rotate := range rotations {
+		t.Run(name, func(t *testing.T) {
+			driveBothWays(t, "app*", func(d *driver, pause func()) {
+				d.write("app.log", "")
+				d.expect()
+				pause()
+				d.append("app.log", "a\n")
+				rotate(d)
+				d.append("app.log", "b\n")
+				d.expectInTheEnd("a", "b")
+			})
+		})
+	}
+	driveBothWays(t, "app.log", func(d *driver, pause func()) {
+		d.write("app.log", "")
+		d.expect()
+		pause()
+		d.append("app.log", "a\n")
+		d.rename("app.log", "app.log.1")
+		d.expect("a")
+	})
+}
+
 func TestARotatedFileComesBeforeItsSuccessor(t *testing.T) {
 	driveBothWays(t, "app.log", func(d *driver, pause func()) {
 		d.write("app.log", "a\nb\n")

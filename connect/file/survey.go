@@ -16,7 +16,8 @@ import (
 //  1. A listed file is a known one if it has its identity, and what was read of it.
 //  2. A known file that is not listed may have been renamed within its directory.
 //  3. One that is still missing may have an heir: a copy that has taken its place.
-//  4. Any other listed file is new.
+//  4. Any other file is a known one that was empty, if it has its identity, or else
+//     new, if it is listed.
 type survey struct {
 	*catalog
 	now       time.Time
@@ -131,7 +132,12 @@ func (s *survey) claim(p *probe) bool {
 		if !s.lacks(t) || t.Replaced || t.ID.Birth == 0 && t.Gone != 0 && !t.mayPassTo(p) {
 			continue
 		}
-		if p.continues(&t.position) {
+		// A file that was empty has nothing to be known by, so heirs go first.
+		if t.Opening == "" && len(p.head) > 0 {
+			continue
+		}
+		read := t.position
+		if read.Copy = t.Copy && t.Modified == p.info.ModTime().UnixNano(); p.continues(&read) {
 			s.attach(t, p)
 			return true
 		}
@@ -188,15 +194,15 @@ func (s *survey) search(t *tracked) {
 	if !s.lacks(t) || t.Replaced {
 		return
 	}
-	for _, p := range s.beside(t) {
-		if p.id == t.ID {
-			s.claim(p)
-		}
-	}
 	// It may have been empty when last seen, and its heir is known by its content.
 	if t.Opening == "" && t.file != nil {
 		if p, err := probeFile(t.Path, t.file); err == nil {
 			t.Opening, s.touched[t] = openingOf(p.head), true
+		}
+	}
+	for _, p := range s.beside(t) {
+		if p.id == t.ID {
+			s.claim(p)
 		}
 	}
 }
