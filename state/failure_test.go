@@ -29,7 +29,7 @@ func (j *job) batch() error {
 	if txid%2 == 1 {
 		changed["odd"], changed["brief"] = fmt.Sprint(found["odd"], txid), "x"
 	}
-	if txid == 1 { // So the first fold has two pieces, with "odd" in one and "all" in the other.
+	if txid == 1 { // So that a fold has more than one piece.
 		changed["all"] = strings.Repeat("-", 256<<10) + "1"
 	}
 	changes := append(changed.changes(counts), output("out", fmt.Sprint(txid)))

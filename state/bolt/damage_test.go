@@ -54,7 +54,7 @@ func readBack(t *testing.T, path string, want map[string][]byte) error {
 	if err != nil {
 		return err
 	}
-	defer store.Close()
+	defer func() { ok(t, store.Close()) }()
 	ledger, got := store.Ledger("main"), map[string][]byte{}
 	head, err := ledger.Head(t.Context())
 	if err != nil {
@@ -187,6 +187,17 @@ func TestFoldDoesNotSealDamage(t *testing.T) {
 	wantError(t, journal.Fold(t.Context(), 0), batch.ErrCorrupt, "table counts")
 	ok(t, store.Close())
 	wantError(t, readBack(t, path, want), batch.ErrCorrupt, "table counts")
+}
+
+func TestDamagedHeaderLosesAtMostOneWrite(t *testing.T) {
+	f := newFile(t)
+	f.commit(map[string][]byte{"a": []byte("1")})
+	f.commit(map[string][]byte{"a": []byte("2")})
+	whole := read(t, f.close())
+	// The two headers take turns, and the fence was the first write.
+	for page, want := range []string{"1", "2"} {
+		ok(t, flip(t, f.path, whole, page*os.Getpagesize()+40, map[string][]byte{"a": []byte(want)}))
+	}
 }
 
 func TestDamagedFreeList(t *testing.T) {

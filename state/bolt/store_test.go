@@ -44,7 +44,7 @@ func TestReadOnlyWritesNothing(t *testing.T) {
 	}
 	store, err := bolt.OpenReadOnly(newFile(t).close())
 	ok(t, err)
-	defer store.Close()
+	defer func() { ok(t, store.Close()) }()
 	if _, err := store.Ledger("main").Fence(t.Context(), 1); err == nil {
 		t.Error("a read-only store took a write")
 	}

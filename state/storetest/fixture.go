@@ -231,12 +231,12 @@ func (f *fixture) wantJournal(want ...state.Entry) {
 func (f *fixture) contents() string {
 	f.Helper()
 	head := f.head()
-	text := fmt.Sprintf("%+v\n%v", head, f.entries(head.Trimmed+1, 1<<20))
+	text := fmt.Appendf(nil, "%+v\n%v", head, f.entries(head.Trimmed+1, 1<<20))
 	for _, table := range []state.TableID{counts, totals, lines, timers} {
 		_, found := f.scan(table, 500, func() {})
-		text += fmt.Sprintf("\n%s: %q", table, found)
+		text = fmt.Appendf(text, "\n%s: %q", table, found)
 	}
-	return text
+	return string(text)
 }
 
 // inVain checks that a write changes nothing, and returns its error.
