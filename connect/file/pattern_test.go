@@ -1,7 +1,6 @@
 package file_test
 
 import (
-	"os"
 	"testing"
 
 	"github.com/tine/tine/batch"
@@ -72,9 +71,9 @@ func TestARelativePatternFollowsItsDirectory(t *testing.T) {
 		d.write("old[1]/a.log", "a\n")
 		d.Chdir(d.path("old[1]"))
 		d.expect("a")
-		d.must(os.Chdir(d.dir))
+		d.Chdir(d.dir)
 		d.rename("old[1]", "new")
-		d.must(os.Chdir("new"))
+		d.Chdir(d.path("new"))
 		d.append("new/a.log", "b\n")
 		d.expect("b")
 	})
