@@ -15,7 +15,7 @@ import (
 
 const (
 	barSteps    = 1000
-	barTrim     = 11 // Columns for the percentage, the bar's ends and spaces.
+	barTrim     = 14 // Columns for the percentage, the bar's ends, and an echoed ^C.
 	barInterval = 200 * time.Millisecond
 	rateWindow  = 10 // In intervals.
 )
@@ -36,7 +36,7 @@ func newProgress(out *os.File, drain bool) *progress {
 		if drain {
 			steps = barSteps
 		}
-		p.barWidth = min(20, p.columns()/5)
+		p.barWidth = min(20, p.columns()/6)
 		p.bar = progressbar.NewOptions(steps,
 			progressbar.OptionSetWriter(out),
 			progressbar.OptionSetWidth(p.barWidth),
