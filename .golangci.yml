@@ -26,6 +26,13 @@ linters:
     - usetesting
     - wastedassign
 
+  exclusions:
+    rules:
+      # Examples clean up as a user's code would.
+      - {linters: [errcheck], path: _test\.go$, source: '^\s*defer '}
+      # Which form of a condition reads better is the author's call.
+      - {linters: [staticcheck], text: QF1001}
+
   settings:
     errcheck:
       exclude-functions:
