@@ -123,11 +123,13 @@ func describeFields(t reflect.Type, within []reflect.Type) ([]Part, error) {
 // describeField returns the field, or for an embedded struct the fields that it promotes.
 func describeField(f reflect.StructField, within []reflect.Type) ([]Part, error) {
 	tag := cmp.Or(f.Tag.Get("cbor"), f.Tag.Get("json"))
-	name, _, _ := strings.Cut(tag, ",")
+	name, options, _ := strings.Cut(tag, ",")
 	promotes := f.Anonymous && name == "" && pointee(f.Type).Kind() == reflect.Struct
 	switch {
 	case tag == "-":
 		return nil, errors.New(`its tag "-" would drop it; add a cbor tag that names it`)
+	case f.Type.Kind() == reflect.Map && strings.Contains(options, "omitempty"):
+		return nil, errors.New("with omitempty an empty map would come back nil; add a cbor tag that only names it")
 	case promotes && f.Type.Kind() == reflect.Pointer:
 		return nil, errors.New("an embedded pointer does not survive encoding; give the field a name")
 	case promotes:

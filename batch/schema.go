@@ -127,11 +127,33 @@ func (t Type) evolve(next Type, byName bool) (Type, bool) {
 	return next, true
 }
 
+// Count returns the number of types within a type.
+func (t Type) Count() (n int) {
+	for _, p := range t.Parts {
+		n += 1 + p.Type.Count()
+	}
+	return n
+}
+
+func (t Type) has(field string) bool {
+	return slices.ContainsFunc(t.Parts, func(p Part) bool { return p.Name == field })
+}
+
+// respelt reports whether two names are of one field, as when it gains a json tag.
+// Its stored values would read as zeros.
+func respelt(a, b string) bool {
+	bare := strings.NewReplacer("_", "", "-", "")
+	return strings.EqualFold(bare.Replace(a), bare.Replace(b))
+}
+
 func (t Type) evolveFields(next Type) (Type, bool) {
 	next.Parts = slices.Clone(next.Parts)
 	shared := 0
 	for _, old := range t.Parts {
 		i := slices.IndexFunc(next.Parts, func(p Part) bool { return p.Name == old.Name })
+		if i < 0 && slices.ContainsFunc(next.Parts, func(p Part) bool { return respelt(p.Name, old.Name) && !t.has(p.Name) }) {
+			return t, false
+		}
 		if i < 0 {
 			next.Parts = append(next.Parts, old)
 			continue

@@ -24,6 +24,9 @@ type Writer[T any] interface {
 	// mark moves it from out.After to out.Commit in the same atomic step. If the
 	// mark is not at out.After it writes nothing and fails, which stops a writer
 	// that has been replaced.
+	//
+	// ctx has no deadline, so give requests their own. A write that outlasts the
+	// batch timeout is reported as trouble.
 	Write(ctx context.Context, out Output[T]) error
 	Close() error
 }
@@ -36,6 +39,9 @@ type Output[T any] struct {
 	// Numbers holds each record's number in the batch's output. It has gaps
 	// where records have been set aside.
 	Numbers []int
+	// DeadLetters says that [Refusals] are set aside. If not, the first stops the
+	// topology, and a writer with no mark should not go on past it.
+	DeadLetters bool
 }
 
 // ID returns a name for record i that no other record of this sink has, and
@@ -51,6 +57,9 @@ func (o Output[T]) ID(i int) string {
 type Refusals map[int]error
 
 func (r Refusals) Error() string {
+	if len(r) == 0 {
+		return "it returned an empty batch.Refusals: return nil for a write that succeeded"
+	}
 	first := -1
 	for i := range r {
 		if first < 0 || i < first {

@@ -71,9 +71,10 @@ func (c *Codec[V]) Decode(src []byte, into *V) error {
 	return nil
 }
 
-// Maps are sorted, so that a value that has not changed has the same bytes.
+// Maps are sorted, so that a value that has not changed has the same bytes. As in
+// JSON, omitempty keeps a pointer to zero.
 var cborEncoder = sync.OnceValue(func() cbor.EncMode {
-	mode, err := cbor.EncOptions{Time: cbor.TimeRFC3339Nano, Sort: cbor.SortBytewiseLexical}.EncMode()
+	mode, err := cbor.EncOptions{Time: cbor.TimeRFC3339Nano, Sort: cbor.SortBytewiseLexical, OmitEmpty: cbor.OmitEmptyGoValue}.EncMode()
 	if err != nil {
 		panic(err)
 	}

@@ -221,6 +221,9 @@ func (m *Machine) Finished(now time.Time, a batch.Attempt, stage int) {
 	if slices.Max(b.working) == 0 {
 		b.phase = prepared
 		m.pace.finished(b.records, now.Sub(b.cutAt))
+		for _, later := range m.flight { // The wait behind this batch is no cost of theirs.
+			later.cutAt = now
+		}
 	}
 }
 
@@ -267,7 +270,14 @@ func (m *Machine) timeOut(now time.Time, b *inFlight) {
 	m.fail(now, err)
 }
 
+// forgiveAfter is how long an idle topology, which has no commit to prove it well,
+// must run for its failures to be forgotten.
+const forgiveAfter = time.Minute
+
 func (m *Machine) fail(now time.Time, err error) {
+	if m.trouble == nil && now.Sub(m.retryAt) > forgiveAfter {
+		m.progress()
+	}
 	wait, final := m.retries.Failed(err)
 	switch {
 	case final != nil:

@@ -305,3 +305,18 @@ func TestCleanEndWaitsForBatchesAndSinks(t *testing.T) {
 		}
 	}
 }
+
+func TestIdleTopologyForgetsOldFailures(t *testing.T) {
+	s := begin(t, nil)
+	s.expect("cut 1")
+	for range 10 {
+		s.now = s.now.Add(time.Hour)
+		s.Failed(s.now, s.epoch, errors.New("connection reset"))
+		s.expect("abort")
+		s.wait()
+		s.expect("recover")
+		s.recoverAt(0)
+		s.expect("cut 1")
+		s.read(1, 0, false)
+	}
+}

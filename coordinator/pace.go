@@ -18,6 +18,9 @@ const (
 type pace struct {
 	size, most int
 	timeout    time.Duration
+	// slow is the last batch that made it shrink.
+	slowRecords int
+	slowTook    time.Duration
 }
 
 func newPace(cfg Config) pace {
@@ -28,7 +31,10 @@ func (p *pace) finished(records int, took time.Duration) {
 	switch {
 	case took < p.timeout/16:
 		p.size = max(p.size, min(growth*records, p.most))
+	case records <= p.slowRecords/2 && took > p.slowTook/10*9 && took < p.slowTook/10*11:
+		// Fewer records took as long, so the time goes on something else.
 	case took > p.timeout/4:
+		p.slowRecords, p.slowTook = records, took
 		p.halve(records)
 	}
 }

@@ -41,11 +41,11 @@ func count(n int, noun string) string {
 
 func (p Plan) heading(stage int) string {
 	s := p.Stages[stage]
-	heading := fmt.Sprintf("stage %d, %s", stage+1, count(s.Tasks, "task"))
+	parts := []string{fmt.Sprint("stage ", stage+1), count(s.Tasks, "task")}
 	for _, earlier := range s.After {
-		heading += fmt.Sprintf(", after stage %d", earlier+1)
+		parts = append(parts, fmt.Sprint("after stage ", earlier+1))
 	}
-	return heading
+	return strings.Join(parts, ", ")
 }
 
 // String prints the plan as text. A step takes its input from the line above it,

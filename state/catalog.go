@@ -87,6 +87,19 @@ func (c Catalog) Fit(head Head) (Catalog, error) {
 	return c, errors.Join(problems...)
 }
 
+// Reshaped lists the tables whose values, from a head that fits, both gain and
+// lose fields. That is also what a renamed field looks like.
+func (c Catalog) Reshaped(head Head) (tables []string) {
+	stored, _ := ReadCatalog(head) // Fit has read it.
+	for _, name := range stored.Names(Values) {
+		old, now := stored.Tables[name].Value, c.Tables[name].Value
+		if merged, fits := old.Evolve(now); fits && merged.Type.Count() > max(old.Type.Count(), now.Type.Count()) {
+			tables = append(tables, name)
+		}
+	}
+	return tables
+}
+
 // fitSink lets a sink's type change freely while no old output can be waiting.
 func (c Catalog) fitSink(name string, old SinkSchema, head Head) error {
 	now, ok := c.Sinks[name]
@@ -130,6 +143,6 @@ func leftOut(t TableID) error {
 
 func retyped(table, part string, old, now batch.Schema) error {
 	return batch.Errorf(batch.ErrMismatch,
-		"table %[1]q holds %[2]s of type %[3]s, and the program's are %[4]s: change the type back, or run `tine state drop --table %[1]s` to start the table empty",
+		"table %[1]q holds %[2]s of type %[3]s, and the program's are %[4]s: change the type back (a cbor tag keeps a field's stored name), or run `tine state drop --table %[1]s` to start the table empty",
 		table, part, old, now)
 }

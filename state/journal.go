@@ -18,11 +18,11 @@ type Journal struct {
 
 	mu      sync.Mutex
 	head    Head
-	entries []logged                     // Those after head.Trimmed.
-	written int                          // The bytes of all entries that this Journal has known.
-	trimmed int                          // Those of them that are gone.
-	owed    map[string][]batch.Commit    // For each sink, the commits with output after its mark.
-	scans   map[chan struct{}]batch.TxID // The txid of each scan, by a channel that its end closes.
+	entries []logged                  // Those after head.Trimmed.
+	written int                       // The bytes of all entries that this Journal has known.
+	trimmed int                       // Those of them that are gone.
+	owed    map[string][]batch.Commit // For each sink, the commits with output after its mark.
+	scans   *sync.Map                 // The txid of each scan, by a channel that its end closes.
 }
 
 type logged struct {
@@ -34,7 +34,7 @@ type logged struct {
 // the head that [Ledger.Fence] returned. The cache holds the named tables.
 func Recover(ctx context.Context, ledger Ledger, head Head, tables []TableID, budget int) (*Journal, error) {
 	j := &Journal{ledger: ledger, head: head, cache: newCache(ledger, head, budget)}
-	j.owed, j.scans = map[string][]batch.Commit{}, map[chan struct{}]batch.TxID{}
+	j.owed, j.scans = map[string][]batch.Commit{}, &sync.Map{}
 	j.head.Marks = map[string]batch.Commit{}
 	maps.Copy(j.head.Marks, head.Marks)
 	overlay := newOverlay()
@@ -66,6 +66,10 @@ func (j *Journal) log(entry Entry, changes []Change) {
 		}
 	}
 }
+
+// Succeed makes this journal's folds wait for the scans of an earlier epoch's too.
+// Call it before any other use.
+func (j *Journal) Succeed(earlier *Journal) { j.scans = earlier.scans }
 
 // Cache returns the cache that follows this journal.
 func (j *Journal) Cache() *Cache { return j.cache }

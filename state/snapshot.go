@@ -3,7 +3,6 @@ package state
 import (
 	"bytes"
 	"context"
-	"maps"
 	"time"
 
 	"github.com/tine/tine/batch"
@@ -18,12 +17,10 @@ func (j *Journal) Scan(ctx context.Context, table TableID, visit func(key, value
 	done := make(chan struct{})
 	j.mu.Lock()
 	head := j.head
-	j.scans[done] = head.Commit.TxID
+	j.scans.Store(done, head.Commit.TxID)
 	j.mu.Unlock()
 	defer func() {
-		j.mu.Lock()
-		defer j.mu.Unlock()
-		delete(j.scans, done)
+		j.scans.Delete(done)
 		close(done)
 	}()
 	return head.Commit.TxID, Scan(ctx, j.ledger, head, table, visit)
@@ -32,13 +29,10 @@ func (j *Journal) Scan(ctx context.Context, table TableID, visit func(key, value
 func (j *Journal) awaitScans(ctx context.Context, before batch.TxID, patience time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	j.mu.Lock()
-	scans := maps.Clone(j.scans)
-	j.mu.Unlock()
-	for done, txid := range scans {
-		if txid < before {
+	for done, txid := range j.scans.Range {
+		if txid.(batch.TxID) < before {
 			select {
-			case <-done:
+			case <-done.(chan struct{}):
 			case <-ctx.Done():
 			}
 		}

@@ -1,6 +1,8 @@
 package trident_test
 
 import (
+	"log/slog"
+	"strings"
 	"testing"
 
 	"github.com/tine/tine/batch"
@@ -59,4 +61,39 @@ func TestStructValuesGainAndLoseFields(t *testing.T) {
 	feed.Add("b")
 	must(t, kit.Deploy(topology))
 	equal(t, tridenttest.Rows(kit, stats)[trident.All{}], after{"b", 2})
+}
+
+func keepLast[V any](value V) (*trident.Topology, trident.Table[trident.All, V]) {
+	topology, _, in := fed(1)
+	return topology, trident.PersistentAggregate(trident.GroupAll(in), "last", ops.Reducer(func(V, int) V { return value }))
+}
+
+func TestRenamedFieldDoesNotStartFromZeroUnnoticed(t *testing.T) {
+	var log strings.Builder
+	old, _ := keepLast(struct{ N, UserID int }{1, 5})
+	kit := tridenttest.Start(t, old, trident.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
+
+	tagged, _ := keepLast(struct {
+		N      int
+		UserID int `json:"user_id"`
+	}{})
+	failsWith(t, kit.Deploy(tagged), batch.ErrMismatch, "cbor tag")
+
+	renamed, _ := keepLast(struct{ N, Owner int }{})
+	must(t, kit.Deploy(renamed))
+	equal(t, strings.Count(log.String(), "both lose and gain fields"), 1)
+}
+
+func TestOmitemptyLosesNothing(t *testing.T) {
+	type optional struct {
+		N *int `json:"n,omitempty"`
+	}
+	topology, table := keepLast(optional{new(0)})
+	equal(t, tridenttest.Rows(tridenttest.Start(t, topology), table)[trident.All{}], optional{new(0)})
+
+	topology, _ = keepLast(struct {
+		M map[string]int `json:"m,omitempty"`
+	}{})
+	_, err := topology.Plan()
+	failsWith(t, err, batch.ErrInvalid, "omitempty")
 }

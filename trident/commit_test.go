@@ -73,7 +73,7 @@ func crashAt(t *testing.T, step int, topology *trident.Topology, store state.Sto
 func TestCrashAtEveryWriteAndAgainAfterTheRecovery(t *testing.T) {
 	words := []string{"a", "b", "a", "c", "a"}
 	for first, more := 0, true; more; first++ {
-		for second := 0; second < 8; second++ {
+		for second := range 8 {
 			t.Run(fmt.Sprint(first, "-", second), func(t *testing.T) {
 				topology, _, in := fed(words...)
 				counts, out, store := countBySelf(in, "counts"), collect(in, "out"), newStore(t)
@@ -265,7 +265,7 @@ func (e endless) Read(_ context.Context, limit batch.Limit, emit func(batch.Bloc
 	first := e.read.Load()
 	n := min(limit.Records, e.rows-int(first))
 	decode := func(into []int) ([]int, error) { return append(into, slices.Repeat([]int{1}, n)...), nil }
-	return batch.Cut{More: e.read.Add(int64(n)) < int64(e.rows)}, emit(batch.Block[int]{Partition: "rows", First: first + 1, Len: n, Decode: decode})
+	return batch.Cut{Positions: map[string][]byte{"rows": {}}, More: e.read.Add(int64(n)) < int64(e.rows)}, emit(batch.Block[int]{Partition: "rows", First: first + 1, Len: n, Decode: decode})
 }
 
 func TestBacklogIsReadNoFasterThanItCommits(t *testing.T) {
@@ -362,5 +362,41 @@ func TestCloseCommitsWhatIsUnderWay(t *testing.T) {
 		must(t, err)
 		equal(t, got, 210)
 		equal(t, rows(t, drain(t, topology, store), sum)[trident.All{}], 5050)
+	})
+}
+
+func TestBatchesKeepTheirSizeUnderAFixedLatency(t *testing.T) {
+	for _, latency := range []time.Duration{2 * time.Second, 10 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			topology, _, in := fed(upTo(20_000)...)
+			total(trident.MapChunk(in, func(_ context.Context, all []int) ([]int, error) {
+				time.Sleep(latency)
+				return all, nil
+			}))
+			h := start(t.Context(), t, topology, newStore(t), trident.WithDrain(), trident.WithParallelism(2))
+			time.Sleep(100 * latency)
+			equal(t, h.Health().Records, 20_000)
+		})
+	}
+}
+
+func TestScanOutlastsARetryAndItsFolds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		topology, feed, in := fed(upTo(20_000)...)
+		counts := countBySelf(in, "counts")
+		kit := tridenttest.Start(t, topology)
+		time.Sleep(5 * time.Second)
+		seen := 0
+		_, err := counts.Scan(t.Context(), kit.Handle(), func(int, int64) error {
+			if seen++; seen == 1 {
+				feed.Add(99_999)
+				kit.FailCommit()
+				kit.Commit()
+				time.Sleep(5 * time.Second)
+			}
+			return nil
+		})
+		must(t, err)
+		equal(t, seen, 20_000)
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/tine/tine/batch"
@@ -35,13 +36,20 @@ const databaseKeys = 1000
 
 // AggregateInto is [PersistentAggregate] into a database of the user's. Each batch
 // is applied after it has committed, and exactly once, since a row that already has
-// the batch's commit is passed over. The name is that of a sink.
+// the batch's commit is passed over. The name is that of a sink. Nothing else may
+// write the same rows, and rows that the database loses are not noticed.
 //
 // The result reads the database for [StateQuery]. It sees what has been delivered,
 // which is never the record's own batch.
 func AggregateInto[K comparable, T, A any](s Grouped[K, T], name string, db Database[K, A], agg ops.Aggregator[T, A]) Lookup[K, A] {
 	t := s.outlet.owner()
 	t.require(db != nil, "the database")
+	if reflect.ValueOf(db).Comparable() {
+		if earlier, taken := t.databases[db]; taken {
+			t.check(fmt.Errorf("%s aggregates into this database already, and a row can have only one writer: Merge the two streams", earlier))
+		}
+		t.databases[db] = callSite()
+	}
 	if agg.Merge != nil {
 		merge := ops.Aggregator[A, A]{Init: func(a A) (A, error) { return a, nil }, Add: agg.Merge}
 		AggregateByKey(s, agg).To(name, &databaseSink[K, A, A]{db: db, agg: merge, codec: quietCodec[A](), merges: true})
@@ -106,7 +114,7 @@ func (s *databaseSink[K, T, A]) Write(ctx context.Context, out batch.Output[Pair
 		if row.Commit.TxID > out.After.TxID {
 			return batch.Errorf(batch.ErrMismatch, "the database has key %v at %s, which this store never delivered: use the store and the database that belong together, or start both from nothing", key, row.Commit)
 		}
-		value, err := s.apply(row.Value, exists, out.Records, records[key], refusals)
+		value, err := s.apply(row.Value, exists, out, records[key], refusals)
 		if err != nil {
 			return fmt.Errorf("at key %v: %w", key, err)
 		}
@@ -128,14 +136,14 @@ func (s *databaseSink[K, T, A]) Write(ctx context.Context, out batch.Output[Pair
 }
 
 // apply takes a value through its key's records, and notes those that are bad.
-func (s *databaseSink[K, T, A]) apply(value A, exists bool, all []Pair[K, T], records []int, refusals batch.Refusals) (A, error) {
+func (s *databaseSink[K, T, A]) apply(value A, exists bool, out batch.Output[Pair[K, T]], records []int, refusals batch.Refusals) (A, error) {
 	var saved []byte
 	replay := operator.Replay{
 		Play: func(i int) (err error) {
 			if exists {
-				value, err = s.agg.Add(value, all[i].Value)
+				value, err = s.agg.Add(value, out.Records[i].Value)
 			} else {
-				value, err = s.agg.Init(all[i].Value)
+				value, err = s.agg.Init(out.Records[i].Value)
 			}
 			exists = true
 			return err
@@ -153,7 +161,7 @@ func (s *databaseSink[K, T, A]) apply(value A, exists bool, all []Pair[K, T], re
 			return s.codec.Decode(saved, &value)
 		},
 		Failed: func(i int, err error) error {
-			if s.merges || !operator.BlamesRecord(err) {
+			if s.merges || !out.DeadLetters || !operator.BlamesRecord(err) {
 				return err
 			}
 			refusals[i] = err

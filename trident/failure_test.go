@@ -237,3 +237,53 @@ func TestEachTaskSetsUpAndTearsDownItsOwnValue(t *testing.T) {
 		}
 	})
 }
+
+type textKey struct{ text string }
+
+func (k textKey) MarshalText() ([]byte, error) {
+	if k.text == "" {
+		return nil, errors.New("it is empty")
+	}
+	return []byte(k.text), nil
+}
+
+func (k *textKey) UnmarshalText(text []byte) error {
+	k.text = string(text)
+	return nil
+}
+
+func TestKeyThatDoesNotEncodeIsSetAsideAtAnyParallelism(t *testing.T) {
+	for _, tasks := range []int{1, 3} {
+		topology, _, in := fed(textKey{"a"}, textKey{}, textKey{"b"})
+		counts := trident.PersistentAggregate(trident.GroupBy(in, ops.Self), "counts", ops.Reducer(func(n int, _ textKey) int { return n + 1 }))
+		dead := collect(topology.DeadLetters(), "dead")
+		equal(t, len(rows(t, drain(t, topology, newStore(t), trident.WithParallelism(tasks)), counts)), 2)
+		equal(t, len(dead.Records()), 1)
+	}
+}
+
+// careless is a source that gives one block, and one cut.
+type careless struct {
+	block batch.Block[int]
+	cut   batch.Cut
+}
+
+func (c careless) Open(context.Context, batch.Resume) (batch.Reader[int], error) { return c, nil }
+func (careless) Close() error                                                    { return nil }
+
+func (c careless) Read(_ context.Context, _ batch.Limit, emit func(batch.Block[int]) error) (batch.Cut, error) {
+	return c.cut, emit(c.block)
+}
+
+func TestSourceThatWouldLoseOrRepeatRecordsIsStopped(t *testing.T) {
+	one, moved := func(into []int) ([]int, error) { return append(into, 1), nil }, batch.Cut{Positions: map[string][]byte{"p": {1}}}
+	for missing, source := range map[string]careless{
+		"Len":       {batch.Block[int]{Decode: one}, moved},
+		"Decode":    {batch.Block[int]{Len: 1}, moved},
+		"Positions": {batch.Block[int]{Len: 1, Decode: one}, batch.Cut{}},
+	} {
+		topology := trident.New("test")
+		total(trident.From(topology, "in", source))
+		failsWith(t, start(t.Context(), t, topology, newStore(t), trident.WithDrain()).Wait(), batch.ErrInvalid, missing)
+	}
+}

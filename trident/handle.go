@@ -26,6 +26,9 @@ func Start(ctx context.Context, t *Topology, store state.Store, options ...Optio
 	if err != nil {
 		return nil, err
 	}
+	if store == nil {
+		return nil, batch.Errorf(batch.ErrInvalid, "the store is nil: open one with bolt.Open")
+	}
 	s.Ledger, s.Logger = store.Ledger(s.name), s.Logger.With("topology", s.name)
 	e, err := engine.Start(ctx, program, s.Config)
 	if err != nil {

@@ -48,14 +48,13 @@ type randomGraph struct {
 	deadLetters int
 }
 
-func (g *randomGraph) add(stream trident.Grouped[int, int], ordered bool, evaluate func() []record) *twin {
+func (g *randomGraph) add(stream trident.Grouped[int, int], ordered bool, evaluate func() []record) {
 	w := &twin{stream: stream, ordered: ordered}
 	g.twins = append(g.twins, w)
 	g.steps = append(g.steps, func() {
 		w.records = evaluate()
 		w.all = append(w.all, w.records...)
 	})
-	return w
 }
 
 func (g *randomGraph) pick() *twin  { return g.twins[len(g.twins)-1-g.IntN(min(len(g.twins), 4))] }
@@ -323,7 +322,9 @@ func tryRandomGraph(t *testing.T, seed uint64) {
 		}
 	}
 	for _, w := range g.twins {
-		if w.sink != nil {
+		if w.sink != nil && w.ordered {
+			equal(t, w.sink.Records(), w.all)
+		} else if w.sink != nil {
 			sameRows(t, w.sink.Records(), w.all)
 		}
 	}

@@ -65,7 +65,7 @@ func (s *funcSink[T]) Write(ctx context.Context, out batch.Output[T]) error {
 				return err
 			}
 			err := operator.Protect(func() error { return s.call(ctx, out.ID(i), out.Records[i]) })
-			if err != nil && (!operator.BlamesRecord(err) || ctx.Err() != nil) {
+			if err != nil && (!out.DeadLetters || !operator.BlamesRecord(err) || ctx.Err() != nil) {
 				return err
 			}
 			if p.next = number + 1; err != nil {

@@ -126,6 +126,80 @@ func TestFunctionSinkRepeatsARecordOnlyUnderItsID(t *testing.T) {
 	})
 }
 
+func TestFunctionSinkWithoutDeadLettersNeverSkipsARecord(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		topology, _, in := fed(1, 2, 3)
+		var calls []int
+		in.ToFunc("hook", func(_ context.Context, _ string, n int) error {
+			switch calls = append(calls, n); len(calls) {
+			case 2:
+				panic("once")
+			case 3:
+				return trident.BadRecord(errors.New("no"))
+			}
+			return nil
+		})
+		store := newStore(t)
+		failsWith(t, start(t.Context(), t, topology, store).Wait(), batch.ErrBadRecord)
+		drain(t, topology, store)
+		equal(t, calls, []int{1, 2, 2, 2, 3})
+	})
+}
+
+func TestStepThatKeepsFailingDoesNotStarveASink(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		topology, _, in := fed(1, 2)
+		var delivered atomic.Int64
+		trident.Each(in, func(_ context.Context, n int, emit func(int)) error {
+			if emit(n); n == 2 {
+				return errOutage
+			}
+			return nil
+		}).ToFunc("hook", func(ctx context.Context, _ string, _ int) error {
+			if time.Sleep(3 * time.Second); ctx.Err() == nil {
+				delivered.Add(1)
+			}
+			return ctx.Err()
+		})
+		start(t.Context(), t, topology, newStore(t), trident.WithBatchSize(1), trident.WithInFlight(1))
+		time.Sleep(time.Minute)
+		equal(t, delivered.Load(), 1)
+	})
+}
+
+func TestSinkThatHangsIsReported(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		topology, _, in := fed(1)
+		in.ToFunc("hook", func(context.Context, string, int) error {
+			time.Sleep(2 * time.Minute)
+			return nil
+		})
+		h := start(t.Context(), t, topology, newStore(t))
+		time.Sleep(time.Minute)
+		failsWith(t, h.Health().Trouble, nil, "sink hook has been busy")
+		time.Sleep(2 * time.Minute)
+		equal(t, h.Health().Trouble, nil)
+	})
+}
+
+func TestDatabaseReducerSeesSourceOrderAfterAMove(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		topology, _, in := fed(upTo(3000)...)
+		db, want := &database{rows: map[string]trident.Row[int]{}}, 0
+		moved := trident.Values(trident.PartitionBy(in, ops.Self))
+		trident.AggregateInto(trident.GroupBy(moved, func(int) string { return "k" }), "db", db, ops.Reducer(chain))
+		drain(t, topology, newStore(t))
+		for _, n := range upTo(3000) {
+			want = chain(want, n)
+		}
+		equal(t, db.rows["k"].Value, want)
+
+		trident.AggregateInto(trident.GroupBy(in, func(int) string { return "k" }), "again", db, ops.Sum[int]())
+		_, err := topology.Plan()
+		failsWith(t, err, batch.ErrInvalid, "only one writer")
+	})
+}
+
 func refuseEven(out batch.Output[int], write func() error) error {
 	refusals := batch.Refusals{}
 	for i, n := range out.Records {

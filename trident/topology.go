@@ -16,15 +16,16 @@ import (
 // Topology is a graph of steps. Build it from one goroutine. Mistakes in it are
 // reported together, each with its file and line, by [Start] and [Topology.Plan].
 type Topology struct {
-	name     string
-	site     string
-	nodes    []*node
-	sources  []engine.Source
-	sinks    []sink
-	tables   map[string]state.TableSchema
-	names    map[state.TableID]string // Where each stored name was given.
-	dead     *node
-	problems []error
+	name      string
+	site      string
+	nodes     []*node
+	sources   []engine.Source
+	sinks     []sink
+	tables    map[string]state.TableSchema
+	names     map[state.TableID]string // Where each stored name was given.
+	databases map[any]string           // Where each was given to AggregateInto.
+	dead      *node
+	problems  []error
 }
 
 // node is a step as the user added it.
@@ -50,7 +51,7 @@ type sink struct {
 // Names of topologies, sources, tables and sinks have up to 100 letters, digits
 // and the marks _ . -, and begin with a letter or digit.
 func New(name string) *Topology {
-	t := &Topology{name: name, site: callSite(), tables: map[string]state.TableSchema{}, names: map[state.TableID]string{}}
+	t := &Topology{name: name, site: callSite(), tables: map[string]state.TableSchema{}, names: map[state.TableID]string{}, databases: map[any]string{}}
 	t.check(state.CheckName("topology", name))
 	return t
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/coordinator"
@@ -20,8 +21,8 @@ type deliverer struct {
 	retries coordinator.Retries
 
 	// Only the leader's loop touches these.
-	opened  bool
-	trouble error
+	opened        bool
+	trouble, slow error
 }
 
 // sinkError is a failure of the sink itself, as against the store's.
@@ -54,7 +55,18 @@ func (d *deliverer) run() error {
 	}
 }
 
+// call reports a call that takes long, and lets it go on: a large write may need the time.
 func (d *deliverer) call(call func() error) error {
+	e := d.epoch
+	returned := make(chan struct{})
+	defer close(returned)
+	defer time.AfterFunc(e.cfg.Timeout, func() {
+		slow := fmt.Errorf("sink %s has been busy with one call for over %s: if it hangs, give its requests a time limit", d.sink.Name, e.cfg.Timeout)
+		e.cfg.Logger.Warn("waiting for a sink", "cause", slow)
+		e.tell(func(*leader) { d.slow = slow })
+		<-returned
+		e.tell(func(*leader) { d.slow = nil })
+	}).Stop()
 	if err := operator.Protect(call); err != nil {
 		return sinkError{fmt.Errorf("sink %s: %w", d.sink.Name, err)}
 	}
@@ -67,7 +79,7 @@ func (d *deliverer) session() error {
 	var w operator.Writer
 	var mark batch.Commit
 	err := d.call(func() (err error) {
-		w, mark, err = d.sink.Open(e.ctx, e.journal.Head().Marks[d.sink.Name])
+		w, mark, err = d.sink.Open(e.sinkCtx, e.journal.Head().Marks[d.sink.Name])
 		return err
 	})
 	if err != nil {
@@ -75,7 +87,7 @@ func (d *deliverer) session() error {
 	}
 	defer func() { e.logClose(d.call(w.Close)) }()
 	for wrote := false; ; {
-		if err := e.journal.Mark(e.ctx, d.sink.Name, mark); err != nil {
+		if err := e.journal.Mark(e.sinkCtx, d.sink.Name, mark); err != nil {
 			return fmt.Errorf("sink %s: %w", d.sink.Name, err)
 		}
 		next, owed := e.journal.Owed(d.sink.Name)
@@ -88,7 +100,9 @@ func (d *deliverer) session() error {
 				d.trouble = nil
 			}
 		})
-		nudge(e.grown)
+		if nudge(e.grown); wrote && e.closing.Load() {
+			return nil
+		}
 		if err := d.await(func() bool { next, owed = e.journal.Owed(d.sink.Name); return owed }); err != nil {
 			return err
 		}
@@ -101,11 +115,11 @@ func (d *deliverer) session() error {
 
 func (d *deliverer) write(w operator.Writer, after, commit batch.Commit) error {
 	e := d.epoch
-	rows, err := e.journal.Output(e.ctx, d.sink.Name, commit)
+	rows, err := e.journal.Output(e.sinkCtx, d.sink.Name, commit)
 	for err == nil {
 		var letters map[int]batch.DeadLetter
 		err = d.call(func() (err error) {
-			letters, err = w.Deliver(e.ctx, after, commit, rows, e.refused.numbers(d.sink.Name, commit))
+			letters, err = w.Deliver(e.sinkCtx, after, commit, rows, e.refused.numbers(d.sink.Name, commit), d.sink.DeadLetters)
 			return err
 		})
 		if len(letters) == 0 || !d.sink.DeadLetters {

@@ -30,6 +30,13 @@ type epoch struct {
 	work   sync.WaitGroup
 	ended  sync.Once
 
+	// Sinks outlast a failure until the next recovery, and then finish the write in
+	// hand. Otherwise a step that keeps failing would keep committed output from them.
+	sinkCtx     context.Context
+	cancelSinks context.CancelFunc
+	sinkWork    sync.WaitGroup
+	closing     atomic.Bool
+
 	batches    map[batch.TxID]*prepared // Those in flight. Only the leader's loop touches it.
 	orders     chan order
 	commits    chan *prepared
@@ -69,22 +76,23 @@ func (e *Engine) mostOrders() int { return 2*e.cfg.InFlight + 2 }
 
 func (e *epoch) start(ctx context.Context) {
 	e.ctx, e.cancel = context.WithCancel(ctx)
+	e.sinkCtx, e.cancelSinks = context.WithCancel(ctx)
 	tasks := e.topology().Run(e.ctx)
 	e.work.Go(func() { <-tasks.Done() })
-	e.spawn(func() error {
+	e.spawn(&e.work, func() error {
 		<-tasks.Stopping()
 		return tasks.Err()
 	})
-	e.spawn(e.commit)
-	e.spawn(e.fold)
+	e.spawn(&e.work, e.commit)
+	e.spawn(&e.work, e.fold)
 	nudge(e.grown)
 	for _, d := range e.deliverers {
-		e.spawn(d.run)
+		e.spawn(&e.sinkWork, d.run)
 	}
 }
 
-func (e *epoch) spawn(work func() error) {
-	e.work.Go(func() {
+func (e *epoch) spawn(group *sync.WaitGroup, work func() error) {
+	group.Go(func() {
 		if err := work(); err != nil {
 			e.tell(func(l *leader) { l.machine.Failed(time.Now(), e.id, err) })
 		}
@@ -106,17 +114,26 @@ func (e *epoch) await() {
 		return
 	}
 	e.ended.Do(func() {
-		done := make(chan struct{})
-		go func() {
-			e.work.Wait()
-			close(done)
-		}()
-		select {
-		case <-done:
-		case <-time.After(min(grace, e.cfg.Timeout)):
+		e.closing.Store(true)
+		e.awaitGroup(&e.sinkWork)
+		if e.cancelSinks(); !e.awaitGroup(&e.work) || !e.awaitGroup(&e.sinkWork) {
 			e.cfg.Logger.Warn("leaving behind a call that does not return: a function that can block should watch its context")
 		}
 	})
+}
+
+func (e *epoch) awaitGroup(group *sync.WaitGroup) (ended bool) {
+	done := make(chan struct{})
+	go func() {
+		group.Wait()
+		close(done)
+	}()
+	select {
+	case <-done:
+		return true
+	case <-time.After(min(grace, e.cfg.Timeout)):
+		return false
+	}
 }
 
 // logClose notes a failure to close something. By then it can change no result.
@@ -133,31 +150,13 @@ type prepared struct {
 	records int
 }
 
-// ordered returns the changes, with the output of all tasks in source order.
-func (p *prepared) ordered() []state.Change {
-	var tables, output []operator.Change
-	for _, c := range p.changes {
-		if c.Table.Kind == state.Output {
-			output = append(output, c)
-		} else {
-			tables = append(tables, c)
-		}
-	}
-	slices.SortStableFunc(output, operator.Change.Compare)
-	changes := make([]state.Change, 0, len(p.changes))
-	for _, c := range append(tables, output...) {
-		changes = append(changes, c.Change)
-	}
-	return changes
-}
-
 // commit stores each batch that the leader hands over. In between, it checks
 // that the store is still this epoch's.
 func (e *epoch) commit() error {
 	for {
 		select {
 		case b := <-e.commits:
-			if err := e.journal.Commit(e.ctx, b.commit, b.ordered()); err != nil {
+			if err := e.journal.Commit(e.ctx, b.commit, operator.InSourceOrder(b.changes)); err != nil {
 				return err
 			}
 			if err := e.refused.observe(b.changes); err != nil {

@@ -172,7 +172,7 @@ func (l *leader) publish(stopped bool, err error) {
 	if l.epoch != nil {
 		h.Held, h.Undelivered = !stopped && l.epoch.full(), l.epoch.journal.Backlog().Owing
 		for _, d := range l.epoch.deliverers {
-			h.Trouble = cmp.Or(h.Trouble, d.trouble)
+			h.Trouble = cmp.Or(h.Trouble, d.trouble, d.slow)
 		}
 	}
 	h.Drained = status.Drained && !h.Undelivered

@@ -19,6 +19,9 @@ func (l *leader) recover(ctx context.Context) (*epoch, error) {
 	if err != nil {
 		return nil, err
 	}
+	if earlier := l.journal.Load(); earlier != nil {
+		journal.Succeed(earlier)
+	}
 	positions := make([]map[string][]byte, len(l.program.Sources))
 	for i, source := range l.program.Sources {
 		positions[i] = map[string][]byte{}
@@ -57,6 +60,9 @@ func (l *leader) fence(ctx context.Context) (state.Head, error) {
 	catalog, err := l.program.Catalog.Fit(head)
 	if err != nil || bytes.Equal(catalog.Encode(), head.Catalog) {
 		return head, err
+	}
+	for _, table := range l.program.Catalog.Reshaped(head) {
+		l.cfg.Logger.Warn("a table's values both lose and gain fields: a field that was only renamed starts from zero, unless a cbor tag gives its old name", "table", table)
 	}
 	head.Catalog = catalog.Encode()
 	return head, l.cfg.Ledger.Alter(ctx, head.Epoch, head.Catalog, nil)

@@ -1,9 +1,9 @@
 package operator
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -80,17 +80,12 @@ type Task struct {
 	closers []func() error
 }
 
-// Change is a change to the store. Output for a sink also says where its first
-// record came from, so that the output of all tasks can be put in source order.
+// Change is a change to the store. Output for a sink also says where its
+// records came from, so that the output of all tasks can be put in source order.
 type Change struct {
 	state.Change
-	Origin batch.Origin
-	Offset int64
-}
-
-// Compare orders output by where it came from.
-func (c Change) Compare(other Change) int {
-	return cmp.Or(compareOrigins(c.Origin, other.Origin), cmp.Compare(c.Offset, other.Offset))
+	Origin  batch.Origin
+	Offsets []int64
 }
 
 type taskKey struct{}
@@ -117,8 +112,8 @@ func (t *Task) Close() (err error) {
 	t.fail(nil)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for i := len(t.closers) - 1; i >= 0; i-- {
-		err = errors.Join(err, Protect(t.closers[i]))
+	for _, shut := range slices.Backward(t.closers) {
+		err = errors.Join(err, Protect(shut))
 	}
 	return err
 }

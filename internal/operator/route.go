@@ -61,9 +61,19 @@ func scatter[T any](e Edge, pick func(*T) int) func(Parcel) error {
 		c := p.(batch.Chunk[T])
 		picks = picks[:0]
 		clear(sizes)
-		for i := range c.Records {
-			picks = append(picks, pick(&c.Records[i]))
-			sizes[picks[i]]++
+		for len(picks) < len(c.Records) {
+			err := Protect(func() error {
+				for len(picks) < len(c.Records) {
+					picks = append(picks, pick(&c.Records[len(picks)]))
+				}
+				return nil
+			})
+			if err != nil {
+				picks = append(picks, 0) // Its key does not encode, as the step that gets it will say.
+			}
+		}
+		for _, task := range picks {
+			sizes[task]++
 		}
 		parts := make([]batch.Chunk[T], e.Tasks)
 		for task, n := range sizes {

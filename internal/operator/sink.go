@@ -23,7 +23,7 @@ type Writer interface {
 	// Deliver writes a commit's output, less the records whose numbers are in
 	// skip, which is sorted. If the error is a [batch.Refusals], it also returns
 	// a letter for each refused record, by number.
-	Deliver(ctx context.Context, after, commit batch.Commit, rows state.Rows, skip []int) (map[int]batch.DeadLetter, error)
+	Deliver(ctx context.Context, after, commit batch.Commit, rows state.Rows, skip []int, setsAside bool) (map[int]batch.DeadLetter, error)
 	Close() error
 }
 
@@ -43,6 +43,7 @@ type outbox[T any] struct {
 	visitor[T]
 	table   state.TableID
 	rows    state.Rows
+	offsets []int64
 	scratch []byte
 }
 
@@ -54,6 +55,7 @@ func newOutbox[T any](s *Step, sink string, codec *batch.Codec[T]) *outbox[T] {
 				return err
 			}
 			o.rows.Put(nil, o.scratch)
+			o.offsets = append(o.offsets, c.Offsets[at.I])
 		}
 		return nil
 	}}
@@ -66,7 +68,8 @@ func (o *outbox[T]) Push(_ int, p Parcel) error {
 		return err
 	}
 	change := state.Change{Table: o.table, Rows: slices.Clone(o.rows)}
-	o.step.Changes, o.rows = append(o.step.Changes, Change{Change: change, Origin: c.Origin, Offset: c.Offsets[0]}), o.rows[:0]
+	o.step.Changes = append(o.step.Changes, Change{Change: change, Origin: c.Origin, Offsets: slices.Clone(o.offsets)})
+	o.rows, o.offsets = o.rows[:0], o.offsets[:0]
 	return nil
 }
 
@@ -78,8 +81,8 @@ type writer[T any] struct {
 	codec *batch.Codec[T]
 }
 
-func (w *writer[T]) Deliver(ctx context.Context, after, commit batch.Commit, rows state.Rows, skip []int) (map[int]batch.DeadLetter, error) {
-	out, number := batch.Output[T]{After: after, Commit: commit}, -1
+func (w *writer[T]) Deliver(ctx context.Context, after, commit batch.Commit, rows state.Rows, skip []int, setsAside bool) (map[int]batch.DeadLetter, error) {
+	out, number := batch.Output[T]{After: after, Commit: commit, DeadLetters: setsAside}, -1
 	for _, stored := range rows.All() {
 		if number++; len(skip) > 0 && skip[0] == number {
 			skip = skip[1:]

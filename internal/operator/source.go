@@ -59,8 +59,14 @@ func (d *dealer[T]) Deal(ctx context.Context, limit batch.Limit, to Edge) (recor
 	}
 	sequence := 0
 	cut, err = d.Read(ctx, limit, func(b batch.Block[T]) error {
-		if b.Len == 0 {
+		switch {
+		case b.Decode == nil && b.Len != 0:
+			return batch.Errorf(batch.ErrInvalid, "a block has no Decode")
+		case b.Decode == nil:
 			return nil
+		case b.Len == 0:
+			_, err := block[T]{Block: b}.decode(nil) // It may have records, and lack only its Len.
+			return err
 		}
 		round = append(round, block[T]{b, batch.Origin{Source: d.name, Partition: b.Partition, Sequence: sequence}})
 		if records, sequence = records+b.Len, sequence+1; len(round) < to.Tasks {
@@ -70,6 +76,9 @@ func (d *dealer[T]) Deal(ctx context.Context, limit batch.Limit, to Edge) (recor
 		round = nil
 		return deal(full)
 	})
+	if err == nil && records > 0 && len(cut.Positions) == 0 {
+		err = batch.Errorf(batch.ErrInvalid, "it gave records and no new position, so a restart would read them again: set Cut.Positions")
+	}
 	// Too few blocks are left to go round, and their records may be slow to process.
 	for i := 0; i < len(round) && err == nil; i++ {
 		err = deal(round[i].split(to.Tasks))
@@ -101,7 +110,7 @@ func (b block[T]) decode(into []T) (records []T, err error) {
 		return err
 	})
 	if err == nil && len(records) != b.Len {
-		err = batch.Errorf(batch.ErrInvalid, "a block of %d records decoded to %d", b.Len, len(records))
+		err = batch.Errorf(batch.ErrInvalid, "a block whose Len is %d decoded to %d records", b.Len, len(records))
 	}
 	return records, err
 }

@@ -1,0 +1,55 @@
+package operator
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/state"
+)
+
+// InSourceOrder returns the changes of all a batch's tasks, with each sink's
+// output in the order of the source records that it came from.
+func InSourceOrder(all []Change) []state.Change {
+	changes := make([]state.Change, 0, len(all))
+	var output []Change
+	for _, c := range all {
+		if c.Table.Kind == state.Output {
+			output = append(output, c)
+		} else {
+			changes = append(changes, c.Change)
+		}
+	}
+	byBlock := func(a, b Change) int {
+		return cmp.Or(cmp.Compare(a.Table.Name, b.Table.Name), compareOrigins(a.Origin, b.Origin))
+	}
+	slices.SortStableFunc(output, func(a, b Change) int { return cmp.Or(byBlock(a, b), cmp.Compare(a.Offsets[0], b.Offsets[0])) })
+	for len(output) > 0 {
+		n, last := 1, slices.Max(output[0].Offsets)
+		for ; n < len(output) && byBlock(output[0], output[n]) == 0 && output[n].Offsets[0] < last; n++ {
+			last = max(last, slices.Max(output[n].Offsets))
+		}
+		changes, output = append(changes, interleave(output[:n])), output[n:]
+	}
+	return changes
+}
+
+// interleave joins chunks whose offsets overlap, as they do after a move by key.
+func interleave(chunks []Change) state.Change {
+	if len(chunks) == 1 {
+		return chunks[0].Change
+	}
+	var rows []batch.Pair[int64, state.Rows]
+	for _, c := range chunks {
+		for _, offset := range c.Offsets {
+			_, _, size := c.Rows.First()
+			rows, c.Rows = append(rows, batch.Pair[int64, state.Rows]{Key: offset, Value: c.Rows[:size]}), c.Rows[size:]
+		}
+	}
+	slices.SortStableFunc(rows, func(a, b batch.Pair[int64, state.Rows]) int { return cmp.Compare(a.Key, b.Key) })
+	joined := state.Change{Table: chunks[0].Table}
+	for _, row := range rows {
+		joined.Rows = append(joined.Rows, row.Value...)
+	}
+	return joined
+}
