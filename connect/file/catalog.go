@@ -42,7 +42,7 @@ func openCatalog(patterns []string, from batch.Resume) (*catalog, error) {
 		return nil, err
 	}
 	c := &catalog{Resume: from, codec: codec, touched: map[*tracked]bool{}}
-	c.workDir, _ = os.Getwd() // It only shortens paths in messages.
+	c.workDir, _ = os.Getwd() // Without it, files are known by their full paths alone.
 	for _, given := range patterns {
 		p, err := newPattern(given)
 		if err != nil {

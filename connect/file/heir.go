@@ -65,7 +65,7 @@ func (t *tracked) mayPassTo(p *probe) bool {
 func (s *survey) orphan(t *tracked) bool { return s.lacks(t) && t.Opening != "" }
 
 // inherit finds the heirs, and takes on the other strangers as new files.
-func (s *survey) inherit() {
+func (s *survey) inherit() error {
 	for _, t := range s.files {
 		if s.orphan(t) && s.wanted(t) {
 			s.beside(t)
@@ -77,7 +77,7 @@ func (s *survey) inherit() {
 	}
 	if heirs = append(heirs, s.strangers...); len(heirs) == 0 {
 		s.twins = nil
-		return
+		return nil
 	}
 	known := byName{}
 	for _, t := range s.files {
@@ -97,11 +97,15 @@ func (s *survey) inherit() {
 			continue
 		}
 		if t := s.owner(p); t != nil {
+			if err := s.displace(p, known); err != nil {
+				return err
+			}
 			s.attach(t, p)
 			known.add(t)
 		}
 	}
 	s.twins = twins
+	return nil
 }
 
 // owner returns the position for a file that is no heir, or nil if it is not to be read.
@@ -130,7 +134,8 @@ func (s *survey) bequeath(p *probe, known byName) {
 			if read.Copy && time.Unix(0, t.Modified).Sub(p.info.ModTime()) > longestCopy {
 				continue
 			}
-			if p.continues(&read) {
+			// A rotated copy stays one when its project is copied.
+			if read.Copy = read.Copy || t.Copy && t.Modified == p.info.ModTime().UnixNano(); p.continues(&read) {
 				t.Copy = read.Copy
 				s.attach(t, p)
 				return
@@ -177,5 +182,12 @@ func (s *survey) awaitTwin(p *probe, known byName, twins map[identity]twin) bool
 		w.info, w.changed = p.info, s.now
 	}
 	twins[p.id] = w
-	return s.now.Sub(w.changed) < twinSettles && s.now.Sub(w.found) < patience
+	wait := s.now.Sub(w.changed) < twinSettles && s.now.Sub(w.found) < patience
+	// If this proves to be an edit, the file must not be stored as gone, or it could not be put back.
+	for _, t := range known[p.path] {
+		if wait && rewritten(t) {
+			t.awaited = s.surveys
+		}
+	}
+	return wait
 }

@@ -13,7 +13,7 @@ func TestATruncatedFileIsReadFromItsNewStart(t *testing.T) {
 		"longer":         numbered("other", 150),
 		"as long":        numbered("other", 100),
 		"shorter":        numbered("other", 3),
-		"same beginning": slices.Concat(first[:90], numbered("other", 60)),
+		"same beginning": slices.Concat(first[:5], numbered("other", 145)),
 	} {
 		t.Run(name, func(t *testing.T) {
 			driveBothWays(t, "in", func(d *driver, pause func()) {

@@ -29,6 +29,8 @@ type position struct {
 	// Path is where the file was last seen, and Listed where a pattern last matched it.
 	Path, Listed string
 	ID           identity
+	// WorkDir is the working directory of the program that last saw it.
+	WorkDir string
 	// Modified is its time of modification when it was last seen, in Unix nanoseconds.
 	Modified int64
 	// Opening is its first bytes, read or not. Unlike a hash, they can be compared
@@ -95,6 +97,7 @@ type tracked struct {
 	file    *os.File
 	unzip   *unzipper
 	seen    int       // The last survey that found it.
+	awaited int       // The last survey that saw it perhaps being rewritten.
 	settled bool      // It has been read as far as info says.
 	partial bool      // It ends in part of a line.
 	warning string    // What to log if it goes quiet as it is.

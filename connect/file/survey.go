@@ -15,9 +15,10 @@ import (
 //
 //  1. A listed file is a known one if it has its identity, and what was read of it.
 //  2. A known file that is not listed may have been renamed within its directory.
-//  3. One that is still missing may have an heir: a copy that has taken its place.
+//  3. One that is still missing may have an heir: a copy that has taken its place,
+//     or the place that it would have after a move of its project or directory.
 //  4. Any other file is a known one that was empty, if it has its identity, or else
-//     new, if it is listed.
+//     new, if it is listed and is no edit of what was read.
 type survey struct {
 	*catalog
 	now       time.Time
@@ -49,12 +50,20 @@ func (c *catalog) survey() error {
 			return err
 		}
 	}
+	originals := s.relocate()
 	for _, t := range c.files {
 		if s.lacks(t) && !t.Replaced && s.wanted(t) {
 			s.search(t)
 		}
 	}
-	s.inherit()
+	if err := s.inherit(); err != nil {
+		return err
+	}
+	for t, original := range originals {
+		if s.lacks(t) {
+			t.position = original
+		}
+	}
 	if err := s.bury(); err != nil {
 		return err
 	}
@@ -173,7 +182,7 @@ func (s *survey) attach(t *tracked, p *probe) {
 	if s.listed[p.path] {
 		t.Listed = p.path
 	}
-	t.Path, t.ID, t.Gone, t.Replaced = p.path, p.id, 0, false
+	t.Path, t.WorkDir, t.ID, t.Gone, t.Replaced = p.path, s.workDir, p.id, 0, false
 	t.info, t.packed, t.changed, t.warning = p.info, p.packed, s.now, ""
 	t.seen, t.settled, t.missed = s.surveys, p.packed && t.Packed == p.info.Size(), time.Time{}
 	s.touched[t] = true
@@ -232,7 +241,7 @@ func (s *survey) beside(t *tracked) []*probe {
 func (s *survey) bury() error {
 	var kept []*tracked
 	for _, t := range s.files {
-		if s.lacks(t) && !s.stillOpen(t) && !s.elsewhere(t) {
+		if s.lacks(t) && !s.stillOpen(t) && t.awaited != s.surveys && !s.elsewhere(t) {
 			forget, err := s.miss(t, s.now)
 			if err != nil {
 				return err
