@@ -2,7 +2,7 @@
 TESTFLAGS ?=
 BENCHFLAGS ?=
 
-.PHONY: test lint bench
+.PHONY: test lint bench generate
 
 # Go's test cache cannot see the sources of the programs that integration/ builds.
 test:
@@ -14,6 +14,10 @@ lint: bin/golangci-lint
 
 bench:
 	go run ./integration/bench $(BENCHFLAGS)
+
+# After a change to a .proto file. The generated code is committed.
+generate:
+	go run github.com/bufbuild/buf/cmd/buf@v1.76.0 generate
 
 bin/golangci-lint: tools/go.mod tools/go.sum
 	go build -C tools -o ../$@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint

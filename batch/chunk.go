@@ -32,6 +32,6 @@ func (c Chunk[T]) Place(i int) string {
 
 // Pair is a value with its key.
 type Pair[K, V any] struct {
-	Key   K
-	Value V
+	Key   K `json:"key"`
+	Value V `json:"value"`
 }

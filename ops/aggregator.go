@@ -18,15 +18,18 @@ type Aggregator[T, A any] struct {
 	Add func(acc A, record T) (A, error)
 	// Merge joins two accumulators. It must be associative and commutative.
 	Merge func(a, b A) (A, error)
+	// Zero, if not nil, is what a query answers for no records. A minimum has no such result.
+	Zero func() A
 }
+
+func zero[A any]() (acc A) { return acc }
 
 // Complete returns the aggregator with a nil Init or Add filled in from its other functions.
 func (g Aggregator[T, A]) Complete() Aggregator[T, A] {
 	init, add, merge := g.Init, g.Add, g.Merge
 	if init == nil && add != nil {
 		g.Init = func(record T) (A, error) {
-			var zero A
-			return add(zero, record)
+			return add(zero[A](), record)
 		}
 	}
 	if add == nil && init != nil && merge != nil {
@@ -53,12 +56,12 @@ func Combiner[T, A any](init func(T) A, combine func(a, b A) A) Aggregator[T, A]
 // Reducer makes an aggregator that starts from the zero A, and takes a key's
 // records in source order.
 func Reducer[T, A any](reduce func(acc A, record T) A) Aggregator[T, A] {
-	return Aggregator[T, A]{Add: func(acc A, record T) (A, error) { return reduce(acc, record), nil }}
+	return Aggregator[T, A]{Add: func(acc A, record T) (A, error) { return reduce(acc, record), nil }, Zero: zero[A]}
 }
 
 // On applies an aggregator to a part of each record.
 func On[T, U, A any](part func(T) U, g Aggregator[U, A]) Aggregator[T, A] {
-	on := Aggregator[T, A]{Merge: g.Merge}
+	on := Aggregator[T, A]{Merge: g.Merge, Zero: g.Zero}
 	if g.Init != nil {
 		on.Init = func(record T) (A, error) { return g.Init(part(record)) }
 	}
@@ -70,8 +73,8 @@ func On[T, U, A any](part func(T) U, g Aggregator[U, A]) Aggregator[T, A] {
 
 // Two is the result of [Both].
 type Two[A, B any] struct {
-	First  A
-	Second B
+	First  A `json:"first"`
+	Second B `json:"second"`
 }
 
 // Both runs two aggregators in one pass. Nest it for more. It is a combiner if both are.
@@ -101,6 +104,9 @@ func Both[T, A, B any](first Aggregator[T, A], second Aggregator[T, B]) Aggregat
 			}
 			return a, err
 		}
+	}
+	if first.Zero != nil && second.Zero != nil {
+		both.Zero = func() Two[A, B] { return Two[A, B]{first.Zero(), second.Zero()} }
 	}
 	return both
 }

@@ -25,6 +25,7 @@ func Top[T any](n int, compare func(a, b T) int) Aggregator[T, []T] {
 			slices.SortFunc(a, func(x, y T) int { return compare(y, x) })
 			return a[:min(len(a), n)], nil
 		},
+		Zero: func() []T { return []T{} },
 	}
 }
 
@@ -45,5 +46,6 @@ func Distinct[T comparable]() Aggregator[T, Set[T]] {
 			maps.Copy(a, b)
 			return a, nil
 		},
+		Zero: func() Set[T] { return Set[T]{} },
 	}
 }

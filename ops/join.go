@@ -2,15 +2,16 @@ package ops
 
 // Joined is a row of a join. A side that found no partner is zero.
 type Joined[L, R any] struct {
-	Left              L
-	Right             R
-	HasLeft, HasRight bool
+	Left     L    `json:"left"`
+	Right    R    `json:"right"`
+	HasLeft  bool `json:"has_left"`
+	HasRight bool `json:"has_right"`
 }
 
 // Groups is the records of two streams that share a key within a batch.
 type Groups[L, R any] struct {
-	Left  []L
-	Right []R
+	Left  []L `json:"left"`
+	Right []R `json:"right"`
 }
 
 // JoinKind says which rows of a join need no partner.
@@ -42,8 +43,8 @@ func (g Groups[L, R]) Rows(kind JoinKind, yield func(Joined[L, R]) bool) {
 
 // Found is a record with what a table has for its key.
 type Found[T, V any] struct {
-	Record T
+	Record T `json:"record"`
 	// Value is zero unless OK.
-	Value V
-	OK    bool
+	Value V    `json:"value"`
+	OK    bool `json:"ok"`
 }

@@ -23,6 +23,7 @@ func Count[T any]() Aggregator[T, int64] {
 		Init:  func(T) (int64, error) { return 1, nil },
 		Add:   func(n int64, _ T) (int64, error) { return n + 1, nil },
 		Merge: add[int64],
+		Zero:  zero[int64],
 	}
 }
 
@@ -30,7 +31,7 @@ func Count[T any]() Aggregator[T, int64] {
 // never a wrapped value. NaN and infinity are bad records. A sum of floats
 // depends on the order of its terms in the last digits.
 func Sum[N Number]() Aggregator[N, N] {
-	return Aggregator[N, N]{Init: func(n N) (N, error) { return n, finite(n) }, Add: add[N], Merge: add[N]}
+	return Aggregator[N, N]{Init: func(n N) (N, error) { return n, finite(n) }, Add: add[N], Merge: add[N], Zero: zero[N]}
 }
 
 func add[N Number](a, b N) (N, error) {
@@ -83,8 +84,8 @@ func MaxBy[T any](compare func(a, b T) int) Aggregator[T, T] {
 
 // Average is the result of [Mean].
 type Average struct {
-	Sum   float64
-	Count int64
+	Sum   float64 `json:"sum"`
+	Count int64   `json:"count"`
 }
 
 // Value returns the mean, which is NaN of no records.
@@ -98,5 +99,6 @@ func Mean[N Number]() Aggregator[N, Average] {
 			sum, err := add(a.Sum, b.Sum)
 			return Average{Sum: sum, Count: a.Count + b.Count}, err
 		},
+		Zero: zero[Average],
 	}
 }

@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"encoding/json"
 	"math"
 
 	"github.com/DataDog/sketches-go/ddsketch"
@@ -26,6 +27,7 @@ func ApproxDistinct[T ~string]() Aggregator[T, Cardinality] {
 			a = a.started()
 			return a, a.sketch.Merge(b.sketch)
 		},
+		Zero: zero[Cardinality],
 	}
 }
 
@@ -40,6 +42,9 @@ func (c Cardinality) started() Cardinality {
 func (c Cardinality) Estimate() uint64 {
 	return c.started().sketch.Clone().Estimate() // Estimating changes a sketch, which other tasks may share.
 }
+
+// MarshalJSON gives the estimate.
+func (c Cardinality) MarshalJSON() ([]byte, error) { return json.Marshal(c.Estimate()) }
 
 // MarshalBinary encodes the sketch.
 func (c Cardinality) MarshalBinary() ([]byte, error) { return c.started().sketch.MarshalBinary() }
@@ -67,6 +72,7 @@ func Quantiles[N Number]() Aggregator[N, Distribution] {
 			a = a.started()
 			return a, a.sketch.MergeWith(b.started().sketch)
 		},
+		Zero: zero[Distribution],
 	}
 }
 
@@ -91,6 +97,17 @@ func (d Distribution) Quantile(q float64) float64 {
 		return math.NaN()
 	}
 	return value
+}
+
+// MarshalJSON gives "count", and unless that is zero "min", "p50", "p90", "p99" and "max".
+func (d Distribution) MarshalJSON() ([]byte, error) {
+	summary := map[string]float64{"count": float64(d.Count())}
+	for name, q := range map[string]float64{"min": 0, "p50": 0.5, "p90": 0.9, "p99": 0.99, "max": 1} {
+		if d.Count() > 0 {
+			summary[name] = d.Quantile(q)
+		}
+	}
+	return json.Marshal(summary)
 }
 
 // MarshalBinary encodes the sketch.

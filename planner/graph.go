@@ -19,6 +19,8 @@ type Node struct {
 	// Tasks is the parallelism that the user asked for, or zero.
 	Tasks int
 
+	// Single marks a source whose records are all in one task.
+	Single bool
 	// KeepsKey says that each output has the key of its input.
 	KeepsKey bool
 	// OnlyMoves marks a repartitioning, which passes its input on unchanged.

@@ -9,6 +9,8 @@ import (
 // Plan is a physical plan. Every stage follows those that feed it.
 type Plan struct {
 	Stages []Stage
+	// Queries holds the plans of a topology's queries by name, to be printed with it.
+	Queries map[string]Plan
 }
 
 // Stage is steps that run fused, as a number of tasks.
@@ -156,7 +158,7 @@ func reason(node Node, need Route) string {
 // stageFor fuses a node into the last stage that feeds it without a move, if all
 // else that it needs is done by then. Otherwise it starts a stage.
 func (p *planning) stageFor(node Node, links []Link) int {
-	last, single := -1, len(links) > 0
+	last, single := -1, len(links) > 0 || node.Single
 	for _, link := range links {
 		if link.Route == Fused {
 			last = max(last, link.Stage)

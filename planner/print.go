@@ -2,6 +2,7 @@ package planner
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -71,10 +72,13 @@ func (p Plan) String() string {
 			}
 		}
 	}
+	for _, name := range slices.Sorted(maps.Keys(p.Queries)) {
+		fmt.Fprintf(&b, "\nquery %s: %s", name, p.Queries[name])
+	}
 	return b.String()
 }
 
-// Mermaid prints the plan as a Mermaid flowchart. Thick arrows are shuffles.
+// Mermaid prints the plan, without its queries, as a Mermaid flowchart. Thick arrows are shuffles.
 func (p Plan) Mermaid() string {
 	var b strings.Builder
 	b.WriteString("flowchart TD\n")

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"hash/maphash"
-	"math"
 	"sync"
 	"sync/atomic"
 
@@ -25,6 +24,7 @@ type Cache struct {
 
 	bytes    atomic.Int64
 	folded   atomic.Uint64
+	revoked  atomic.Uint64 // Pins before this txid count for nothing.
 	evicting atomic.Bool
 
 	mu        sync.Mutex
@@ -32,7 +32,7 @@ type Cache struct {
 	pins      map[batch.TxID]int
 }
 
-// ErrOvertaken means that a fold has passed the txid of a read. The read can
+// ErrOvertaken means that the values of a read's txid are gone. The read can
 // start again at the newest commit.
 var ErrOvertaken = batch.Mark(batch.ErrTransient, errors.New("the tables have moved past the txid of this read"))
 
@@ -55,7 +55,7 @@ func (c *Cache) load(ctx context.Context, id TableID, overlay *overlay) error {
 		s.complete = len(page.Rows) == 0 && page.Next == nil
 		s.versions = newVersions(maphash.MakeSeed(), len(rows), 0)
 		c.bytes.Add(int64(s.size()))
-		if err := t.Write(batch.Shard(i), c.committed, concat(rows)); err != nil {
+		if err := t.Write(batch.Shard(i), c.committed, concat(rows), nil); err != nil {
 			return err
 		}
 	}
@@ -74,19 +74,47 @@ func (c *Cache) Full() bool { return c.bytes.Load() > c.budget }
 // Evicting reports whether the state has outgrown the cache.
 func (c *Cache) Evicting() bool { return c.evicting.Load() }
 
+// Committed returns the txid of the last commit.
+func (c *Cache) Committed() batch.TxID {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.committed
+}
+
 // Pin returns the last committed txid, and keeps its values until unpin is called.
+// Nothing waits for a pin: one that costs too much memory is revoked, and its
+// reads then fail with [ErrOvertaken].
 func (c *Cache) Pin() (txid batch.TxID, unpin func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	txid = c.committed
+	return c.committed, c.pin(c.committed)
+}
+
+// pinUnfolded is Pin, and also keeps every value that is newer than the last fold.
+func (c *Cache) pinUnfolded() (folded, committed batch.TxID, unpin func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	folded = batch.TxID(c.folded.Load())
+	return folded, c.committed, c.pin(folded)
+}
+
+func (c *Cache) pin(txid batch.TxID) (unpin func()) {
 	c.pins[txid]++
-	return txid, func() {
+	return func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if c.pins[txid]--; c.pins[txid] == 0 {
 			delete(c.pins, txid)
 		}
 	}
+}
+
+// checkPin says whether what has just been read under a pin can be trusted.
+func (c *Cache) checkPin(txid batch.TxID) error {
+	if uint64(txid) < c.revoked.Load() {
+		return ErrOvertaken
+	}
+	return nil
 }
 
 func (c *Cache) publish(txid batch.TxID) {
@@ -100,147 +128,36 @@ func (c *Cache) sweep(evict int) sweep {
 	defer c.mu.Unlock()
 	floor := c.committed
 	for txid := range c.pins {
-		floor = min(floor, txid)
+		if c.checkPin(txid) == nil {
+			floor = min(floor, txid)
+		}
 	}
 	return sweep{floor: floor, clean: min(floor, batch.TxID(c.folded.Load())), evict: evict, roomy: c.bytes.Load() < c.budget/4*3}
 }
 
+// pinBytes is what pins may always cost, so that queries get through a tiny cache.
+const pinBytes = 32 << 20
+
 // release makes the values up to a txid evictable, and gets back under budget:
-// first without the older half of each shard, then without all that is clean.
+// first without the older half of each shard, then without all that is clean, and
+// last without what is pinned.
 func (c *Cache) release(folded batch.TxID) {
 	c.folded.Store(uint64(folded))
-	for _, all := range []bool{false, true} {
-		if !c.Full() {
-			return
-		}
-		for _, t := range c.tables {
-			for i := range t.shards {
-				t.shards[i].shrink(c, all)
-			}
-		}
+	c.shrink(false)
+	c.shrink(true)
+	if c.Full() && c.Bytes() > pinBytes && c.sweep(0).floor < folded {
+		c.revoked.Store(uint64(folded))
+		c.shrink(true)
 	}
 }
 
-// Table is the cache's view of one table. It is safe for concurrent use, but
-// each shard has one writer, which writes in txid order.
-type Table struct {
-	cache  *Cache
-	id     TableID
-	shards [batch.Shards]shard
-}
-
-type shard struct {
-	mu sync.Mutex
-	versions
-	// complete says that the store has no key that the log lacks, which spares
-	// each new key a read.
-	complete bool
-}
-
-// Read sets values[i] to the value of keys[i] as of a txid, or to nil if it has
-// none. The keys are of one shard. The txid is pinned, or not yet committed. The
-// values must not be changed.
-func (t *Table) Read(ctx context.Context, of batch.Shard, txid batch.TxID, keys, values [][]byte) error {
-	var missed []int
-	s := &t.shards[of]
-	s.mu.Lock()
-	var hashes [128]uint64
-	for from := 0; from < len(keys); from += len(hashes) {
-		some := keys[from:min(from+len(hashes), len(keys))]
-		for n, key := range some {
-			hashes[n] = s.hash(key)
-		}
-		s.warm(hashes[:len(some)])
-		for n, key := range some {
-			var known bool
-			if values[from+n], known = s.get(key, hashes[n], txid); !known && !s.complete {
-				missed = append(missed, from+n)
-			}
+func (c *Cache) shrink(all bool) {
+	if !c.Full() {
+		return
+	}
+	for _, t := range c.tables {
+		for i := range t.shards {
+			t.shards[i].shrink(c, all)
 		}
 	}
-	s.mu.Unlock()
-	if len(missed) == 0 {
-		return nil
-	}
-	folded := batch.TxID(t.cache.folded.Load())
-	wanted := make([][]byte, len(missed))
-	for n, i := range missed {
-		wanted[n] = keys[i]
-	}
-	found, cursor, err := t.cache.ledger.Get(ctx, t.id, wanted)
-	if err != nil {
-		return err
-	}
-	if err := cursor.serves(folded, txid); err != nil {
-		return err
-	}
-	for n, i := range missed {
-		values[i] = found[n]
-	}
-	return nil
-}
-
-// serves says whether tables at this cursor can stand under an overlay of the
-// txids after folded, up to and including txid.
-func (c Cursor) serves(folded, txid batch.TxID) error {
-	switch {
-	case c.Done < folded:
-		return ErrDiverged
-	case c.Begun > txid:
-		return ErrOvertaken
-	}
-	return nil
-}
-
-// Write records what a batch makes of one shard.
-func (t *Table) Write(of batch.Shard, txid batch.TxID, rows Rows) error {
-	need := len(rows)
-	for range rows.All() {
-		need += recordHeader
-	}
-	c, s := t.cache, &t.shards[of]
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	defer c.account(s, s.size())
-	if len(s.log)+need > cap(s.log) {
-		evict := 0
-		if c.bytes.Load()+int64(need) > c.budget/8*7 {
-			evict = len(s.log) / 2
-		}
-		if err := s.compactFor(c, evict, need); err != nil {
-			return err
-		}
-	}
-	for len(rows) > 0 {
-		key, _, size := rows.First()
-		s.put(txid, key, rows[:size])
-		rows = rows[size:]
-	}
-	return nil
-}
-
-func (c *Cache) account(s *shard, sizeBefore int) {
-	if grown := s.size() - sizeBefore; grown != 0 {
-		c.bytes.Add(int64(grown))
-	}
-}
-
-func (s *shard) compactFor(c *Cache, evict, more int) error {
-	evicted, err := s.compact(c.sweep(evict), more)
-	if evicted {
-		s.complete = false
-		c.evicting.Store(true)
-	}
-	return err
-}
-
-func (s *shard) shrink(c *Cache, all bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	defer c.account(s, s.size())
-	evict := len(s.log) / 2
-	if all {
-		evict = math.MaxInt
-	}
-	_ = s.compactFor(c, evict, 0) // A shard that is too large says so at its next write.
 }

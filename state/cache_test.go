@@ -53,19 +53,29 @@ func TestCacheThatHoldsAllReadsNothing(t *testing.T) {
 	r.wantRows("a read", got, rows{"a": "1"})
 }
 
-func TestPinnedReadIsOvertakenOnlyInTheStore(t *testing.T) {
+func TestPinnedReadOutlastsAFold(t *testing.T) {
 	r := newRig(t, 0)
-	r.run(rows{"evicted": "1"})
+	r.run(rows{"evicted": "1", "deleted": "1"})
 	r.fold()
 	r.run(rows{"kept": "2"})
 	txid, unpin := r.journal.Cache().Pin()
 	defer unpin()
-	r.run(rows{"kept": "3", "evicted": "3"})
+	r.run(rows{"kept": "3", "evicted": "3", "deleted": gone, "new": "3"})
 	r.fold()
-	got, err := r.read(counts, txid, "kept")
+	got, err := r.read(counts, txid, "kept", "evicted", "deleted", "new")
 	r.ok(err)
-	r.wantRows("a pinned read", got, rows{"kept": "2"})
-	_, err = r.read(counts, txid, "evicted")
+	r.wantRows("a pinned read", got, rows{"kept": "2", "evicted": "1", "deleted": "1"})
+}
+
+func TestPinThatCostsTooMuchIsRevoked(t *testing.T) {
+	r := newRig(t, 1<<20)
+	txid, unpin := r.journal.Cache().Pin()
+	defer unpin()
+	r.run(rows{"large": strings.Repeat("v", 33<<20)})
+	if r.fold(); r.journal.Cache().Full() {
+		t.Errorf("the cache holds %d bytes after a fold", r.journal.Cache().Bytes())
+	}
+	_, err := r.read(counts, txid, "large")
 	wantError(t, err, state.ErrOvertaken)
 }
 
@@ -91,7 +101,7 @@ func TestTransfersNeverMoveTheTotal(t *testing.T) {
 		commits := make(chan struct{}, 1)
 		group.Go(func() {
 			for !done.Load() {
-				if err := check(); err != nil && !errors.Is(err, state.ErrOvertaken) {
+				if err := check(); err != nil {
 					t.Error(err)
 					return
 				}

@@ -141,3 +141,9 @@ func (j *Journal) Verify(ctx context.Context) error {
 	}
 	return nil
 }
+
+// Since visits the commits after a txid, up to the last. It fails with
+// [ErrDiverged] if some have left the journal.
+func (j *Journal) Since(ctx context.Context, after batch.TxID, visit func(batch.Commit, []Change)) error {
+	return readJournal(ctx, j.ledger, after, j.Head().Commit, func(entry Entry, changes []Change) { visit(entry.Commit, changes) })
+}

@@ -1,9 +1,10 @@
 package state_test
 
 import (
-	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -37,7 +38,7 @@ func TestJournalAndCacheAgreeWithAModel(t *testing.T) {
 				t.Parallel()
 				m := model{rig: newRig(t, budget), random: rand.New(rand.NewPCG(uint64(seed), 0))}
 				m.keys, m.history = append(crowded(150, 3), ""), []map[state.TableID]rows{{}}
-				steps := []func(){m.prepareNext, m.prepareNext, m.prepareNext, m.commitNext, m.commitNext, m.commitNext, m.pin, m.readPins, m.unpin, m.fold, m.trim}
+				steps := []func(){m.prepareNext, m.prepareNext, m.prepareNext, m.commitNext, m.commitNext, m.commitNext, m.pin, m.readPins, m.page, m.unpin, m.fold, m.trim}
 				for range 400 {
 					steps[m.random.IntN(len(steps))]()
 					if m.evicted = m.evicted || m.journal.Cache().Evicting(); m.random.IntN(60) == 0 {
@@ -108,11 +109,33 @@ func (m *model) readPins() {
 	for _, p := range m.pins {
 		table := tables[m.random.IntN(len(tables))]
 		got, err := m.read(table, p.txid, m.keys...)
-		if errors.Is(err, state.ErrOvertaken) && m.journal.Head().Fold.Begun > p.txid {
-			continue
-		}
 		m.ok(err)
 		m.wantRows(fmt.Sprint("reading at txid ", p.txid), got, m.history[p.txid][table])
+	}
+}
+
+func (m *model) page() {
+	table, prefix, limit := tables[m.random.IntN(len(tables))], []string{"", "1", "27"}[m.random.IntN(3)], 1+m.random.IntN(40)
+	var got, want []string
+	for from := []byte{}; from != nil; {
+		txid, page, next, err := m.journal.Cache().Table(table).Page(m.Context(), []byte(prefix), from, limit)
+		m.ok(err)
+		before := len(got)
+		for key, value := range page.All() {
+			got = append(got, string(key)+" "+string(value))
+		}
+		if from = next; txid != m.next()-1 || len(got)-before > limit {
+			m.Fatalf("a page of at most %d has %d rows at txid %d", limit, len(got)-before, txid)
+		}
+	}
+	committed := m.history[m.next()-1][table]
+	for _, key := range slices.Sorted(maps.Keys(committed)) {
+		if strings.HasPrefix(key, prefix) {
+			want = append(want, key+" "+committed[key])
+		}
+	}
+	if !slices.Equal(got, want) {
+		m.Fatalf("pages with the prefix %q:\n got %.20q\nwant %.20q", prefix, got, want)
 	}
 }
 

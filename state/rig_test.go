@@ -161,7 +161,13 @@ func (r *rig) prepare(txid batch.TxID, changes []state.Change) {
 	r.Helper()
 	for _, c := range changes {
 		if table := r.journal.Cache().Table(c.Table); table != nil {
-			r.ok(table.Write(c.Shard, txid, c.Rows))
+			var keys [][]byte
+			for key := range c.Rows.All() {
+				keys = append(keys, key)
+			}
+			before := make([][]byte, len(keys))
+			r.ok(table.Read(context.WithValue(r.Context(), spared{}, true), c.Shard, txid, keys, before))
+			r.ok(table.Write(c.Shard, txid, c.Rows, before))
 		}
 	}
 }
@@ -231,6 +237,9 @@ func (r *rig) wantStored(table state.TableID, want rows) {
 
 var errOutage = batch.Errorf(batch.ErrTransient, "outage")
 
+// spared marks the context of a Get that is not to fail.
+type spared struct{}
+
 // faulty fails one call, before or after it takes effect.
 type faulty struct {
 	state.Ledger
@@ -276,6 +285,9 @@ func (f *faulty) Scan(ctx context.Context, table state.TableID, from []byte, lim
 }
 
 func (f *faulty) Get(ctx context.Context, table state.TableID, keys [][]byte) (values [][]byte, cursor state.Cursor, err error) {
+	if ctx.Value(spared{}) != nil {
+		return f.Ledger.Get(ctx, table, keys)
+	}
 	values, err = ask(f, func() (values [][]byte, err error) {
 		values, cursor, err = f.Ledger.Get(ctx, table, keys)
 		return values, err

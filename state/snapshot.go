@@ -47,8 +47,7 @@ func (j *Journal) awaitScans(ctx context.Context, before batch.TxID, patience ti
 
 // Scan passes each row of a table to visit, as of the last commit of a head. It
 // needs no epoch and no cache, and writes nothing. If a later fold gets in its
-// way, it fails with [ErrOvertaken] or [ErrDiverged]. Rows come in key order if
-// the store's do.
+// way, it fails with [ErrOvertaken] or [ErrDiverged]. Rows come in key order.
 func Scan(ctx context.Context, ledger Ledger, head Head, table TableID, visit func(key, value []byte) error) error {
 	overlay, err := readOverlay(ctx, ledger, head, func(t TableID) bool { return t == table })
 	if err != nil {

@@ -59,9 +59,8 @@ type Ledger interface {
 	// Get reads rows of a table: a value for each key, nil if there is none.
 	// The cursor is that of the same moment.
 	Get(ctx context.Context, table TableID, keys [][]byte) ([][]byte, Cursor, error)
-	// Scan reads about limit rows of a table, from the start if from is nil. The
-	// pages of one scan hold, once each, the rows that no fold changed meanwhile.
-	// Rows of a [Timers] table come in key order, and others in any order.
+	// Scan reads a table in key order, from a key on: at most limit rows, and at
+	// least one if there is any.
 	Scan(ctx context.Context, table TableID, from []byte, limit int) (Page, error)
 }
 
@@ -132,7 +131,7 @@ type Move struct {
 // Page is a part of a scan.
 type Page struct {
 	Rows Rows
-	// Next goes on with the scan. It is nil at the end.
+	// Next is the first key that is left. It is nil at the end.
 	Next []byte
 	// Fold is the cursor at the moment of the read.
 	Fold Cursor

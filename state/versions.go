@@ -17,12 +17,16 @@ import (
 // after the shard's lock is released. Nothing here is a pointer, so the garbage
 // collector does not look at it, and its size is known to the byte.
 //
+// A key that is in the log at all has its value there for every txid that can be
+// read. So a fold can overwrite the store's rows without a thought for readers.
+//
 // A record is: flags (1 byte), txid (7), offset of the replaced record (4), row.
 type versions struct {
 	seed   maphash.Seed
 	slots  []uint64 // A key's hash in the high half, and its record's offset in the low.
 	log    []byte   // Starts with a spare byte, so that offset 0 can mean none.
 	keys   int
+	recent int    // No record before this offset waits for a fold.
 	warmed uint64 // Only keeps the compiler from dropping the loads of warm.
 }
 
@@ -38,7 +42,7 @@ func newVersions(seed maphash.Seed, keys, bytes int) versions {
 	for 3*slots < 4*keys {
 		slots *= 2
 	}
-	return versions{seed: seed, slots: make([]uint64, slots), log: make([]byte, 1, 1+bytes)}
+	return versions{seed: seed, slots: make([]uint64, slots), log: make([]byte, 1, 1+bytes), recent: 1}
 }
 
 func (v *versions) size() int { return 8*len(v.slots) + cap(v.log) }
@@ -90,19 +94,41 @@ func (v *versions) find(key []byte, hash uint64) *uint64 {
 	}
 }
 
-// get returns a key's value as of a txid, and whether the log knows it.
+// get returns a key's value as of a txid, and whether the key is in the log.
 func (v *versions) get(key []byte, hash uint64, txid batch.TxID) (value []byte, known bool) {
-	for at := int(uint32(*v.find(key, hash))); at != 0; at = v.previous(at) {
-		if v.txid(at) <= txid {
-			_, value, _ = v.row(at)
-			return value, true
-		}
-	}
-	return nil, false
+	at := int(uint32(*v.find(key, hash)))
+	return v.valueAt(at, txid), at != 0
 }
 
-// put makes a row its key's newest. The log must have room.
-func (v *versions) put(txid batch.TxID, key []byte, row Rows) {
+// valueAt follows the chain from a key's newest record to its value as of a txid.
+func (v *versions) valueAt(at int, txid batch.TxID) []byte {
+	for ; at != 0; at = v.previous(at) {
+		if v.txid(at) <= txid {
+			_, value, _ := v.row(at)
+			return value
+		}
+	}
+	return nil
+}
+
+// changed visits each key that was written after a txid, with its newest record.
+// No caller will ask for writes up to clean again.
+func (v *versions) changed(after, clean batch.TxID, visit func(key []byte, at int)) {
+	for at := v.recent; at < len(v.log); {
+		key, _, size := v.row(at)
+		next := at + recordHeader + size
+		if at == v.recent && v.txid(at) <= clean {
+			v.recent = next
+		}
+		if v.txid(at) > after && v.log[at]&replaced == 0 {
+			visit(key, at)
+		}
+		at = next
+	}
+}
+
+// put makes a row its key's newest. before is the value that it replaces, or nil.
+func (v *versions) put(txid batch.TxID, key []byte, row Rows, before []byte) {
 	if 4*(v.keys+1) > 3*len(v.slots) {
 		v.growIndex()
 	}
@@ -111,7 +137,12 @@ func (v *versions) put(txid batch.TxID, key []byte, row Rows) {
 	previous := uint32(*slot)
 	if previous == 0 {
 		v.keys++
-	} else {
+	}
+	if previous == 0 && before != nil {
+		previous, v.log = uint32(len(v.log)), append(v.log, make([]byte, recordHeader)...) // As of txid 0.
+		(*Rows)(&v.log).Put(key, before)
+	}
+	if previous != 0 {
 		v.log[previous] |= replaced
 	}
 	*slot = hash<<32 | uint64(len(v.log))

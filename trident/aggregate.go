@@ -42,7 +42,10 @@ func aggregateBatch[K comparable, T, A any](s Grouped[K, T], name string, need p
 func aggregateAll[T, A any](s Stream[T], name string, need planner.Route, agg ops.Aggregator[T, A]) Stream[A] {
 	keyed := aggregateBatch(GroupAll(s), name, need, agg)
 	results := Values(keyed)
-	results.outlet.node.helps = keyed.outlet.node
+	if need == planner.Global && s.outlet.topology.parent != nil && agg.Zero != nil {
+		results = local[A](results, planner.Node{Name: "zero if empty"}, true, operator.OrZero(agg.Zero))
+	}
+	results.outlet.node.helps, results.outlet.node.single = keyed.outlet.node, need == planner.Global
 	return results
 }
 

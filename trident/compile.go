@@ -15,24 +15,31 @@ import (
 
 // Plan returns the stages that [Start] would run, or all the mistakes in the graph.
 func (t *Topology) Plan(options ...Option) (planner.Plan, error) {
-	p, _, err := t.compile(options)
+	c, _, err := t.compile(options)
 	if err != nil {
 		return planner.Plan{}, err
 	}
-	return p.Plan, nil
+	plan := c.program.Plan
+	plan.Queries = map[string]planner.Plan{}
+	for scope, pipeline := range c.queries {
+		plan.Queries[scope.name] = pipeline.Plan
+	}
+	return plan, nil
+}
+
+type compiled struct {
+	program *engine.Program
+	queries map[*Topology]*engine.Pipeline
 }
 
 // compile leaves the topology as it is, so that it can be started again.
-func (t *Topology) compile(options []Option) (*engine.Program, settings, error) {
+func (t *Topology) compile(options []Option) (compiled, settings, error) {
 	s := newSettings(t.name, options)
 	problems := slices.Concat(t.problems, s.problems)
-	if len(t.sources) == 0 {
-		problems = append(problems, fmt.Errorf("%s: topology %q has no source", t.site, t.name))
+	if len(t.sources)+len(t.queries) == 0 {
+		problems = append(problems, fmt.Errorf("%s: topology %q has no source and no query", t.site, t.name))
 	}
-	p := &engine.Program{Sources: slices.Clone(t.sources), Catalog: t.catalog()}
-	for _, n := range t.nodes {
-		p.Graph = append(p.Graph, n.Node)
-	}
+	p := &engine.Program{Pipeline: t.pipeline(), Sources: slices.Clone(t.sources), Catalog: t.catalog()}
 	for _, sink := range t.sinks {
 		p.Sinks = append(p.Sinks, engine.Sink{Sink: sink.Sink})
 	}
@@ -41,16 +48,38 @@ func (t *Topology) compile(options []Option) (*engine.Program, settings, error) 
 	}
 	var err error
 	p.Plan, err = planner.New(p.Graph, s.parallelism)
-	if err := errors.Join(append(problems, err)...); err != nil {
-		return nil, s, batch.Mark(batch.ErrInvalid, err)
+	problems = append(problems, err)
+	c := compiled{program: p, queries: map[*Topology]*engine.Pipeline{}}
+	for _, name := range slices.Sorted(maps.Keys(t.queries)) {
+		q := t.queries[name].pipeline()
+		q.Plan, err = planner.New(q.Graph, s.parallelism)
+		c.queries[t.queries[name]], problems = &q, append(problems, err)
 	}
-	for i, n := range t.nodes {
-		p.Specs = append(p.Specs, n.spec(len(p.Graph[i].Inputs)))
+	if err := errors.Join(problems...); err != nil {
+		return compiled{}, s, batch.Mark(batch.ErrInvalid, err)
 	}
+	t.specify(&p.Pipeline)
 	for _, added := range p.Sources[len(t.sources):] {
 		p.Specs = append(p.Specs, added.Spec)
 	}
-	return p, s, nil
+	for scope, q := range c.queries {
+		scope.specify(q)
+	}
+	return c, s, nil
+}
+
+func (t *Topology) pipeline() (p engine.Pipeline) {
+	for _, n := range t.nodes {
+		p.Graph = append(p.Graph, n.Node)
+	}
+	return p
+}
+
+// specify adds the operators to a graph that is complete, and has no mistakes.
+func (t *Topology) specify(p *engine.Pipeline) {
+	for i, n := range t.nodes {
+		p.Specs = append(p.Specs, n.spec(len(p.Graph[i].Inputs)))
+	}
 }
 
 func (t *Topology) catalog() state.Catalog {

@@ -12,6 +12,7 @@
 //	Keys           [GroupBy], [GroupAll], [MapValues], [Values]
 //	Within a batch [Aggregate], [AggregateByKey], [PartitionAggregate], [Join], [CoGroup]
 //	Tables         [PersistentAggregate], [EachWithState], [StateQuery], [Delete], [AggregateInto]
+//	Queries        [NewQuery], [FoundValues]
 //	Sinks          [Stream.To], [Stream.ToFunc], [Topology.DeadLetters]
 //	Placement      [Stream.Shuffle], [PartitionBy], [Stream.Global], [Stream.Broadcast], [Stream.Partition]
 //

@@ -2,6 +2,8 @@ package trident
 
 import (
 	"context"
+	"fmt"
+	"maps"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/engine"
@@ -11,7 +13,8 @@ import (
 // Handle is a running topology. It is safe for concurrent use.
 type Handle struct {
 	topology *Topology
-	program  *engine.Program
+	queries  map[*Topology]*engine.Pipeline
+	served   served
 	engine   *engine.Engine
 }
 
@@ -22,16 +25,16 @@ type Handle struct {
 // The topology runs until it is closed, is drained or fails. If ctx ends, it stops
 // at once, as in a crash, and loses nothing. Close the store afterwards.
 func Start(ctx context.Context, t *Topology, store state.Store, options ...Option) (*Handle, error) {
-	program, s, err := t.compile(options)
+	c, s, err := t.compile(options)
 	if err != nil {
 		return nil, err
 	}
 	s.Ledger, s.Logger = store.Ledger(s.name), s.Logger.With("topology", s.name)
-	e, err := engine.Start(ctx, program, s.Config)
+	e, err := engine.Start(ctx, c.program, s.Config)
 	if err != nil {
 		return nil, err
 	}
-	return &Handle{topology: t, program: program, engine: e}, nil
+	return &Handle{topology: t, queries: c.queries, served: served{maps.Clone(t.served.queries), maps.Clone(t.served.tables)}, engine: e}, nil
 }
 
 // Wait waits for the topology to end, and returns why: nil after a drain or a Close.
@@ -47,6 +50,14 @@ func (h *Handle) Close() error {
 // CatchUp waits until the sources have nothing more, and all that they had is
 // committed and delivered. Input that never pauses keeps it waiting.
 func (h *Handle) CatchUp(ctx context.Context) error { return h.engine.CatchUp(ctx) }
+
+// Await waits until a txid is committed. Every read after that sees it or a later one.
+func (h *Handle) Await(ctx context.Context, txid batch.TxID) error {
+	if _, err := h.engine.Await(ctx, txid); err != nil {
+		return fmt.Errorf("waiting for txid %d: %w", txid, err)
+	}
+	return nil
+}
 
 // Health says how a topology is doing.
 type Health struct {

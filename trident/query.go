@@ -2,77 +2,114 @@ package trident
 
 import (
 	"context"
-	"maps"
+	"errors"
+	"fmt"
+	"iter"
+	"reflect"
+	"time"
 
+	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/operator"
-	"github.com/tine/tine/ops"
 	"github.com/tine/tine/planner"
+	"github.com/tine/tine/query"
+	"github.com/tine/tine/state"
 )
 
-// Queryable is what [StateQuery] reads: a [Table], a [Static] map or a [Lookup].
-type Queryable[K comparable, V any] interface {
-	queried() (*Table[K, V], Lookup[K, V])
+// Query is a small pipeline that answers a request from a topology's tables. It
+// sees them all as of one committed txid, never waits for a batch, and never holds
+// one up.
+type Query[A, R any] struct {
+	name  string
+	scope *Topology
+	// single says that it has at most one row, and so answers with a value and not a list.
+	single bool
 }
 
-func (t Table[K, V]) queried() (*Table[K, V], Lookup[K, V]) { return &t, nil }
-
-// Lookup is a table kept elsewhere. It gets a few hundred different keys at a
-// time, and returns the values of those that have one. Its answers are no part
-// of a transaction.
-type Lookup[K comparable, V any] func(ctx context.Context, keys []K) (map[K]V, error)
-
-func (l Lookup[K, V]) queried() (*Table[K, V], Lookup[K, V]) { return nil, l }
-
-// Static returns a table that holds a copy of a map.
-func Static[K comparable, V any](rows map[K]V) Lookup[K, V] {
-	rows = maps.Clone(rows)
-	return func(context.Context, []K) (map[K]V, error) { return rows, nil }
+// NewQuery adds a query. build gets a stream that holds the argument, and returns
+// the result. It may use any step that stores nothing, and reads the topology's
+// tables with [StateQuery].
+//
+// A query that ends in [Aggregate], or in a [Map] of that, has one value. For no
+// records that is the aggregator's Zero, or none. Any other query has a list of rows.
+func NewQuery[A, R any](t *Topology, name string, build func(args Stream[A]) Stream[R]) Query[A, R] {
+	q := Query[A, R]{name: name, scope: &Topology{name: name, site: callSite(), parent: t}}
+	t.claim(queryKind, name)
+	if t.require(build != nil, "the function of NewQuery"); build == nil {
+		return q
+	}
+	args := q.scope.add(planner.Node{Name: "argument", Single: true}, operator.Pass[A](1), planner.Fused)
+	result := build(streamOf[A](q.scope, args, operator.Main)).outlet
+	q.scope.add(planner.Node{Name: "result"}, operator.Result[R](), planner.Fused, result)
+	q.single = result.node.single
+	t.queries[name], t.served.queries[name] = q.scope, q
+	return q
 }
 
-// StateQuery looks up each record's key. A [Table] is read at the owner of the
-// key, as the record's own batch leaves it: with all the updates of that batch,
-// and none of a later one. Other tables are read wherever the record is.
-func StateQuery[K comparable, T, V any](s Grouped[K, T], from Queryable[K, V]) Grouped[K, ops.Found[T, V]] {
-	var table *Table[K, V]
-	var lookup Lookup[K, V]
-	if from != nil {
-		table, lookup = from.queried()
+// queryKind gives queries a namespace beside those of stored things.
+const queryKind state.Kind = "query"
+
+// Call runs the query, for at most the batch timeout, and returns its rows. They
+// keep the order in which one task emitted them, until an aggregation or a join.
+//
+// Nothing is retried or set aside: an error or a panic in a function is the error
+// of the call. A [BadRecord] is a [query.ErrArgument].
+func (q Query[A, R]) Call(ctx context.Context, h *Handle, arg A) (query.Reply[[]R], error) {
+	pipeline, ok := h.queries[q.scope]
+	if !ok {
+		return query.Reply[[]R]{}, batch.Errorf(batch.ErrInvalid, "query %q is no part of the topology that this handle runs", q.name)
 	}
-	t := s.outlet.owner()
-	if table == nil {
-		spec := operator.MapChunk(lookUpAll[K, T](lookup))
-		return local[Pair[K, ops.Found[T, V]]](s, planner.Node{Name: "StateQuery", KeepsKey: true}, lookup != nil, spec)
+	txid, results, err := h.engine.Query(ctx, pipeline, operator.Argument(arg))
+	if errors.Is(err, batch.ErrBadRecord) {
+		err = batch.Mark(query.ErrArgument, err)
 	}
-	like := planner.Node{Name: "StateQuery " + table.stored.Name, KeepsKey: true, AtOwner: true}
-	if t.owns(table.outlet) {
-		like.After = []int{table.outlet.node.index}
+	if err != nil {
+		return query.Reply[[]R]{}, fmt.Errorf("query %s: %w", q.name, err)
 	}
-	n := t.add(like, operator.Query[K, T](table.stored), planner.ByKey, s.outlet)
-	n.fallible = true
-	return streamOf[Pair[K, ops.Found[T, V]]](t, n, operator.Main)
+	return query.Reply[[]R]{TxID: txid, Result: operator.Rows[R](results)}, nil
 }
 
-func lookUpAll[K comparable, T, V any](lookup Lookup[K, V]) func(context.Context, []Pair[K, T]) ([]Pair[K, ops.Found[T, V]], error) {
-	return func(ctx context.Context, records []Pair[K, T]) ([]Pair[K, ops.Found[T, V]], error) {
-		values, err := lookup(ctx, distinctKeys(records))
-		if err != nil {
-			return nil, err
+// CallOne is [Query.Call] for a query that has one row. Any other number is an error.
+func (q Query[A, R]) CallOne(ctx context.Context, h *Handle, arg A) (query.Reply[R], error) {
+	reply, err := q.Call(ctx, h, arg)
+	if err != nil {
+		return query.Reply[R]{}, err
+	}
+	if n := len(reply.Result); n != 1 {
+		return query.Reply[R]{}, fmt.Errorf("query %s has %d rows, and CallOne needs one", q.name, n)
+	}
+	return query.Reply[R]{TxID: reply.TxID, Result: reply.Result[0]}, nil
+}
+
+// A watched query rests between calls, so that it takes at most a fifth of a core.
+const (
+	watchInterval = 10 * time.Millisecond
+	watchRest     = 4
+)
+
+// Watch yields the result of [Query.Call] now, and again after commits that change
+// it. A slow reader skips to the newest. The rows must not be changed. It ends
+// with an error: that of a call, of ctx, or that the topology has stopped.
+func (q Query[A, R]) Watch(ctx context.Context, h *Handle, arg A) iter.Seq2[query.Reply[[]R], error] {
+	return func(yield func(query.Reply[[]R], error) bool) {
+		var last []R // A result is never nil.
+		for {
+			start := time.Now()
+			reply, err := q.Call(ctx, h, arg)
+			rested := time.After(max(watchInterval, watchRest*time.Since(start)))
+			if err == nil && !reflect.DeepEqual(reply.Result, last) && !yield(reply, nil) {
+				return
+			}
+			if last = reply.Result; err == nil {
+				err = h.Await(ctx, reply.TxID+1)
+			}
+			if err != nil {
+				yield(query.Reply[[]R]{}, err)
+				return
+			}
+			select {
+			case <-rested:
+			case <-ctx.Done():
+			}
 		}
-		results := make([]Pair[K, ops.Found[T, V]], len(records))
-		for i, r := range records {
-			value, ok := values[r.Key]
-			results[i] = Pair[K, ops.Found[T, V]]{Key: r.Key, Value: ops.Found[T, V]{Record: r.Value, Value: value, OK: ok}}
-		}
-		return results, nil
 	}
-}
-
-func distinctKeys[K comparable, T any](records []Pair[K, T]) (keys []K) {
-	seen := make(map[K]bool, len(records))
-	for _, r := range records {
-		if !seen[r.Key] {
-			seen[r.Key], keys = true, append(keys, r.Key)
-		}
-	}
-	return keys
 }

@@ -41,7 +41,9 @@ func each[T, U any](s Stream[T], like planner.Node, hasFunc bool, bind func(cont
 }
 
 func mapAs[T, U any](s Stream[T], like planner.Node, hasFunc bool, f func(T) U) Stream[U] {
-	return local[U](s, like, hasFunc, operator.Map(f))
+	mapped := local[U](s, like, hasFunc, operator.Map(f))
+	mapped.outlet.node.single = s.outlet.node.single
+	return mapped
 }
 
 // Map replaces each record with the result of a function.

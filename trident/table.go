@@ -9,7 +9,7 @@ import (
 )
 
 // Table is stored state: a value for each key. Steps read it with [StateQuery],
-// and the rest of a program with [Table.Get] and [Table.Scan].
+// and the rest of a program with [Table.Get], [Table.Page] and [Table.Watch].
 //
 // A value is of any type that comes back whole from CBOR: no interfaces, and no
 // unexported fields unless the type has MarshalBinary and UnmarshalBinary.
@@ -23,10 +23,11 @@ type Table[K comparable, V any] struct {
 func newTable[K comparable, V any](t *Topology, name string) Table[K, V] {
 	t.claim(state.Values, name)
 	stored := operator.Table[K, V]{Name: name, Keys: keyCodec[K](t), Values: valueCodec[V](t)}
-	if stored.Keys != nil && stored.Values != nil {
-		t.tables[name] = state.TableSchema{Key: stored.Keys.Schema(), Value: stored.Values.Schema()}
+	table := Table[K, V]{outlet: outlet{topology: t, port: operator.NewValues}, stored: stored}
+	if stored.Keys != nil && stored.Values != nil && t.parent == nil {
+		t.tables[name], t.served.tables[name] = state.TableSchema{Key: stored.Keys.Schema(), Value: stored.Values.Schema()}, table
 	}
-	return Table[K, V]{outlet: outlet{topology: t, port: operator.NewValues}, stored: stored}
+	return table
 }
 
 func (t Table[K, V]) node() planner.Node {

@@ -1,6 +1,7 @@
 package trident
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"runtime"
@@ -24,7 +25,12 @@ type Topology struct {
 	tables   map[string]state.TableSchema
 	names    map[state.TableID]string // Where each stored name was given.
 	dead     *node
+	queries  map[string]*Topology
+	served   served
 	problems []error
+
+	// parent is set if this is only the graph of one of its queries.
+	parent *Topology
 }
 
 // node is a step as the user added it.
@@ -35,6 +41,8 @@ type node struct {
 	spec func(inputs int) operator.Spec
 	// fallible says that the step can fail on a single record.
 	fallible bool
+	// single says that it emits at most one record in a batch.
+	single bool
 	// helps is the node that the user knows, if this one only finishes its work.
 	helps *node
 }
@@ -51,6 +59,7 @@ type sink struct {
 // and the marks _ . -, and begin with a letter or digit.
 func New(name string) *Topology {
 	t := &Topology{name: name, site: callSite(), tables: map[string]state.TableSchema{}, names: map[state.TableID]string{}}
+	t.queries, t.served = map[string]*Topology{}, served{queries: map[string]servable{}, tables: map[string]servable{}}
 	t.check(state.CheckName("topology", name))
 	return t
 }
@@ -58,8 +67,15 @@ func New(name string) *Topology {
 // Name returns the name that the topology was given.
 func (t *Topology) Name() string { return t.name }
 
-// claim reserves the name of something stored.
+// root returns the topology itself, or the one that a query belongs to.
+func (t *Topology) root() *Topology { return cmp.Or(t.parent, t) }
+
+// claim reserves a name.
 func (t *Topology) claim(kind state.Kind, name string) {
+	if t.parent != nil {
+		t.check(fmt.Errorf("%s only reads, so it cannot have a %s", t.describe(), kind))
+		return
+	}
 	id := state.TableID{Kind: kind, Name: name}
 	if earlier, taken := t.names[id]; taken {
 		t.check(fmt.Errorf("there is a %s %q already, from %s", kind, name, earlier))
@@ -72,7 +88,7 @@ func (t *Topology) claim(kind state.Kind, name string) {
 // check notes a mistake, at the user's line that is being run.
 func (t *Topology) check(err error) {
 	if err != nil {
-		t.problems = append(t.problems, fmt.Errorf("%s: %w", callSite(), err))
+		t.root().problems = append(t.root().problems, fmt.Errorf("%s: %w", callSite(), err))
 	}
 }
 
@@ -113,10 +129,21 @@ func (o outlet) owner() *Topology {
 
 // owns reports whether an outlet is of this topology, and notes the mistake if not.
 func (t *Topology) owns(o outlet) bool {
-	if other := o.owner(); other != t {
-		t.check(fmt.Errorf("this joins two topologies, %q from %s and %q from %s", t.name, t.site, other.name, other.site))
+	switch other := o.owner(); {
+	case other == t:
+	case other.root() == t.root():
+		t.check(fmt.Errorf("this joins %s and %s: a query starts from its argument, and meets the topology only through StateQuery", t.describe(), other.describe()))
+	default:
+		t.check(fmt.Errorf("this joins two topologies, %s and %s", t.describe(), other.describe()))
 	}
 	return o.topology == t
+}
+
+func (t *Topology) describe() string {
+	if t.parent != nil {
+		return fmt.Sprintf("query %q from %s", t.name, t.site)
+	}
+	return fmt.Sprintf("topology %q from %s", t.name, t.site)
 }
 
 func (t *Topology) connect(n *node, from outlet, need planner.Route) {

@@ -11,4 +11,7 @@
 //
 // A failure anywhere ends the epoch. The next is built from the store alone, so
 // a retry and a restart are the same thing.
+//
+// Reads and queries belong to no epoch. They run on their callers' time, against
+// the cache of the newest.
 package engine

@@ -22,6 +22,10 @@ type Engine struct {
 
 	journal atomic.Pointer[state.Journal] // The newest, also after its epoch has ended.
 	health  atomic.Pointer[Health]
+
+	feed    *feed
+	queries chan struct{} // Has an element for each that is running.
+	locals  localsPool
 }
 
 // Health says how a program is doing.
@@ -40,9 +44,13 @@ type Health struct {
 // It returns once the store has been recovered.
 func Start(ctx context.Context, p *Program, cfg Config) (*Engine, error) {
 	e := &Engine{program: p, cfg: cfg, events: make(chan func(*leader)), started: make(chan struct{}), done: make(chan struct{})}
+	e.feed, e.queries = newFeed(), make(chan struct{}, mostQueries)
+	e.locals.ctx, e.locals.cancel = context.WithCancel(ctx)
+	e.locals.onError = e.logClose
 	e.health.Store(&Health{})
 	go func() {
 		defer close(e.done)
+		defer e.locals.close()
 		e.err = newLeader(e).run(ctx)
 	}()
 	select {
@@ -94,42 +102,10 @@ func (e *Engine) CatchUp(ctx context.Context) error {
 	}
 }
 
-// Get returns the committed value of an encoded key, or nil.
-func (e *Engine) Get(ctx context.Context, table state.TableID, key []byte) ([]byte, error) {
-	var value [1][]byte
-	err := e.read(ctx, func(j *state.Journal) (bool, error) {
-		txid, unpin := j.Cache().Pin()
-		defer unpin()
-		return true, j.Cache().Table(table).Read(ctx, batch.ShardOf(key), txid, [][]byte{key}, value[:])
-	})
-	return value[0], err
-}
-
-// Scan visits the rows of a table as of one commit, and returns its txid.
-func (e *Engine) Scan(ctx context.Context, table state.TableID, visit func(key, value []byte) error) (txid batch.TxID, err error) {
-	err = e.read(ctx, func(j *state.Journal) (untouched bool, err error) {
-		untouched = true
-		txid, err = j.Scan(ctx, table, func(key, value []byte) error {
-			untouched = false
-			return visit(key, value)
-		})
-		return untouched, err
-	})
-	return txid, err
-}
-
-// read starts a read again at the newest commit, for as long as folds and
-// recoveries get in its way and it may be repeated.
-func (e *Engine) read(ctx context.Context, read func(*state.Journal) (repeatable bool, err error)) error {
-	for pause := time.Duration(0); ; pause = min(2*pause+time.Millisecond, 100*time.Millisecond) {
-		stopped := e.Health().Stopped
-		repeatable, err := read(e.journal.Load())
-		if stopped || !repeatable || !errors.Is(err, state.ErrOvertaken) && !errors.Is(err, state.ErrDiverged) {
-			return err
-		}
-		if err := sleep(ctx, pause); err != nil {
-			return err
-		}
+// logClose notes a failure to close something. By then it can change no result.
+func (e *Engine) logClose(err error) {
+	if err != nil {
+		e.cfg.Logger.Warn("closing failed", "cause", err)
 	}
 }
 

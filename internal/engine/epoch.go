@@ -119,13 +119,6 @@ func (e *epoch) await() {
 	})
 }
 
-// logClose notes a failure to close something. By then it can change no result.
-func (e *epoch) logClose(err error) {
-	if err != nil {
-		e.cfg.Logger.Warn("closing failed", "cause", err)
-	}
-}
-
 // prepared collects what a batch has for the store.
 type prepared struct {
 	commit  batch.Commit
@@ -157,9 +150,11 @@ func (e *epoch) commit() error {
 	for {
 		select {
 		case b := <-e.commits:
-			if err := e.journal.Commit(e.ctx, b.commit, b.ordered()); err != nil {
+			changes := b.ordered()
+			if err := e.journal.Commit(e.ctx, b.commit, changes); err != nil {
 				return err
 			}
+			e.feed.publish(b.commit, changes)
 			if err := e.refused.observe(b.changes); err != nil {
 				return err
 			}

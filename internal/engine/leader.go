@@ -29,8 +29,9 @@ type leader struct {
 }
 
 type recovered struct {
-	epoch *epoch
-	err   error
+	epoch  *epoch
+	missed []unreported
+	err    error
 }
 
 func newLeader(e *Engine) *leader {
@@ -84,8 +85,11 @@ func (l *leader) do(ctx context.Context, action coordinator.Action) {
 		l.recovery = done
 		go func() {
 			previous.await()
-			next, err := l.recover(ctx)
-			done <- recovered{next, err}
+			var r recovered
+			if r.epoch, r.err = l.recover(ctx); r.err == nil {
+				r.missed = l.feed.missed(ctx, r.epoch.journal)
+			}
+			done <- r
 		}()
 	case coordinator.Abort:
 		l.cfg.Logger.Warn("retrying from the last commit", "txid", l.machine.Status().Committed+1, "cause", a.Cause)
@@ -116,6 +120,7 @@ func (l *leader) recovered(ctx context.Context, r recovered) {
 	l.epoch = r.epoch
 	l.machine.Recovered(l.epoch.id, l.epoch.journal.Head().Commit.TxID)
 	l.journal.Store(l.epoch.journal)
+	l.feed.resume(r.missed, l.epoch.journal.Head().Commit)
 	l.epoch.start(ctx)
 	if first {
 		l.publish(false, nil)

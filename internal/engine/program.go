@@ -15,12 +15,9 @@ import (
 	"github.com/tine/tine/storm"
 )
 
-// Program is a graph that has been checked and planned.
+// Program is a pipeline with what it reads and writes.
 type Program struct {
-	Graph planner.Graph
-	Plan  planner.Plan
-	// Specs holds the operator of each node.
-	Specs   []operator.Spec
+	Pipeline
 	Sources []Source
 	Sinks   []Sink
 	Catalog state.Catalog

@@ -60,6 +60,10 @@ func (e *Emitter[U]) emitFrom(at place, record U) {
 }
 
 func (e *Emitter[U]) flush() {
+	for i := 0; e.step.Numbers && i < e.n; i++ {
+		e.step.emitted++
+		e.offsets[i] = e.step.emitted
+	}
 	for from := 0; from < e.n; from += 2 * vector {
 		to := min(from+2*vector, e.n)
 		e.step.send(e.port, batch.Chunk[U]{Origin: e.origin, Records: e.records[from:to], Offsets: e.offsets[from:to]})

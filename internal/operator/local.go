@@ -2,6 +2,7 @@ package operator
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -15,6 +16,28 @@ type Local[C any] struct {
 	Close func(C) error
 }
 
+// Locals is the values that a task has set up. They can pass to a later task.
+type Locals struct {
+	ctx    context.Context
+	values sync.Map // The func() (C, error) of each Local that is in use.
+
+	mu      sync.Mutex
+	closers []func() error
+}
+
+// NewLocals returns an empty set of values, whose set-ups get ctx.
+func NewLocals(ctx context.Context) *Locals { return &Locals{ctx: ctx} }
+
+// Close tears down what has been set up, the newest first.
+func (ls *Locals) Close() (err error) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for i := len(ls.closers) - 1; i >= 0; i-- {
+		err = errors.Join(err, Protect(ls.closers[i]))
+	}
+	return err
+}
+
 // Get returns the value of the task that ctx came from. A failed set-up is no
 // fault of the record in hand, so it fails the task, whatever the caller does.
 func (l *Local[C]) Get(ctx context.Context) (C, error) {
@@ -23,24 +46,25 @@ func (l *Local[C]) Get(ctx context.Context) (C, error) {
 		var none C
 		return none, batch.Errorf(batch.ErrInvalid, "the per-task value of %s needs the context that a step's function was given", l.Site)
 	}
-	get, ok := t.locals.Load(l)
+	get, ok := t.locals.values.Load(l)
 	if !ok {
-		get, _ = t.locals.LoadOrStore(l, sync.OnceValues(func() (C, error) { return l.open(t) }))
+		get, _ = t.locals.values.LoadOrStore(l, sync.OnceValues(func() (C, error) { return l.open(t) }))
 	}
 	return get.(func() (C, error))()
 }
 
 func (l *Local[C]) open(t *Task) (value C, err error) {
+	ls := t.locals
 	err = Protect(func() (err error) {
-		value, err = l.Open(t.ctx)
+		value, err = l.Open(context.WithValue(ls.ctx, taskKey{}, t))
 		return err
 	})
 	if err != nil {
 		t.fail(fmt.Errorf("the per-task set-up at %s failed: %w", l.Site, err))
 	} else if l.Close != nil {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.closers = append(t.closers, func() error { return l.Close(value) })
+		ls.mu.Lock()
+		defer ls.mu.Unlock()
+		ls.closers = append(ls.closers, func() error { return l.Close(value) })
 	}
 	return value, err
 }

@@ -3,8 +3,6 @@ package operator
 import (
 	"cmp"
 	"context"
-	"errors"
-	"sync"
 	"sync/atomic"
 
 	"github.com/tine/tine/batch"
@@ -69,15 +67,18 @@ type Task struct {
 	TxID batch.TxID
 	// Changes collects what that batch has for the store.
 	Changes []Change
+	// Results collects what a query answers.
+	Results []Parcel
+	// Numbers says to number all records in the order in which they are emitted. A
+	// query has only one source record, so its offset would put nothing in order.
+	Numbers bool
 
-	cache  *state.Cache
-	ctx    context.Context
-	cancel context.CancelCauseFunc
-	halted atomic.Bool // That ctx has ended, cheap enough to check for each record.
-
-	mu      sync.Mutex
-	locals  sync.Map // The func() (C, error) of each Local that is in use.
-	closers []func() error
+	emitted int64
+	cache   *state.Cache
+	locals  *Locals
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	halted  atomic.Bool // That ctx has ended, cheap enough to check for each record.
 }
 
 // Change is a change to the store. Output for a sink also says where its first
@@ -96,8 +97,8 @@ func (c Change) Compare(other Change) int {
 type taskKey struct{}
 
 // NewTask returns a task that lasts until ctx ends, or one of its steps fails.
-func NewTask(ctx context.Context, cache *state.Cache) *Task {
-	t := &Task{cache: cache}
+func NewTask(ctx context.Context, cache *state.Cache, txid batch.TxID, locals *Locals) *Task {
+	t := &Task{TxID: txid, cache: cache, locals: locals}
 	t.ctx, t.cancel = context.WithCancelCause(context.WithValue(ctx, taskKey{}, t))
 	context.AfterFunc(t.ctx, func() { t.halted.Store(true) })
 	return t
@@ -112,13 +113,5 @@ func (t *Task) fail(err error) {
 // records since, so ask before trusting a call that returned nil.
 func (t *Task) Err() error { return context.Cause(t.ctx) }
 
-// Close tears down what the task's functions have set up, the newest first.
-func (t *Task) Close() (err error) {
-	t.fail(nil)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for i := len(t.closers) - 1; i >= 0; i-- {
-		err = errors.Join(err, Protect(t.closers[i]))
-	}
-	return err
-}
+// Close ends the context that the task's functions were given.
+func (t *Task) Close() { t.fail(nil) }

@@ -33,6 +33,7 @@ type shardView[K comparable, V any] struct {
 	shard        batch.Shard
 	keys, stored [][]byte
 	rows         state.Rows
+	before       [][]byte // The value that each row replaces.
 	scratch      []byte
 }
 
@@ -64,12 +65,14 @@ func (v *shardView[K, V]) put(i int, value *V) (changed bool, err error) {
 		return false, nil
 	}
 	v.rows.Put(v.keys[i], v.scratch)
+	v.before = append(v.before, v.stored[i])
 	return true, nil
 }
 
 func (v *shardView[K, V]) delete(i int) {
 	if v.stored[i] != nil {
 		v.rows.Delete(v.keys[i])
+		v.before = append(v.before, v.stored[i])
 	}
 }
 
@@ -101,5 +104,8 @@ func (v *shardView[K, V]) store() error {
 	rows := slices.Clone(v.rows)
 	v.rows = v.rows[:0]
 	v.step.Changes = append(v.step.Changes, Change{Change: state.Change{Table: v.ID(), Shard: v.shard, Rows: rows}})
-	return v.cache.Write(v.shard, v.step.TxID, rows)
+	err := v.cache.Write(v.shard, v.step.TxID, rows, v.before)
+	clear(v.before)
+	v.before = v.before[:0]
+	return err
 }

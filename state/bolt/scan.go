@@ -13,8 +13,7 @@ import (
 
 const pageBytes = 4 << 20
 
-// Scan merges the shards, so every table comes in key order. Page.Next is a
-// byte followed by the first key that is left.
+// Scan merges the shards.
 func (l *ledger) Scan(ctx context.Context, id state.TableID, start []byte, limit int) (page state.Page, err error) {
 	err = l.read(ctx, func(t *txn) error {
 		page.Fold = t.Head.Fold
@@ -23,13 +22,13 @@ func (l *ledger) Scan(ctx context.Context, id state.TableID, start []byte, limit
 			return err
 		}
 		m := merger{table: table, cursor: table.bucket.Cursor()}
-		if err := m.start(start[min(1, len(start)):]); err != nil {
+		if err := m.start(start); err != nil {
 			return err
 		}
 		for ; len(m.queue) > 0; limit-- {
 			run := m.queue[len(m.queue)-1]
 			if m.queue = m.queue[:len(m.queue)-1]; limit <= 0 || len(page.Rows) >= pageBytes {
-				page.Next = append([]byte{0}, run.key...)
+				page.Next = bytes.Clone(run.key)
 				break
 			}
 			page.Rows.Put(run.key, run.value)

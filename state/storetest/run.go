@@ -39,7 +39,7 @@ func Run(t *testing.T, open Open) {
 		{"TablesAreIsolated", tablesAreIsolated},
 		{"ScansComeInPages", scansComeInPages},
 		{"ScanOutlastsFolds", scanOutlastsFolds},
-		{"TimersComeInKeyOrder", timersComeInKeyOrder},
+		{"RowsComeInKeyOrder", rowsComeInKeyOrder},
 		{"ReadsSeeWholePieces", readsSeeWholePieces},
 		{"SlicesAreNotShared", slicesAreNotShared},
 

@@ -128,7 +128,7 @@ func scanOutlastsFolds(f *fixture) {
 	steady, page := numbered("steady ", 1000), 0
 	f.put(counts, steady)
 	keys, found := f.scan(counts, 200, func() {
-		// The table grows and shrinks, which reorders a hash table and splits a tree's pages.
+		// The table grows and shrinks, which splits and joins a tree's pages.
 		if churn := numbered("churn ", 1500); page < 6 {
 			for key := range churn {
 				churn[key] = [][]byte{churn[key], nil}[page%2]
@@ -148,7 +148,7 @@ func scanOutlastsFolds(f *fixture) {
 	}
 }
 
-func timersComeInKeyOrder(f *fixture) {
+func rowsComeInKeyOrder(f *fixture) {
 	all := rows{}
 	for round := range uint64(3) {
 		added := rows{}
@@ -164,6 +164,15 @@ func timersComeInKeyOrder(f *fixture) {
 	for _, limit := range []int{1, 7, 1000} {
 		if got, _ := f.scan(timers, limit, func() {}); !slices.Equal(got, want[2:]) {
 			f.Fatalf("pages of %d gave the timers\n%x, want\n%x", limit, got, want[2:])
+		}
+	}
+	f.put(counts, rows{"a": {}, "b": {}, "ba": {}, "c": {}})
+	for from, want := range map[string][2]string{"": {"a", "b"}, "aa": {"b", "ba"}, "b": {"b", "ba"}, "c": {"c", ""}} {
+		page, err := f.ledger.Scan(f.Context(), counts, []byte(from), 1)
+		f.ok(err)
+		var rows state.Rows
+		if rows.Put([]byte(want[0]), nil); string(page.Rows) != string(rows) || string(page.Next) != want[1] {
+			f.Fatalf("a page of one row from %q is %q, with %q next; want %q", from, page.Rows, page.Next, want)
 		}
 	}
 }

@@ -1,0 +1,131 @@
+package drpc
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/query"
+)
+
+// Access says who may read. The zero Access admits only this machine. Whatever it
+// says, a web page of another origin is refused.
+type Access struct {
+	// Token, if set, must come with each request, as "Authorization: Bearer TOKEN".
+	// It has at least 16 characters.
+	Token string
+	// TLS, if set, encrypts the ports of [Listen]. If its ClientAuth is
+	// [tls.RequireAndVerifyClientCert], each request must have a verified certificate.
+	TLS *tls.Config
+	// Insecure admits other machines with neither. It also suits a service that
+	// checks its callers before they reach the handlers.
+	Insecure bool
+	// Hosts lists the names, beside localhost, that an HTTP request with neither
+	// may be addressed to. Any other may be a web page's, rebound to this machine.
+	Hosts []string
+}
+
+const minToken = 16
+
+func (a Access) mutual() bool {
+	return a.TLS != nil && a.TLS.ClientAuth == tls.RequireAndVerifyClientCert
+}
+
+func (a Access) authenticates() bool { return a.Token != "" || a.mutual() }
+
+// Check says what is wrong with the settings, or with listening on some addresses under them.
+func (a Access) Check(addresses ...string) error {
+	var problems []error
+	if a.Token != "" && (len(a.Token) < minToken || strings.ContainsFunc(a.Token, func(r rune) bool { return r <= ' ' || r > '~' })) {
+		problems = append(problems, fmt.Errorf("the token must be at least %d printable ASCII characters, with no space", minToken))
+	}
+	if a.mutual() && a.TLS.ClientCAs == nil {
+		problems = append(problems, errors.New("mutual TLS needs ClientCAs, or any public certificate would be admitted"))
+	}
+	for _, address := range addresses {
+		if address != "" {
+			_, err := a.resolve(address)
+			problems = append(problems, err)
+		}
+	}
+	return batch.Mark(batch.ErrInvalid, errors.Join(problems...))
+}
+
+func (a Access) resolve(address string) (*net.TCPAddr, error) {
+	resolved, err := net.ResolveTCPAddr("tcp", address)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("%q is no HOST:PORT to listen on: %w", address, err)
+	case !resolved.IP.IsLoopback() && !a.authenticates() && !a.Insecure:
+		return nil, fmt.Errorf("other machines can reach %s: set a token (TINE_TOKEN) or mutual TLS (--tls-client-ca), or let anyone read with --insecure", address)
+	}
+	return resolved, nil
+}
+
+// caller is what a request shows of its sender.
+type caller struct {
+	local         bool
+	authorization string
+	tls           *tls.ConnectionState
+}
+
+// errUnauthenticated is an ErrDenied that credentials would mend.
+var errUnauthenticated = batch.Mark(query.ErrDenied, errors.New("unauthenticated"))
+
+func (a Access) admit(c caller) error {
+	scheme, token, _ := strings.Cut(c.authorization, " ")
+	got, want := sha256.Sum256([]byte(token)), sha256.Sum256([]byte(a.Token)) // Of one length, so timing tells nothing.
+	switch {
+	case a.Token != "" && (!strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare(got[:], want[:]) != 1):
+		return batch.Errorf(errUnauthenticated, `the token is missing or wrong: send it as "Authorization: Bearer TOKEN"`)
+	case a.mutual() && (c.tls == nil || len(c.tls.VerifiedChains) == 0):
+		return batch.Errorf(errUnauthenticated, "a client certificate is required")
+	case !a.authenticates() && !a.Insecure && !c.local:
+		return batch.Errorf(query.ErrDenied, "this server has no token, and so answers only its own machine")
+	}
+	return nil
+}
+
+func isLocal(network, remote string) bool {
+	address, err := netip.ParseAddrPort(remote)
+	return network == "unix" || err == nil && address.Addr().IsLoopback()
+}
+
+func (a Access) admitHTTP(r *http.Request) error {
+	if crossOrigin(r) {
+		return batch.Errorf(query.ErrDenied, "a web page of another origin may not use this server")
+	}
+	if host := (&url.URL{Host: r.Host}).Hostname(); !a.authenticates() && !a.knows(host) {
+		return batch.Errorf(query.ErrDenied, "this server does not know itself as %.100q: use its IP address, or start it with a token or --allow-host (Access.Hosts)", host)
+	}
+	var network string
+	if local, ok := r.Context().Value(http.LocalAddrContextKey).(net.Addr); ok {
+		network = local.Network()
+	}
+	return a.admit(caller{local: isLocal(network, r.RemoteAddr), authorization: r.Header.Get("Authorization"), tls: r.TLS})
+}
+
+// crossOrigin differs from [http.CrossOriginProtection] in refusing GET too: a
+// query costs work, and how long it takes tells something.
+func crossOrigin(r *http.Request) bool {
+	if site := r.Header.Get("Sec-Fetch-Site"); site != "" {
+		return site != "same-origin" && site != "none"
+	}
+	origin := r.Header.Get("Origin")
+	return origin != "" && origin != "http://"+r.Host && origin != "https://"+r.Host
+}
+
+func (a Access) knows(host string) bool {
+	_, notIP := netip.ParseAddr(host)
+	same := func(name string) bool { return strings.EqualFold(name, host) }
+	return notIP == nil || same("localhost") || slices.ContainsFunc(a.Hosts, same)
+}

@@ -1,0 +1,141 @@
+package drpc
+
+import (
+	"context"
+	"crypto/tls"
+	"iter"
+	"math"
+	"slices"
+	"time"
+	"unicode/utf8"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/metadata"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/drpc/drpcpb"
+	"github.com/tine/tine/query"
+)
+
+// Credentials is what a client shows to a server's [Access]. The zero value suits
+// a server on this machine.
+type Credentials struct {
+	Token string
+	// TLS, if set, encrypts the connection. For mutual TLS, give it Certificates.
+	TLS *tls.Config
+}
+
+// Client is a [query.Service] at the other end of a gRPC connection. Its errors
+// have the kinds of the server's, and one that is out of reach is a [batch.ErrTransient].
+type Client struct {
+	conn  *grpc.ClientConn
+	stub  drpcpb.DRPCClient
+	token string
+}
+
+// Dial returns a client for HOST:PORT. It connects when it is first used, and again as needed.
+func Dial(address string, c Credentials) (*Client, error) {
+	transport := insecure.NewCredentials()
+	if c.TLS != nil {
+		transport = credentials.NewTLS(c.TLS)
+	}
+	retry := backoff.DefaultConfig
+	retry.BaseDelay, retry.MaxDelay = 100*time.Millisecond, 2*time.Second
+	conn, err := grpc.NewClient(address,
+		grpc.WithTransportCredentials(transport),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: retry, MinConnectTimeout: clientPatience}),
+		// No more often than a server with gRPC's default settings allows.
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 5 * time.Minute}),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
+	)
+	if err != nil {
+		return nil, batch.Mark(batch.ErrInvalid, err)
+	}
+	return &Client{conn: conn, stub: drpcpb.NewDRPCClient(conn), token: c.Token}, nil
+}
+
+// Close ends the connection, and all calls on it.
+func (c *Client) Close() error { return c.conn.Close() }
+
+func (c *Client) prepare(ctx context.Context, r query.Request) (context.Context, error) {
+	if slices.ContainsFunc(append([]string{r.Name, r.Args, r.Range.Prefix, r.Range.From}, r.Keys...), func(s string) bool { return !utf8.ValidString(s) }) {
+		return ctx, batch.Errorf(query.ErrArgument, "gRPC carries only UTF-8 text: ask for other bytes over HTTP")
+	}
+	if c.token != "" {
+		ctx = metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+c.token)
+	}
+	return ctx, checkSize(r)
+}
+
+func toCall(r query.Request) *drpcpb.CallRequest {
+	return &drpcpb.CallRequest{Name: r.Name, Args: r.Args, AtLeast: uint64(r.AtLeast)}
+}
+
+func toAnswer(reply *drpcpb.Reply, err error) (query.Answer, error) {
+	if err != nil {
+		return query.Answer{}, fromStatus(err)
+	}
+	return query.Answer{TxID: batch.TxID(reply.GetTxid()), Result: []byte(reply.GetResult()), Next: reply.GetNext(), More: reply.GetMore()}, nil
+}
+
+func clamp(n int) int32 { return int32(min(max(n, math.MinInt32), math.MaxInt32)) }
+
+// Ask implements [query.Service].
+func (c *Client) Ask(ctx context.Context, r query.Request) (query.Answer, error) {
+	ctx, err := c.prepare(ctx, r)
+	if err != nil {
+		return query.Answer{}, err
+	}
+	switch atLeast := uint64(r.AtLeast); r.Op {
+	case query.Call:
+		return toAnswer(c.stub.Call(ctx, toCall(r)))
+	case query.Get:
+		return toAnswer(c.stub.Get(ctx, &drpcpb.GetRequest{Table: r.Name, Keys: r.Keys, AtLeast: atLeast}))
+	case query.Scan:
+		return toAnswer(c.stub.Scan(ctx, &drpcpb.ScanRequest{
+			Table: r.Name, Prefix: r.Range.Prefix, Fields: clamp(r.Range.Fields), From: r.Range.From, Limit: clamp(r.Range.Limit), AtLeast: atLeast,
+		}))
+	default:
+		return toAnswer(c.stub.List(ctx, &drpcpb.ListRequest{AtLeast: atLeast}))
+	}
+}
+
+// Watch implements [query.Service]. It does not connect again, since changes may have been missed.
+func (c *Client) Watch(ctx context.Context, r query.Request) iter.Seq2[query.Answer, error] {
+	return func(yield func(query.Answer, error) bool) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		stream, err := c.subscribe(ctx, r)
+		if err != nil {
+			yield(query.Answer{}, err)
+			return
+		}
+		for {
+			if answer, err := toAnswer(stream.Recv()); !yield(answer, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+func (c *Client) subscribe(ctx context.Context, r query.Request) (stream grpc.ServerStreamingClient[drpcpb.Reply], err error) {
+	if ctx, err = c.prepare(ctx, r); err != nil {
+		return nil, err
+	}
+	if err := r.CheckWatch(); err != nil {
+		return nil, err
+	}
+	if r.Op == query.Call {
+		stream, err = c.stub.WatchQuery(ctx, toCall(r))
+	} else {
+		stream, err = c.stub.WatchTable(ctx, &drpcpb.WatchTableRequest{Table: r.Name, AtLeast: uint64(r.AtLeast)})
+	}
+	if err != nil {
+		return nil, fromStatus(err)
+	}
+	return stream, nil
+}

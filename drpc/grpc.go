@@ -1,0 +1,91 @@
+package drpc
+
+import (
+	"context"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/drpc/drpcpb"
+	"github.com/tine/tine/query"
+)
+
+// Register adds the service tine.drpc.v1.DRPC to a gRPC server.
+func (s *Server) Register(on grpc.ServiceRegistrar) {
+	drpcpb.RegisterDRPCServer(on, grpcService{server: s})
+}
+
+type grpcService struct {
+	drpcpb.UnimplementedDRPCServer
+	server *Server
+}
+
+func (a Access) admitGRPC(ctx context.Context) error {
+	var c caller
+	if values := metadata.ValueFromIncomingContext(ctx, "authorization"); len(values) > 0 {
+		c.authorization = values[0]
+	}
+	if p, ok := peer.FromContext(ctx); ok && p.Addr != nil {
+		c.local = isLocal(p.Addr.Network(), p.Addr.String())
+		if info, ok := p.AuthInfo.(credentials.TLSInfo); ok {
+			c.tls = &info.State
+		}
+	}
+	return a.admit(c)
+}
+
+func toReply(a query.Answer) *drpcpb.Reply {
+	return &drpcpb.Reply{Txid: uint64(a.TxID), Result: string(a.Result), Next: a.Next, More: a.More}
+}
+
+func (g grpcService) ask(ctx context.Context, r query.Request) (reply *drpcpb.Reply, err error) {
+	arrived(ctx)
+	if err = g.server.access.admitGRPC(ctx); err == nil {
+		err = g.server.ask(ctx, r, func(a query.Answer) error {
+			reply = toReply(a)
+			return nil
+		})
+	}
+	return reply, toStatus(err)
+}
+
+func (g grpcService) watch(stream grpc.ServerStreamingServer[drpcpb.Reply], r query.Request) error {
+	ctx := stream.Context()
+	arrived(ctx)
+	if err := g.server.access.admitGRPC(ctx); err != nil {
+		return toStatus(err)
+	}
+	return toStatus(g.server.watch(ctx, r, func(a query.Answer) error { return stream.Send(toReply(a)) }))
+}
+
+func callRequest(r *drpcpb.CallRequest) query.Request {
+	return query.Request{Op: query.Call, Name: r.GetName(), Args: r.GetArgs(), AtLeast: batch.TxID(r.GetAtLeast())}
+}
+
+func (g grpcService) List(ctx context.Context, r *drpcpb.ListRequest) (*drpcpb.Reply, error) {
+	return g.ask(ctx, query.Request{Op: query.List, AtLeast: batch.TxID(r.GetAtLeast())})
+}
+
+func (g grpcService) Call(ctx context.Context, r *drpcpb.CallRequest) (*drpcpb.Reply, error) {
+	return g.ask(ctx, callRequest(r))
+}
+
+func (g grpcService) Get(ctx context.Context, r *drpcpb.GetRequest) (*drpcpb.Reply, error) {
+	return g.ask(ctx, query.Request{Op: query.Get, Name: r.GetTable(), Keys: r.GetKeys(), AtLeast: batch.TxID(r.GetAtLeast())})
+}
+
+func (g grpcService) Scan(ctx context.Context, r *drpcpb.ScanRequest) (*drpcpb.Reply, error) {
+	within := query.Range[string]{Prefix: r.GetPrefix(), Fields: int(r.GetFields()), From: r.GetFrom(), Limit: int(r.GetLimit())}
+	return g.ask(ctx, query.Request{Op: query.Scan, Name: r.GetTable(), Range: within, AtLeast: batch.TxID(r.GetAtLeast())})
+}
+
+func (g grpcService) WatchQuery(r *drpcpb.CallRequest, stream grpc.ServerStreamingServer[drpcpb.Reply]) error {
+	return g.watch(stream, callRequest(r))
+}
+
+func (g grpcService) WatchTable(r *drpcpb.WatchTableRequest, stream grpc.ServerStreamingServer[drpcpb.Reply]) error {
+	return g.watch(stream, query.Request{Op: query.Scan, Name: r.GetTable(), AtLeast: batch.TxID(r.GetAtLeast())})
+}

@@ -1,0 +1,144 @@
+package drpc
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tine/tine/internal/text"
+	"github.com/tine/tine/query"
+)
+
+// ServeHTTP answers the paths under /drpc, /tables and /watch. To mount it under
+// a prefix, use [http.StripPrefix].
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	out := &response{ResponseWriter: w, control: http.NewResponseController(w)}
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Cross-Origin-Resource-Policy", "same-origin")
+	if r.ContentLength != 0 {
+		_ = out.control.SetReadDeadline(time.Now().Add(clientPatience)) // A wrapped writer may have no deadlines.
+	}
+	if err := s.serveHTTP(out, r); err != nil {
+		out.fail(err)
+	}
+}
+
+func (s *Server) serveHTTP(out *response, r *http.Request) error {
+	if err := s.access.admitHTTP(r); err != nil {
+		return err
+	}
+	rt, err := parseRoute(out.ResponseWriter, r)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	if rt.timeout > 0 {
+		ctx, cancel = context.WithTimeout(ctx, rt.timeout)
+		defer cancel()
+	}
+	if rt.watch {
+		defer out.keepAlive(ctx)()
+		return s.watch(ctx, rt.Request, func(a query.Answer) error { return send(out, a, out.event) })
+	}
+	return s.ask(ctx, rt.Request, func(a query.Answer) error {
+		if rt.oneKey {
+			var values [1]json.RawMessage
+			if err := json.Unmarshal(a.Result, &values); err != nil {
+				return err
+			}
+			a.Result = values[0]
+		}
+		return send(out, a, out.line)
+	})
+}
+
+// response is a JSON reply, or a stream of server-sent events.
+type response struct {
+	http.ResponseWriter
+	control *http.ResponseController
+
+	mu             sync.Mutex
+	begun, streams bool
+}
+
+func send[T any](out *response, value T, as func(data []byte) error) error {
+	data, err := text.JSON(value)
+	if err != nil {
+		return err
+	}
+	out.mu.Lock()
+	defer out.mu.Unlock()
+	return as(data)
+}
+
+func (out *response) line(data []byte) error { return out.write(append(data, '\n')) }
+
+func (out *response) event(data []byte) error {
+	if !out.begun {
+		out.Header().Set("Content-Type", "text/event-stream")
+		out.Header().Set("X-Accel-Buffering", "no")
+		out.streams = true
+	}
+	return out.write(slices.Concat([]byte("data: "), data, []byte("\n\n"))) // JSON as we write it has no line break.
+}
+
+// write gives up on a client that takes no part in time.
+func (out *response) write(data []byte) error {
+	out.begun = true
+	for part := range slices.Chunk(data, 64<<10) {
+		_ = out.control.SetWriteDeadline(time.Now().Add(clientPatience))
+		if _, err := out.Write(part); err != nil {
+			return err
+		}
+	}
+	if !out.streams {
+		return nil
+	}
+	defer func() { _ = out.control.SetWriteDeadline(time.Time{}) }() // In HTTP/2 it would end a quiet stream.
+	return out.control.Flush()
+}
+
+// keepAlive sends comments, so that a proxy leaves a quiet stream open.
+func (out *response) keepAlive(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var beats sync.WaitGroup
+	beats.Go(func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(15 * time.Second):
+			}
+			if out.mu.Lock(); out.streams {
+				_ = out.write([]byte(":\n\n")) // A failure ends the request's context.
+			}
+			out.mu.Unlock()
+		}
+	})
+	return func() {
+		cancel()
+		beats.Wait()
+	}
+}
+
+func (out *response) fail(err error) {
+	f := failureOf(err)
+	body := map[string]string{"error": f.reason, "message": message(err)}
+	switch {
+	case out.streams:
+		_ = out.write([]byte("event: error\n")) // The client may be gone, here and below.
+		_ = send(out, body, out.event)
+	case !out.begun:
+		if f.http == http.StatusUnauthorized {
+			out.Header().Set("WWW-Authenticate", "Bearer")
+		}
+		out.WriteHeader(f.http)
+		_ = send(out, body, out.line)
+	}
+}

@@ -1,0 +1,111 @@
+package drpc
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/query"
+)
+
+// route is what an HTTP request asks for.
+type route struct {
+	query.Request
+	watch bool
+	// oneKey says that the result is a value, and not a list of one.
+	oneKey  bool
+	timeout time.Duration
+}
+
+// parseRoute splits the path by hand, since a mux would tidy the slashes and dots of an argument.
+func parseRoute(w http.ResponseWriter, r *http.Request) (rt route, err error) {
+	path, watch := strings.CutPrefix(r.URL.Path, "/watch/")
+	kind, path, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/")
+	name, rest, _ := strings.Cut(path, "/")
+	rt = route{Request: query.Request{Name: name}, watch: watch}
+	params, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil || r.URL.ForceQuery {
+		return rt, batch.Errorf(query.ErrArgument, `what follows the "?" is no list of parameters: in an argument, write "?" as %%3F`)
+	}
+	known, methods := []string{"at_least", "timeout"}, []string{http.MethodGet}
+	switch {
+	case kind != "drpc" && kind != "tables" && kind != "":
+		return rt, batch.Errorf(query.ErrUnknown, "there is nothing at %.100q: the paths are /drpc/QUERY/ARGS, /tables/TABLE/KEY, and the same under /watch", r.URL.Path)
+	case name == "":
+		rt.Op = query.List
+	case kind == "drpc":
+		if rt.Op, rt.Args = query.Call, rest; rest == "" {
+			methods = append(methods, http.MethodPost)
+		}
+	case rest != "":
+		rt.Op, rt.Keys, rt.oneKey = query.Get, []string{rest}, true
+	case params.Has("key"):
+		rt.Op, rt.Keys = query.Get, params["key"]
+		params.Del("key")
+	default:
+		rt.Op, known = query.Scan, append(known, "prefix", "fields", "from", "limit")
+	}
+	if !slices.Contains(methods, r.Method) {
+		w.Header().Set("Allow", strings.Join(methods, ", "))
+		return rt, batch.Errorf(errMethod, "this path takes only %s", strings.Join(methods, " or "))
+	}
+	for name, values := range params {
+		if !slices.Contains(known, name) || len(values) > 1 {
+			return rt, batch.Errorf(query.ErrArgument, `the parameter %.100q is unknown or repeated: this request takes %q, and a "?" in an argument is written %%3F`, name, known)
+		}
+		if err := rt.set(name, values[0]); err != nil {
+			return rt, batch.Errorf(query.ErrArgument, "the parameter %s: %w", name, err)
+		}
+	}
+	if r.Method == http.MethodPost {
+		rt.Args, err = readBody(w, r)
+	}
+	return rt, err
+}
+
+func (rt *route) set(name, value string) (err error) {
+	switch name {
+	case "at_least":
+		var txid uint64
+		txid, err = strconv.ParseUint(value, 10, 64)
+		rt.AtLeast = batch.TxID(txid)
+	case "timeout":
+		if rt.timeout, err = time.ParseDuration(value); err == nil && rt.timeout <= 0 {
+			err = errors.New("it must be above zero")
+		}
+	case "prefix":
+		rt.Range.Prefix = value
+	case "fields":
+		rt.Range.Fields, err = strconv.Atoi(value)
+	case "from":
+		rt.Range.From = value
+	case "limit":
+		rt.Range.Limit, err = strconv.Atoi(value)
+	}
+	return err
+}
+
+func readBody(w http.ResponseWriter, r *http.Request) (string, error) {
+	if r.ContentLength > MaxRequest {
+		return "", errOversized
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxRequest))
+	switch {
+	case errors.As(err, new(*http.MaxBytesError)):
+		return "", errOversized
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return "", batch.Errorf(errSlowClient, "the body did not arrive within %s", clientPatience)
+	case err != nil:
+		return "", batch.Errorf(query.ErrArgument, "the body is cut off: %w", err)
+	}
+	// The server goes on reading, to see the client leave, and must not take the deadline for that.
+	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
+	return string(body), nil
+}

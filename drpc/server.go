@@ -1,0 +1,114 @@
+package drpc
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/query"
+)
+
+const (
+	// MaxRequest is the most bytes in the argument, or all the keys, of a request.
+	MaxRequest = 1 << 20
+
+	mostRequests    = 256
+	mostSubscribers = 1024
+
+	// defaultTimeout is for a request that names none, and longestTimeout for any.
+	defaultTimeout = 30 * time.Second
+	longestTimeout = 10 * time.Minute
+	// clientPatience is how long a client may take to send a request, or to take a part of a reply.
+	clientPatience = 10 * time.Second
+)
+
+// Server answers for a topology over HTTP and gRPC. It is an [net/http.Handler] for
+// the paths under /drpc, /tables and /watch, and [Server.Register] adds it to a gRPC server.
+type Server struct {
+	service               query.Service
+	access                Access
+	requests, subscribers slots
+}
+
+// NewServer returns a server for the Service of a running topology's handle.
+func NewServer(service query.Service, access Access) (*Server, error) {
+	if err := access.Check(); err != nil {
+		return nil, err
+	}
+	return newServer(service, access), nil
+}
+
+func newServer(service query.Service, access Access) *Server {
+	return &Server{service: service, access: access, requests: make(slots, mostRequests), subscribers: make(slots, mostSubscribers)}
+}
+
+// slots has an element for each request in hand.
+type slots chan struct{}
+
+// hold runs a request, or refuses it at once. The service runs users' code, such
+// as a MarshalJSON, whose panic must not end the process.
+func (s slots) hold(r query.Request, run func() error) (err error) {
+	if err := checkSize(r); err != nil {
+		return err
+	}
+	select {
+	case s <- struct{}{}:
+	default:
+		return batch.Errorf(query.ErrBusy, "the server has its limit of %d such requests in hand: try again shortly", cap(s))
+	}
+	defer func() {
+		<-s
+		if p := recover(); p != nil {
+			err = fmt.Errorf("panic: %v", p)
+		}
+	}()
+	return run()
+}
+
+var errOversized = batch.Errorf(batch.ErrTooLarge, "the request is over the limit of %d MiB", MaxRequest>>20)
+
+func checkSize(r query.Request) error {
+	size := len(r.Args) + len(r.Range.Prefix) + len(r.Range.From)
+	for _, key := range r.Keys {
+		size += len(key)
+	}
+	if size > MaxRequest {
+		return errOversized
+	}
+	return nil
+}
+
+// ask keeps its slot while it sends, so that slow readers hold a bounded number of replies.
+func (s *Server) ask(ctx context.Context, r query.Request, send func(query.Answer) error) error {
+	timeout := defaultTimeout
+	if _, ok := ctx.Deadline(); ok {
+		timeout = longestTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	return s.requests.hold(r, func() error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		answer, err := s.service.Ask(ctx, r)
+		if err != nil {
+			return err
+		}
+		return send(answer)
+	})
+}
+
+func (s *Server) watch(ctx context.Context, r query.Request, send func(query.Answer) error) error {
+	return s.subscribers.hold(r, func() error {
+		for answer, err := range s.service.Watch(ctx, r) {
+			if err != nil {
+				return err
+			}
+			if err := send(answer); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,78 @@
+package engine
+
+import (
+	"cmp"
+
+	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/planner"
+)
+
+// Pipeline is a graph that has been checked and planned.
+type Pipeline struct {
+	Graph planner.Graph
+	Plan  planner.Plan
+	// Specs holds the operator of each node.
+	Specs []operator.Spec
+}
+
+// fused is a stage's steps within one task, each calling the next. Batches and
+// queries both run on it.
+type fused struct {
+	task      *operator.Task
+	operators []operator.Operator
+}
+
+// fuse sets up a task of a stage. sendTo returns the way to the tasks of another stage.
+func (p *Pipeline) fuse(task *operator.Task, stage, index int, sendTo func(stage int) func(message) error) *fused {
+	f := &fused{task: task}
+	var steps []*operator.Step
+	for _, step := range p.Plan.Stages[stage].Steps {
+		steps = append(steps, &operator.Step{Task: task, Name: step.Name, Site: p.Graph[step.Node].Site})
+	}
+	for to, s := range p.Plan.Stages {
+		for i, step := range s.Steps {
+			for input, link := range step.Inputs {
+				if link.Stage != stage {
+					continue
+				}
+				consume := func(parcel operator.Parcel) error { return f.operators[i].Push(input, parcel) }
+				if link.Route != planner.Fused {
+					emit := sendTo(to)
+					send := func(task int, parcel operator.Parcel) error {
+						return emit(message{task: task, step: i, input: input, parcel: parcel})
+					}
+					consume = p.Specs[step.Node].Routers[input](operator.Edge{Route: link.Route, Sender: index, Tasks: s.Tasks, Send: send})
+				}
+				outputs := &steps[link.Step].Outputs[link.Port]
+				*outputs = append(*outputs, consume)
+			}
+		}
+	}
+	for i, step := range p.Plan.Stages[stage].Steps {
+		open := p.Specs[step.Node].Open
+		if step.Partial {
+			open = p.Specs[step.Node].Partial
+		}
+		f.operators = append(f.operators, open(steps[i]))
+	}
+	return f
+}
+
+func (f *fused) push(m message) error {
+	return f.call(func() error { return f.operators[m.step].Push(m.input, m.parcel) })
+}
+
+// finish ends the batch in hand.
+func (f *fused) finish() error {
+	for _, op := range f.operators {
+		if err := f.call(op.Finish); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *fused) call(call func() error) error {
+	err := operator.Protect(call)
+	return cmp.Or(f.task.Err(), err)
+}

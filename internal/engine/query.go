@@ -1,0 +1,153 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/state"
+)
+
+// mostQueries bounds the queries that run at once, with those that hang in a
+// user's function after their caller has left. Others wait.
+const mostQueries = 1024
+
+// Query runs a query's pipeline on one argument, and returns the txid that it read
+// at and its results. It returns when ctx ends or after the batch timeout, even if
+// a function does not.
+//
+// A query is a batch of its own that commits nothing. It has its own tasks, so it
+// waits for no batch and for no other query, and its failure is its caller's alone.
+func (e *Engine) Query(ctx context.Context, p *Pipeline, arg operator.Parcel) (txid batch.TxID, results []operator.Parcel, err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, e.cfg.Timeout, errQueryTimeout)
+	defer cancel()
+	err = e.read(ctx, func(j *state.Journal) (_ bool, err error) {
+		select {
+		case e.queries <- struct{}{}:
+		case <-ctx.Done():
+			return false, context.Cause(ctx)
+		}
+		var unpin func()
+		txid, unpin = j.Cache().Pin()
+		defer unpin()
+		r := &queryRun{Pipeline: p, engine: e, cache: j.Cache(), txid: txid}
+		done := make(chan error, 1)
+		go func() {
+			err := errGoexit
+			defer func() {
+				<-e.queries
+				done <- err
+			}()
+			err = r.run(ctx, arg)
+		}()
+		select {
+		case err = <-done:
+			results = r.results
+			return true, err
+		case <-ctx.Done():
+			return false, context.Cause(ctx)
+		}
+	})
+	return txid, results, err
+}
+
+var (
+	errQueryTimeout = fmt.Errorf("it took longer than the batch timeout: %w", context.DeadlineExceeded)
+	errGoexit       = errors.New("a function ended its goroutine")
+)
+
+// queryRun takes the stages in turn, and the tasks of each in parallel. Only tasks
+// that have input are set up, so a query costs what it touches.
+type queryRun struct {
+	*Pipeline
+	engine  *Engine
+	cache   *state.Cache
+	txid    batch.TxID
+	results []operator.Parcel
+}
+
+// queryTask is a task's input, and then its output.
+type queryTask struct {
+	inbox   []message
+	outbox  []batch.Pair[int, message] // By stage.
+	results []operator.Parcel
+	ended   bool
+}
+
+func (r *queryRun) run(ctx context.Context, arg operator.Parcel) error {
+	stages := make([][]queryTask, len(r.Plan.Stages))
+	for i, s := range r.Plan.Stages {
+		stages[i] = make([]queryTask, s.Tasks)
+	}
+	stages[0][0].inbox = []message{{parcel: arg}}
+	for stage, tasks := range stages {
+		if err := r.runStage(ctx, stage, tasks); err != nil {
+			return err
+		}
+		// The order of the tasks, and not of their ending, so that equal tables give equal results.
+		for _, t := range tasks {
+			r.results = append(r.results, t.results...)
+			for _, sent := range t.outbox {
+				to := &stages[sent.Key][sent.Value.task]
+				to.inbox = append(to.inbox, sent.Value)
+			}
+		}
+		clear(tasks)
+	}
+	return nil
+}
+
+func (r *queryRun) runStage(ctx context.Context, stage int, tasks []queryTask) error {
+	var busy []int
+	for i, t := range tasks {
+		if len(t.inbox) > 0 || len(tasks) == 1 { // An aggregate has a result even for no input.
+			busy = append(busy, i)
+		}
+	}
+	if len(busy) == 1 {
+		return r.runTask(ctx, stage, busy[0], &tasks[busy[0]])
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	for _, i := range busy {
+		group.Go(func() error { return r.runTask(ctx, stage, i, &tasks[i]) })
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	for _, i := range busy {
+		if !tasks[i].ended {
+			return errGoexit
+		}
+	}
+	return nil
+}
+
+func (r *queryRun) runTask(ctx context.Context, stage, index int, t *queryTask) error {
+	locals := r.engine.locals.take()
+	task := operator.NewTask(ctx, r.cache, r.txid, locals)
+	task.Numbers = r.Plan.Stages[stage].Tasks == 1
+	defer func() {
+		task.Close()
+		r.engine.locals.give(locals, t.ended)
+	}()
+	f := r.fuse(task, stage, index, func(to int) func(message) error {
+		return func(m message) error {
+			t.outbox = append(t.outbox, batch.Pair[int, message]{Key: to, Value: m})
+			return nil
+		}
+	})
+	for _, m := range t.inbox {
+		if err := f.push(m); err != nil {
+			return err
+		}
+	}
+	if err := f.finish(); err != nil {
+		return err
+	}
+	t.results, t.ended = task.Results, true
+	return nil
+}

@@ -1,0 +1,19 @@
+package query
+
+import "errors"
+
+// The kinds of error that a read adds to those of package batch. An outage is a
+// batch.ErrTransient, and a request or reply over its limit a batch.ErrTooLarge.
+var (
+	// ErrUnknown is a query or table that the topology does not have.
+	ErrUnknown = errors.New("unknown query or table")
+	// ErrArgument is an argument, key or range that is malformed, or that the
+	// query has rejected as a bad record.
+	ErrArgument = errors.New("bad argument")
+	// ErrDenied is a caller that the server does not admit.
+	ErrDenied = errors.New("access denied")
+	// ErrBusy is a server that has too many requests at once.
+	ErrBusy = errors.New("too many requests")
+	// ErrBehind is a subscriber that has missed changes. It must read the table afresh.
+	ErrBehind = errors.New("the subscriber fell behind")
+)

@@ -1,0 +1,63 @@
+package trident
+
+import (
+	"context"
+	"iter"
+
+	"github.com/tine/tine/internal/engine"
+	"github.com/tine/tine/query"
+)
+
+// A large commit comes in parts, so that each fits a message.
+const partRows, partBytes = 1000, 1 << 20
+
+// Watch yields what each commit changes in the table, in txid order and with no
+// gap. The first Changes have no rows, and give the txid that the rest follow.
+//
+// Commits never wait for it. It ends with an error: that of ctx, that the topology
+// has stopped, or [query.ErrBehind] once 64 MiB of changes are waiting.
+func (t Table[K, V]) Watch(ctx context.Context, h *Handle) iter.Seq2[query.Changes[K, V], error] {
+	return func(yield func(query.Changes[K, V], error) bool) {
+		if err := t.watch(ctx, h, func(c query.Changes[K, V]) bool { return yield(c, nil) }); err != nil {
+			yield(query.Changes[K, V]{}, err)
+		}
+	}
+}
+
+func (t Table[K, V]) watch(ctx context.Context, h *Handle, yield func(query.Changes[K, V]) bool) error {
+	if err := t.runsIn(h); err != nil {
+		return err
+	}
+	s := h.engine.Subscribe(t.stored.ID())
+	defer s.Close()
+	for more := yield(query.Changes[K, V]{TxID: s.After}); more; {
+		commit, err := s.Next(ctx)
+		if err != nil {
+			return err
+		}
+		if more, err = t.yieldParts(commit, yield); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t Table[K, V]) yieldParts(commit engine.Commit, yield func(query.Changes[K, V]) bool) (more bool, err error) {
+	part, size := query.Changes[K, V]{TxID: commit.TxID}, 0
+	for _, rows := range commit.Rows {
+		for key, value := range rows.All() {
+			if len(part.Rows) == partRows || size >= partBytes {
+				if part.More = true; !yield(part) {
+					return false, nil
+				}
+				part, size = query.Changes[K, V]{TxID: commit.TxID}, 0
+			}
+			row, err := t.decode(key, value)
+			if err != nil {
+				return false, err
+			}
+			part.Rows, size = append(part.Rows, query.Change[K, V]{Key: row.Key, Value: row.Value, Deleted: value == nil}), size+len(key)+len(value)
+		}
+	}
+	return yield(part), nil
+}

@@ -1,0 +1,200 @@
+package trident
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/text"
+	"github.com/tine/tine/query"
+)
+
+// servable is a query or a table, with its types behind text and JSON.
+type servable interface {
+	ask(ctx context.Context, h *Handle, r query.Request) (query.Answer, error)
+	follow(ctx context.Context, h *Handle, r query.Request, yield func(query.Answer) bool) error
+}
+
+type served struct{ queries, tables map[string]servable }
+
+// Service returns the topology's queries and tables by name, for package drpc to serve.
+func (h *Handle) Service() query.Service { return service{h} }
+
+type service struct{ *Handle }
+
+func sortedNames(all map[string]servable) []string {
+	names := slices.AppendSeq([]string{}, maps.Keys(all))
+	slices.Sort(names)
+	return names
+}
+
+func (s service) find(r query.Request) (servable, error) {
+	what, among := "table", s.served.tables
+	if r.Op == query.Call {
+		what, among = "query", s.served.queries
+	}
+	if found, ok := among[r.Name]; ok {
+		return found, nil
+	}
+	return nil, batch.Errorf(query.ErrUnknown, "there is no %s %.100q: the queries are %q, and the tables %q", what, r.Name, sortedNames(s.served.queries), sortedNames(s.served.tables))
+}
+
+func (s service) Ask(ctx context.Context, r query.Request) (query.Answer, error) {
+	if r.Op == query.List {
+		txid, err := s.engine.Await(ctx, r.AtLeast)
+		return answer(txid, query.Names{Queries: sortedNames(s.served.queries), Tables: sortedNames(s.served.tables)}, err)
+	}
+	found, err := s.find(r)
+	if err != nil {
+		return query.Answer{}, err
+	}
+	return found.ask(ctx, s.Handle, r)
+}
+
+func (s service) Watch(ctx context.Context, r query.Request) iter.Seq2[query.Answer, error] {
+	return func(yield func(query.Answer, error) bool) {
+		found, err := s.find(r)
+		if err = cmp.Or(r.CheckWatch(), err); err == nil {
+			err = found.follow(ctx, s.Handle, r, func(a query.Answer) bool { return yield(a, nil) })
+		}
+		if err != nil {
+			yield(query.Answer{}, err)
+		}
+	}
+}
+
+func answer[R any](txid batch.TxID, result R, err error) (query.Answer, error) {
+	if err != nil {
+		return query.Answer{}, err
+	}
+	encoded, err := text.JSON(result)
+	if err != nil {
+		return query.Answer{}, fmt.Errorf("the result cannot be sent as JSON: %w", err)
+	}
+	return query.Answer{TxID: txid, Result: encoded}, nil
+}
+
+func (q Query[A, R]) admit(ctx context.Context, h *Handle, r query.Request) (A, error) {
+	arg, err := text.Parse[A](r.Args)
+	if err != nil {
+		return arg, err
+	}
+	return arg, h.Await(ctx, r.AtLeast)
+}
+
+func (q Query[A, R]) answer(reply query.Reply[[]R], err error) (query.Answer, error) {
+	switch {
+	case !q.single:
+		return answer(reply.TxID, reply.Result, err)
+	case len(reply.Result) == 0:
+		return answer[*R](reply.TxID, nil, err)
+	}
+	return answer(reply.TxID, reply.Result[0], err)
+}
+
+func (q Query[A, R]) ask(ctx context.Context, h *Handle, r query.Request) (query.Answer, error) {
+	arg, err := q.admit(ctx, h, r)
+	if err != nil {
+		return query.Answer{}, err
+	}
+	return q.answer(q.Call(ctx, h, arg))
+}
+
+func (q Query[A, R]) follow(ctx context.Context, h *Handle, r query.Request, yield func(query.Answer) bool) error {
+	arg, err := q.admit(ctx, h, r)
+	if err != nil {
+		return err
+	}
+	for reply, err := range q.Watch(ctx, h, arg) {
+		if a, err := q.answer(reply, err); err != nil || !yield(a) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t Table[K, V]) ask(ctx context.Context, h *Handle, r query.Request) (query.Answer, error) {
+	if r.Op == query.Get {
+		return t.askKeys(ctx, h, r)
+	}
+	return t.askPage(ctx, h, r)
+}
+
+func (t Table[K, V]) askKeys(ctx context.Context, h *Handle, r query.Request) (_ query.Answer, err error) {
+	if len(r.Keys) > query.MaxLimit {
+		return query.Answer{}, batch.Errorf(batch.ErrTooLarge, "%d keys are over the limit of %d for one request", len(r.Keys), query.MaxLimit)
+	}
+	keys := make([]K, len(r.Keys))
+	for i, key := range r.Keys {
+		if keys[i], err = text.Parse[K](key); err != nil {
+			return query.Answer{}, err
+		}
+	}
+	if err := h.Await(ctx, r.AtLeast); err != nil {
+		return query.Answer{}, err
+	}
+	txid, stored, err := t.get(ctx, h, keys)
+	values, size := make([]*V, len(keys)), 0
+	for i := 0; i < len(stored) && err == nil; i++ {
+		if size += len(stored[i]); size > batch.MaxValueSize {
+			err = batch.Errorf(batch.ErrTooLarge, "the values are over the limit of %d MiB for one request: ask for fewer keys", batch.MaxValueSize>>20)
+		} else if stored[i] != nil {
+			values[i] = new(V)
+			err = t.stored.Values.Decode(stored[i], values[i])
+		}
+	}
+	return answer(txid, values, err)
+}
+
+func (t Table[K, V]) askPage(ctx context.Context, h *Handle, r query.Request) (_ query.Answer, err error) {
+	typed := query.Range[K]{Fields: r.Range.Fields, From: r.Range.From, Limit: r.Range.Limit}
+	if prefix := r.Range.Prefix; prefix != "" {
+		if typed.Prefix, err = text.Parse[K](prefix); err != nil {
+			return query.Answer{}, err
+		}
+		if typed.Fields == 0 && t.stored.Keys.Schema().Encoding == batch.Tuple {
+			typed.Fields = countMembers(prefix)
+		}
+	}
+	if err := h.Await(ctx, r.AtLeast); err != nil {
+		return query.Answer{}, err
+	}
+	page, err := t.Page(ctx, h, typed)
+	rows := make([]text.Row[K, V], len(page.Rows))
+	for i, row := range page.Rows {
+		rows[i] = text.NewRow(query.Change[K, V]{Key: row.Key, Value: row.Value})
+	}
+	a, err := answer(page.TxID, rows, err)
+	a.Next = page.Next
+	return a, err
+}
+
+// countMembers returns the length of a JSON object or array.
+func countMembers(value string) int {
+	var object map[string]json.RawMessage
+	var array []json.RawMessage
+	_, _ = json.Unmarshal([]byte(value), &object), json.Unmarshal([]byte(value), &array) // It is at most one of them.
+	return len(object) + len(array)
+}
+
+func (t Table[K, V]) follow(ctx context.Context, h *Handle, r query.Request, yield func(query.Answer) bool) error {
+	if err := h.Await(ctx, r.AtLeast); err != nil {
+		return err
+	}
+	for changes, err := range t.Watch(ctx, h) {
+		rows := make([]text.Row[K, V], len(changes.Rows))
+		for i, change := range changes.Rows {
+			rows[i] = text.NewRow(change)
+		}
+		a, err := answer(changes.TxID, rows, err)
+		if a.More = changes.More; err != nil || !yield(a) {
+			return err
+		}
+	}
+	return nil
+}
