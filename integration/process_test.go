@@ -37,7 +37,7 @@ func (w workspace) start(program string, args ...string) *process {
 	p.stderr.grown = make(chan struct{}, 1)
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = w.dir, &p.stdout, &p.stderr
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "TINE_") })
-	p.cmd.Env = slices.Concat(inherited, w.env, []string{"GORACE=halt_on_error=1 atexit_sleep_ms=0"})
+	p.cmd.Env = slices.Concat(inherited, []string{"TINE_HTTP=off", "TINE_GRPC=off"}, w.env, []string{"GORACE=halt_on_error=1 atexit_sleep_ms=0"})
 	if err := p.cmd.Start(); err != nil {
 		cancel()
 		w.t.Fatal(err)

@@ -17,17 +17,18 @@ import (
 // Topology is a graph of steps. Build it from one goroutine. Mistakes in it are
 // reported together, each with its file and line, by [Start] and [Topology.Plan].
 type Topology struct {
-	name     string
-	site     string
-	nodes    []*node
-	sources  []engine.Source
-	sinks    []sink
-	tables   map[string]state.TableSchema
-	names    map[state.TableID]string // Where each stored name was given.
-	dead     *node
-	queries  map[string]*Topology
-	served   served
-	problems []error
+	name      string
+	site      string
+	nodes     []*node
+	sources   []engine.Source
+	sinks     []sink
+	tables    map[string]state.TableSchema
+	names     map[state.TableID]string // Where each stored name was given.
+	databases map[any]string           // Where each was given to AggregateInto.
+	dead      *node
+	queries   map[string]*Topology
+	served    served
+	problems  []error
 
 	// parent is set if this is only the graph of one of its queries.
 	parent *Topology
@@ -59,6 +60,7 @@ type sink struct {
 // and the marks _ . -, and begin with a letter or digit.
 func New(name string) *Topology {
 	t := &Topology{name: name, site: callSite(), tables: map[string]state.TableSchema{}, names: map[state.TableID]string{}}
+	t.databases = map[any]string{}
 	t.queries, t.served = map[string]*Topology{}, served{queries: map[string]servable{}, tables: map[string]servable{}}
 	t.check(state.CheckName("topology", name))
 	return t

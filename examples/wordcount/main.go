@@ -2,6 +2,11 @@
 // frequent when it ends.
 //
 //	go run ./examples/wordcount --input 'books/*.txt' --drain
+//
+// Without --drain it follows the files, and answers the query "words" with the sum
+// of the counts of the words given:
+//
+//	curl localhost:3774/drpc/words/the%20whale
 package main
 
 import (
@@ -26,6 +31,11 @@ func main() {
 	lines := trident.From(t, "lines", app.Input())
 	words := trident.FlatMap(lines, strings.FieldsSeq)
 	counts := trident.PersistentAggregate(trident.GroupBy(words, ops.Self), "counts", ops.Count[string]())
+
+	trident.NewQuery(t, "words", func(args trident.Stream[string]) trident.Stream[int64] {
+		asked := trident.GroupBy(trident.FlatMap(args, strings.FieldsSeq), ops.Self)
+		return trident.Aggregate(trident.FoundValues(trident.StateQuery(asked, counts)), ops.Sum[int64]())
+	})
 
 	// A word that is too long to be a key is set aside.
 	var oversized atomic.Int64

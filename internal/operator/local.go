@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/tine/tine/batch"
@@ -32,8 +33,8 @@ func NewLocals(ctx context.Context) *Locals { return &Locals{ctx: ctx} }
 func (ls *Locals) Close() (err error) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	for i := len(ls.closers) - 1; i >= 0; i-- {
-		err = errors.Join(err, Protect(ls.closers[i]))
+	for _, shut := range slices.Backward(ls.closers) {
+		err = errors.Join(err, Protect(shut))
 	}
 	return err
 }

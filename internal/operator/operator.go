@@ -1,7 +1,6 @@
 package operator
 
 import (
-	"cmp"
 	"context"
 	"sync/atomic"
 
@@ -81,17 +80,12 @@ type Task struct {
 	halted  atomic.Bool // That ctx has ended, cheap enough to check for each record.
 }
 
-// Change is a change to the store. Output for a sink also says where its first
-// record came from, so that the output of all tasks can be put in source order.
+// Change is a change to the store. Output for a sink also says where its
+// records came from, so that the output of all tasks can be put in source order.
 type Change struct {
 	state.Change
-	Origin batch.Origin
-	Offset int64
-}
-
-// Compare orders output by where it came from.
-func (c Change) Compare(other Change) int {
-	return cmp.Or(compareOrigins(c.Origin, other.Origin), cmp.Compare(c.Offset, other.Offset))
+	Origin  batch.Origin
+	Offsets []int64
 }
 
 type taskKey struct{}

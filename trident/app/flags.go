@@ -24,6 +24,7 @@ type flags struct {
 	batchTimeout           time.Duration
 	cacheMiB               int
 	explain                planFormat
+	servers
 }
 
 func (f *flags) define(set *flag.FlagSet, t *trident.Topology) {
@@ -35,6 +36,7 @@ func (f *flags) define(set *flag.FlagSet, t *trident.Topology) {
 	set.IntVar(&f.batchSize, "batch-size", trident.DefaultBatchSize, "most source `records` in a batch")
 	set.DurationVar(&f.batchTimeout, "batch-timeout", trident.DefaultBatchTimeout, "`time` after which a batch is retried at half the size")
 	set.IntVar(&f.cacheMiB, "cache", trident.DefaultCacheSize>>20, "`MiB` of tables to keep in memory")
+	f.servers.define(set)
 	set.Var(&f.explain, "explain", "print the plan and exit; --explain=mermaid prints it as a diagram")
 }
 
@@ -76,7 +78,7 @@ func parseFlags(set *flag.FlagSet, t *trident.Topology, args []string) (f flags,
 	if f.cacheMiB < 1 { // The option would say so in bytes.
 		return f, errors.New("--cache must be above zero")
 	}
-	return f, errors.Join(err, trident.CheckOptions(f.options()...))
+	return f, errors.Join(err, trident.CheckOptions(f.options()...), f.servers.settle(f.drain))
 }
 
 // readEnvironment sets the flags that the command line has left out.

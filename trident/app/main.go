@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
@@ -68,6 +69,12 @@ func run(t *trident.Topology, f flags, reports []Report) (err error) {
 	}
 	defer func() { err = cmp.Or(err, store.Close()) }()
 
+	ports, err := f.servers.listen()
+	if err != nil {
+		return err
+	}
+	defer ports.Close()
+
 	progress := newProgress(os.Stderr, f.drain)
 	if log.Writer() == os.Stderr { // Else the program has chosen where its logs go.
 		log.SetOutput(progress) // The default slog.Logger writes there too.
@@ -75,6 +82,9 @@ func run(t *trident.Topology, f flags, reports []Report) (err error) {
 	h, err := trident.Start(context.Background(), t, store, f.options()...)
 	if err != nil {
 		return err
+	}
+	if ports.Serve(h.Service(), slog.Default()); ports.HTTP+ports.GRPC != "" {
+		slog.Info("serving queries", "http", cmp.Or(ports.HTTP, off), "grpc", cmp.Or(ports.GRPC, off))
 	}
 	context.AfterFunc(signalled, func() {
 		release()
