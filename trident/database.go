@@ -44,7 +44,7 @@ const databaseKeys = 1000
 func AggregateInto[K comparable, T, A any](s Grouped[K, T], name string, db Database[K, A], agg ops.Aggregator[T, A]) Lookup[K, A] {
 	t := s.outlet.owner()
 	t.require(db != nil, "the database")
-	if reflect.ValueOf(db).Comparable() {
+	if reflect.ValueOf(db).Comparable() && t.parent == nil {
 		if earlier, taken := t.databases[db]; taken {
 			t.check(fmt.Errorf("%s aggregates into this database already, and a row can have only one writer: Merge the two streams", earlier))
 		}

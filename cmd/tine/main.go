@@ -1,5 +1,8 @@
-// Tine is the operator's command. It reads and changes what topologies have stored.
+// Tine is the operator's command. It queries running topologies, and reads and
+// changes what stopped ones have stored.
 //
+//	tine query words the whale
+//	tine watch --table counts
 //	tine state list
 //	tine state dump --table counts
 //	tine state rename --table counts --to totals
@@ -13,9 +16,13 @@ import (
 	"os"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/tine/tine/drpc"
 )
 
 type commands struct {
+	Query queryCommand `cmd:"" help:"Run a query of a running topology, or read one of its tables. With no name, list both."`
+	Watch watchCommand `cmd:"" help:"Print a query's result whenever it changes, or each commit's changes to a table."`
 	State struct {
 		List   listCommand   `cmd:"" help:"List the topologies of a store, with their sources, tables and sinks."`
 		Dump   dumpCommand   `cmd:"" help:"Print a committed table as JSON Lines."`
@@ -28,8 +35,8 @@ type commands struct {
 type usageError struct{ error }
 
 func main() {
-	parser := kong.Must(&commands{}, kong.Name("tine"), kong.Description("Read and change what Tine topologies have stored."),
-		kong.BindTo(context.Background(), (*context.Context)(nil)))
+	parser := kong.Must(&commands{}, kong.Name("tine"), kong.Description("Query Tine topologies, and read and change what they have stored."),
+		kong.Vars{"grpc": drpc.DefaultGRPC}, kong.BindTo(context.Background(), (*context.Context)(nil)))
 	command, err := parser.Parse(os.Args[1:])
 	if err != nil {
 		err = usageError{err}

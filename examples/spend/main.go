@@ -2,6 +2,10 @@
 //
 //	go run ./examples/spend --input payments.csv --drain
 //	go run ./cmd/tine state dump --topology spend --table totals
+//
+// Without --drain it follows the file, and answers the query "total" with a user's sum:
+//
+//	curl localhost:3774/drpc/total/ada
 package main
 
 import (
@@ -23,7 +27,12 @@ func main() {
 	t := trident.New("spend")
 	lines := trident.From(t, "lines", app.Input())
 	payments := trident.Each(lines, parse).Named("parse")
-	trident.PersistentAggregate(payments, "totals", ops.Sum[int64]())
+	totals := trident.PersistentAggregate(payments, "totals", ops.Sum[int64]())
+
+	trident.NewQuery(t, "total", func(user trident.Stream[string]) trident.Stream[int64] {
+		found := trident.StateQuery(trident.GroupBy(user, strings.TrimSpace), totals)
+		return trident.Aggregate(trident.FoundValues(found), ops.Sum[int64]())
+	})
 
 	var malformed atomic.Int64
 	t.DeadLetters().ToFunc("log", func(_ context.Context, _ string, letter trident.DeadLetter) error {

@@ -136,13 +136,6 @@ func (e *epoch) awaitGroup(group *sync.WaitGroup) (ended bool) {
 	}
 }
 
-// logClose notes a failure to close something. By then it can change no result.
-func (e *epoch) logClose(err error) {
-	if err != nil {
-		e.cfg.Logger.Warn("closing failed", "cause", err)
-	}
-}
-
 // prepared collects what a batch has for the store.
 type prepared struct {
 	commit  batch.Commit
@@ -156,9 +149,11 @@ func (e *epoch) commit() error {
 	for {
 		select {
 		case b := <-e.commits:
-			if err := e.journal.Commit(e.ctx, b.commit, operator.InSourceOrder(b.changes)); err != nil {
+			changes := operator.InSourceOrder(b.changes)
+			if err := e.journal.Commit(e.ctx, b.commit, changes); err != nil {
 				return err
 			}
+			e.feed.publish(b.commit, changes)
 			if err := e.refused.observe(b.changes); err != nil {
 				return err
 			}

@@ -1,4 +1,4 @@
-// Package app makes a program of a topology: flags, a store, signals and progress.
+// Package app makes a program of a topology: flags, a store, query servers, signals and progress.
 //
 //	func main() {
 //		t := trident.New("wordcount")
