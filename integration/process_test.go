@@ -34,7 +34,7 @@ func (w workspace) start(program string, args ...string) *process {
 	}
 	ctx, cancel := context.WithTimeout(w.t.Context(), patience)
 	p := &process{t: w.t, cmd: exec.CommandContext(ctx, program, args...), ended: make(chan struct{})}
-	p.stderr.grown = make(chan struct{}, 1)
+	p.stdout.grown, p.stderr.grown = make(chan struct{}, 1), make(chan struct{}, 1)
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = w.dir, &p.stdout, &p.stderr
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "TINE_") })
 	p.cmd.Env = slices.Concat(inherited, []string{"TINE_HTTP=off", "TINE_GRPC=off"}, w.env, []string{"GORACE=halt_on_error=1 atexit_sleep_ms=0"})
@@ -54,11 +54,22 @@ func (w workspace) start(program string, args ...string) *process {
 // awaitLog waits until the program has written text to standard error.
 func (p *process) awaitLog(text string) {
 	p.t.Helper()
-	for !strings.Contains(p.stderr.String(), text) {
+	p.await(&p.stderr, text)
+}
+
+// awaitOutput does the same for standard output.
+func (p *process) awaitOutput(text string) {
+	p.t.Helper()
+	p.await(&p.stdout, text)
+}
+
+func (p *process) await(in *transcript, text string) {
+	p.t.Helper()
+	for !strings.Contains(in.String(), text) {
 		select {
-		case <-p.stderr.grown:
+		case <-in.grown:
 		case <-p.ended:
-			p.wait().says(text)
+			p.wait().contains("output", in.String(), []string{text})
 		}
 	}
 }
