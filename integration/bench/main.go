@@ -1,8 +1,8 @@
 // Bench generates the workloads, and times the example programs beside a plain Go
 // loop that does the same job with no framework and no durability. It checks every
-// run's table against the loop's result.
+// run's table against the loop's result. Then it measures queries under load.
 //
-//	go run ./integration/bench [-runs 3] [-scale 1] [-dir DIR] [words] [spend]
+//	go run ./integration/bench [-runs 3] [-scale 1] [-dir DIR] [words] [spend] [queries]
 package main
 
 import (
@@ -19,7 +19,7 @@ import (
 
 func main() {
 	runs := flag.Int("runs", 3, "runs of each program; the median time is reported")
-	scale := flag.Float64("scale", 1, "share of the full number of lines")
+	scale := flag.Float64("scale", 1, "share of the full number of lines, and of the minute of queries")
 	dir := flag.String("dir", "", "directory for the input and the state, where input is kept for the next time (default: a temporary one)")
 	flag.Parse()
 	if err := run(*dir, flag.Args(), *runs, *scale); err != nil {
@@ -31,6 +31,12 @@ func main() {
 func run(dir string, names []string, runs int, scale float64) (err error) {
 	if runs < 1 || scale <= 0 {
 		return errors.New("-runs and -scale must be above zero")
+	}
+	if len(names) == 0 {
+		for _, w := range workloads {
+			names = append(names, w.name)
+		}
+		names = append(names, queries)
 	}
 	chosen, err := choose(names)
 	if err != nil {
@@ -49,29 +55,35 @@ func run(dir string, names []string, runs int, scale float64) (err error) {
 	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("build the examples: %w: %s", err, out)
 	}
-	fmt.Printf("%s, %s/%s, %d cores, median of %d\n\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0), runs)
-	fmt.Printf("%-8s %10s %12s %10s %10s %12s\n", "workload", "lines", "plain loop", "Tine", "Tine/loop", "peak memory")
+	fmt.Printf("%s, %s/%s, %d cores\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0))
+	if len(chosen) > 0 {
+		fmt.Printf("\nmedian of %d\n%-8s %10s %12s %10s %10s %12s\n", runs, "workload", "lines", "plain loop", "Tine", "Tine/loop", "peak memory")
+	}
 	for _, w := range chosen {
 		w.lines = int(float64(w.lines) * scale)
 		if err := w.measure(dir, runs); err != nil {
 			return fmt.Errorf("%s: %w", w.name, err)
 		}
 	}
+	if slices.Contains(names, queries) {
+		return measureQueries(dir, max(time.Second, time.Duration(scale*float64(time.Minute))))
+	}
 	return nil
 }
 
-const module = "github.com/tine/tine"
+const (
+	module  = "github.com/tine/tine"
+	queries = "queries"
+)
 
 func choose(names []string) (chosen []workload, err error) {
 	for _, name := range names {
 		i := slices.IndexFunc(workloads, func(w workload) bool { return w.name == name })
-		if i < 0 {
+		if i >= 0 {
+			chosen = append(chosen, workloads[i])
+		} else if name != queries {
 			return nil, fmt.Errorf("there is no workload %q", name)
 		}
-		chosen = append(chosen, workloads[i])
-	}
-	if len(chosen) == 0 {
-		return workloads, nil
 	}
 	return chosen, nil
 }
