@@ -123,7 +123,12 @@ linters:
           files: ["$all", "!$test", "!${config-path}/{cmd,examples,integration,internal/stores,trident,connect,internal/engine,internal/dashboard,internal/operator,drpc,ops,planner,coordinator,state,storm}/**"]
           deny:
             - {pkg: github.com/tine/tine/storm, desc: it is in a higher layer}
+        query:
+          files: ["$all", "!$test", "!${config-path}/{cmd,examples,integration,internal/stores,trident,connect,internal/engine,internal/dashboard,internal/operator,drpc,ops,planner,coordinator,state,storm,internal/text,query}/**"]
+          deny:
+            - {pkg: github.com/tine/tine/query, desc: it is in a higher layer}
+            - {pkg: github.com/tine/tine/internal/text, desc: it is in a higher layer}
         batch:
-          files: ["$all", "!$test", "!${config-path}/{cmd,examples,integration,internal/stores,trident,connect,internal/engine,internal/dashboard,internal/operator,drpc,ops,planner,coordinator,state,storm,batch}/**"]
+          files: ["$all", "!$test", "!${config-path}/{cmd,examples,integration,internal/stores,trident,connect,internal/engine,internal/dashboard,internal/operator,drpc,ops,planner,coordinator,state,storm,internal/text,query,batch}/**"]
           deny:
             - {pkg: github.com/tine/tine/batch, desc: it is in a higher layer}

@@ -3,9 +3,13 @@ package docs_test
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"strings"
 
+	"google.golang.org/grpc"
+
 	"github.com/tine/tine/connect/file"
+	"github.com/tine/tine/drpc"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/state/bolt"
 	"github.com/tine/tine/trident"
@@ -13,7 +17,7 @@ import (
 )
 
 // The manual quotes these, so that its code compiles.
-var _ = []any{readme, service}
+var _ = []any{readme, service, client, mount}
 
 func readme() {
 	t := trident.New("wordcount")
@@ -42,4 +46,26 @@ func service(ctx context.Context, t *trident.Topology, totals trident.Table[stri
 	cents, found, err := totals.Get(ctx, h, "ada")
 	fmt.Println(cents, found)
 	return err
+}
+
+func client(ctx context.Context) error {
+	client, err := drpc.Dial("localhost:3772", drpc.Credentials{})
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+
+	reply, err := drpc.NewQuery[string, int64](client, "words").Call(ctx, "the whale")
+	fmt.Println(reply)
+	return err
+}
+
+func mount(h *trident.Handle, token string, mux *http.ServeMux, grpcServer *grpc.Server) error {
+	server, err := drpc.NewServer(h.Service(), drpc.Access{Token: token})
+	if err != nil {
+		return err
+	}
+	mux.Handle("/tine/", http.StripPrefix("/tine", server))
+	server.Register(grpcServer)
+	return nil
 }

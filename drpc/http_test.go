@@ -62,7 +62,7 @@ func TestBadHTTPRequestsGetTheirStatusAndDisturbNothing(t *testing.T) {
 		"/drpc/number/ten?at_least=9":               {400, "is no int64"},
 		"/drpc/number/1%202":                        {400, "more follows"},
 		"/drpc/number":                              {400, "no value"},
-		`/drpc/shape/{"Lenght":2}`:                  {400, "unknown field"},
+		`/drpc/shape/{"Width":2}`:                   {400, "unknown field"},
 		"/drpc/words/who?":                          {400, "%3F"},
 		"/drpc/words/who?me":                        {400, "%3F"},
 		"/drpc/words/x?at_least=-1":                 {400, "at_least"},

@@ -102,7 +102,7 @@ func Alter(ctx context.Context, ledger Ledger, token uint64, moves ...Move) erro
 		}
 		delete(j.owed, sink)
 	}
-	if err := j.Fold(ctx, 0); err != nil {
+	if err := j.Fold(ctx, Pace{}); err != nil {
 		return err
 	}
 	if err := j.Trim(ctx); err != nil {

@@ -109,7 +109,7 @@ func TestTransfersNeverMoveTheTotal(t *testing.T) {
 		})
 		group.Go(func() {
 			for range commits {
-				if err := errors.Join(r.journal.Fold(t.Context(), 0), r.journal.Trim(t.Context())); err != nil {
+				if err := errors.Join(r.journal.Fold(t.Context(), state.Pace{}), r.journal.Trim(t.Context())); err != nil {
 					t.Error(err)
 				}
 			}

@@ -54,7 +54,8 @@ func (e Entry) changes() ([]Change, error) {
 	if (batch.Commit{TxID: batch.TxID(binary.BigEndian.Uint64(e.Data[1:])), ID: binary.BigEndian.Uint64(e.Data[9:])}) != e.Commit {
 		return nil, damagedJournal(e.Commit.TxID, "belongs to another commit")
 	}
-	var changes []Change
+	changes := make([]Change, 0, min(end/32, batch.Shards))
+	var table TableID
 	for rest := e.Data[entryHeader:end]; len(rest) > 0; {
 		shard := batch.Shard(rest[0])
 		rest = rest[1:]
@@ -66,7 +67,10 @@ func (e Entry) changes() ([]Change, error) {
 			}
 			fields[i], rest = rest[n:][:size:size], rest[n:][size:]
 		}
-		changes = append(changes, Change{Table: TableID{Kind(fields[0]), string(fields[1])}, Shard: shard, Rows: fields[2]})
+		if string(table.Kind) != string(fields[0]) || table.Name != string(fields[1]) {
+			table = TableID{Kind(fields[0]), string(fields[1])}
+		}
+		changes = append(changes, Change{Table: table, Shard: shard, Rows: fields[2]})
 	}
 	return changes, nil
 }

@@ -2,26 +2,26 @@ package state
 
 import (
 	"context"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tine/tine/batch"
 )
 
-// pieceBytes bounds how long a commit can wait behind a fold.
-const pieceBytes = 256 << 10
-
 // Fold merges all that is committed into the tables, and lets the cache evict
 // it. A fold that fails part-way does no harm: the journal still overlays
-// whatever it wrote. Scans of earlier commits get some time to end first.
-func (j *Journal) Fold(ctx context.Context, patience time.Duration) error {
+// whatever it wrote.
+func (j *Journal) Fold(ctx context.Context, pace Pace) error {
 	head := j.Head()
 	if head.Fold.Done == head.Commit.TxID {
 		return nil
 	}
-	j.awaitScans(ctx, head.Commit.TxID, patience)
-	overlay, err := readOverlay(ctx, j.ledger, head, isFolded)
+	j.awaitScans(ctx, head.Commit.TxID, pace.Patience)
+	overlay, rest := newOverlay(), pace.breaks()
+	err := readJournal(ctx, j.ledger, head.Fold.Done, head.Commit, func(_ Entry, changes []Change) {
+		overlay.addAll(changes, isFolded)
+		rest()
+	})
 	if err != nil {
 		return err
 	}
@@ -30,7 +30,7 @@ func (j *Journal) Fold(ctx context.Context, patience time.Duration) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		defer close(pieces)
-		return overlay.cut(ctx, head.Commit, pieces)
+		return overlay.cut(ctx, head.Commit, pace, pieces)
 	})
 	group.Go(func() error {
 		for piece := range pieces {
@@ -39,6 +39,7 @@ func (j *Journal) Fold(ctx context.Context, patience time.Duration) error {
 				return err
 			}
 			j.advance(piece.Next())
+			rest()
 		}
 		return nil
 	})
@@ -56,12 +57,12 @@ func (j *Journal) advance(to Cursor) {
 }
 
 // cut sends the overlay in sorted pieces, the last of which may be empty.
-func (o *overlay) cut(ctx context.Context, through batch.Commit, pieces chan<- Piece) error {
-	piece, size := Piece{Through: through}, 0
+func (o *overlay) cut(ctx context.Context, through batch.Commit, pace Pace, pieces chan<- Piece) error {
+	piece, room := Piece{Through: through}, pace.pieceBytes()
 	send := func() error {
 		select {
 		case pieces <- piece:
-			piece, size = Piece{Through: through}, 0
+			piece, room = Piece{Through: through}, pace.pieceBytes()
 			return nil
 		case <-ctx.Done():
 			return context.Cause(ctx)
@@ -70,9 +71,9 @@ func (o *overlay) cut(ctx context.Context, through batch.Commit, pieces chan<- P
 	for _, table := range o.tableIDs() {
 		for shard := range batch.Shards {
 			for rows := sorted(o.take(table, shard)); len(rows) > 0; {
-				n := rows.boundary(pieceBytes - size)
+				n := rows.boundary(room)
 				piece.Changes = append(piece.Changes, Change{Table: table, Shard: batch.Shard(shard), Rows: rows[:n]})
-				if rows, size = rows[n:], size+n; size >= pieceBytes {
+				if rows, room = rows[n:], room-n; room <= 0 {
 					if err := send(); err != nil {
 						return err
 					}

@@ -139,7 +139,9 @@ func (m *model) page() {
 	}
 }
 
-func (m *model) fold() { m.ok(m.journal.Fold(m.Context(), 0)) }
+func (m *model) fold() {
+	m.ok(m.journal.Fold(m.Context(), state.Pace{AtLeisure: func() bool { return m.ids%2 == 0 }}))
+}
 
 func (m *model) trim() {
 	m.ok(m.journal.Trim(m.Context()))

@@ -83,7 +83,7 @@ func TestLongJournalIsTrimmedInSteps(t *testing.T) {
 	r.run(nil, large)
 	r.run(nil, large)
 	r.ok(r.journal.Mark(t.Context(), "out", r.run(nil, output("out", "small"))))
-	r.ok(r.journal.Fold(t.Context(), 0))
+	r.ok(r.journal.Fold(t.Context(), state.Pace{}))
 	r.ledger.failIn(1, false)
 	wantError(t, r.journal.Trim(t.Context()), errOutage)
 	if got, left := r.head().Trimmed, r.journal.Backlog().Bytes; got != 3 || left > 100 {

@@ -3,7 +3,6 @@ package state
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"encoding/binary"
 	"maps"
 	"slices"
@@ -27,14 +26,6 @@ type overlay struct {
 const pileGrowth = 3
 
 func newOverlay() *overlay { return &overlay{tables: map[TableID]*[batch.Shards]Rows{}} }
-
-// readOverlay reads the unfolded journal of a head, for the tables that are wanted.
-func readOverlay(ctx context.Context, ledger Ledger, head Head, wanted func(TableID) bool) (*overlay, error) {
-	o := newOverlay()
-	return o, readJournal(ctx, ledger, head.Fold.Done, head.Commit, func(_ Entry, changes []Change) {
-		o.addAll(changes, wanted)
-	})
-}
 
 func (o *overlay) addAll(changes []Change, wanted func(TableID) bool) {
 	for _, c := range changes {

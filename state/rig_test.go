@@ -188,7 +188,7 @@ func (r *rig) run(changed rows, more ...state.Change) batch.Commit {
 
 func (r *rig) fold() {
 	r.Helper()
-	r.ok(r.journal.Fold(r.Context(), 0))
+	r.ok(r.journal.Fold(r.Context(), state.Pace{}))
 	r.ok(r.journal.Trim(r.Context()))
 }
 

@@ -43,7 +43,10 @@ func (j *Journal) awaitScans(ctx context.Context, before batch.TxID, patience ti
 // needs no epoch and no cache, and writes nothing. If a later fold gets in its
 // way, it fails with [ErrOvertaken] or [ErrDiverged]. Rows come in key order.
 func Scan(ctx context.Context, ledger Ledger, head Head, table TableID, visit func(key, value []byte) error) error {
-	overlay, err := readOverlay(ctx, ledger, head, func(t TableID) bool { return t == table })
+	overlay := newOverlay()
+	err := readJournal(ctx, ledger, head.Fold.Done, head.Commit, func(_ Entry, changes []Change) {
+		overlay.addAll(changes, func(t TableID) bool { return t == table })
+	})
 	if err != nil {
 		return err
 	}

@@ -119,3 +119,20 @@ func ExampleTopology_Plan() {
 	//   table counts
 	//     <= shuffled by key from combine for table counts: each key's row is at the owner of its shard
 }
+
+func ExampleNewQuery() {
+	t := trident.New("visits")
+	pages := trident.From(t, "pages", tridenttest.NewFeed("/", "/about", "/"))
+	visits := trident.PersistentAggregate(trident.GroupBy(pages, ops.Self), "visits", ops.Count[string]())
+	each := trident.NewQuery(t, "each", func(args trident.Stream[string]) trident.Stream[int64] {
+		asked := trident.GroupBy(trident.FlatMap(args, strings.FieldsSeq), ops.Self)
+		return trident.FoundValues(trident.StateQuery(asked, visits))
+	})
+
+	run(t, func(h *trident.Handle) {
+		reply, err := each.Call(context.Background(), h, "/about /")
+		check(err)
+		fmt.Printf("%+v\n", reply)
+	})
+	// Output: {TxID:1 Result:[1 2]}
+}

@@ -70,7 +70,8 @@ func (r *reader) plan() error {
 	if err := r.survey(); err != nil {
 		return err
 	}
-	r.rest, r.resume = pollRest*time.Since(start), false
+	// One survey that was held up says little, so the rest at most doubles.
+	r.rest, r.resume = min(pollRest*time.Since(start), max(2*r.rest, minPoll)), false
 	for _, t := range r.files {
 		if t.info == nil {
 			continue

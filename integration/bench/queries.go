@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -52,6 +53,7 @@ func measureQueries(dir string, lasts time.Duration) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(work)) }()
+	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // This process's pauses would count as the program's.
 	l := &load{ticks: int((warmUp + lasts) / tick)}
 	if l.input, err = os.Create(filepath.Join(work, "input")); err != nil {
 		return err

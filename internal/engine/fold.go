@@ -2,6 +2,8 @@ package engine
 
 import (
 	"time"
+
+	"github.com/tine/tine/state"
 )
 
 // A fold costs far more than a commit, and the longer it waits, the more writes
@@ -21,6 +23,15 @@ func (e *epoch) full() bool {
 func (e *epoch) mustFold() bool {
 	b := e.journal.Backlog()
 	return e.full() || b.Unfolded >= e.cfg.JournalBytes/4*3 || e.journal.Cache().Evicting() && b.Unfolded >= e.cfg.CacheBytes/8
+}
+
+func (e *epoch) atLeisure() bool {
+	select {
+	case <-e.flush:
+		return false
+	default:
+		return !e.mustFold()
+	}
 }
 
 // fold keeps the journal short, and empties it for a clean end.
@@ -43,7 +54,7 @@ func (e *epoch) fold() error {
 			continue
 		}
 		start := time.Now()
-		if err := e.journal.Fold(e.ctx, e.cfg.Timeout); err != nil {
+		if err := e.journal.Fold(e.ctx, state.Pace{Patience: e.cfg.Timeout, AtLeisure: e.atLeisure}); err != nil {
 			return err
 		}
 		if err := e.journal.Trim(e.ctx); err != nil {

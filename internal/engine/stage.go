@@ -79,7 +79,7 @@ func (t *stageTask) take(ctx context.Context, m message) error {
 		}
 	}
 	done := report{attempt: m.attempt, changes: t.task.Changes, stage: t.stage}
-	t.task.TxID, t.task.Changes, t.ended = t.task.TxID+1, nil, 0
+	t.task.TxID, t.task.Changes, t.ended = t.task.TxID+1, make([]operator.Change, 0, len(done.changes)*5/4), 0
 	return t.wiring.report(ctx, done)
 }
 

@@ -21,7 +21,7 @@ func Combine[K comparable, T, A any](table Table[K, A], agg ops.Aggregator[T, A]
 type combiner[K comparable, A any] struct {
 	view    *shardView[K, A]
 	merge   func(a, b A) (A, error)
-	bundles [batch.Shards][]bundle[A]
+	bundles perShard[[]bundle[A]]
 	merged  keymap.Map[A]
 	old     A
 	at      int // The key in hand, for an error.
@@ -29,23 +29,22 @@ type combiner[K comparable, A any] struct {
 
 func (c *combiner[K, A]) Push(_ int, p Parcel) error {
 	for _, b := range p.([]bundle[A]) {
-		c.bundles[b.shard] = append(c.bundles[b.shard], b)
+		bundles := c.bundles.at(b.shard)
+		*bundles = append(*bundles, b)
 	}
 	return nil
 }
 
 func (c *combiner[K, A]) Finish() error {
-	for shard, bundles := range c.bundles {
-		if len(bundles) == 0 {
-			continue
-		}
-		if err := c.finishShard(batch.Shard(shard), bundles); err != nil {
+	for shard, bundles := range c.bundles.all() {
+		if err := c.finishShard(shard, *bundles); err != nil {
 			return err
 		}
-		clear(bundles)
-		c.bundles[shard] = bundles[:0]
+		clear(*bundles)
+		*bundles = (*bundles)[:0]
 		c.merged.Reset()
 	}
+	c.bundles.reset()
 	return c.view.out.finish()
 }
 

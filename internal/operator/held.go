@@ -16,7 +16,7 @@ type held[K comparable, T any] struct {
 	chunks []heldChunk[K, T]
 
 	records []heldRecord[K, T] // In source order, once arranged.
-	shards  [batch.Shards]bundle[int]
+	shards  perShard[bundle[int]]
 	groups  keymap.Map[[2]int] // The bounds of each key's records in members.
 	members []int
 	numbers []int
@@ -82,7 +82,7 @@ func (h *held[K, T]) eachShard(visit func(batch.Shard) error) error {
 				if len(key) > batch.MaxKeySize {
 					return oversized(key)
 				}
-				h.shards[batch.ShardOf(key)].add(key, i)
+				h.shards.at(batch.ShardOf(key)).add(key, i)
 			}
 			return nil
 		})
@@ -92,15 +92,14 @@ func (h *held[K, T]) eachShard(visit func(batch.Shard) error) error {
 			}
 		}
 	}
-	for shard := range h.shards {
-		if b := &h.shards[shard]; len(b.accs) > 0 {
-			h.groupShard(b)
-			if err := visit(batch.Shard(shard)); err != nil {
-				return err
-			}
-			*b = bundle[int]{keys: b.keys[:0], sizes: b.sizes[:0], accs: b.accs[:0]}
+	for shard, b := range h.shards.all() {
+		h.groupShard(b)
+		if err := visit(shard); err != nil {
+			return err
 		}
+		*b = bundle[int]{keys: b.keys[:0], sizes: b.sizes[:0], accs: b.accs[:0]}
 	}
+	h.shards.reset()
 	return nil
 }
 

@@ -44,8 +44,8 @@ type partial[K comparable, T, A any] struct {
 	table   keymap.Map[A]
 	records int // How many have gone into the table.
 	bypass  int // How many more go past it.
-	bundles [batch.Shards]bundle[A]
-	sizes   [batch.Shards]struct{ keys, accs int } // Those of the last batch's bundles.
+	bundles perShard[bundle[A]]
+	sizes   struct{ keys, accs int } // Those of an average bundle of the last batch.
 	scratch []byte
 }
 
@@ -113,9 +113,9 @@ func (p *partial[K, T, A]) add(c batch.Chunk[batch.Pair[K, T]], at *Cursor) (err
 
 func (p *partial[K, T, A]) put(key []byte, acc A) {
 	shard := batch.ShardOf(key)
-	b := &p.bundles[shard]
+	b := p.bundles.at(shard)
 	if b.accs == nil {
-		keys, accs := p.sizes[shard].keys*9/8, p.sizes[shard].accs*9/8
+		keys, accs := p.sizes.keys*5/4, p.sizes.accs*5/4
 		*b = bundle[A]{shard: shard, keys: make([]byte, 0, keys), sizes: make([]uint16, 0, accs), accs: make([]A, 0, accs)}
 	}
 	b.add(key, acc)
@@ -131,13 +131,13 @@ func (p *partial[K, T, A]) spill() {
 
 func (p *partial[K, T, A]) Finish() error {
 	p.spill()
-	var all []bundle[A]
-	for shard, b := range p.bundles {
-		if p.sizes[shard].keys, p.sizes[shard].accs = len(b.keys), len(b.accs); b.accs != nil {
-			all, p.bundles[shard] = append(all, b), bundle[A]{}
-		}
+	all := make([]bundle[A], 0, len(p.bundles.values))
+	keys, accs := 0, 0
+	for _, b := range p.bundles.all() {
+		all, keys, accs, *b = append(all, *b), keys+len(b.keys), accs+len(b.accs), bundle[A]{}
 	}
-	if all != nil {
+	if p.bundles.reset(); len(all) > 0 {
+		p.sizes.keys, p.sizes.accs = keys/len(all), accs/len(all)
 		p.step.send(Main, all)
 	}
 	return nil

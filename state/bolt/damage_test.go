@@ -184,7 +184,7 @@ func TestFoldDoesNotSealDamage(t *testing.T) {
 	ok(t, err)
 	journal, err := state.Recover(t.Context(), store.Ledger("main"), head, nil, 0)
 	ok(t, err)
-	wantError(t, journal.Fold(t.Context(), 0), batch.ErrCorrupt, "table counts")
+	wantError(t, journal.Fold(t.Context(), state.Pace{}), batch.ErrCorrupt, "table counts")
 	ok(t, store.Close())
 	wantError(t, readBack(t, path, want), batch.ErrCorrupt, "table counts")
 }

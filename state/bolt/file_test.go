@@ -65,7 +65,7 @@ func (f *file) commit(rows map[string][]byte, more ...state.Change) batch.Commit
 
 func (f *file) fold() {
 	f.Helper()
-	ok(f.T, f.journal.Fold(f.Context(), 0))
+	ok(f.T, f.journal.Fold(f.Context(), state.Pace{}))
 	ok(f.T, f.journal.Trim(f.Context()))
 }
 

@@ -24,7 +24,7 @@ type flags struct {
 	batchTimeout           time.Duration
 	cacheMiB               int
 	explain                planFormat
-	servers
+	servers                servers
 }
 
 func (f *flags) define(set *flag.FlagSet, t *trident.Topology) {
