@@ -20,7 +20,7 @@ func ExampleMark() {
 
 func ExampleOutput_ID() {
 	// The batch's record 1 has been set aside.
-	out := batch.Output[string]{Commit: batch.Commit{TxID: 12, ID: 0xbeef}, Records: []string{"a", "c"}, Numbers: []int{0, 2}}
+	out := batch.Output[string]{Delivery: batch.Delivery{Commit: batch.Commit{TxID: 12, ID: 0xbeef}}, Records: []string{"a", "c"}, Numbers: []int{0, 2}}
 	fmt.Println(out.ID(1))
 	// Output: 12-000000000000beef-2
 }

@@ -33,15 +33,24 @@ type Writer[T any] interface {
 
 // Output is what one batch has for a sink. Batches that have nothing are skipped.
 type Output[T any] struct {
-	// After is the commit that was delivered last, and Commit is this one.
-	After, Commit Commit
-	Records       []T
+	Delivery
+	Records []T
 	// Numbers holds each record's number in the batch's output. It has gaps
 	// where records have been set aside.
 	Numbers []int
+}
+
+// Delivery is what an [Output] says beside its records.
+type Delivery struct {
+	// After is the commit that was delivered last, and Commit is this one.
+	After, Commit Commit
 	// DeadLetters says that [Refusals] are set aside. If not, the first stops the
 	// topology, and a writer with no mark should not go on past it.
 	DeadLetters bool
+	// InHistory reports whether an earlier commit led to this one, and was not lost
+	// when the store went back in time. A sink that keeps a commit for each row, and
+	// no mark, needs it. A commit from over 1,000 recoveries ago is taken on trust.
+	InHistory func(Commit) bool
 }
 
 // ID returns a name for record i that no other record of this sink has, and

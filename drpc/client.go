@@ -65,10 +65,14 @@ func (c *Client) prepare(ctx context.Context, r query.Request) (context.Context,
 	if slices.ContainsFunc(append([]string{r.Name, r.Args, r.Range.Prefix, r.Range.From}, r.Keys...), func(s string) bool { return !utf8.ValidString(s) }) {
 		return ctx, batch.Errorf(query.ErrArgument, "gRPC carries only UTF-8 text: ask for other bytes over HTTP")
 	}
-	if c.token != "" {
-		ctx = metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+c.token)
+	return c.authorize(ctx), checkSize(r)
+}
+
+func (c *Client) authorize(ctx context.Context) context.Context {
+	if c.token == "" {
+		return ctx
 	}
-	return ctx, checkSize(r)
+	return metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+c.token)
 }
 
 func toCall(r query.Request) *drpcpb.CallRequest {

@@ -15,6 +15,7 @@ const (
 
 	mostRequests    = 256
 	mostSubscribers = 1024
+	mostBackups     = 2
 
 	// defaultTimeout is for a request that names none, and longestTimeout for any.
 	defaultTimeout = 30 * time.Second
@@ -26,9 +27,9 @@ const (
 // Server answers for a topology over HTTP and gRPC. It is an [net/http.Handler] for
 // the paths under /drpc, /tables and /watch, and [Server.Register] adds it to a gRPC server.
 type Server struct {
-	service               query.Service
-	access                Access
-	requests, subscribers slots
+	service                        query.Service
+	access                         Access
+	requests, subscribers, backups slots
 }
 
 // NewServer returns a server for the Service of a running topology's handle.
@@ -40,7 +41,7 @@ func NewServer(service query.Service, access Access) (*Server, error) {
 }
 
 func newServer(service query.Service, access Access) *Server {
-	return &Server{service: service, access: access, requests: make(slots, mostRequests), subscribers: make(slots, mostSubscribers)}
+	return &Server{service: service, access: access, requests: make(slots, mostRequests), subscribers: make(slots, mostSubscribers), backups: make(slots, mostBackups)}
 }
 
 // slots has an element for each request in hand.

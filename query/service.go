@@ -3,6 +3,7 @@ package query
 import (
 	"context"
 	"encoding/json"
+	"io"
 	"iter"
 
 	"github.com/tine/tine/batch"
@@ -20,6 +21,8 @@ type Service interface {
 	// Watch answers a [Call] now and whenever its result changes, or yields the
 	// changes of a [Scan]'s table. It ends only with an error.
 	Watch(ctx context.Context, r Request) iter.Seq2[Answer, error]
+	// Backup writes a backup of the topology.
+	Backup(ctx context.Context, w io.Writer) error
 }
 
 // Op is what a [Request] asks for.

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -108,5 +109,33 @@ func Alter(ctx context.Context, ledger Ledger, token uint64, moves ...Move) erro
 	if err := j.Trim(ctx); err != nil {
 		return err
 	}
+	if j.Backlog().Bytes > 0 {
+		return ErrHeld
+	}
 	return ledger.Alter(ctx, head.Epoch, catalog.Encode(), moves)
+}
+
+// AcceptMark lets a sink go on from a mark that is not of the ledger's history, as
+// after a restore. The sink then gets all output that follows what the ledger last
+// gave it, whatever it holds already. A topology that is running on the ledger stops.
+func AcceptMark(ctx context.Context, ledger Ledger, token uint64, sink string, mark batch.Commit) error {
+	accept := func(head Head, err error) (Head, error) {
+		catalog, unreadable := ReadCatalog(head)
+		if err := cmp.Or(err, unreadable, catalog.Has(TableID{Output, sink})); err != nil {
+			return head, err
+		}
+		schema := catalog.Sinks[sink]
+		schema.Accepted = &Accepted{Mark: mark, For: head.Marks[sink]}
+		catalog.Sinks[sink] = schema
+		head.Catalog = catalog.Encode()
+		return head, nil
+	}
+	if _, err := accept(ledger.Head(ctx)); err != nil {
+		return err
+	}
+	head, err := accept(ledger.Fence(ctx, token))
+	if err != nil {
+		return err
+	}
+	return ledger.Alter(ctx, head.Epoch, head.Catalog, nil)
 }

@@ -15,6 +15,8 @@ type Catalog struct {
 	Tables  map[string]TableSchema `json:"tables,omitempty"`
 	Sources []string               `json:"sources,omitempty"`
 	Sinks   map[string]SinkSchema  `json:"sinks,omitempty"`
+	// Unfinished says that a restore or a reset has begun, and the rest cannot be trusted.
+	Unfinished bool `json:"unfinished,omitempty"`
 }
 
 // TableSchema describes the rows of a table.
@@ -25,8 +27,36 @@ type TableSchema struct {
 
 // SinkSchema describes the output that waits in the journal for a sink.
 type SinkSchema struct {
-	Record batch.Schema `json:"record"`
+	Record   batch.Schema `json:"record"`
+	Accepted *Accepted    `json:"accepted,omitempty"`
 }
+
+// Accepted is a sink's mark of another history, which stands for one of this history.
+type Accepted struct {
+	Mark batch.Commit `json:"mark"`
+	For  batch.Commit `json:"for"`
+}
+
+// The positions of these two are the engine's own. No source of a user's can have such a name.
+const (
+	// RefusedSource lists the records that are set aside from each sink's output.
+	RefusedSource = "$refused"
+	// HistorySource says which commits are of the ledger's history.
+	HistorySource = "$history"
+)
+
+// folded lists every table that a ledger with this catalog can have.
+func (c Catalog) folded() []TableID {
+	ids := []TableID{{Positions, RefusedSource}, {Positions, HistorySource}}
+	for _, kind := range []Kind{Positions, Values} {
+		for _, name := range c.Names(kind) {
+			ids = append(ids, TableID{kind, name})
+		}
+	}
+	return ids
+}
+
+var errUnfinished = batch.Errorf(batch.ErrMismatch, "a restore or a reset of this topology has not finished: wait for it, or run it again")
 
 var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$`)
 
@@ -67,8 +97,18 @@ func (c Catalog) Encode() []byte {
 // would start from nothing, and a source would be counted again.
 func (c Catalog) Fit(head Head) (Catalog, error) {
 	stored, err := ReadCatalog(head)
-	if err != nil || head.Commit.TxID == 0 {
+	if err != nil {
 		return c, err
+	}
+	c.Sinks = maps.Clone(c.Sinks)
+	for name, sink := range c.Sinks {
+		sink.Accepted = stored.Sinks[name].Accepted
+		c.Sinks[name] = sink
+	}
+	if stored.Unfinished {
+		return c, errUnfinished
+	} else if head.Commit.TxID == 0 {
+		return c, nil
 	}
 	var problems []error
 	for _, name := range stored.Sources {
@@ -80,7 +120,6 @@ func (c Catalog) Fit(head Head) (Catalog, error) {
 	for _, name := range slices.Sorted(maps.Keys(stored.Tables)) {
 		problems = append(problems, c.fitTable(name, stored.Tables[name]))
 	}
-	c.Sinks = maps.Clone(c.Sinks)
 	for _, name := range slices.Sorted(maps.Keys(stored.Sinks)) {
 		problems = append(problems, c.fitSink(name, stored.Sinks[name], head))
 	}
@@ -110,7 +149,7 @@ func (c Catalog) fitSink(name string, old SinkSchema, head Head) error {
 		return nil
 	}
 	record, fits := old.Record.Evolve(now.Record)
-	if c.Sinks[name] = (SinkSchema{Record: record}); fits {
+	if c.Sinks[name] = (SinkSchema{Record: record, Accepted: now.Accepted}); fits {
 		return nil
 	}
 	return batch.Errorf(batch.ErrMismatch,

@@ -42,6 +42,10 @@ func encodeEntry(commit batch.Commit, changes []Change) Entry {
 	return Entry{Commit: commit, Data: binary.BigEndian.AppendUint32(data, crc32.Checksum(data, castagnoli))}
 }
 
+func commitOf(data []byte) batch.Commit {
+	return batch.Commit{TxID: batch.TxID(binary.BigEndian.Uint64(data[1:])), ID: binary.BigEndian.Uint64(data[9:])}
+}
+
 // changes checks an entry, and returns its changes. They share its memory.
 func (e Entry) changes() ([]Change, error) {
 	end := len(e.Data) - entryTrailer
@@ -51,7 +55,7 @@ func (e Entry) changes() ([]Change, error) {
 	if e.Data[0] != entryVersion {
 		return nil, batch.Errorf(batch.ErrMismatch, "the journal has format %d, and this release of Tine reads %d: upgrade it", e.Data[0], entryVersion)
 	}
-	if (batch.Commit{TxID: batch.TxID(binary.BigEndian.Uint64(e.Data[1:])), ID: binary.BigEndian.Uint64(e.Data[9:])}) != e.Commit {
+	if commitOf(e.Data) != e.Commit {
 		return nil, damagedJournal(e.Commit.TxID, "belongs to another commit")
 	}
 	changes := make([]Change, 0, min(end/32, batch.Shards))

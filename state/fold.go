@@ -2,6 +2,7 @@ package state
 
 import (
 	"context"
+	"errors"
 
 	"golang.org/x/sync/errgroup"
 
@@ -30,7 +31,7 @@ func (j *Journal) Fold(ctx context.Context, pace Pace) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		defer close(pieces)
-		return overlay.cut(ctx, head.Commit, pace, pieces)
+		return overlay.cut(ctx, head.Commit, pace, j.ledger.Traits().PieceRows, pieces)
 	})
 	group.Go(func() error {
 		for piece := range pieces {
@@ -57,12 +58,12 @@ func (j *Journal) advance(to Cursor) {
 }
 
 // cut sends the overlay in sorted pieces, the last of which may be empty.
-func (o *overlay) cut(ctx context.Context, through batch.Commit, pace Pace, pieces chan<- Piece) error {
-	piece, room := Piece{Through: through}, pace.pieceBytes()
+func (o *overlay) cut(ctx context.Context, through batch.Commit, pace Pace, mostRows int, pieces chan<- Piece) error {
+	piece, room, count := Piece{Through: through}, pace.pieceBytes(), 0
 	send := func() error {
 		select {
 		case pieces <- piece:
-			piece, room = Piece{Through: through}, pace.pieceBytes()
+			piece, room, count = Piece{Through: through}, pace.pieceBytes(), 0
 			return nil
 		case <-ctx.Done():
 			return context.Cause(ctx)
@@ -71,9 +72,9 @@ func (o *overlay) cut(ctx context.Context, through batch.Commit, pace Pace, piec
 	for _, table := range o.tableIDs() {
 		for shard := range batch.Shards {
 			for rows := sorted(o.take(table, shard)); len(rows) > 0; {
-				n := rows.boundary(room)
+				n, taken := rows.boundary(room, mostRows-count)
 				piece.Changes = append(piece.Changes, Change{Table: table, Shard: batch.Shard(shard), Rows: rows[:n]})
-				if rows, room = rows[n:], room-n; room <= 0 {
+				if rows, room, count = rows[n:], room-n, count+taken; room <= 0 || count == mostRows {
 					if err := send(); err != nil {
 						return err
 					}
@@ -85,32 +86,30 @@ func (o *overlay) cut(ctx context.Context, through batch.Commit, pace Pace, piec
 	return send()
 }
 
-// boundary returns the first end of a row at or after n, or the end of all.
-func (r Rows) boundary(n int) int {
-	if n >= len(r) {
-		return len(r)
+// boundary returns the end and the number of the first rows that reach a size or a count.
+func (r Rows) boundary(size, most int) (end, count int) {
+	for ; end < min(size, len(r)) && count < most; count++ {
+		_, _, n := r[end:].First()
+		end += n
 	}
-	at := 0
-	for at < n {
-		_, _, size := r[at:].First()
-		at += size
-	}
-	return at
+	return end, count
 }
 
-// trimBytes bounds how long a commit can wait behind a trim.
-const trimBytes = 32 << 20
+// These bound how long a commit can wait behind a trim.
+const trimBytes, trimEntries = 32 << 20, 1000
 
-// Trim drops the entries that are folded and delivered.
+// Trim drops the entries that are folded and delivered, unless the ledger is under a hold.
 func (j *Journal) Trim(ctx context.Context) error {
 	j.mu.Lock()
 	epoch, spent, start := j.head.Epoch, j.entries[:j.spent()], j.trimmed
 	j.mu.Unlock()
 	for i, last := range spent {
-		if i < len(spent)-1 && last.end-start < trimBytes {
+		if i < len(spent)-1 && last.end-start < trimBytes && (i+1)%trimEntries != 0 {
 			continue
 		}
-		if err := j.ledger.Trim(ctx, epoch, last.commit); err != nil {
+		if err := j.ledger.Trim(ctx, epoch, last.commit); errors.Is(err, ErrHeld) {
+			return nil
+		} else if err != nil {
 			return err
 		}
 		j.mu.Lock()

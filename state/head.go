@@ -2,6 +2,7 @@ package state
 
 import (
 	"errors"
+	"maps"
 
 	"github.com/tine/tine/batch"
 )
@@ -47,4 +48,73 @@ func (h Head) Admit(epoch batch.Epoch) error {
 	default:
 		return ErrDiverged
 	}
+}
+
+// ErrHeld means that a reader, such as a backup, still needs the journal.
+var ErrHeld = batch.Mark(batch.ErrTransient, errors.New("a backup is reading the journal: try again when it has ended"))
+
+// ErrFull means that the store has no room for a commit. A fold and a trim may make some.
+var ErrFull = batch.Mark(batch.ErrTransient, errors.New("the store is full"))
+
+// The methods below are what each write of a [Ledger] does to its head, or else
+// [ErrDiverged]. The store checks the epoch, and that the journal holds the commit,
+// and discards a head that has failed.
+
+func diverged(unless bool) error {
+	if unless {
+		return nil
+	}
+	return ErrDiverged
+}
+
+// Append makes a commit the last.
+func (h *Head) Append(parent, commit batch.Commit) error {
+	ok := h.Commit == parent && commit.TxID == parent.TxID+1
+	h.Commit = commit
+	return diverged(ok)
+}
+
+// Advance moves the cursor past a piece.
+func (h *Head) Advance(piece Piece) error {
+	ok := h.Fold == piece.After && piece.Through.TxID >= piece.After.Begun
+	h.Fold = piece.Next()
+	return diverged(ok)
+}
+
+// Mark moves a sink's mark.
+func (h *Head) Mark(sink string, through batch.Commit) error {
+	ok, marks := h.Marks[sink].TxID <= through.TxID, map[string]batch.Commit{}
+	maps.Copy(marks, h.Marks)
+	marks[sink], h.Marks = through, marks
+	return diverged(ok)
+}
+
+// Trim moves the start of the journal.
+func (h *Head) Trim(through batch.Commit) error {
+	ok := h.Trimmed < through.TxID && through.TxID <= h.Fold.Done
+	h.Trimmed = through.TxID
+	return diverged(ok)
+}
+
+// Alter replaces the catalog, and moves the marks. The store moves the tables.
+func (h *Head) Alter(catalog []byte, moves []Move) error {
+	if h.Catalog = catalog; len(moves) == 0 {
+		return nil
+	}
+	h.Epoch.Count++
+	h.Marks = maps.Clone(h.Marks)
+	for _, move := range moves {
+		if move.From.Kind == Output {
+			Rename(h.Marks, move.From.Name, move.To)
+		}
+	}
+	return diverged(h.Trimmed == h.Commit.TxID)
+}
+
+// Reset makes it the head of an empty journal that goes on from a commit. It keeps
+// the catalog, and raises the epoch's count, so that a second copy is refused.
+func (h *Head) Reset(base batch.Commit, marks map[string]batch.Commit) {
+	h.Epoch.Count++
+	h.Commit, h.Trimmed, h.Marks = base, base.TxID, maps.Clone(marks)
+	h.Fold = Cursor{Done: base.TxID, Begun: base.TxID, Pieces: h.Fold.Pieces}
 }

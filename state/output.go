@@ -31,7 +31,8 @@ func (j *Journal) Output(ctx context.Context, sink string, commit batch.Commit) 
 }
 
 // Mark records that a sink has its output up to a commit. That is the sink's
-// mark already, or a commit that it is owed. Any other means that the sink and
+// mark already, one that stands for it by [AcceptMark], or a commit that it is owed.
+// Any other means that the sink and
 // the store have different histories, which is a [batch.ErrMismatch].
 func (j *Journal) Mark(ctx context.Context, sink string, through batch.Commit) error {
 	j.mu.Lock()
@@ -41,7 +42,7 @@ func (j *Journal) Mark(ctx context.Context, sink string, through batch.Commit) e
 		return nil
 	}
 	if paid == 0 {
-		return j.strangeMark(ctx, known, through)
+		return j.strangeMark(ctx, sink, known, through)
 	}
 	if err := j.ledger.Mark(ctx, epoch, sink, through); err != nil {
 		return err
@@ -55,13 +56,16 @@ func (j *Journal) Mark(ctx context.Context, sink string, through batch.Commit) e
 	return nil
 }
 
-func (j *Journal) strangeMark(ctx context.Context, known, found batch.Commit) error {
+func (j *Journal) strangeMark(ctx context.Context, sink string, known, found batch.Commit) error {
 	stored, err := j.ledger.Head(ctx)
 	if err != nil {
 		return err
 	}
 	if err := stored.Admit(j.Head().Epoch); err != nil {
 		return err // The sink has simply moved on under a new leader.
+	}
+	if catalog, _ := ReadCatalog(stored); catalog.Sinks[sink].Accepted != nil && *catalog.Sinks[sink].Accepted == (Accepted{found, known}) {
+		return nil
 	}
 	problem := "is from another history"
 	switch {
@@ -70,5 +74,6 @@ func (j *Journal) strangeMark(ctx context.Context, known, found batch.Commit) er
 	case found.TxID < known.TxID:
 		problem = "is behind the journal, so it has lost output"
 	}
-	return batch.Errorf(batch.ErrMismatch, "its mark %s: it is at %s, and was last given %s; use the store and the sink that belong together, or start both from nothing", problem, found, known)
+	return batch.Errorf(batch.ErrMismatch, "its mark %s: it is at %s, and was last given %s. Use the store and the sink that belong together; "+
+		"or, to send it all output after txid %d whatever it holds, run `tine sink resume --sink %s --mark %d-%016x`", problem, found, known, known.TxID, sink, found.TxID, found.ID)
 }

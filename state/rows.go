@@ -44,6 +44,19 @@ func (r Rows) All() iter.Seq2[[]byte, []byte] {
 	}
 }
 
+// wellFormed reports whether bytes from outside are whole rows, with no deletion.
+func (r Rows) wellFormed() bool {
+	for len(r) > 0 {
+		key, n := binary.Uvarint(r)
+		value, m := binary.Uvarint(r[max(n, 0):])
+		if n <= 0 || m <= 0 || value == 0 || key > uint64(len(r)) || value > uint64(len(r)) || n+m+int(key+value-1) > len(r) {
+			return false
+		}
+		r = r[n+m+int(key+value-1):]
+	}
+	return true
+}
+
 // First returns the first row and its size. It does not doubt the bytes, so they
 // must come from Put and Delete, or from behind a checksum.
 func (r Rows) First() (key, value []byte, size int) {

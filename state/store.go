@@ -2,6 +2,7 @@ package state
 
 import (
 	"context"
+	"time"
 
 	"github.com/tine/tine/batch"
 )
@@ -13,6 +14,8 @@ type Store interface {
 	Ledger(topology string) Ledger
 	// Topologies lists, in order, the topologies that have ever taken an epoch.
 	Topologies(ctx context.Context) ([]string, error)
+	// String says where the store is, with no secret: an absolute path, or a URL.
+	String() string
 	Close() error
 }
 
@@ -21,17 +24,20 @@ type Store interface {
 // An implementation owes:
 //
 //   - Each call is atomic, and safe beside any other.
-//   - A write is durable when it returns nil. After an error that is no refusal
-//     it may or may not have happened.
+//   - When Fence, Append or Alter returns nil, it and all earlier writes are as
+//     durable as the store can make them. If it loses writes, it loses the newest.
+//     After an error that is no refusal, a write may or may not have happened.
 //   - A write checks its conditions in the same atomic step that applies it. It
 //     refuses another epoch as [Head.Admit] does, and any other unmet condition
-//     with [ErrDiverged]. A write that is sent twice is applied once, and
+//     with [ErrDiverged], as the other methods of [Head] do. A write that is sent twice is applied once, and
 //     the second may be refused. Only a Fence raises the count each time.
 //   - Bytes come back as they went in, or the error is [batch.ErrCorrupt]. It
 //     need not check an entry's data, which has a checksum of its own.
 //   - Slices that it returns belong to the caller, and it keeps none that it is given.
 //   - An outage is [batch.ErrTransient].
 type Ledger interface {
+	// Traits says how the store is best used.
+	Traits() Traits
 	// Head reads the head.
 	Head(ctx context.Context) (Head, error)
 	// Fence raises the epoch's count, sets its token, and returns the new head.
@@ -49,19 +55,36 @@ type Ledger interface {
 	// Mark records that a sink has all its output up to a commit, if the journal
 	// holds that commit and the sink's mark is not past it.
 	Mark(ctx context.Context, epoch batch.Epoch, sink string, through batch.Commit) error
-	// Trim drops the entries up to a commit, if the journal holds it and it is folded.
+	// Trim drops the entries up to a commit, if the journal holds it and it is
+	// folded. Under a hold it fails with [ErrHeld].
 	Trim(ctx context.Context, epoch batch.Epoch, through batch.Commit) error
 	// Alter replaces the catalog, and renames or drops tables and marks. A move
 	// is refused unless the journal is empty. An Alter with moves also raises the
 	// epoch's count, since a second copy of it would move what the first put in place.
 	Alter(ctx context.Context, epoch batch.Epoch, catalog []byte, moves []Move) error
+	// Reset drops the journal and all tables, and leaves the head as [Head.Reset]
+	// does. It alone may be left half done, with the catalog unchanged.
+	Reset(ctx context.Context, epoch batch.Epoch, base batch.Commit, marks map[string]batch.Commit) error
+	// Hold keeps the journal from being trimmed for a time, by any process. It replaces
+	// the holder's earlier hold, so no time at all ends that. A hold need not be durable.
+	Hold(ctx context.Context, holder uint64, d time.Duration) error
 
 	// Get reads rows of a table: a value for each key, nil if there is none.
-	// The cursor is that of the same moment.
+	// The cursor is that of the same moment. Over 1,000 keys or 1 MiB may be read
+	// in parts, with the least Done and the greatest Begun.
 	Get(ctx context.Context, table TableID, keys [][]byte) ([][]byte, Cursor, error)
 	// Scan reads a table in key order, from a key on: at most limit rows, and at
 	// least one if there is any.
 	Scan(ctx context.Context, table TableID, from []byte, limit int) (Page, error)
+}
+
+// Traits is what differs between stores, beside their speed.
+type Traits struct {
+	// PieceRows is the most rows that a piece of a fold should have.
+	PieceRows int
+	// Shared says that other programs read the tables, so that folds do not wait
+	// for a backlog to end.
+	Shared bool
 }
 
 // TableID names a table of a ledger. A table that has no rows need not exist.

@@ -111,8 +111,8 @@ func (s *databaseSink[K, T, A]) Write(ctx context.Context, out batch.Output[Pair
 	refusals := batch.Refusals{}
 	for _, key := range keys {
 		row, exists := rows[key]
-		if row.Commit.TxID > out.After.TxID {
-			return batch.Errorf(batch.ErrMismatch, "the database has key %v at %s, which this store never delivered: use the store and the database that belong together, or start both from nothing", key, row.Commit)
+		if row.Commit.TxID > out.After.TxID || !out.InHistory(row.Commit) {
+			return batch.Errorf(batch.ErrMismatch, "the database has key %v at %s, which this store never delivered: take the store and the database back to the same moment, or start both from nothing", key, row.Commit)
 		}
 		value, err := s.apply(row.Value, exists, out, records[key], refusals)
 		if err != nil {

@@ -3,6 +3,7 @@ package trident
 import (
 	"context"
 	"fmt"
+	"io"
 	"maps"
 
 	"github.com/tine/tine/batch"
@@ -15,6 +16,8 @@ type Handle struct {
 	topology *Topology
 	queries  map[*Topology]*engine.Pipeline
 	served   served
+	store    state.Store
+	name     string
 	engine   *engine.Engine
 }
 
@@ -37,7 +40,7 @@ func Start(ctx context.Context, t *Topology, store state.Store, options ...Optio
 	if err != nil {
 		return nil, err
 	}
-	return &Handle{topology: t, queries: c.queries, served: served{maps.Clone(t.served.queries), maps.Clone(t.served.tables)}, engine: e}, nil
+	return &Handle{topology: t, queries: c.queries, served: served{maps.Clone(t.served.queries), maps.Clone(t.served.tables)}, store: store, name: s.name, engine: e}, nil
 }
 
 // Wait waits for the topology to end, and returns why: nil after a drain or a Close.
@@ -60,6 +63,11 @@ func (h *Handle) Await(ctx context.Context, txid batch.TxID) error {
 		return fmt.Errorf("waiting for txid %d: %w", txid, err)
 	}
 	return nil
+}
+
+// Backup is [state.Backup] of the running topology.
+func (h *Handle) Backup(ctx context.Context, w io.Writer) (state.BackupInfo, error) {
+	return state.Backup(ctx, h.store, h.name, w)
 }
 
 // Health says how a topology is doing.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"iter"
 	"maps"
 	"slices"
@@ -54,6 +55,11 @@ func (s service) Ask(ctx context.Context, r query.Request) (query.Answer, error)
 		return query.Answer{}, err
 	}
 	return found.ask(ctx, s.Handle, r)
+}
+
+func (s service) Backup(ctx context.Context, w io.Writer) error {
+	_, err := s.Handle.Backup(ctx, w)
+	return err
 }
 
 func (s service) Watch(ctx context.Context, r query.Request) iter.Seq2[query.Answer, error] {

@@ -41,6 +41,7 @@ func TestSinkThatFailsGetsTheSameOutputAgain(t *testing.T) {
 		out := tridenttest.NewSink[int]()
 		topology, _, in := fed(upTo(100)...)
 		in.Shuffle().To("out", hookedSink[int]{out, func(o batch.Output[int], write func() error) error {
+			o.InHistory = nil // Functions do not compare.
 			switch tries = append(tries, o); len(tries) {
 			case 1:
 				return errors.New("the flush failed")

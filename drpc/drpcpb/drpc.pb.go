@@ -329,6 +329,86 @@ func (x *WatchTableRequest) GetAtLeast() uint64 {
 	return 0
 }
 
+type BackupRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupRequest) Reset() {
+	*x = BackupRequest{}
+	mi := &file_drpc_drpcpb_drpc_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupRequest) ProtoMessage() {}
+
+func (x *BackupRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_drpc_drpcpb_drpc_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
+func (*BackupRequest) Descriptor() ([]byte, []int) {
+	return file_drpc_drpcpb_drpc_proto_rawDescGZIP(), []int{5}
+}
+
+type BackupPart struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupPart) Reset() {
+	*x = BackupPart{}
+	mi := &file_drpc_drpcpb_drpc_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupPart) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupPart) ProtoMessage() {}
+
+func (x *BackupPart) ProtoReflect() protoreflect.Message {
+	mi := &file_drpc_drpcpb_drpc_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupPart.ProtoReflect.Descriptor instead.
+func (*BackupPart) Descriptor() ([]byte, []int) {
+	return file_drpc_drpcpb_drpc_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *BackupPart) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
 type Reply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Txid  uint64                 `protobuf:"varint,1,opt,name=txid,proto3" json:"txid,omitempty"`
@@ -344,7 +424,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_drpc_drpcpb_drpc_proto_msgTypes[5]
+	mi := &file_drpc_drpcpb_drpc_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -356,7 +436,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_drpc_drpcpb_drpc_proto_msgTypes[5]
+	mi := &file_drpc_drpcpb_drpc_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -369,7 +449,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_drpc_drpcpb_drpc_proto_rawDescGZIP(), []int{5}
+	return file_drpc_drpcpb_drpc_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Reply) GetTxid() uint64 {
@@ -425,12 +505,16 @@ const file_drpc_drpcpb_drpc_proto_rawDesc = "" +
 	"\bat_least\x18\x06 \x01(\x04R\aatLeast\"D\n" +
 	"\x11WatchTableRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x19\n" +
-	"\bat_least\x18\x02 \x01(\x04R\aatLeast\"[\n" +
+	"\bat_least\x18\x02 \x01(\x04R\aatLeast\"\x0f\n" +
+	"\rBackupRequest\" \n" +
+	"\n" +
+	"BackupPart\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\"[\n" +
 	"\x05Reply\x12\x12\n" +
 	"\x04txid\x18\x01 \x01(\x04R\x04txid\x12\x16\n" +
 	"\x06result\x18\x02 \x01(\tR\x06result\x12\x12\n" +
 	"\x04next\x18\x03 \x01(\tR\x04next\x12\x12\n" +
-	"\x04more\x18\x04 \x01(\bR\x04more2\xea\x02\n" +
+	"\x04more\x18\x04 \x01(\bR\x04more2\xad\x03\n" +
 	"\x04DRPC\x126\n" +
 	"\x04List\x12\x19.tine.drpc.v1.ListRequest\x1a\x13.tine.drpc.v1.Reply\x126\n" +
 	"\x04Call\x12\x19.tine.drpc.v1.CallRequest\x1a\x13.tine.drpc.v1.Reply\x124\n" +
@@ -439,7 +523,8 @@ const file_drpc_drpcpb_drpc_proto_rawDesc = "" +
 	"\n" +
 	"WatchQuery\x12\x19.tine.drpc.v1.CallRequest\x1a\x13.tine.drpc.v1.Reply0\x01\x12D\n" +
 	"\n" +
-	"WatchTable\x12\x1f.tine.drpc.v1.WatchTableRequest\x1a\x13.tine.drpc.v1.Reply0\x01B+Z)github.com/tine/tine/drpc/drpcpbb\x06proto3"
+	"WatchTable\x12\x1f.tine.drpc.v1.WatchTableRequest\x1a\x13.tine.drpc.v1.Reply0\x01\x12A\n" +
+	"\x06Backup\x12\x1b.tine.drpc.v1.BackupRequest\x1a\x18.tine.drpc.v1.BackupPart0\x01B+Z)github.com/tine/tine/drpc/drpcpbb\x06proto3"
 
 var (
 	file_drpc_drpcpb_drpc_proto_rawDescOnce sync.Once
@@ -453,14 +538,16 @@ func file_drpc_drpcpb_drpc_proto_rawDescGZIP() []byte {
 	return file_drpc_drpcpb_drpc_proto_rawDescData
 }
 
-var file_drpc_drpcpb_drpc_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_drpc_drpcpb_drpc_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_drpc_drpcpb_drpc_proto_goTypes = []any{
 	(*ListRequest)(nil),       // 0: tine.drpc.v1.ListRequest
 	(*CallRequest)(nil),       // 1: tine.drpc.v1.CallRequest
 	(*GetRequest)(nil),        // 2: tine.drpc.v1.GetRequest
 	(*ScanRequest)(nil),       // 3: tine.drpc.v1.ScanRequest
 	(*WatchTableRequest)(nil), // 4: tine.drpc.v1.WatchTableRequest
-	(*Reply)(nil),             // 5: tine.drpc.v1.Reply
+	(*BackupRequest)(nil),     // 5: tine.drpc.v1.BackupRequest
+	(*BackupPart)(nil),        // 6: tine.drpc.v1.BackupPart
+	(*Reply)(nil),             // 7: tine.drpc.v1.Reply
 }
 var file_drpc_drpcpb_drpc_proto_depIdxs = []int32{
 	0, // 0: tine.drpc.v1.DRPC.List:input_type -> tine.drpc.v1.ListRequest
@@ -469,14 +556,16 @@ var file_drpc_drpcpb_drpc_proto_depIdxs = []int32{
 	3, // 3: tine.drpc.v1.DRPC.Scan:input_type -> tine.drpc.v1.ScanRequest
 	1, // 4: tine.drpc.v1.DRPC.WatchQuery:input_type -> tine.drpc.v1.CallRequest
 	4, // 5: tine.drpc.v1.DRPC.WatchTable:input_type -> tine.drpc.v1.WatchTableRequest
-	5, // 6: tine.drpc.v1.DRPC.List:output_type -> tine.drpc.v1.Reply
-	5, // 7: tine.drpc.v1.DRPC.Call:output_type -> tine.drpc.v1.Reply
-	5, // 8: tine.drpc.v1.DRPC.Get:output_type -> tine.drpc.v1.Reply
-	5, // 9: tine.drpc.v1.DRPC.Scan:output_type -> tine.drpc.v1.Reply
-	5, // 10: tine.drpc.v1.DRPC.WatchQuery:output_type -> tine.drpc.v1.Reply
-	5, // 11: tine.drpc.v1.DRPC.WatchTable:output_type -> tine.drpc.v1.Reply
-	6, // [6:12] is the sub-list for method output_type
-	0, // [0:6] is the sub-list for method input_type
+	5, // 6: tine.drpc.v1.DRPC.Backup:input_type -> tine.drpc.v1.BackupRequest
+	7, // 7: tine.drpc.v1.DRPC.List:output_type -> tine.drpc.v1.Reply
+	7, // 8: tine.drpc.v1.DRPC.Call:output_type -> tine.drpc.v1.Reply
+	7, // 9: tine.drpc.v1.DRPC.Get:output_type -> tine.drpc.v1.Reply
+	7, // 10: tine.drpc.v1.DRPC.Scan:output_type -> tine.drpc.v1.Reply
+	7, // 11: tine.drpc.v1.DRPC.WatchQuery:output_type -> tine.drpc.v1.Reply
+	7, // 12: tine.drpc.v1.DRPC.WatchTable:output_type -> tine.drpc.v1.Reply
+	6, // 13: tine.drpc.v1.DRPC.Backup:output_type -> tine.drpc.v1.BackupPart
+	7, // [7:14] is the sub-list for method output_type
+	0, // [0:7] is the sub-list for method input_type
 	0, // [0:0] is the sub-list for extension type_name
 	0, // [0:0] is the sub-list for extension extendee
 	0, // [0:0] is the sub-list for field type_name
@@ -493,7 +582,7 @@ func file_drpc_drpcpb_drpc_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drpc_drpcpb_drpc_proto_rawDesc), len(file_drpc_drpcpb_drpc_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -29,6 +29,7 @@ const (
 	DRPC_Scan_FullMethodName       = "/tine.drpc.v1.DRPC/Scan"
 	DRPC_WatchQuery_FullMethodName = "/tine.drpc.v1.DRPC/WatchQuery"
 	DRPC_WatchTable_FullMethodName = "/tine.drpc.v1.DRPC/WatchTable"
+	DRPC_Backup_FullMethodName     = "/tine.drpc.v1.DRPC/Backup"
 )
 
 // DRPCClient is the client API for DRPC service.
@@ -50,6 +51,8 @@ type DRPCClient interface {
 	// Sends an empty list, and then each commit's changes to a table. A deletion has
 	// "deleted":true in place of its value. A client that falls behind gets ABORTED.
 	WatchTable(ctx context.Context, in *WatchTableRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Reply], error)
+	// Sends a backup of the topology, in parts.
+	Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupPart], error)
 }
 
 type dRPCClient struct {
@@ -138,6 +141,25 @@ func (c *dRPCClient) WatchTable(ctx context.Context, in *WatchTableRequest, opts
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type DRPC_WatchTableClient = grpc.ServerStreamingClient[Reply]
 
+func (c *dRPCClient) Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupPart], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &DRPC_ServiceDesc.Streams[2], DRPC_Backup_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[BackupRequest, BackupPart]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type DRPC_BackupClient = grpc.ServerStreamingClient[BackupPart]
+
 // DRPCServer is the server API for DRPC service.
 // All implementations must embed UnimplementedDRPCServer
 // for forward compatibility.
@@ -157,6 +179,8 @@ type DRPCServer interface {
 	// Sends an empty list, and then each commit's changes to a table. A deletion has
 	// "deleted":true in place of its value. A client that falls behind gets ABORTED.
 	WatchTable(*WatchTableRequest, grpc.ServerStreamingServer[Reply]) error
+	// Sends a backup of the topology, in parts.
+	Backup(*BackupRequest, grpc.ServerStreamingServer[BackupPart]) error
 	mustEmbedUnimplementedDRPCServer()
 }
 
@@ -184,6 +208,9 @@ func (UnimplementedDRPCServer) WatchQuery(*CallRequest, grpc.ServerStreamingServ
 }
 func (UnimplementedDRPCServer) WatchTable(*WatchTableRequest, grpc.ServerStreamingServer[Reply]) error {
 	return status.Error(codes.Unimplemented, "method WatchTable not implemented")
+}
+func (UnimplementedDRPCServer) Backup(*BackupRequest, grpc.ServerStreamingServer[BackupPart]) error {
+	return status.Error(codes.Unimplemented, "method Backup not implemented")
 }
 func (UnimplementedDRPCServer) mustEmbedUnimplementedDRPCServer() {}
 func (UnimplementedDRPCServer) testEmbeddedByValue()              {}
@@ -300,6 +327,17 @@ func _DRPC_WatchTable_Handler(srv interface{}, stream grpc.ServerStream) error {
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type DRPC_WatchTableServer = grpc.ServerStreamingServer[Reply]
 
+func _DRPC_Backup_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(BackupRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(DRPCServer).Backup(m, &grpc.GenericServerStream[BackupRequest, BackupPart]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type DRPC_BackupServer = grpc.ServerStreamingServer[BackupPart]
+
 // DRPC_ServiceDesc is the grpc.ServiceDesc for DRPC service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -333,6 +371,11 @@ var DRPC_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "WatchTable",
 			Handler:       _DRPC_WatchTable_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Backup",
+			Handler:       _DRPC_Backup_Handler,
 			ServerStreams: true,
 		},
 	},

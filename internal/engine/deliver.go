@@ -115,11 +115,12 @@ func (d *deliverer) session() error {
 
 func (d *deliverer) write(w operator.Writer, after, commit batch.Commit) error {
 	e := d.epoch
+	delivery := batch.Delivery{After: after, Commit: commit, DeadLetters: d.sink.DeadLetters, InHistory: e.history.has}
 	rows, err := e.journal.Output(e.sinkCtx, d.sink.Name, commit)
 	for err == nil {
 		var letters map[int]batch.DeadLetter
 		err = d.call(func() (err error) {
-			letters, err = w.Deliver(e.sinkCtx, after, commit, rows, e.refused.numbers(d.sink.Name, commit), d.sink.DeadLetters)
+			letters, err = w.Deliver(e.sinkCtx, delivery, rows, e.refused.numbers(d.sink.Name, commit))
 			return err
 		})
 		if len(letters) == 0 || !d.sink.DeadLetters {

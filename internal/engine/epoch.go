@@ -23,6 +23,7 @@ type epoch struct {
 	id        batch.Epoch
 	first     batch.TxID
 	journal   *state.Journal
+	history   history
 	positions []map[string][]byte
 
 	ctx    context.Context
@@ -47,12 +48,13 @@ type epoch struct {
 	refused    *refused
 }
 
-func newEpoch(e *Engine, journal *state.Journal, positions []map[string][]byte) (*epoch, error) {
+func newEpoch(e *Engine, journal *state.Journal, history history, positions []map[string][]byte) (*epoch, error) {
 	ep := &epoch{
 		Engine:    e,
 		id:        journal.Head().Epoch,
 		first:     journal.Head().Commit.TxID + 1,
 		journal:   journal,
+		history:   history,
 		positions: positions,
 		batches:   map[batch.TxID]*prepared{},
 		orders:    make(chan order, e.mostOrders()),
@@ -150,6 +152,9 @@ func (e *epoch) commit() error {
 		select {
 		case b := <-e.commits:
 			changes := operator.InSourceOrder(b.changes)
+			if b.commit.TxID == e.first {
+				changes = append(changes, e.history.changes()...)
+			}
 			if err := e.journal.Commit(e.ctx, b.commit, changes); err != nil {
 				return err
 			}

@@ -7,7 +7,8 @@ import (
 )
 
 // A fold costs far more than a commit, and the longer it waits, the more writes
-// of one key it saves. So under a backlog it waits until a budget asks for it.
+// of one key it saves. So under a backlog it waits until a budget asks for it,
+// unless other programs read the tables.
 // Otherwise it comes each second, but takes at most a fifth of the time.
 const (
 	foldInterval = time.Second
@@ -44,7 +45,7 @@ func (e *epoch) fold() error {
 		case <-e.grown:
 		case <-timer.C:
 			timer.Reset(foldInterval)
-			due = func() bool { return e.mustFold() || !e.backlogged.Load() }
+			due = func() bool { return e.mustFold() || !e.backlogged.Load() || e.cfg.Ledger.Traits().Shared }
 		case <-e.flush:
 			flush = true
 		case <-e.ctx.Done():

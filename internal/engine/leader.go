@@ -3,11 +3,13 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/state"
 )
 
 // leader drives the coordinator's machine. Only its loop touches it, and the
@@ -83,10 +85,11 @@ func (l *leader) do(ctx context.Context, action coordinator.Action) {
 	case coordinator.Recover:
 		done, previous := make(chan recovered, 1), l.epoch
 		l.recovery = done
+		seed, full := l.cfg.Random(), errors.Is(l.machine.Status().Trouble, state.ErrFull)
 		go func() {
 			previous.await()
 			var r recovered
-			if r.epoch, r.err = l.recover(ctx); r.err == nil {
+			if r.epoch, r.err = l.recover(ctx, seed, full); r.err == nil {
 				r.missed = l.feed.missed(ctx, r.epoch.journal)
 			}
 			done <- r
@@ -104,7 +107,7 @@ func (l *leader) do(ctx context.Context, action coordinator.Action) {
 	case coordinator.Commit:
 		b := l.epoch.batches[a.Attempt.TxID]
 		delete(l.epoch.batches, a.Attempt.TxID)
-		b.commit = batch.Commit{TxID: a.Attempt.TxID, ID: l.cfg.Random() >> 1} // It fits a signed column.
+		b.commit = l.epoch.history.commit(a.Attempt.TxID)
 		l.epoch.commits <- b
 	case coordinator.Flush:
 		close(l.epoch.flush)

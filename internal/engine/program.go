@@ -49,7 +49,7 @@ type Config struct {
 	Attempts int
 	// CacheBytes and JournalBytes are the budgets at which the sources wait.
 	CacheBytes, JournalBytes int
-	// Random gives tokens and commit ids. Only the leader's loop calls it.
+	// Random gives tokens and the seeds of commit ids. Only the leader's loop calls it.
 	Random func() uint64
 	// Schedule is as in [storm.Topology].
 	Schedule func(context.Context, storm.Address)

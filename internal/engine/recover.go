@@ -10,7 +10,7 @@ import (
 )
 
 // recover raises the epoch, and sets up all that follows from the last commit.
-func (l *leader) recover(ctx context.Context) (*epoch, error) {
+func (l *leader) recover(ctx context.Context, seed uint64, full bool) (*epoch, error) {
 	head, err := l.fence(ctx)
 	if err != nil {
 		return nil, err
@@ -21,6 +21,19 @@ func (l *leader) recover(ctx context.Context) (*epoch, error) {
 	}
 	if earlier := l.journal.Load(); earlier != nil {
 		journal.Succeed(earlier)
+	}
+	if full { // The next commit would fail before a fold was due.
+		if err := journal.Fold(ctx, state.Pace{}); err != nil {
+			return nil, err
+		}
+		if err := journal.Trim(ctx); err != nil {
+			return nil, err
+		}
+		head = journal.Head()
+	}
+	history, err := readHistory(ctx, l.cfg.Ledger, head, seed)
+	if err != nil {
+		return nil, err
 	}
 	positions := make([]map[string][]byte, len(l.program.Sources))
 	for i, source := range l.program.Sources {
@@ -33,7 +46,7 @@ func (l *leader) recover(ctx context.Context) (*epoch, error) {
 			return nil, err
 		}
 	}
-	return newEpoch(l.Engine, journal, positions)
+	return newEpoch(l.Engine, journal, history, positions)
 }
 
 func positionsOf(source string) state.TableID {

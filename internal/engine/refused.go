@@ -9,10 +9,10 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/state"
 )
 
-// No source of the user's can have this name.
-const refusedName = "$refused"
+const refusedName = state.RefusedSource
 
 // Refused stands in a program for the source of the records that sinks refuse.
 // Each epoch supplies the real one.

@@ -23,7 +23,7 @@ type Writer interface {
 	// Deliver writes a commit's output, less the records whose numbers are in
 	// skip, which is sorted. If the error is a [batch.Refusals], it also returns
 	// a letter for each refused record, by number.
-	Deliver(ctx context.Context, after, commit batch.Commit, rows state.Rows, skip []int, setsAside bool) (map[int]batch.DeadLetter, error)
+	Deliver(ctx context.Context, d batch.Delivery, rows state.Rows, skip []int) (map[int]batch.DeadLetter, error)
 	Close() error
 }
 
@@ -81,8 +81,8 @@ type writer[T any] struct {
 	codec *batch.Codec[T]
 }
 
-func (w *writer[T]) Deliver(ctx context.Context, after, commit batch.Commit, rows state.Rows, skip []int, setsAside bool) (map[int]batch.DeadLetter, error) {
-	out, number := batch.Output[T]{After: after, Commit: commit, DeadLetters: setsAside}, -1
+func (w *writer[T]) Deliver(ctx context.Context, d batch.Delivery, rows state.Rows, skip []int) (map[int]batch.DeadLetter, error) {
+	out, number := batch.Output[T]{Delivery: d}, -1
 	for _, stored := range rows.All() {
 		if number++; len(skip) > 0 && skip[0] == number {
 			skip = skip[1:]

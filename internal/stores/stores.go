@@ -4,10 +4,14 @@ package stores
 import (
 	"path/filepath"
 	"regexp"
+	"strings"
+
+	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/state"
 	"github.com/tine/tine/state/bolt"
+	"github.com/tine/tine/state/redis"
 )
 
 // Dir holds the state files that are named after their topologies.
@@ -28,15 +32,20 @@ func Scheme(location string) string {
 
 // Open opens a store. Unless it is only to be read, it is made if need be.
 func Open(location string, readOnly bool) (state.Store, error) {
-	if scheme := Scheme(location); scheme != "" {
+	switch scheme := strings.ToLower(Scheme(location)); {
+	case scheme == "redis" || scheme == "rediss":
+		logging.Disable() // The client would repeat each error that Tine reports.
+		return erase(redis.Open(location))
+	case scheme != "":
 		// The rest of a URL may hold a password.
-		return nil, batch.Errorf(batch.ErrInvalid, "there is no store for %s:// URLs: give the path of a state file", scheme)
+		return nil, batch.Errorf(batch.ErrInvalid, "there is no store for %s:// URLs: give the path of a state file, or a redis:// URL", scheme)
+	case readOnly:
+		return erase(bolt.OpenReadOnly(location))
 	}
-	open := bolt.Open
-	if readOnly {
-		open = bolt.OpenReadOnly
-	}
-	store, err := open(location)
+	return erase(bolt.Open(location))
+}
+
+func erase[S state.Store](store S, err error) (state.Store, error) {
 	if err != nil {
 		return nil, err
 	}

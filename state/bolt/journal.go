@@ -2,6 +2,7 @@ package bolt
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"slices"
@@ -56,14 +57,13 @@ func (t *txn) holds(c batch.Commit) error {
 
 func (l *ledger) Append(ctx context.Context, epoch batch.Epoch, parent batch.Commit, entry state.Entry) error {
 	return l.write(ctx, epoch, func(t *txn) error {
-		if t.Head.Commit != parent || entry.Commit.TxID != parent.TxID+1 {
-			return state.ErrDiverged
+		if err := t.Head.Append(parent, entry.Commit); err != nil {
+			return err
 		}
 		journal, err := t.journal()
 		if err != nil {
 			return err
 		}
-		t.Head.Commit = entry.Commit
 		for part, rest := uint32(0), entry.Data; part == 0 || len(rest) > 0; part++ {
 			n := min(len(rest), partBytes)
 			if err := journal.Put(binary.BigEndian.AppendUint32(commitKey(entry.Commit), part), rest[:n]); err != nil {
@@ -108,30 +108,19 @@ func (l *ledger) Entries(ctx context.Context, from batch.TxID, maxBytes int) (en
 
 func (l *ledger) Mark(ctx context.Context, epoch batch.Epoch, sink string, through batch.Commit) error {
 	return l.write(ctx, epoch, func(t *txn) error {
-		if t.Head.Marks[sink].TxID > through.TxID {
-			return state.ErrDiverged
-		}
-		if t.Head.Marks == nil {
-			t.Head.Marks = map[string]batch.Commit{}
-		}
-		t.Head.Marks[sink] = through
-		return t.holds(through)
+		return cmp.Or(t.Head.Mark(sink, through), t.holds(through))
 	})
 }
 
 func (l *ledger) Trim(ctx context.Context, epoch batch.Epoch, through batch.Commit) error {
 	return l.write(ctx, epoch, func(t *txn) error {
-		if through.TxID > t.Head.Fold.Done {
-			return state.ErrDiverged
-		}
-		if err := t.holds(through); err != nil {
+		if err := cmp.Or(t.Head.Trim(through), t.holds(through), l.checkHolds()); err != nil {
 			return err
 		}
 		journal, err := t.journal()
 		if err != nil {
 			return err
 		}
-		t.Head.Trimmed = through.TxID
 		// A cursor may skip keys after a deletion, so collect them first.
 		var keys [][]byte
 		c := journal.Cursor()

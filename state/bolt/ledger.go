@@ -124,6 +124,10 @@ func (l *ledger) create(tx *bbolt.Tx) (*bbolt.Bucket, error) {
 	if _, err := meta.NextSequence(); err != nil {
 		return nil, err
 	}
+	return l.createBuckets(tx)
+}
+
+func (l *ledger) createBuckets(tx *bbolt.Tx) (*bbolt.Bucket, error) {
 	bucket, err := tx.CreateBucket(l.name)
 	if err != nil {
 		return nil, err
@@ -134,23 +138,32 @@ func (l *ledger) create(tx *bbolt.Tx) (*bbolt.Bucket, error) {
 
 func (l *ledger) Alter(ctx context.Context, epoch batch.Epoch, catalog []byte, moves []state.Move) error {
 	return l.write(ctx, epoch, func(t *txn) error {
-		if len(moves) > 0 {
-			if t.Head.Trimmed != t.Head.Commit.TxID {
-				return state.ErrDiverged
-			}
-			t.Head.Epoch.Count++
+		if err := t.Head.Alter(catalog, moves); err != nil {
+			return err
 		}
-		t.Head.Catalog = catalog
 		for _, move := range moves {
-			if move.From.Kind == state.Output {
-				state.Rename(t.Head.Marks, move.From.Name, move.To)
-			} else if err := t.moveTable(move); err != nil {
+			if err := t.moveTable(move); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
 }
+
+func (l *ledger) Reset(ctx context.Context, epoch batch.Epoch, base batch.Commit, marks map[string]batch.Commit) error {
+	return l.write(ctx, epoch, func(t *txn) (err error) {
+		t.Head.Reset(base, marks)
+		clear(t.Tables)
+		tx := t.bucket.Tx()
+		if err := tx.DeleteBucket(l.name); err != nil {
+			return err
+		}
+		t.bucket, err = l.createBuckets(tx)
+		return err
+	})
+}
+
+func (*ledger) Traits() state.Traits { return state.Traits{PieceRows: 1 << 16} }
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 

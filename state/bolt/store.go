@@ -1,6 +1,7 @@
 package bolt
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,9 +33,13 @@ const (
 
 // Store is a state file. It can hold any number of topologies.
 type Store struct {
-	db   *bbolt.DB
-	path string
+	db    *bbolt.DB
+	path  string
+	holds map[hold]time.Time // When each ends.
 }
+
+// ErrInUse means that another process, or another Store of this one, has the file open.
+var ErrInUse = batch.Mark(batch.ErrInvalid, errors.New("the state file is in use"))
 
 // Open opens a state file, and creates it and its directory if need be. It
 // leaves alone a file that is in use, damaged, of a newer format, or not Tine's.
@@ -89,7 +94,7 @@ func create(path string) error {
 func OpenReadOnly(path string) (*Store, error) { return open(path, true) }
 
 func open(path string, readOnly bool) (*Store, error) {
-	s := &Store{path: path}
+	s := &Store{path: path, holds: map[hold]time.Time{}}
 	if info, err := os.Stat(path); err == nil && (info.IsDir() || readOnly && info.Size() == 0) {
 		return nil, s.foreign()
 	}
@@ -169,6 +174,12 @@ func (s *Store) Topologies(ctx context.Context) (names []string, err error) {
 	return names, err
 }
 
+// String implements [state.Store].
+func (s *Store) String() string {
+	path, _ := filepath.Abs(s.path)
+	return cmp.Or(path, s.path)
+}
+
 // Close releases the file. Stop the topologies that use it first.
 func (s *Store) Close() error { return s.db.Close() }
 
@@ -200,10 +211,10 @@ func (s *Store) guard(call func() error) (err error) {
 
 func (s *Store) explain(err error) error {
 	switch {
-	case err == nil, batch.Permanent(err), errors.Is(err, state.ErrDiverged):
+	case err == nil, batch.Permanent(err), errors.Is(err, batch.ErrTransient):
 		return err
 	case errors.Is(err, bolterrors.ErrTimeout):
-		return batch.Errorf(batch.ErrInvalid, "state file %s is in use by another process: stop that one, or choose another file", s.path)
+		return batch.Errorf(ErrInUse, "state file %s is in use by another process: stop that one, or choose another file", s.path)
 	case errors.Is(err, bolterrors.ErrInvalid), errors.Is(err, bolterrors.ErrVersionMismatch), strings.Contains(err.Error(), "file size too small"):
 		return s.foreign()
 	case errors.Is(err, bolterrors.ErrChecksum):

@@ -2,6 +2,7 @@ package bolt
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"strconv"
 
@@ -61,13 +62,9 @@ func (t *txn) moveTable(move state.Move) error {
 
 func (l *ledger) Fold(ctx context.Context, epoch batch.Epoch, piece state.Piece) error {
 	return l.write(ctx, epoch, func(t *txn) error {
-		if t.Head.Fold != piece.After || piece.Through.TxID < piece.After.Begun {
-			return state.ErrDiverged
-		}
-		if err := t.holds(piece.Through); err != nil {
+		if err := cmp.Or(t.Head.Advance(piece), t.holds(piece.Through)); err != nil {
 			return err
 		}
-		t.Head.Fold = piece.Next()
 		for rest := piece.Changes; len(rest) > 0; {
 			id, rows, key := rest[0].Table, state.Rows(nil), []byte(nil)
 			for ; len(rest) > 0 && rest[0].Table == id; rest = rest[1:] {

@@ -48,6 +48,9 @@ func Run(t *testing.T, open Open) {
 		{"MoveReplacesItsTarget", moveReplacesItsTarget},
 		{"ResentMovesApplyOnce", resentMovesApplyOnce},
 
+		{"ResetLeavesOnlyTheCatalog", resetLeavesOnlyTheCatalog},
+		{"HoldsStopOnlyTrims", holdsStopOnlyTrims},
+
 		{"AgreesWithAModel", agreesWithAModel},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(newFixture(t, open)) })

@@ -28,7 +28,7 @@ type flags struct {
 }
 
 func (f *flags) define(set *flag.FlagSet, t *trident.Topology) {
-	set.StringVar(&f.state, "state", "", "the state `file` (default: "+stores.Default("NAME")+")")
+	set.StringVar(&f.state, "state", "", "a state file or a redis:// URL, as the `store` (default: "+stores.Default("NAME")+")")
 	set.StringVar(&f.name, "name", t.Name(), "run as the topology of this `name`, with state of its own")
 	set.BoolVar(&f.drain, "drain", false, "treat the input as finished: process what is there, and exit")
 	set.BoolVar(&f.skipLost, "skip-lost", false, "go on past input that was lost before it was read")

@@ -86,8 +86,12 @@ func run(t *trident.Topology, f flags, reports []Report) (err error) {
 	if log.Writer() == os.Stderr { // Else the program has chosen where its logs go.
 		log.SetOutput(progress) // The default slog.Logger writes there too.
 	}
-	h, err := trident.Start(context.Background(), t, store, f.options()...)
-	if err != nil {
+	// Until the store has answered there is nothing to stop cleanly.
+	ctx, abandon := context.WithCancelCause(context.Background())
+	defer abandon(nil)
+	started := context.AfterFunc(signalled, func() { abandon(errors.New("stopped before the store could be read")) })
+	h, err := trident.Start(ctx, t, store, f.options()...)
+	if started(); err != nil {
 		return err
 	}
 	if ports.Serve(h.Service(), slog.Default()); ports.HTTP+ports.GRPC != "" {

@@ -1,0 +1,142 @@
+// Package redistest runs real Redis servers on loopback, for tests and benchmarks.
+package redistest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+)
+
+// Server is a redis-server process with a directory and a port of its own.
+type Server struct {
+	Dir, Port string
+	// Client is connected as the default user, with no password.
+	Client *redis.Client
+
+	args  []string
+	cmd   *exec.Cmd
+	ended chan struct{}
+}
+
+// FreePort returns a port that was free a moment ago.
+func FreePort() string {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		panic(err)
+	}
+	defer func() { _ = l.Close() }()
+	return strconv.Itoa(l.Addr().(*net.TCPAddr).Port)
+}
+
+// Launch starts a server that saves nothing, unless its arguments say otherwise.
+func Launch(dir string, args ...string) (s *Server, err error) {
+	logging.Disable()
+	for range 5 { // Another process may take the port first.
+		s = &Server{Dir: dir, Port: FreePort(), args: args}
+		if err = s.Restart(); err == nil {
+			s.Client = redis.NewClient(&redis.Options{Addr: s.Addr()})
+			return s, nil
+		}
+	}
+	return nil, err
+}
+
+// Start is [Launch] for the length of a test. With no redis-server the test is
+// skipped, or fails if REQUIRE_SERVERS is set.
+func Start(t testing.TB, args ...string) *Server {
+	t.Helper()
+	if _, err := exec.LookPath("redis-server"); err != nil && os.Getenv("REQUIRE_SERVERS") == "" {
+		t.Skip("redis-server is not installed; `make test` installs it")
+	}
+	s, err := Launch(t.TempDir(), args...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(s.Close)
+	return s
+}
+
+// Addr returns the host and port.
+func (s *Server) Addr() string { return "127.0.0.1:" + s.Port }
+
+// URL returns the URL of database 0.
+func (s *Server) URL() string { return "redis://" + s.Addr() }
+
+// Restart starts a server that has been killed, with the files that it left.
+func (s *Server) Restart() error {
+	config, log := filepath.Join(s.Dir, "redis.conf"), filepath.Join(s.Dir, "log")
+	if err := errors.Join(os.WriteFile(config, nil, 0o600), os.WriteFile(log, nil, 0o600)); err != nil {
+		return err
+	}
+	cmd := exec.Command("redis-server", append([]string{config, "--bind", "127.0.0.1", "--port", s.Port, "--dir", s.Dir, "--logfile", log, "--save", ""}, s.args...)...)
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	ended := make(chan struct{})
+	s.cmd, s.ended = cmd, ended
+	go func() {
+		_ = cmd.Wait() // It is always killed.
+		close(ended)
+	}()
+	for {
+		text, _ := os.ReadFile(log)
+		if strings.Contains(string(text), "Ready to accept") || strings.Contains(string(text), "Sentinel ID is") {
+			return nil
+		}
+		select {
+		case <-ended:
+			return fmt.Errorf("redis-server has ended: %s", text)
+		case <-time.After(5 * time.Millisecond):
+		}
+	}
+}
+
+// Signal sends the process a signal.
+func (s *Server) Signal(signal os.Signal) error { return s.cmd.Process.Signal(signal) }
+
+// Kill ends the process at once.
+func (s *Server) Kill() {
+	_ = s.cmd.Process.Kill() // It may have ended.
+	<-s.ended
+}
+
+// Close kills the server for good.
+func (s *Server) Close() {
+	_ = s.Client.Close()
+	s.Kill()
+}
+
+// Do runs a command, and ends the test if that fails.
+func (s *Server) Do(t testing.TB, args ...any) string {
+	t.Helper()
+	reply, err := s.Client.Do(context.Background(), args...).Result()
+	if err != nil && !errors.Is(err, redis.Nil) {
+		t.Fatalf("%v: %v", args, err)
+	}
+	return fmt.Sprint(reply)
+}
+
+// Await waits until the reply to a command has some text in it.
+func (s *Server) Await(t testing.TB, text string, args ...any) {
+	t.Helper()
+	for deadline := time.Now().Add(2 * time.Minute); ; time.Sleep(10 * time.Millisecond) {
+		reply := s.Client.Do(context.Background(), args...)
+		if strings.Contains(fmt.Sprint(reply.Val()), text) {
+			return
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("no %q came from %v", text, reply)
+		}
+	}
+}

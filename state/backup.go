@@ -1,0 +1,126 @@
+package state
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/tine/tine/batch"
+)
+
+// Backup writes all that a topology has stored, as of one commit: its tables,
+// positions, and the output that sinks have yet to get. It works while the
+// topology runs, in this process or another, and takes no epoch.
+//
+// Commits and folds go on, so the tables are copied while they change. But the
+// journal is not trimmed meanwhile, and is copied last, and it overlays whatever
+// has changed.
+func Backup(ctx context.Context, store Store, topology string, w io.Writer) (BackupInfo, error) {
+	b := &backup{ledger: store.Ledger(topology), seen: map[batch.TxID]batch.Commit{}}
+	release, err := hold(ctx, b.ledger)
+	if err != nil {
+		return BackupInfo{}, err
+	}
+	defer release()
+	if b.first, err = b.ledger.Head(ctx); err != nil {
+		return BackupInfo{}, err
+	}
+	catalog, err := ReadCatalog(b.first)
+	switch {
+	case err != nil:
+		return BackupInfo{}, err
+	case catalog.Unfinished:
+		return BackupInfo{}, errUnfinished
+	case len(b.first.Catalog) == 0:
+		return BackupInfo{}, batch.Errorf(batch.ErrInvalid, "%s holds nothing of topology %q", store, topology)
+	}
+	b.last, b.out = b.first, newArchiveWriter(w)
+	for _, table := range catalog.folded() {
+		if err := b.copyTable(ctx, table); err != nil {
+			return BackupInfo{}, err
+		}
+	}
+	if err := b.copyJournal(ctx); err != nil {
+		return BackupInfo{}, err
+	}
+	info := BackupInfo{Topology: topology, Store: store.String(), Taken: time.Now().UTC().Truncate(time.Second), Commit: b.last.Commit}
+	writeJSON(b.out, lastFrame, manifest{BackupInfo: info, Trimmed: b.first.Trimmed, Marks: b.last.Marks, Catalog: catalog})
+	return info, cmp.Or(b.out.err, b.out.Close(), ctx.Err())
+}
+
+// holdTime is how long the hold of a process that has died lasts.
+const holdTime = 15 * time.Second
+
+// hold keeps a journal from being trimmed until it is released, or ctx ends.
+func hold(ctx context.Context, ledger Ledger) (release func(), err error) {
+	holder := rand.Uint64()
+	if err := ledger.Hold(ctx, holder, holdTime); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var renewing sync.WaitGroup
+	renewing.Go(func() {
+		for d := holdTime; d > 0; {
+			select {
+			case <-time.After(holdTime / 5):
+			case <-ctx.Done():
+				d = 0
+			}
+			_ = ledger.Hold(context.WithoutCancel(ctx), holder, d) // One that lapses shows as a trim.
+		}
+	})
+	return func() {
+		cancel()
+		renewing.Wait()
+	}, nil
+}
+
+var errUnsteady = batch.Errorf(batch.ErrTransient, "the topology was altered, or its store went back in time, during the backup: take it again")
+
+type backup struct {
+	ledger      Ledger
+	out         *archiveWriter
+	first, last Head
+	// seen has the last commit after each page. The journal must have them all, or
+	// the pages are of another history.
+	seen map[batch.TxID]batch.Commit
+}
+
+func (b *backup) copyTable(ctx context.Context, table TableID) error {
+	writeJSON(b.out, tableFrame, table)
+	for from := []byte{}; from != nil && b.out.err == nil; {
+		page, err := b.ledger.Scan(ctx, table, from, scanRows)
+		if err != nil {
+			return err
+		}
+		head, err := b.ledger.Head(ctx)
+		if err != nil {
+			return err
+		}
+		follows := head.Commit == b.last.Commit || head.Commit.TxID > b.last.Commit.TxID
+		if !follows || head.Trimmed != b.first.Trimmed || !bytes.Equal(head.Catalog, b.first.Catalog) || page.Fold.serves(head.Trimmed, head.Commit.TxID) != nil {
+			return errUnsteady
+		}
+		b.seen[b.last.Commit.TxID], b.last, from = b.last.Commit, head, page.Next
+		b.out.frame(rowsFrame, page.Rows)
+	}
+	return b.out.err
+}
+
+func (b *backup) copyJournal(ctx context.Context) error {
+	err := readJournal(ctx, b.ledger, b.first.Trimmed, b.last.Commit, func(e Entry, _ []Change) {
+		if seen, ok := b.seen[e.Commit.TxID]; ok && seen != e.Commit {
+			b.out.err = errUnsteady
+		}
+		b.out.frame(entryFrame, e.Data)
+	})
+	if errors.Is(err, ErrDiverged) {
+		return errUnsteady
+	}
+	return cmp.Or(err, b.out.err)
+}

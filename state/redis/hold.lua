@@ -1,0 +1,9 @@
+#!lua flags=allow-oom
+-- Sets when the hold ARGV[1] ends: in ARGV[2] seconds, by the server's clock.
+
+---@type number, number
+local now, seconds = tonumber(redis.call('TIME')[1]), tonumber(ARGV[2])
+
+redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', now - 1)
+if seconds > 0 then return redis.call('ZADD', KEYS[1], now + seconds, ARGV[1]) end
+return redis.call('ZREM', KEYS[1], ARGV[1])

@@ -1,0 +1,143 @@
+package redis
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/state"
+)
+
+const (
+	format = 1
+	// mostAtOnce bounds the rows or keys of one script, so that it ends within a few milliseconds.
+	mostAtOnce = 2048
+)
+
+// ledger is a topology's keys, which share a hash tag.
+type ledger struct {
+	store        *Store
+	name, prefix string
+	confirmsAOF  atomic.Bool // As of the last Fence.
+
+	writing sync.Mutex
+	seen    record
+	version string // Random, so that none comes twice when the server goes back in time.
+}
+
+// record is the field of that name in the head's hash.
+type record struct {
+	Format int        `json:"format"`
+	Head   state.Head `json:"head"`
+	// Tables lists those that may have rows.
+	Tables []state.TableID `json:"tables"`
+}
+
+func (l *ledger) key(name string) string { return l.prefix + name }
+
+func (l *ledger) on(ctx context.Context, call func(*goredis.Client) error) error {
+	return l.store.on(ctx, l.prefix, call)
+}
+
+func (*ledger) Traits() state.Traits { return state.Traits{PieceRows: mostAtOnce, Shared: true} }
+
+func (l *ledger) read(ctx context.Context, from goredis.Cmdable) (r record, version string, err error) {
+	fields, err := from.HGetAll(ctx, l.key("head")).Result()
+	if err != nil || len(fields) == 0 {
+		return r, "", err
+	}
+	err = json.Unmarshal([]byte(fields["record"]), &r)
+	switch {
+	case r.Format > format:
+		return record{}, "", batch.Errorf(batch.ErrMismatch, "topology %q in %s has format %d, and this release of Tine reads up to %d: upgrade Tine", l.name, l.store, r.Format, format)
+	case err != nil || r.Format != format:
+		return record{}, "", batch.Errorf(batch.ErrCorrupt, "the key %s in %s is not as Tine wrote it: delete the keys %s*, and restore a backup or compute everything again", l.key("head"), l.store, l.prefix)
+	}
+	return r, fields["version"], nil
+}
+
+func (l *ledger) Head(ctx context.Context) (head state.Head, err error) {
+	err = l.on(ctx, func(server *goredis.Client) error {
+		r, _, err := l.read(ctx, server)
+		head = r.Head
+		return err
+	})
+	return head, err
+}
+
+// Fence is confirmed, and with it any commit that was not, before that is seen or delivered.
+func (l *ledger) Fence(ctx context.Context, token uint64) (head state.Head, err error) {
+	err = l.on(ctx, func(server *goredis.Client) error {
+		confirms, err := l.store.inspect(ctx, server)
+		l.confirmsAOF.Store(confirms)
+		return err
+	})
+	if err != nil {
+		return head, err
+	}
+	err = l.store.on(ctx, topologiesKey, func(server *goredis.Client) error {
+		if listed, err := server.SIsMember(ctx, topologiesKey, l.name).Result(); listed || err != nil {
+			return err // A full server would refuse to add it again.
+		}
+		return server.SAdd(ctx, topologiesKey, l.name).Err()
+	})
+	if err != nil {
+		return head, err
+	}
+	err = l.write(ctx, func(w *write) error {
+		w.Head.Epoch, w.confirmed = batch.Epoch{Count: w.Head.Epoch.Count + 1, Token: token}, true
+		w.step("UNLINK", []string{l.key("staged")})
+		head = w.Head
+		return nil
+	})
+	return head, err
+}
+
+func (l *ledger) Alter(ctx context.Context, epoch batch.Epoch, catalog []byte, moves []state.Move) error {
+	return l.fenced(ctx, epoch, func(w *write) error {
+		w.confirmed = true
+		for _, move := range moves {
+			if move.From.Kind != state.Output && move.To != "" {
+				l.checkWhole(w, move.From) // A rename counts the rows afresh, which would hide a loss.
+			}
+		}
+		for _, move := range moves {
+			if move.From.Kind != state.Output && move.From.Name != move.To {
+				l.move(w, move)
+			}
+		}
+		return w.Head.Alter(catalog, moves)
+	})
+}
+
+// Reset first drops the journal in steps, since it may be long.
+func (l *ledger) Reset(ctx context.Context, epoch batch.Epoch, base batch.Commit, marks map[string]batch.Commit) error {
+	for done := false; !done; {
+		err := l.fenced(ctx, epoch, func(w *write) error {
+			through := min(w.Head.Commit.TxID, w.Head.Trimmed+mostAtOnce)
+			l.dropEntries(w, w.Head.Trimmed, through)
+			if w.Head.Trimmed, done = through, through == w.Head.Commit.TxID; !done {
+				return nil
+			}
+			for _, table := range slices.Clone(w.Tables) {
+				l.move(w, state.Move{From: table})
+			}
+			w.Head.Reset(base, marks)
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *ledger) incomplete(countField string) error {
+	return l.store.damaged(fmt.Sprintf("%s and its index do not have the number of rows that %s gives for %q", l.key(countField[len("rows:"):]), l.key("head"), countField))
+}

@@ -1,0 +1,145 @@
+package redis_test
+
+import (
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/redistest"
+	"github.com/tine/tine/state"
+	"github.com/tine/tine/state/redis"
+	"github.com/tine/tine/state/storetest"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func failsWith(t *testing.T, err, kind error, phrase string) {
+	t.Helper()
+	if !errors.Is(err, kind) || !strings.Contains(err.Error(), phrase) || strings.Contains(err.Error(), "secret") {
+		t.Errorf("got %v, want an error of kind %q with %q and no password", err, kind, phrase)
+	}
+}
+
+func open(t *testing.T, url string) *redis.Store {
+	t.Helper()
+	store, err := redis.Open(url)
+	must(t, err)
+	t.Cleanup(func() { must(t, store.Close()) })
+	return store
+}
+
+func fence(t *testing.T, url string) error {
+	_, err := open(t, url).Ledger("test").Fence(t.Context(), 1)
+	return err
+}
+
+func runContract(t *testing.T, servers ...*redistest.Server) {
+	last := ""
+	storetest.Run(t, func(t *testing.T, dir string) state.Store {
+		for _, server := range servers {
+			if dir != last {
+				server.Do(t, "FLUSHALL")
+			}
+		}
+		last = dir
+		store, err := redis.Open(servers[0].URL())
+		must(t, err)
+		return store
+	})
+}
+
+func TestContract(t *testing.T) {
+	t.Parallel()
+	runContract(t, redistest.Start(t, "--appendonly", "yes", "--appendfsync", "always"))
+}
+
+func TestContractOnACluster(t *testing.T) {
+	t.Parallel()
+	runContract(t, redistest.Cluster(t)...)
+}
+
+func TestWrongURLsAreRefusedWithoutTheirPassword(t *testing.T) {
+	for url, phrase := range map[string]string{
+		"redis://:secret%zz@host":                       "percent-encoded",
+		"redis://:12/secret@host":                       "percent-encoded",
+		"redis://:#secret@host":                         "percent-encoded",
+		"redis://:?secret@host":                         "percent-encoded",
+		"redis://:secret@host/zero":                     "database number",
+		"redis://:secret@host?replica=1":                "replica",
+		"redis://:secret@host?replicas=all":             "number of replicas",
+		"redis://:secret@host?tls_ca=ca.pem":            "rediss://",
+		"redis://host?master_name=m&replica_only=true":  "replicas",
+		"redis://host?master_name=m&password=secret%zz": "percent-encoded",
+	} {
+		_, err := redis.Open(url)
+		failsWith(t, err, batch.ErrInvalid, phrase)
+	}
+	if got := open(t, "redis://u:secret@host:1/2?master_name=m&password=secret").String(); got != "redis://host:1/2?master_name=m" {
+		t.Errorf("the store calls itself %s", got)
+	}
+}
+
+func TestPasswords(t *testing.T) {
+	server := redistest.Start(t, "--requirepass", "secret/1")
+	must(t, fence(t, "redis://:secret%2F1@"+server.Addr()+"/3"))
+	failsWith(t, fence(t, "redis://:secret2@"+server.Addr()), batch.ErrInvalid, "check the URL")
+	failsWith(t, fence(t, server.URL()), batch.ErrInvalid, "check the URL")
+	failsWith(t, fence(t, "redis://:secret%2F1@"+server.Addr()+"/99"), batch.ErrInvalid, "DB index")
+}
+
+func TestTLS(t *testing.T) {
+	public, private, err := ed25519.GenerateKey(nil)
+	must(t, err)
+	template := &x509.Certificate{NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+	template.Subject.CommonName = "test"
+	cert, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	must(t, err)
+	key, err := x509.MarshalPKCS8PrivateKey(private)
+	must(t, err)
+	both, port := filepath.Join(t.TempDir(), "both.pem"), redistest.FreePort()
+	must(t, os.WriteFile(both, append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...), 0o600))
+	redistest.Start(t, "--tls-port", port, "--tls-cert-file", both, "--tls-key-file", both, "--tls-ca-cert-file", both)
+
+	url := "rediss://127.0.0.1:" + port
+	must(t, fence(t, url+"?tls_ca="+both+"&tls_cert="+both+"&tls_key="+both))
+	failsWith(t, fence(t, url), batch.ErrInvalid, "certificate")
+}
+
+func TestUnfitServersAreRefused(t *testing.T) {
+	server := redistest.Start(t, "--maxmemory-policy", "allkeys-lru")
+	failsWith(t, fence(t, server.URL()), batch.ErrInvalid, "noeviction")
+	server.Do(t, "CONFIG", "SET", "maxmemory-policy", "volatile-lru")
+	must(t, fence(t, server.URL()))
+
+	server.Do(t, "HSET", "tine:{test}:head", "record", `{"format":2}`)
+	failsWith(t, fence(t, server.URL()), batch.ErrMismatch, "upgrade Tine")
+	failsWith(t, fence(t, redistest.Start(t, "--sentinel").URL()), batch.ErrInvalid, "master_name")
+}
+
+func TestConfirmedWritesWaitForTheAOF(t *testing.T) {
+	server := redistest.Start(t, "--appendonly", "yes", "--appendfsync", "always")
+	if !strings.Contains(server.Do(t, "COMMAND", "INFO", "WAITAOF"), "waitaof") {
+		t.Skip("this Redis is older than 7.2, and cannot confirm its AOF")
+	}
+	ledger := open(t, server.URL()).Ledger("test")
+	head, err := ledger.Fence(t.Context(), 1)
+	must(t, err)
+	must(t, ledger.Append(t.Context(), head.Epoch, batch.Commit{}, state.Entry{Commit: batch.Commit{TxID: 1}}))
+	if stats := server.Do(t, "INFO", "commandstats"); !strings.Contains(stats, "cmdstat_waitaof:calls=2,") {
+		t.Errorf("want a wait for each write: %s", stats)
+	}
+}

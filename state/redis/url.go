@@ -1,0 +1,109 @@
+package redis
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	goredis "github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/tine/tine/internal/certs"
+)
+
+// address is a parsed URL.
+type address struct {
+	url      *url.URL // Without the parameters that are Tine's own.
+	replicas int
+	tls      tls.Config
+}
+
+func parseAddress(raw string) (_ *address, err error) {
+	a := &address{}
+	// A parser's own error would quote the password. One with a / # or ? in it ends up elsewhere.
+	if a.url, err = url.Parse(raw); err != nil || a.url.Fragment != "" || strings.Contains(a.url.Path, "@") || a.url.User == nil && a.url.Path == "" && strings.Contains(a.url.RawQuery, "@") {
+		return nil, errors.New("it is not of the form redis://USER:PASSWORD@HOST:PORT/DB, with any / ? # or % in the password percent-encoded")
+	}
+	params, err := url.ParseQuery(a.url.RawQuery)
+	if err != nil {
+		return nil, errors.New("its parameters are not percent-encoded")
+	}
+	take := func(name string) string {
+		defer params.Del(name)
+		return params.Get(name)
+	}
+	if replicas := take("replicas"); replicas != "" {
+		if a.replicas, err = strconv.Atoi(replicas); err != nil || a.replicas < 0 {
+			return nil, fmt.Errorf("replicas=%s is no number of replicas", replicas)
+		}
+	}
+	ca, cert, key := take("tls_ca"), take("tls_cert"), take("tls_key")
+	if ca+cert+key != "" && a.url.Scheme != "rediss" {
+		return nil, errors.New("TLS needs the scheme rediss://")
+	}
+	if ca != "" {
+		a.tls.RootCAs, err = certs.Pool(ca)
+	}
+	if cert+key != "" && err == nil {
+		a.tls.Certificates, err = certs.Pair(cert, key)
+	}
+	a.url.RawQuery = params.Encode()
+	return a, err
+}
+
+func (a *address) String() string {
+	public := url.URL{Scheme: a.url.Scheme, Host: a.url.Host, Path: a.url.Path}
+	if master := a.url.Query().Get("master_name"); master != "" {
+		public.RawQuery = url.Values{"master_name": {master}}.Encode()
+	}
+	return public.String()
+}
+
+func (a *address) sentinel() bool { return a.url.Query().Has("master_name") }
+
+// client connects to nothing yet. It makes one attempt at each call: what follows a
+// failure is the topology's one way to recover.
+func (a *address) client(cluster bool) (goredis.UniversalClient, error) {
+	quiet := &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	switch {
+	case a.sentinel():
+		o, err := goredis.ParseFailoverURL(a.url.String())
+		if err != nil {
+			return nil, err
+		}
+		if o.ReplicaOnly || o.RouteByLatency || o.RouteRandomly {
+			return nil, errors.New("a store must not read from replicas")
+		}
+		o.MaxRetries, o.DialerRetries, o.ContextTimeoutEnabled = -1, 1, true
+		a.complete(o.TLSConfig, &o.ReadTimeout)
+		return goredis.NewFailoverClient(o), nil
+	case cluster || a.url.Query().Has("addr"):
+		o, err := goredis.ParseClusterURL(a.url.String())
+		if err != nil {
+			return nil, err
+		}
+		o.MaxRetries, o.DialerRetries, o.ContextTimeoutEnabled, o.MaintNotificationsConfig = -1, 1, true, quiet
+		a.complete(o.TLSConfig, &o.ReadTimeout)
+		return goredis.NewClusterClient(o), nil
+	}
+	o, err := goredis.ParseURL(a.url.String())
+	if err != nil {
+		return nil, err
+	}
+	o.MaxRetries, o.DialerRetries, o.ContextTimeoutEnabled, o.MaintNotificationsConfig = -1, 1, true, quiet
+	a.complete(o.TLSConfig, &o.ReadTimeout)
+	return goredis.NewClient(o), nil
+}
+
+func (a *address) complete(config *tls.Config, readTimeout *time.Duration) {
+	if config != nil {
+		config.RootCAs, config.Certificates = a.tls.RootCAs, a.tls.Certificates
+	}
+	if *readTimeout == 0 {
+		*readTimeout = 2 * confirmWait
+	}
+}
