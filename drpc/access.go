@@ -1,9 +1,11 @@
 package drpc
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"crypto/subtle"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -86,13 +88,26 @@ func (a Access) admit(c caller) error {
 	got, want := sha256.Sum256([]byte(token)), sha256.Sum256([]byte(a.Token)) // Of one length, so timing tells nothing.
 	switch {
 	case a.Token != "" && (!strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare(got[:], want[:]) != 1):
-		return batch.Errorf(errUnauthenticated, `the token is missing or wrong: send it as "Authorization: Bearer TOKEN"`)
-	case a.mutual() && (c.tls == nil || len(c.tls.VerifiedChains) == 0):
-		return batch.Errorf(errUnauthenticated, "a client certificate is required")
+		return batch.Errorf(errUnauthenticated, `the token is missing or wrong: send it as "Authorization: Bearer TOKEN", or set TINE_TOKEN for tine`)
+	case a.mutual() && !a.trusts(c.tls):
+		return batch.Errorf(errUnauthenticated, "a client certificate of this server's authority is required")
 	case !a.authenticates() && !a.Insecure && !c.local:
 		return batch.Errorf(query.ErrDenied, "this server has no token, and so answers only its own machine")
 	}
 	return nil
+}
+
+// trusts verifies for itself, since a server that the handlers are mounted on may trust more.
+func (a Access) trusts(conn *tls.ConnectionState) bool {
+	if conn == nil || len(conn.PeerCertificates) == 0 {
+		return false
+	}
+	options := x509.VerifyOptions{Roots: a.TLS.ClientCAs, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
+	for _, cert := range conn.PeerCertificates[1:] {
+		options.Intermediates.AddCert(cert)
+	}
+	_, err := conn.PeerCertificates[0].Verify(options)
+	return err == nil
 }
 
 func isLocal(network, remote string) bool {
@@ -120,8 +135,9 @@ func crossOrigin(r *http.Request) bool {
 	if site := r.Header.Get("Sec-Fetch-Site"); site != "" {
 		return site != "same-origin" && site != "none"
 	}
-	origin := r.Header.Get("Origin")
-	return origin != "" && origin != "http://"+r.Host && origin != "https://"+r.Host
+	page := cmp.Or(r.Header.Get("Origin"), r.Referer())
+	u, err := url.Parse(page)
+	return page != "" && (err != nil || u.Host != r.Host)
 }
 
 func (a Access) knows(host string) bool {

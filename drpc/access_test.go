@@ -37,7 +37,7 @@ func TestPagesOfOtherOriginsAreRefused(t *testing.T) {
 	r := newRig(t, drpc.Access{Hosts: []string{"tine.test"}})
 	for _, header := range []string{
 		"Origin: https://page.test", "Origin: null", "Origin: http://127.0.0.1:1",
-		"Sec-Fetch-Site: cross-site", "Sec-Fetch-Site: same-site",
+		"Sec-Fetch-Site: cross-site", "Sec-Fetch-Site: same-site", "Referer: https://page.test/",
 		"Host: rebound.test:3774", "Host: localhost.rebound.test", "Host: 127.0.0.1.rebound.test",
 	} {
 		for _, path := range []string{"/drpc/words/the", "/watch/tables/counts"} {
@@ -104,6 +104,9 @@ func TestMountedHandlersKeepTheirGuards(t *testing.T) {
 		return server
 	}
 	_, clients := selfSigned(t)
+	other, _ := selfSigned(t)
+	foreign, err := x509.ParseCertificate(other[0].Certificate[0])
+	must(t, err)
 	for _, c := range []struct {
 		access drpc.Access
 		from   string
@@ -118,6 +121,7 @@ func TestMountedHandlersKeepTheirGuards(t *testing.T) {
 		mux.Handle("/tine/", http.StripPrefix("/tine", mount(c.access)))
 		req := httptest.NewRequest(http.MethodGet, "http://localhost/tine/drpc/words/the", nil)
 		req.RemoteAddr = c.from
+		req.TLS = &tls.ConnectionState{PeerCertificates: []*x509.Certificate{foreign}, VerifiedChains: [][]*x509.Certificate{{foreign}}}
 		mux.ServeHTTP(recorder, req)
 		equal(t, recorder.Code, c.status)
 	}

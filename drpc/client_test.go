@@ -54,6 +54,11 @@ func TestTypedClientReads(t *testing.T) {
 	equal(t, append(first.Rows, last.Rows...), []batch.Pair[string, int64]{{Key: "sea", Value: 1}, {Key: "sky", Value: 1}, {Key: "s\xff", Value: 1}})
 	equal(t, last.Next, "")
 
+	r.commit("\xfe")
+	odd, err := drpc.NewTable[shape, int](r.client, "shapes").Page(ctx, query.Range[shape]{Prefix: shape{Length: 1}, Fields: 1})
+	must(t, err)
+	equal(t, odd.Rows, []batch.Pair[shape, int]{{Key: shape{1, "\xfe"}, Value: 1}})
+
 	byShape := drpc.NewTable[shape, int](r.client, "shapes")
 	for fields, rows := range map[int]int{1: 2, 2: 0} {
 		page, err := byShape.Page(ctx, query.Range[shape]{Prefix: shape{Length: 3}, Fields: fields})

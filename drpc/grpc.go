@@ -45,6 +45,9 @@ func (g grpcService) ask(ctx context.Context, r query.Request) (reply *drpcpb.Re
 	arrived(ctx)
 	if err = g.server.access.admitGRPC(ctx); err == nil {
 		err = g.server.ask(ctx, r, func(a query.Answer) error {
+			if len(a.Result) > countedBytes && g.server.unsent.Load() > mostUnsent {
+				return batch.Errorf(query.ErrBusy, "clients have yet to take %d MiB of replies: try again shortly", mostUnsent>>20)
+			}
 			reply = toReply(a)
 			return nil
 		})

@@ -3,6 +3,7 @@ package drpc
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"slices"
 	"sync"
@@ -101,7 +102,11 @@ func (out *response) write(data []byte) error {
 		return nil
 	}
 	defer func() { _ = out.control.SetWriteDeadline(time.Time{}) }() // In HTTP/2 it would end a quiet stream.
-	return out.control.Flush()
+	err := out.control.Flush()
+	if errors.Is(err, http.ErrNotSupported) {
+		return errors.New("events cannot be streamed: give the ResponseWriter of your middleware an Unwrap method")
+	}
+	return err
 }
 
 // keepAlive sends comments, so that a proxy leaves a quiet stream open.

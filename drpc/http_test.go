@@ -85,6 +85,9 @@ func TestBadHTTPRequestsGetTheirStatusAndDisturbNothing(t *testing.T) {
 	}
 	r.do(http.DefaultClient, r.request(http.MethodDelete, "/tables/counts/the", "")).has(405, "GET")
 
+	r.get("/tables/counts?at_least=1"+strings.Repeat("&key=the", query.MaxLimit)).has(200, "2,2]")
+	r.get("/tables/counts?at_least=1"+strings.Repeat("&key=the", query.MaxLimit+1)).has(413, "10000")
+	r.get("/drpc/words/"+strings.Repeat("%20", drpc.MaxRequest+1)).has(413, "1 MiB")
 	largest := strings.Repeat(" ", drpc.MaxRequest)
 	r.do(http.DefaultClient, r.request(http.MethodPost, "/drpc/words", largest)).is(`{"txid":1,"result":0}`)
 	r.do(http.DefaultClient, r.request(http.MethodPost, "/drpc/words", largest+" ", "Expect: 100-continue")).has(413, "1 MiB")

@@ -15,6 +15,8 @@ import (
 	"golang.org/x/net/netutil"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/encoding"
+	"google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
@@ -99,7 +101,7 @@ func (p *Ports) serveHTTP(s *Server, logger *slog.Logger) {
 		Handler:           s,
 		ReadHeaderTimeout: clientPatience,
 		IdleTimeout:       2 * time.Minute,
-		MaxHeaderBytes:    MaxRequest,
+		MaxHeaderBytes:    4 * MaxRequest,                                       // An argument may be percent-encoded.
 		ErrorLog:          slog.NewLogLogger(logger.Handler(), slog.LevelDebug), // Anyone can cause these.
 	}
 	l := p.onHTTP
@@ -121,6 +123,7 @@ func (p *Ports) serveHTTP(s *Server, logger *slog.Logger) {
 func (p *Ports) serveGRPC(s *Server, logger *slog.Logger) {
 	options := []grpc.ServerOption{
 		grpc.InTapHandle(p.access.tap),
+		grpc.ForceServerCodecV2(countingCodec{encoding.GetCodecV2(proto.Name), &s.unsent}),
 		grpc.ConnectionTimeout(clientPatience),
 		grpc.MaxRecvMsgSize(2 * MaxRequest),
 		grpc.MaxConcurrentStreams(2 * (mostRequests + mostSubscribers)),
@@ -153,7 +156,9 @@ type arrivalKey struct{}
 // but the health check, and ends a call whose request does not come.
 func (a Access) tap(ctx context.Context, info *tap.Info) (context.Context, error) {
 	service, _, _ := strings.Cut(strings.TrimPrefix(info.FullMethodName, "/"), "/")
-	if service == grpc_health_v1.Health_ServiceDesc.ServiceName {
+	if info.FullMethodName == grpc_health_v1.Health_Check_FullMethodName {
+		ctx, cancel := context.WithTimeout(ctx, clientPatience)
+		context.AfterFunc(ctx, cancel)
 		return ctx, nil
 	}
 	if err := a.admitGRPC(metadata.NewIncomingContext(ctx, info.Header)); err != nil || service != drpcpb.DRPC_ServiceDesc.ServiceName {

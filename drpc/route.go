@@ -30,7 +30,7 @@ func parseRoute(w http.ResponseWriter, r *http.Request) (rt route, err error) {
 	kind, path, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/")
 	name, rest, _ := strings.Cut(path, "/")
 	rt = route{Request: query.Request{Name: name}, watch: watch}
-	params, err := url.ParseQuery(r.URL.RawQuery)
+	params, err := parseParams(r.URL.RawQuery)
 	if err != nil || r.URL.ForceQuery {
 		return rt, batch.Errorf(query.ErrArgument, `what follows the "?" is no list of parameters: in an argument, write "?" as %%3F`)
 	}
@@ -58,7 +58,7 @@ func parseRoute(w http.ResponseWriter, r *http.Request) (rt route, err error) {
 	}
 	for name, values := range params {
 		if !slices.Contains(known, name) || len(values) > 1 {
-			return rt, batch.Errorf(query.ErrArgument, `the parameter %.100q is unknown or repeated: this request takes %q, and a "?" in an argument is written %%3F`, name, known)
+			return rt, batch.Errorf(query.ErrArgument, `the parameter %.100q is out of place or repeated: here it may be one of %q, a table's keys are key=A&key=B, and a "?" in an argument is %%3F`, name, known)
 		}
 		if err := rt.set(name, values[0]); err != nil {
 			return rt, batch.Errorf(query.ErrArgument, "the parameter %s: %w", name, err)
@@ -68,6 +68,21 @@ func parseRoute(w http.ResponseWriter, r *http.Request) (rt route, err error) {
 		rt.Args, err = readBody(w, r)
 	}
 	return rt, err
+}
+
+// parseParams takes one at a time, since url.ParseQuery stops short of the most keys that a request may have.
+func parseParams(raw string) (url.Values, error) {
+	all := url.Values{}
+	for param := range strings.SplitSeq(raw, "&") {
+		one, err := url.ParseQuery(param)
+		if err != nil {
+			return nil, err
+		}
+		for name, value := range one {
+			all[name] = append(all[name], value...)
+		}
+	}
+	return all, nil
 }
 
 func (rt *route) set(name, value string) (err error) {

@@ -3,6 +3,7 @@ package drpc
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/tine/tine/batch"
@@ -30,6 +31,7 @@ type Server struct {
 	service                        query.Service
 	access                         Access
 	requests, subscribers, backups slots
+	unsent                         atomic.Int64 // Bytes of gRPC replies that wait for their clients.
 }
 
 // NewServer returns a server for the Service of a running topology's handle.

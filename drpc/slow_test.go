@@ -1,13 +1,16 @@
 package drpc_test
 
 import (
+	"errors"
 	"io"
 	"net"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/tine/tine/drpc"
 	"github.com/tine/tine/drpc/drpcpb"
@@ -48,4 +51,25 @@ func TestClientsThatStallAreCutOffAndOthersAreNot(t *testing.T) {
 	r.commit("the")
 	equal(t, <-patient, query.Reply[int]{TxID: 2, Result: 3})
 	equal(t, next(), query.Reply[int]{TxID: 2, Result: 3})
+}
+
+func TestRepliesThatNobodyTakesAreBounded(t *testing.T) {
+	r := newRig(t, drpc.Access{})
+	// A stream that is not read takes no more than its window.
+	conn, err := grpc.NewClient(r.ports.GRPC, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithStaticStreamWindowSize(64<<10))
+	must(t, err)
+	large := query.Request{Op: query.Call, Name: "echo", Args: strings.Repeat("\x01", drpc.MaxRequest)} // JSON makes it 6 MiB.
+	for range 43 {
+		stream, err := conn.NewStream(t.Context(), &grpc.StreamDesc{}, drpcpb.DRPC_Call_FullMethodName)
+		must(t, err)
+		must(t, stream.SendMsg(&drpcpb.CallRequest{Name: large.Name, Args: large.Args}))
+		must(t, failure(stream.Header()))
+	}
+	failsWith(t, failure(r.client.Ask(t.Context(), large)), query.ErrBusy, "yet to take")
+	must(t, failure(r.client.Ask(t.Context(), query.Request{})))
+
+	must(t, conn.Close())
+	for errors.Is(failure(r.client.Ask(t.Context(), large)), query.ErrBusy) {
+		runtime.GC()
+	}
 }

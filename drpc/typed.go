@@ -85,7 +85,7 @@ func (t Table[K, V]) AtLeast(txid batch.TxID) Table[K, V] {
 	return t
 }
 
-// Get returns a key's value, or the zero V and false if it has none.
+// Get returns a key's value, or the zero V and false if it has none or is nil.
 func (t Table[K, V]) Get(ctx context.Context, key K) (value V, ok bool, err error) {
 	reply, err := t.MultiGet(ctx, []K{key})
 	value, ok = reply.Result[key]
@@ -145,7 +145,11 @@ func decodeRows[K comparable, V any](a query.Answer, err error) (query.Changes[K
 	rows, err := decode[[]text.Row[K, V]](a, err)
 	changes := query.Changes[K, V]{TxID: rows.TxID, More: a.More}
 	for _, row := range rows.Result {
-		changes.Rows = append(changes.Rows, row.Change())
+		change, err := row.Change()
+		if err != nil {
+			return query.Changes[K, V]{}, err
+		}
+		changes.Rows = append(changes.Rows, change)
 	}
 	return changes, err
 }

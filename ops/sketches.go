@@ -2,6 +2,7 @@ package ops
 
 import (
 	"encoding/json"
+	"errors"
 	"math"
 
 	"github.com/DataDog/sketches-go/ddsketch"
@@ -43,7 +44,7 @@ func (c Cardinality) Estimate() uint64 {
 	return c.started().sketch.Clone().Estimate() // Estimating changes a sketch, which other tasks may share.
 }
 
-// MarshalJSON gives the estimate.
+// MarshalJSON gives the estimate, which a client reads as a uint64.
 func (c Cardinality) MarshalJSON() ([]byte, error) { return json.Marshal(c.Estimate()) }
 
 // MarshalBinary encodes the sketch.
@@ -99,15 +100,27 @@ func (d Distribution) Quantile(q float64) float64 {
 	return value
 }
 
-// MarshalJSON gives "count", and unless that is zero "min", "p50", "p90", "p99" and "max".
+// Summary is a [Distribution] as JSON has it. All is zero for no numbers.
+type Summary struct {
+	Count int64   `json:"count"`
+	Min   float64 `json:"min"`
+	P50   float64 `json:"p50"`
+	P90   float64 `json:"p90"`
+	P99   float64 `json:"p99"`
+	Max   float64 `json:"max"`
+}
+
+// MarshalJSON gives a [Summary].
 func (d Distribution) MarshalJSON() ([]byte, error) {
-	summary := map[string]float64{"count": float64(d.Count())}
-	for name, q := range map[string]float64{"min": 0, "p50": 0.5, "p90": 0.9, "p99": 0.99, "max": 1} {
-		if d.Count() > 0 {
-			summary[name] = d.Quantile(q)
-		}
+	if d.Count() == 0 {
+		return json.Marshal(Summary{})
 	}
-	return json.Marshal(summary)
+	return json.Marshal(Summary{d.Count(), d.Quantile(0), d.Quantile(0.5), d.Quantile(0.9), d.Quantile(0.99), d.Quantile(1)})
+}
+
+// UnmarshalJSON fails, where encoding/json would leave the sketch empty.
+func (*Distribution) UnmarshalJSON([]byte) error {
+	return errors.New("JSON has only a summary of a distribution: read it as an ops.Summary")
 }
 
 // MarshalBinary encodes the sketch.

@@ -18,6 +18,7 @@ const (
 type Range[K comparable] struct {
 	// Prefix, for a string key, is the text that keys must begin with. For a struct
 	// or array key, keys must share its first Fields fields, and its others must be zero.
+	// The fields of a nested struct or array count singly.
 	Prefix K
 	Fields int
 	// From is the Next of the page before, or empty for the first.

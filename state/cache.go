@@ -25,6 +25,7 @@ type Cache struct {
 	bytes    atomic.Int64
 	folded   atomic.Uint64
 	revoked  atomic.Uint64 // Pins before this txid count for nothing.
+	retired  atomic.Bool
 	evicting atomic.Bool
 
 	mu        sync.Mutex
@@ -109,9 +110,13 @@ func (c *Cache) pin(txid batch.TxID) (unpin func()) {
 	}
 }
 
+// Retire fails every read from now on with [ErrOvertaken]. It is for a cache whose
+// commits the store has lost, and whose txids are about to mean something else.
+func (c *Cache) Retire() { c.retired.Store(true) }
+
 // checkPin says whether what has just been read under a pin can be trusted.
 func (c *Cache) checkPin(txid batch.TxID) error {
-	if uint64(txid) < c.revoked.Load() {
+	if uint64(txid) < c.revoked.Load() || c.retired.Load() {
 		return ErrOvertaken
 	}
 	return nil

@@ -120,10 +120,9 @@ func (j *Journal) Commit(ctx context.Context, commit batch.Commit, changes []Cha
 	if err := j.ledger.Append(ctx, head.Epoch, head.Commit, entry); err != nil {
 		return err
 	}
-	// Readers move first, so that a fold is never ahead of a new reader.
-	j.cache.publish(commit.TxID)
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	j.cache.publish(commit.TxID) // Under the lock, so that no fold or scan is ahead of a new reader, or behind.
 	j.head.Commit = commit
 	j.log(entry, changes)
 	return nil

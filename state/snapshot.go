@@ -2,7 +2,9 @@ package state
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"math"
 	"time"
 
 	"github.com/tine/tine/batch"
@@ -23,7 +25,14 @@ func (j *Journal) Scan(ctx context.Context, table TableID, visit func(key, value
 		j.scans.Delete(done)
 		close(done)
 	}()
-	return head.Commit.TxID, Scan(ctx, j.ledger, head, table, visit)
+	current := func() error { return j.cache.checkPin(math.MaxUint64) }
+	err := Scan(ctx, j.ledger, head, table, func(key, value []byte) error {
+		if err := current(); err != nil {
+			return err
+		}
+		return visit(key, value)
+	})
+	return head.Commit.TxID, cmp.Or(err, current())
 }
 
 func (j *Journal) awaitScans(ctx context.Context, before batch.TxID, patience time.Duration) {
@@ -34,6 +43,7 @@ func (j *Journal) awaitScans(ctx context.Context, before batch.TxID, patience ti
 			select {
 			case <-done.(chan struct{}):
 			case <-ctx.Done():
+				j.scans.Delete(done) // It is overtaken, so no later fold need wait.
 			}
 		}
 	}

@@ -28,7 +28,10 @@ func (t Table[K, V]) watch(ctx context.Context, h *Handle, yield func(query.Chan
 	if err := t.runsIn(h); err != nil {
 		return err
 	}
-	s := h.engine.Subscribe(t.stored.ID())
+	s, err := h.engine.Subscribe(ctx, t.stored.ID())
+	if err != nil {
+		return err
+	}
 	defer s.Close()
 	for more := yield(query.Changes[K, V]{TxID: s.After}); more; {
 		commit, err := s.Next(ctx)

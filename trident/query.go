@@ -93,14 +93,14 @@ func (q Query[A, R]) Watch(ctx context.Context, h *Handle, arg A) iter.Seq2[quer
 	return func(yield func(query.Reply[[]R], error) bool) {
 		var last []R // A result is never nil.
 		for {
-			start := time.Now()
+			start, moved := time.Now(), h.engine.Moved()
 			reply, err := q.Call(ctx, h, arg)
 			rested := time.After(max(watchInterval, watchRest*time.Since(start)))
 			if err == nil && !reflect.DeepEqual(reply.Result, last) && !yield(reply, nil) {
 				return
 			}
 			if last = reply.Result; err == nil {
-				err = h.Await(ctx, reply.TxID+1)
+				err = h.engine.AwaitMove(ctx, moved)
 			}
 			if err != nil {
 				yield(query.Reply[[]R]{}, err)

@@ -126,9 +126,13 @@ func TestQueryRowsKeepTheirOrder(t *testing.T) {
 	top := trident.NewQuery(topology, "top", func(args trident.Stream[[]int]) trident.Stream[int] {
 		return trident.FlatMap(trident.Aggregate(lookUp(args), ops.Top(3, cmp.Compare[int])), slices.Values[[]int]).Shuffle().Peek(func(int) {})
 	})
+	gathered := trident.NewQuery(topology, "gathered", func(args trident.Stream[[]int]) trident.Stream[int] {
+		return lookUp(args).Global().Filter(func(int) bool { return true })
+	})
 	h := tridenttest.Start(t, topology, trident.WithParallelism(5)).Handle()
 	keys := rand.New(rand.NewPCG(1, 1)).Perm(3000)
 	equal(t, call(t, h, asked, keys), keys)
+	equal(t, call(t, h, gathered, keys), keys)
 	equal(t, call(t, h, top, keys), []int{2999, 2998, 2997})
 }
 
@@ -317,5 +321,27 @@ func TestAwaitEndsAtTheCommitOrTheEnd(t *testing.T) {
 		must(t, <-ended)
 		must(t, kit.Handle().Close())
 		failsWith(t, <-ended, batch.ErrTransient, "txid 3", "stopped")
+	})
+}
+
+func TestSetUpThatBlocksEndsWithItsQuery(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var ended atomic.Bool
+		client := trident.PerTask(func(ctx context.Context) (int, error) {
+			<-ctx.Done()
+			ended.Store(true)
+			return 0, ctx.Err()
+		}, nil)
+		topology := trident.New("test")
+		q := trident.NewQuery(topology, "q", func(args trident.Stream[int]) trident.Stream[int] {
+			return trident.Each(args, func(ctx context.Context, _ int, _ func(int)) error {
+				_, err := client.Get(ctx)
+				return err
+			})
+		})
+		_, err := q.Call(t.Context(), start(t.Context(), t, topology, newStore(t)), 0)
+		failsWith(t, err, context.DeadlineExceeded)
+		synctest.Wait()
+		equal(t, ended.Load(), true)
 	})
 }

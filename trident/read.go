@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"math"
 	"strings"
 
 	"github.com/tine/tine/batch"
@@ -22,7 +23,7 @@ func (t Table[K, V]) Get(ctx context.Context, h *Handle, key K) (value V, ok boo
 
 // MultiGet returns the values of those keys that have one, all as of one commit.
 func (t Table[K, V]) MultiGet(ctx context.Context, h *Handle, keys []K) (query.Reply[map[K]V], error) {
-	txid, stored, err := t.get(ctx, h, keys)
+	txid, stored, err := t.get(ctx, h, keys, math.MaxInt)
 	if err != nil {
 		return query.Reply[map[K]V]{}, err
 	}
@@ -40,7 +41,7 @@ func (t Table[K, V]) MultiGet(ctx context.Context, h *Handle, keys []K) (query.R
 	return query.Reply[map[K]V]{TxID: txid, Result: values}, nil
 }
 
-func (t Table[K, V]) get(ctx context.Context, h *Handle, keys []K) (batch.TxID, [][]byte, error) {
+func (t Table[K, V]) get(ctx context.Context, h *Handle, keys []K, mostBytes int) (batch.TxID, [][]byte, error) {
 	if err := t.runsIn(h); err != nil {
 		return 0, nil, err
 	}
@@ -48,7 +49,7 @@ func (t Table[K, V]) get(ctx context.Context, h *Handle, keys []K) (batch.TxID, 
 	for i := range keys {
 		encoded[i] = t.stored.Keys.Bytes(&keys[i], new([]byte))
 	}
-	return h.engine.Get(ctx, t.stored.ID(), encoded)
+	return h.engine.Get(ctx, t.stored.ID(), encoded, mostBytes)
 }
 
 // A cursor is a key in base64, after a mark that no key typed in its place is likely to have.
@@ -91,7 +92,7 @@ func (t Table[K, V]) Page(ctx context.Context, h *Handle, r query.Range[K]) (pag
 // Scan passes every row to visit, in the order of the encoded keys, all as of one
 // commit, whose txid it returns. It stops at visit's first error, and returns that.
 //
-// Batches go on meanwhile, but folds wait. A scan that lasts longer than the batch
+// Folds wait for it, and so do batches once the cache or the journal is full. A scan that lasts longer than the batch
 // timeout may be overtaken by one, and then fails with a [batch.ErrTransient].
 func (t Table[K, V]) Scan(ctx context.Context, h *Handle, visit func(key K, value V) error) (batch.TxID, error) {
 	if err := t.runsIn(h); err != nil {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"iter"
 	"maps"
+	"math"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -166,4 +168,35 @@ func TestSlowWatcherOfATableIsCutOff(t *testing.T) {
 	}
 	_, err = next()
 	failsWith(t, err, query.ErrBehind, "read the table afresh")
+}
+
+func TestServiceRendersAndBoundsWhatJSONWouldNot(t *testing.T) {
+	type account struct{ Org, User int }
+	type key struct {
+		Account account
+		Month   [2]int
+	}
+	topology, _, in := fed(key{account{1, 2}, [2]int{3, 4}})
+	trident.PersistentAggregate(trident.GroupBy(in, ops.Self), "peaks", ops.On(func(key) float64 { return math.Inf(1) }, ops.Max[float64]()))
+	countBySelf(trident.Map(in, func(k key) [2]int { return k.Month }), "months")
+	megabyte := strings.Repeat("x", 1<<20)
+	trident.PersistentAggregate(trident.GroupBy(in, func(key) string { return "k" }), "large", ops.Reducer(func(string, key) string { return megabyte }))
+	trident.NewQuery(topology, "repeat", func(text trident.Stream[string]) trident.Stream[string] {
+		return trident.FlatMap(text, func(s string) iter.Seq[string] { return slices.Values(slices.Repeat([]string{s}, 70<<20/(len(s)+64))) })
+	})
+	service := tridenttest.Start(t, topology, trident.WithParallelism(1)).Handle().Service()
+
+	a, err := service.Ask(t.Context(), query.Request{Op: query.Scan, Name: "peaks", Range: query.Range[string]{Prefix: `{"Account":{"Org":1}}`}})
+	must(t, err)
+	equal(t, string(a.Result), `[{"key":{"Account":{"Org":1,"User":2},"Month":[3,4]},"value":"+Inf"}]`)
+	_, err = service.Ask(t.Context(), query.Request{Op: query.Get, Name: "months", Keys: []string{"[3,4,5]"}})
+	failsWith(t, err, query.ErrArgument, "too long")
+	for _, r := range []query.Request{
+		{Op: query.Get, Name: "large", Keys: slices.Repeat([]string{"k"}, 10_000)},
+		{Op: query.Call, Name: "repeat", Args: megabyte},
+		{Op: query.Call, Name: "repeat"},
+	} {
+		_, err := service.Ask(t.Context(), r)
+		failsWith(t, err, batch.ErrTooLarge)
+	}
 }

@@ -3,7 +3,6 @@ package trident
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"iter"
@@ -85,6 +84,27 @@ func answer[R any](txid batch.TxID, result R, err error) (query.Answer, error) {
 	return query.Answer{TxID: txid, Result: encoded}, nil
 }
 
+// mostReply is the most bytes in a list of rows or values.
+const mostReply = batch.MaxValueSize
+
+// answerRows is answer for a list whose size only its JSON will show.
+func answerRows[R any](txid batch.TxID, rows []R, err error) (query.Answer, error) {
+	list := []byte{'['}
+	for i := 0; i < len(rows) && err == nil; i++ {
+		var row query.Answer
+		if row, err = answer(txid, rows[i], nil); i > 0 {
+			list = append(list, ',')
+		}
+		if list = append(list, row.Result...); len(list) > mostReply {
+			err = batch.Errorf(batch.ErrTooLarge, "the result is over the limit of %d MiB: have the query aggregate, or ask for less", mostReply>>20)
+		}
+	}
+	if err != nil {
+		return query.Answer{}, err
+	}
+	return query.Answer{TxID: txid, Result: append(list, ']')}, nil
+}
+
 func (q Query[A, R]) admit(ctx context.Context, h *Handle, r query.Request) (A, error) {
 	arg, err := text.Parse[A](r.Args)
 	if err != nil {
@@ -96,7 +116,7 @@ func (q Query[A, R]) admit(ctx context.Context, h *Handle, r query.Request) (A, 
 func (q Query[A, R]) answer(reply query.Reply[[]R], err error) (query.Answer, error) {
 	switch {
 	case !q.single:
-		return answer(reply.TxID, reply.Result, err)
+		return answerRows(reply.TxID, reply.Result, err)
 	case len(reply.Result) == 0:
 		return answer[*R](reply.TxID, nil, err)
 	}
@@ -144,12 +164,10 @@ func (t Table[K, V]) askKeys(ctx context.Context, h *Handle, r query.Request) (_
 	if err := h.Await(ctx, r.AtLeast); err != nil {
 		return query.Answer{}, err
 	}
-	txid, stored, err := t.get(ctx, h, keys)
-	values, size := make([]*V, len(keys)), 0
+	txid, stored, err := t.get(ctx, h, keys, mostReply)
+	values := make([]*V, len(keys))
 	for i := 0; i < len(stored) && err == nil; i++ {
-		if size += len(stored[i]); size > batch.MaxValueSize {
-			err = batch.Errorf(batch.ErrTooLarge, "the values are over the limit of %d MiB for one request: ask for fewer keys", batch.MaxValueSize>>20)
-		} else if stored[i] != nil {
+		if stored[i] != nil {
 			values[i] = new(V)
 			err = t.stored.Values.Decode(stored[i], values[i])
 		}
@@ -164,7 +182,7 @@ func (t Table[K, V]) askPage(ctx context.Context, h *Handle, r query.Request) (_
 			return query.Answer{}, err
 		}
 		if typed.Fields == 0 && t.stored.Keys.Schema().Encoding == batch.Tuple {
-			typed.Fields = countMembers(prefix)
+			typed.Fields = text.Scalars(prefix)
 		}
 	}
 	if err := h.Await(ctx, r.AtLeast); err != nil {
@@ -173,19 +191,11 @@ func (t Table[K, V]) askPage(ctx context.Context, h *Handle, r query.Request) (_
 	page, err := t.Page(ctx, h, typed)
 	rows := make([]text.Row[K, V], len(page.Rows))
 	for i, row := range page.Rows {
-		rows[i] = text.NewRow(query.Change[K, V]{Key: row.Key, Value: row.Value})
+		rows[i] = text.NewRow(t.stored.Keys, query.Change[K, V]{Key: row.Key, Value: row.Value})
 	}
 	a, err := answer(page.TxID, rows, err)
 	a.Next = page.Next
 	return a, err
-}
-
-// countMembers returns the length of a JSON object or array.
-func countMembers(value string) int {
-	var object map[string]json.RawMessage
-	var array []json.RawMessage
-	_, _ = json.Unmarshal([]byte(value), &object), json.Unmarshal([]byte(value), &array) // It is at most one of them.
-	return len(object) + len(array)
 }
 
 func (t Table[K, V]) follow(ctx context.Context, h *Handle, r query.Request, yield func(query.Answer) bool) error {
@@ -195,7 +205,7 @@ func (t Table[K, V]) follow(ctx context.Context, h *Handle, r query.Request, yie
 	for changes, err := range t.Watch(ctx, h) {
 		rows := make([]text.Row[K, V], len(changes.Rows))
 		for i, change := range changes.Rows {
-			rows[i] = text.NewRow(change)
+			rows[i] = text.NewRow(t.stored.Keys, change)
 		}
 		a, err := answer(changes.TxID, rows, err)
 		if a.More = changes.More; err != nil || !yield(a) {

@@ -5,11 +5,13 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/signal"
 	"strings"
 	"syscall"
 	"time"
+	"unicode/utf8"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/drpc"
@@ -44,6 +46,12 @@ func (r remote) credentials() (c drpc.Credentials, err error) {
 }
 
 func (r remote) use(call func(*drpc.Client) error) error {
+	if !utf8.ValidString(strings.Join(os.Args, " ")) { // The parser has replaced those bytes.
+		return usageError{errors.New("gRPC carries only UTF-8 text: ask for other bytes over HTTP")}
+	}
+	if _, _, err := net.SplitHostPort(r.GRPC); err != nil || strings.Contains(r.GRPC, "/") {
+		return usageError{fmt.Errorf("--grpc is %q, and must be HOST:PORT", r.GRPC)}
+	}
 	credentials, err := r.credentials()
 	if err != nil {
 		return usageError{err}
@@ -52,10 +60,14 @@ func (r remote) use(call func(*drpc.Client) error) error {
 	if err != nil {
 		return usageError{err}
 	}
-	if err := errors.Join(call(client), client.Close()); err != nil {
+	switch err := errors.Join(call(client), client.Close()); {
+	case err == nil:
+		return nil
+	case strings.Contains(err.Error(), "connection error"):
+		return fmt.Errorf("cannot reach a topology at %s: check that it runs, that this is its gRPC port, and the --tls flags: %w", r.GRPC, err)
+	default:
 		return fmt.Errorf("%s: %w", r.GRPC, err)
 	}
-	return nil
 }
 
 // call returns the request of the words NAME ARGS....

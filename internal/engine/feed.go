@@ -10,8 +10,7 @@ import (
 )
 
 const (
-	// mostBehind is how many bytes of changes may wait for a subscriber. All
-	// subscribers share those bytes, and none is copied.
+	// mostBehind is how many bytes of changes may wait for a subscriber.
 	mostBehind = 64 << 20
 	// changeBytes is what holding a change costs beside its rows.
 	changeBytes = 128
@@ -22,32 +21,26 @@ type feed struct {
 	mu          sync.Mutex
 	last        batch.Commit
 	moved       chan struct{} // Closed and replaced when last changes.
+	tails       map[state.TableID]*link
 	subscribers map[*Subscription]bool
-}
-
-// Subscription is the changes to a table, commit by commit. Use it from one goroutine.
-type Subscription struct {
-	// After is the txid that the changes follow.
-	After batch.TxID
-
-	engine *Engine
-	table  state.TableID
-	more   chan struct{}
-
-	// The feed's lock guards these.
-	queue []Commit
-	bytes int
-	err   error
 }
 
 // Commit is what a batch did to a table. Its rows must not be changed.
 type Commit struct {
-	TxID  batch.TxID
-	Rows  []state.Rows
-	bytes int
+	TxID batch.TxID
+	Rows []state.Rows
 }
 
-func newFeed() *feed { return &feed{moved: make(chan struct{}), subscribers: map[*Subscription]bool{}} }
+// link is a place in the list of a table's commits, which its subscribers share.
+type link struct {
+	Commit
+	bytes int // Of the list up to here.
+	next  *link
+}
+
+func newFeed() *feed {
+	return &feed{moved: make(chan struct{}), tails: map[state.TableID]*link{}, subscribers: map[*Subscription]bool{}}
+}
 
 // publish takes in the commit that follows the last. A recovery and an abandoned
 // epoch may both report one.
@@ -58,33 +51,28 @@ func (f *feed) publish(commit batch.Commit, changes []state.Change) {
 		return
 	}
 	f.moveTo(commit)
-	byTable := map[state.TableID]Commit{}
-	for s := range f.subscribers {
-		c, ok := byTable[s.table]
-		if !ok {
-			c = changesTo(s.table, commit.TxID, changes)
-			byTable[s.table] = c
+	for table, tail := range f.tails {
+		next := &link{Commit: Commit{TxID: commit.TxID}, bytes: tail.bytes}
+		for _, c := range changes {
+			if c.Table == table {
+				next.Rows, next.bytes = append(next.Rows, c.Rows), next.bytes+len(c.Rows)+changeBytes
+			}
 		}
-		switch {
-		case len(c.Rows) == 0:
-		case s.bytes > mostBehind:
-			f.drop(s, batch.Errorf(query.ErrBehind, "the subscriber is over %d MiB behind the changes to %s: read the table afresh, and watch again", mostBehind>>20, s.table))
-		default:
-			s.queue, s.bytes = append(s.queue, c), s.bytes+c.bytes
+		if next.Rows != nil {
+			tail.next, f.tails[table] = next, next
+		}
+	}
+	for s := range f.subscribers {
+		// The commit that is next does not count, since one alone may be over the limit.
+		if tail := f.tails[s.table]; s.at.next != nil && tail.bytes-s.at.next.bytes > mostBehind {
+			f.drop(s, batch.Errorf(query.ErrBehind, "the subscriber is over %d MiB behind the changes to %s: %s", mostBehind>>20, s.table, startOver))
+		} else if s.at != tail {
 			nudge(s.more)
 		}
 	}
 }
 
-func changesTo(table state.TableID, txid batch.TxID, changes []state.Change) Commit {
-	commit := Commit{TxID: txid}
-	for _, c := range changes {
-		if c.Table == table {
-			commit.Rows, commit.bytes = append(commit.Rows, c.Rows), commit.bytes+len(c.Rows)+changeBytes
-		}
-	}
-	return commit
-}
+const startOver = "watch again, and then read the table afresh"
 
 func (f *feed) moveTo(commit batch.Commit) {
 	close(f.moved)
@@ -93,8 +81,14 @@ func (f *feed) moveTo(commit batch.Commit) {
 
 func (f *feed) drop(s *Subscription, err error) {
 	delete(f.subscribers, s)
-	s.queue, s.err = nil, err
+	s.at, s.err = nil, err
 	nudge(s.more)
+	for other := range f.subscribers {
+		if other.table == s.table {
+			return
+		}
+	}
+	delete(f.tails, s.table)
 }
 
 func (f *feed) position() (last batch.Commit, moved <-chan struct{}, subscribed bool) {
@@ -129,7 +123,7 @@ func (f *feed) resume(missed []unreported, head batch.Commit) {
 		return
 	}
 	for s := range f.subscribers {
-		f.drop(s, batch.Errorf(query.ErrBehind, "the store went from %s to %s: read %s afresh, and watch again", f.last, head, s.table))
+		f.drop(s, batch.Errorf(query.ErrBehind, "the store went from %s to %s: %s", f.last, head, startOver))
 	}
 	f.moveTo(head)
 }
@@ -137,66 +131,35 @@ func (f *feed) resume(missed []unreported, head batch.Commit) {
 // ErrStopped ends a wait for a commit that will not come.
 var ErrStopped = batch.Errorf(batch.ErrTransient, "the topology has stopped")
 
+// Moved returns a channel that is closed when the last commit next changes.
+func (e *Engine) Moved() <-chan struct{} {
+	_, moved, _ := e.feed.position()
+	return moved
+}
+
+// AwaitMove waits for a channel of [Engine.Moved].
+func (e *Engine) AwaitMove(ctx context.Context, moved <-chan struct{}) error {
+	select {
+	case <-moved:
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-e.done:
+		if moved == e.Moved() {
+			return ErrStopped
+		}
+	}
+	return nil
+}
+
 // Await waits until readers see a txid or a later one, and returns that.
 func (e *Engine) Await(ctx context.Context, txid batch.TxID) (batch.TxID, error) {
-	for stopped := false; ; {
-		_, moved, _ := e.feed.position()
+	for {
+		moved := e.Moved()
 		if seen := e.journal.Load().Cache().Committed(); seen >= txid {
 			return seen, nil
-		} else if stopped {
-			return seen, ErrStopped
 		}
-		select {
-		case <-moved:
-		case <-e.done:
-			stopped = true
-		case <-ctx.Done():
-			return 0, context.Cause(ctx)
+		if err := e.AwaitMove(ctx, moved); err != nil {
+			return 0, err
 		}
 	}
-}
-
-// Subscribe follows the changes to a table from the last commit on.
-func (e *Engine) Subscribe(table state.TableID) *Subscription {
-	f := e.feed
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	s := &Subscription{After: f.last.TxID, engine: e, table: table, more: make(chan struct{}, 1)}
-	f.subscribers[s] = true
-	return s
-}
-
-// Next waits for the next commit that changes the table.
-func (s *Subscription) Next(ctx context.Context) (Commit, error) {
-	for stopped := false; ctx.Err() == nil; {
-		if c, err := s.pop(); err != nil || c.Rows != nil {
-			return c, err
-		} else if stopped {
-			return c, ErrStopped
-		}
-		select {
-		case <-s.more:
-		case <-s.engine.done:
-			stopped = true
-		case <-ctx.Done():
-		}
-	}
-	return Commit{}, context.Cause(ctx)
-}
-
-func (s *Subscription) pop() (c Commit, err error) {
-	s.engine.feed.mu.Lock()
-	defer s.engine.feed.mu.Unlock()
-	if len(s.queue) > 0 {
-		c, s.queue[0] = s.queue[0], Commit{}
-		s.queue, s.bytes = s.queue[1:], s.bytes-c.bytes
-	}
-	return c, s.err
-}
-
-// Close ends the subscription.
-func (s *Subscription) Close() {
-	s.engine.feed.mu.Lock()
-	defer s.engine.feed.mu.Unlock()
-	s.engine.feed.drop(s, nil)
 }

@@ -48,6 +48,12 @@ func (h history) commit(txid batch.TxID) batch.Commit {
 
 func (h history) has(c batch.Commit) bool { return c.TxID < h[0].first || h.commit(c.TxID) == c }
 
+// continues reports whether the store still has all that an earlier epoch knew of.
+func (e *epoch) continues(earlier *epoch) bool {
+	last := earlier.journal.Head().Commit
+	return last == e.journal.Head().Commit || e.history.has(last)
+}
+
 // changes returns what the present epoch's first commit stores.
 func (h history) changes() (changes []state.Change) {
 	set := func(first batch.TxID, seed []byte) {

@@ -90,7 +90,9 @@ func (l *leader) do(ctx context.Context, action coordinator.Action) {
 			previous.await()
 			var r recovered
 			if r.epoch, r.err = l.recover(ctx, seed, full); r.err == nil {
-				r.missed = l.feed.missed(ctx, r.epoch.journal)
+				if previous != nil && r.epoch.continues(previous) {
+					r.missed = l.feed.missed(ctx, r.epoch.journal)
+				}
 			}
 			done <- r
 		}()
@@ -120,6 +122,10 @@ func (l *leader) recovered(ctx context.Context, r recovered) {
 		return
 	}
 	first := l.epoch == nil
+	if !first && !r.epoch.continues(l.epoch) {
+		l.cfg.Logger.Warn("the store has lost commits, so their input is read again", "from", l.epoch.journal.Head().Commit.TxID, "to", r.epoch.first-1)
+		l.epoch.journal.Cache().Retire()
+	}
 	l.epoch = r.epoch
 	l.machine.Recovered(l.epoch.id, l.epoch.journal.Head().Commit.TxID)
 	l.journal.Store(l.epoch.journal)

@@ -129,7 +129,8 @@ func (r *queryRun) runStage(ctx context.Context, stage int, tasks []queryTask) e
 func (r *queryRun) runTask(ctx context.Context, stage, index int, t *queryTask) error {
 	locals := r.engine.locals.take()
 	task := operator.NewTask(ctx, r.cache, r.txid, locals)
-	task.Numbers = r.Plan.Stages[stage].Tasks == 1
+	// Records that a move has only gathered come in no order but that of their numbers.
+	task.Numbers = r.Plan.Stages[stage].Tasks == 1 && !r.Graph[r.Plan.Stages[stage].Steps[0].Node].OnlyMoves
 	defer func() {
 		task.Close()
 		r.engine.locals.give(locals, t.ended)

@@ -3,14 +3,19 @@ package engine
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/state"
 )
 
-// Get returns the value of each encoded key, or nil, as of one commit.
-func (e *Engine) Get(ctx context.Context, table state.TableID, keys [][]byte) (txid batch.TxID, values [][]byte, err error) {
+// getKeys is how many keys are read before the size of their values is looked at.
+const getKeys = 16
+
+// Get returns the value of each encoded key, or nil, as of one commit. It fails
+// with [batch.ErrTooLarge] once the values have more than mostBytes.
+func (e *Engine) Get(ctx context.Context, table state.TableID, keys [][]byte, mostBytes int) (txid batch.TxID, values [][]byte, err error) {
 	byShard := map[batch.Shard][]int{}
 	for i, key := range keys {
 		shard := batch.ShardOf(key)
@@ -21,16 +26,22 @@ func (e *Engine) Get(ctx context.Context, table state.TableID, keys [][]byte) (t
 		var unpin func()
 		txid, unpin = j.Cache().Pin()
 		defer unpin()
-		for shard, indexes := range byShard {
-			some, found := make([][]byte, len(indexes)), make([][]byte, len(indexes))
-			for n, i := range indexes {
-				some[n] = keys[i]
-			}
-			if err := j.Cache().Table(table).Read(ctx, shard, txid, some, found); err != nil {
-				return true, err
-			}
-			for n, i := range indexes {
-				values[i] = found[n]
+		size := 0
+		for shard, all := range byShard {
+			for indexes := range slices.Chunk(all, getKeys) {
+				var some, found [getKeys][]byte
+				for n, i := range indexes {
+					some[n] = keys[i]
+				}
+				if err := j.Cache().Table(table).Read(ctx, shard, txid, some[:len(indexes)], found[:len(indexes)]); err != nil {
+					return true, err
+				}
+				for n, i := range indexes {
+					values[i], size = found[n], size+len(found[n])
+				}
+				if size > mostBytes {
+					return false, batch.Errorf(batch.ErrTooLarge, "the values are over the limit of %d MiB for one request: ask for fewer keys", mostBytes>>20)
+				}
 			}
 		}
 		return true, nil

@@ -56,15 +56,19 @@ func (l *Local[C]) Get(ctx context.Context) (C, error) {
 
 func (l *Local[C]) open(t *Task) (value C, err error) {
 	ls := t.locals
+	// The value may outlast the task, but a set-up that is under way must not.
+	ctx, cancel := context.WithCancel(context.WithValue(ls.ctx, taskKey{}, t))
+	defer context.AfterFunc(t.ctx, cancel)()
 	err = Protect(func() (err error) {
-		value, err = l.Open(context.WithValue(ls.ctx, taskKey{}, t))
+		value, err = l.Open(ctx)
 		return err
 	})
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	ls.closers = append(ls.closers, func() error { cancel(); return nil })
 	if err != nil {
 		t.fail(fmt.Errorf("the per-task set-up at %s failed: %w", l.Site, err))
 	} else if l.Close != nil {
-		ls.mu.Lock()
-		defer ls.mu.Unlock()
 		ls.closers = append(ls.closers, func() error { return l.Close(value) })
 	}
 	return value, err

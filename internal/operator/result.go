@@ -12,17 +12,26 @@ func Argument[A any](arg A) Parcel { return batch.Chunk[A]{Records: []A{arg}, Of
 
 // Result is the step that ends a query. It leaves its records in [Task.Results].
 func Result[R any]() Spec {
-	return Spec{Routers: []Router{anywhere[R]}, Open: func(s *Step) Operator { return collector[R]{s} }}
+	return Spec{Routers: []Router{anywhere[R]}, Open: func(s *Step) Operator { return &collector[R]{step: s} }}
 }
 
-type collector[R any] struct{ step *Step }
+// mostRows bounds what a query that multiplies its argument can collect in a task.
+const mostRows = 1_000_000
 
-func (c collector[R]) Push(_ int, p Parcel) error {
+type collector[R any] struct {
+	step *Step
+	rows int
+}
+
+func (c *collector[R]) Push(_ int, p Parcel) error {
+	if c.rows += len(p.(batch.Chunk[R]).Records); c.rows > mostRows {
+		return batch.Errorf(batch.ErrTooLarge, "the result has over %d rows: have the query aggregate, or ask for less", mostRows)
+	}
 	c.step.Results = append(c.step.Results, clone(p.(batch.Chunk[R])))
 	return nil
 }
 
-func (collector[R]) Finish() error { return nil }
+func (*collector[R]) Finish() error { return nil }
 
 // Rows joins the results of a query's tasks, in the order in which they were numbered.
 func Rows[R any](results []Parcel) []R {

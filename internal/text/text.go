@@ -7,7 +7,9 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"maps"
 	"reflect"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -25,7 +27,10 @@ func Parse[T any](text string) (value T, err error) {
 		v.SetString(text)
 	case text == "" && v.Kind() == reflect.Struct:
 	default:
-		err = parseJSON(text, &value)
+		var members []json.RawMessage
+		if err = parseJSON(text, &value); err == nil && v.Kind() == reflect.Array && json.Unmarshal([]byte(text), &members) == nil && len(members) > v.Len() {
+			err = errors.New("it is too long")
+		}
 	}
 	if err != nil {
 		return value, batch.Errorf(query.ErrArgument, "%.100q is no %s: %.300w", text, v.Type(), err)
@@ -48,6 +53,28 @@ func parseJSON[T any](text string, into *T) error {
 	return nil
 }
 
+// Scalars counts the strings, numbers and bools in JSON text, apart from the names of members.
+func Scalars(text string) int {
+	var tree any
+	_ = json.Unmarshal([]byte(text), &tree) // What does not parse has none.
+	return scalars(tree)
+}
+
+func scalars(tree any) (n int) {
+	switch v := tree.(type) {
+	case nil:
+	case map[string]any:
+		return scalars(slices.Collect(maps.Values(v)))
+	case []any:
+		for _, member := range v {
+			n += scalars(member)
+		}
+	default:
+		n = 1
+	}
+	return n
+}
+
 // Format is the inverse of [Parse].
 func Format[T any](value T) (string, error) {
 	var data []byte
@@ -63,13 +90,25 @@ func Format[T any](value T) (string, error) {
 	return string(data), batch.Mark(query.ErrArgument, err)
 }
 
-// JSON renders a result.
+// JSON renders a result. One that encoding/json refuses, as it does NaN, is rendered
+// as `tine state dump` would.
 func JSON[T any](result T) (json.RawMessage, error) {
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(&result)
-	return bytes.TrimSpace(out.Bytes()), err
+	refusal := encoder.Encode(&result)
+	if refusal == nil {
+		return bytes.TrimSpace(out.Bytes()), nil
+	}
+	codec, err := batch.NewCodec[T]()
+	if err != nil {
+		return nil, refusal
+	}
+	stored, err := codec.Append(nil, &result)
+	if err != nil {
+		return nil, refusal
+	}
+	return codec.Schema().JSON(stored)
 }
 
 // Row is a row of a scan or a change, as JSON has it.
@@ -77,30 +116,36 @@ type Row[K comparable, V any] struct {
 	Key     K    `json:"key"`
 	Value   *V   `json:"value,omitempty"`
 	Deleted bool `json:"deleted,omitempty"`
-	// Exact is a string key that is not UTF-8, which JSON cannot hold.
+	// Exact is the encoded key, if that has text that is not UTF-8, which JSON cannot hold.
 	Exact []byte `json:"key_base64,omitempty"`
 }
 
 // NewRow returns the row of a change.
-func NewRow[K comparable, V any](c query.Change[K, V]) Row[K, V] {
+func NewRow[K comparable, V any](keys *batch.KeyCodec[K], c query.Change[K, V]) Row[K, V] {
 	row := Row[K, V]{Key: c.Key, Deleted: c.Deleted}
 	if !c.Deleted {
 		row.Value = &c.Value
 	}
-	if key := reflect.ValueOf(c.Key); key.Kind() == reflect.String && !utf8.ValidString(key.String()) {
-		row.Exact = []byte(key.String())
+	if encoded := keys.Bytes(&c.Key, new([]byte)); !utf8.Valid(encoded) {
+		if text, _ := json.Marshal(c.Key); bytes.Contains(text, []byte(`\ufffd`)) {
+			row.Exact = encoded
+		}
 	}
 	return row
 }
 
 // Change is the inverse of [NewRow].
-func (r Row[K, V]) Change() query.Change[K, V] {
+func (r Row[K, V]) Change() (query.Change[K, V], error) {
 	c := query.Change[K, V]{Key: r.Key, Deleted: r.Deleted}
 	if r.Value != nil {
 		c.Value = *r.Value
 	}
-	if key := reflect.ValueOf(&c.Key).Elem(); r.Exact != nil && key.Kind() == reflect.String {
-		key.SetString(string(r.Exact))
+	if r.Exact == nil {
+		return c, nil
 	}
-	return c
+	keys, err := batch.NewKeyCodec[K]()
+	if err == nil {
+		err = keys.Decode(r.Exact, &c.Key)
+	}
+	return c, err
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"log/slog"
 	"maps"
 	"net"
@@ -21,6 +22,7 @@ import (
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/redistest"
 	"github.com/tine/tine/ops"
+	"github.com/tine/tine/query"
 	"github.com/tine/tine/state"
 	"github.com/tine/tine/trident"
 	"github.com/tine/tine/trident/tridenttest"
@@ -324,4 +326,49 @@ func TestTableThatAnotherClientHasDeletedIsNotTakenForEmpty(t *testing.T) {
 			j.isExact()
 		})
 	}
+}
+
+func TestReadersNeverMixTwoHistories(t *testing.T) {
+	j, server := newJob(t), redistest.Start(t)
+	var first atomic.Bool
+	pinned, resume := make(chan struct{}), make(chan struct{})
+	sum := trident.NewQuery(j.topology, "sum", func(words trident.Stream[string]) trident.Stream[int64] {
+		slow := trident.FlatMap(words, strings.FieldsSeq).Peek(func(string) {
+			if !first.Swap(true) {
+				close(pinned)
+				<-resume
+			}
+		})
+		return trident.Aggregate(trident.FoundValues(trident.StateQuery(trident.GroupBy(slow, ops.Self), j.counts)), ops.Sum[int64]())
+	})
+	j.start(server.URL())
+	for range 5 {
+		j.add(1)
+		j.isExact()
+	}
+	changes, stop := iter.Pull2(j.counts.Watch(t.Context(), j.Handle))
+	defer stop()
+	changes()
+	results, stop := iter.Pull2(sum.Watch(t.Context(), j.Handle, "w0"))
+	defer stop()
+	go func() {
+		<-pinned
+		server.Kill()
+		j.feed.Add("w0")
+		if err := server.Restart(); err != nil {
+			t.Error(err)
+		}
+		for j.Health().TxID != 1 {
+			time.Sleep(time.Millisecond)
+		}
+		close(resume)
+	}()
+
+	// The query began at the lost txid 5, and must start again at the new txid 1.
+	reply, err, _ := results()
+	if must(t, err); reply.TxID != 1 || reply.Result[0] != 6 {
+		t.Errorf("got %+v", reply)
+	}
+	_, err, _ = changes()
+	failsWith(t, err, query.ErrBehind, "the store went from txid 5")
 }
