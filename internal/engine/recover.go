@@ -24,12 +24,7 @@ func (l *leader) recover(ctx context.Context) (*epoch, error) {
 	}
 	positions := make([]map[string][]byte, len(l.program.Sources))
 	for i, source := range l.program.Sources {
-		positions[i] = map[string][]byte{}
-		err := state.Scan(ctx, l.cfg.Ledger, head, positionsOf(source.Name), func(partition, position []byte) error {
-			positions[i][string(partition)] = bytes.Clone(position)
-			return nil
-		})
-		if err != nil {
+		if positions[i], err = state.ReadPositions(ctx, l.cfg.Ledger, head, source.Name); err != nil {
 			return nil, err
 		}
 	}

@@ -1,0 +1,92 @@
+package state
+
+import (
+	"bytes"
+	"context"
+	"maps"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/tine/tine/batch"
+)
+
+// ReadPositions returns the position of each partition of a source, as of the last
+// commit of a head. Like [Scan], it needs no epoch and writes nothing.
+func ReadPositions(ctx context.Context, ledger Ledger, head Head, source string) (map[string][]byte, error) {
+	positions := map[string][]byte{}
+	err := Scan(ctx, ledger, head, TableID{Positions, source}, func(partition, position []byte) error {
+		positions[string(partition)] = bytes.Clone(position)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return positions, nil
+}
+
+// Reposition moves a source, in a commit of its own. It takes over the ledger
+// with the given token, so a topology that is running on it stops.
+//
+// change gets the committed positions, and returns those to replace, as in
+// [batch.Cut]: others are kept, and nil forgets a partition. Only change knows
+// what a position means, so it must refuse to move back over counted records.
+//
+// It is called before the takeover, so an error or an empty result stops nothing.
+// If a batch commits in between, it is called again, and that result counts.
+func Reposition(ctx context.Context, ledger Ledger, token uint64, source string,
+	change func(positions map[string][]byte) (changed map[string][]byte, err error),
+) error {
+	table := TableID{Positions, source}
+	ask := func(head Head) (map[string][]byte, error) {
+		catalog, err := ReadCatalog(head)
+		if err != nil {
+			return nil, err
+		}
+		if err := catalog.Has(table); err != nil {
+			return nil, err
+		}
+		positions, err := ReadPositions(ctx, ledger, head, source)
+		if err != nil {
+			return nil, err
+		}
+		return change(positions)
+	}
+	seen, err := ledger.Head(ctx)
+	if err != nil {
+		return err
+	}
+	changed, err := ask(seen)
+	if err != nil || len(changed) == 0 {
+		return err
+	}
+	head, err := ledger.Fence(ctx, token)
+	if err != nil {
+		return err
+	}
+	// An Alter makes no commit, but shows in the epoch.
+	if head.Commit != seen.Commit || head.Epoch.Count != seen.Epoch.Count+1 {
+		if changed, err = ask(head); err != nil || len(changed) == 0 {
+			return err
+		}
+	}
+	j, err := Recover(ctx, ledger, head, nil, 0)
+	if err != nil {
+		return err
+	}
+	commit := batch.Commit{TxID: head.Commit.TxID + 1, ID: rand.Uint64() >> 1} // It fits a signed column.
+	return j.Commit(ctx, commit, changesOf(table, changed))
+}
+
+func changesOf(table TableID, values map[string][]byte) (changes []Change) {
+	byShard := map[batch.Shard]Rows{}
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		shard := batch.ShardOf([]byte(key))
+		rows := byShard[shard]
+		rows.Set([]byte(key), values[key])
+		byShard[shard] = rows
+	}
+	for _, shard := range slices.Sorted(maps.Keys(byShard)) {
+		changes = append(changes, Change{Table: table, Shard: shard, Rows: byShard[shard]})
+	}
+	return changes
+}
