@@ -21,8 +21,9 @@ type Resume struct {
 	Positions map[string][]byte
 	// Drain says to treat the input that exists now as all there is.
 	Drain bool
-	// SkipLost says to log lost input and go on, in place of failing with [ErrLostInput].
-	SkipLost bool
+	// SeekFlags are the flags of `tine source seek` that pick this source, quoted
+	// for a shell. They are for messages that name the way out.
+	SeekFlags string
 	// Wake asks for another Read. A reader that has reported no more input
 	// calls it when there may be some. It is safe on any goroutine, at any time.
 	Wake   func()

@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"path/filepath"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/engine"
+	"github.com/tine/tine/internal/shell"
 	"github.com/tine/tine/state"
 )
 
@@ -33,11 +35,25 @@ func Start(ctx context.Context, t *Topology, store state.Store, options ...Optio
 		return nil, batch.Errorf(batch.ErrInvalid, "the store is nil: open one with bolt.Open")
 	}
 	s.Ledger, s.Logger = store.Ledger(s.name), s.Logger.With("topology", s.name)
+	s.Target = target(store, s.name)
 	e, err := engine.Start(ctx, c.program, s.Config)
 	if err != nil {
 		return nil, err
 	}
 	return &Handle{topology: t, queries: c.queries, served: served{maps.Clone(t.served.queries), maps.Clone(t.served.tables)}, engine: e}, nil
+}
+
+// target returns the flags by which the tine command finds a topology. A store that
+// is no file is left for the reader to fill in, since its URL may hold a password.
+func target(store state.Store, topology string) string {
+	location := "URL"
+	if file, ok := store.(interface{ Path() string }); ok {
+		location = file.Path()
+		if full, err := filepath.Abs(location); err == nil {
+			location = full
+		}
+	}
+	return "--state " + shell.Quote(location) + " --topology " + shell.Quote(topology)
 }
 
 // Wait waits for the topology to end, and returns why: nil after a drain or a Close.

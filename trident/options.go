@@ -70,11 +70,6 @@ func WithName(name string) Option {
 // once that is committed and delivered.
 func WithDrain() Option { return func(s *settings) { s.Drain = true } }
 
-// WithSkipLost goes on past input that a source no longer has, and logs what was
-// lost. A file whose committed lines were edited is then read again from its start.
-// Without it, either stops the topology with [batch.ErrLostInput].
-func WithSkipLost() Option { return func(s *settings) { s.SkipLost = true } }
-
 // WithParallelism sets the number of tasks in a stage. The default is the number of cores.
 func WithParallelism(tasks int) Option {
 	return func(s *settings) { s.parallelism, s.problems = tasks, append(s.problems, checkParallelism(tasks)) }

@@ -29,6 +29,7 @@ type commands struct {
 		Rename renameCommand `cmd:"" help:"Give a table, source or sink a new name."`
 		Drop   dropCommand   `cmd:"" help:"Delete tables, the positions of sources, or the progress of sinks."`
 	} `cmd:"" help:"Read and change stored state."`
+	Source sourceCommands `cmd:"" help:"See how far sources have read, and skip input."`
 }
 
 // usageError is a command line that is wrong, as against a command that failed.

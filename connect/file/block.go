@@ -150,7 +150,8 @@ func (r *reader) refuse(t *tracked, f framing, rest []byte, lines int, tooLong, 
 	case onlyCRs:
 		t.warning = "a file seems to end its lines with CR alone; waiting for an LF"
 	case tooLong && lines == 0:
-		return batch.Errorf(batch.ErrTooLarge, "%s:%d is longer than the limit of %s: check that the file has line breaks, or raise the limit with --max-line (Source.MaxLine)", r.name(t.Path), t.Lines+1, byteCount(r.maxLine))
+		return batch.Errorf(batch.ErrTooLarge, "%s:%d is longer than the limit of %s: check that the file has line breaks, raise the limit with --max-line (Source.MaxLine), "+
+			"or skip it, and any lines before it that are not yet counted, with `%s`", r.name(t.Path), t.Lines+1, byteCount(r.maxLine), r.seekCommand(t.Path, fmt.Sprint(t.Lines+2)))
 	case unended && len(rest)%len(f.lf) != 0:
 		return batch.Errorf(batch.ErrCorrupt, "%s ends in half a UTF-16 character: replace it with a whole one", r.name(t.Path))
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/shell"
 )
 
 const (
@@ -34,6 +35,8 @@ type catalog struct {
 	twins     map[identity]twin
 	touched   map[*tracked]bool // Those whose position may have moved.
 	forgotten []string
+
+	inspection *inspection // Nil for a reader.
 }
 
 func openCatalog(patterns []string, from batch.Resume) (*catalog, error) {
@@ -53,7 +56,7 @@ func openCatalog(patterns []string, from batch.Resume) (*catalog, error) {
 	for key, stored := range from.Positions {
 		t := &tracked{key: key}
 		number, err := strconv.Atoi(key)
-		if err := cmp.Or(err, codec.Decode(stored, &t.position)); err != nil {
+		if err := cmp.Or(err, codec.Decode(stored, &t.position)); err != nil || t.Path == "" {
 			return nil, batch.Errorf(batch.ErrMismatch, "its stored positions are not those of files: give this source a new name")
 		}
 		t.stored, c.files, c.nextKey = t.position, append(c.files, t), max(c.nextKey, number+1)
@@ -71,6 +74,9 @@ func (c *catalog) add() *tracked {
 // covers reports whether a file is this program's to read. One that an earlier
 // run was pointed to keeps its position, and is otherwise left alone.
 func (c *catalog) covers(t *tracked) bool {
+	if c.inspection != nil {
+		return c.inspection.paths[t.Listed]
+	}
 	return slices.ContainsFunc(c.patterns, func(p *pattern) bool { return p.covers(t.Listed) })
 }
 
@@ -92,7 +98,7 @@ func (c *catalog) miss(t *tracked, now time.Time) (forget bool, err error) {
 		return now.Sub(time.Unix(0, t.Gone)) > forgetAfter, nil
 	}
 	switch {
-	case c.SkipLost || c.Drain || !t.missed.IsZero() && now.Sub(t.missed) > returnWithin:
+	case c.Drain || !t.missed.IsZero() && now.Sub(t.missed) > returnWithin:
 		return false, c.lose(t)
 	case t.missed.IsZero():
 		c.Logger.Warn("waiting for a file to come back", "cause", c.loss(t))
@@ -101,17 +107,17 @@ func (c *catalog) miss(t *tracked, now time.Time) (forget bool, err error) {
 	return false, nil
 }
 
-// lose gives up on a file's unread lines, if it has any. That takes the user's leave.
+// lose fails if a file that cannot be read on has unread lines.
 func (c *catalog) lose(t *tracked) error {
 	if !t.Unread {
 		return nil
 	}
-	if !c.SkipLost {
-		return batch.Errorf(batch.ErrLostInput, "%s: put it back, or go on without those lines by running once with --skip-lost (trident.WithSkipLost)", c.loss(t))
-	}
-	c.Logger.Warn("skipping lost input", "cause", c.loss(t))
-	t.Unread, c.touched[t] = false, true
-	return nil
+	return batch.Errorf(batch.ErrLostInput, "%s: put it back, or give those lines up with `%s`", c.loss(t), c.seekCommand(t.Path, "end"))
+}
+
+// seekCommand has the full path, which holds in any directory and never looks like a flag.
+func (c *catalog) seekCommand(path, to string) string {
+	return fmt.Sprintf("tine source seek %s --partition %s --to %s", c.SeekFlags, shell.Quote(path), to)
 }
 
 func (c *catalog) loss(t *tracked) string {

@@ -27,8 +27,8 @@ type driver struct {
 	dir string
 
 	// These take effect at the next start.
-	source          file.Source
-	drain, skipLost bool
+	source file.Source
+	drain  bool
 
 	limit     batch.Limit
 	reader    batch.Reader[string]
@@ -91,7 +91,7 @@ func (d *driver) wake() {
 func (d *driver) batch() (cut batch.Cut, err error) {
 	d.Helper()
 	if d.reader == nil {
-		from := batch.Resume{Positions: maps.Clone(d.positions), Drain: d.drain, SkipLost: d.skipLost, Wake: d.wake, Logger: slog.New(slog.NewTextHandler(&d.log, nil))}
+		from := batch.Resume{Positions: maps.Clone(d.positions), Drain: d.drain, SeekFlags: "--source lines", Wake: d.wake, Logger: slog.New(slog.NewTextHandler(&d.log, nil))}
 		if d.reader, err = d.source.Open(d.Context(), from); err != nil {
 			return cut, err
 		}

@@ -37,10 +37,15 @@ func (s *survey) displace(p *probe, known byName) error {
 		if !s.orphan(t) || t.Path != p.path || t.Lines == 0 || !t.mayPassTo(p) {
 			continue
 		}
-		if displaced = true; t.editedInto(p) && !s.SkipLost {
-			return batch.Errorf(batch.ErrLostInput, "%s was edited within the %d lines that are already counted: put it back as it was, "+
-				"or count all its lines again by giving it an unrelated name or by running once with --skip-lost (trident.WithSkipLost)", s.name(p.path), t.Lines)
+		if displaced = true; !t.editedInto(p) {
+			continue
 		}
+		if s.inspection == nil {
+			return batch.Errorf(batch.ErrLostInput, "%s was edited within the %d lines that are already counted: put it back as it was, "+
+				"or count all its lines again by giving it an unrelated name, or go on at its end (or at a line, in place of end) with `%s`",
+				s.name(p.path), t.Lines, s.seekCommand(p.path, "end"))
+		}
+		s.inspection.edited[t] = true
 	}
 	if displaced && len(p.head) > 0 {
 		s.Logger.Warn("a file no longer holds what was read from it; its lines count from the start", "file", s.name(p.path))

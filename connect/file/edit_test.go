@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/connect/file"
 )
 
 var rewrites = map[string]func(d *driver, name, content string){"in place": (*driver).write, "by rename": (*driver).save}
@@ -27,7 +28,7 @@ func TestAnEditOfCountedLinesStopsTheSource(t *testing.T) {
 						pause()
 						rewrite(d, "in", text(edited))
 						for range 2 {
-							d.expectError(d.follow(time.Minute), batch.ErrLostInput, d.path("in"), "edited", "put it back", "--skip-lost")
+							d.expectError(d.follow(time.Minute), batch.ErrLostInput, d.path("in"), "edited", "put it back", d.seekCommand("in", "end"))
 							time.Sleep(time.Hour)
 						}
 						switch wayOut {
@@ -37,11 +38,12 @@ func TestAnEditOfCountedLinesStopsTheSource(t *testing.T) {
 						case "rename":
 							d.rename("in", "other")
 						case "skip":
-							d.skipLost = true
+							d.seek("in", file.End, "took the edited file")
+							d.append("in", "more\n")
+							edited = []string{"more"}
 						}
 						d.expectInTheEnd(edited...)
 						d.stop()
-						d.skipLost = false
 						d.expectInTheEnd()
 					})
 				})

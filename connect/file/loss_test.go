@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/connect/file"
 )
 
 func TestAFileThatComesBackResumes(t *testing.T) {
@@ -64,12 +65,10 @@ func TestLostLinesStopTheSourceUntilTheyAreSkipped(t *testing.T) {
 							time.Sleep(61 * time.Second)
 							err = d.catchUp()
 						}
-						d.expectError(err, batch.ErrLostInput, d.path("in"), fmt.Sprint("from ", read+1, " on"), "--skip-lost")
-						d.skipLost = true
+						d.expectError(err, batch.ErrLostInput, d.path("in"), fmt.Sprint("from ", read+1, " on"), d.seekCommand("in", "end"))
+						d.seek("in", file.End, fmt.Sprint("lost lines, from ", read+1, " on"))
 						d.expect(loss.left...)
-						d.expectLogged("skipping lost input")
 						d.stop()
-						d.skipLost = false
 						d.expectInTheEnd()
 					})
 				})
@@ -89,8 +88,8 @@ func TestLinesThatACopyLacksAreLostIfUnread(t *testing.T) {
 				d.stop()
 				d.write(name, form(text(lines[:200])))
 				d.write("in", "")
-				d.expectError(d.catchUp(), batch.ErrLostInput, "from 251 on")
-				d.skipLost = true
+				d.expectError(d.catchUp(), batch.ErrLostInput, "from 251 on", d.seekCommand(name, "end"))
+				d.seek(name, file.End, "lost lines, from 251 on")
 				d.expect(lines[:250]...)
 			})
 		})

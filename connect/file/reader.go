@@ -3,6 +3,7 @@ package file
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"os"
 	"slices"
@@ -44,7 +45,10 @@ func (r *reader) Read(ctx context.Context, limit batch.Limit, emit func(batch.Bl
 			return cut, err
 		}
 		t := r.queue[0]
-		if err := r.step(t, &left, emit); err != nil {
+		// The lines before one that is too long get a batch of their own: a seek past it skips all that has not committed.
+		if err := r.step(t, &left, emit); errors.Is(err, batch.ErrTooLarge) && left.Records < limit.Records {
+			break
+		} else if err != nil {
 			return cut, err
 		}
 		if t.settled || t.info == nil {

@@ -64,6 +64,9 @@ func (c *catalog) survey() error {
 			t.position = original
 		}
 	}
+	if c.inspection != nil {
+		return nil
+	}
 	if err := s.bury(); err != nil {
 		return err
 	}
@@ -71,6 +74,12 @@ func (c *catalog) survey() error {
 }
 
 func (s *survey) list() (all []string, err error) {
+	if s.inspection != nil {
+		all = s.inspection.list()
+		for _, path := range all {
+			s.listed[path] = true
+		}
+	}
 	for _, p := range s.patterns {
 		paths, err := p.list()
 		if err != nil {

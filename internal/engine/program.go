@@ -40,8 +40,10 @@ type Sink struct {
 type Config struct {
 	Ledger state.Ledger
 	Logger *slog.Logger
-	// Drain and SkipLost are as in [batch.Resume].
-	Drain, SkipLost bool
+	// Target is the flags by which the tine command finds this ledger.
+	Target string
+	// Drain is as in [batch.Resume].
+	Drain bool
 	// Limit, InFlight, Timeout and Attempts are as in [coordinator.Config].
 	Limit    batch.Limit
 	InFlight int

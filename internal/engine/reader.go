@@ -10,6 +10,7 @@ import (
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/coordinator"
 	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/internal/shell"
 	"github.com/tine/tine/state"
 )
 
@@ -33,7 +34,7 @@ func openReader(ctx context.Context, e *epoch, w *wiring, index int) (*reader, e
 	resume := batch.Resume{
 		Positions: e.positions[index],
 		Drain:     e.cfg.Drain,
-		SkipLost:  e.cfg.SkipLost,
+		SeekFlags: e.cfg.Target + " --source " + shell.Quote(source.Name),
 		Wake:      r.wake,
 		Logger:    e.cfg.Logger.With("source", source.Name),
 	}

@@ -36,6 +36,9 @@ type Store struct {
 	path string
 }
 
+// Path returns the path by which the state file was opened.
+func (s *Store) Path() string { return s.path }
+
 // Open opens a state file, and creates it and its directory if need be. It
 // leaves alone a file that is in use, damaged, of a newer format, or not Tine's.
 func Open(path string) (*Store, error) {

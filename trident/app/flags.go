@@ -19,7 +19,7 @@ import (
 
 type flags struct {
 	state, name            string
-	drain, skipLost        bool
+	drain                  bool
 	parallelism, batchSize int
 	batchTimeout           time.Duration
 	cacheMiB               int
@@ -31,7 +31,6 @@ func (f *flags) define(set *flag.FlagSet, t *trident.Topology) {
 	set.StringVar(&f.state, "state", "", "the state `file` (default: "+stores.Default("NAME")+")")
 	set.StringVar(&f.name, "name", t.Name(), "run as the topology of this `name`, with state of its own")
 	set.BoolVar(&f.drain, "drain", false, "treat the input as finished: process what is there, and exit")
-	set.BoolVar(&f.skipLost, "skip-lost", false, "go on past input that was lost before it was read")
 	set.IntVar(&f.parallelism, "parallelism", min(runtime.GOMAXPROCS(0), batch.Shards), "`tasks` in each stage")
 	set.IntVar(&f.batchSize, "batch-size", trident.DefaultBatchSize, "most source `records` in a batch")
 	set.DurationVar(&f.batchTimeout, "batch-timeout", trident.DefaultBatchTimeout, "`time` after which a batch is retried at half the size")
@@ -50,9 +49,6 @@ func (f *flags) options() []trident.Option {
 	}
 	if f.drain {
 		options = append(options, trident.WithDrain())
-	}
-	if f.skipLost {
-		options = append(options, trident.WithSkipLost())
 	}
 	return options
 }

@@ -1,0 +1,2 @@
+// Package shell writes the words of commands that messages tell people to run.
+package shell
