@@ -2,18 +2,24 @@
 TESTFLAGS ?=
 BENCHFLAGS ?=
 
-.PHONY: test lint bench generate
+export PATH := $(PATH):$(CURDIR)/bin/redis/bin
+
+.PHONY: test lint bench generate servers
 
 # Go's test cache cannot see the sources of the programs that integration/ builds.
-test:
-	go test -count=1 $(TESTFLAGS) ./...
+test: servers
+	REQUIRE_SERVERS=1 go test -count=1 $(TESTFLAGS) ./...
 
 lint: bin/golangci-lint
 	go vet ./...
 	bin/golangci-lint run ./...
 
-bench:
+bench: servers
 	go run ./integration/bench $(BENCHFLAGS)
+
+# The tests start these themselves, on loopback.
+servers:
+	@command -v redis-server >/dev/null || .ci/install-redis
 
 # After a change to a .proto file. The generated code is committed.
 generate:

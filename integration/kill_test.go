@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/tine/tine/internal/redistest"
 )
 
 var seedFlag = flag.Uint64("seed", 0, "seed of the kill tests' input, settings and delays (default: a random one)")
@@ -17,6 +19,11 @@ var seedFlag = flag.Uint64("seed", 0, "seed of the kill tests' input, settings a
 func TestWordcountSurvivesKills(t *testing.T) {
 	t.Parallel()
 	killTest{workload: words, state: "state.db", kills: 30}.run(t)
+}
+
+func TestWordcountSurvivesKillsOnRedis(t *testing.T) {
+	t.Parallel()
+	killTest{workload: words, state: redistest.Start(t).URL(), kills: 30}.run(t)
 }
 
 func TestSpendSurvivesKills(t *testing.T) {

@@ -21,15 +21,11 @@ import (
 // journal is not trimmed meanwhile, and is copied last, and it overlays whatever
 // has changed.
 func Backup(ctx context.Context, store Store, topology string, w io.Writer) (BackupInfo, error) {
-	b := &backup{ledger: store.Ledger(topology), seen: map[batch.TxID]batch.Commit{}}
-	release, err := hold(ctx, b.ledger)
+	b, release, err := beginBackup(ctx, store.Ledger(topology), w)
 	if err != nil {
 		return BackupInfo{}, err
 	}
 	defer release()
-	if b.first, err = b.ledger.Head(ctx); err != nil {
-		return BackupInfo{}, err
-	}
 	catalog, err := ReadCatalog(b.first)
 	switch {
 	case err != nil:
@@ -39,18 +35,54 @@ func Backup(ctx context.Context, store Store, topology string, w io.Writer) (Bac
 	case len(b.first.Catalog) == 0:
 		return BackupInfo{}, batch.Errorf(batch.ErrInvalid, "%s holds nothing of topology %q", store, topology)
 	}
-	b.last, b.out = b.first, newArchiveWriter(w)
 	for _, table := range catalog.folded() {
 		if err := b.copyTable(ctx, table); err != nil {
 			return BackupInfo{}, err
 		}
 	}
-	if err := b.copyJournal(ctx); err != nil {
+	if err := b.readJournal(ctx, func(e Entry, _ []Change) { b.out.frame(entryFrame, e.Data) }); err != nil {
 		return BackupInfo{}, err
 	}
 	info := BackupInfo{Topology: topology, Store: store.String(), Taken: time.Now().UTC().Truncate(time.Second), Commit: b.last.Commit}
 	writeJSON(b.out, lastFrame, manifest{BackupInfo: info, Trimmed: b.first.Trimmed, Marks: b.last.Marks, Catalog: catalog})
 	return info, cmp.Or(b.out.err, b.out.Close(), ctx.Err())
+}
+
+// ScanLive is [Scan] for a ledger that another process is folding. It reads the
+// table as [Backup] does, and keeps it in spool, an empty file, until it has the overlay.
+func ScanLive(ctx context.Context, ledger Ledger, table TableID, spool io.ReadWriteSeeker, visit func(key, value []byte) error) error {
+	b, release, err := beginBackup(ctx, ledger, spool)
+	if err != nil {
+		return err
+	}
+	overlay := newOverlay()
+	if err = b.copyTable(ctx, table); err == nil {
+		err = b.readJournal(ctx, func(_ Entry, changes []Change) { overlay.addAll(changes, func(t TableID) bool { return t == table }) })
+	}
+	release()
+	writeJSON(b.out, lastFrame, manifest{})
+	if err := cmp.Or(err, b.out.err, b.out.Close()); err != nil {
+		return err
+	}
+	if _, err := spool.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+	return overlay.scan(table, func(visit func(key, value []byte) error) error {
+		_, err := readArchive(spool, archiveVisitor{rows: func(_ TableID, rows Rows) error { return rows.visit(visit) }})
+		return err
+	}, visit)
+}
+
+func beginBackup(ctx context.Context, ledger Ledger, w io.Writer) (b *backup, release func(), err error) {
+	if release, err = hold(ctx, ledger); err != nil {
+		return nil, nil, err
+	}
+	head, err := ledger.Head(ctx)
+	if err != nil {
+		release()
+		return nil, nil, err
+	}
+	return &backup{ledger: ledger, out: newArchiveWriter(w), first: head, last: head, seen: map[batch.TxID]batch.Commit{}}, release, nil
 }
 
 // holdTime is how long the hold of a process that has died lasts.
@@ -112,12 +144,12 @@ func (b *backup) copyTable(ctx context.Context, table TableID) error {
 	return b.out.err
 }
 
-func (b *backup) copyJournal(ctx context.Context) error {
-	err := readJournal(ctx, b.ledger, b.first.Trimmed, b.last.Commit, func(e Entry, _ []Change) {
+func (b *backup) readJournal(ctx context.Context, visit func(Entry, []Change)) error {
+	err := readJournal(ctx, b.ledger, b.first.Trimmed, b.last.Commit, func(e Entry, changes []Change) {
 		if seen, ok := b.seen[e.Commit.TxID]; ok && seen != e.Commit {
 			b.out.err = errUnsteady
 		}
-		b.out.frame(entryFrame, e.Data)
+		visit(e, changes)
 	})
 	if errors.Is(err, ErrDiverged) {
 		return errUnsteady

@@ -20,6 +20,9 @@ var ErrExists = batch.Mark(batch.ErrInvalid, errors.New("the topology exists"))
 // stops. After an interruption nothing runs under that name until a restore or a
 // [Reset] has finished.
 func Restore(ctx context.Context, store Store, topology string, backup io.ReadSeeker, overwrite bool) (BackupInfo, error) {
+	if _, err := backup.Seek(0, io.SeekStart); err != nil {
+		return BackupInfo{}, err
+	}
 	m, err := inspect(backup)
 	if err != nil {
 		return BackupInfo{}, err

@@ -44,6 +44,15 @@ func (r Rows) All() iter.Seq2[[]byte, []byte] {
 	}
 }
 
+func (r Rows) visit(visit func(key, value []byte) error) error {
+	for key, value := range r.All() {
+		if err := visit(key, value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // wellFormed reports whether bytes from outside are whole rows, with no deletion.
 func (r Rows) wellFormed() bool {
 	for len(r) > 0 {

@@ -60,10 +60,15 @@ func Scan(ctx context.Context, ledger Ledger, head Head, table TableID, visit fu
 	if err != nil {
 		return err
 	}
+	return overlay.scan(table, func(visit func(key, value []byte) error) error { return scanFolded(ctx, ledger, head, table, visit) }, visit)
+}
+
+// scan merges a table's overlay into the rows that stored gives in key order.
+func (o *overlay) scan(table TableID, stored func(visit func(key, value []byte) error) error, visit func(key, value []byte) error) error {
 	var rows []Rows
 	var overlaid keymap.Set
 	for shard := range batch.Shards {
-		for _, row := range overlay.take(table, shard) {
+		for _, row := range o.take(table, shard) {
 			key, _, _ := row.First()
 			overlaid.Add(key)
 			rows = append(rows, row)
@@ -84,7 +89,7 @@ func Scan(ctx context.Context, ledger Ledger, head Head, table TableID, visit fu
 		}
 		return nil
 	}
-	err = scanFolded(ctx, ledger, head, table, func(key, value []byte) error {
+	err := stored(func(key, value []byte) error {
 		if err := visitNewer(key); err != nil || overlaid.Has(key) {
 			return err
 		}
@@ -105,10 +110,8 @@ func scanFolded(ctx context.Context, ledger Ledger, head Head, table TableID, vi
 		if err := page.Fold.serves(head.Fold.Done, head.Commit.TxID); err != nil {
 			return err
 		}
-		for key, value := range page.Rows.All() {
-			if err := visit(key, value); err != nil {
-				return err
-			}
+		if err := page.Rows.visit(visit); err != nil {
+			return err
 		}
 		if from = page.Next; from == nil {
 			return nil

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/engine"
+	"github.com/tine/tine/internal/shell"
 	"github.com/tine/tine/state"
 )
 
@@ -36,6 +37,7 @@ func Start(ctx context.Context, t *Topology, store state.Store, options ...Optio
 		return nil, batch.Errorf(batch.ErrInvalid, "the store is nil: open one with bolt.Open")
 	}
 	s.Ledger, s.Logger = store.Ledger(s.name), s.Logger.With("topology", s.name)
+	s.Target = "--state " + shell.Quote(store.String()) + " --topology " + shell.Quote(s.name)
 	e, err := engine.Start(ctx, c.program, s.Config)
 	if err != nil {
 		return nil, err

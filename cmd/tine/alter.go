@@ -1,17 +1,12 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"strings"
 
-	"golang.org/x/term"
-
-	"github.com/tine/tine/internal/stores"
 	"github.com/tine/tine/state"
 )
 
@@ -54,7 +49,7 @@ func (c renameCommand) Run(ctx context.Context) error {
 type dropCommand struct {
 	target
 	selection
-	Yes bool `help:"Do not ask first." short:"y"`
+	consent
 }
 
 var consequences = map[state.Kind]string{
@@ -69,48 +64,30 @@ func (c dropCommand) Run(ctx context.Context) error {
 		return usageError{errors.New("name a --table, --source or --sink")}
 	}
 	return c.alter(ctx, moves, func(topology string) error {
-		if c.Yes {
-			return nil
-		}
+		var warnings []string
 		for _, move := range moves {
-			fmt.Fprintf(os.Stderr, "This drops %s of topology %s: %s.\n", move.From, topology, consequences[move.From.Kind])
+			warnings = append(warnings, fmt.Sprintf("This drops %s of topology %s: %s.", move.From, topology, consequences[move.From.Kind]))
 		}
-		if !term.IsTerminal(int(os.Stdin.Fd())) {
-			return usageError{errors.New("add --yes to go ahead")}
-		}
-		fmt.Fprint(os.Stderr, "Go ahead? [y/N] ")
-		answer, _ := bufio.NewReader(os.Stdin).ReadString('\n') // No answer is a no.
-		if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
-			return errors.New("nothing was dropped")
-		}
-		return nil
+		return c.ask(strings.Join(warnings, "\n"))
 	})
 }
 
-// alter looks before it opens the store for writing, so that a mistake changes nothing.
 func (t target) alter(ctx context.Context, moves []state.Move, confirm func(topology string) error) error {
-	var location, topology string
-	err := t.read(ctx, func(at string, s stored) (err error) {
-		location, topology = at, s.name
+	err := t.change(ctx, func(s stored) (err error) {
 		for _, move := range moves {
 			err = errors.Join(err, s.catalog.Has(move.From))
 			if s.catalog.Has(state.TableID{Kind: move.From.Kind, Name: move.To}) == nil {
 				err = errors.Join(err, fmt.Errorf("there is a %s %q already: drop that first", move.From.Kind, move.To))
 			}
 		}
-		return err
+		if err != nil {
+			return err
+		}
+		return confirm(s.name)
+	}, func(store state.Store, topology string) error {
+		return state.Alter(ctx, store.Ledger(topology), rand.Uint64(), moves...)
 	})
 	if err != nil {
-		return err
-	}
-	if err := confirm(topology); err != nil {
-		return err
-	}
-	store, err := stores.Open(location, false)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(state.Alter(ctx, store.Ledger(topology), rand.Uint64(), moves...), store.Close()); err != nil {
 		return err
 	}
 	for _, move := range moves {

@@ -25,7 +25,7 @@ func (c dumpCommand) Run(ctx context.Context) error {
 			return err
 		}
 		schema, out := s.catalog.Tables[c.Table], bufio.NewWriter(os.Stdout)
-		err := state.Scan(ctx, s.ledger, s.head, table, func(key, value []byte) error {
+		err := s.scan(ctx, table, func(key, value []byte) error {
 			keyJSON, keyErr := schema.Key.JSON(key)
 			valueJSON, valueErr := schema.Value.JSON(value)
 			if err := errors.Join(keyErr, valueErr); err != nil {
@@ -36,6 +36,21 @@ func (c dumpCommand) Run(ctx context.Context) error {
 		})
 		return errors.Join(err, out.Flush())
 	})
+}
+
+// scan reads a table. Only a shared store can change meanwhile.
+func (s stored) scan(ctx context.Context, table state.TableID, visit func(key, value []byte) error) error {
+	if !s.ledger.Traits().Shared {
+		return state.Scan(ctx, s.ledger, s.head, table, visit)
+	}
+	spool, err := os.CreateTemp("", "tine-dump")
+	if err != nil {
+		return err
+	}
+	_ = os.Remove(spool.Name()) // At once where the system allows, so that no signal leaves it behind.
+	defer os.Remove(spool.Name())
+	defer spool.Close()
+	return state.ScanLive(ctx, s.ledger, table, spool, visit)
 }
 
 // exactKey returns one more field for a key whose bytes JSON cannot hold, so that

@@ -18,7 +18,7 @@ func (c listCommand) Run(ctx context.Context) error {
 	for _, location := range locations {
 		err = errors.Join(err, c.readAll(ctx, location, func(all []stored) error {
 			for _, s := range all {
-				s.print(location)
+				s.print()
 			}
 			return nil
 		}))
@@ -26,8 +26,8 @@ func (c listCommand) Run(ctx context.Context) error {
 	return err
 }
 
-func (s stored) print(location string) {
-	fmt.Printf("topology %s in %s, at txid %d\n", s.name, location, s.head.Commit.TxID)
+func (s stored) print() {
+	fmt.Printf("topology %s in %s, at txid %d\n", s.name, s.where, s.head.Commit.TxID)
 	for _, name := range s.catalog.Names(state.Positions) {
 		fmt.Printf("  source %s\n", name)
 	}

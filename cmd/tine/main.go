@@ -7,6 +7,7 @@
 //	tine state dump --table counts
 //	tine state rename --table counts --to totals
 //	tine state drop --table totals
+//	tine state backup monday.backup
 package main
 
 import (
@@ -24,11 +25,18 @@ type commands struct {
 	Query queryCommand `cmd:"" help:"Run a query of a running topology, or read one of its tables. With no name, list both."`
 	Watch watchCommand `cmd:"" help:"Print a query's result whenever it changes, or each commit's changes to a table."`
 	State struct {
-		List   listCommand   `cmd:"" help:"List the topologies of a store, with their sources, tables and sinks."`
-		Dump   dumpCommand   `cmd:"" help:"Print a committed table as JSON Lines."`
-		Rename renameCommand `cmd:"" help:"Give a table, source or sink a new name."`
-		Drop   dropCommand   `cmd:"" help:"Delete tables, the positions of sources, or the progress of sinks."`
+		List    listCommand    `cmd:"" help:"List the topologies of a store, with their sources, tables and sinks."`
+		Dump    dumpCommand    `cmd:"" help:"Print a committed table as JSON Lines."`
+		Rename  renameCommand  `cmd:"" help:"Give a table, source or sink a new name."`
+		Drop    dropCommand    `cmd:"" help:"Delete tables, the positions of sources, or the progress of sinks."`
+		Backup  backupCommand  `cmd:"" help:"Write all that a topology has stored to one file. It may be running."`
+		Restore restoreCommand `cmd:"" help:"Load a backup into any store, under any name."`
+		Reset   resetCommand   `cmd:"" help:"Delete all that a topology has stored, so that it starts from nothing."`
 	} `cmd:"" help:"Read and change stored state."`
+	Sink struct {
+		Resume resumeCommand `cmd:"" help:"Let a sink that is ahead of the store, or behind it, go on from here."`
+	} `cmd:"" help:"Mend the progress of sinks."`
+	Source sourceCommands `cmd:"" help:"See how far sources have read, and skip input."`
 }
 
 // usageError is a command line that is wrong, as against a command that failed.

@@ -28,6 +28,11 @@ type remote struct {
 	TLSCA   string `name:"tls-ca" placeholder:"FILE" help:"The authority of the server's certificate. Default: the system's."`
 	TLSCert string `placeholder:"FILE" and:"pair" help:"A client certificate."`
 	TLSKey  string `placeholder:"FILE" and:"pair" help:"Its key."`
+}
+
+// reading is those of a query or a watch.
+type reading struct {
+	remote
 	AtLeast uint64 `placeholder:"TXID" help:"Wait until this txid is committed."`
 }
 
@@ -71,7 +76,7 @@ func (r remote) use(call func(*drpc.Client) error) error {
 }
 
 // call returns the request of the words NAME ARGS....
-func (r remote) call(words []string) query.Request {
+func (r reading) call(words []string) query.Request {
 	return query.Request{Op: query.Call, Name: words[0], Args: strings.Join(words[1:], " "), AtLeast: batch.TxID(r.AtLeast)}
 }
 
@@ -93,7 +98,7 @@ type queryCommand struct {
 	From    string        `placeholder:"NEXT" help:"The next of the page before."`
 	Limit   int           `placeholder:"N" help:"The most rows in the page. Default: 100."`
 	Timeout time.Duration `default:"30s" help:"How long to wait for the answer."`
-	remote
+	reading
 }
 
 func (c queryCommand) Run(ctx context.Context) error {
@@ -116,7 +121,7 @@ func (c queryCommand) Run(ctx context.Context) error {
 type watchCommand struct {
 	Words []string `arg:"" optional:"" name:"name-and-args" help:"The query and its argument."`
 	Table string   `placeholder:"NAME" help:"Watch this table in place of a query."`
-	remote
+	reading
 }
 
 func (c watchCommand) Run(ctx context.Context) error {

@@ -13,12 +13,15 @@ import (
 
 // target is the flags that pick a store and a topology in it.
 type target struct {
-	State    string `env:"TINE_STATE" placeholder:"FILE" help:"The state file. Default: the topology's under .tine/, or the only one there."`
+	State    string `env:"TINE_STATE" placeholder:"FILE|URL" help:"The state file, or a redis:// URL. Default: the topology's under .tine/, or the only one there."`
 	Topology string `env:"TINE_NAME"  placeholder:"NAME" help:"The topology. Default: the only one in the store."`
 }
 
 // stored is a topology as a store holds it.
 type stored struct {
+	store state.Store
+	// where is the store's location as it may be shown.
+	where   string
 	name    string
 	ledger  state.Ledger
 	head    state.Head
@@ -55,6 +58,14 @@ func (t target) location() (string, error) {
 	return found[0], nil
 }
 
+// shown keeps the password of a URL out of sight.
+func shown(location string, store state.Store) string {
+	if stores.Scheme(location) != "" {
+		return store.String()
+	}
+	return location
+}
+
 // readAll passes the topologies of a store that the flags can mean to use.
 func (t target) readAll(ctx context.Context, location string, use func([]stored) error) (err error) {
 	store, err := stores.Open(location, true)
@@ -62,6 +73,7 @@ func (t target) readAll(ctx context.Context, location string, use func([]stored)
 		return err
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
+	location = shown(location, store)
 	names, err := store.Topologies(ctx)
 	if err != nil {
 		return err
@@ -75,7 +87,7 @@ func (t target) readAll(ctx context.Context, location string, use func([]stored)
 	all := make([]stored, len(names))
 	for i, name := range names {
 		s := &all[i]
-		s.name, s.ledger = name, store.Ledger(name)
+		s.store, s.where, s.name, s.ledger = store, location, name, store.Ledger(name)
 		if s.head, err = s.ledger.Head(ctx); err != nil {
 			return err
 		}
@@ -99,10 +111,28 @@ func (t target) read(ctx context.Context, use func(location string, s stored) er
 		}
 		switch len(all) {
 		case 0:
-			return fmt.Errorf("%s holds no topology yet", location)
+			return errors.New("the store holds no topology yet")
 		case 1:
 			return use(location, all[0])
 		}
 		return usageError{fmt.Errorf("choose one of the topologies %q with --topology", names)}
 	})
+}
+
+// change first passes the one topology that the flags mean to check, so that a
+// mistake changes nothing, and then opens its store for writing.
+func (t target) change(ctx context.Context, check func(stored) error, write func(store state.Store, topology string) error) error {
+	var location, topology string
+	err := t.read(ctx, func(at string, s stored) error {
+		location, topology = at, s.name
+		return check(s)
+	})
+	if err != nil {
+		return err
+	}
+	store, err := stores.Open(location, false)
+	if err != nil {
+		return err
+	}
+	return errors.Join(write(store, topology), store.Close())
 }

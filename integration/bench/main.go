@@ -57,7 +57,7 @@ func run(dir string, names []string, runs int, scale float64) (err error) {
 	}
 	fmt.Printf("%s, %s/%s, %d cores\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0))
 	if len(chosen) > 0 {
-		fmt.Printf("\nmedian of %d\n%-8s %10s %12s %10s %10s %12s\n", runs, "workload", "lines", "plain loop", "Tine", "Tine/loop", "peak memory")
+		fmt.Printf("\nmedian of %d\n%-8s %10s %12s %10s %10s %12s %10s\n", runs, "workload", "lines", "plain loop", "Tine", "Tine/loop", "peak memory", "on Redis")
 	}
 	for _, w := range chosen {
 		w.lines = int(float64(w.lines) * scale)
@@ -94,7 +94,7 @@ func (w workload) measure(dir string, runs int) error {
 	if err != nil {
 		return err
 	}
-	var loops, tines []time.Duration
+	var loops, tines, onRedis []time.Duration
 	var peak int64
 	for range runs {
 		start := time.Now()
@@ -104,14 +104,18 @@ func (w workload) measure(dir string, runs int) error {
 		}
 		loops = append(loops, time.Since(start))
 		runtime.GC() // Now, and not beside the next run.
-		took, memory, err := w.runTine(dir, files, want)
+		took, memory, err := w.onBolt(dir, files, want)
 		if err != nil {
 			return err
 		}
 		tines, peak = append(tines, took), max(peak, memory)
+		if took, err = w.onRedis(dir, files, want); err != nil {
+			return err
+		}
+		onRedis = append(onRedis, took)
 	}
 	loop, tine := median(loops), median(tines)
-	fmt.Printf("%-8s %10d %10.2f s %8.2f s %10.2f %9d MB\n", w.name, w.lines, loop, tine, tine/loop, peak/1e6)
+	fmt.Printf("%-8s %10d %10.2f s %8.2f s %10.2f %9d MB %8.2f s\n", w.name, w.lines, loop, tine, tine/loop, peak/1e6, median(onRedis))
 	return nil
 }
 

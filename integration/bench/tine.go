@@ -2,7 +2,9 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -10,16 +12,45 @@ import (
 	"regexp"
 	"strconv"
 	"time"
+
+	"github.com/tine/tine/internal/redistest"
 )
 
-// runTine times the example program, with default settings, from its start to its
-// exit. It returns that and its peak resident memory, and checks its table.
-func (w workload) runTine(dir string, files []string, want map[string]*int64) (took time.Duration, memory int64, err error) {
+// onBolt is runTine on a new state file.
+func (w workload) onBolt(dir string, files []string, want map[string]*int64) (time.Duration, int64, error) {
 	state := filepath.Join(dir, w.name+".db")
 	if err := os.RemoveAll(state); err != nil {
 		return 0, 0, err
 	}
 	defer os.Remove(state)
+	return w.runTine(dir, state, files, want)
+}
+
+// onRedis is runTine on a new server, which syncs every write to disk.
+func (w workload) onRedis(dir string, files []string, want map[string]*int64) (took time.Duration, err error) {
+	data, err := os.MkdirTemp(dir, "redis")
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(data)) }()
+	server, err := redistest.Launch(data, "--appendonly", "yes", "--appendfsync", "always", "--slowlog-log-slower-than", "50000")
+	if err != nil {
+		return 0, err
+	}
+	defer server.Close()
+	if took, _, err = w.runTine(dir, server.URL(), files, want); err != nil {
+		return 0, err
+	}
+	slow, err := server.Client.SlowLogGet(context.Background(), -1).Result()
+	for _, call := range slow {
+		fmt.Fprintf(os.Stderr, "%s: %s kept Redis busy for %s\n", w.name, call.Args[0], call.Duration)
+	}
+	return took, err
+}
+
+// runTine times the example program, with default settings, from its start to its
+// exit. It returns that and its peak resident memory, and checks its table.
+func (w workload) runTine(dir, state string, files []string, want map[string]*int64) (took time.Duration, memory int64, err error) {
 	cmd := exec.Command(filepath.Join(dir, w.program), "--drain", "--state", state)
 	for _, file := range files {
 		cmd.Args = append(cmd.Args, "--input", file)

@@ -10,6 +10,7 @@ import (
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/coordinator"
 	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/internal/shell"
 	"github.com/tine/tine/state"
 )
 
@@ -33,7 +34,7 @@ func openReader(ctx context.Context, e *epoch, w *wiring, index int) (*reader, e
 	resume := batch.Resume{
 		Positions: e.positions[index],
 		Drain:     e.cfg.Drain,
-		SkipLost:  e.cfg.SkipLost,
+		SeekFlags: e.cfg.Target + " --source " + shell.Quote(source.Name),
 		Wake:      r.wake,
 		Logger:    e.cfg.Logger.With("source", source.Name),
 	}
@@ -74,6 +75,10 @@ func (r *reader) Execute(ctx context.Context, o order) error {
 		records, cut, err = r.source.Deal(ctx, o.limits[r.index], edge)
 		return err
 	})
+	if batch.Permanent(err) {
+		// The way on may be to skip input, which must not take with it what was read before.
+		_, _ = r.epoch.Await(ctx, o.attempt.TxID-1)
+	}
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,33 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"golang.org/x/term"
+)
+
+// consent is the flag of a command that destroys data.
+type consent struct {
+	Yes bool `help:"Do not ask first." short:"y"`
+}
+
+// ask says what will be lost, and returns nil if the user agrees.
+func (c consent) ask(warning string) error {
+	if c.Yes {
+		return nil
+	}
+	fmt.Fprintln(os.Stderr, warning)
+	if !term.IsTerminal(int(os.Stdin.Fd())) {
+		return usageError{errors.New("add --yes to go ahead")}
+	}
+	fmt.Fprint(os.Stderr, "Go ahead? [y/N] ")
+	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n') // No answer is a no.
+	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+		return errors.New("nothing was changed")
+	}
+	return nil
+}

@@ -1,0 +1,95 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"time"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/stores"
+	"github.com/tine/tine/state"
+)
+
+type restoreCommand struct {
+	File     string `arg:"" help:"The backup."`
+	State    string `env:"TINE_STATE" placeholder:"FILE|URL" help:"The state file, or a redis:// URL. Default: the topology's under .tine/."`
+	Topology string `env:"TINE_NAME"  placeholder:"NAME" help:"The name to restore it as. Default: its own."`
+	consent
+}
+
+func (c restoreCommand) Run(ctx context.Context) (err error) {
+	backup, err := os.Open(c.File)
+	if err != nil {
+		return err
+	}
+	defer backup.Close()
+	info, err := state.Inspect(backup) // Before a state file is made for it.
+	if err != nil {
+		return fmt.Errorf("%s: %w", c.File, err)
+	}
+	topology := cmp.Or(c.Topology, info.Topology)
+	if err := state.CheckName("topology", topology); err != nil {
+		return usageError{err}
+	}
+	location := cmp.Or(c.State, stores.Default(topology))
+	store, err := stores.Open(location, false)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, store.Close()) }()
+	if _, err = state.Restore(ctx, store, topology, backup, c.Yes); errors.Is(err, state.ErrExists) {
+		if err = c.ask(fmt.Sprintf("%v. This replaces it with the backup of txid %d, and stops it if it is running.", err, info.Commit.TxID)); err == nil {
+			_, err = state.Restore(ctx, store, topology, backup, true)
+		}
+	}
+	if err == nil {
+		fmt.Printf("restored topology %s in %s to txid %d, of %s\n", topology, shown(location, store), info.Commit.TxID, info.Taken.Format(time.RFC3339))
+	}
+	return err
+}
+
+type resetCommand struct {
+	target
+	consent
+}
+
+func (c resetCommand) Run(ctx context.Context) error {
+	return c.change(ctx, func(s stored) error {
+		return c.ask(fmt.Sprintf("This deletes topology %s in %s, at txid %d: its tables %q, its positions, and output that sinks have yet to get. It stops it if it is running.",
+			s.name, s.where, s.head.Commit.TxID, s.catalog.Names(state.Values)))
+	}, func(store state.Store, topology string) error {
+		if err := state.Reset(ctx, store, topology); err != nil {
+			return err
+		}
+		fmt.Printf("reset topology %s\n", topology)
+		return nil
+	})
+}
+
+type resumeCommand struct {
+	target
+	Sink string `help:"The sink." placeholder:"NAME" required:""`
+	Mark string `help:"The sink's mark, as the error that stopped the topology gives it." placeholder:"TXID-ID" required:""`
+}
+
+func (c resumeCommand) Run(ctx context.Context) error {
+	var mark batch.Commit
+	if _, err := fmt.Sscanf(c.Mark+"\n", "%d-%x\n", &mark.TxID, &mark.ID); err != nil {
+		return usageError{fmt.Errorf("%q is no mark: copy it from the error that stopped the topology", c.Mark)}
+	}
+	var after batch.TxID
+	return c.change(ctx, func(s stored) error {
+		after = s.head.Marks[c.Sink].TxID
+		return s.catalog.Has(state.TableID{Kind: state.Output, Name: c.Sink})
+	}, func(store state.Store, topology string) error {
+		if err := state.AcceptMark(ctx, store.Ledger(topology), rand.Uint64(), c.Sink, mark); err != nil {
+			return err
+		}
+		fmt.Printf("sink %s keeps what it has, and will get all output after txid %d\n", c.Sink, after)
+		return nil
+	})
+}
