@@ -19,6 +19,9 @@ type Source[T any] interface {
 type Resume struct {
 	// Positions holds the committed position of each partition. The reader may keep it.
 	Positions map[string][]byte
+	// Reached holds the positions of commits that the store has just lost, if any. A
+	// source that no longer has the records up to them fails with [ErrLostInput].
+	Reached map[string][]byte
 	// Drain says to treat the input that exists now as all there is.
 	Drain bool
 	// SeekFlags are the flags of `tine source seek` that pick this source, quoted

@@ -4,6 +4,7 @@ package integration
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -109,4 +110,40 @@ func TestSinkResumeChecksItsFlags(t *testing.T) {
 	w.run("tine", "sink", "resume", "--sink", "log", "--mark", "12").exits(2).says("is no mark")
 	w.run("tine", "sink", "resume", "--sink", "out", "--mark", "12-beef").exits(1).says(`no sink "out"`)
 	w.run("tine", "sink", "resume", "--sink", "log", "--mark", "12-beef").exits(0).shows("after txid 0")
+}
+
+func TestReplayOfInputThatIsGoneIsAnError(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.write("a.txt", "the\n")
+	w.drain("wordcount").exits(0)
+	w.state("backup", "b").exits(0)
+	w.write("b.txt", "sea\n")
+	w.drain("wordcount").exits(0)
+	w.must(os.Remove(w.path("b.txt")))
+
+	w.state("restore", "b", "--yes").exits(0)
+	w.drain("wordcount").exits(1).says("b.txt was deleted", "tine source seek")
+	w.run("tine", "source", "seek", "--source", "lines", "--lost").exits(0)
+	w.drain("wordcount").exits(0)
+	w.holds("counts", table{"the": 1})
+}
+
+func TestRedisThatComesBackEmptyNeedsItsInput(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	w := newWorkspace(t).with("TINE_STATE=" + server.URL())
+	w.write("a.txt", "the\n")
+	w.write("b.txt", "sea\n")
+	running, _, client := w.serve("wordcount", "--input", "*.txt")
+	client.run("tine", "query", "--at-least", "1").exits(0)
+	w.must(os.Remove(w.path("b.txt")))
+	server.Kill()
+	w.must(server.Restart())
+
+	running.awaitLog("b.txt was deleted")
+	server.Await(t, "1", "HGET", "tine:{wordcount}:table:counts", "the")
+	running.signal(syscall.SIGKILL)
+	running.wait()
+	w.drain("wordcount").exits(1).says("b.txt was deleted", "tine source seek")
 }

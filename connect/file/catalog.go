@@ -61,6 +61,13 @@ func openCatalog(patterns []string, from batch.Resume) (*catalog, error) {
 		}
 		t.stored, c.files, c.nextKey = t.position, append(c.files, t), max(c.nextKey, number+1)
 	}
+	if len(from.Reached) > 0 {
+		reached, err := openCatalog(nil, batch.Resume{Positions: from.Reached})
+		if err != nil {
+			return nil, err
+		}
+		c.recall(reached)
+	}
 	slices.SortFunc(c.files, func(a, b *tracked) int { return cmp.Or(len(a.key)-len(b.key), cmp.Compare(a.key, b.key)) })
 	return c, nil
 }

@@ -24,6 +24,7 @@ type epoch struct {
 	first     batch.TxID
 	journal   *state.Journal
 	history   history
+	reach     *reach
 	positions []map[string][]byte
 
 	ctx    context.Context
@@ -56,6 +57,7 @@ func newEpoch(e *Engine, journal *state.Journal, history history, positions []ma
 		journal:   journal,
 		history:   history,
 		positions: positions,
+		reach:     newReach(e.program.Sources, positions),
 		batches:   map[batch.TxID]*prepared{},
 		orders:    make(chan order, e.mostOrders()),
 		commits:   make(chan *prepared, 1),
@@ -158,6 +160,7 @@ func (e *epoch) commit() error {
 			if err := e.journal.Commit(e.ctx, b.commit, changes); err != nil {
 				return err
 			}
+			e.reach.observe(changes)
 			e.feed.publish(b.commit, changes)
 			if err := e.refused.observe(b.changes); err != nil {
 				return err

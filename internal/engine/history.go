@@ -54,6 +54,15 @@ func (e *epoch) continues(earlier *epoch) bool {
 	return last == e.journal.Head().Commit || e.history.has(last)
 }
 
+// succeed takes over from an earlier epoch, before this one starts.
+func (e *epoch) succeed(earlier *epoch) {
+	continues := e.continues(earlier)
+	if e.reach.follow(earlier.reach, continues); !continues {
+		e.cfg.Logger.Warn("the store has lost commits, so their input is read again", "from", earlier.journal.Head().Commit.TxID, "to", e.first-1)
+		earlier.journal.Cache().Retire()
+	}
+}
+
 // changes returns what the present epoch's first commit stores.
 func (h history) changes() (changes []state.Change) {
 	set := func(first batch.TxID, seed []byte) {

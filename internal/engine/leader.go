@@ -122,9 +122,8 @@ func (l *leader) recovered(ctx context.Context, r recovered) {
 		return
 	}
 	first := l.epoch == nil
-	if !first && !r.epoch.continues(l.epoch) {
-		l.cfg.Logger.Warn("the store has lost commits, so their input is read again", "from", l.epoch.journal.Head().Commit.TxID, "to", r.epoch.first-1)
-		l.epoch.journal.Cache().Retire()
+	if !first {
+		r.epoch.succeed(l.epoch)
 	}
 	l.epoch = r.epoch
 	l.machine.Recovered(l.epoch.id, l.epoch.journal.Head().Commit.TxID)

@@ -33,6 +33,7 @@ func openReader(ctx context.Context, e *epoch, w *wiring, index int) (*reader, e
 	}
 	resume := batch.Resume{
 		Positions: e.positions[index],
+		Reached:   e.reach.lostBy(source.Name),
 		Drain:     e.cfg.Drain,
 		SeekFlags: e.cfg.Target + " --source " + shell.Quote(source.Name),
 		Wake:      r.wake,

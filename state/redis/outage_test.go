@@ -348,7 +348,8 @@ func TestReadersNeverMixTwoHistories(t *testing.T) {
 	}
 	changes, stop := iter.Pull2(j.counts.Watch(t.Context(), j.Handle))
 	defer stop()
-	changes()
+	_, err, _ := changes()
+	must(t, err)
 	results, stop := iter.Pull2(sum.Watch(t.Context(), j.Handle, "w0"))
 	defer stop()
 	go func() {
