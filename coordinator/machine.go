@@ -1,10 +1,12 @@
 package coordinator
 
 import (
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/state"
 )
 
 // Machine numbers batches and decides when each is cut and committed. It is not
@@ -277,6 +279,9 @@ const forgiveAfter = time.Minute
 func (m *Machine) fail(now time.Time, err error) {
 	if m.trouble == nil && now.Sub(m.retryAt) > forgiveAfter {
 		m.progress()
+	}
+	if errors.Is(err, state.ErrFull) && len(m.flight) > 0 {
+		m.pace.halve(m.flight[0].records) // It may be this batch that does not fit.
 	}
 	wait, final := m.retries.Failed(err)
 	switch {

@@ -102,6 +102,22 @@ func TestProgramWaitsForRedisUntilItIsInterrupted(t *testing.T) {
 	patient.wait().exits(0).shows("1  the")
 }
 
+func TestMistypedURLIsNoFileAndShowsNoPassword(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.write("a.txt", "the\n")
+	const url = "redis://:secret@127.0.0.1:1"
+	results := []result{w.drain("wordcount", url).exits(2), w.state("list", url).exits(2), w.state("backup", url).exits(2)}
+	for _, store := range []string{" " + url, `"` + url + `"`, "redis:/:secret@h", "redis//:secret@h", ":secret@h:1", "h:1,password=secret", "127.0.0.1:1"} {
+		results = append(results, w.drain("wordcount", "--state", store).exits(1).says("mistyped URL"), w.state("list", "--state", store).exits(1))
+	}
+	for _, r := range results {
+		if strings.Contains(r.stderr, "secret") {
+			t.Errorf("the password shows in %v", r)
+		}
+	}
+}
+
 func TestSinkResumeChecksItsFlags(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
@@ -122,11 +138,27 @@ func TestReplayOfInputThatIsGoneIsAnError(t *testing.T) {
 	w.drain("wordcount").exits(0)
 	w.must(os.Remove(w.path("b.txt")))
 
-	w.state("restore", "b", "--yes").exits(0)
-	w.drain("wordcount").exits(1).says("b.txt was deleted", "tine source seek")
+	for range 2 {
+		w.state("restore", "b", "--yes").exits(0)
+		w.drain("wordcount").exits(1).says("b.txt was deleted", "tine source seek")
+	}
 	w.run("tine", "source", "seek", "--source", "lines", "--lost").exits(0)
 	w.drain("wordcount").exits(0)
 	w.holds("counts", table{"the": 1})
+}
+
+func TestRestoreAfterAResetCountsEachFileOnce(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.write("b.txt", "sea\n")
+	w.drain("wordcount").exits(0)
+	w.state("backup", "b").exits(0)
+	w.write("a.txt", "the\n")
+	w.state("reset", "--yes").exits(0)
+	w.drain("wordcount").exits(0)
+	w.state("restore", "b", "--yes").exits(0)
+	w.drain("wordcount").exits(0)
+	w.holds("counts", table{"the": 1, "sea": 1})
 }
 
 func TestRedisThatComesBackEmptyNeedsItsInput(t *testing.T) {

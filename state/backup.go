@@ -138,8 +138,12 @@ func (b *backup) copyTable(ctx context.Context, table TableID) error {
 		if !follows || head.Trimmed != b.first.Trimmed || !bytes.Equal(head.Catalog, b.first.Catalog) || page.Fold.serves(head.Trimmed, head.Commit.TxID) != nil {
 			return errUnsteady
 		}
-		b.seen[b.last.Commit.TxID], b.last, from = b.last.Commit, head, page.Next
-		b.out.frame(rowsFrame, page.Rows)
+		// Across a recovery, a page that is newer than the head before it may be of lost commits.
+		sure := head.Epoch == b.last.Epoch || page.Fold.Begun <= b.last.Commit.TxID
+		if b.seen[b.last.Commit.TxID], b.last = b.last.Commit, head; sure {
+			b.out.frame(rowsFrame, page.Rows)
+			from = page.Next
+		}
 	}
 	return b.out.err
 }

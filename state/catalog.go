@@ -17,6 +17,8 @@ type Catalog struct {
 	Sinks   map[string]SinkSchema  `json:"sinks,omitempty"`
 	// Unfinished says that a restore or a reset has begun, and the rest cannot be trusted.
 	Unfinished bool `json:"unfinished,omitempty"`
+	// Reached has, meanwhile, the positions of each source of the topology that is being replaced.
+	Reached map[string]map[string][]byte `json:"reached,omitempty"`
 }
 
 // TableSchema describes the rows of a table.

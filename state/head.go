@@ -44,7 +44,7 @@ func (h Head) Admit(epoch batch.Epoch) error {
 	case h.Epoch == epoch:
 		return nil
 	case h.Epoch.Token != epoch.Token && h.Epoch.Count >= epoch.Count:
-		return batch.Errorf(batch.ErrFenced, "another process has taken over this topology (epoch %d): run one at a time, or give each its own name", h.Epoch.Count)
+		return batch.Errorf(batch.ErrFenced, "another process has taken over this topology (epoch %d), perhaps a tine command that changes it: run one at a time, or give each its own name", h.Epoch.Count)
 	default:
 		return ErrDiverged
 	}

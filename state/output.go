@@ -2,7 +2,9 @@ package state
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/tine/tine/batch"
 )
@@ -74,6 +76,22 @@ func (j *Journal) strangeMark(ctx context.Context, sink string, known, found bat
 	case found.TxID < known.TxID:
 		problem = "is behind the journal, so it has lost output"
 	}
-	return batch.Errorf(batch.ErrMismatch, "its mark %s: it is at %s, and was last given %s. Use the store and the sink that belong together; "+
-		"or, to send it all output after txid %d whatever it holds, run `tine sink resume --sink %s --mark %d-%016x`", problem, found, known, known.TxID, sink, found.TxID, found.ID)
+	return &MarkError{sink: sink, problem: problem, found: found, known: known}
 }
+
+// MarkError is the [batch.ErrMismatch] of a sink whose mark is not of the ledger's history.
+type MarkError struct {
+	// Target, if set, is the flags by which the tine command finds the ledger.
+	Target string
+
+	sink, problem string
+	found, known  batch.Commit
+}
+
+func (e *MarkError) Error() string {
+	command := strings.TrimSpace(fmt.Sprintf("tine sink resume --sink %s --mark %d-%016x %s", e.sink, e.found.TxID, e.found.ID, e.Target))
+	return fmt.Sprintf("its mark %s: the sink is at %s, and the store last gave it %s. Use the store and the sink that belong together; or, to send it all output after txid %d whatever it holds, run `%s`",
+		e.problem, e.found, e.known, e.known.TxID, command)
+}
+
+func (*MarkError) Unwrap() error { return batch.ErrMismatch }

@@ -73,8 +73,17 @@ func Reposition(ctx context.Context, ledger Ledger, token uint64, source string,
 	if err != nil {
 		return err
 	}
-	commit := batch.Commit{TxID: head.Commit.TxID + 1, ID: rand.Uint64() >> 1} // It fits a signed column.
-	return j.Commit(ctx, commit, changesOf(table, changed))
+	return j.commitAlone(ctx, changesOf(table, changed))
+}
+
+// commitAlone makes the one commit of an epoch that runs no batches.
+func (j *Journal) commitAlone(ctx context.Context, changes []Change) error {
+	head := j.Head()
+	history, err := ReadHistory(ctx, j.ledger, head, rand.Uint64())
+	if err != nil {
+		return err
+	}
+	return j.Commit(ctx, history.Commit(head.Commit.TxID+1), append(changes, history.Changes()...))
 }
 
 func changesOf(table TableID, values map[string][]byte) (changes []Change) {

@@ -1,9 +1,12 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
 
 	"github.com/tine/tine/batch"
@@ -12,85 +15,147 @@ import (
 // ErrExists means that a restore would overwrite a topology.
 var ErrExists = batch.Mark(batch.ErrInvalid, errors.New("the topology exists"))
 
+// RestoreOptions says how a [Restore] treats a topology that the store has already.
+type RestoreOptions struct {
+	// Overwrite replaces it, and stops it if it is running. Without, the error is [ErrExists].
+	Overwrite bool
+	// Recall, such as file.Recall, gets a source's restored positions and those that the
+	// replaced topology had reached. It returns the positions to change, so that the source
+	// notices if the input between is gone. For a source of another kind, it fails with [batch.ErrMismatch].
+	Recall func(positions, reached map[string][]byte) (changed map[string][]byte, err error)
+}
+
 // Restore loads a backup as a topology of any name, in any store. The topology then
 // reads its sources again from the backup's txid.
 //
-// It checks the whole backup before it changes anything. It fails with [ErrExists]
-// if the store has such a topology, unless overwrite is set; one that is running then
-// stops. After an interruption nothing runs under that name until a restore or a
-// [Reset] has finished.
-func Restore(ctx context.Context, store Store, topology string, backup io.ReadSeeker, overwrite bool) (BackupInfo, error) {
+// It checks the whole backup before it changes anything. After an interruption
+// nothing runs under that name until a restore or a [Reset] has finished.
+func Restore(ctx context.Context, store Store, topology string, backup io.ReadSeeker, o RestoreOptions) (BackupInfo, error) {
 	if _, err := backup.Seek(0, io.SeekStart); err != nil {
 		return BackupInfo{}, err
 	}
 	m, err := inspect(backup)
-	if err != nil {
+	if err := cmp.Or(err, CheckName("topology", topology)); err != nil {
 		return BackupInfo{}, err
 	}
-	// Rows are loaded as pieces of a fold, which needs its commit in the journal.
-	base := batch.Commit{TxID: min(m.Trimmed, max(m.Commit.TxID, 1)-1)}
 	r := &restore{ledger: store.Ledger(topology)}
-	err = CheckName("topology", topology)
-	if err == nil {
-		r.head, err = wipe(ctx, r.ledger, base, m.Marks, func(head Head) error {
-			if catalog, _ := ReadCatalog(head); !overwrite && len(head.Catalog) > 0 && !catalog.Unfinished {
-				return batch.Errorf(ErrExists, "%s has a topology %q already, at txid %d", store, topology, head.Commit.TxID)
-			}
-			return nil
-		})
+	allowed := func(head Head, err error) error {
+		if catalog, _ := ReadCatalog(head); err == nil && !o.Overwrite && len(head.Catalog) > 0 && !catalog.Unfinished {
+			return batch.Errorf(ErrExists, "%s has a topology %q already, at txid %d", store, topology, head.Commit.TxID)
+		}
+		r.head = head
+		return err
 	}
-	if err == nil && m.Commit.TxID > 0 {
-		err = r.load(ctx, backup, m)
-	}
-	if err != nil {
+	if err := allowed(r.ledger.Head(ctx)); err != nil { // So that a refusal stops nothing.
 		return BackupInfo{}, err
 	}
-	return m.BackupInfo, r.ledger.Alter(ctx, r.head.Epoch, m.Catalog.Encode(), nil)
+	if err := allowed(r.ledger.Fence(ctx, rand.Uint64())); err != nil {
+		return BackupInfo{}, err
+	}
+	if err := r.replace(ctx, backup, m, o); err != nil {
+		return BackupInfo{}, fmt.Errorf("the restore has not finished, so run it again before topology %q: %w", topology, err)
+	}
+	return m.BackupInfo, nil
 }
 
 // Reset deletes all that a topology has stored, so that it starts from nothing. One
 // that is running stops.
-func Reset(ctx context.Context, store Store, topology string) error {
-	ledger := store.Ledger(topology)
-	head, err := wipe(ctx, ledger, batch.Commit{}, nil, func(Head) error { return nil })
-	if err != nil {
+func Reset(ctx context.Context, store Store, topology string) (err error) {
+	r := &restore{ledger: store.Ledger(topology)}
+	if r.head, err = r.ledger.Fence(ctx, rand.Uint64()); err != nil {
 		return err
 	}
-	return ledger.Alter(ctx, head.Epoch, nil, nil)
-}
-
-// wipe takes over a ledger if allow agrees, and leaves it empty and unfinished.
-func wipe(ctx context.Context, ledger Ledger, base batch.Commit, marks map[string]batch.Commit, allow func(Head) error) (head Head, err error) {
-	allowed := func(head Head, err error) (Head, error) {
-		if err != nil {
-			return head, err
-		}
-		return head, allow(head)
+	if err := r.wipe(ctx, batch.Commit{}, nil); err != nil {
+		return err
 	}
-	if head, err = allowed(ledger.Head(ctx)); err != nil { // So that a refusal stops nothing.
-		return head, err
-	}
-	if head, err = allowed(ledger.Fence(ctx, rand.Uint64())); err != nil {
-		return head, err
-	}
-	if err := ledger.Alter(ctx, head.Epoch, Catalog{Unfinished: true}.Encode(), nil); err != nil {
-		return head, err
-	}
-	if err := ledger.Reset(ctx, head.Epoch, base, marks); err != nil {
-		return head, err
-	}
-	head.Reset(base, marks)
-	return head, nil
+	return r.ledger.Alter(ctx, r.head.Epoch, nil, nil)
 }
 
 type restore struct {
-	ledger Ledger
-	head   Head
+	ledger  Ledger
+	head    Head
+	reached map[string]map[string][]byte // By source.
 
 	// The piece that is being gathered.
 	table       TableID
 	shards      [batch.Shards]Rows
 	rows, bytes int
+}
+
+func (r *restore) replace(ctx context.Context, backup io.ReadSeeker, m manifest, o RestoreOptions) error {
+	if o.Recall != nil {
+		if err := r.noteReached(ctx); err != nil {
+			return err
+		}
+	}
+	// Rows are loaded as pieces of a fold, which needs its commit in the journal.
+	if err := r.wipe(ctx, batch.Commit{TxID: min(m.Trimmed, max(m.Commit.TxID, 1)-1)}, m.Marks); err != nil {
+		return err
+	}
+	if m.Commit.TxID > 0 {
+		if err := r.load(ctx, backup, m); err != nil {
+			return err
+		}
+	}
+	j, err := Recover(ctx, r.ledger, r.head, nil, 0)
+	if err != nil {
+		return err
+	}
+	if err := r.recall(ctx, j, m.Catalog.Sources, o); err != nil {
+		return err
+	}
+	if err := j.Fold(ctx, Pace{}); err != nil {
+		return err
+	}
+	if err := j.Trim(ctx); err != nil {
+		return err
+	}
+	return r.ledger.Alter(ctx, r.head.Epoch, m.Catalog.Encode(), nil)
+}
+
+// noteReached keeps what can be read of a topology that may be damaged.
+func (r *restore) noteReached(ctx context.Context) error {
+	catalog, _ := ReadCatalog(r.head)
+	r.reached = map[string]map[string][]byte{}
+	maps.Copy(r.reached, catalog.Reached)
+	for _, source := range catalog.Sources {
+		positions, err := ReadPositions(ctx, r.ledger, r.head, source)
+		if r.reached[source] = positions; err != nil && !batch.Permanent(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *restore) recall(ctx context.Context, j *Journal, sources []string, o RestoreOptions) error {
+	var changes []Change
+	for _, source := range sources {
+		if len(r.reached[source]) == 0 {
+			continue
+		}
+		positions, err := ReadPositions(ctx, r.ledger, r.head, source)
+		if err != nil {
+			return err
+		}
+		changed, err := o.Recall(positions, r.reached[source])
+		if err != nil && !errors.Is(err, batch.ErrMismatch) {
+			return err
+		}
+		changes = append(changes, changesOf(TableID{Positions, source}, changed)...)
+	}
+	if len(changes) == 0 {
+		return nil
+	}
+	return j.commitAlone(ctx, changes)
+}
+
+// wipe leaves the ledger empty and unfinished.
+func (r *restore) wipe(ctx context.Context, base batch.Commit, marks map[string]batch.Commit) error {
+	if err := r.ledger.Alter(ctx, r.head.Epoch, Catalog{Unfinished: true, Reached: r.reached}.Encode(), nil); err != nil {
+		return err
+	}
+	defer r.head.Reset(base, marks)
+	return r.ledger.Reset(ctx, r.head.Epoch, base, marks)
 }
 
 func (r *restore) load(ctx context.Context, backup io.ReadSeeker, m manifest) error {
@@ -116,20 +181,10 @@ func (r *restore) load(ctx context.Context, backup io.ReadSeeker, m manifest) er
 	if err == nil {
 		err = pass(archiveVisitor{rows: func(table TableID, rows Rows) error { return r.add(ctx, table, rows) }, entry: func(Entry) error { return nil }})
 	}
-	if err == nil {
-		err = r.flush(ctx)
-	}
 	if err != nil {
 		return err
 	}
-	j, err := Recover(ctx, r.ledger, r.head, nil, 0)
-	if err != nil {
-		return err
-	}
-	if err := j.Fold(ctx, Pace{}); err != nil {
-		return err
-	}
-	return j.Trim(ctx)
+	return r.flush(ctx)
 }
 
 func (r *restore) add(ctx context.Context, table TableID, rows Rows) error {
@@ -147,7 +202,7 @@ func (r *restore) add(ctx context.Context, table TableID, rows Rows) error {
 }
 
 func (r *restore) flush(ctx context.Context) error {
-	piece := Piece{After: r.head.Fold, Through: r.head.Commit}
+	piece := Piece{After: r.head.Fold, Through: r.head.Commit, Loads: true}
 	for shard, rows := range r.shards {
 		if len(rows) > 0 {
 			piece.Changes, r.shards[shard] = append(piece.Changes, Change{Table: r.table, Shard: batch.Shard(shard), Rows: rows}), rows[:0]

@@ -131,6 +131,8 @@ type Piece struct {
 	Through batch.Commit
 	// Last says that this piece completes the fold.
 	Last bool
+	// Loads says that its rows are not from the journal, so a full store may refuse it.
+	Loads bool
 	// Changes has each key once, in order of table, shard and key.
 	Changes []Change
 }

@@ -22,6 +22,8 @@ import (
 	"github.com/tine/tine/trident/tridenttest"
 )
 
+var overwrite = state.RestoreOptions{Overwrite: true}
+
 func newRedis(t *testing.T) state.Store {
 	t.Helper()
 	store, err := redis.Open(redistest.Start(t).URL())
@@ -40,7 +42,7 @@ func backUp(t *testing.T, h *trident.Handle) *bytes.Reader {
 
 func restore(t *testing.T, store state.Store, backup *bytes.Reader) {
 	t.Helper()
-	_, err := state.Restore(t.Context(), store, "test", backup, true)
+	_, err := state.Restore(t.Context(), store, "test", backup, overwrite)
 	must(t, err)
 }
 
@@ -139,7 +141,7 @@ func TestDamagedBackupChangesNothing(t *testing.T) {
 			flipped = nil
 		}
 		for _, damaged := range [][]byte{whole[:at], flipped, append(slices.Clone(whole), whole[at])} {
-			if _, err := state.Restore(t.Context(), untouched, "test", bytes.NewReader(damaged), true); !batch.Permanent(err) {
+			if _, err := state.Restore(t.Context(), untouched, "test", bytes.NewReader(damaged), overwrite); !batch.Permanent(err) {
 				t.Fatalf("at byte %d: %v", at, err)
 			}
 		}
@@ -147,10 +149,10 @@ func TestDamagedBackupChangesNothing(t *testing.T) {
 	if harmless > 10 {
 		t.Errorf("%d flips went unnoticed", harmless)
 	}
-	_, err = state.Restore(t.Context(), untouched, "test", bytes.NewReader(whole), false)
+	_, err = state.Restore(t.Context(), untouched, "test", bytes.NewReader(whole), state.RestoreOptions{})
 	failsWith(t, err, state.ErrExists, "at txid 1")
 
-	_, err = state.Restore(t.Context(), store, "copy", bytes.NewReader(whole), false)
+	_, err = state.Restore(t.Context(), store, "copy", bytes.NewReader(whole), state.RestoreOptions{})
 	must(t, err)
 	h := drain(t, topology, store, trident.WithName("copy"))
 	equal(t, len(rows(t, h, counts)), 50)
@@ -170,7 +172,7 @@ func TestInterruptedRestoreNeverRuns(t *testing.T) {
 				return errOutage
 			}
 			return write()
-		}}, "test", backup, true)
+		}}, "test", backup, overwrite)
 		failed = err != nil
 		if h, err := trident.Start(t.Context(), topology, store, trident.WithDrain()); err != nil {
 			failsWith(t, err, batch.ErrMismatch, "has not finished")
@@ -229,19 +231,56 @@ func TestSinkThatIsAheadOfARestoreGoesOnWhenTold(t *testing.T) {
 }
 
 func TestDatabaseRowOfALostHistoryIsNotAddedToAgain(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		db, store := &database{rows: map[string]trident.Row[int]{}}, newStore(t)
-		topology, feed, in := fed(pair("a", 1))
-		trident.AggregateInto(in, "db", db, ops.Sum[int]())
-		backup := backUp(t, drain(t, topology, store))
-		// Txid 2 has "x" in the history that is lost, and txid 4 in the one that replaces it.
-		lost, _, in := fed(pair("a", 1), pair("x", 5))
-		trident.AggregateInto(in, "db", db, ops.Sum[int]())
-		drain(t, lost, store)
-		restore(t, store, backup)
+	for _, seek := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			db, store := &database{rows: map[string]trident.Row[int]{}}, newStore(t)
+			// Txid 2 has "x" in the history that is lost, and a later one in that which replaces it.
+			lost, feed, in := fed(pair("a", 1))
+			trident.AggregateInto(in, "db", db, ops.Sum[int]())
+			h := start(t.Context(), t, lost, store)
+			must(t, h.CatchUp(t.Context()))
+			backup := backUp(t, h)
+			feed.Add(pair("x", 5))
+			must(t, errors.Join(h.CatchUp(t.Context()), h.Close()))
+			if restore(t, store, backup); seek {
+				must(t, state.Reposition(t.Context(), store.Ledger("test"), 1, "in", func(p map[string][]byte) (map[string][]byte, error) { return p, nil }))
+			}
 
-		feed.Add(pair("b", 1), pair("c", 1), pair("x", 5))
-		failsWith(t, start(t.Context(), t, topology, store, trident.WithBatchSize(1), trident.WithDrain()).Wait(), batch.ErrMismatch, "key x", "never delivered")
-		equal(t, db.rows["x"].Value, 5)
-	})
+			topology, _, in := fed(pair("a", 1), pair("b", 1), pair("c", 1), pair("x", 5))
+			trident.AggregateInto(in, "db", db, ops.Sum[int]())
+			failsWith(t, start(t.Context(), t, topology, store, trident.WithBatchSize(1), trident.WithDrain()).Wait(), batch.ErrMismatch, "key x", "never delivered")
+			equal(t, db.rows["x"].Value, 5)
+		})
+	}
+}
+
+func TestRestoreKeepsToTheMemoryOfRedis(t *testing.T) {
+	topology, _, in := fed(upTo(60_000)...)
+	countBySelf(in, "counts")
+	store, err := redis.Open(redistest.Start(t, "--maxmemory", "4mb").URL())
+	must(t, err)
+	_, err = state.Restore(t.Context(), store, "test", backUp(t, drain(t, topology, newStore(t))), overwrite)
+	failsWith(t, err, state.ErrFull, "maxmemory")
+	must(t, store.Close())
+}
+
+func TestRestoreThatIsRunAgainStillKnowsHowFarTheSourcesHadRead(t *testing.T) {
+	topology, feed, in := fed(1)
+	total(in)
+	store := newStore(t)
+	backup := backUp(t, drain(t, topology, store))
+	feed.Add(2, 3)
+	drain(t, topology, store)
+	for _, outcome := range []error{errOutage, nil} {
+		calls := 0
+		_, err := state.Restore(t.Context(), store, "test", backup, state.RestoreOptions{
+			Overwrite: true,
+			Recall: func(positions, reached map[string][]byte) (map[string][]byte, error) {
+				calls++
+				equal(t, string(positions["feed"])+" of "+string(reached["feed"]), "1 of 3")
+				return nil, outcome
+			},
+		})
+		equal(t, []any{errors.Is(err, outcome), calls}, []any{true, 1})
+	}
 }

@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/tine/tine/drpc"
+	"github.com/tine/tine/internal/stores"
 	"github.com/tine/tine/state"
 	"github.com/tine/tine/state/bolt"
 )
@@ -48,6 +49,12 @@ func (c backupCommand) Run(ctx context.Context) error {
 }
 
 func (c backupCommand) checkFile() error {
+	if c.File == "-" || stores.Scheme(c.File) != "" {
+		return usageError{errors.New("a backup goes to a file; the store is --state")}
+	}
+	if _, err := os.Stat(filepath.Dir(c.File)); err != nil {
+		return err
+	}
 	old, err := os.Open(c.File)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil

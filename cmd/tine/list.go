@@ -28,6 +28,9 @@ func (c listCommand) Run(ctx context.Context) error {
 
 func (s stored) print() {
 	fmt.Printf("topology %s in %s, at txid %d\n", s.name, s.where, s.head.Commit.TxID)
+	if s.catalog.Unfinished {
+		fmt.Println("  a restore or a reset has not finished")
+	}
 	for _, name := range s.catalog.Names(state.Positions) {
 		fmt.Printf("  source %s\n", name)
 	}

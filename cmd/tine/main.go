@@ -19,6 +19,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/tine/tine/drpc"
+	"github.com/tine/tine/internal/stores"
 )
 
 type commands struct {
@@ -53,10 +54,10 @@ func main() {
 	}
 	switch {
 	case errors.As(err, new(usageError)):
-		fmt.Fprintf(os.Stderr, "tine: %v\nRun with --help to see the commands and flags.\n", err)
+		fmt.Fprintf(os.Stderr, "tine: %v\nRun with --help to see the commands and flags.\n", stores.Redact(err.Error()))
 		os.Exit(2)
 	case err != nil:
-		fmt.Fprintf(os.Stderr, "tine: %v\n", err)
+		fmt.Fprintf(os.Stderr, "tine: %v\n", stores.Redact(err.Error()))
 		os.Exit(1)
 	}
 }

@@ -42,47 +42,15 @@ func (c restoreCommand) Run(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
-	reached := filePositions(ctx, store.Ledger(topology))
-	if _, err = state.Restore(ctx, store, topology, backup, c.Yes); errors.Is(err, state.ErrExists) {
+	if _, err = state.Restore(ctx, store, topology, backup, state.RestoreOptions{Overwrite: c.Yes, Recall: file.Recall}); errors.Is(err, state.ErrExists) {
 		if err = c.ask(fmt.Sprintf("%v. This replaces it with the backup of txid %d, and stops it if it is running.", err, info.Commit.TxID)); err == nil {
-			_, err = state.Restore(ctx, store, topology, backup, true)
+			_, err = state.Restore(ctx, store, topology, backup, state.RestoreOptions{Overwrite: true, Recall: file.Recall})
 		}
-	}
-	if err == nil {
-		err = recall(ctx, store.Ledger(topology), reached)
 	}
 	if err == nil {
 		fmt.Printf("restored topology %s in %s to txid %d, of %s\n", topology, shown(location, store), info.Commit.TxID, info.Taken.Format(time.RFC3339))
 	}
 	return err
-}
-
-// filePositions returns, by source, what can be read of a topology that may be damaged.
-func filePositions(ctx context.Context, ledger state.Ledger) map[string]map[string][]byte {
-	head, _ := ledger.Head(ctx)
-	catalog, _ := state.ReadCatalog(head)
-	all := map[string]map[string][]byte{}
-	for _, source := range catalog.Sources {
-		if positions, err := state.ReadPositions(ctx, ledger, head, source); err == nil {
-			if _, err := file.Recall(nil, positions); err == nil {
-				all[source] = positions
-			}
-		}
-	}
-	return all
-}
-
-// recall has the restored sources expect the lines that the replaced topology had read.
-func recall(ctx context.Context, ledger state.Ledger, reached map[string]map[string][]byte) error {
-	for source := range filePositions(ctx, ledger) {
-		err := state.Reposition(ctx, ledger, rand.Uint64(), source, func(positions map[string][]byte) (map[string][]byte, error) {
-			return file.Recall(positions, reached[source])
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 type resetCommand struct {

@@ -1,7 +1,7 @@
 package file
 
 import (
-	"strings"
+	"fmt"
 
 	"github.com/tine/tine/batch"
 )
@@ -17,21 +17,43 @@ func Recall(positions, reached map[string][]byte) (changed map[string][]byte, er
 	return now.moved()
 }
 
-// recall relies on a file having the same key in both histories, if it is in both.
+// likenesses are the ways to tell a file of one history in the other, the surest
+// first. Its identity changes when it is compressed, and its key after a reset.
+var likenesses = []func(*tracked) string{
+	func(t *tracked) string { return fmt.Sprint(t.key, t.ID) },
+	func(t *tracked) string { return fmt.Sprint(t.ID) },
+	func(t *tracked) string { return t.key },
+	func(t *tracked) string { return t.Listed },
+}
+
+func (t *tracked) opensLike(other *tracked) bool {
+	n := min(len(t.Opening), len(other.Opening))
+	return t.Opening[:n] == other.Opening[:n] && (n > 0 || t.ID == other.ID)
+}
+
 func (c *catalog) recall(reached *catalog) {
-	known := map[string]*tracked{}
-	for _, t := range c.files {
-		known[t.key] = t
+	twins, taken := map[*tracked]*tracked{}, map[*tracked]bool{}
+	for _, likeness := range likenesses {
+		alike := map[string][]*tracked{}
+		for _, t := range c.files {
+			alike[likeness(t)] = append(alike[likeness(t)], t)
+		}
+		for _, was := range reached.files {
+			for _, t := range alike[likeness(was)] {
+				if twins[was] == nil && !taken[t] && t.opensLike(was) {
+					twins[was], taken[t] = t, true
+				}
+			}
+		}
 	}
 	for _, was := range reached.files {
-		t := known[was.key]
-		switch {
-		case t == nil && (was.Lines > 0 || was.Unread):
-			t = &tracked{key: was.key, position: position{Path: was.Path, Listed: was.Listed, ID: was.ID, WorkDir: was.WorkDir, Modified: was.Modified, Opening: was.Opening, Rotated: was.Rotated}}
-			c.files, c.nextKey = append(c.files, t), max(c.nextKey, reached.nextKey)
-		case t == nil || was.Lines <= t.Lines || !strings.HasPrefix(was.Opening, t.Opening):
-			continue
+		t := twins[was]
+		if t == nil && (was.Lines > 0 || was.Unread) {
+			t = c.add()
+			t.position = position{Path: was.Path, Listed: was.Listed, ID: was.ID, WorkDir: was.WorkDir, Modified: was.Modified, Opening: was.Opening, Rotated: was.Rotated}
 		}
-		t.Unread, c.touched[t] = true, true
+		if t != nil && (was.Lines > t.Lines || was.Unread && was.Lines == t.Lines) {
+			t.Unread, c.touched[t] = true, true
+		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/coordinator"
 	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/state"
 )
 
 // deliverer takes one sink through the journal's output, in txid order. A sink
@@ -88,6 +89,9 @@ func (d *deliverer) session() error {
 	defer func() { e.logClose(d.call(w.Close)) }()
 	for wrote := false; ; {
 		if err := e.journal.Mark(e.sinkCtx, d.sink.Name, mark); err != nil {
+			if strange, ok := errors.AsType[*state.MarkError](err); ok {
+				strange.Target = e.cfg.Target
+			}
 			return fmt.Errorf("sink %s: %w", d.sink.Name, err)
 		}
 		next, owed := e.journal.Owed(d.sink.Name)
@@ -115,7 +119,7 @@ func (d *deliverer) session() error {
 
 func (d *deliverer) write(w operator.Writer, after, commit batch.Commit) error {
 	e := d.epoch
-	delivery := batch.Delivery{After: after, Commit: commit, DeadLetters: d.sink.DeadLetters, InHistory: e.history.has}
+	delivery := batch.Delivery{After: after, Commit: commit, DeadLetters: d.sink.DeadLetters, InHistory: e.history.Has}
 	rows, err := e.journal.Output(e.sinkCtx, d.sink.Name, commit)
 	for err == nil {
 		var letters map[int]batch.DeadLetter

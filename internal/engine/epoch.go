@@ -23,7 +23,7 @@ type epoch struct {
 	id        batch.Epoch
 	first     batch.TxID
 	journal   *state.Journal
-	history   history
+	history   state.History
 	reach     *reach
 	positions []map[string][]byte
 
@@ -49,7 +49,7 @@ type epoch struct {
 	refused    *refused
 }
 
-func newEpoch(e *Engine, journal *state.Journal, history history, positions []map[string][]byte) (*epoch, error) {
+func newEpoch(e *Engine, journal *state.Journal, history state.History, positions []map[string][]byte) (*epoch, error) {
 	ep := &epoch{
 		Engine:    e,
 		id:        journal.Head().Epoch,
@@ -155,7 +155,7 @@ func (e *epoch) commit() error {
 		case b := <-e.commits:
 			changes := operator.InSourceOrder(b.changes)
 			if b.commit.TxID == e.first {
-				changes = append(changes, e.history.changes()...)
+				changes = append(changes, e.history.Changes()...)
 			}
 			if err := e.journal.Commit(e.ctx, b.commit, changes); err != nil {
 				return err

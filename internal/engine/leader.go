@@ -109,7 +109,7 @@ func (l *leader) do(ctx context.Context, action coordinator.Action) {
 	case coordinator.Commit:
 		b := l.epoch.batches[a.Attempt.TxID]
 		delete(l.epoch.batches, a.Attempt.TxID)
-		b.commit = l.epoch.history.commit(a.Attempt.TxID)
+		b.commit = l.epoch.history.Commit(a.Attempt.TxID)
 		l.epoch.commits <- b
 	case coordinator.Flush:
 		close(l.epoch.flush)

@@ -31,7 +31,7 @@ func (l *leader) recover(ctx context.Context, seed uint64, full bool) (*epoch, e
 		}
 		head = journal.Head()
 	}
-	history, err := readHistory(ctx, l.cfg.Ledger, head, seed)
+	history, err := state.ReadHistory(ctx, l.cfg.Ledger, head, seed)
 	if err != nil {
 		return nil, err
 	}
@@ -74,4 +74,19 @@ func (l *leader) fence(ctx context.Context) (state.Head, error) {
 	}
 	head.Catalog = catalog.Encode()
 	return head, l.cfg.Ledger.Alter(ctx, head.Epoch, head.Catalog, nil)
+}
+
+// continues reports whether the store still has all that an earlier epoch knew of.
+func (e *epoch) continues(earlier *epoch) bool {
+	last := earlier.journal.Head().Commit
+	return last == e.journal.Head().Commit || e.history.Has(last)
+}
+
+// succeed takes over from an earlier epoch, before this one starts.
+func (e *epoch) succeed(earlier *epoch) {
+	continues := e.continues(earlier)
+	if e.reach.follow(earlier.reach, continues); !continues {
+		e.cfg.Logger.Warn("the store has lost commits, so their input is read again", "from", earlier.journal.Head().Commit.TxID, "to", e.first-1)
+		earlier.journal.Cache().Retire()
+	}
 }

@@ -40,3 +40,22 @@ func Cluster(t testing.TB) (nodes []*Server) {
 	}
 	return nodes
 }
+
+// ClusterReplica adds a replica of one of a Cluster's primaries, and waits until they all know of it.
+func ClusterReplica(t testing.TB, of *Server, nodes []*Server) *Server {
+	t.Helper()
+	bus := FreePort()
+	replica := Start(t, "--cluster-enabled", "yes", "--cluster-port", bus)
+	of.Do(t, "CONFIG", "SET", "repl-diskless-sync-delay", "0")
+	for _, node := range nodes {
+		node.Do(t, "CLUSTER", "MEET", "127.0.0.1", replica.Port, bus)
+	}
+	replica.Await(t, "cluster_state:ok", "CLUSTER", "INFO")
+	replica.Await(t, of.Do(t, "CLUSTER", "MYID"), "CLUSTER", "NODES")
+	replica.Do(t, "CLUSTER", "REPLICATE", of.Do(t, "CLUSTER", "MYID"))
+	replica.Await(t, "master_link_status:up", "INFO", "replication")
+	for _, node := range nodes {
+		node.Await(t, "slave", "CLUSTER", "NODES")
+	}
+	return replica
+}

@@ -30,6 +30,14 @@ func Scheme(location string) string {
 	return ""
 }
 
+var (
+	likeAnAddress = regexp.MustCompile(`(?i)://|\brediss?(:|//)|:.*@|password=|:\d+(/\d*)?$`)
+	secret        = regexp.MustCompile(`(?i)(:/+)\S*@|(password=)[^\s"]*`)
+)
+
+// Redact takes the passwords out of a message that quotes a command line.
+func Redact(message string) string { return secret.ReplaceAllString(message, "$1$2***") }
+
 // Open opens a store. Unless it is only to be read, it is made if need be.
 func Open(location string, readOnly bool) (state.Store, error) {
 	switch scheme := strings.ToLower(Scheme(location)); {
@@ -39,6 +47,8 @@ func Open(location string, readOnly bool) (state.Store, error) {
 	case scheme != "":
 		// The rest of a URL may hold a password.
 		return nil, batch.Errorf(batch.ErrInvalid, "there is no store for %s:// URLs: give the path of a state file, or a redis:// URL", scheme)
+	case likeAnAddress.MatchString(location) && !filepath.IsAbs(location) && !strings.HasPrefix(location, "."):
+		return nil, batch.Errorf(batch.ErrInvalid, "the store looks like a mistyped URL: write redis://HOST:PORT with no quotes or spaces, or begin a file's path with ./")
 	case readOnly:
 		return erase(bolt.OpenReadOnly(location))
 	}

@@ -115,15 +115,11 @@ func (l *ledger) Trim(ctx context.Context, epoch batch.Epoch, through batch.Comm
 		}
 		l.checkHolds(w, through)
 		w.step("unheld", []string{l.key("holds")})
-		l.dropEntries(w, after, through.TxID)
+		for txid := after + 1; txid <= through.TxID; txid++ {
+			w.step("UNLINK", []string{l.entryKey(txid)})
+		}
 		return nil
 	})
-}
-
-func (l *ledger) dropEntries(w *write, after, through batch.TxID) {
-	for txid := after + 1; txid <= through; txid++ {
-		w.step("UNLINK", []string{l.entryKey(txid)})
-	}
 }
 
 func (l *ledger) Hold(ctx context.Context, holder uint64, d time.Duration) error {

@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -35,8 +36,6 @@ type ledger struct {
 type record struct {
 	Format int        `json:"format"`
 	Head   state.Head `json:"head"`
-	// Tables lists those that may have rows.
-	Tables []state.TableID `json:"tables"`
 }
 
 func (l *ledger) key(name string) string { return l.prefix + name }
@@ -116,26 +115,40 @@ func (l *ledger) Alter(ctx context.Context, epoch batch.Epoch, catalog []byte, m
 	})
 }
 
-// Reset first drops the journal in steps, since it may be long.
+// Reset searches for the keys, since a damaged head may not know of them all.
 func (l *ledger) Reset(ctx context.Context, epoch batch.Epoch, base batch.Commit, marks map[string]batch.Commit) error {
-	for done := false; !done; {
+	var keys, fields []string
+	err := l.on(ctx, func(server *goredis.Client) (err error) {
+		found := server.Scan(ctx, 0, l.prefix+"*", mostAtOnce).Iterator()
+		for key := range found.Vals(ctx) {
+			if key != l.key("head") && key != l.key("holds") {
+				keys = append(keys, key)
+			}
+		}
+		fields, err = server.HKeys(ctx, l.key("head")).Result()
+		return cmp.Or(found.Err(), err)
+	})
+	if err != nil {
+		return err
+	}
+	for some := range slices.Chunk(keys, mostAtOnce) {
 		err := l.fenced(ctx, epoch, func(w *write) error {
-			through := min(w.Head.Commit.TxID, w.Head.Trimmed+mostAtOnce)
-			l.dropEntries(w, w.Head.Trimmed, through)
-			if w.Head.Trimmed, done = through, through == w.Head.Commit.TxID; !done {
-				return nil
+			for _, key := range some {
+				w.step("UNLINK", []string{key})
 			}
-			for _, table := range slices.Clone(w.Tables) {
-				l.move(w, state.Move{From: table})
-			}
-			w.Head.Reset(base, marks)
 			return nil
 		})
 		if err != nil {
 			return err
 		}
 	}
-	return nil
+	return l.fenced(ctx, epoch, func(w *write) error {
+		for _, field := range fields { // The script sets the record again.
+			w.step("HDEL", []string{l.key("head")}, field)
+		}
+		w.Head.Reset(base, marks)
+		return nil
+	})
 }
 
 func (l *ledger) incomplete(countField string) error {

@@ -196,6 +196,23 @@ func TestJournalThatFillsTheServerMakesRoomByItself(t *testing.T) {
 	j.isExact()
 }
 
+func TestBatchThatIsLargerThanTheServerShrinks(t *testing.T) {
+	j, server, out := newJob(t), redistest.Start(t, "--maxmemory", "6mb"), tridenttest.NewSink[string]()
+	trident.Map(j.words, func(word string) string { return strings.Repeat(word, 3000) }).To("out", out)
+	j.add(700)
+	j.start(server.URL())
+	if j.isExact(); len(out.Records()) != 700 {
+		t.Errorf("the sink has %d records", len(out.Records()))
+	}
+}
+
+func TestServerThatNeverSyncsIsNotWaitedFor(t *testing.T) {
+	j := newJob(t)
+	j.add(10)
+	j.start(redistest.Start(t, "--appendonly", "yes", "--appendfsync", "no").URL())
+	j.isExact()
+}
+
 func TestCommitWaitsForItsReplicas(t *testing.T) {
 	j, primary := newJob(t), redistest.Start(t)
 	replica, out := redistest.Replica(t, primary), tridenttest.NewSink[string]()
@@ -305,10 +322,24 @@ func TestRunOnAClusterWhoseSlotMoves(t *testing.T) {
 	j.isExact()
 }
 
+func TestClusterFailoverOfTheNodeInTheURL(t *testing.T) {
+	j, nodes := newJob(t), redistest.Cluster(t)
+	owner := nodes[slices.IndexFunc(nodes, func(n *redistest.Server) bool { return n.Client.Exists(t.Context(), "{test}").Err() == nil })]
+	replica := redistest.ClusterReplica(t, owner, nodes)
+	j.start(owner.URL(), trident.WithBatchSize(20))
+	j.add(10_000)
+	must(t, j.Await(t.Context(), 50))
+	owner.Kill()
+	replica.Do(t, "CLUSTER", "FAILOVER", "TAKEOVER")
+	j.shows(replica)
+	j.isExact()
+}
+
 func TestTableThatAnotherClientHasDeletedIsNotTakenForEmpty(t *testing.T) {
 	for name, harm := range map[string][]any{
 		"deleted":  {"DEL", "tine:{test}:table:counts", "tine:{test}:keys:table:counts"},
 		"a row":    {"HDEL", "tine:{test}:table:counts", "w1"},
+		"its head": {"DEL", "tine:{test}:head"},
 		"replaced": {"SET", "tine:{test}:table:counts", "x"},
 	} {
 		t.Run(name, func(t *testing.T) {

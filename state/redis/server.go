@@ -15,7 +15,7 @@ import (
 const confirmWait = 4 * time.Second
 
 // inspect refuses a server that is unfit, and reports whether it can confirm that a
-// write is in its AOF. It asks INFO, since hosted servers forbid CONFIG.
+// write is in its AOF. It needs only INFO, since hosted servers forbid CONFIG.
 func (s *Store) inspect(ctx context.Context, server *goredis.Client) (confirmsAOF bool, err error) {
 	info, err := server.InfoMap(ctx).Result()
 	if err != nil {
@@ -30,7 +30,10 @@ func (s *Store) inspect(ctx context.Context, server *goredis.Client) (confirmsAO
 	case strings.HasPrefix(policy, "allkeys"):
 		return false, batch.Errorf(batch.ErrInvalid, "%s has maxmemory-policy %s, under which it may drop tables: set it to noeviction", s, policy)
 	}
-	return (major > 7 || minor >= 2) && info["Persistence"]["aof_enabled"] == "1", nil
+	if major == 7 && minor < 2 || info["Persistence"]["aof_enabled"] != "1" {
+		return false, nil
+	}
+	return server.ConfigGet(ctx, "appendfsync").Val()["appendfsync"] != "no", nil
 }
 
 // confirm waits until the writes of a connection are as durable as they will be.
@@ -41,7 +44,7 @@ func (s *Store) confirm(ctx context.Context, conn *goredis.Conn, aof bool) error
 			return err
 		}
 		if len(reached) == 0 || reached[0] < 1 {
-			return fmt.Errorf("a write has not reached its AOF after %s", confirmWait)
+			return fmt.Errorf("a write has not reached its AOF after %s: check its disk, and that appendfsync is always", confirmWait)
 		}
 	}
 	if want := s.address.replicas; want > 0 {

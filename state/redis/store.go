@@ -36,7 +36,9 @@ func Open(url string) (*Store, error) {
 	s := &Store{}
 	var err error
 	if s.address, err = parseAddress(url); err == nil {
-		s.client, err = s.address.client(false)
+		if s.client, err = s.address.client(nil); err != nil && strings.Contains(url, "password=") {
+			err = errors.New("a parameter is unknown or malformed: percent-encode any & in the password") // The cause may quote a part of it.
+		}
 	}
 	if err != nil {
 		return nil, batch.Errorf(batch.ErrInvalid, "the Redis URL: %w", err)
@@ -79,7 +81,7 @@ func (s *Store) on(ctx context.Context, key string, call func(*goredis.Client) e
 		if !goredis.HasErrorPrefix(err, "MOVED") || s.address.sentinel() {
 			return s.explain(err)
 		}
-		if err := s.useCluster(client); err != nil {
+		if err := s.useCluster(ctx, client); err != nil {
 			return err
 		}
 		return s.on(ctx, key, call)
@@ -97,13 +99,24 @@ func (s *Store) on(ctx context.Context, key string, call func(*goredis.Client) e
 }
 
 // useCluster replaces the client of a server that has turned out to be a node of a Cluster.
-func (s *Store) useCluster(single *goredis.Client) error {
+func (s *Store) useCluster(ctx context.Context, single *goredis.Client) error {
+	// The client asks only the nodes that it is given where the slots are, and this one may die.
+	var nodes []string
+	slots, err := single.ClusterSlots(ctx).Result()
+	for _, slot := range slots {
+		for _, node := range slot.Nodes {
+			nodes = append(nodes, node.Addr)
+		}
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.client != single {
 		return nil
 	}
-	cluster, err := s.address.client(true)
+	if err != nil {
+		return s.explain(err)
+	}
+	cluster, err := s.address.client(nodes)
 	if err != nil {
 		return batch.Errorf(batch.ErrInvalid, "the Redis URL: %w", err)
 	}
@@ -112,7 +125,7 @@ func (s *Store) useCluster(single *goredis.Client) error {
 }
 
 var (
-	denials = []string{"NOAUTH", "WRONGPASS", "NOPERM", "AUTH", "DENIED", "DB index", "SELECT"}
+	denials = []string{"NOAUTH", "WRONGPASS", "AUTH", "DENIED", "DB index", "SELECT"}
 	outages = []string{"LOADING", "BUSY", "READONLY", "MASTERDOWN", "CLUSTERDOWN", "TRYAGAIN", "MOVED", "ASK", "NOREPLICAS", "MISCONF", "UNBLOCKED", "max number of clients"}
 )
 
@@ -126,6 +139,12 @@ func (s *Store) explain(err error) error {
 		return batch.Errorf(state.ErrFull, "%s is out of memory: raise its maxmemory, or free some", s)
 	case begins("WRONGTYPE"):
 		return s.damaged("a key is of another type")
+	case begins("NOPERM"):
+		return batch.Errorf(batch.ErrInvalid, "%s: %w; give the user the ACL rules ~tine:* +@all -@dangerous +info", s, err)
+	case begins("NOAUTH") && s.address.sentinel():
+		return batch.Errorf(batch.ErrInvalid, "%s: %w; check the URL, in which the Sentinel's password goes before the @, and the servers' in the parameter password", s, err)
+	case errors.Is(err, context.DeadlineExceeded) && s.address.url.Scheme == "rediss":
+		return batch.Errorf(batch.ErrTransient, "%s does not answer, or this port has no TLS: %w", s, err)
 	case slices.ContainsFunc(denials, begins), errors.As(err, new(*tls.CertificateVerificationError)):
 		return batch.Errorf(batch.ErrInvalid, "%s: %w; check the URL", s, err)
 	case begins("unknown command") && strings.Contains(err.Error(), "args beginning"):

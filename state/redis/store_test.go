@@ -78,6 +78,8 @@ func TestWrongURLsAreRefusedWithoutTheirPassword(t *testing.T) {
 		"redis://:12/secret@host":                       "percent-encoded",
 		"redis://:#secret@host":                         "percent-encoded",
 		"redis://:?secret@host":                         "percent-encoded",
+		"redis://:p@ss?secret@host":                     "percent-encoded",
+		"redis://host?master_name=m&password=a&secret":  "percent-encode",
 		"redis://:secret@host/zero":                     "database number",
 		"redis://:secret@host?replica=1":                "replica",
 		"redis://:secret@host?replicas=all":             "number of replicas",
@@ -99,6 +101,14 @@ func TestPasswords(t *testing.T) {
 	failsWith(t, fence(t, "redis://:secret2@"+server.Addr()), batch.ErrInvalid, "check the URL")
 	failsWith(t, fence(t, server.URL()), batch.ErrInvalid, "check the URL")
 	failsWith(t, fence(t, "redis://:secret%2F1@"+server.Addr()+"/99"), batch.ErrInvalid, "DB index")
+}
+
+func TestUserNeedsAllItsRightsBeforeAnyWrite(t *testing.T) {
+	server := redistest.Start(t)
+	server.Do(t, "ACL", "SETUSER", "u", "on", ">secret", "~tine:*", "+@all", "-@dangerous", "+info")
+	must(t, fence(t, "redis://u:secret@"+server.Addr()))
+	server.Do(t, "ACL", "SETUSER", "u", "-zadd")
+	failsWith(t, fence(t, "redis://u:secret@"+server.Addr()), batch.ErrInvalid, "may not run ZADD")
 }
 
 func TestTLS(t *testing.T) {

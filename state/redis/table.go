@@ -34,9 +34,6 @@ func (l *ledger) checkWhole(w *write, id state.TableID) {
 
 func (l *ledger) recount(w *write, id state.TableID) {
 	w.step("count", l.tableKeys(id), countField(id))
-	if !slices.Contains(w.Tables, id) {
-		w.Tables = append(w.Tables, id)
-	}
 }
 
 func (l *ledger) move(w *write, move state.Move) {
@@ -51,7 +48,6 @@ func (l *ledger) move(w *write, move state.Move) {
 	if l.recount(w, move.From); move.To != "" {
 		l.recount(w, to)
 	}
-	w.Tables = slices.DeleteFunc(w.Tables, func(id state.TableID) bool { return id == move.From })
 }
 
 func (l *ledger) Fold(ctx context.Context, epoch batch.Epoch, piece state.Piece) error {
@@ -71,7 +67,9 @@ func (l *ledger) Fold(ctx context.Context, epoch batch.Epoch, piece state.Piece)
 	}
 	tables = slices.Compact(tables)
 	return l.fenced(ctx, epoch, func(w *write) error {
-		l.checkHolds(w, piece.Through)
+		if l.checkHolds(w, piece.Through); piece.Loads {
+			w.script = commitScript
+		}
 		for _, id := range tables {
 			l.checkWhole(w, id)
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -25,8 +26,11 @@ type address struct {
 func parseAddress(raw string) (_ *address, err error) {
 	a := &address{}
 	// A parser's own error would quote the password. One with a / # or ? in it ends up elsewhere.
-	if a.url, err = url.Parse(raw); err != nil || a.url.Fragment != "" || strings.Contains(a.url.Path, "@") || a.url.User == nil && a.url.Path == "" && strings.Contains(a.url.RawQuery, "@") {
-		return nil, errors.New("it is not of the form redis://USER:PASSWORD@HOST:PORT/DB, with any / ? # or % in the password percent-encoded")
+	if a.url, err = url.Parse(raw); err != nil || a.url.Fragment != "" || strings.Contains(a.url.Path+a.url.RawQuery, "@") {
+		return nil, errors.New("it is not of the form redis://USER:PASSWORD@HOST:PORT/DB, with any / ? # & @ or % in the password percent-encoded")
+	}
+	if strings.Contains(a.url.Host, ",") {
+		return nil, errors.New("it has one host; name more with ?addr=HOST:PORT")
 	}
 	params, err := url.ParseQuery(a.url.RawQuery)
 	if err != nil {
@@ -65,9 +69,10 @@ func (a *address) String() string {
 
 func (a *address) sentinel() bool { return a.url.Query().Has("master_name") }
 
-// client connects to nothing yet. It makes one attempt at each call: what follows a
+// client connects to nothing yet. cluster is the nodes of one, if they are known.
+// It makes one attempt at each call: what follows a
 // failure is the topology's one way to recover.
-func (a *address) client(cluster bool) (goredis.UniversalClient, error) {
+func (a *address) client(cluster []string) (goredis.UniversalClient, error) {
 	quiet := &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	switch {
 	case a.sentinel():
@@ -81,13 +86,14 @@ func (a *address) client(cluster bool) (goredis.UniversalClient, error) {
 		o.MaxRetries, o.DialerRetries, o.ContextTimeoutEnabled = -1, 1, true
 		a.complete(o.TLSConfig, &o.ReadTimeout)
 		return goredis.NewFailoverClient(o), nil
-	case cluster || a.url.Query().Has("addr"):
+	case cluster != nil || a.url.Query().Has("addr"):
 		o, err := goredis.ParseClusterURL(a.url.String())
 		if err != nil {
 			return nil, err
 		}
 		o.MaxRetries, o.DialerRetries, o.ContextTimeoutEnabled, o.MaintNotificationsConfig = -1, 1, true, quiet
 		a.complete(o.TLSConfig, &o.ReadTimeout)
+		o.Addrs = slices.Compact(slices.Sorted(slices.Values(append(o.Addrs, cluster...))))
 		return goredis.NewClusterClient(o), nil
 	}
 	o, err := goredis.ParseURL(a.url.String())

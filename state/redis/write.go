@@ -6,7 +6,6 @@ import (
 	_ "embed"
 	"encoding/json"
 	"fmt"
-	"slices"
 
 	goredis "github.com/redis/go-redis/v9"
 
@@ -79,7 +78,7 @@ func (l *ledger) compareAndSet(ctx context.Context, conn *goredis.Conn, plan fun
 			}
 		}
 		w = &write{record: l.seen, script: writeScript, keys: []string{l.key("head")}}
-		w.Format, w.Tables = format, slices.Clone(w.Tables)
+		w.Format = format
 		if err := plan(w); err != nil && fresh {
 			return nil, err
 		} else if err != nil {

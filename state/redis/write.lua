@@ -58,6 +58,12 @@ end
 
 if (redis.call('HGET', head, 'version') or '') ~= ARGV[1] then return 'stale' end
 
+---@type string[][]
+local needs = { { 'HSET', 'f', 'v' }, { 'HDEL', 'f' }, { 'ZADD', '0', 'm' }, { 'ZREM', 'm' }, { 'UNLINK' }, { 'RENAME', head }, { 'EXISTS' }, { 'HLEN' } }
+for _, need in ipairs(needs) do
+  if not redis.acl_check_cmd(need[1], head, unpack(need, 2)) then return redis.error_reply('NOPERM the user may not run ' .. need[1]) end
+end
+
 local at = 5
 while at <= #ARGV do
   local name, key, from = ARGV[at], tonumber(ARGV[at + 1]), at + 3

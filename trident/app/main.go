@@ -31,7 +31,7 @@ func Main(t *trident.Topology, reports ...Report) {
 		printUsage(os.Stdout, flag.CommandLine, t)
 		os.Exit(0)
 	case err != nil:
-		fmt.Fprintf(os.Stderr, "%s: %v\nRun with --help to see the flags.\n", t.Name(), err)
+		fmt.Fprintf(os.Stderr, "%s: %v\nRun with --help to see the flags.\n", t.Name(), stores.Redact(err.Error()))
 		os.Exit(2)
 	case f.explain != "":
 		err = explain(t, f)
