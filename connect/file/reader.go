@@ -15,7 +15,7 @@ import (
 const (
 	// Files are polled quickly after they had something, and slowly when quiet.
 	// Polling takes at most a twentieth of the time, however many there are.
-	minPoll, maxPoll = 2 * time.Millisecond, 200 * time.Millisecond
+	minPoll, maxPoll = 5 * time.Millisecond, 200 * time.Millisecond
 	pollRest         = 20
 )
 

@@ -102,7 +102,7 @@ func (s *Store) on(ctx context.Context, key string, call func(*goredis.Client) e
 func (s *Store) useCluster(ctx context.Context, single *goredis.Client) error {
 	// The client asks only the nodes that it is given where the slots are, and this one may die.
 	var nodes []string
-	slots, err := single.ClusterSlots(ctx).Result()
+	slots, err := single.ClusterSlots(ctx).Result() //nolint:staticcheck // The client itself asks so, and gets the same addresses.
 	for _, slot := range slots {
 		for _, node := range slot.Nodes {
 			nodes = append(nodes, node.Addr)
