@@ -84,12 +84,7 @@ func TestSeekTakesAnEditedFile(t *testing.T) {
 func TestSeekMistakeChangesNothing(t *testing.T) {
 	t.Parallel()
 	w, _ := counted(t)
-	before := w.read(".tine/wordcount.db")
-	for _, c := range []struct {
-		args string
-		code int
-		says string
-	}{
+	w.refuses(w.seek, []mistake{
 		{"", 2, "--lost"},
 		{"--partition a.txt", 2, "--to"},
 		{"--lost --to end", 2, "either"},
@@ -98,10 +93,5 @@ func TestSeekMistakeChangesNothing(t *testing.T) {
 		{"--partition a.txt --to 3", 1, "ends at line 1"},
 		{"--partition b.txt --to end", 1, "tine source list"},
 		{"--lost --source line", 1, `no source "line"`},
-	} {
-		w.seek(strings.Fields(c.args)...).exits(c.code).prints("").says(c.says)
-		if w.read(".tine/wordcount.db") != before {
-			t.Fatalf("tine source seek %s changed the state file", c.args)
-		}
-	}
+	})
 }

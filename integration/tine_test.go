@@ -74,15 +74,29 @@ func TestStateDrop(t *testing.T) {
 	w.holds("counts", want)
 }
 
+// mistake is a wrong command line, with its exit code and a part of its message.
+type mistake struct {
+	args string
+	code int
+	says string
+}
+
+// refuses checks that a command refuses each mistake, and leaves the state file as it was.
+func (w workspace) refuses(command func(args ...string) result, mistakes []mistake) {
+	w.t.Helper()
+	before := w.read(".tine/wordcount.db")
+	for _, m := range mistakes {
+		r := command(strings.Fields(m.args)...).exits(m.code).prints("").says(m.says)
+		if w.read(".tine/wordcount.db") != before {
+			w.t.Fatalf("the state file was changed by %v", r)
+		}
+	}
+}
+
 func TestStateMistakeChangesNothing(t *testing.T) {
 	t.Parallel()
 	w, _ := counted(t)
-	before := w.read(".tine/wordcount.db")
-	for _, c := range []struct {
-		args string
-		code int
-		says string
-	}{
+	w.refuses(w.state, []mistake{
 		{"", 2, "list"},
 		{"dump", 2, "--table"},
 		{"dump --table count", 1, `has ["counts"]`},
@@ -99,12 +113,7 @@ func TestStateMistakeChangesNothing(t *testing.T) {
 		{"drop --table counts", 2, "--yes"},
 		{"drop --table counts --source line --yes", 1, `no source "line"`},
 		{"drop --table counts --state typo.db --yes", 1, "no state file typo.db"},
-	} {
-		w.state(strings.Fields(c.args)...).exits(c.code).prints("").says(c.says)
-		if w.read(".tine/wordcount.db") != before {
-			t.Fatalf("tine state %s changed the state file", c.args)
-		}
-	}
+	})
 	w.lacks("typo.db")
 	newWorkspace(t).state("list").exits(2).says("no state file", "--state")
 }

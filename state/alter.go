@@ -103,10 +103,7 @@ func Alter(ctx context.Context, ledger Ledger, token uint64, moves ...Move) erro
 		}
 		delete(j.owed, sink)
 	}
-	if err := j.Fold(ctx, Pace{}); err != nil {
-		return err
-	}
-	if err := j.Trim(ctx); err != nil {
+	if err := j.FoldAndTrim(ctx, Pace{}); err != nil {
 		return err
 	}
 	if j.Backlog().Bytes > 0 {

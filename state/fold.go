@@ -9,6 +9,14 @@ import (
 	"github.com/tine/tine/batch"
 )
 
+// FoldAndTrim leaves in the journal only what a sink or a hold still needs.
+func (j *Journal) FoldAndTrim(ctx context.Context, pace Pace) error {
+	if err := j.Fold(ctx, pace); err != nil {
+		return err
+	}
+	return j.Trim(ctx)
+}
+
 // Fold merges all that is committed into the tables, and lets the cache evict
 // it. A fold that fails part-way does no harm: the journal still overlays
 // whatever it wrote.

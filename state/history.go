@@ -50,15 +50,11 @@ func (h History) Commit(txid batch.TxID) batch.Commit {
 func (h History) Has(c batch.Commit) bool { return c.TxID < h[0].first || h.Commit(c.TxID) == c }
 
 // Changes returns what the present epoch's first commit stores.
-func (h History) Changes() (changes []Change) {
-	set := func(first batch.TxID, seed []byte) {
-		c := Change{Table: TableID{Positions, HistorySource}, Shard: batch.ShardOf(bigEndian(first))}
-		c.Rows.Set(bigEndian(first), seed)
-		changes = append(changes, c)
-	}
+func (h History) Changes() []Change {
+	present := h[len(h)-1]
+	seeds := map[string][]byte{string(bigEndian(present.first)): bigEndian(present.seed)}
 	for _, old := range h[:max(0, len(h)-mostEras)] {
-		set(old.first, nil)
+		seeds[string(bigEndian(old.first))] = nil
 	}
-	set(h[len(h)-1].first, bigEndian(h[len(h)-1].seed))
-	return changes
+	return PositionChanges(HistorySource, seeds)
 }

@@ -36,13 +36,12 @@ func ReadPositions(ctx context.Context, ledger Ledger, head Head, source string)
 func Reposition(ctx context.Context, ledger Ledger, token uint64, source string,
 	change func(positions map[string][]byte) (changed map[string][]byte, err error),
 ) error {
-	table := TableID{Positions, source}
 	ask := func(head Head) (map[string][]byte, error) {
 		catalog, err := ReadCatalog(head)
 		if err != nil {
 			return nil, err
 		}
-		if err := catalog.Has(table); err != nil {
+		if err := catalog.Has(TableID{Positions, source}); err != nil {
 			return nil, err
 		}
 		positions, err := ReadPositions(ctx, ledger, head, source)
@@ -73,7 +72,7 @@ func Reposition(ctx context.Context, ledger Ledger, token uint64, source string,
 	if err != nil {
 		return err
 	}
-	return j.commitAlone(ctx, changesOf(table, changed))
+	return j.commitAlone(ctx, PositionChanges(source, changed))
 }
 
 // commitAlone makes the one commit of an epoch that runs no batches.
@@ -86,16 +85,18 @@ func (j *Journal) commitAlone(ctx context.Context, changes []Change) error {
 	return j.Commit(ctx, history.Commit(head.Commit.TxID+1), append(changes, history.Changes()...))
 }
 
-func changesOf(table TableID, values map[string][]byte) (changes []Change) {
+// PositionChanges turns a source's positions into rows, which commit like those of
+// any table. A nil position forgets its partition.
+func PositionChanges(source string, positions map[string][]byte) (changes []Change) {
 	byShard := map[batch.Shard]Rows{}
-	for _, key := range slices.Sorted(maps.Keys(values)) {
+	for _, key := range slices.Sorted(maps.Keys(positions)) {
 		shard := batch.ShardOf([]byte(key))
 		rows := byShard[shard]
-		rows.Set([]byte(key), values[key])
+		rows.Set([]byte(key), positions[key])
 		byShard[shard] = rows
 	}
 	for _, shard := range slices.Sorted(maps.Keys(byShard)) {
-		changes = append(changes, Change{Table: table, Shard: shard, Rows: byShard[shard]})
+		changes = append(changes, Change{Table: TableID{Positions, source}, Shard: shard, Rows: byShard[shard]})
 	}
 	return changes
 }

@@ -104,10 +104,7 @@ func (r *restore) replace(ctx context.Context, backup io.ReadSeeker, m manifest,
 	if err := r.recall(ctx, j, m.Catalog.Sources, o); err != nil {
 		return err
 	}
-	if err := j.Fold(ctx, Pace{}); err != nil {
-		return err
-	}
-	if err := j.Trim(ctx); err != nil {
+	if err := j.FoldAndTrim(ctx, Pace{}); err != nil {
 		return err
 	}
 	return r.ledger.Alter(ctx, r.head.Epoch, m.Catalog.Encode(), nil)
@@ -141,7 +138,7 @@ func (r *restore) recall(ctx context.Context, j *Journal, sources []string, o Re
 		if err != nil && !errors.Is(err, batch.ErrMismatch) {
 			return err
 		}
-		changes = append(changes, changesOf(TableID{Positions, source}, changed)...)
+		changes = append(changes, PositionChanges(source, changed)...)
 	}
 	if len(changes) == 0 {
 		return nil
@@ -154,8 +151,11 @@ func (r *restore) wipe(ctx context.Context, base batch.Commit, marks map[string]
 	if err := r.ledger.Alter(ctx, r.head.Epoch, Catalog{Unfinished: true, Reached: r.reached}.Encode(), nil); err != nil {
 		return err
 	}
-	defer r.head.Reset(base, marks)
-	return r.ledger.Reset(ctx, r.head.Epoch, base, marks)
+	if err := r.ledger.Reset(ctx, r.head.Epoch, base, marks); err != nil {
+		return err
+	}
+	r.head.Reset(base, marks)
+	return nil
 }
 
 func (r *restore) load(ctx context.Context, backup io.ReadSeeker, m manifest) error {
@@ -174,9 +174,11 @@ func (r *restore) load(ctx context.Context, backup io.ReadSeeker, m manifest) er
 		r.head.Commit = e.Commit
 		return r.ledger.Append(ctx, r.head.Epoch, parent, e)
 	}
-	err := pass(archiveVisitor{rows: func(TableID, Rows) error { return nil }, entry: commit})
-	if err == nil && m.Trimmed == m.Commit.TxID {
+	var err error
+	if m.Trimmed == m.Commit.TxID {
 		err = commit(encodeEntry(m.Commit, nil))
+	} else {
+		err = pass(archiveVisitor{rows: func(TableID, Rows) error { return nil }, entry: commit})
 	}
 	if err == nil {
 		err = pass(archiveVisitor{rows: func(table TableID, rows Rows) error { return r.add(ctx, table, rows) }, entry: func(Entry) error { return nil }})

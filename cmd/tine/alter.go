@@ -76,9 +76,6 @@ func (t target) alter(ctx context.Context, moves []state.Move, confirm func(topo
 	err := t.change(ctx, func(s stored) (err error) {
 		for _, move := range moves {
 			err = errors.Join(err, s.catalog.Has(move.From))
-			if s.catalog.Has(state.TableID{Kind: move.From.Kind, Name: move.To}) == nil {
-				err = errors.Join(err, fmt.Errorf("there is a %s %q already: drop that first", move.From.Kind, move.To))
-			}
 		}
 		if err != nil {
 			return err

@@ -55,10 +55,7 @@ func (e *epoch) fold() error {
 			continue
 		}
 		start := time.Now()
-		if err := e.journal.Fold(e.ctx, state.Pace{Patience: e.cfg.Timeout, AtLeisure: e.atLeisure}); err != nil {
-			return err
-		}
-		if err := e.journal.Trim(e.ctx); err != nil {
+		if err := e.journal.FoldAndTrim(e.ctx, state.Pace{Patience: e.cfg.Timeout, AtLeisure: e.atLeisure}); err != nil {
 			return err
 		}
 		if flush {

@@ -3,8 +3,6 @@ package engine
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"sync/atomic"
 
 	"github.com/tine/tine/batch"
@@ -83,27 +81,16 @@ func (r *reader) Execute(ctx context.Context, o order) error {
 	if err != nil {
 		return err
 	}
+	var changes []operator.Change
+	for _, c := range state.PositionChanges(r.name, cut.Positions) {
+		changes = append(changes, operator.Change{Change: c})
+	}
 	return r.wiring.report(ctx, report{
 		attempt: o.attempt,
-		changes: r.changes(cut.Positions),
+		changes: changes,
 		reading: &coordinator.Reading{Source: r.index, Records: records, Moved: len(cut.Positions) > 0, More: cut.More},
 		backlog: cut.Backlog,
 	})
-}
-
-// changes turns positions into rows, which commit like those of any table.
-func (r *reader) changes(positions map[string][]byte) (changes []operator.Change) {
-	byShard := map[batch.Shard]state.Rows{}
-	for _, partition := range slices.Sorted(maps.Keys(positions)) {
-		shard := batch.ShardOf([]byte(partition))
-		rows := byShard[shard]
-		rows.Set([]byte(partition), positions[partition])
-		byShard[shard] = rows
-	}
-	for _, shard := range slices.Sorted(maps.Keys(byShard)) {
-		changes = append(changes, operator.Change{Change: state.Change{Table: positionsOf(r.name), Shard: shard, Rows: byShard[shard]}})
-	}
-	return changes
 }
 
 func (r *reader) Close() error {

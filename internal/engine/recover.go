@@ -23,10 +23,7 @@ func (l *leader) recover(ctx context.Context, seed uint64, full bool) (*epoch, e
 		journal.Succeed(earlier)
 	}
 	if full { // The next commit would fail before a fold was due.
-		if err := journal.Fold(ctx, state.Pace{}); err != nil {
-			return nil, err
-		}
-		if err := journal.Trim(ctx); err != nil {
+		if err := journal.FoldAndTrim(ctx, state.Pace{}); err != nil {
 			return nil, err
 		}
 		head = journal.Head()

@@ -70,8 +70,7 @@ func (a *address) String() string {
 func (a *address) sentinel() bool { return a.url.Query().Has("master_name") }
 
 // client connects to nothing yet. cluster is the nodes of one, if they are known.
-// It makes one attempt at each call: what follows a
-// failure is the topology's one way to recover.
+// It makes one attempt at each call: a failure leads to the topology's one way to recover.
 func (a *address) client(cluster []string) (goredis.UniversalClient, error) {
 	quiet := &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	switch {
