@@ -44,6 +44,14 @@ func TestTypedClientReads(t *testing.T) {
 
 	r.commit("s\xff")
 	counts := drpc.NewTable[string, int64](r.client, "counts")
+	for word, want := range map[string]int64{"the": 2, "whale": 0} {
+		n, ok, err := counts.AtLeast(2).Get(ctx, word)
+		must(t, err)
+		equal(t, []any{n, ok}, []any{want, want > 0})
+	}
+	short, cancel := context.WithTimeout(ctx, 20*time.Millisecond)
+	defer cancel()
+	failsWith(t, failure(counts.AtLeast(3).MultiGet(short, nil)), context.DeadlineExceeded, "")
 	some, err := counts.MultiGet(ctx, []string{"the", "whale"})
 	must(t, err)
 	equal(t, some, query.Reply[map[string]int64]{TxID: 2, Result: map[string]int64{"the": 2}})

@@ -53,7 +53,7 @@ func Restore(ctx context.Context, store Store, topology string, backup io.ReadSe
 		return BackupInfo{}, err
 	}
 	if err := r.replace(ctx, backup, m, o); err != nil {
-		return BackupInfo{}, fmt.Errorf("the restore has not finished, so run it again before topology %q: %w", topology, err)
+		return BackupInfo{}, fmt.Errorf("the restore has not finished, so run it again before you start topology %q: %w", topology, err)
 	}
 	return m.BackupInfo, nil
 }

@@ -180,6 +180,11 @@ func TestLateFailureOfAnAbandonedAttemptIsIgnored(t *testing.T) {
 }
 
 func TestPausedProcessIsRefusedOnceAnotherHasTakenOver(t *testing.T) {
+	t.Run("bbolt", func(t *testing.T) { pauseAtEachWrite(t, newStore) })
+	t.Run("redis", func(t *testing.T) { pauseAtEachWrite(t, newRedis) })
+}
+
+func pauseAtEachWrite(t *testing.T, open func(*testing.T) state.Store) {
 	for _, pausedAt := range []string{"commit", "sink", "mark", "fold", "trim"} {
 		t.Run(pausedAt, func(t *testing.T) {
 			var once sync.Once
@@ -198,7 +203,7 @@ func TestPausedProcessIsRefusedOnceAnotherHasTakenOver(t *testing.T) {
 				outcome <- err
 				return err
 			}
-			feed, out, store := tridenttest.NewFeed(1, 2), tridenttest.NewSink[int](), newStore(t)
+			feed, out, store := tridenttest.NewFeed(1, 2), tridenttest.NewSink[int](), open(t)
 			build := func(sink batch.Sink[int]) (*trident.Topology, trident.Table[trident.All, int]) {
 				topology := trident.New("test")
 				in := trident.From(topology, "in", feed)
