@@ -2,23 +2,28 @@
 TESTFLAGS ?=
 BENCHFLAGS ?=
 
-export PATH := $(PATH):$(CURDIR)/bin/redis/bin
+export PATH := $(PATH):$(CURDIR)/bin:$(CURDIR)/bin/redis/bin
 
-.PHONY: test lint bench generate servers
+.PHONY: test interop lint bench generate servers
 
 # Go's test cache cannot see the sources of the programs that integration/ builds.
 test: servers
 	REQUIRE_SERVERS=1 go test -count=1 $(TESTFLAGS) ./...
 
+# The tests with heavier real things. Each script in .ci/interop installs one under bin/.
+interop: servers
+	@set -e; for install in .ci/interop/*; do "$$install"; done
+	REQUIRE_SERVERS=1 go test -count=1 -tags interop -run Interop $(TESTFLAGS) ./...
+
 lint: bin/golangci-lint
-	go vet ./...
-	bin/golangci-lint run ./...
+	go vet -tags interop ./...
+	bin/golangci-lint run --build-tags interop ./...
 
 bench: servers
 	go run ./integration/bench $(BENCHFLAGS)
 
 # The tests start these themselves, on loopback.
-servers:
+servers: bin/etcd
 	@command -v redis-server >/dev/null || .ci/install-redis
 
 # After a change to a .proto file. The generated code is committed.
@@ -27,4 +32,8 @@ generate:
 
 bin/golangci-lint: tools/go.mod tools/go.sum
 	go build -C tools -o ../$@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+	touch $@
+
+bin/etcd: tools/go.mod tools/go.sum
+	go build -C tools -o ../$@ go.etcd.io/etcd/server/v3
 	touch $@

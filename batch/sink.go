@@ -3,6 +3,8 @@ package batch
 import (
 	"context"
 	"fmt"
+	"log/slog"
+	"time"
 )
 
 // Sink is a place for output. It gets only committed output, in txid order, and
@@ -12,9 +14,17 @@ import (
 // stored atomically with that commit's records. One that cannot is at-least-once.
 type Sink[T any] interface {
 	// Open returns a writer and the sink's mark, which is zero if it has written
-	// nothing. A sink that keeps no mark returns known, the last commit that the
-	// store knows to be delivered.
-	Open(ctx context.Context, known Commit) (w Writer[T], mark Commit, err error)
+	// nothing. A sink that keeps no mark returns at.Known.
+	Open(ctx context.Context, at Outlet) (w Writer[T], mark Commit, err error)
+}
+
+// Outlet is what a [Sink] is opened with.
+type Outlet struct {
+	// Topology and Sink are the names under which it is written. Together they can name its mark.
+	Topology, Sink string
+	// Known is the last commit that the store knows to be delivered.
+	Known  Commit
+	Logger *slog.Logger
 }
 
 // Writer writes to a sink. Its methods are called by one goroutine. After an
@@ -29,6 +39,18 @@ type Writer[T any] interface {
 	// batch timeout is reported as trouble.
 	Write(ctx context.Context, out Output[T]) error
 	Close() error
+}
+
+// Buffer is a [Writer] that gathers the output of many batches. Its Write only takes
+// records in, and out.After is then the commit that it took last. What has not been
+// flushed when it is closed must be dropped, and is written again.
+type Buffer interface {
+	// Due returns when to flush what it holds. That comes sooner when the journal is
+	// half full, and when the topology ends or is asked to catch up.
+	Due() time.Time
+	// Flush makes all that it holds visible and durable, and moves the mark over it,
+	// as Write does for other writers.
+	Flush(ctx context.Context) error
 }
 
 // Output is what one batch has for a sink. Batches that have nothing are skipped.

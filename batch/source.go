@@ -2,12 +2,13 @@ package batch
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 )
 
 // Source is input that can be read again from a position. That is all that
 // exactly-once asks of it: a retry may be cut at other places than the attempt
-// that failed.
+// that failed. In a cluster, see [Sharing].
 type Source[T any] interface {
 	// Open returns a reader that goes on from the given positions. It is called
 	// at every recovery, perhaps while a call to an abandoned reader still hangs.
@@ -17,11 +18,17 @@ type Source[T any] interface {
 
 // Resume is what a [Source] is opened with.
 type Resume struct {
+	// Topology and Source are the names under which it is read.
+	Topology, Source string
 	// Positions holds the committed position of each partition. The reader may keep it.
 	Positions map[string][]byte
 	// Reached holds the positions of commits that the store has just lost, if any. A
 	// source that no longer has the records up to them fails with [ErrLostInput].
 	Reached map[string][]byte
+	// Reader is this reader's number among Readers. There are several only if [Sharing.Divides].
+	Reader, Readers int
+	// Shared says that other workers could fetch blocks, so that a [Block.Ref] is of use.
+	Shared bool
 	// Drain says to treat the input that exists now as all there is.
 	Drain bool
 	// SeekFlags are the flags of `tine source seek` that pick this source, quoted
@@ -61,10 +68,30 @@ type Block[T any] struct {
 	First int64
 	// Len is the number of records.
 	Len int
+	// Numbers, if set, has the number of each record, for those that are not consecutive.
+	Numbers []int64
 	// Decode appends the records to a slice. It is called at most once, on any
-	// goroutine, perhaps after the reader has gone on or been closed.
+	// goroutine, perhaps after the reader has gone on or been closed. If some do not
+	// parse, it still appends Len values, and its error is [Rejects].
 	Decode func(into []T) ([]T, error)
+	// Ref, if set, lets another worker read the block by [Sharing.Fetch].
+	Ref []byte
 }
+
+// Rejects lists, in order, the records of a [Block] that did not decode.
+type Rejects []Reject
+
+// Reject is a bad record. It becomes a dead letter, or else stops the topology.
+type Reject struct {
+	// Index is its place in the block, from 0.
+	Index int
+	// Record is its text, for the dead letter.
+	Record string
+	// Err is nil for what is no record at all, such as a blank line, and is passed over.
+	Err error
+}
+
+func (r Rejects) Error() string { return fmt.Sprintf("%d records did not decode", len(r)) }
 
 // Cut says where a [Reader.Read] ended.
 type Cut struct {
@@ -74,6 +101,11 @@ type Cut struct {
 	// More says to read again without waiting for a Wake. Under Drain, the
 	// first cut without it ends the source.
 	More bool
-	// Backlog estimates the bytes that are left to read. Zero will do if unknown.
-	Backlog int64
+	// Backlog and Lag estimate the bytes and the records that are left to read.
+	// Zero will do for one that is unknown.
+	Backlog, Lag int64
+	// Committed, if set, is called once this cut has committed, so that the source can
+	// pass that on or drop old input. It is called in order, on another goroutine than
+	// Read, and must not block. After a failure it may never be.
+	Committed func()
 }

@@ -323,19 +323,21 @@ type Status struct {
 	InFlight  int
 	// Trouble is the failure that is being retried, or that ended the topology.
 	Trouble error
-	// Idle says that all input so far is committed and delivered.
-	Idle bool
+	// Quiet says that all input so far is committed, and Idle that it is also delivered.
+	Quiet, Idle bool
 	// Drained says that a drain has committed all its input.
 	Drained bool
 }
 
 // Status returns a view of the machine.
 func (m *Machine) Status() Status {
+	quiet := m.mode == running && len(m.flight) == 0 && !slices.Contains(m.ready, true)
 	return Status{
 		Committed: m.committed,
 		InFlight:  len(m.flight),
 		Trouble:   m.trouble,
-		Idle:      m.mode == running && len(m.flight) == 0 && !m.owing && !slices.Contains(m.ready, true),
+		Quiet:     quiet,
+		Idle:      quiet && !m.owing,
 		Drained:   m.mode == exited && m.trouble == nil && m.epoch != batch.Epoch{} && m.drained(),
 	}
 }

@@ -42,7 +42,7 @@ func (j *job) deliver() error {
 		if err := j.journal.Mark(j.Context(), "out", j.mark); err != nil {
 			return err
 		}
-		next, owed := j.journal.Owed("out")
+		next, owed := j.journal.Owed("out", 0)
 		if !owed {
 			return nil
 		}

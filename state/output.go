@@ -4,17 +4,19 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sort"
 	"strings"
 
 	"github.com/tine/tine/batch"
 )
 
-// Owed returns the first commit whose output a sink has yet to get.
-func (j *Journal) Owed(sink string) (batch.Commit, bool) {
+// Owed returns the first commit after a txid whose output a sink has yet to get.
+func (j *Journal) Owed(sink string, after batch.TxID) (batch.Commit, bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if owed := j.owed[sink]; len(owed) > 0 {
-		return owed[0], true
+	owed := j.owed[sink]
+	if i := sort.Search(len(owed), func(i int) bool { return owed[i].TxID > after }); i < len(owed) {
+		return owed[i], true
 	}
 	return batch.Commit{}, false
 }

@@ -11,7 +11,7 @@ import (
 
 func (r *rig) wantOwed(sink string, want batch.Commit, records ...string) {
 	r.Helper()
-	if got, owed := r.journal.Owed(sink); got != want || owed != (len(records) > 0) {
+	if got, owed := r.journal.Owed(sink, 0); got != want || owed != (len(records) > 0) {
 		r.Fatalf("sink %s is owed %s (%t), want %s", sink, got, owed, want)
 	}
 	if len(records) > 0 {

@@ -94,8 +94,8 @@ type databaseSink[K comparable, T, A any] struct {
 	merges bool
 }
 
-func (s *databaseSink[K, T, A]) Open(_ context.Context, known batch.Commit) (batch.Writer[Pair[K, T]], batch.Commit, error) {
-	return s, known, nil
+func (s *databaseSink[K, T, A]) Open(_ context.Context, at batch.Outlet) (batch.Writer[Pair[K, T]], batch.Commit, error) {
+	return s, at.Known, nil
 }
 
 func (s *databaseSink[K, T, A]) Write(ctx context.Context, out batch.Output[Pair[K, T]]) error {

@@ -36,7 +36,7 @@ func Start(ctx context.Context, t *Topology, store state.Store, options ...Optio
 	if store == nil {
 		return nil, batch.Errorf(batch.ErrInvalid, "the store is nil: open one with bolt.Open")
 	}
-	s.Ledger, s.Logger = store.Ledger(s.name), s.Logger.With("topology", s.name)
+	s.Name, s.Ledger, s.Logger = s.name, store.Ledger(s.name), s.Logger.With("topology", s.name)
 	s.Target = "--state " + shell.Quote(store.String()) + " --topology " + shell.Quote(s.name)
 	e, err := engine.Start(ctx, c.program, s.Config)
 	if err != nil {

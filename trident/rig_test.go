@@ -185,8 +185,8 @@ type hookedSink[T any] struct {
 	hook func(out batch.Output[T], write func() error) error
 }
 
-func (s hookedSink[T]) Open(ctx context.Context, known batch.Commit) (batch.Writer[T], batch.Commit, error) {
-	w, mark, err := s.Sink.Open(ctx, known)
+func (s hookedSink[T]) Open(ctx context.Context, at batch.Outlet) (batch.Writer[T], batch.Commit, error) {
+	w, mark, err := s.Sink.Open(ctx, at)
 	return hookedWriter[T]{w, s.hook}, mark, err
 }
 

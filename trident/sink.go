@@ -48,8 +48,8 @@ type progress struct {
 	refused map[int]error // By number.
 }
 
-func (s *funcSink[T]) Open(_ context.Context, known batch.Commit) (batch.Writer[T], batch.Commit, error) {
-	return s, known, nil
+func (s *funcSink[T]) Open(_ context.Context, at batch.Outlet) (batch.Writer[T], batch.Commit, error) {
+	return s, at.Known, nil
 }
 
 func (s *funcSink[T]) Write(ctx context.Context, out batch.Output[T]) error {

@@ -23,6 +23,7 @@ func From[T any](t *Topology, name string, source batch.Source[T]) Stream[T] {
 	t.require(source != nil, "the source")
 	erased := operator.NewSource(name, source)
 	n := t.add(planner.Node{Name: "source " + name}, erased.Spec, planner.Fused)
+	n.fallible = true
 	t.sources = append(t.sources, engine.Source{Source: erased, Node: n.index})
 	return streamOf[T](t, n, operator.Main)
 }

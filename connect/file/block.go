@@ -120,6 +120,9 @@ func (r *reader) take(t *tracked, x extent, left *batch.Limit, emit func(batch.B
 	block := batch.Block[string]{Partition: r.name(t.Path), First: t.Lines + 1, Len: lines, Decode: func(into []string) ([]string, error) {
 		return f.split(data[:end], into)
 	}}
+	if r.Shared && !t.packed && t.missed.IsZero() {
+		block.Ref = newRef(t.Path, t.Offset+int64(start-x.tail), data[:end], f)
+	}
 	if moved = start+end > x.tail; moved {
 		read := x.buf[:start+end]
 		if t.Tail = xxh3.Hash(read[max(0, len(read)-window):]); fromStart {

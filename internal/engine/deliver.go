@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/tine/tine/batch"
@@ -19,6 +20,7 @@ type deliverer struct {
 	sink  Sink
 	more  chan struct{}
 
+	hurried atomic.Bool
 	retries coordinator.Retries
 
 	// Only the leader's loop touches these.
@@ -33,7 +35,7 @@ func (e sinkError) Unwrap() error { return e.error }
 
 // busy reports whether the sink is owed output, or its mark is still unchecked.
 func (d *deliverer) busy() bool {
-	_, owed := d.epoch.journal.Owed(d.sink.Name)
+	_, owed := d.epoch.journal.Owed(d.sink.Name, 0)
 	return owed || !d.opened
 }
 
@@ -77,10 +79,11 @@ func (d *deliverer) call(call func() error) error {
 // session opens the sink and writes to it until something fails.
 func (d *deliverer) session() error {
 	e := d.epoch
+	at := batch.Outlet{Topology: e.cfg.Name, Sink: d.sink.Name, Known: e.journal.Head().Marks[d.sink.Name], Logger: e.cfg.Logger.With("sink", d.sink.Name)}
 	var w operator.Writer
 	var mark batch.Commit
 	err := d.call(func() (err error) {
-		w, mark, err = d.sink.Open(e.sinkCtx, e.journal.Head().Marks[d.sink.Name])
+		w, mark, err = d.sink.Open(e.sinkCtx, at)
 		return err
 	})
 	if err != nil {
@@ -94,7 +97,7 @@ func (d *deliverer) session() error {
 			}
 			return fmt.Errorf("sink %s: %w", d.sink.Name, err)
 		}
-		next, owed := e.journal.Owed(d.sink.Name)
+		_, owed := e.journal.Owed(d.sink.Name, 0)
 		healed := wrote || !owed
 		if healed {
 			d.retries = coordinator.Retries{Attempts: e.cfg.Attempts}
@@ -107,13 +110,48 @@ func (d *deliverer) session() error {
 		if nudge(e.grown); wrote && e.closing.Load() {
 			return nil
 		}
-		if err := d.await(func() bool { next, owed = e.journal.Owed(d.sink.Name); return owed }); err != nil {
+		if mark, err = d.advance(w, e.journal.Head().Marks[d.sink.Name], mark); err != nil {
 			return err
 		}
-		if err := d.write(w, mark, next); err != nil {
-			return err
+		wrote = true
+	}
+}
+
+// advance waits for output, and delivers it: one commit's, or as many as a buffer gathers.
+// The sink's own mark may be one of another history that stands for the journal's.
+func (d *deliverer) advance(w operator.Writer, known, mark batch.Commit) (batch.Commit, error) {
+	e, buffer := d.epoch, w.Buffer()
+	var due <-chan time.Time // Nil while the buffer is empty.
+	for {
+		next, owed := e.journal.Owed(d.sink.Name, known.TxID)
+		flush := due != nil && (e.closing.Load() || !owed && d.hurried.Load())
+		switch {
+		case flush:
+		case owed:
+			if err := d.write(w, mark, next); err != nil || buffer == nil {
+				return next, err
+			}
+			left := time.Until(buffer.Due())
+			known, mark, due, flush = next, next, time.After(left), left <= 0
+		default:
+			select {
+			case <-d.more:
+			case <-due:
+				flush = true
+			case <-e.ctx.Done():
+				return mark, e.ctx.Err()
+			}
 		}
-		mark, wrote = next, true
+		if flush {
+			return mark, d.call(func() error { return buffer.Flush(e.sinkCtx) })
+		}
+	}
+}
+
+// hurry says whether something waits for what a buffer holds.
+func (d *deliverer) hurry(hurried bool) {
+	if d.hurried.Swap(hurried) != hurried {
+		nudge(d.more)
 	}
 }
 

@@ -145,6 +145,7 @@ type prepared struct {
 	commit  batch.Commit
 	changes []operator.Change
 	records int
+	after   []func()
 }
 
 // commit stores each batch that the leader hands over. In between, it checks
@@ -159,6 +160,9 @@ func (e *epoch) commit() error {
 			}
 			if err := e.journal.Commit(e.ctx, b.commit, changes); err != nil {
 				return err
+			}
+			for _, f := range b.after {
+				f()
 			}
 			e.reach.observe(changes)
 			e.feed.publish(b.commit, changes)

@@ -156,6 +156,11 @@ func (l *leader) gauge() {
 		return
 	}
 	l.machine.Hold(l.epoch.full())
+	status := l.machine.Status()
+	hurried := status.Quiet && (l.cfg.Drain || len(l.waiters) > 0) || !l.stopBy.IsZero() || l.epoch.journal.Backlog().Bytes >= l.cfg.JournalBytes/2
+	for _, d := range l.epoch.deliverers {
+		d.hurry(hurried)
+	}
 	giveUp := !l.stopBy.IsZero() && !time.Now().Before(l.stopBy)
 	l.machine.Owe(!giveUp && slices.ContainsFunc(l.epoch.deliverers, func(d *deliverer) bool {
 		return d.busy() && (l.stopBy.IsZero() || d.trouble == nil)

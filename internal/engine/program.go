@@ -38,6 +38,8 @@ type Sink struct {
 
 // Config says how to run a program. Every number must be positive.
 type Config struct {
+	// Name is that of the topology.
+	Name   string
 	Ledger state.Ledger
 	Logger *slog.Logger
 	// Target is the flags by which the tine command finds this ledger.

@@ -30,6 +30,8 @@ func openReader(ctx context.Context, e *epoch, w *wiring, index int) (*reader, e
 		source.Source = operator.NewSource[batch.DeadLetter](refusedName, e.refused)
 	}
 	resume := batch.Resume{
+		Topology:  e.cfg.Name,
+		Source:    source.Name,
 		Positions: e.positions[index],
 		Reached:   e.reach.lostBy(source.Name),
 		Drain:     e.cfg.Drain,
@@ -80,6 +82,9 @@ func (r *reader) Execute(ctx context.Context, o order) error {
 	}
 	if err != nil {
 		return err
+	}
+	if cut.Committed != nil && (records > 0 || len(cut.Positions) > 0) {
+		r.epoch.tell(func(l *leader) { b := l.epoch.batches[o.attempt.TxID]; b.after = append(b.after, cut.Committed) })
 	}
 	var changes []operator.Change
 	for _, c := range state.PositionChanges(r.name, cut.Positions) {

@@ -15,7 +15,7 @@ import (
 type Sink struct {
 	Name string
 	Spec Spec
-	Open func(ctx context.Context, known batch.Commit) (Writer, batch.Commit, error)
+	Open func(ctx context.Context, at batch.Outlet) (Writer, batch.Commit, error)
 }
 
 // Writer is a [batch.Writer] of any type.
@@ -24,6 +24,8 @@ type Writer interface {
 	// skip, which is sorted. If the error is a [batch.Refusals], it also returns
 	// a letter for each refused record, by number.
 	Deliver(ctx context.Context, d batch.Delivery, rows state.Rows, skip []int) (map[int]batch.DeadLetter, error)
+	// Buffer returns nil unless the writer is a [batch.Buffer].
+	Buffer() batch.Buffer
 	Close() error
 }
 
@@ -32,8 +34,8 @@ func NewSink[T any](name string, sink batch.Sink[T], codec *batch.Codec[T]) Sink
 	return Sink{
 		Name: name,
 		Spec: Spec{Routers: []Router{anywhere[T]}, Open: func(s *Step) Operator { return newOutbox(s, name, codec) }},
-		Open: func(ctx context.Context, known batch.Commit) (Writer, batch.Commit, error) {
-			w, mark, err := sink.Open(ctx, known)
+		Open: func(ctx context.Context, at batch.Outlet) (Writer, batch.Commit, error) {
+			w, mark, err := sink.Open(ctx, at)
 			return &writer[T]{Writer: w, name: name, codec: codec}, mark, err
 		},
 	}
@@ -79,6 +81,11 @@ type writer[T any] struct {
 	batch.Writer[T]
 	name  string
 	codec *batch.Codec[T]
+}
+
+func (w *writer[T]) Buffer() batch.Buffer {
+	buffer, _ := w.Writer.(batch.Buffer)
+	return buffer
 }
 
 func (w *writer[T]) Deliver(ctx context.Context, d batch.Delivery, rows state.Rows, skip []int) (map[int]batch.DeadLetter, error) {

@@ -2,7 +2,9 @@ package operator
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/tine/tine/batch"
@@ -34,10 +36,11 @@ func NewSource[T any](name string, source batch.Source[T]) Source {
 	}
 }
 
-// block is a [batch.Block] on its way to a task.
+// block is a part of a [batch.Block], on its way to a task.
 type block[T any] struct {
 	batch.Block[T]
-	origin batch.Origin
+	origin   batch.Origin
+	from, to int
 }
 
 type dealer[T any] struct {
@@ -65,10 +68,10 @@ func (d *dealer[T]) Deal(ctx context.Context, limit batch.Limit, to Edge) (recor
 		case b.Decode == nil:
 			return nil
 		case b.Len == 0:
-			_, err := block[T]{Block: b}.decode(nil) // It may have records, and lack only its Len.
+			_, _, err := block[T]{Block: b}.decode(nil) // It may have records, and lack only its Len.
 			return err
 		}
-		round = append(round, block[T]{b, batch.Origin{Source: d.name, Partition: b.Partition, Sequence: sequence}})
+		round = append(round, block[T]{b, batch.Origin{Source: d.name, Partition: b.Partition, Sequence: sequence}, 0, b.Len})
 		if records, sequence = records+b.Len, sequence+1; len(round) < to.Tasks {
 			return nil
 		}
@@ -87,32 +90,44 @@ func (d *dealer[T]) Deal(ctx context.Context, limit batch.Limit, to Edge) (recor
 }
 
 func (b block[T]) split(parts int) []block[T] {
-	decode := sync.OnceValues(func() ([]T, error) { return b.decode(nil) })
-	split := make([]block[T], min(parts, b.Len))
+	whole := b.Block
+	decode := sync.OnceValues(func() ([]T, error) { return whole.Decode(nil) })
+	b.Decode = func(into []T) ([]T, error) {
+		all, err := decode()
+		return append(into, all...), err
+	}
+	split := make([]block[T], min(parts, whole.Len))
 	for i := range split {
-		from, to := i*b.Len/len(split), (i+1)*b.Len/len(split)
 		split[i] = b
-		split[i].First, split[i].Len = b.First+int64(from), to-from
-		split[i].Decode = func(into []T) ([]T, error) {
-			all, err := decode()
-			if err != nil {
-				return nil, err
-			}
-			return append(into, all[from:to]...), nil
-		}
+		split[i].from, split[i].to = i*whole.Len/len(split), (i+1)*whole.Len/len(split)
 	}
 	return split
 }
 
-func (b block[T]) decode(into []T) (records []T, err error) {
+// decode returns all the block's records, and which of them are only placeholders.
+func (b block[T]) decode(into []T) (records []T, rejects batch.Rejects, err error) {
 	err = Protect(func() (err error) {
 		records, err = b.Decode(into)
 		return err
 	})
-	if err == nil && len(records) != b.Len {
-		err = batch.Errorf(batch.ErrInvalid, "a block whose Len is %d decoded to %d records", b.Len, len(records))
+	if errors.As(err, &rejects) {
+		err = nil
 	}
-	return records, err
+	switch {
+	case err != nil:
+	case len(records) != b.Len || b.Numbers != nil && len(b.Numbers) != b.Len:
+		err = batch.Errorf(batch.ErrInvalid, "a block whose Len is %d decoded to %d records, and has %d numbers", b.Len, len(records), len(b.Numbers))
+	case !slices.IsSortedFunc(rejects, func(a, b batch.Reject) int { return a.Index - b.Index }):
+		err = batch.Errorf(batch.ErrInvalid, "the rejects of a block are out of order")
+	}
+	return records, rejects, err
+}
+
+func (b block[T]) number(i int) int64 {
+	if b.Numbers != nil {
+		return b.Numbers[i]
+	}
+	return b.First + int64(i)
 }
 
 type decoder[T any] struct {
@@ -123,18 +138,37 @@ type decoder[T any] struct {
 
 func (d *decoder[T]) Push(_ int, p Parcel) (err error) {
 	b := p.(block[T])
-	if d.records, err = b.decode(d.records[:0]); err != nil {
+	var rejects batch.Rejects
+	if d.records, rejects, err = b.decode(d.records[:0]); err != nil {
 		return fmt.Errorf("source %s, from %s:%d on: %w", b.origin.Source, b.Partition, b.First, err)
 	}
-	for from := 0; from < b.Len; from += vector {
-		n := min(vector, b.Len-from)
+	from := b.from
+	for _, r := range rejects {
+		if r.Index < from || r.Index >= b.to {
+			continue
+		}
+		d.send(b, from, r.Index)
+		if from = r.Index + 1; r.Err == nil {
+			continue
+		}
+		at := place{&b.origin, b.number(r.Index)}
+		if err := d.step.setAside(at, func() (string, string) { return "", r.Record }, batch.Mark(batch.ErrBadRecord, r.Err)); err != nil {
+			return err
+		}
+	}
+	d.send(b, from, b.to)
+	clear(d.records)
+	return nil
+}
+
+func (d *decoder[T]) send(b block[T], from, to int) {
+	for ; from < to; from += vector {
+		n := min(vector, to-from)
 		for i := range n {
-			d.offsets[i] = b.First + int64(from+i)
+			d.offsets[i] = b.number(from + i)
 		}
 		d.step.send(Main, batch.Chunk[T]{Origin: b.origin, Records: d.records[from : from+n], Offsets: d.offsets[:n]})
 	}
-	clear(d.records)
-	return nil
 }
 
 func (*decoder[T]) Finish() error { return nil }

@@ -26,7 +26,7 @@ func (s *Sink[T]) Records() []T {
 }
 
 // Open implements [batch.Sink].
-func (s *Sink[T]) Open(context.Context, batch.Commit) (batch.Writer[T], batch.Commit, error) {
+func (s *Sink[T]) Open(context.Context, batch.Outlet) (batch.Writer[T], batch.Commit, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return sinkWriter[T]{s}, s.mark, nil

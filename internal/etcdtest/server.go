@@ -1,0 +1,108 @@
+// Package etcdtest runs real etcd servers on loopback, for tests and benchmarks.
+package etcdtest
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tine/tine/internal/redistest"
+)
+
+// Server is an etcd process with a directory and ports of its own.
+type Server struct {
+	Dir, Port string
+	// Scheme is https if the arguments name a certificate.
+	Scheme string
+
+	peerPort string
+	args     []string
+	cmd      *exec.Cmd
+	ended    chan struct{}
+}
+
+// Launch starts a server.
+func Launch(dir string, args ...string) (s *Server, err error) {
+	for range 5 { // Another process may take a port first.
+		s = &Server{Dir: dir, Port: redistest.FreePort(), Scheme: "http", peerPort: redistest.FreePort(), args: args}
+		if strings.Contains(strings.Join(args, " "), "--cert-file") {
+			s.Scheme = "https"
+		}
+		if err = s.Wipe(); err == nil {
+			return s, nil
+		}
+	}
+	return nil, err
+}
+
+// Start is [Launch] for the length of a test. With no etcd the test is skipped, or
+// fails if REQUIRE_SERVERS is set.
+func Start(t testing.TB, args ...string) *Server {
+	t.Helper()
+	if _, err := exec.LookPath("etcd"); err != nil && os.Getenv("REQUIRE_SERVERS") == "" {
+		t.Skip("etcd is not installed; `make test` builds it")
+	}
+	s, err := Launch(t.TempDir(), args...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(s.Kill)
+	return s
+}
+
+// Addr returns the host and port for clients.
+func (s *Server) Addr() string { return "127.0.0.1:" + s.Port }
+
+// URL returns the URL for clients.
+func (s *Server) URL() string { return s.Scheme + "://" + s.Addr() }
+
+// Wipe starts a server that has been killed, with none of its data.
+func (s *Server) Wipe() error {
+	if err := os.RemoveAll(filepath.Join(s.Dir, "data")); err != nil {
+		return err
+	}
+	return s.Restart()
+}
+
+// Restart starts a server that has been killed, with the files that it left.
+func (s *Server) Restart() error {
+	log, peer := filepath.Join(s.Dir, "log"), "http://127.0.0.1:"+s.peerPort
+	if err := os.WriteFile(log, nil, 0o600); err != nil {
+		return err
+	}
+	cmd := exec.Command("etcd", append([]string{
+		"--data-dir", filepath.Join(s.Dir, "data"), "--log-outputs", log, "--unsafe-no-fsync", "--heartbeat-interval", "10", "--election-timeout", "100",
+		"--listen-client-urls", s.URL(), "--advertise-client-urls", s.URL(),
+		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default=" + peer,
+	}, s.args...)...)
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	ended := make(chan struct{})
+	s.cmd, s.ended = cmd, ended
+	go func() {
+		_ = cmd.Wait() // It is always killed.
+		close(ended)
+	}()
+	for {
+		text, _ := os.ReadFile(log)
+		if strings.Contains(string(text), "serving client traffic") {
+			return nil
+		}
+		select {
+		case <-ended:
+			return fmt.Errorf("etcd has ended: %s", text)
+		case <-time.After(10 * time.Millisecond):
+		}
+	}
+}
+
+// Kill ends the process at once.
+func (s *Server) Kill() {
+	_ = s.cmd.Process.Kill() // It may have ended.
+	<-s.ended
+}
