@@ -26,20 +26,6 @@ func TestShardsArePinned(t *testing.T) {
 	}
 }
 
-func TestOwnersShareShardsEvenly(t *testing.T) {
-	for tasks := 1; tasks <= 300; tasks++ {
-		owned := make([]int, tasks)
-		for shard := range batch.Shards {
-			owned[batch.Shard(shard).Owner(tasks)]++
-		}
-		for task, n := range owned {
-			if least := batch.Shards / tasks; n != least && n != least+1 {
-				t.Fatalf("task %d of %d owns %d shards", task, tasks, n)
-			}
-		}
-	}
-}
-
 func keyCodec[K comparable](t *testing.T) *batch.KeyCodec[K] {
 	t.Helper()
 	codec, err := batch.NewKeyCodec[K]()

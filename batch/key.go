@@ -53,14 +53,15 @@ func (c *KeyCodec[K]) Bytes(key *K, scratch *[]byte) []byte {
 		s := *(*string)(unsafe.Pointer(key))
 		return unsafe.Slice(unsafe.StringData(s), len(s))
 	}
-	return c.encode(unsafe.Pointer(key), scratch)
+	*scratch = c.Append((*scratch)[:0], key)
+	return *scratch
 }
 
-func (c *KeyCodec[K]) encode(key unsafe.Pointer, scratch *[]byte) []byte {
-	buf := (*scratch)[:0]
+// Append adds the encoded key to buf.
+func (c *KeyCodec[K]) Append(buf []byte, key *K) []byte {
 	for _, l := range c.leaves {
 		start := len(buf)
-		buf = l.append(buf, unsafe.Add(key, l.offset))
+		buf = l.append(buf, unsafe.Add(unsafe.Pointer(key), l.offset))
 		if c.schema.Encoding == Tuple {
 			var size [binary.MaxVarintLen64]byte
 			n := binary.PutUvarint(size[:], uint64(len(buf)-start))
@@ -69,7 +70,6 @@ func (c *KeyCodec[K]) encode(key unsafe.Pointer, scratch *[]byte) []byte {
 			copy(buf[start:], size[:n])
 		}
 	}
-	*scratch = buf
 	return buf
 }
 

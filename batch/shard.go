@@ -12,6 +12,3 @@ type Shard uint8
 // ShardOf returns the shard of an encoded key: the top byte of its XXH3-64 hash.
 // It is part of the stored format.
 func ShardOf(key []byte) Shard { return Shard(xxh3.Hash(key) >> 56) }
-
-// Owner returns which of a stage's tasks owns the shard.
-func (s Shard) Owner(tasks int) int { return int(s) * tasks / Shards }

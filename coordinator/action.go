@@ -6,7 +6,8 @@ import "github.com/tine/tine/batch"
 // with [Machine.Failed].
 type Action interface{ action() }
 
-// Abort asks to stop all work of the epoch, and to drop what is uncommitted.
+// Abort asks to stop all work of the epoch, and to drop what is uncommitted. It has
+// no cause when the workers regroup.
 type Abort struct{ Cause error }
 
 // Recover asks to raise the epoch in the store, and to set up tasks and sources

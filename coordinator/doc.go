@@ -9,5 +9,9 @@
 //	Commit   one atomic write stores the changes with the source positions
 //
 // Several batches are in flight, each at its own phase. Whatever goes wrong,
-// the way on is the same: drop them all, and [Recover] from the store.
+// the way on is the same: drop them all, and [Recover] from the store. That is
+// also how workers join and leave.
+//
+// A cluster adds two more pure rules: who leads ([View.Leader]), and which worker
+// has which shards ([Deal]).
 package coordinator

@@ -29,12 +29,13 @@ type Machine struct {
 	flight    []*inFlight
 	pending   []Action
 
-	ready    []bool // The sources that may have input.
-	cuts     int
-	pace     pace
-	held     bool
-	owing    bool
-	stopping bool
+	ready                   []bool // The sources that may have input.
+	cuts                    int
+	pace                    pace
+	held                    bool
+	owing                   bool
+	stopping                bool
+	regrouping, handingOver bool
 
 	retries Retries // Since the last commit.
 	trouble error
@@ -100,9 +101,15 @@ func (m *Machine) Next(now time.Time) Action {
 		return Commit{Attempt: m.flight[0].attempt}
 	case m.mayCut():
 		return m.cut(now)
+	case len(m.flight) == 0 && m.stopping && m.handingOver:
+		m.mode = exited
+		return Exit{}
 	case len(m.flight) == 0 && !m.owing && (m.stopping || m.drained()):
 		m.mode = flushing
 		return Flush{}
+	case len(m.flight) == 0 && m.regrouping && !m.stopping:
+		m.mode, m.retryAt = waiting, now
+		return Abort{}
 	}
 	return nil
 }
@@ -125,7 +132,7 @@ func (m *Machine) mayCut() bool {
 		room = 1
 	}
 	n := len(m.flight)
-	return n < room && (n == 0 || m.flight[n-1].phase != cutting) && slices.Contains(m.readable(), true)
+	return n < room && (!m.regrouping || m.stopping) && (n == 0 || m.flight[n-1].phase != cutting) && slices.Contains(m.readable(), true)
 }
 
 func (m *Machine) readable() []bool {
@@ -157,6 +164,13 @@ func (m *Machine) cut(now time.Time) Cut {
 	m.cuts++
 	m.flight = append(m.flight, b)
 	return Cut{Attempt: b.attempt, Limits: limits}
+}
+
+// Reconfigure changes the readers, the stages and the limit, for the epoch that is being recovered.
+func (m *Machine) Reconfigure(cfg Config) {
+	if m.mode == recovering {
+		m.cfg, m.ready = cfg, make([]bool, len(cfg.Sources))
+	}
 }
 
 // Recovered reports the new epoch, and the last txid that the store holds.
@@ -252,10 +266,21 @@ func (m *Machine) Flushed(epoch batch.Epoch) {
 
 // Failed reports an error in the work of an epoch, or, with the zero epoch, in a recovery.
 func (m *Machine) Failed(now time.Time, epoch batch.Epoch, err error) {
-	current := (m.mode == running || m.mode == flushing) && epoch == m.epoch
-	if current || (m.mode == recovering && epoch == batch.Epoch{}) {
+	if m.current(epoch) {
 		m.fail(now, err)
 	}
+}
+
+// Lost is Failed for the fault of a worker that the next epoch will leave out. That
+// mends it, so it costs no attempt and no wait.
+func (m *Machine) Lost(now time.Time, epoch batch.Epoch, err error) {
+	if m.current(epoch) {
+		m.mode, m.flight, m.pending, m.retryAt = waiting, nil, []Action{Abort{Cause: err}}, now
+	}
+}
+
+func (m *Machine) current(epoch batch.Epoch) bool {
+	return (m.mode == running || m.mode == flushing) && epoch == m.epoch || m.mode == recovering && epoch == batch.Epoch{}
 }
 
 // timeOut retries at half the size. Only a batch that cannot shrink uses up its
@@ -307,6 +332,14 @@ func (m *Machine) Owe(owing bool) { m.owing = owing }
 
 // Stop asks for a clean end: the batches in flight commit, and no more are cut.
 func (m *Machine) Stop() { m.stopping = true }
+
+// Regroup says whether other workers are wanted than the epoch has. If so, the batches
+// in flight commit, and a recovery follows.
+func (m *Machine) Regroup(wanted bool) { m.regrouping = wanted }
+
+// HandOver says whether another worker would lead after a Stop. The journal and the
+// sinks are then left to that one.
+func (m *Machine) HandOver(heir bool) { m.handingOver = heir }
 
 func (m *Machine) find(a batch.Attempt, in phase) *inFlight {
 	for _, b := range m.flight {

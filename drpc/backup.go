@@ -43,7 +43,7 @@ func (w partWriter) Write(data []byte) (int, error) {
 
 // Backup implements [query.Service].
 func (c *Client) Backup(ctx context.Context, w io.Writer) error {
-	ctx, cancel := context.WithCancel(c.authorize(ctx))
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stream, err := c.stub.Backup(ctx, &drpcpb.BackupRequest{})
 	for err == nil {

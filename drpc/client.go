@@ -14,7 +14,6 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/metadata"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/drpc/drpcpb"
@@ -29,50 +28,57 @@ type Credentials struct {
 	TLS *tls.Config
 }
 
-// Client is a [query.Service] at the other end of a gRPC connection. Its errors
+// DialOptions returns the options under which a gRPC connection shows the credentials.
+func (c Credentials) DialOptions() []grpc.DialOption {
+	options := []grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())}
+	if c.TLS != nil {
+		options[0] = grpc.WithTransportCredentials(credentials.NewTLS(c.TLS))
+	}
+	if c.Token != "" {
+		options = append(options, grpc.WithPerRPCCredentials(bearer(c.Token)))
+	}
+	return options
+}
+
+type bearer string
+
+func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	return map[string]string{"authorization": "Bearer " + string(b)}, nil
+}
+
+func (bearer) RequireTransportSecurity() bool { return false }
+
+// Client is a [query.Service] and a [query.Control] at the other end of a gRPC connection. Its errors
 // have the kinds of the server's, and one that is out of reach is a [batch.ErrTransient].
 type Client struct {
-	conn  *grpc.ClientConn
-	stub  drpcpb.DRPCClient
-	token string
+	conn *grpc.ClientConn
+	stub drpcpb.DRPCClient
 }
 
 // Dial returns a client for HOST:PORT. It connects when it is first used, and again as needed.
 func Dial(address string, c Credentials) (*Client, error) {
-	transport := insecure.NewCredentials()
-	if c.TLS != nil {
-		transport = credentials.NewTLS(c.TLS)
-	}
 	retry := backoff.DefaultConfig
 	retry.BaseDelay, retry.MaxDelay = 100*time.Millisecond, 2*time.Second
-	conn, err := grpc.NewClient(address,
-		grpc.WithTransportCredentials(transport),
+	conn, err := grpc.NewClient(address, append(c.DialOptions(),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: retry, MinConnectTimeout: clientPatience}),
 		// No more often than a server with gRPC's default settings allows.
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 5 * time.Minute}),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
-	)
+	)...)
 	if err != nil {
 		return nil, batch.Mark(batch.ErrInvalid, err)
 	}
-	return &Client{conn: conn, stub: drpcpb.NewDRPCClient(conn), token: c.Token}, nil
+	return &Client{conn: conn, stub: drpcpb.NewDRPCClient(conn)}, nil
 }
 
 // Close ends the connection, and all calls on it.
 func (c *Client) Close() error { return c.conn.Close() }
 
-func (c *Client) prepare(ctx context.Context, r query.Request) (context.Context, error) {
+func checkRequest(r query.Request) error {
 	if slices.ContainsFunc(append([]string{r.Name, r.Args, r.Range.Prefix, r.Range.From}, r.Keys...), func(s string) bool { return !utf8.ValidString(s) }) {
-		return ctx, batch.Errorf(query.ErrArgument, "gRPC carries only UTF-8 text: ask for other bytes over HTTP")
+		return batch.Errorf(query.ErrArgument, "gRPC carries only UTF-8 text: ask for other bytes over HTTP")
 	}
-	return c.authorize(ctx), checkSize(r)
-}
-
-func (c *Client) authorize(ctx context.Context) context.Context {
-	if c.token == "" {
-		return ctx
-	}
-	return metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+c.token)
+	return checkSize(r)
 }
 
 func toCall(r query.Request) *drpcpb.CallRequest {
@@ -90,8 +96,7 @@ func clamp(n int) int32 { return int32(min(max(n, math.MinInt32), math.MaxInt32)
 
 // Ask implements [query.Service].
 func (c *Client) Ask(ctx context.Context, r query.Request) (query.Answer, error) {
-	ctx, err := c.prepare(ctx, r)
-	if err != nil {
+	if err := checkRequest(r); err != nil {
 		return query.Answer{}, err
 	}
 	switch atLeast := uint64(r.AtLeast); r.Op {
@@ -127,7 +132,7 @@ func (c *Client) Watch(ctx context.Context, r query.Request) iter.Seq2[query.Ans
 }
 
 func (c *Client) subscribe(ctx context.Context, r query.Request) (stream grpc.ServerStreamingClient[drpcpb.Reply], err error) {
-	if ctx, err = c.prepare(ctx, r); err != nil {
+	if err := checkRequest(r); err != nil {
 		return nil, err
 	}
 	if err := r.CheckWatch(); err != nil {

@@ -23,8 +23,12 @@ type grpcService struct {
 	server *Server
 }
 
-func (a Access) admitGRPC(ctx context.Context) error {
-	var c caller
+// AdmitGRPC returns the status with which to refuse the caller of a gRPC handler, or nil.
+func (a Access) AdmitGRPC(ctx context.Context) error { return toStatus(a.admitGRPC(ctx)) }
+
+func (a Access) admitGRPC(ctx context.Context) error { return a.admit(callerOf(ctx)) }
+
+func callerOf(ctx context.Context) (c caller) {
 	if values := metadata.ValueFromIncomingContext(ctx, "authorization"); len(values) > 0 {
 		c.authorization = values[0]
 	}
@@ -34,7 +38,7 @@ func (a Access) admitGRPC(ctx context.Context) error {
 			c.tls = &info.State
 		}
 	}
-	return a.admit(c)
+	return c
 }
 
 func toReply(a query.Answer) *drpcpb.Reply {

@@ -25,7 +25,6 @@ import (
 	"google.golang.org/grpc/tap"
 
 	"github.com/tine/tine/drpc/drpcpb"
-	"github.com/tine/tine/query"
 )
 
 // The addresses that programs listen on unless told otherwise.
@@ -47,6 +46,8 @@ type Ports struct {
 	HTTP, GRPC string
 
 	access    Access
+	topology  Topology
+	served    chan struct{} // Closed once topology is set.
 	onHTTP    net.Listener
 	onGRPC    net.Listener
 	shutdowns []func(context.Context)
@@ -59,7 +60,7 @@ func Listen(httpAddress, grpcAddress string, access Access) (p *Ports, err error
 	if err := access.Check(httpAddress, grpcAddress); err != nil {
 		return nil, err
 	}
-	p = &Ports{access: access}
+	p = &Ports{access: access, served: make(chan struct{})}
 	if p.onHTTP, p.HTTP, err = access.listen(httpAddress); err == nil {
 		p.onGRPC, p.GRPC, err = access.listen(grpcAddress)
 	}
@@ -85,20 +86,21 @@ func (a Access) listen(address string) (net.Listener, string, error) {
 	return netutil.LimitListener(l, mostConnections), l.Addr().String(), nil
 }
 
-// Serve starts to answer for the Service of a running topology's handle. Call it once.
-func (p *Ports) Serve(service query.Service, logger *slog.Logger) {
-	s := newServer(service, p.access)
+// Open starts the servers, with any further gRPC services, such as that of a cluster's
+// worker. They answer /healthz and /readyz, and queries wait for [Ports.Serve]. Call it once.
+func (p *Ports) Open(logger *slog.Logger, services ...func(grpc.ServiceRegistrar)) {
+	s := newServer(awaited{p}, p.access)
 	if p.onHTTP != nil {
 		p.serveHTTP(s, logger)
 	}
 	if p.onGRPC != nil {
-		p.serveGRPC(s, logger)
+		p.serveGRPC(s, logger, services)
 	}
 }
 
 func (p *Ports) serveHTTP(s *Server, logger *slog.Logger) {
 	server := &http.Server{
-		Handler:           s,
+		Handler:           p.withProbes(s),
 		ReadHeaderTimeout: clientPatience,
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    4 * MaxRequest,                                       // An argument may be percent-encoded.
@@ -120,7 +122,7 @@ func (p *Ports) serveHTTP(s *Server, logger *slog.Logger) {
 	})
 }
 
-func (p *Ports) serveGRPC(s *Server, logger *slog.Logger) {
+func (p *Ports) serveGRPC(s *Server, logger *slog.Logger, services []func(grpc.ServiceRegistrar)) {
 	options := []grpc.ServerOption{
 		grpc.InTapHandle(p.access.tap),
 		grpc.ForceServerCodecV2(countingCodec{encoding.GetCodecV2(proto.Name), &s.unsent}),
@@ -135,6 +137,10 @@ func (p *Ports) serveGRPC(s *Server, logger *slog.Logger) {
 	}
 	server, healthy := grpc.NewServer(options...), health.NewServer()
 	s.Register(server)
+	drpcpb.RegisterLifecycleServer(server, lifecycleService{ports: p})
+	for _, register := range services {
+		register(server)
+	}
 	healthy.SetServingStatus(drpcpb.DRPC_ServiceDesc.ServiceName, grpc_health_v1.HealthCheckResponse_SERVING)
 	grpc_health_v1.RegisterHealthServer(server, healthy)
 	reflection.Register(server)

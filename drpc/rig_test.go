@@ -45,7 +45,8 @@ func newRig(t *testing.T, access drpc.Access) *rig {
 	var err error
 	r.ports, err = drpc.Listen(loopback, loopback, access)
 	must(t, err)
-	r.ports.Serve(r.Handle().Service(), slog.New(slog.DiscardHandler))
+	r.ports.Open(slog.New(slog.DiscardHandler))
+	r.ports.Serve(r.Handle())
 	t.Cleanup(r.ports.Close)
 	r.client = r.dial(r.ports.GRPC, drpc.Credentials{})
 	return r

@@ -17,12 +17,13 @@ type Plan struct {
 type Stage struct {
 	// Steps has each step after those of the stage that it depends on.
 	Steps []Step
-	Tasks int
+	// Tasks is the number on each worker. Asked is the same if the program gave it, or else zero.
+	Tasks, Asked int
 	// After lists earlier stages that must finish a batch first, because this
 	// one reads their tables.
 	After []int
-
-	single bool // It has one task whatever the parallelism.
+	// Single says that it has one task, whatever the parallelism and the number of workers.
+	Single bool
 }
 
 // Step is a node of the graph, or the half of it that combines before a move.
@@ -55,17 +56,19 @@ type planning struct {
 	placed []placement
 	names  map[string]int
 	tasks  int
+	shared bool
 	serial bool // Every stage will have one task, so no move can change anything.
 }
 
-// New plans a graph for a default number of tasks in each stage.
-func New(g Graph, tasks int) (Plan, error) {
+// New plans a graph for a default number of tasks in each stage. A plan that is shared
+// by the workers of a cluster has the same stages and links whatever that number.
+func New(g Graph, tasks int, shared bool) (Plan, error) {
 	order, err := g.order()
 	if err != nil {
 		return Plan{}, err
 	}
-	p := &planning{graph: g, placed: make([]placement, len(g)), names: map[string]int{}, tasks: tasks}
-	p.serial = tasks == 1 && !slices.ContainsFunc(g, func(n Node) bool { return n.Tasks > 1 })
+	p := &planning{graph: g, placed: make([]placement, len(g)), names: map[string]int{}, tasks: tasks, shared: shared}
+	p.serial = !shared && tasks == 1 && !slices.ContainsFunc(g, func(n Node) bool { return n.Tasks > 1 })
 	for _, n := range order {
 		p.place(n)
 	}
@@ -125,7 +128,7 @@ func (p *planning) add(stage int, step Step) int {
 
 func (p *planning) mustMove(n int, in Input) bool {
 	node, from := p.graph[n], p.placed[in.From]
-	single := p.Stages[from.stage].single
+	single := p.Stages[from.stage].Single
 	switch {
 	case !in.Need.Repartitions() || p.serial:
 		return false
@@ -163,15 +166,15 @@ func (p *planning) stageFor(node Node, links []Link) int {
 		if link.Route == Fused {
 			last = max(last, link.Stage)
 		}
-		single = single && (link.Route == Global || link.Route == Fused && p.Stages[link.Stage].single)
+		single = single && (link.Route == Global || link.Route == Fused && p.Stages[link.Stage].Single)
 	}
-	fits := last >= 0 && p.Stages[last].single == single &&
+	fits := last >= 0 && p.Stages[last].Single == single &&
 		!slices.ContainsFunc(links, func(l Link) bool { return l.Route != Fused && l.Stage >= last }) &&
 		!slices.ContainsFunc(node.After, func(n int) bool { return p.placed[n].stage > last })
 	if fits {
 		return last
 	}
-	p.Stages = append(p.Stages, Stage{single: single})
+	p.Stages = append(p.Stages, Stage{Single: single})
 	return len(p.Stages) - 1
 }
 
@@ -185,11 +188,11 @@ func (p *planning) countTasks() error {
 			if step.Partial {
 				continue
 			}
-			if s.Tasks = max(s.Tasks, node.Tasks); s.single && node.Tasks > 1 {
+			if s.Tasks = max(s.Tasks, node.Tasks); s.Single && node.Tasks > 1 {
 				problems = append(problems, fmt.Errorf("%s: %s asks for %d tasks, but all its input is in one: put a Shuffle before it", node.Site, node.Name, node.Tasks))
 			}
 		}
-		if s.single {
+		if s.Asked = s.Tasks; s.Single {
 			s.Tasks = 1
 		} else if s.Tasks == 0 {
 			s.Tasks = p.tasks
@@ -203,7 +206,8 @@ func (p *planning) countTasks() error {
 func (p *planning) realign(s *Stage) {
 	for _, step := range s.Steps {
 		for i, link := range step.Inputs {
-			if link.Route == Local && p.graph[step.Node].Inputs[i].Need == ByKey && p.Stages[link.Stage].Tasks != s.Tasks {
+			from := p.Stages[link.Stage]
+			if link.Route == Local && p.graph[step.Node].Inputs[i].Need == ByKey && (from.Tasks != s.Tasks || p.shared && from.Asked != s.Asked) {
 				step.Inputs[i].Route, step.Inputs[i].Reason = ByKey, "the two stages differ in parallelism"
 			}
 		}

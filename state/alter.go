@@ -93,7 +93,7 @@ func Alter(ctx context.Context, ledger Ledger, token uint64, moves ...Move) erro
 	if err != nil {
 		return err
 	}
-	j, err := Recover(ctx, ledger, head, nil, 0)
+	j, _, err := Recover(ctx, ledger, head)
 	if err != nil {
 		return err
 	}
@@ -135,4 +135,23 @@ func AcceptMark(ctx context.Context, ledger Ledger, token uint64, sink string, m
 		return err
 	}
 	return ledger.Alter(ctx, head.Epoch, head.Catalog, nil)
+}
+
+// Pause stores whether a topology is paused, for one that is not running. It takes
+// over the ledger with the given token.
+func Pause(ctx context.Context, ledger Ledger, token uint64, paused bool) error {
+	head, err := ledger.Fence(ctx, token)
+	if err != nil {
+		return err
+	}
+	return storePause(ctx, ledger, head, paused)
+}
+
+func storePause(ctx context.Context, ledger Ledger, head Head, paused bool) error {
+	catalog, err := ReadCatalog(head)
+	if err != nil {
+		return err
+	}
+	catalog.Paused = paused
+	return ledger.Alter(ctx, head.Epoch, catalog.Encode(), nil)
 }

@@ -43,6 +43,7 @@ func Backup(ctx context.Context, store Store, topology string, w io.Writer) (Bac
 	if err := b.readJournal(ctx, func(e Entry, _ []Change) { b.out.frame(entryFrame, e.Data) }); err != nil {
 		return BackupInfo{}, err
 	}
+	catalog.Paused = false // It says nothing of the data.
 	info := BackupInfo{Topology: topology, Store: store.String(), Taken: time.Now().UTC().Truncate(time.Second), Commit: b.last.Commit}
 	writeJSON(b.out, lastFrame, manifest{BackupInfo: info, Trimmed: b.first.Trimmed, Marks: b.last.Marks, Catalog: catalog})
 	return info, cmp.Or(b.out.err, b.out.Close(), ctx.Err())

@@ -2,15 +2,16 @@ package state
 
 import (
 	"context"
-	"errors"
 	"hash/maphash"
+	"math"
 	"sync"
 	"sync/atomic"
 
 	"github.com/tine/tine/batch"
 )
 
-// Cache holds the values that batches have prepared, those that are committed
+// Cache holds, for one worker's shards, the values that batches have prepared,
+// those that are committed
 // but not folded, and as many others as its budget allows. It reads the rest
 // from the store. It can show each table as of any txid from the last commit on.
 //
@@ -20,6 +21,7 @@ import (
 type Cache struct {
 	ledger Ledger
 	budget int64
+	owns   [batch.Shards]bool
 	tables map[TableID]*Table
 
 	bytes    atomic.Int64
@@ -31,39 +33,62 @@ type Cache struct {
 	mu        sync.Mutex
 	committed batch.TxID
 	pins      map[batch.TxID]int
+	kept      batch.TxID
+	swept     sweep // The furthest that any compaction may have gone.
 }
 
-// ErrOvertaken means that the values of a read's txid are gone. The read can
-// start again at the newest commit.
-var ErrOvertaken = batch.Mark(batch.ErrTransient, errors.New("the tables have moved past the txid of this read"))
+// CacheConfig says what a [Cache] holds.
+type CacheConfig struct {
+	Tables []TableID
+	// Shards says which are this worker's. No other may be read or written.
+	Shards [batch.Shards]bool
+	// Budget is in bytes.
+	Budget int
+	// Earlier, if set, has had every write up to the same commit, and has not been told
+	// of a later one. What it holds of these shards need not be read from the store again.
+	Earlier *Cache
+}
 
-func newCache(ledger Ledger, head Head, budget int) *Cache {
-	c := &Cache{ledger: ledger, budget: int64(budget), tables: map[TableID]*Table{}, committed: head.Commit.TxID, pins: map[batch.TxID]int{}}
+// NewCache returns a cache at the last commit of a head. Before any other use, it must
+// [Cache.Load] what [Recover] has for its shards.
+func NewCache(ctx context.Context, ledger Ledger, head Head, cfg CacheConfig) (*Cache, error) {
+	c := &Cache{ledger: ledger, budget: int64(cfg.Budget), owns: cfg.Shards, tables: map[TableID]*Table{}}
+	c.committed, c.kept, c.pins = head.Commit.TxID, math.MaxUint64, map[batch.TxID]int{}
 	c.folded.Store(uint64(head.Fold.Done))
-	return c
-}
-
-func (c *Cache) load(ctx context.Context, id TableID, overlay *overlay) error {
-	page, err := c.ledger.Scan(ctx, id, nil, 1)
-	if err != nil {
-		return err
-	}
-	t := &Table{cache: c, id: id}
-	c.tables[id] = t
-	for i := range t.shards {
-		s := &t.shards[i]
-		rows := overlay.take(id, i)
-		s.complete = len(page.Rows) == 0 && page.Next == nil
-		s.versions = newVersions(maphash.MakeSeed(), len(rows), 0)
-		c.bytes.Add(int64(s.size()))
-		if err := t.Write(batch.Shard(i), c.committed, concat(rows), nil); err != nil {
-			return err
+	for _, id := range cfg.Tables {
+		page, err := ledger.Scan(ctx, id, nil, 1)
+		if err != nil {
+			return nil, err
+		}
+		t := &Table{cache: c, id: id}
+		c.tables[id] = t
+		for i := range t.shards {
+			s := &t.shards[i]
+			s.versions, s.complete = newVersions(maphash.MakeSeed(), 0, 0), len(page.Rows) == 0 && page.Next == nil
+			if old := cfg.Earlier; old != nil && old.owns[i] && c.owns[i] {
+				s.inherit(&old.tables[id].shards[i], c.committed)
+				c.evicting.Store(old.Evicting())
+			}
+			c.bytes.Add(int64(s.size()))
 		}
 	}
-	return nil
+	return c, nil
 }
 
-// Table returns one of the tables that the cache was set up with.
+// inherit takes over the values that another shard has as of a txid. They count as
+// clean, since those that are not will be loaded on top.
+func (s *shard) inherit(old *shard, txid batch.TxID) {
+	old.mu.Lock()
+	defer old.mu.Unlock()
+	s.versions, s.complete = old.asOf(txid), old.complete
+}
+
+// Load takes in values that are committed and not folded.
+func (c *Cache) Load(unfolded Change) error {
+	return c.tables[unfolded.Table].Write(unfolded.Shard, c.committed, unfolded.Rows, nil)
+}
+
+// Table returns one of the tables that the cache was set up with, or nil.
 func (c *Cache) Table(id TableID) *Table { return c.tables[id] }
 
 // Bytes returns the memory that the cache holds.
@@ -82,72 +107,23 @@ func (c *Cache) Committed() batch.TxID {
 	return c.committed
 }
 
-// Pin returns the last committed txid, and keeps its values until unpin is called.
-// Nothing waits for a pin: one that costs too much memory is revoked, and its
-// reads then fail with [ErrOvertaken].
-func (c *Cache) Pin() (txid batch.TxID, unpin func()) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.committed, c.pin(c.committed)
-}
-
-// pinUnfolded is Pin, and also keeps every value that is newer than the last fold.
-func (c *Cache) pinUnfolded() (folded, committed batch.TxID, unpin func()) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	folded = batch.TxID(c.folded.Load())
-	return folded, c.committed, c.pin(folded)
-}
-
-func (c *Cache) pin(txid batch.TxID) (unpin func()) {
-	c.pins[txid]++
-	return func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if c.pins[txid]--; c.pins[txid] == 0 {
-			delete(c.pins, txid)
-		}
-	}
-}
-
-// Retire fails every read from now on with [ErrOvertaken]. It is for a cache whose
-// commits the store has lost, and whose txids are about to mean something else.
-func (c *Cache) Retire() { c.retired.Store(true) }
-
-// checkPin says whether what has just been read under a pin can be trusted.
-func (c *Cache) checkPin(txid batch.TxID) error {
-	if uint64(txid) < c.revoked.Load() || c.retired.Load() {
-		return ErrOvertaken
-	}
-	return nil
-}
-
-func (c *Cache) publish(txid batch.TxID) {
+// Publish shows readers a commit. It must come before any fold of that commit.
+func (c *Cache) Publish(txid batch.TxID) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.committed = txid
 }
 
-func (c *Cache) sweep(evict int) sweep {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	floor := c.committed
-	for txid := range c.pins {
-		if c.checkPin(txid) == nil {
-			floor = min(floor, txid)
-		}
-	}
-	return sweep{floor: floor, clean: min(floor, batch.TxID(c.folded.Load())), evict: evict, roomy: c.bytes.Load() < c.budget/4*3}
-}
-
 // pinBytes is what pins may always cost, so that queries get through a tiny cache.
 const pinBytes = 32 << 20
 
-// release makes the values up to a txid evictable, and gets back under budget:
+// Release makes the values up to a txid evictable, and gets back under budget:
 // first without the older half of each shard, then without all that is clean, and
 // last without what is pinned.
-func (c *Cache) release(folded batch.TxID) {
-	c.folded.Store(uint64(folded))
+func (c *Cache) Release(folded batch.TxID) {
+	if c.folded.Swap(uint64(folded)) == uint64(folded) {
+		return
+	}
 	c.shrink(false)
 	c.shrink(true)
 	if c.Full() && c.Bytes() > pinBytes && c.sweep(0).floor < folded {

@@ -15,7 +15,7 @@ import (
 
 func TestCacheKeepsToItsBudgetAfterFolds(t *testing.T) {
 	r, all := newRig(t, 80_000), rows{}
-	cache := r.journal.Cache()
+	cache := r.cache
 	for round := range 10 {
 		changed := rows{}
 		for i := range 300 {
@@ -34,11 +34,11 @@ func TestCacheKeepsToItsBudgetAfterFolds(t *testing.T) {
 
 func TestCacheDropsReplacedValues(t *testing.T) {
 	r := newRig(t, roomy)
-	empty := r.journal.Cache().Bytes()
+	empty := r.cache.Bytes()
 	for i := range 100 {
 		r.run(rows{"a": fmt.Sprintf("%01000d", i)})
 	}
-	if grown := r.journal.Cache().Bytes() - empty; grown > 10_000 {
+	if grown := r.cache.Bytes() - empty; grown > 10_000 {
 		t.Errorf("one key of 1,000 bytes takes %d", grown)
 	}
 }
@@ -58,7 +58,7 @@ func TestPinnedReadOutlastsAFold(t *testing.T) {
 	r.run(rows{"evicted": "1", "deleted": "1"})
 	r.fold()
 	r.run(rows{"kept": "2"})
-	txid, unpin := r.journal.Cache().Pin()
+	txid, unpin := r.cache.Pin()
 	defer unpin()
 	r.run(rows{"kept": "3", "evicted": "3", "deleted": gone, "new": "3"})
 	r.fold()
@@ -69,11 +69,11 @@ func TestPinnedReadOutlastsAFold(t *testing.T) {
 
 func TestPinThatCostsTooMuchIsRevoked(t *testing.T) {
 	r := newRig(t, 1<<20)
-	txid, unpin := r.journal.Cache().Pin()
+	txid, unpin := r.cache.Pin()
 	defer unpin()
 	r.run(rows{"large": strings.Repeat("v", 33<<20)})
-	if r.fold(); r.journal.Cache().Full() {
-		t.Errorf("the cache holds %d bytes after a fold", r.journal.Cache().Bytes())
+	if r.fold(); r.cache.Full() {
+		t.Errorf("the cache holds %d bytes after a fold", r.cache.Bytes())
 	}
 	_, err := r.read(counts, txid, "large")
 	wantError(t, err, state.ErrOvertaken)
@@ -83,7 +83,7 @@ func TestTransfersNeverMoveTheTotal(t *testing.T) {
 	for _, budget := range []int{0, roomy} {
 		r, accounts, balances := newRig(t, budget), crowded(30, 4), map[string]int{}
 		check := func() error {
-			txid, unpin := r.journal.Cache().Pin()
+			txid, unpin := r.cache.Pin()
 			defer unpin()
 			found, err := r.read(counts, txid, accounts...)
 			total := 0
@@ -109,7 +109,7 @@ func TestTransfersNeverMoveTheTotal(t *testing.T) {
 		})
 		group.Go(func() {
 			for range commits {
-				if err := errors.Join(r.journal.Fold(t.Context(), state.Pace{}), r.journal.Trim(t.Context())); err != nil {
+				if err := errors.Join(r.foldAt(state.Pace{}), r.journal.Trim(t.Context())); err != nil {
 					t.Error(err)
 				}
 			}

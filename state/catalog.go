@@ -15,6 +15,8 @@ type Catalog struct {
 	Tables  map[string]TableSchema `json:"tables,omitempty"`
 	Sources []string               `json:"sources,omitempty"`
 	Sinks   map[string]SinkSchema  `json:"sinks,omitempty"`
+	// Paused says that no source is to be read.
+	Paused bool `json:"paused,omitempty"`
 	// Unfinished says that a restore or a reset has begun, and the rest cannot be trusted.
 	Unfinished bool `json:"unfinished,omitempty"`
 	// Reached has, meanwhile, the positions of each source of the topology that is being replaced.
@@ -102,7 +104,7 @@ func (c Catalog) Fit(head Head) (Catalog, error) {
 	if err != nil {
 		return c, err
 	}
-	c.Sinks = maps.Clone(c.Sinks)
+	c.Sinks, c.Paused = maps.Clone(c.Sinks), stored.Paused
 	for name, sink := range c.Sinks {
 		sink.Accepted = stored.Sinks[name].Accepted
 		c.Sinks[name] = sink

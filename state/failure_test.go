@@ -58,7 +58,7 @@ func (j *job) deliver() error {
 }
 
 func (j *job) finish() error {
-	fold := func() error { return j.journal.Fold(j.Context(), state.Pace{}) }
+	fold := func() error { return j.foldAt(state.Pace{}) }
 	trim := func() error { return j.journal.Trim(j.Context()) }
 	steps := []func() error{j.recover}
 	for _, last := range []batch.TxID{2, 4} {
@@ -103,14 +103,14 @@ func TestEachCallFailsInTurn(t *testing.T) {
 func TestReplacedJournalIsFenced(t *testing.T) {
 	r := newRig(t, roomy)
 	r.run(rows{"a": "1"})
-	r.ok(r.journal.Fold(t.Context(), state.Pace{}))
+	r.ok(r.foldAt(state.Pace{}))
 	last := r.run(rows{"a": "2"}, output("out", "x"))
 	r.ok(r.journal.Verify(t.Context()))
 	_, err := r.ledger.Fence(t.Context(), 8)
 	r.ok(err)
 	for _, err := range []error{
 		r.commit(rows{"a": "3"}.changes(counts)),
-		r.journal.Fold(t.Context(), state.Pace{}),
+		r.foldAt(state.Pace{}),
 		r.journal.Trim(t.Context()),
 		r.journal.Mark(t.Context(), "out", last),
 		r.journal.Mark(t.Context(), "out", batch.Commit{TxID: 9}), // The sink has moved on.
@@ -129,7 +129,7 @@ func TestStoreLosesACommit(t *testing.T) {
 	restore()
 	wantError(t, r.journal.Verify(t.Context()), state.ErrDiverged)
 	wantError(t, r.commit(nil), state.ErrDiverged)
-	wantError(t, r.journal.Fold(t.Context(), state.Pace{}), state.ErrDiverged)
+	wantError(t, r.foldAt(state.Pace{}), state.ErrDiverged)
 
 	// Another history reaches the same txid.
 	old := r.journal

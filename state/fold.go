@@ -17,8 +17,8 @@ func (j *Journal) FoldAndTrim(ctx context.Context, pace Pace) error {
 	return j.Trim(ctx)
 }
 
-// Fold merges all that is committed into the tables, and lets the cache evict
-// it. A fold that fails part-way does no harm: the journal still overlays
+// Fold merges all that is committed into the tables, after which caches may
+// evict it. A fold that fails part-way does no harm: the journal still overlays
 // whatever it wrote.
 func (j *Journal) Fold(ctx context.Context, pace Pace) error {
 	head := j.Head()
@@ -52,11 +52,7 @@ func (j *Journal) Fold(ctx context.Context, pace Pace) error {
 		}
 		return nil
 	})
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	j.cache.release(head.Commit.TxID)
-	return nil
+	return group.Wait()
 }
 
 func (j *Journal) advance(to Cursor) {

@@ -37,6 +37,9 @@ type Cursor struct {
 // mends either, so it is a [batch.ErrTransient].
 var ErrDiverged = batch.Mark(batch.ErrTransient, errors.New("the store is not as this process last saw it"))
 
+// ErrTakenOver is the [batch.ErrFenced] of a store, as against a sink's.
+var ErrTakenOver = batch.Mark(batch.ErrFenced, errors.New("taken over"))
+
 // Admit says whether a writer with the given epoch may write. The error is
 // [batch.ErrFenced] if another process has taken over, and otherwise [ErrDiverged].
 func (h Head) Admit(epoch batch.Epoch) error {
@@ -44,7 +47,7 @@ func (h Head) Admit(epoch batch.Epoch) error {
 	case h.Epoch == epoch:
 		return nil
 	case h.Epoch.Token != epoch.Token && h.Epoch.Count >= epoch.Count:
-		return batch.Errorf(batch.ErrFenced, "another process has taken over this topology (epoch %d), perhaps a tine command that changes it: run one at a time, or give each its own name", h.Epoch.Count)
+		return batch.Errorf(ErrTakenOver, "another process has taken over this topology (epoch %d), perhaps a tine command that changes it: run one at a time, give each its own --name, or have them share the work with --etcd", h.Epoch.Count)
 	default:
 		return ErrDiverged
 	}

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tine/tine/batch"
 )
@@ -13,8 +14,12 @@ import (
 // commit while another folds and trims, and one for each sink delivers. After
 // any error, take a new epoch.
 type Journal struct {
-	ledger Ledger
-	cache  *Cache
+	// Publish, if set, is called for each commit once it is stored. No fold, scan or sink
+	// gets the commit until that has returned, so none is ahead of a cache.
+	Publish func(context.Context, batch.Commit) error
+
+	ledger  Ledger
+	retired atomic.Bool
 
 	mu      sync.Mutex
 	head    Head
@@ -30,28 +35,29 @@ type logged struct {
 	end    int // Journal.written, just after this entry.
 }
 
-// Recover sets up the journal and a cache of the given budget, in bytes, from
-// the head that [Ledger.Fence] returned. The cache holds the named tables.
-func Recover(ctx context.Context, ledger Ledger, head Head, tables []TableID, budget int) (*Journal, error) {
-	j := &Journal{ledger: ledger, head: head, cache: newCache(ledger, head, budget)}
-	j.owed, j.scans = map[string][]batch.Commit{}, &sync.Map{}
+// Recover sets up the journal from the head that [Ledger.Fence] returned. It also returns
+// what the journal adds to the named tables: a change for each shard, with each key once.
+func Recover(ctx context.Context, ledger Ledger, head Head, tables ...TableID) (j *Journal, unfolded []Change, err error) {
+	j = &Journal{ledger: ledger, head: head, owed: map[string][]batch.Commit{}, scans: &sync.Map{}}
 	j.head.Marks = map[string]batch.Commit{}
 	maps.Copy(j.head.Marks, head.Marks)
 	overlay := newOverlay()
-	err := readJournal(ctx, ledger, head.Trimmed, head.Commit, func(entry Entry, changes []Change) {
+	err = readJournal(ctx, ledger, head.Trimmed, head.Commit, func(entry Entry, changes []Change) {
 		if j.log(entry, changes); entry.Commit.TxID > head.Fold.Done {
 			overlay.addAll(changes, func(t TableID) bool { return slices.Contains(tables, t) })
 		}
 	})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	for _, id := range tables {
-		if err := j.cache.load(ctx, id, overlay); err != nil {
-			return nil, err
+	for _, id := range overlay.tableIDs() {
+		for shard := range batch.Shards {
+			if rows := overlay.take(id, shard); len(rows) > 0 {
+				unfolded = append(unfolded, Change{Table: id, Shard: batch.Shard(shard), Rows: slices.Concat(rows...)})
+			}
 		}
 	}
-	return j, nil
+	return j, unfolded, nil
 }
 
 func (j *Journal) log(entry Entry, changes []Change) {
@@ -71,8 +77,8 @@ func (j *Journal) log(entry Entry, changes []Change) {
 // Call it before any other use.
 func (j *Journal) Succeed(earlier *Journal) { j.scans = earlier.scans }
 
-// Cache returns the cache that follows this journal.
-func (j *Journal) Cache() *Cache { return j.cache }
+// Retire fails every scan with [ErrOvertaken], as [Cache.Retire] does every read.
+func (j *Journal) Retire() { j.retired.Store(true) }
 
 // Head returns the head as this journal's writes have left it.
 func (j *Journal) Head() Head {
@@ -89,8 +95,6 @@ type Backlog struct {
 	Bytes, Unfolded int
 	// Owing says that a sink has yet to get some output.
 	Owing bool
-	// Trimmable says that some entries are folded and delivered.
-	Trimmable bool
 }
 
 // Backlog returns what work the journal holds.
@@ -101,7 +105,7 @@ func (j *Journal) Backlog() Backlog {
 	if n := j.head.Fold.Done - j.head.Trimmed; n > 0 {
 		folded = j.entries[n-1].end
 	}
-	return Backlog{Bytes: j.written - j.trimmed, Unfolded: j.written - folded, Owing: len(j.owed) > 0, Trimmable: j.spent() > 0}
+	return Backlog{Bytes: j.written - j.trimmed, Unfolded: j.written - folded, Owing: len(j.owed) > 0}
 }
 
 // spent returns how many entries are folded and delivered.
@@ -113,16 +117,20 @@ func (j *Journal) spent() int {
 	return int(through - j.head.Trimmed)
 }
 
-// Commit stores a batch on top of the last, and then shows it to readers.
+// Commit stores a batch on top of the last.
 func (j *Journal) Commit(ctx context.Context, commit batch.Commit, changes []Change) error {
 	head := j.Head()
 	entry := encodeEntry(commit, changes)
 	if err := j.ledger.Append(ctx, head.Epoch, head.Commit, entry); err != nil {
 		return err
 	}
+	if j.Publish != nil {
+		if err := j.Publish(ctx, commit); err != nil {
+			return err
+		}
+	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.cache.publish(commit.TxID) // Under the lock, so that no fold or scan is ahead of a new reader, or behind.
 	j.head.Commit = commit
 	j.log(entry, changes)
 	return nil
@@ -149,4 +157,9 @@ func (j *Journal) Verify(ctx context.Context) error {
 // [ErrDiverged] if some have left the journal.
 func (j *Journal) Since(ctx context.Context, after batch.TxID, visit func(batch.Commit, []Change)) error {
 	return readJournal(ctx, j.ledger, after, j.Head().Commit, func(entry Entry, changes []Change) { visit(entry.Commit, changes) })
+}
+
+// Pause stores whether the topology is paused.
+func (j *Journal) Pause(ctx context.Context, paused bool) error {
+	return storePause(ctx, j.ledger, j.Head(), paused)
 }

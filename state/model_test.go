@@ -41,10 +41,14 @@ func TestJournalAndCacheAgreeWithAModel(t *testing.T) {
 				steps := []func(){m.prepareNext, m.prepareNext, m.prepareNext, m.commitNext, m.commitNext, m.commitNext, m.pin, m.readPins, m.page, m.unpin, m.fold, m.trim}
 				for range 400 {
 					steps[m.random.IntN(len(steps))]()
-					if m.evicted = m.evicted || m.journal.Cache().Evicting(); m.random.IntN(60) == 0 {
+					if m.evicted = m.evicted || m.cache.Evicting(); m.random.IntN(40) == 0 {
+						if m.heirloom = nil; m.random.IntN(3) > 0 {
+							m.heirloom = m.cache
+						}
 						m.crash()
 					}
 				}
+				m.heirloom = nil
 				if m.crash(); m.evicted != (budget != roomy) {
 					t.Errorf("evicted: %t", m.evicted)
 				}
@@ -87,7 +91,7 @@ func (m *model) commitNext() {
 }
 
 func (m *model) pin() {
-	txid, unpin := m.journal.Cache().Pin()
+	txid, unpin := m.cache.Pin()
 	if m.pins = append(m.pins, pin{txid, unpin}); txid != m.next()-1 {
 		m.Fatalf("pinned txid %d, want the last commit, %d", txid, m.next()-1)
 	}
@@ -118,7 +122,10 @@ func (m *model) page() {
 	table, prefix, limit := tables[m.random.IntN(len(tables))], []string{"", "1", "27"}[m.random.IntN(3)], 1+m.random.IntN(40)
 	var got, want []string
 	for from := []byte{}; from != nil; {
-		txid, page, next, err := m.journal.Cache().Table(table).Page(m.Context(), []byte(prefix), from, limit)
+		txid, page, next, err := m.cache.Table(table).Page(m.Context(), []byte(prefix), from, limit, func(w state.Window) ([]state.Page, error) {
+			part, err := m.cache.Table(table).Changed(w)
+			return []state.Page{part}, err
+		})
 		m.ok(err)
 		before := len(got)
 		for key, value := range page.All() {
@@ -140,7 +147,7 @@ func (m *model) page() {
 }
 
 func (m *model) fold() {
-	m.ok(m.journal.Fold(m.Context(), state.Pace{AtLeisure: func() bool { return m.ids%2 == 0 }}))
+	m.ok(m.foldAt(state.Pace{AtLeisure: func() bool { return m.ids%2 == 0 }}))
 }
 
 func (m *model) trim() {

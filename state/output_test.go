@@ -48,9 +48,6 @@ func TestOutputStaysUntilEachSinkHasIt(t *testing.T) {
 	r.wantOwed("b", second, "p")
 
 	r.ok(r.journal.Mark(t.Context(), "b", second))
-	if !r.journal.Backlog().Trimmable {
-		t.Error("nothing can be trimmed")
-	}
 	wantTrimmed(4, true)
 	r.ok(r.journal.Mark(t.Context(), "a", fifth))
 	wantTrimmed(5, false)
@@ -83,7 +80,7 @@ func TestLongJournalIsTrimmedInSteps(t *testing.T) {
 	r.run(nil, large)
 	r.run(nil, large)
 	r.ok(r.journal.Mark(t.Context(), "out", r.run(nil, output("out", "small"))))
-	r.ok(r.journal.Fold(t.Context(), state.Pace{}))
+	r.ok(r.foldAt(state.Pace{}))
 	r.ledger.failIn(1, false)
 	wantError(t, r.journal.Trim(t.Context()), errOutage)
 	if got, left := r.head().Trimmed, r.journal.Backlog().Bytes; got != 3 || left > 100 {

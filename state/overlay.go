@@ -86,8 +86,6 @@ func (o *overlay) tableIDs() []TableID {
 	})
 }
 
-func concat(rows []Rows) Rows { return slices.Concat(rows...) }
-
 // sorted joins single rows in key order.
 func sorted(rows []Rows) Rows {
 	// Most comparisons are settled by the first eight bytes, without a look at the row.

@@ -11,60 +11,87 @@ import (
 // pageBytes ends a page early, so that it fits a message.
 const pageBytes = 1 << 20
 
+// Window asks for the least keys of a range that have changed after a txid, with their values as of TxID.
+type Window struct {
+	// Keys begin with Prefix, and lie from From on and before End, unless that is nil.
+	Prefix, From, End []byte
+	Limit             int
+	After, TxID       batch.TxID
+}
+
 // Page reads, as of the last commit, at most limit rows in key order: those from
 // a key on that begin with a prefix. next is where to go on, or nil at the end.
-// A page may be short, or even empty, without being the last.
+// A page may be short, or even empty, without being the last. changed must return
+// [Table.Changed] of every worker that has shards.
 //
 // It costs a page of the store and a pass over the unfolded writes, whatever the
 // size of the table.
-func (t *Table) Page(ctx context.Context, prefix, from []byte, limit int) (txid batch.TxID, rows Rows, next []byte, err error) {
+func (t *Table) Page(ctx context.Context, prefix, from []byte, limit int, changed func(Window) ([]Page, error)) (txid batch.TxID, rows Rows, next []byte, err error) {
 	folded, txid, unpin := t.cache.pinUnfolded()
 	defer unpin()
-	w := window{prefix: prefix, from: slices.MaxFunc([][]byte{prefix, from}, bytes.Compare), limit: limit}
-	stored, err := t.cache.ledger.Scan(ctx, t.id, w.from, limit)
+	w := window{Window: Window{Prefix: prefix, From: slices.MaxFunc([][]byte{prefix, from}, bytes.Compare), Limit: limit, TxID: txid}}
+	stored, err := t.cache.ledger.Scan(ctx, t.id, w.From, limit)
 	if err != nil {
 		return 0, nil, nil, err
 	}
 	if err := stored.Fold.serves(folded, t.cache.Committed()); err != nil {
 		return 0, nil, nil, err
 	}
-	if bytes.HasPrefix(stored.Next, prefix) {
-		w.end = stored.Next
+	w.After = min(stored.Fold.Done, txid)
+	w.endAt(stored.Next)
+	// The logs are read after the store, so they have every key that a fold may have changed there.
+	parts, err := changed(w.Window)
+	if err != nil {
+		return 0, nil, nil, err
 	}
-	// The log is read after the store, so it has every key that a fold may have changed there.
-	clean := t.cache.sweep(0).clean
+	for _, part := range parts {
+		w.endAt(part.Next)
+	}
+	for _, part := range append(parts, stored) {
+		for key, value := range part.Rows.All() {
+			if w.covers(key) {
+				w.add(key, value)
+			}
+		}
+	}
+	page := w.page(false)
+	return txid, page.Rows, page.Next, t.cache.checkPin(folded)
+}
+
+// Changed returns this worker's part of a window, with deletions. If Next is set, the
+// keys from there on are left out.
+func (t *Table) Changed(of Window) (Page, error) {
+	unpin, err := t.cache.pinChanges(of.After, of.TxID)
+	if err != nil {
+		return Page{}, err
+	}
+	defer unpin()
+	w, clean := window{Window: of}, t.cache.sweep(0).clean
 	for i := range t.shards {
 		s := &t.shards[i]
 		s.mu.Lock()
-		s.changed(folded, clean, func(key []byte, at int) {
+		s.changed(w.After, clean, func(key []byte, at int) {
 			if w.covers(key) {
-				w.add(key, s.valueAt(at, txid))
+				w.add(key, s.valueAt(at, w.TxID))
 			}
 		})
 		s.mu.Unlock()
 	}
-	for key, value := range stored.Rows.All() {
-		if w.covers(key) {
-			w.add(key, value)
-		}
-	}
-	rows, next = w.page()
-	return txid, rows, next, t.cache.checkPin(folded)
+	return w.page(true), t.cache.checkPin(w.After)
 }
 
 // window keeps the least keys of a range. Of two rows of one key, it keeps the first.
 type window struct {
-	prefix, from, end []byte
-	limit             int
-	rows              []batch.Pair[[]byte, []byte]
+	Window
+	rows []batch.Pair[[]byte, []byte]
 }
 
 func (w *window) covers(key []byte) bool {
-	return bytes.HasPrefix(key, w.prefix) && bytes.Compare(key, w.from) >= 0 && (w.end == nil || bytes.Compare(key, w.end) < 0)
+	return bytes.HasPrefix(key, w.Prefix) && bytes.Compare(key, w.From) >= 0 && (w.End == nil || bytes.Compare(key, w.End) < 0)
 }
 
 func (w *window) add(key, value []byte) {
-	if w.rows = append(w.rows, batch.Pair[[]byte, []byte]{Key: key, Value: value}); len(w.rows) > 2*w.limit {
+	if w.rows = append(w.rows, batch.Pair[[]byte, []byte]{Key: key, Value: value}); len(w.rows) > 2*w.Limit {
 		w.narrow()
 	}
 }
@@ -72,20 +99,28 @@ func (w *window) add(key, value []byte) {
 func (w *window) narrow() {
 	slices.SortStableFunc(w.rows, func(a, b batch.Pair[[]byte, []byte]) int { return bytes.Compare(a.Key, b.Key) })
 	w.rows = slices.CompactFunc(w.rows, func(a, b batch.Pair[[]byte, []byte]) bool { return bytes.Equal(a.Key, b.Key) })
-	if len(w.rows) > w.limit {
-		w.rows, w.end = w.rows[:w.limit], w.rows[w.limit].Key
+	if len(w.rows) > w.Limit {
+		w.rows, w.End = w.rows[:w.Limit], w.rows[w.Limit].Key
 	}
 }
 
-func (w *window) page() (rows Rows, next []byte) {
+func (w *window) endAt(key []byte) {
+	if key != nil && w.covers(key) {
+		w.End = key
+	}
+}
+
+func (w *window) page(deletions bool) (page Page) {
 	w.narrow()
 	for _, row := range w.rows {
-		if len(rows) >= pageBytes {
-			return rows, row.Key
+		if len(page.Rows) >= pageBytes {
+			page.Next = row.Key
+			return page
 		}
-		if row.Value != nil {
-			rows.Put(row.Key, row.Value)
+		if row.Value != nil || deletions {
+			page.Rows.Set(row.Key, row.Value)
 		}
 	}
-	return rows, w.end
+	page.Next = w.End
+	return page
 }

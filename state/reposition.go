@@ -68,7 +68,7 @@ func Reposition(ctx context.Context, ledger Ledger, token uint64, source string,
 			return err
 		}
 	}
-	j, err := Recover(ctx, ledger, head, nil, 0)
+	j, _, err := Recover(ctx, ledger, head)
 	if err != nil {
 		return err
 	}

@@ -97,7 +97,7 @@ func (r *restore) replace(ctx context.Context, backup io.ReadSeeker, m manifest,
 			return err
 		}
 	}
-	j, err := Recover(ctx, r.ledger, r.head, nil, 0)
+	j, _, err := Recover(ctx, r.ledger, r.head)
 	if err != nil {
 		return err
 	}

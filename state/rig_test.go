@@ -83,6 +83,8 @@ const roomy = 1 << 30
 
 // rig is a journal on a real file, behind a ledger that can fail.
 type rig struct {
+	cache    *state.Cache
+	heirloom *state.Cache // If set, a recovery starts from it.
 	*testing.T
 	path    string
 	store   *bolt.Store
@@ -142,9 +144,36 @@ func wantError(t *testing.T, err, kind error, parts ...string) {
 
 func (r *rig) recover() error {
 	head, err := r.ledger.Fence(r.Context(), 7)
-	if err == nil {
-		r.journal, err = state.Recover(r.Context(), r.ledger, head, []state.TableID{counts, totals}, r.budget)
+	if err != nil {
+		return err
 	}
+	cfg := state.CacheConfig{Tables: []state.TableID{counts, totals}, Budget: r.budget, Earlier: r.heirloom}
+	for shard := range cfg.Shards {
+		cfg.Shards[shard] = true
+	}
+	journal, unfolded, err := state.Recover(r.Context(), r.ledger, head, cfg.Tables...)
+	if err != nil {
+		return err
+	}
+	cache, err := state.NewCache(r.Context(), r.ledger, head, cfg)
+	if err != nil {
+		return err
+	}
+	for _, c := range unfolded {
+		r.ok(cache.Load(c))
+	}
+	journal.Publish = func(_ context.Context, c batch.Commit) error {
+		cache.Publish(c.TxID)
+		return nil
+	}
+	r.journal, r.cache = journal, cache
+	return nil
+}
+
+// foldAt folds, and tells the cache.
+func (r *rig) foldAt(pace state.Pace) error {
+	err := r.journal.Fold(r.Context(), pace)
+	r.cache.Release(r.journal.Head().Fold.Done)
 	return err
 }
 
@@ -160,7 +189,7 @@ func (r *rig) next() batch.TxID { return r.journal.Head().Commit.TxID + 1 }
 func (r *rig) prepare(txid batch.TxID, changes []state.Change) {
 	r.Helper()
 	for _, c := range changes {
-		if table := r.journal.Cache().Table(c.Table); table != nil {
+		if table := r.cache.Table(c.Table); table != nil {
 			var keys [][]byte
 			for key := range c.Rows.All() {
 				keys = append(keys, key)
@@ -188,7 +217,7 @@ func (r *rig) run(changed rows, more ...state.Change) batch.Commit {
 
 func (r *rig) fold() {
 	r.Helper()
-	r.ok(r.journal.Fold(r.Context(), state.Pace{}))
+	r.ok(r.foldAt(state.Pace{}))
 	r.ok(r.journal.Trim(r.Context()))
 }
 
@@ -201,7 +230,7 @@ func (r *rig) read(table state.TableID, txid batch.TxID, keys ...string) (rows, 
 	}
 	for _, shard := range slices.Sorted(maps.Keys(shards)) {
 		values := make([][]byte, len(shards[shard]))
-		if err := r.journal.Cache().Table(table).Read(r.Context(), shard, txid, shards[shard], values); err != nil {
+		if err := r.cache.Table(table).Read(r.Context(), shard, txid, shards[shard], values); err != nil {
 			return nil, err
 		}
 		for i, value := range values {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"math"
 	"time"
 
 	"github.com/tine/tine/batch"
@@ -25,7 +24,12 @@ func (j *Journal) Scan(ctx context.Context, table TableID, visit func(key, value
 		j.scans.Delete(done)
 		close(done)
 	}()
-	current := func() error { return j.cache.checkPin(math.MaxUint64) }
+	current := func() error {
+		if j.retired.Load() {
+			return ErrOvertaken
+		}
+		return nil
+	}
 	err := Scan(ctx, j.ledger, head, table, func(key, value []byte) error {
 		if err := current(); err != nil {
 			return err

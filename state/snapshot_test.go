@@ -58,7 +58,7 @@ func TestFoldWaitsForAScanWithinItsPatience(t *testing.T) {
 			txid, err := r.journal.Scan(t.Context(), counts, func(key, value []byte) error {
 				if got[string(key)] = string(value); len(got) == 1 {
 					r.run(rows{"999": "new"})
-					go func() { folded <- r.journal.Fold(t.Context(), state.Pace{Patience: patience}) }()
+					go func() { folded <- r.foldAt(state.Pace{Patience: patience}) }()
 					time.Sleep(time.Minute)
 				}
 				return nil

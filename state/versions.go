@@ -127,6 +127,27 @@ func (v *versions) changed(after, clean batch.TxID, visit func(key []byte, at in
 	}
 }
 
+// asOf returns a log with one record for each key that has a value at a txid.
+func (v *versions) asOf(txid batch.TxID) versions {
+	var rows Rows
+	for at := 1; at < len(v.log); {
+		key, _, size := v.row(at)
+		if v.log[at]&replaced == 0 {
+			if value := v.valueAt(at, txid); value != nil {
+				rows.Put(key, value)
+			}
+		}
+		at += recordHeader + size
+	}
+	next := newVersions(v.seed, v.keys, len(rows)+v.keys*recordHeader)
+	for len(rows) > 0 {
+		key, _, size := rows.First()
+		next.put(0, key, rows[:size], nil)
+		rows = rows[size:]
+	}
+	return next
+}
+
 // put makes a row its key's newest. before is the value that it replaces, or nil.
 func (v *versions) put(txid batch.TxID, key []byte, row Rows, before []byte) {
 	if 4*(v.keys+1) > 3*len(v.slots) {

@@ -21,7 +21,7 @@ func (t *Topology) Run(ctx context.Context) *Running {
 	var tasks sync.WaitGroup
 	for _, c := range t.components {
 		for task := range c.tasks {
-			if t.local(Address{c.name, task}) {
+			if t.home(Address{c.name, task}) == "" {
 				tasks.Go(func() {
 					err := fmt.Errorf("%s ended its goroutine", Address{c.name, task}) // As runtime.Goexit does.
 					defer func() { cancel(err) }()
@@ -31,8 +31,9 @@ func (t *Topology) Run(ctx context.Context) *Running {
 		}
 	}
 	go func() {
+		defer cancel(nil)
+		<-ctx.Done() // A process may have no task.
 		tasks.Wait()
-		cancel(nil)
 		close(r.done)
 	}()
 	return r

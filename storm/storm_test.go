@@ -45,8 +45,8 @@ func (b bolt) Close() error {
 
 type decimal struct{}
 
-func (decimal) Encode(n int) ([]byte, error)     { return []byte(strconv.Itoa(n)), nil }
-func (decimal) Decode(frame []byte) (int, error) { return strconv.Atoi(string(frame)) }
+func (decimal) Append(dst []byte, n int) ([]byte, error) { return append(dst, strconv.Itoa(n)...), nil }
+func (decimal) Decode(frame []byte) (int, error)         { return strconv.Atoi(string(frame)) }
 
 // pipe is a counter that feeds a bolt of two tasks.
 type pipe struct {
@@ -55,7 +55,10 @@ type pipe struct {
 }
 
 func newPipe(limit int, g storm.Grouping[int], execute func(ctx context.Context, task, n int) error) *pipe {
-	p := &pipe{}
+	return (&pipe{}).build(limit, g, execute)
+}
+
+func (p *pipe) build(limit int, g storm.Grouping[int], execute func(ctx context.Context, task, n int) error) *pipe {
 	in := storm.AddBolt(&p.Topology, storm.BoltSpec[int]{
 		Name: "bolt", Tasks: 2, Queue: 3, Wire: decimal{},
 		Open: func(_ context.Context, task int) (storm.Bolt[int], error) {
@@ -122,9 +125,14 @@ type link struct {
 	frames *atomic.Int64
 }
 
-func (l link) Local(a storm.Address) bool { return a.Task == l.task }
+func (l link) Home(a storm.Address) string {
+	if a.Task == l.task {
+		return ""
+	}
+	return "peer"
+}
 
-func (l link) Send(ctx context.Context, to storm.Address, frame []byte) error {
+func (l link) Send(ctx context.Context, _, to string, frame []byte) error {
 	l.frames.Add(1)
 	return l.peer.Receive(ctx, to, frame)
 }
@@ -133,14 +141,16 @@ func TestOnlyTuplesForAnotherProcessAreEncoded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var got [2][]int
 		var frames atomic.Int64
-		a, b := newPipe(6, storm.Shuffle[int](), recordInto(&got)), newPipe(6, storm.Shuffle[int](), recordInto(&got))
+		a, b := &pipe{}, &pipe{}
 		a.Transport, b.Transport = link{0, &b.Topology, &frames}, link{1, &a.Topology, &frames}
+		a.build(6, storm.Shuffle[int](), recordInto(&got))
+		b.build(6, storm.Shuffle[int](), recordInto(&got))
 		a.Run(t.Context())
 		b.Run(t.Context())
 		if synctest.Wait(); !reflect.DeepEqual(got, [2][]int{{0, 2, 4}, {1, 3, 5}}) || frames.Load() != 3 {
 			t.Errorf("got %v in %d frames", got, frames.Load())
 		}
-		if b.Receive(t.Context(), storm.Address{Component: "bolt"}, []byte("1")) == nil {
+		if b.Receive(t.Context(), "bolt", []byte("1\x00\x00\x00\x00\x00\x00\x00\x01")) == nil {
 			t.Error("a process took a frame for a task of the other")
 		}
 	})

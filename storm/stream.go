@@ -53,10 +53,12 @@ func (in *Input[T]) Stream(sender int, g Grouping[T]) *Stream[T] {
 // to its receivers.
 func (s *Stream[T]) Emit(ctx context.Context, tuple T) error {
 	first, last := s.pick(tuple)
-	for task := first; task < last; task++ {
-		if err := s.to.send(ctx, task, tuple); err != nil {
+	for first < last {
+		end := s.to.sameHome(first, last)
+		if err := s.to.send(ctx, first, end, tuple); err != nil {
 			return err
 		}
+		first = end
 	}
 	return nil
 }

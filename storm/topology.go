@@ -8,7 +8,7 @@ import (
 // Topology is a graph of spouts and bolts. The zero Topology is empty. Build it
 // from one goroutine, then [Topology.Run] it once.
 type Topology struct {
-	// Transport reaches tasks in other processes. If nil, all run in this one.
+	// Transport reaches tasks in other processes. If nil, all run in this one. Set it first.
 	Transport Transport
 	// Schedule, if set, is called before each turn of a task, and may block. A
 	// simulation uses it to decide which task runs next.
@@ -42,7 +42,7 @@ type component struct {
 	name    string
 	tasks   int
 	run     func(ctx context.Context, task int) error
-	receive func(ctx context.Context, task int, frame []byte) error
+	receive func(ctx context.Context, frame []byte) error
 }
 
 // AddSpout adds a spout. open makes each task, on that task's goroutine.
@@ -76,13 +76,16 @@ type Input[T any] struct {
 	topology *Topology
 	spec     BoltSpec[T]
 	queues   []chan T
+	homes    []string
 }
 
 // AddBolt adds a bolt, and returns its input for streams to lead to.
 func AddBolt[T any](t *Topology, spec BoltSpec[T]) *Input[T] {
-	in := &Input[T]{topology: t, spec: spec, queues: make([]chan T, spec.Tasks)}
+	in := &Input[T]{topology: t, spec: spec, queues: make([]chan T, spec.Tasks), homes: make([]string, spec.Tasks)}
 	for i := range in.queues {
-		in.queues[i] = make(chan T, spec.Queue)
+		if in.homes[i] = t.home(Address{spec.Name, i}); in.homes[i] == "" {
+			in.queues[i] = make(chan T, spec.Queue)
+		}
 	}
 	t.components = append(t.components, component{name: spec.Name, tasks: spec.Tasks, run: in.run, receive: in.receive})
 	return in

@@ -2,6 +2,7 @@ package trident
 
 import (
 	"context"
+	"errors"
 	"iter"
 
 	"github.com/tine/tine/internal/engine"
@@ -15,7 +16,8 @@ const partRows, partBytes = 1000, 1 << 20
 // gap. The first Changes have no rows, and give the txid that the rest follow.
 //
 // Commits never wait for it. It ends with an error: that of ctx, that the topology
-// has stopped, or [query.ErrBehind] once 64 MiB of changes are waiting.
+// has stopped, or [query.ErrBehind] once 64 MiB of changes are waiting, or when a
+// cluster changes its leader.
 func (t Table[K, V]) Watch(ctx context.Context, h *Handle) iter.Seq2[query.Changes[K, V], error] {
 	return func(yield func(query.Changes[K, V], error) bool) {
 		if err := t.watch(ctx, h, func(c query.Changes[K, V]) bool { return yield(c, nil) }); err != nil {
@@ -28,22 +30,20 @@ func (t Table[K, V]) watch(ctx context.Context, h *Handle, yield func(query.Chan
 	if err := t.runsIn(h); err != nil {
 		return err
 	}
-	s, err := h.engine.Subscribe(ctx, t.stored.ID())
-	if err != nil {
+	err := h.engine.Watch(ctx, t.stored.ID(), func(commit engine.Commit) error {
+		more, err := t.yieldParts(commit, yield)
+		if err == nil && !more {
+			return errEnough
+		}
 		return err
+	})
+	if errors.Is(err, errEnough) {
+		return nil
 	}
-	defer s.Close()
-	for more := yield(query.Changes[K, V]{TxID: s.After}); more; {
-		commit, err := s.Next(ctx)
-		if err != nil {
-			return err
-		}
-		if more, err = t.yieldParts(commit, yield); err != nil {
-			return err
-		}
-	}
-	return nil
+	return err
 }
+
+var errEnough = errors.New("the caller has had enough")
 
 func (t Table[K, V]) yieldParts(commit engine.Commit, yield func(query.Changes[K, V]) bool) (more bool, err error) {
 	part, size := query.Changes[K, V]{TxID: commit.TxID}, 0

@@ -29,7 +29,7 @@ func (t *Topology) Plan(options ...Option) (planner.Plan, error) {
 
 type compiled struct {
 	program *engine.Program
-	queries map[*Topology]*engine.Pipeline
+	queries map[*Topology]*engine.Query
 }
 
 // compile leaves the topology as it is, so that it can be started again.
@@ -47,13 +47,13 @@ func (t *Topology) compile(options []Option) (compiled, settings, error) {
 		problems = append(problems, t.wireDeadLetters(p))
 	}
 	var err error
-	p.Plan, err = planner.New(p.Graph, s.parallelism)
+	p.Plan, err = planner.New(p.Graph, s.Parallelism, s.Cluster.Registry != nil)
 	problems = append(problems, err)
-	c := compiled{program: p, queries: map[*Topology]*engine.Pipeline{}}
+	c := compiled{program: p, queries: map[*Topology]*engine.Query{}}
 	for _, name := range slices.Sorted(maps.Keys(t.queries)) {
 		q := t.queries[name].pipeline()
-		q.Plan, err = planner.New(q.Graph, s.parallelism)
-		c.queries[t.queries[name]], problems = &q, append(problems, err)
+		q.Plan, err = planner.New(q.Graph, s.Parallelism, false)
+		c.queries[t.queries[name]], problems = engine.NewQuery(q, s.Parallelism), append(problems, err)
 	}
 	if err := errors.Join(problems...); err != nil {
 		return compiled{}, s, batch.Mark(batch.ErrInvalid, err)
@@ -63,7 +63,10 @@ func (t *Topology) compile(options []Option) (compiled, settings, error) {
 		p.Specs = append(p.Specs, added.Spec)
 	}
 	for scope, q := range c.queries {
-		scope.specify(q)
+		scope.specify(&q.Pipeline)
+	}
+	if s.Cluster.Registry != nil {
+		return c, s, batch.Mark(batch.ErrInvalid, p.Share())
 	}
 	return c, s, nil
 }

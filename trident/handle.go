@@ -2,6 +2,7 @@ package trident
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -15,7 +16,7 @@ import (
 // Handle is a running topology. It is safe for concurrent use.
 type Handle struct {
 	topology *Topology
-	queries  map[*Topology]*engine.Pipeline
+	queries  map[*Topology]*engine.Query
 	served   served
 	store    state.Store
 	name     string
@@ -37,6 +38,7 @@ func Start(ctx context.Context, t *Topology, store state.Store, options ...Optio
 		return nil, batch.Errorf(batch.ErrInvalid, "the store is nil: open one with bolt.Open")
 	}
 	s.Name, s.Ledger, s.Logger = s.name, store.Ledger(s.name), s.Logger.With("topology", s.name)
+	s.Store = store.String()
 	s.Target = "--state " + shell.Quote(store.String()) + " --topology " + shell.Quote(s.name)
 	e, err := engine.Start(ctx, c.program, s.Config)
 	if err != nil {
@@ -50,6 +52,7 @@ func (h *Handle) Wait() error { return h.engine.Wait() }
 
 // Close stops reading, commits the batches that are under way, and then is [Handle.Wait].
 // It gives sinks until the batch timeout, and what they still lack is delivered at the next start.
+// A worker of a cluster hands its part over to the others.
 func (h *Handle) Close() error {
 	h.engine.Stop()
 	return h.engine.Wait()
@@ -57,7 +60,16 @@ func (h *Handle) Close() error {
 
 // CatchUp waits until the sources have nothing more, and all that they had is
 // committed and delivered. Input that never pauses keeps it waiting.
-func (h *Handle) CatchUp(ctx context.Context) error { return h.engine.CatchUp(ctx) }
+func (h *Handle) CatchUp(ctx context.Context) error {
+	_, err := h.engine.Command(ctx, engine.Command{Verb: engine.CatchUp})
+	if !errors.Is(err, engine.ErrStopped) {
+		return err
+	}
+	if err := h.Wait(); err != nil || h.Health().Drained {
+		return err
+	}
+	return errors.New("the topology was closed before it caught up")
+}
 
 // Await waits until a txid is committed. Every read after that sees it or a later one.
 func (h *Handle) Await(ctx context.Context, txid batch.TxID) error {
@@ -76,20 +88,27 @@ func (h *Handle) Backup(ctx context.Context, w io.Writer) (state.BackupInfo, err
 type Health struct {
 	// TxID is that of the last commit.
 	TxID batch.TxID
-	// Records counts the source records that have been committed since Start.
+	// Records counts the source records that have been committed since this leader began.
 	Records int64
-	// Backlog estimates the bytes that the sources have yet to read.
-	Backlog int64
+	// Backlog and Lag estimate the bytes and the records that the sources have yet to read.
+	Backlog, Lag int64
 	// Undelivered says that a sink has yet to get some committed output.
 	Undelivered bool
-	// Held says that the sources are waiting for room in the journal or the cache.
-	Held bool
+	// Held says that the sources are waiting for room in the journal or the cache,
+	// and Paused for [Handle.Resume].
+	Held, Paused bool
+	// Ready says that this process can answer queries, and is not ending.
+	Ready bool
 	// Trouble is the failure that is being retried, or that stopped the topology.
 	// It is nil while all is well.
 	Trouble error
 	// Stopped says that the topology has ended, and Drained that it finished a drain first.
-	Stopped, Drained bool
+	// Left says that only this worker has ended, and the cluster may go on.
+	Stopped, Drained, Left bool
 }
 
 // Health returns how the topology is doing. It never waits.
 func (h *Handle) Health() Health { return Health(h.engine.Health()) }
+
+// Ready is that field of [Handle.Health].
+func (h *Handle) Ready() bool { return h.Health().Ready }

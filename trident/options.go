@@ -9,8 +9,10 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/coordinator"
 	"github.com/tine/tine/internal/engine"
 	"github.com/tine/tine/state"
+	"github.com/tine/tine/storm"
 )
 
 // Option changes how a topology runs. All but the name may differ from one run to the next.
@@ -30,13 +32,13 @@ func CheckOptions(options ...Option) error {
 
 type settings struct {
 	engine.Config
-	name        string
-	parallelism int
-	problems    []error
+	name     string
+	problems []error
 }
 
 func newSettings(name string, options []Option) settings {
-	s := settings{name: name, parallelism: min(runtime.GOMAXPROCS(0), batch.Shards), Config: engine.Config{
+	s := settings{name: name, Config: engine.Config{
+		Parallelism:  min(runtime.GOMAXPROCS(0), batch.Shards),
 		Logger:       slog.Default(),
 		Limit:        batch.Limit{Records: DefaultBatchSize, Bytes: 32 << 20},
 		InFlight:     4,
@@ -70,9 +72,10 @@ func WithName(name string) Option {
 // once that is committed and delivered.
 func WithDrain() Option { return func(s *settings) { s.Drain = true } }
 
-// WithParallelism sets the number of tasks in a stage. The default is the number of cores.
+// WithParallelism sets the number of tasks in a stage, in this process. The
+// default is the number of cores.
 func WithParallelism(tasks int) Option {
-	return func(s *settings) { s.parallelism, s.problems = tasks, append(s.problems, checkParallelism(tasks)) }
+	return func(s *settings) { s.Parallelism, s.problems = tasks, append(s.problems, checkParallelism(tasks)) }
 }
 
 // WithBatchSize sets the most source records in a batch. The default is 1,000,000,
@@ -102,6 +105,28 @@ func WithCacheSize(bytes int) Option {
 // tables or delivered to sinks, before the sources wait. The default is 512 MiB.
 func WithJournalSize(bytes int) Option {
 	return positive("the journal size", bytes, func(s *settings) *int { return &s.JournalBytes })
+}
+
+// Cluster is how the workers of a topology find and reach each other. Package
+// trident/cluster makes one of etcd and gRPC.
+type Cluster struct {
+	Registry coordinator.Registry
+	Network  storm.Network
+	// Address is this worker's on the network, and Build names its code.
+	Address, Build string
+	// Patience is how long a worker may be silent before it counts as dead.
+	Patience time.Duration
+}
+
+// WithCluster makes this process one of several that share the work. They need a
+// store that all can reach. Records that are repartitioned must be of a type that a
+// [Table] could hold.
+func WithCluster(c Cluster) Option {
+	return func(s *settings) {
+		if s.Cluster = engine.Cluster(c); c.Registry == nil || c.Network == nil || c.Patience <= 0 {
+			s.problems = append(s.problems, errors.New("the cluster lacks a registry, a network or its patience: make it with package trident/cluster"))
+		}
+	}
 }
 
 // WithLogger sets where retries and warnings go. The default is [slog.Default].

@@ -1,6 +1,8 @@
-// Tine is the operator's command. It queries running topologies, and reads and
-// changes what stopped ones have stored.
+// Tine is the operator's command. It queries and controls running topologies, and
+// reads and changes what stopped ones have stored.
 //
+//	tine status
+//	tine pause --etcd http://localhost:2379
 //	tine query words the whale
 //	tine watch --table counts
 //	tine state list
@@ -23,9 +25,15 @@ import (
 )
 
 type commands struct {
-	Query queryCommand `cmd:"" help:"Run a query of a running topology, or read one of its tables. With no name, list both."`
-	Watch watchCommand `cmd:"" help:"Print a query's result whenever it changes, or each commit's changes to a table."`
-	State struct {
+	List      topologiesCommand `cmd:"" help:"List the topologies that are running in a cluster's etcd."`
+	Status    statusCommand     `cmd:"" help:"Show a running topology's state, lag and workers."`
+	Pause     pauseCommand      `cmd:"" help:"Commit what is under way, and read no more input. It outlasts a restart."`
+	Resume    unpauseCommand    `cmd:"" help:"Read input again after a pause."`
+	Rebalance rebalanceCommand  `cmd:"" help:"Deal out a cluster's work afresh, at another parallelism if you like."`
+	Stop      stopCommand       `cmd:"" help:"End a topology cleanly, on every worker."`
+	Query     queryCommand      `cmd:"" help:"Run a query of a running topology, or read one of its tables. With no name, list both."`
+	Watch     watchCommand      `cmd:"" help:"Print a query's result whenever it changes, or each commit's changes to a table."`
+	State     struct {
 		List    listCommand    `cmd:"" help:"List the topologies of a store, with their sources, tables and sinks."`
 		Dump    dumpCommand    `cmd:"" help:"Print a committed table as JSON Lines."`
 		Rename  renameCommand  `cmd:"" help:"Give a table, source or sink a new name."`
@@ -44,7 +52,7 @@ type commands struct {
 type usageError struct{ error }
 
 func main() {
-	parser := kong.Must(&commands{}, kong.Name("tine"), kong.Description("Query Tine topologies, and read and change what they have stored."),
+	parser := kong.Must(&commands{}, kong.Name("tine"), kong.Description("Query and control Tine topologies, and read and change what they have stored."),
 		kong.Vars{"grpc": drpc.DefaultGRPC}, kong.BindTo(context.Background(), (*context.Context)(nil)))
 	command, err := parser.Parse(os.Args[1:])
 	if err != nil {

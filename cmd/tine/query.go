@@ -24,8 +24,9 @@ import (
 type remote struct {
 	GRPC    string `name:"grpc" env:"TINE_GRPC" placeholder:"ADDR" default:"${grpc}" help:"The topology's gRPC address. Default: ${grpc}."`
 	Token   string `env:"TINE_TOKEN" placeholder:"SECRET" help:"The server's token. Other users can see flags, so use the variable."`
-	TLS     bool   `help:"Connect by TLS. The three flags below imply it."`
-	TLSCA   string `name:"tls-ca" placeholder:"FILE" help:"The authority of the server's certificate. Default: the system's."`
+	TLS     bool   `help:"Connect by TLS. The flags below imply it."`
+	TLSCA   string `name:"tls-ca" env:"TINE_TLS_CA" placeholder:"FILE" help:"The authority of the server's certificate. Default: the system's."`
+	TLSName string `env:"TINE_TLS_NAME" placeholder:"HOST" help:"The name in that certificate. Default: that of the address."`
 	TLSCert string `placeholder:"FILE" and:"pair" help:"A client certificate."`
 	TLSKey  string `placeholder:"FILE" and:"pair" help:"Its key."`
 }
@@ -38,8 +39,8 @@ type reading struct {
 
 func (r remote) credentials() (c drpc.Credentials, err error) {
 	c.Token = strings.TrimSpace(r.Token)
-	if r.TLS || r.TLSCA+r.TLSCert != "" {
-		c.TLS = &tls.Config{}
+	if r.TLS || r.TLSCA+r.TLSName+r.TLSCert != "" {
+		c.TLS = &tls.Config{ServerName: r.TLSName}
 	}
 	if r.TLSCA != "" {
 		c.TLS.RootCAs, err = certs.Pool(r.TLSCA)

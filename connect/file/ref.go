@@ -62,6 +62,9 @@ func readAt(path string, offset int64, size int) ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close()
+	if info, err = f.Stat(); err != nil { // A network file system asks its server only at an open.
+		return nil, err
+	}
 	data := make([]byte, max(0, min(int64(size), info.Size()-offset)))
 	n, err := f.ReadAt(data, offset)
 	if errors.Is(err, io.EOF) {

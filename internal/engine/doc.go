@@ -1,17 +1,21 @@
-// Package engine runs a plan against a store.
+// Package engine runs a plan against a store, in one process or many. A lone process
+// is a cluster of one, and differs only in having nobody to dial.
 //
-// One goroutine, the leader's loop, owns the coordinator's state machine: it
-// feeds it events and carries out its actions. All other work belongs to an
-// epoch, and ends with it:
+// Every process is a worker (worker.go), and one of them also leads. The leader's loop
+// (leader.go) owns the coordinator's state machine: it feeds it events and carries out
+// its actions. All other work belongs to an epoch, and ends with it. The leader has
 //
-//	orders -> a reader for each source -> the stages -> reports   a storm topology
-//	committer                                                     appends to the journal
-//	folder                                                        folds and trims it
-//	a deliverer for each sink                                     writes out committed output
+//	a committer                 appends to the journal, and announces it to every worker
+//	a folder                    folds and trims the journal
+//	a deliverer for each sink   writes out committed output
 //
-// A failure anywhere ends the epoch. The next is built from the store alone, so
-// a retry and a restart are the same thing.
+// and each worker has a shift: a cache of its shards, and its tasks of the storm topology
 //
-// Reads and queries belong to no epoch. They run on their callers' time, against
-// the cache of the newest.
+//	orders -> the readers of the sources -> the stages -> reports
+//
+// A failure anywhere ends the epoch, and so does a change of workers. The next is built
+// from the store, so a retry, a restart and a rescaling are the same thing.
+//
+// Reads and queries belong to no epoch. They run on their callers' time, against the
+// caches of the newest.
 package engine

@@ -1,79 +1,123 @@
 package engine
 
 import (
+	"cmp"
 	"context"
-	"errors"
+	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/state"
+	"github.com/tine/tine/coordinator"
 )
 
 // Engine is a running program. It is safe for concurrent use.
 type Engine struct {
 	program *Program
 	cfg     Config
+	self    coordinator.Worker
+	member  coordinator.Membership // Set before any link is served.
 
-	events  chan func(*leader)
-	started chan struct{}
-	done    chan struct{}
-	err     error // Set before done is closed.
+	life      context.Context // Ends with the engine, or as in a crash.
+	leaving   context.Context // Ends with that, or for a clean end.
+	Stop      func()          // Asks this worker for a clean end.
+	dismissal chan farewell
+	start     func()
+	done      chan struct{}
+	err       error // Set before done is closed, as is left.
+	left      bool
 
-	journal atomic.Pointer[state.Journal] // The newest, also after its epoch has ended.
-	health  atomic.Pointer[Health]
+	joining  sync.Mutex
+	shift    atomic.Pointer[shift] // The newest, also after it has ended.
+	snapshot atomic.Pointer[shift]
+	leading  atomic.Pointer[leader]
+	health   atomic.Pointer[Health]
+	role     atomic.Value
 
+	beacon  beacon
 	feed    *feed
 	queries chan struct{} // Has an element for each that is running.
 	locals  localsPool
 }
 
-// Health says how a program is doing.
+// Health is trident.Health.
 type Health struct {
-	TxID        batch.TxID
-	Records     int64
-	Backlog     int64
-	Undelivered bool
-	Held        bool
-	Trouble     error
-	Stopped     bool
-	Drained     bool
+	TxID                   batch.TxID
+	Records                int64
+	Backlog, Lag           int64
+	Undelivered            bool
+	Held, Paused           bool
+	Ready                  bool
+	Trouble                error `cbor:"-"`
+	Stopped, Drained, Left bool
 }
 
 // Start runs a program until it is stopped, drained or has failed, or ctx ends.
-// It returns once the store has been recovered.
+// It returns once the tables can be read.
 func Start(ctx context.Context, p *Program, cfg Config) (*Engine, error) {
-	e := &Engine{program: p, cfg: cfg, events: make(chan func(*leader)), started: make(chan struct{}), done: make(chan struct{})}
-	e.feed, e.queries = newFeed(), make(chan struct{}, mostQueries)
+	e := &Engine{program: p, cfg: cfg, dismissal: make(chan farewell, 1), done: make(chan struct{})}
+	e.self = coordinator.Worker{ID: fmt.Sprintf("%08x", uint32(cfg.Random())), Address: cfg.Cluster.Address, Tasks: cfg.Parallelism}
+	if e.clustered() {
+		e.self.Build = cfg.Cluster.Build + "-" + p.fingerprint(cfg)
+	}
+	started := make(chan struct{})
+	e.start = sync.OnceFunc(func() { close(started) })
+	life, end := context.WithCancel(ctx)
+	e.life = life
+	e.leaving, e.Stop = context.WithCancel(life)
+	e.beacon.moved, e.feed, e.queries = make(chan struct{}), newFeed(), make(chan struct{}, mostQueries)
 	e.locals.ctx, e.locals.cancel = context.WithCancel(ctx)
 	e.locals.onError = e.logClose
 	e.health.Store(&Health{})
 	go func() {
 		defer close(e.done)
 		defer e.locals.close()
-		e.err = newLeader(e).run(ctx)
+		e.err = e.work()
+		end()
+		e.joining.Lock()
+		defer e.joining.Unlock()
+		if s := e.shift.Load(); s != nil {
+			s.await()
+		}
 	}()
 	select {
-	case <-e.started:
+	case <-started:
 	case <-e.done:
 	}
-	if e.journal.Load() == nil {
-		return nil, e.err
+	select {
+	case <-started:
+	default:
+		if e.err != nil {
+			return nil, e.err
+		}
 	}
 	return e, nil
 }
 
-// post has the leader's loop run an event, unless the loop or ctx ends first.
-func (e *Engine) post(ctx context.Context, event func(*leader)) {
-	select {
-	case e.events <- event:
-	case <-ctx.Done():
-	case <-e.done:
+// Health returns how the program is doing.
+func (e *Engine) Health() Health {
+	h := *e.health.Load()
+	if last, _ := e.beacon.position(); e.leading.Load() == nil {
+		h.TxID = max(h.TxID, last.TxID)
 	}
+	if h.Stopped = e.stopped(); h.Stopped {
+		h.Trouble, h.Left, h.Held = cmp.Or(e.err, h.Trouble), e.left, false
+		return h
+	}
+	out := e.standing(e.shift.Load())
+	h.Trouble, h.Ready = cmp.Or(out, h.Trouble, e.member.Trouble()), out == nil && e.leaving.Err() == nil
+	return h
 }
 
-// Health returns how the program is doing.
-func (e *Engine) Health() Health { return *e.health.Load() }
+func (e *Engine) stopped() bool {
+	select {
+	case <-e.done:
+		return true
+	default:
+		return false
+	}
+}
 
 // Wait returns why the program ended, once it has.
 func (e *Engine) Wait() error {
@@ -81,32 +125,34 @@ func (e *Engine) Wait() error {
 	return e.err
 }
 
-// Stop asks for a clean end.
-func (e *Engine) Stop() { e.post(context.Background(), (*leader).stop) }
-
-// CatchUp waits until the sources have no more, and all that they had is
-// committed and delivered.
-func (e *Engine) CatchUp(ctx context.Context) error {
-	idle := make(chan struct{})
-	e.post(ctx, func(l *leader) { l.awaitIdle(idle) })
-	select {
-	case <-idle:
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-e.done:
-		if e.err == nil && !e.Health().Drained {
-			return errors.New("the topology was closed before it caught up")
-		}
-		return e.err
-	}
-}
-
 // logClose notes a failure to close something. By then it can change no result.
 func (e *Engine) logClose(err error) {
 	if err != nil {
 		e.cfg.Logger.Warn("closing failed", "cause", err)
 	}
+}
+
+// grace is how long an epoch's goroutines get to end. One that hangs in a user's
+// function is then left behind. It can do no harm: its reports are ignored, no
+// reader sees what it prepares, and the store refuses its epoch.
+const grace = 5 * time.Second
+
+func (e *Engine) awaitGroup(group *sync.WaitGroup) (ended bool) {
+	done := make(chan struct{})
+	go func() {
+		group.Wait()
+		close(done)
+	}()
+	select {
+	case <-done:
+		return true
+	case <-time.After(min(grace, e.cfg.Timeout)):
+		return false
+	}
+}
+
+func (e *Engine) leaveBehind() {
+	e.cfg.Logger.Warn("leaving behind a call that does not return: a function that can block should watch its context")
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

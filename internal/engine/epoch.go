@@ -12,23 +12,22 @@ import (
 	"github.com/tine/tine/state"
 )
 
-// grace is how long an epoch's goroutines get to end. One that hangs in a user's
-// function is then left behind. It can do no harm: its reports are ignored, no
-// reader sees what it prepares, and the store refuses its epoch.
-const grace = 5 * time.Second
-
-// epoch is all the work between one recovery and the next.
+// epoch is the leader's work between one recovery and the next.
 type epoch struct {
 	*Engine
+	leader    *leader
 	id        batch.Epoch
 	first     batch.TxID
 	journal   *state.Journal
 	history   state.History
 	reach     *reach
 	positions []map[string][]byte
+	layout    layout
+	crew      crew
 
 	ctx    context.Context
 	cancel context.CancelFunc
+	begun  chan struct{} // Closed once the leader's loop knows of it.
 	work   sync.WaitGroup
 	ended  sync.Once
 
@@ -39,54 +38,84 @@ type epoch struct {
 	sinkWork    sync.WaitGroup
 	closing     atomic.Bool
 
-	batches    map[batch.TxID]*prepared // Those in flight. Only the leader's loop touches it.
+	// Only the leader's loop touches these.
+	batches  map[batch.TxID]*prepared // Those in flight.
+	readings []reading                // The last of each reader.
+	claims   map[[2]string]int        // The reader of each source's partition.
+
 	orders     chan order
 	commits    chan *prepared
 	flush      chan struct{} // Closed for a clean end.
 	grown      chan struct{} // The journal has changed.
 	backlogged atomic.Bool   // The last cut left input behind.
+	pausing    sync.Mutex
+	paused     atomic.Bool
 	deliverers []*deliverer
 	refused    *refused
 }
 
-func newEpoch(e *Engine, journal *state.Journal, history state.History, positions []map[string][]byte) (*epoch, error) {
-	ep := &epoch{
-		Engine:    e,
-		id:        journal.Head().Epoch,
-		first:     journal.Head().Commit.TxID + 1,
+func newEpoch(ctx context.Context, l *leader, lay layout, journal *state.Journal, history state.History, positions []map[string][]byte) (*epoch, error) {
+	head := journal.Head()
+	e := &epoch{
+		Engine:    l.Engine,
+		leader:    l,
+		id:        head.Epoch,
+		first:     head.Commit.TxID + 1,
 		journal:   journal,
 		history:   history,
 		positions: positions,
-		reach:     newReach(e.program.Sources, positions),
+		layout:    lay,
+		reach:     newReach(l.program.Sources, positions),
+		begun:     make(chan struct{}),
 		batches:   map[batch.TxID]*prepared{},
-		orders:    make(chan order, e.mostOrders()),
+		readings:  make([]reading, l.program.firstReader(len(l.program.Sources), &lay)),
+		claims:    map[[2]string]int{},
+		orders:    make(chan order, l.mostOrders()),
 		commits:   make(chan *prepared, 1),
 		flush:     make(chan struct{}),
 		grown:     make(chan struct{}, 1),
 	}
+	journal.Publish = func(_ context.Context, commit batch.Commit) error {
+		return e.announce(func(n *notice) { n.Commit = commit })
+	}
+	catalog, err := state.ReadCatalog(head)
+	if err != nil {
+		return nil, err
+	}
+	e.paused.Store(catalog.Paused)
 	for _, sink := range e.program.Sinks {
-		ep.deliverers = append(ep.deliverers, &deliverer{epoch: ep, sink: sink, more: make(chan struct{}, 1)})
+		e.deliverers = append(e.deliverers, &deliverer{epoch: e, sink: sink, more: make(chan struct{}, 1)})
 	}
-	ep.refused = &refused{epoch: ep, committed: map[string]setAside{}}
+	e.refused = &refused{epoch: e, committed: map[string]setAside{}}
 	if i := slices.IndexFunc(e.program.Sources, func(s Source) bool { return s.Name == refusedName }); i >= 0 {
-		ep.refused.source = i
-		return ep, ep.refused.note(positions[i])
+		e.refused.reader = e.program.firstReader(i, &lay)
+		if err := e.refused.note(positions[i]); err != nil {
+			return nil, err
+		}
 	}
-	return ep, nil
+	e.ctx, e.cancel = context.WithCancel(ctx)
+	e.sinkCtx, e.cancelSinks = context.WithCancel(ctx)
+	return e, nil
 }
 
 // mostOrders bounds the orders that can be waiting: two for each batch in flight.
 func (e *Engine) mostOrders() int { return 2*e.cfg.InFlight + 2 }
 
-func (e *epoch) start(ctx context.Context) {
-	e.ctx, e.cancel = context.WithCancel(ctx)
-	e.sinkCtx, e.cancelSinks = context.WithCancel(ctx)
-	tasks := e.topology().Run(e.ctx)
-	e.work.Go(func() { <-tasks.Done() })
+func (e *epoch) start() {
+	close(e.begun)
 	e.spawn(&e.work, func() error {
-		<-tasks.Stopping()
-		return tasks.Err()
+		err := <-e.crew.own.failure
+		return e.blame(e.crew.own.culprit(err), err)
 	})
+	for _, f := range e.crew.followers {
+		e.spawn(&e.work, func() error {
+			<-f.broken.Done()
+			return context.Cause(f.broken)
+		})
+	}
+	if len(e.crew.followers) > 0 {
+		e.spawn(&e.work, e.keepInTouch)
+	}
 	e.spawn(&e.work, e.commit)
 	e.spawn(&e.work, e.fold)
 	nudge(e.grown)
@@ -98,16 +127,21 @@ func (e *epoch) start(ctx context.Context) {
 func (e *epoch) spawn(group *sync.WaitGroup, work func() error) {
 	group.Go(func() {
 		if err := work(); err != nil {
-			e.tell(func(l *leader) { l.machine.Failed(time.Now(), e.id, err) })
+			e.tell(func(l *leader) { l.fail(e.id, err) })
 		}
 	})
 }
 
 // tell has the leader's loop run an event, unless the epoch has ended by then.
 func (e *epoch) tell(event func(*leader)) {
-	e.post(e.ctx, func(l *leader) {
+	select {
+	case <-e.begun:
+	case <-e.ctx.Done():
+		return
+	}
+	e.leader.post(e.ctx, func() {
 		if e.ctx.Err() == nil {
-			event(l)
+			event(e.leader)
 		}
 	})
 }
@@ -121,23 +155,12 @@ func (e *epoch) await() {
 		e.closing.Store(true)
 		e.awaitGroup(&e.sinkWork)
 		if e.cancelSinks(); !e.awaitGroup(&e.work) || !e.awaitGroup(&e.sinkWork) {
-			e.cfg.Logger.Warn("leaving behind a call that does not return: a function that can block should watch its context")
+			e.leaveBehind()
+		}
+		if e.crew.own != nil {
+			e.crew.own.await()
 		}
 	})
-}
-
-func (e *epoch) awaitGroup(group *sync.WaitGroup) (ended bool) {
-	done := make(chan struct{})
-	go func() {
-		group.Wait()
-		close(done)
-	}()
-	select {
-	case <-done:
-		return true
-	case <-time.After(min(grace, e.cfg.Timeout)):
-		return false
-	}
 }
 
 // prepared collects what a batch has for the store.
@@ -145,7 +168,6 @@ type prepared struct {
 	commit  batch.Commit
 	changes []operator.Change
 	records int
-	after   []func()
 }
 
 // commit stores each batch that the leader hands over. In between, it checks
@@ -160,9 +182,6 @@ func (e *epoch) commit() error {
 			}
 			if err := e.journal.Commit(e.ctx, b.commit, changes); err != nil {
 				return err
-			}
-			for _, f := range b.after {
-				f()
 			}
 			e.reach.observe(changes)
 			e.feed.publish(b.commit, changes)

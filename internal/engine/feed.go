@@ -16,13 +16,12 @@ const (
 	changeBytes = 128
 )
 
-// feed tells readers of each commit. It never waits for one.
+// feed tells the leader's subscribers of each commit. It never waits for one.
 type feed struct {
 	mu          sync.Mutex
 	last        batch.Commit
-	moved       chan struct{} // Closed and replaced when last changes.
 	tails       map[state.TableID]*link
-	subscribers map[*Subscription]bool
+	subscribers map[*subscriber]bool
 }
 
 // Commit is what a batch did to a table. Its rows must not be changed.
@@ -39,7 +38,7 @@ type link struct {
 }
 
 func newFeed() *feed {
-	return &feed{moved: make(chan struct{}), tails: map[state.TableID]*link{}, subscribers: map[*Subscription]bool{}}
+	return &feed{tails: map[state.TableID]*link{}, subscribers: map[*subscriber]bool{}}
 }
 
 // publish takes in the commit that follows the last. A recovery and an abandoned
@@ -50,7 +49,7 @@ func (f *feed) publish(commit batch.Commit, changes []state.Change) {
 	if commit.TxID != f.last.TxID+1 {
 		return
 	}
-	f.moveTo(commit)
+	f.last = commit
 	for table, tail := range f.tails {
 		next := &link{Commit: Commit{TxID: commit.TxID}, bytes: tail.bytes}
 		for _, c := range changes {
@@ -74,12 +73,7 @@ func (f *feed) publish(commit batch.Commit, changes []state.Change) {
 
 const startOver = "watch again, and then read the table afresh"
 
-func (f *feed) moveTo(commit batch.Commit) {
-	close(f.moved)
-	f.last, f.moved = commit, make(chan struct{})
-}
-
-func (f *feed) drop(s *Subscription, err error) {
+func (f *feed) drop(s *subscriber, err error) {
 	delete(f.subscribers, s)
 	s.at, s.err = nil, err
 	nudge(s.more)
@@ -91,10 +85,10 @@ func (f *feed) drop(s *Subscription, err error) {
 	delete(f.tails, s.table)
 }
 
-func (f *feed) position() (last batch.Commit, moved <-chan struct{}, subscribed bool) {
+func (f *feed) position() (last batch.Commit, subscribed bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.last, f.moved, len(f.subscribers) > 0
+	return f.last, len(f.subscribers) > 0
 }
 
 // unreported is a commit that went through although it seemed to fail.
@@ -105,7 +99,7 @@ type unreported struct {
 
 // missed reads, during a recovery, what subscribers have not been told.
 func (f *feed) missed(ctx context.Context, j *state.Journal) (all []unreported) {
-	if last, _, subscribed := f.position(); subscribed {
+	if last, subscribed := f.position(); subscribed {
 		// If that fails, resume finds the gap.
 		_ = j.Since(ctx, last.TxID, func(commit batch.Commit, changes []state.Change) { all = append(all, unreported{commit, changes}) })
 	}
@@ -125,41 +119,53 @@ func (f *feed) resume(missed []unreported, head batch.Commit) {
 	for s := range f.subscribers {
 		f.drop(s, batch.Errorf(query.ErrBehind, "the store went from %s to %s: %s", f.last, head, startOver))
 	}
-	f.moveTo(head)
+	f.last = head
 }
 
-// ErrStopped ends a wait for a commit that will not come.
-var ErrStopped = batch.Errorf(batch.ErrTransient, "the topology has stopped")
+// subscriber is a place in a table's commits.
+type subscriber struct {
+	table state.TableID
+	more  chan struct{}
 
-// Moved returns a channel that is closed when the last commit next changes.
-func (e *Engine) Moved() <-chan struct{} {
-	_, moved, _ := e.feed.position()
-	return moved
+	// The feed's lock guards these.
+	at  *link // The last that was taken.
+	err error
 }
 
-// AwaitMove waits for a channel of [Engine.Moved].
-func (e *Engine) AwaitMove(ctx context.Context, moved <-chan struct{}) error {
-	select {
-	case <-moved:
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-e.done:
-		if moved == e.Moved() {
-			return ErrStopped
-		}
+// subscribe follows the changes to a table after the last commit, whose txid it returns.
+func (f *feed) subscribe(table state.TableID) (*subscriber, batch.TxID) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.tails[table] == nil {
+		f.tails[table] = &link{}
 	}
-	return nil
+	s := &subscriber{table: table, more: make(chan struct{}, 1), at: f.tails[table]}
+	f.subscribers[s] = true
+	return s, f.last.TxID
 }
 
-// Await waits until readers see a txid or a later one, and returns that.
-func (e *Engine) Await(ctx context.Context, txid batch.TxID) (batch.TxID, error) {
-	for {
-		moved := e.Moved()
-		if seen := e.journal.Load().Cache().Committed(); seen >= txid {
-			return seen, nil
-		}
-		if err := e.AwaitMove(ctx, moved); err != nil {
-			return 0, err
-		}
+// pop returns the next commit, which has no rows if there is none yet.
+func (f *feed) pop(s *subscriber) (Commit, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if s.at == nil || s.at.next == nil {
+		return Commit{}, s.err
+	}
+	s.at = s.at.next
+	return s.at.Commit, nil
+}
+
+func (f *feed) unsubscribe(s *subscriber) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.drop(s, nil)
+}
+
+// dropAll is for a worker that no longer leads.
+func (f *feed) dropAll() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for s := range f.subscribers {
+		f.drop(s, errNewLeader)
 	}
 }

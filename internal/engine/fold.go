@@ -18,12 +18,12 @@ const (
 // full reports whether the sources must wait for a fold or a sink.
 func (e *epoch) full() bool {
 	b := e.journal.Backlog()
-	return b.Bytes >= e.cfg.JournalBytes || b.Unfolded > 0 && e.journal.Cache().Full()
+	return b.Bytes >= e.cfg.JournalBytes || b.Unfolded > 0 && e.crew.full.Load()
 }
 
 func (e *epoch) mustFold() bool {
 	b := e.journal.Backlog()
-	return e.full() || b.Unfolded >= e.cfg.JournalBytes/4*3 || e.journal.Cache().Evicting() && b.Unfolded >= e.cfg.CacheBytes/8
+	return e.full() || b.Unfolded >= e.cfg.JournalBytes/4*3 || e.crew.evicting.Load() && b.Unfolded >= e.cfg.CacheBytes/8*e.layout.active()
 }
 
 func (e *epoch) atLeisure() bool {
@@ -56,6 +56,9 @@ func (e *epoch) fold() error {
 		}
 		start := time.Now()
 		if err := e.journal.FoldAndTrim(e.ctx, state.Pace{Patience: e.cfg.Timeout, AtLeisure: e.atLeisure}); err != nil {
+			return err
+		}
+		if err := e.announce(func(n *notice) { n.Folded = e.journal.Head().Fold.Done }); err != nil {
 			return err
 		}
 		if flush {

@@ -23,7 +23,8 @@ type fused struct {
 }
 
 // fuse sets up a task of a stage. sendTo returns the way to the tasks of another stage.
-func (p *Pipeline) fuse(task *operator.Task, stage, index int, sendTo func(stage int) func(message) error) *fused {
+// index is the task's number on its worker.
+func (p *Pipeline) fuse(task *operator.Task, spreads []operator.Spread, stage, index int, sendTo func(stage int) func(message) error) *fused {
 	f := &fused{task: task}
 	var steps []*operator.Step
 	for _, step := range p.Plan.Stages[stage].Steps {
@@ -41,7 +42,7 @@ func (p *Pipeline) fuse(task *operator.Task, stage, index int, sendTo func(stage
 					send := func(task int, parcel operator.Parcel) error {
 						return emit(message{task: task, step: i, input: input, parcel: parcel})
 					}
-					consume = p.Specs[step.Node].Routers[input](operator.Edge{Route: link.Route, Sender: index, Tasks: s.Tasks, Send: send})
+					consume = p.Specs[step.Node].Routers[input].Open(operator.Edge{Route: link.Route, Sender: index, Spread: spreads[to], Send: send})
 				}
 				outputs := &steps[link.Step].Outputs[link.Port]
 				*outputs = append(*outputs, consume)

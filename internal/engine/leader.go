@@ -13,45 +13,60 @@ import (
 )
 
 // leader drives the coordinator's machine. Only its loop touches it, and the
-// loop never waits for a task or the store.
+// loop never waits for a task, a worker or the store.
 type leader struct {
 	*Engine
 	machine *coordinator.Machine
 	token   uint64
+	events  chan func()
+	ended   chan struct{}
+	result  error // Set before ended is closed.
+
+	roster     *roster
+	assignment coordinator.Assignment
+	wanted     []coordinator.Worker
+	rebalances bool
 
 	epoch    *epoch // The newest, which may have ended.
 	recovery chan recovered
 	held     batch.Epoch // The last that this process took. Only a recovery touches it.
 
-	stopBy  time.Time // When a clean end stops waiting for the sinks.
-	waiters []chan struct{}
-	records int64
-	backlog []int64 // For each source, as are the next.
-	more    []bool
+	stopBy   time.Time // When a clean end stops waiting for the sinks.
+	stopsAll bool
+	waiters  []waiter
+	records  int64
 }
 
-type recovered struct {
-	epoch  *epoch
-	missed []unreported
-	err    error
+type waiter struct {
+	until func() bool
+	done  chan struct{}
 }
+
+// errDeposed is a leader whose turn is over.
+var errDeposed = errors.New("another worker leads")
 
 func newLeader(e *Engine) *leader {
-	n := len(e.program.Sources)
-	return &leader{Engine: e, machine: e.program.machine(e.cfg), token: e.cfg.Random(), backlog: make([]int64, n), more: make([]bool, n)}
+	l := &leader{Engine: e, token: e.cfg.Random(), events: make(chan func()), ended: make(chan struct{})}
+	l.roster = &roster{Engine: e, changed: make(chan struct{}, 1), cutOff: make(chan error, 1)}
+	l.machine = coordinator.New(e.program.machine(e.cfg, &layout{Workers: []coordinator.Worker{e.self}}))
+	return l
 }
 
-func (l *leader) run(ctx context.Context) (err error) {
-	ctx, cancel := context.WithCancel(ctx)
+func (l *leader) run() (err error) {
+	ctx, cancel := context.WithCancel(l.life)
+	l.leading.Store(l)
 	defer func() {
 		cancel()
 		if l.recovery != nil {
 			<-l.recovery
 		}
 		l.epoch.await()
-		l.publish(true, err)
+		l.roster.vetting.Wait()
+		l.finish(err)
 	}()
-	alarm := time.NewTimer(0)
+	view, viewed := l.member.View()
+	l.takeOver(ctx, view)
+	alarm, leaving := time.NewTimer(0), l.leaving.Done()
 	defer alarm.Stop()
 	for {
 		l.gauge()
@@ -61,16 +76,29 @@ func (l *leader) run(ctx context.Context) (err error) {
 			}
 			l.do(ctx, action)
 		}
-		l.publish(false, nil)
+		l.publish()
 		alarm.Stop()
 		if deadline, ok := l.machine.Deadline(); ok {
 			alarm.Reset(time.Until(deadline))
 		}
 		select {
 		case event := <-l.events:
-			event(l)
+			event()
 		case r := <-l.recovery:
-			l.recovered(ctx, r)
+			l.recovered(r)
+		case <-l.roster.changed:
+			l.reassign()
+		case <-viewed:
+			view, viewed = l.member.View()
+			if leader, known := view.Leader(); known && leader.ID != l.self.ID {
+				return errDeposed
+			}
+			l.roster.update(ctx, view)
+		case err := <-l.roster.cutOff:
+			return err
+		case <-leaving:
+			leaving = nil
+			l.stop()
 		case <-alarm.C:
 		case <-ctx.Done():
 		}
@@ -80,32 +108,56 @@ func (l *leader) run(ctx context.Context) (err error) {
 	}
 }
 
+// takeOver goes on from the last leader's assignment, with the workers that are there.
+func (l *leader) takeOver(ctx context.Context, view coordinator.View) {
+	if l.assignment = view.Assignment; l.assignment.Build != l.self.Build {
+		l.assignment = coordinator.Assignment{Build: l.self.Build}
+	}
+	l.member.Assign(l.assignment)
+	l.roster.update(ctx, view)
+	l.roster.awaitFirst()
+	l.reassign()
+}
+
+func (l *leader) reassign() {
+	l.wanted, l.assignment.LeftOut = l.roster.wanted(l.assignment.Tasks), l.roster.leftOut()
+	l.machine.Regroup(l.epoch != nil && (l.rebalances || !slices.Equal(l.wanted, l.epoch.layout.Workers)))
+	l.machine.HandOver(l.handsOver())
+	l.member.Assign(l.assignment)
+}
+
+// handsOver reports whether this worker is leaving a topology that goes on.
+func (l *leader) handsOver() bool { return !l.stopBy.IsZero() && !l.stopsAll && len(l.wanted) > 1 }
+
+// post has the loop run an event, unless the loop or ctx ends first.
+func (l *leader) post(ctx context.Context, event func()) bool {
+	select {
+	case l.events <- event:
+		return true
+	case <-ctx.Done():
+	case <-l.ended:
+	}
+	return false
+}
+
 func (l *leader) do(ctx context.Context, action coordinator.Action) {
 	switch a := action.(type) {
 	case coordinator.Recover:
-		done, previous := make(chan recovered, 1), l.epoch
-		l.recovery = done
-		seed, full := l.cfg.Random(), errors.Is(l.machine.Status().Trouble, state.ErrFull)
-		go func() {
-			previous.await()
-			var r recovered
-			if r.epoch, r.err = l.recover(ctx, seed, full); r.err == nil {
-				if previous != nil && r.epoch.continues(previous) {
-					r.missed = l.feed.missed(ctx, r.epoch.journal)
-				}
-			}
-			done <- r
-		}()
+		l.rebalances = false
+		l.reassign()
+		l.recovery = l.beginRecovery(ctx, newLayout(l.wanted, l.assignment.Owners))
 	case coordinator.Abort:
-		l.cfg.Logger.Warn("retrying from the last commit", "txid", l.machine.Status().Committed+1, "cause", a.Cause)
+		if a.Cause != nil {
+			l.cfg.Logger.Warn("retrying from the last commit", "txid", l.machine.Status().Committed+1, "cause", a.Cause)
+		}
 		if l.epoch != nil {
 			l.epoch.cancel()
 		}
 	case coordinator.Cut:
 		l.epoch.batches[a.Attempt.TxID] = &prepared{}
-		l.epoch.orders <- order{attempt: a.Attempt, limits: a.Limits}
+		l.epoch.orders <- order{TxID: a.Attempt.TxID, Limits: a.Limits}
 	case coordinator.Process:
-		l.epoch.orders <- order{attempt: a.Attempt}
+		l.epoch.orders <- order{TxID: a.Attempt.TxID}
 	case coordinator.Commit:
 		b := l.epoch.batches[a.Attempt.TxID]
 		delete(l.epoch.batches, a.Attempt.TxID)
@@ -116,48 +168,44 @@ func (l *leader) do(ctx context.Context, action coordinator.Action) {
 	}
 }
 
-func (l *leader) recovered(ctx context.Context, r recovered) {
+func (l *leader) fail(epoch batch.Epoch, err error) {
+	if errors.Is(err, errLost) {
+		l.machine.Lost(time.Now(), epoch, err)
+	} else {
+		l.machine.Failed(time.Now(), epoch, err)
+	}
+}
+
+func (l *leader) recovered(r recovered) {
 	if l.recovery = nil; r.err != nil {
-		l.machine.Failed(time.Now(), batch.Epoch{}, r.err)
+		l.fail(batch.Epoch{}, r.err)
 		return
 	}
-	first := l.epoch == nil
-	if !first {
-		r.epoch.succeed(l.epoch)
+	e, head := r.epoch, r.epoch.journal.Head()
+	if l.clustered() && (l.epoch == nil || !slices.Equal(l.epoch.layout.Workers, e.layout.Workers)) {
+		l.cfg.Logger.Info("leading", "workers", e.layout.active(), "standbys", len(e.layout.Workers)-e.layout.active(), "shards_moved", e.layout.moved(l.assignment.Owners), "txid", e.first)
 	}
-	l.epoch = r.epoch
-	l.machine.Recovered(l.epoch.id, l.epoch.journal.Head().Commit.TxID)
-	l.journal.Store(l.epoch.journal)
-	l.feed.resume(r.missed, l.epoch.journal.Head().Commit)
-	l.epoch.start(ctx)
-	if first {
-		l.publish(false, nil)
-		close(l.started)
+	if l.epoch == nil && e.paused.Load() {
+		l.cfg.Logger.Warn("the topology is paused, and reads no input until `tine resume`")
 	}
+	l.epoch, l.assignment.Owners = e, e.layout.ownerIDs()
+	l.machine.Reconfigure(l.program.machine(l.cfg, &e.layout))
+	l.machine.Recovered(e.id, head.Commit.TxID)
+	l.feed.resume(r.missed, head.Commit)
+	l.reassign()
+	e.start()
+	l.publish()
+	l.enlisted(e.crew.own)
 }
 
-// report takes in what a reader or a task has for a batch.
-func (l *leader) report(r report) {
-	b := l.epoch.batches[r.attempt.TxID]
-	b.changes = append(b.changes, r.changes...)
-	if r.reading == nil {
-		l.machine.Finished(time.Now(), r.attempt, r.stage)
-		return
-	}
-	b.records += r.reading.Records
-	l.backlog[r.reading.Source], l.more[r.reading.Source] = r.backlog, r.reading.More
-	l.epoch.backlogged.Store(slices.Contains(l.more, true))
-	l.machine.Read(r.attempt, *r.reading)
-}
-
-// gauge tells the machine how full the journal and the cache are.
+// gauge tells the machine how full the journal and the caches are.
 func (l *leader) gauge() {
 	if l.epoch == nil {
 		return
 	}
-	l.machine.Hold(l.epoch.full())
-	status := l.machine.Status()
-	hurried := status.Quiet && (l.cfg.Drain || len(l.waiters) > 0) || !l.stopBy.IsZero() || l.epoch.journal.Backlog().Bytes >= l.cfg.JournalBytes/2
+	l.machine.Hold(l.epoch.full() || l.epoch.paused.Load())
+	awaited := l.machine.Status().Quiet && (l.cfg.Drain || len(l.waiters) > 0)
+	hurried := awaited || !l.stopBy.IsZero() || l.epoch.journal.Backlog().Bytes >= l.cfg.JournalBytes/2
 	for _, d := range l.epoch.deliverers {
 		d.hurry(hurried)
 	}
@@ -170,38 +218,48 @@ func (l *leader) gauge() {
 func (l *leader) stop() {
 	if l.machine.Stop(); l.stopBy.IsZero() {
 		l.stopBy = time.Now().Add(l.cfg.Timeout)
-		time.AfterFunc(l.cfg.Timeout, func() { l.post(context.Background(), func(*leader) {}) })
+		time.AfterFunc(l.cfg.Timeout, func() { l.post(context.Background(), func() {}) })
 	}
+	l.reassign()
 }
 
-func (l *leader) awaitIdle(idle chan struct{}) {
-	for source := range l.program.Sources {
-		l.machine.Woke(source)
-	}
-	l.waiters = append(l.waiters, idle)
-}
-
-func (l *leader) publish(stopped bool, err error) {
+func (l *leader) publish() Health {
 	status := l.machine.Status()
-	h := Health{TxID: status.Committed, Records: l.records, Trouble: cmp.Or(err, status.Trouble), Stopped: stopped}
-	for _, bytes := range l.backlog {
-		h.Backlog += bytes
-	}
-	if l.epoch != nil {
-		h.Held, h.Undelivered = !stopped && l.epoch.full(), l.epoch.journal.Backlog().Owing
-		for _, d := range l.epoch.deliverers {
+	h := Health{TxID: status.Committed, Records: l.records, Trouble: status.Trouble}
+	if e := l.epoch; e != nil {
+		h.Held, h.Paused, h.Undelivered = e.full(), e.paused.Load(), e.journal.Backlog().Owing
+		for _, d := range e.deliverers {
 			h.Trouble = cmp.Or(h.Trouble, d.trouble, d.slow)
+		}
+		for _, r := range e.readings {
+			h.Backlog, h.Lag = h.Backlog+r.Backlog, h.Lag+r.Lag
 		}
 	}
 	h.Drained = status.Drained && !h.Undelivered
-	if stopped && h.Undelivered {
+	l.health.Store(&h)
+	l.waiters = slices.DeleteFunc(l.waiters, func(w waiter) bool {
+		if !w.until() {
+			return false
+		}
+		close(w.done)
+		return true
+	})
+	return h
+}
+
+// goesOn reports whether what has ended the loop only ends this worker's turn to lead.
+func (l *leader) goesOn(err error) bool {
+	return l.clustered() && (errors.Is(err, errDeposed) || errors.Is(err, errCutOff) || errors.Is(err, state.ErrTakenOver))
+}
+
+func (l *leader) finish(err error) {
+	goesOn := l.goesOn(err)
+	if h := l.publish(); h.Undelivered && !goesOn && !l.handsOver() {
 		l.cfg.Logger.Warn("some committed output has not reached its sink, and will be delivered at the next start")
 	}
-	l.health.Store(&h)
-	if status.Idle && !h.Undelivered {
-		for _, idle := range l.waiters {
-			close(idle)
-		}
-		l.waiters = nil
+	l.result = err
+	if l.leading.Store(nil); goesOn {
+		l.feed.dropAll()
 	}
+	close(l.ended)
 }

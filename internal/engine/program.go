@@ -2,6 +2,8 @@ package engine
 
 import (
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -21,6 +23,8 @@ type Program struct {
 	Sources []Source
 	Sinks   []Sink
 	Catalog state.Catalog
+
+	wires map[int]messageWire // By stage.
 }
 
 // Source is a source with its node.
@@ -38,12 +42,15 @@ type Sink struct {
 
 // Config says how to run a program. Every number must be positive.
 type Config struct {
-	// Name is that of the topology.
-	Name   string
-	Ledger state.Ledger
-	Logger *slog.Logger
+	// Name is that of the topology, and Store says where its ledger is.
+	Name, Store string
+	Ledger      state.Ledger
+	Logger      *slog.Logger
 	// Target is the flags by which the tine command finds this ledger.
-	Target string
+	Target  string
+	Cluster Cluster
+	// Parallelism is what the program was planned for.
+	Parallelism int
 	// Drain is as in [batch.Resume].
 	Drain bool
 	// Limit, InFlight, Timeout and Attempts are as in [coordinator.Config].
@@ -53,7 +60,7 @@ type Config struct {
 	Attempts int
 	// CacheBytes and JournalBytes are the budgets at which the sources wait.
 	CacheBytes, JournalBytes int
-	// Random gives tokens and the seeds of commit ids. Only the leader's loop calls it.
+	// Random gives tokens and the seeds of commit ids. One goroutine calls it.
 	Random func() uint64
 	// Schedule is as in [storm.Topology].
 	Schedule func(context.Context, storm.Address)
@@ -71,13 +78,37 @@ func (p *Program) tables() (ids []state.TableID) {
 	return ids
 }
 
-func (p *Program) machine(cfg Config) *coordinator.Machine {
+// firstReader returns the number of a source's first reader, among those of all sources.
+func (p *Program) firstReader(source int, l *layout) (n int) {
+	for _, s := range p.Sources[:source] {
+		n += l.readers(s)
+	}
+	return n
+}
+
+func (p *Program) machine(cfg Config, l *layout) coordinator.Config {
 	c := coordinator.Config{Limit: cfg.Limit, InFlight: cfg.InFlight, Timeout: cfg.Timeout, Attempts: cfg.Attempts, Drain: cfg.Drain}
+	c.Limit.Bytes *= l.active() // It is there to bound each worker's memory.
 	for _, s := range p.Sources {
-		c.Sources = append(c.Sources, coordinator.Source{Stage: p.stageOf(s), Urgent: s.Name == refusedName})
+		reader := coordinator.Source{Stage: p.stageOf(s), Urgent: s.Name == refusedName}
+		c.Sources = append(c.Sources, slices.Repeat([]coordinator.Source{reader}, l.readers(s))...)
 	}
 	for i, s := range p.Plan.Stages {
-		c.Stages = append(c.Stages, coordinator.Stage{Name: p.Plan.StageName(i), Tasks: s.Tasks})
+		c.Stages = append(c.Stages, coordinator.Stage{Name: p.Plan.StageName(i), Tasks: len(l.homes(s))})
 	}
-	return coordinator.New(c)
+	return c
+}
+
+// fingerprint tells apart the plans that one executable can make, whatever their parallelism.
+func (p *Program) fingerprint(cfg Config) string {
+	stages := slices.Clone(p.Plan.Stages)
+	for i := range stages {
+		stages[i].Tasks = 0
+	}
+	sum := sha256.New()
+	_, _ = fmt.Fprintf(sum, "%+v %s %t", stages, p.Catalog.Encode(), cfg.Drain)
+	for _, s := range p.Sources {
+		_, _ = fmt.Fprint(sum, s.Divides)
+	}
+	return fmt.Sprintf("%.4x", sum.Sum(nil))
 }

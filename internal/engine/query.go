@@ -8,9 +8,22 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/coordinator"
 	"github.com/tine/tine/internal/operator"
-	"github.com/tine/tine/state"
 )
+
+// Query is a query's pipeline. All its tasks run on the worker that is asked, and only
+// its look-ups go to the owners of their keys.
+type Query struct {
+	Pipeline
+	spreads []operator.Spread
+}
+
+// NewQuery returns the query of a pipeline that was planned for so many tasks.
+func NewQuery(p Pipeline, tasks int) *Query {
+	here := layout{Workers: []coordinator.Worker{{Tasks: tasks}}}
+	return &Query{p, here.spreads(p.Plan, 0)}
+}
 
 // mostQueries bounds the queries that run at once, with those that hang in a
 // user's function after their caller has left. Others wait.
@@ -22,19 +35,19 @@ const mostQueries = 1024
 //
 // A query is a batch of its own that commits nothing. It has its own tasks, so it
 // waits for no batch and for no other query, and its failure is its caller's alone.
-func (e *Engine) Query(ctx context.Context, p *Pipeline, arg operator.Parcel) (txid batch.TxID, results []operator.Parcel, err error) {
+func (e *Engine) Query(ctx context.Context, q *Query, arg operator.Parcel) (txid batch.TxID, results []operator.Parcel, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, e.cfg.Timeout, errQueryTimeout)
 	defer cancel()
-	err = e.read(ctx, func(j *state.Journal) (_ bool, err error) {
+	err = e.read(ctx, func(s *shift) (_ bool, err error) {
 		select {
 		case e.queries <- struct{}{}:
 		case <-ctx.Done():
 			return false, context.Cause(ctx)
 		}
 		var unpin func()
-		txid, unpin = j.Cache().Pin()
+		txid, unpin = s.cache.Pin()
 		defer unpin()
-		r := &queryRun{Pipeline: p, engine: e, cache: j.Cache(), txid: txid}
+		r := &queryRun{Query: q, shift: s, txid: txid}
 		done := make(chan error, 1)
 		go func() {
 			err := errGoexit
@@ -63,9 +76,8 @@ var (
 // queryRun takes the stages in turn, and the tasks of each in parallel. Only tasks
 // that have input are set up, so a query costs what it touches.
 type queryRun struct {
-	*Pipeline
-	engine  *Engine
-	cache   *state.Cache
+	*Query
+	shift   *shift
 	txid    batch.TxID
 	results []operator.Parcel
 }
@@ -127,15 +139,15 @@ func (r *queryRun) runStage(ctx context.Context, stage int, tasks []queryTask) e
 }
 
 func (r *queryRun) runTask(ctx context.Context, stage, index int, t *queryTask) error {
-	locals := r.engine.locals.take()
-	task := operator.NewTask(ctx, r.cache, r.txid, locals)
+	locals := r.shift.locals.take()
+	task := operator.NewTask(ctx, r.shift.cache, r.shift.readTable, r.txid, locals)
 	// Records that a move has only gathered come in no order but that of their numbers.
 	task.Numbers = r.Plan.Stages[stage].Tasks == 1 && !r.Graph[r.Plan.Stages[stage].Steps[0].Node].OnlyMoves
 	defer func() {
 		task.Close()
-		r.engine.locals.give(locals, t.ended)
+		r.shift.locals.give(locals, t.ended)
 	}()
-	f := r.fuse(task, stage, index, func(to int) func(message) error {
+	f := r.fuse(task, r.spreads, stage, index, func(to int) func(message) error {
 		return func(m message) error {
 			t.outbox = append(t.outbox, batch.Pair[int, message]{Key: to, Value: m})
 			return nil

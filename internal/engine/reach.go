@@ -30,7 +30,7 @@ func (r *reach) follow(earlier *reach, continues bool) {
 	earlier.mu.Lock()
 	defer earlier.mu.Unlock()
 	if r.lost = earlier.lost; !continues && r.lost == nil {
-		r.lost, earlier.committed = earlier.committed, nil
+		r.lost, earlier.lost, earlier.committed = earlier.committed, earlier.committed, nil
 	}
 }
 

@@ -3,85 +3,117 @@ package engine
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/coordinator"
 	"github.com/tine/tine/state"
 )
-
-// getKeys is how many keys are read before the size of their values is looked at.
-const getKeys = 16
 
 // Get returns the value of each encoded key, or nil, as of one commit. It fails
 // with [batch.ErrTooLarge] once the values have more than mostBytes.
 func (e *Engine) Get(ctx context.Context, table state.TableID, keys [][]byte, mostBytes int) (txid batch.TxID, values [][]byte, err error) {
-	byShard := map[batch.Shard][]int{}
-	for i, key := range keys {
-		shard := batch.ShardOf(key)
-		byShard[shard] = append(byShard[shard], i)
-	}
-	values = make([][]byte, len(keys))
-	err = e.read(ctx, func(j *state.Journal) (bool, error) {
+	err = e.read(ctx, func(s *shift) (_ bool, err error) {
 		var unpin func()
-		txid, unpin = j.Cache().Pin()
+		txid, unpin = s.cache.Pin()
 		defer unpin()
-		size := 0
-		for shard, all := range byShard {
-			for indexes := range slices.Chunk(all, getKeys) {
-				var some, found [getKeys][]byte
-				for n, i := range indexes {
-					some[n] = keys[i]
-				}
-				if err := j.Cache().Table(table).Read(ctx, shard, txid, some[:len(indexes)], found[:len(indexes)]); err != nil {
-					return true, err
-				}
-				for n, i := range indexes {
-					values[i], size = found[n], size+len(found[n])
-				}
-				if size > mostBytes {
-					return false, batch.Errorf(batch.ErrTooLarge, "the values are over the limit of %d MiB for one request: ask for fewer keys", mostBytes>>20)
-				}
-			}
-		}
-		return true, nil
+		values, err = s.lookUp(ctx, lookUp{table, txid, keys, mostBytes})
+		return true, err
 	})
 	return txid, values, err
 }
 
 // Page is [state.Table.Page].
 func (e *Engine) Page(ctx context.Context, table state.TableID, prefix, from []byte, limit int) (txid batch.TxID, rows state.Rows, next []byte, err error) {
-	err = e.read(ctx, func(j *state.Journal) (_ bool, err error) {
-		txid, rows, next, err = j.Cache().Table(table).Page(ctx, prefix, from, limit)
+	err = e.read(ctx, func(s *shift) (_ bool, err error) {
+		txid, rows, next, err = s.cache.Table(table).Page(ctx, prefix, from, limit, func(w state.Window) ([]state.Page, error) {
+			parts := make([]state.Page, s.Layout.active())
+			group, ctx := errgroup.WithContext(ctx)
+			for worker := range parts {
+				group.Go(func() (err error) {
+					if worker == s.You {
+						parts[worker], err = s.cache.Table(table).Changed(w)
+					} else {
+						parts[worker], err = ask[state.Page](ctx, e, s.Layout.Workers[worker], toPage, s.Head.Epoch, pageRequest{table, w})
+					}
+					return err
+				})
+			}
+			return parts, group.Wait()
+		})
 		return true, err
 	})
 	return txid, rows, next, err
 }
 
-// Scan visits the rows of a table as of one commit, and returns its txid.
-func (e *Engine) Scan(ctx context.Context, table state.TableID, visit func(key, value []byte) error) (txid batch.TxID, err error) {
-	err = e.read(ctx, func(j *state.Journal) (untouched bool, err error) {
-		untouched = true
-		txid, err = j.Scan(ctx, table, func(key, value []byte) error {
-			untouched = false
-			return visit(key, value)
-		})
-		return untouched, err
-	})
-	return txid, err
+type pageRequest struct {
+	Table  state.TableID
+	Window state.Window
 }
 
-// read starts a read again at the newest commit, for as long as folds and
-// recoveries get in its way and it may be repeated.
-func (e *Engine) read(ctx context.Context, read func(*state.Journal) (repeatable bool, err error)) error {
+func (e *Engine) pageForPeer(_ context.Context, epoch batch.Epoch, r pageRequest) (state.Page, error) {
+	s, err := e.shiftIn(epoch)
+	if err != nil || s.cache.Table(r.Table) == nil { // A standby may have a table that is yet to be.
+		return state.Page{}, err
+	}
+	return s.cache.Table(r.Table).Changed(r.Window)
+}
+
+// read starts a read again at the newest commit, for as long as folds and recoveries get
+// in its way and it may be repeated. A worker that is out of reach is given up after
+// the time that the cluster needs to do without it.
+func (e *Engine) read(ctx context.Context, read func(*shift) (repeatable bool, err error)) error {
+	var giveUp time.Time
 	for pause := time.Duration(0); ; pause = min(2*pause+time.Millisecond, 100*time.Millisecond) {
-		stopped := e.Health().Stopped
-		repeatable, err := read(e.journal.Load())
-		if stopped || !repeatable || !errors.Is(err, state.ErrOvertaken) && !errors.Is(err, state.ErrDiverged) {
+		stopped := e.stopped()
+		s, err := e.readable(ctx, stopped)
+		if err != nil {
+			return err
+		}
+		repeatable, err := read(s)
+		switch stale := errors.Is(err, state.ErrOvertaken) || errors.Is(err, state.ErrDiverged); {
+		case !repeatable || stopped && !e.clustered():
+			return err
+		case stale:
+			e.snapshot.CompareAndSwap(s, nil)
+		case !errors.Is(err, errUnreached):
+			return err
+		case giveUp.IsZero():
+			giveUp = time.Now().Add(2 * e.cfg.Cluster.Patience)
+		case time.Now().After(giveUp):
 			return err
 		}
 		if err := sleep(ctx, pause); err != nil {
 			return err
+		}
+	}
+}
+
+func (e *Engine) readable(ctx context.Context, stopped bool) (*shift, error) {
+	if s := e.shift.Load(); !stopped || !e.clustered() && s != nil {
+		return s, e.standing(s)
+	}
+	if s := e.snapshot.Load(); s != nil {
+		return s, nil
+	}
+	// A worker that has ended has no peers, so it reads as the only one, from the store.
+	for {
+		head, err := e.cfg.Ledger.Head(ctx)
+		if err != nil {
+			return nil, err
+		}
+		s := &shift{Engine: e, briefing: briefing{Head: head, Layout: layout{Workers: []coordinator.Worker{e.self}}}}
+		var unfolded []state.Change
+		if s.journal, unfolded, err = state.Recover(ctx, e.cfg.Ledger, head, e.program.tables()...); err == nil {
+			err = s.load(ctx, nil, handOut(unfolded))
+		}
+		if err == nil {
+			e.snapshot.Store(s)
+		}
+		if !errors.Is(err, state.ErrDiverged) {
+			return s, err
 		}
 	}
 }

@@ -14,30 +14,35 @@ import (
 
 // reader is the bolt that cuts one source's part of each batch.
 type reader struct {
-	epoch  *epoch
-	wiring *wiring
-	index  int
-	name   string
-	stage  int
-	source operator.Reader
-	woken  atomic.Bool // Since the last read began.
+	shift   *shift
+	wiring  *wiring
+	number  int // Among the readers of all sources.
+	name    string
+	divides bool
+	stage   int
+	tasks   operator.Spread // Those that it deals to.
+	source  operator.Reader
+	woken   atomic.Bool // Since the last read began.
 }
 
-func openReader(ctx context.Context, e *epoch, w *wiring, index int) (*reader, error) {
-	source := e.program.Sources[index]
-	r := &reader{epoch: e, wiring: w, index: index, name: source.Name, stage: e.program.stageOf(source)}
-	if source.Name == refusedName {
-		source.Source = operator.NewSource[batch.DeadLetter](refusedName, e.refused)
+func openReader(ctx context.Context, s *shift, w *wiring, index int) (*reader, error) {
+	source := s.program.Sources[index]
+	r := &reader{shift: s, wiring: w, number: s.program.firstReader(index, &s.Layout) + s.You, name: source.Name, divides: source.Divides, stage: s.program.stageOf(source)}
+	if r.tasks = w.spreads[r.stage]; source.Name == refusedName {
+		source.Source = operator.NewSource[batch.DeadLetter](refusedName, s.epoch.refused)
 	}
 	resume := batch.Resume{
-		Topology:  e.cfg.Name,
+		Topology:  s.cfg.Name,
 		Source:    source.Name,
-		Positions: e.positions[index],
-		Reached:   e.reach.lostBy(source.Name),
-		Drain:     e.cfg.Drain,
-		SeekFlags: e.cfg.Target + " --source " + shell.Quote(source.Name),
-		Wake:      r.wake,
-		Logger:    e.cfg.Logger.With("source", source.Name),
+		Positions: s.Positions[index],
+		Reached:   s.Reached[index],
+		Reader:    s.You,
+		Readers:   s.Layout.readers(source),
+		Shared:    s.Layout.active() > 1,
+		Drain:     s.cfg.Drain,
+		SeekFlags: s.cfg.Target + " --source " + shell.Quote(source.Name),
+		Wake:      func() { r.wake(ctx) },
+		Logger:    s.cfg.Logger.With("source", source.Name),
 	}
 	return r, r.call(func() (err error) {
 		r.source, err = source.Open(ctx, resume)
@@ -45,9 +50,10 @@ func openReader(ctx context.Context, e *epoch, w *wiring, index int) (*reader, e
 	})
 }
 
-func (r *reader) wake() {
+// wake never waits, since the source may hold a lock that its next read needs.
+func (r *reader) wake(ctx context.Context) {
 	if !r.woken.Swap(true) {
-		r.epoch.tell(func(l *leader) { l.machine.Woke(r.index) })
+		go r.wiring.report(ctx, report{Reading: &reading{Reading: coordinator.Reading{Source: r.number}}}) //nolint:errcheck // A link that fails ends the epoch.
 	}
 }
 
@@ -59,46 +65,44 @@ func (r *reader) call(call func() error) error {
 }
 
 func (r *reader) Execute(ctx context.Context, o order) error {
-	if o.limits == nil {
-		return r.wiring.end(ctx, r.stage, o.attempt)
-	}
-	if o.limits[r.index].Records == 0 {
+	switch {
+	case o.Limits == nil && r.divides:
+		return r.wiring.end(ctx, r.stage, r.tasks.Near, o.TxID)
+	case o.Limits == nil:
+		return r.wiring.end(ctx, r.stage, operator.Span{Count: r.tasks.Tasks}, o.TxID)
+	case o.Limits[r.number].Records == 0:
 		return nil
 	}
-	stream := r.wiring.stream(r.stage, 0)
-	edge := operator.Edge{Tasks: r.epoch.program.Plan.Stages[r.stage].Tasks, Send: func(task int, p operator.Parcel) error {
-		return stream.Emit(ctx, message{attempt: o.attempt, task: task, parcel: p})
+	stream := r.wiring.stream(r.stage)
+	edge := operator.Edge{Spread: r.tasks, Send: func(task int, p operator.Parcel) error {
+		return stream.Emit(ctx, message{txid: o.TxID, task: task, parcel: p})
 	}}
 	r.woken.Store(false)
 	var records int
 	var cut batch.Cut
 	err := r.call(func() (err error) {
-		records, cut, err = r.source.Deal(ctx, o.limits[r.index], edge)
+		records, cut, err = r.source.Deal(ctx, o.Limits[r.number], edge)
 		return err
 	})
 	if batch.Permanent(err) {
 		// The way on may be to skip input, which must not take with it what was read before.
-		_, _ = r.epoch.Await(ctx, o.attempt.TxID-1)
+		_, _ = r.shift.Await(ctx, o.TxID-1)
 	}
 	if err != nil {
 		return err
 	}
-	if cut.Committed != nil && (records > 0 || len(cut.Positions) > 0) {
-		r.epoch.tell(func(l *leader) { b := l.epoch.batches[o.attempt.TxID]; b.after = append(b.after, cut.Committed) })
+	moved := len(cut.Positions) > 0
+	if cut.Committed != nil && moved {
+		r.shift.atCommit(o.TxID, cut.Committed)
 	}
-	var changes []operator.Change
+	done := report{TxID: o.TxID, Reading: &reading{coordinator.Reading{Source: r.number, Records: records, Moved: moved, More: cut.More}, cut.Backlog, cut.Lag}}
 	for _, c := range state.PositionChanges(r.name, cut.Positions) {
-		changes = append(changes, operator.Change{Change: c})
+		done.Changes = append(done.Changes, operator.Change{Change: c})
 	}
-	return r.wiring.report(ctx, report{
-		attempt: o.attempt,
-		changes: changes,
-		reading: &coordinator.Reading{Source: r.index, Records: records, Moved: len(cut.Positions) > 0, More: cut.More},
-		backlog: cut.Backlog,
-	})
+	return r.wiring.report(ctx, done)
 }
 
 func (r *reader) Close() error {
-	r.epoch.logClose(r.call(r.source.Close))
+	r.shift.logClose(r.call(r.source.Close))
 	return nil
 }

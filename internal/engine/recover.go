@@ -9,36 +9,67 @@ import (
 	"github.com/tine/tine/state"
 )
 
+type recovered struct {
+	epoch  *epoch
+	missed []unreported
+	err    error
+}
+
+// beginRecovery recovers beside the leader's loop.
+func (l *leader) beginRecovery(ctx context.Context, lay layout) chan recovered {
+	done, previous := make(chan recovered, 1), l.epoch
+	seed, full := l.cfg.Random(), errors.Is(l.machine.Status().Trouble, state.ErrFull)
+	go func() {
+		previous.await()
+		e, unfolded, err := l.recover(ctx, lay, seed, full)
+		if err != nil {
+			done <- recovered{err: err}
+			return
+		}
+		r := recovered{epoch: e}
+		if previous != nil && e.succeed(previous) {
+			r.missed = l.feed.missed(ctx, e.journal)
+		}
+		if r.err = e.enlist(unfolded); r.err != nil {
+			e.cancel()
+			e.await()
+		}
+		done <- r
+	}()
+	return done
+}
+
 // recover raises the epoch, and sets up all that follows from the last commit.
-func (l *leader) recover(ctx context.Context, seed uint64, full bool) (*epoch, error) {
+func (l *leader) recover(ctx context.Context, lay layout, seed uint64, full bool) (*epoch, []state.Change, error) {
 	head, err := l.fence(ctx)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	journal, err := state.Recover(ctx, l.cfg.Ledger, head, l.program.tables(), l.cfg.CacheBytes)
+	journal, unfolded, err := state.Recover(ctx, l.cfg.Ledger, head, l.program.tables()...)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	if earlier := l.journal.Load(); earlier != nil {
-		journal.Succeed(earlier)
+	if s := l.shift.Load(); s != nil && s.journal != nil {
+		journal.Succeed(s.journal)
 	}
 	if full { // The next commit would fail before a fold was due.
 		if err := journal.FoldAndTrim(ctx, state.Pace{}); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		head = journal.Head()
 	}
 	history, err := state.ReadHistory(ctx, l.cfg.Ledger, head, seed)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	positions := make([]map[string][]byte, len(l.program.Sources))
 	for i, source := range l.program.Sources {
 		if positions[i], err = state.ReadPositions(ctx, l.cfg.Ledger, head, source.Name); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 	}
-	return newEpoch(l.Engine, journal, history, positions)
+	e, err := newEpoch(ctx, l, lay, journal, history, positions)
+	return e, unfolded, err
 }
 
 func positionsOf(source string) state.TableID {
@@ -55,8 +86,10 @@ func (l *leader) fence(ctx context.Context) (state.Head, error) {
 	if err := head.Admit(l.held); l.held != (batch.Epoch{}) && errors.Is(err, batch.ErrFenced) {
 		return head, err
 	}
-	if _, err := l.program.Catalog.Fit(head); err != nil {
+	if catalog, err := l.program.Catalog.Fit(head); err != nil {
 		return head, err
+	} else if catalog.Paused && l.cfg.Drain && l.held == (batch.Epoch{}) && !l.clustered() {
+		return head, batch.Errorf(batch.ErrInvalid, "the topology is paused, so a drain would never end: run `tine resume %s`", l.cfg.Target)
 	}
 	if head, err = l.cfg.Ledger.Fence(ctx, l.token); err != nil {
 		return head, err
@@ -73,17 +106,12 @@ func (l *leader) fence(ctx context.Context) (state.Head, error) {
 	return head, l.cfg.Ledger.Alter(ctx, head.Epoch, head.Catalog, nil)
 }
 
-// continues reports whether the store still has all that an earlier epoch knew of.
-func (e *epoch) continues(earlier *epoch) bool {
+// succeed takes over from an earlier epoch, and reports whether the store still has all that it knew of.
+func (e *epoch) succeed(earlier *epoch) (continues bool) {
 	last := earlier.journal.Head().Commit
-	return last == e.journal.Head().Commit || e.history.Has(last)
-}
-
-// succeed takes over from an earlier epoch, before this one starts.
-func (e *epoch) succeed(earlier *epoch) {
-	continues := e.continues(earlier)
+	continues = last == e.journal.Head().Commit || e.history.Has(last)
 	if e.reach.follow(earlier.reach, continues); !continues {
-		e.cfg.Logger.Warn("the store has lost commits, so their input is read again", "from", earlier.journal.Head().Commit.TxID, "to", e.first-1)
-		earlier.journal.Cache().Retire()
+		e.cfg.Logger.Warn("the store has lost commits, so their input is read again", "from", last.TxID, "to", e.first-1)
 	}
+	return continues
 }

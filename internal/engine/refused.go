@@ -24,7 +24,7 @@ func Refused() operator.Source { return operator.NewSource[batch.DeadLetter](ref
 // adds the letters and takes the records out of that output.
 type refused struct {
 	epoch  *epoch
-	source int
+	reader int
 
 	mu        sync.Mutex
 	committed map[string]setAside
@@ -87,7 +87,7 @@ func (r *refused) add(sink string, commit batch.Commit, letters map[int]batch.De
 	r.mu.Lock()
 	r.waiting = append(r.waiting, &refusal{sink: sink, letters: letters, read: setAside{commit, before}, unread: numbers})
 	r.mu.Unlock()
-	r.epoch.tell(func(l *leader) { l.machine.Woke(r.source) })
+	r.epoch.tell(func(l *leader) { l.machine.Woke(r.reader) })
 	return numbers[len(numbers)-1]
 }
 

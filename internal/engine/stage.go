@@ -14,35 +14,32 @@ import (
 // by, so that the oldest batch never waits behind a newer one.
 type stageTask struct {
 	*fused
-	epoch  *epoch
+	shift  *shift
 	wiring *wiring
 	stage  int
 	locals *operator.Locals
 
-	senders int   // How many must end each batch.
-	feeds   []int // The stages that wait for this one.
-	ended   int
-	later   map[batch.TxID][]message
+	senders  int             // How many must end each batch.
+	audience []operator.Span // In each stage, the tasks that wait for this one.
+	ended    int
+	later    map[batch.TxID][]message
 }
 
-func newStageTask(ctx context.Context, e *epoch, w *wiring, stage, index int) *stageTask {
-	p := e.program
-	t := &stageTask{epoch: e, wiring: w, stage: stage, locals: operator.NewLocals(ctx), later: map[batch.TxID][]message{}}
+func newStageTask(ctx context.Context, s *shift, w *wiring, stage, index int) *stageTask {
+	p := s.program
+	t := &stageTask{shift: s, wiring: w, stage: stage, locals: operator.NewLocals(ctx), later: map[batch.TxID][]message{}}
 	if len(p.Plan.Stages[stage].Steps[0].Inputs) == 0 {
 		t.senders++ // The source's reader.
 	}
-	for other, s := range p.Plan.Stages {
-		if p.feeds(other, stage) {
-			t.senders += s.Tasks
-		}
-		if p.feeds(stage, other) {
-			t.feeds = append(t.feeds, other)
-		}
+	for other, spread := range w.spreads {
+		t.senders += p.partners(other, stage, spread).Count
+		t.audience = append(t.audience, p.partners(stage, other, spread))
 	}
-	t.fused = p.fuse(operator.NewTask(ctx, e.journal.Cache(), e.first, t.locals), stage, index, func(to int) func(message) error {
-		stream := w.stream(to, index)
+	task := operator.NewTask(ctx, s.cache, s.readTable, s.Head.Commit.TxID+1, t.locals)
+	t.fused = p.fuse(task, w.spreads, stage, index, func(to int) func(message) error {
+		stream := w.stream(to)
 		return func(m message) error {
-			m.attempt = batch.Attempt{TxID: t.task.TxID, Epoch: e.id}
+			m.txid = task.TxID
 			return stream.Emit(ctx, m)
 		}
 	})
@@ -50,7 +47,7 @@ func newStageTask(ctx context.Context, e *epoch, w *wiring, stage, index int) *s
 }
 
 func (t *stageTask) Execute(ctx context.Context, m message) error {
-	t.later[m.attempt.TxID] = append(t.later[m.attempt.TxID], m)
+	t.later[m.txid] = append(t.later[m.txid], m)
 	for due := t.later[t.task.TxID]; len(due) > 0; due = t.later[t.task.TxID] {
 		delete(t.later, t.task.TxID)
 		for i := range due {
@@ -73,18 +70,18 @@ func (t *stageTask) take(ctx context.Context, m message) error {
 	if err := t.finish(); err != nil {
 		return err
 	}
-	for _, stage := range t.feeds {
-		if err := t.wiring.end(ctx, stage, m.attempt); err != nil {
+	for stage, tasks := range t.audience {
+		if err := t.wiring.end(ctx, stage, tasks, m.txid); err != nil {
 			return err
 		}
 	}
-	done := report{attempt: m.attempt, changes: t.task.Changes, stage: t.stage}
-	t.task.TxID, t.task.Changes, t.ended = t.task.TxID+1, make([]operator.Change, 0, len(done.changes)*5/4), 0
+	done := report{TxID: m.txid, Changes: t.task.Changes, Stage: t.stage}
+	t.task.TxID, t.task.Changes, t.ended = t.task.TxID+1, make([]operator.Change, 0, len(done.Changes)*5/4), 0
 	return t.wiring.report(ctx, done)
 }
 
 func (t *stageTask) Close() error {
 	t.task.Close()
-	t.epoch.logClose(t.locals.Close())
+	t.shift.logClose(t.locals.Close())
 	return nil
 }

@@ -10,7 +10,7 @@ import (
 // key that a batch touches comes out on [NewValues].
 func Combine[K comparable, T, A any](table Table[K, A], agg ops.Aggregator[T, A]) Spec {
 	return Spec{
-		Routers: []Router{byShard[A]},
+		Routers: []Router{byShard[A]()},
 		Partial: func(s *Step) Operator { return newPartial(s, table.Keys, agg) },
 		Open:    func(s *Step) Operator { return &combiner[K, A]{view: newShardView(s, table), merge: agg.Merge} },
 	}

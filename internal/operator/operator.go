@@ -73,6 +73,7 @@ type Task struct {
 	Numbers bool
 
 	emitted int64
+	read    Read
 	cache   *state.Cache
 	locals  *Locals
 	ctx     context.Context
@@ -88,11 +89,15 @@ type Change struct {
 	Offsets []int64
 }
 
+// Read returns the values of some keys as of a txid, with nil for none, wherever their shards are.
+type Read func(ctx context.Context, table state.TableID, txid batch.TxID, keys [][]byte) ([][]byte, error)
+
 type taskKey struct{}
 
 // NewTask returns a task that lasts until ctx ends, or one of its steps fails.
-func NewTask(ctx context.Context, cache *state.Cache, txid batch.TxID, locals *Locals) *Task {
-	t := &Task{TxID: txid, cache: cache, locals: locals}
+// cache has the shards of its worker, and read is for look-ups.
+func NewTask(ctx context.Context, cache *state.Cache, read Read, txid batch.TxID, locals *Locals) *Task {
+	t := &Task{TxID: txid, cache: cache, read: read, locals: locals}
 	t.ctx, t.cancel = context.WithCancelCause(context.WithValue(ctx, taskKey{}, t))
 	context.AfterFunc(t.ctx, func() { t.halted.Store(true) })
 	return t

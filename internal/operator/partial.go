@@ -1,6 +1,8 @@
 package operator
 
 import (
+	"slices"
+
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/keymap"
 	"github.com/tine/tine/ops"
@@ -144,14 +146,23 @@ func (p *partial[K, T, A]) Finish() error {
 }
 
 // byShard routes bundles, which are given away and so need no copy.
-func byShard[A any](e Edge) func(Parcel) error {
+func byShard[A any]() Router {
+	return Router{Open: toOwners[A], Wire: func() (Wire, error) {
+		acc, err := valueField[A]()
+		return bundleWire[A]{acc}, err
+	}}
+}
+
+func toOwners[A any](e Edge) func(Parcel) error {
 	return func(p Parcel) error {
 		if e.Route != planner.ByKey {
 			return e.Send(e.only(), p)
 		}
-		for rest := p.([]bundle[A]); len(rest) > 0; {
-			task, n := rest[0].shard.Owner(e.Tasks), 1
-			for n < len(rest) && rest[n].shard.Owner(e.Tasks) == task {
+		rest := p.([]bundle[A])
+		slices.SortFunc(rest, func(a, b bundle[A]) int { return e.Owners[a.shard] - e.Owners[b.shard] })
+		for len(rest) > 0 {
+			task, n := e.Owners[rest[0].shard], 1
+			for n < len(rest) && e.Owners[rest[n].shard] == task {
 				n++
 			}
 			if err := e.Send(task, rest[:n]); err != nil {

@@ -12,7 +12,7 @@ func Argument[A any](arg A) Parcel { return batch.Chunk[A]{Records: []A{arg}, Of
 
 // Result is the step that ends a query. It leaves its records in [Task.Results].
 func Result[R any]() Spec {
-	return Spec{Routers: []Router{anywhere[R]}, Open: func(s *Step) Operator { return &collector[R]{step: s} }}
+	return Spec{Routers: []Router{anywhere[R]()}, Open: func(s *Step) Operator { return &collector[R]{step: s} }}
 }
 
 // mostRows bounds what a query that multiplies its argument can collect in a task.
@@ -52,7 +52,7 @@ func Rows[R any](results []Parcel) []R {
 
 // OrZero is a step that passes its records on, and makes one for a batch that has none.
 func OrZero[T any](zero func() T) Spec {
-	return Spec{Routers: []Router{anywhere[T]}, Open: func(s *Step) Operator { return &orZero[T]{step: s, zero: zero} }}
+	return Spec{Routers: []Router{anywhere[T]()}, Open: func(s *Step) Operator { return &orZero[T]{step: s, zero: zero} }}
 }
 
 type orZero[T any] struct {

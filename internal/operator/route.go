@@ -5,29 +5,56 @@ import (
 	"github.com/tine/tine/planner"
 )
 
-// Router sets up the sending side of an edge between stages.
-type Router func(Edge) func(Parcel) error
+// Router is how the parcels of one input go to another task.
+type Router struct {
+	// Open sets up the sending side of an edge.
+	Open func(Edge) func(Parcel) error
+	// Wire returns their form between workers, or why they have none.
+	Wire func() (Wire, error)
+}
 
-// Edge leads from one task to the tasks of another stage.
+// Edge leads from one task to the tasks of another stage, which are numbered through all workers.
 type Edge struct {
 	Route planner.Route
-	// Sender is the number of the task that sends, and Tasks how many receive.
-	Sender, Tasks int
+	// Sender is the number of the task that sends, among those of its worker.
+	Sender int
+	Spread
 	// Send gives a parcel away.
 	Send func(task int, p Parcel) error
 }
+
+// Spread is where a stage's tasks are, as one worker sees them.
+type Spread struct {
+	Tasks int
+	// Near is those of this worker.
+	Near Span
+	// Owners has the task of each shard.
+	Owners *[batch.Shards]int
+}
+
+// Span is a range of tasks.
+type Span struct{ First, Count int }
 
 // only returns the one task that a Local or a Global route leads to.
 func (e Edge) only() int {
 	if e.Route == planner.Global {
 		return 0
 	}
-	return e.Sender % e.Tasks
+	return e.Near.First + e.Sender%e.Near.Count
+}
+
+func chunkRouter[T any](open func(Edge) func(Parcel) error, record func() (field[T], error)) Router {
+	return Router{Open: open, Wire: func() (Wire, error) {
+		f, err := record()
+		return chunkWire[T]{f}, err
+	}}
 }
 
 // anywhere routes records without looking at them.
-func anywhere[T any](e Edge) func(Parcel) error {
-	next := e.Sender
+func anywhere[T any]() Router { return chunkRouter(blindly[T], valueField[T]) }
+
+func blindly[T any](e Edge) func(Parcel) error {
+	next := e.Near.First + e.Sender
 	return func(p Parcel) error {
 		c := clone(p.(batch.Chunk[T]))
 		switch e.Route {
@@ -69,7 +96,7 @@ func scatter[T any](e Edge, pick func(*T) int) func(Parcel) error {
 				return nil
 			})
 			if err != nil {
-				picks = append(picks, 0) // Its key does not encode, as the step that gets it will say.
+				picks = append(picks, e.Near.First) // Its key does not encode, as the step that gets it will say.
 			}
 		}
 		for _, task := range picks {
@@ -77,7 +104,9 @@ func scatter[T any](e Edge, pick func(*T) int) func(Parcel) error {
 		}
 		parts := make([]batch.Chunk[T], e.Tasks)
 		for task, n := range sizes {
-			parts[task] = batch.Chunk[T]{Origin: c.Origin, Records: make([]T, 0, n), Offsets: make([]int64, 0, n)}
+			if n > 0 {
+				parts[task] = batch.Chunk[T]{Origin: c.Origin, Records: make([]T, 0, n), Offsets: make([]int64, 0, n)}
+			}
 		}
 		for i, task := range picks {
 			to := &parts[task]
@@ -95,13 +124,13 @@ func scatter[T any](e Edge, pick func(*T) int) func(Parcel) error {
 }
 
 func byKey[K comparable, T any](keys *batch.KeyCodec[K]) Router {
-	return func(e Edge) func(Parcel) error {
+	return chunkRouter(func(e Edge) func(Parcel) error {
 		if e.Route != planner.ByKey {
-			return anywhere[batch.Pair[K, T]](e)
+			return blindly[batch.Pair[K, T]](e)
 		}
 		var scratch []byte
-		return scatter(e, func(p *batch.Pair[K, T]) int { return batch.ShardOf(keys.Bytes(&p.Key, &scratch)).Owner(e.Tasks) })
-	}
+		return scatter(e, func(p *batch.Pair[K, T]) int { return e.Owners[batch.ShardOf(keys.Bytes(&p.Key, &scratch))] })
+	}, func() (field[batch.Pair[K, T]], error) { return pairField[K, T](keys) })
 }
 
 // PartitionByKey is a step that passes its records on, at the owners of their keys.
@@ -115,9 +144,9 @@ func PartitionByKey[K comparable, T any](keys *batch.KeyCodec[K]) Spec {
 // that their keys name, modulo the number of tasks.
 func PartitionByNumber[T any]() Spec {
 	spec := Map(func(p batch.Pair[int, T]) T { return p.Value })
-	spec.Routers[0] = func(e Edge) func(Parcel) error {
+	spec.Routers[0].Open = func(e Edge) func(Parcel) error {
 		if e.Route != planner.Custom {
-			return anywhere[batch.Pair[int, T]](e)
+			return blindly[batch.Pair[int, T]](e)
 		}
 		return scatter(e, func(p *batch.Pair[int, T]) int { return (p.Key%e.Tasks + e.Tasks) % e.Tasks })
 	}

@@ -33,7 +33,7 @@ type Writer interface {
 func NewSink[T any](name string, sink batch.Sink[T], codec *batch.Codec[T]) Sink {
 	return Sink{
 		Name: name,
-		Spec: Spec{Routers: []Router{anywhere[T]}, Open: func(s *Step) Operator { return newOutbox(s, name, codec) }},
+		Spec: Spec{Routers: []Router{anywhere[T]()}, Open: func(s *Step) Operator { return newOutbox(s, name, codec) }},
 		Open: func(ctx context.Context, at batch.Outlet) (Writer, batch.Commit, error) {
 			w, mark, err := sink.Open(ctx, at)
 			return &writer[T]{Writer: w, name: name, codec: codec}, mark, err

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/tine/tine/batch"
 )
@@ -15,25 +14,43 @@ type Source struct {
 	Name string
 	Spec Spec
 	Open func(context.Context, batch.Resume) (Reader, error)
+	// Wire carries blocks by their references.
+	Wire Wire
+	// Divides and Samples are as in [batch.Sharing]. Check fetches a sample.
+	Divides bool
+	Samples func(context.Context) ([][]byte, error)
+	Check   func(ctx context.Context, ref []byte) error
 }
 
-// Reader is a [batch.Reader] of any type.
-type Reader interface {
-	// Deal reads one batch, and spreads its records evenly over the tasks of an edge.
-	Deal(ctx context.Context, limit batch.Limit, to Edge) (records int, cut batch.Cut, err error)
-	Close() error
-}
+// ErrUnseen is a block that a worker could not fetch, although its reader had it.
+var ErrUnseen = errors.New("unseen input")
 
 // NewSource erases the type of a source.
 func NewSource[T any](name string, source batch.Source[T]) Source {
-	return Source{
+	sharing := batch.SharingOf(source)
+	fetches := sharing.Fetch != nil && !sharing.Divides
+	erased := Source{
 		Name: name,
-		Spec: Spec{Open: func(s *Step) Operator { return &decoder[T]{step: s} }},
+		Spec: Spec{Open: func(s *Step) Operator { return &decoder[T]{step: s, fetch: sharing.Fetch} }},
 		Open: func(ctx context.Context, from batch.Resume) (Reader, error) {
+			from.Shared = from.Shared && fetches
 			r, err := source.Open(ctx, from)
-			return &dealer[T]{Reader: r, name: name}, err
+			return &dealer[T]{Reader: r, name: name, reader: from.Reader, readers: from.Readers, fetches: fetches}, err
+		},
+		Wire:    blockWire[T]{},
+		Divides: sharing.Divides,
+		Check: func(ctx context.Context, ref []byte) error {
+			_, err := sharing.Fetch(ctx, ref, nil)
+			if errors.As(err, new(batch.Rejects)) {
+				return nil
+			}
+			return err
 		},
 	}
+	if fetches {
+		erased.Samples = sharing.Samples
+	}
+	return erased
 }
 
 // block is a part of a [batch.Block], on its way to a task.
@@ -43,65 +60,27 @@ type block[T any] struct {
 	from, to int
 }
 
-type dealer[T any] struct {
-	batch.Reader[T]
-	name string
-	next int
+// blockWire leaves the records out. The step that gets such a block fetches them.
+type blockWire[T any] struct{}
+
+func (blockWire[T]) Append(dst []byte, p Parcel) ([]byte, error) {
+	b := p.(block[T])
+	dst = appendBytes(appendOrigin(dst, b.origin), b.Ref)
+	for _, n := range append([]int64{b.First, int64(b.Len), int64(b.from), int64(b.to), int64(len(b.Numbers))}, b.Numbers...) {
+		dst = appendNumber(dst, n)
+	}
+	return dst, nil
 }
 
-func (d *dealer[T]) Deal(ctx context.Context, limit batch.Limit, to Edge) (records int, cut batch.Cut, err error) {
-	var round []block[T]
-	deal := func(blocks []block[T]) error {
-		for _, b := range blocks {
-			d.next = (d.next + 1) % to.Tasks
-			if err := to.Send(d.next, b); err != nil {
-				return err
-			}
-		}
-		return nil
+func (blockWire[T]) Decode(src []byte) (Parcel, error) {
+	in := &frame{rest: src}
+	b := block[T]{origin: in.origin()}
+	b.Partition, b.Ref = b.origin.Partition, in.bytes()
+	b.First, b.Len, b.from, b.to = in.number(), int(in.number()), int(in.number()), int(in.number())
+	for range in.count() {
+		b.Numbers = append(b.Numbers, in.number())
 	}
-	sequence := 0
-	cut, err = d.Read(ctx, limit, func(b batch.Block[T]) error {
-		switch {
-		case b.Decode == nil && b.Len != 0:
-			return batch.Errorf(batch.ErrInvalid, "a block has no Decode")
-		case b.Decode == nil:
-			return nil
-		case b.Len == 0:
-			_, _, err := block[T]{Block: b}.decode(nil) // It may have records, and lack only its Len.
-			return err
-		}
-		round = append(round, block[T]{b, batch.Origin{Source: d.name, Partition: b.Partition, Sequence: sequence}, 0, b.Len})
-		if records, sequence = records+b.Len, sequence+1; len(round) < to.Tasks {
-			return nil
-		}
-		full := round
-		round = nil
-		return deal(full)
-	})
-	if err == nil && records > 0 && len(cut.Positions) == 0 {
-		err = batch.Errorf(batch.ErrInvalid, "it gave records and no new position, so a restart would read them again: set Cut.Positions")
-	}
-	// Too few blocks are left to go round, and their records may be slow to process.
-	for i := 0; i < len(round) && err == nil; i++ {
-		err = deal(round[i].split(to.Tasks))
-	}
-	return records, cut, err
-}
-
-func (b block[T]) split(parts int) []block[T] {
-	whole := b.Block
-	decode := sync.OnceValues(func() ([]T, error) { return whole.Decode(nil) })
-	b.Decode = func(into []T) ([]T, error) {
-		all, err := decode()
-		return append(into, all...), err
-	}
-	split := make([]block[T], min(parts, whole.Len))
-	for i := range split {
-		split[i] = b
-		split[i].from, split[i].to = i*whole.Len/len(split), (i+1)*whole.Len/len(split)
-	}
-	return split
+	return b, in.err
 }
 
 // decode returns all the block's records, and which of them are only placeholders.
@@ -132,12 +111,19 @@ func (b block[T]) number(i int) int64 {
 
 type decoder[T any] struct {
 	step    *Step
+	fetch   func(context.Context, []byte, []T) ([]T, error)
 	records []T
 	offsets [vector]int64
 }
 
 func (d *decoder[T]) Push(_ int, p Parcel) (err error) {
 	b := p.(block[T])
+	if b.Decode == nil {
+		b.Decode = func(into []T) ([]T, error) {
+			records, err := d.fetch(d.step.ctx, b.Ref, into)
+			return records, batch.Mark(ErrUnseen, err)
+		}
+	}
 	var rejects batch.Rejects
 	if d.records, rejects, err = b.decode(d.records[:0]); err != nil {
 		return fmt.Errorf("source %s, from %s:%d on: %w", b.origin.Source, b.Partition, b.First, err)

@@ -11,7 +11,7 @@ import (
 // Each is a step that makes a call for each record. bind returns that call, once
 // for each task.
 func Each[T, U any](bind func(ctx context.Context, out *Emitter[U]) func(record T) error) Spec {
-	return Spec{Routers: []Router{anywhere[T]}, Open: func(s *Step) Operator {
+	return Spec{Routers: []Router{anywhere[T]()}, Open: func(s *Step) Operator {
 		e := &each[T, U]{out: newEmitter[U](s, Main)}
 		e.out.holds = s.hasDeadLetters()
 		e.call = bind(s.ctx, e.out)
@@ -60,7 +60,7 @@ func (e *each[T, U]) Finish() error { return e.out.finish() }
 // Transform is a step with one output for each record. Its loop sets out[at.I]
 // from in[at.I] for as long as at.Next is true.
 func Transform[T, U any](loop func(in []T, out []U, at *Cursor)) Spec {
-	return Spec{Routers: []Router{anywhere[T]}, Open: func(s *Step) Operator {
+	return Spec{Routers: []Router{anywhere[T]()}, Open: func(s *Step) Operator {
 		t := &transform[T, U]{}
 		t.visitor = visitor[T]{step: s, show: showPlain[T], undo: t.skip, loop: func(c batch.Chunk[T], at *Cursor) error {
 			loop(c.Records, t.out, at)
@@ -123,7 +123,7 @@ func Key[K, T any](key func(T) K) Spec {
 func Pass[T any](inputs int) Spec {
 	spec := Spec{Open: func(s *Step) Operator { return pass{s} }}
 	for range inputs {
-		spec.Routers = append(spec.Routers, anywhere[T])
+		spec.Routers = append(spec.Routers, anywhere[T]())
 	}
 	return spec
 }
@@ -140,7 +140,7 @@ func (pass) Finish() error { return nil }
 // MapChunk is a step that makes one call for a run of records, which returns a
 // result for each. A run that fails for a bad record is halved until that is found.
 func MapChunk[T, U any](call func(context.Context, []T) ([]U, error)) Spec {
-	return Spec{Routers: []Router{anywhere[T]}, Open: func(s *Step) Operator { return &mapChunk[T, U]{s, call} }}
+	return Spec{Routers: []Router{anywhere[T]()}, Open: func(s *Step) Operator { return &mapChunk[T, U]{s, call} }}
 }
 
 type mapChunk[T, U any] struct {

@@ -89,10 +89,12 @@ func (v *shardView[K, V]) announce(i int, value *V) error {
 	return nil
 }
 
-// failed names a key in an error.
-func (v *shardView[K, V]) failed(key []byte, err error) error {
-	text, _ := v.Keys.Schema().JSON(key)
-	return v.step.failed("", fmt.Errorf("at key %.200s: %w", text, err))
+func (v *shardView[K, V]) failed(key []byte, err error) error { return v.failedAt(v.step, key, err) }
+
+// failedAt names a key in an error.
+func (t Table[K, V]) failedAt(s *Step, key []byte, err error) error {
+	text, _ := t.Keys.Schema().JSON(key)
+	return s.failed("", fmt.Errorf("at key %.200s: %w", text, err))
 }
 
 // store shows the shard's changes to later batches, and hands them to the commit.

@@ -182,7 +182,7 @@ func TestFoldDoesNotSealDamage(t *testing.T) {
 	ok(t, err)
 	head, err := store.Ledger("main").Fence(t.Context(), 8)
 	ok(t, err)
-	journal, err := state.Recover(t.Context(), store.Ledger("main"), head, nil, 0)
+	journal, _, err := state.Recover(t.Context(), store.Ledger("main"), head)
 	ok(t, err)
 	wantError(t, journal.Fold(t.Context(), state.Pace{}), batch.ErrCorrupt, "table counts")
 	ok(t, store.Close())

@@ -44,7 +44,7 @@ func newFile(t *testing.T) *file {
 	t.Cleanup(func() { ok(t, f.store.Close()) })
 	head, err := f.store.Ledger("main").Fence(t.Context(), 7)
 	ok(t, err)
-	f.journal, err = state.Recover(t.Context(), f.store.Ledger("main"), head, nil, 0)
+	f.journal, _, err = state.Recover(t.Context(), f.store.Ledger("main"), head)
 	ok(t, err)
 	return f
 }

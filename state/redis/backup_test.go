@@ -45,7 +45,7 @@ func TestBackupLeavesOutAPageOfALostHistory(t *testing.T) {
 		head, err := ledger.Fence(ctx, 1)
 		must(t, err)
 		must(t, ledger.Alter(ctx, head.Epoch, state.Catalog{Tables: map[string]state.TableSchema{table.Name: {}}}.Encode(), nil))
-		j, err := state.Recover(ctx, ledger, head, nil, 0)
+		j, _, err := state.Recover(ctx, ledger, head)
 		must(t, err)
 		c := state.Change{Table: table, Shard: batch.ShardOf([]byte(key))}
 		c.Rows.Put([]byte(key), nil)

@@ -25,9 +25,11 @@ type flags struct {
 	cacheMiB               int
 	explain                planFormat
 	servers                servers
+	membership             membership
 }
 
 func (f *flags) define(set *flag.FlagSet, t *trident.Topology) {
+	set.VisitAll(func(own *flag.Flag) { f.membership.own = append(f.membership.own, own) })
 	set.StringVar(&f.state, "state", "", "a state file or a redis:// URL, as the `store` (default: "+stores.Default("NAME")+")")
 	set.StringVar(&f.name, "name", t.Name(), "run as the topology of this `name`, with state of its own")
 	set.BoolVar(&f.drain, "drain", false, "treat the input as finished: process what is there, and exit")
@@ -36,6 +38,7 @@ func (f *flags) define(set *flag.FlagSet, t *trident.Topology) {
 	set.DurationVar(&f.batchTimeout, "batch-timeout", trident.DefaultBatchTimeout, "`time` after which a batch is retried at half the size")
 	set.IntVar(&f.cacheMiB, "cache", trident.DefaultCacheSize>>20, "`MiB` of tables to keep in memory")
 	f.servers.define(set)
+	f.membership.define(set)
 	set.Var(&f.explain, "explain", "print the plan and exit; --explain=mermaid prints it as a diagram")
 }
 
@@ -74,7 +77,7 @@ func parseFlags(set *flag.FlagSet, t *trident.Topology, args []string) (f flags,
 	if f.cacheMiB < 1 { // The option would say so in bytes.
 		return f, errors.New("--cache must be above zero")
 	}
-	return f, errors.Join(err, trident.CheckOptions(f.options()...), f.servers.settle(f.drain))
+	return f, errors.Join(err, trident.CheckOptions(f.options()...), f.servers.settle(f.drain, f.membership.Etcd != ""), f.membership.settle(f.state, &f.servers))
 }
 
 // readEnvironment sets the flags that the command line has left out.

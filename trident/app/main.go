@@ -13,11 +13,13 @@ import (
 	"runtime"
 	"syscall"
 
+	"github.com/tine/tine/drpc"
 	"github.com/tine/tine/internal/stores"
 	"github.com/tine/tine/trident"
 )
 
 // Report prints results when a topology has ended cleanly. Its tables can still be read.
+// A worker that leaves a cluster makes none.
 type Report func(ctx context.Context, h *trident.Handle) error
 
 // Main parses the command line, runs the topology until it is drained or gets
@@ -76,11 +78,11 @@ func run(t *trident.Topology, f flags, reports []Report) (err error) {
 	}
 	defer func() { err = cmp.Or(err, store.Close()) }()
 
-	ports, err := f.servers.listen()
+	ports, options, closePorts, err := connect(f)
 	if err != nil {
 		return err
 	}
-	defer ports.Close()
+	defer closePorts()
 
 	progress := newProgress(os.Stderr, f.drain)
 	if log.Writer() == os.Stderr { // Else the program has chosen where its logs go.
@@ -89,12 +91,12 @@ func run(t *trident.Topology, f flags, reports []Report) (err error) {
 	// Until the store has answered there is nothing to stop cleanly.
 	ctx, abandon := context.WithCancelCause(context.Background())
 	defer abandon(nil)
-	started := context.AfterFunc(signalled, func() { abandon(errors.New("stopped before the store could be read")) })
-	h, err := trident.Start(ctx, t, store, f.options()...)
+	started := context.AfterFunc(signalled, func() { abandon(errors.New("stopped before it had started")) })
+	h, err := trident.Start(ctx, t, store, options...)
 	if started(); err != nil {
 		return err
 	}
-	if ports.Serve(h.Service(), slog.Default()); ports.HTTP+ports.GRPC != "" {
+	if ports.Serve(h); ports.HTTP+ports.GRPC != "" {
 		slog.Info("serving queries", "http", cmp.Or(ports.HTTP, off), "grpc", cmp.Or(ports.GRPC, off))
 	}
 	context.AfterFunc(signalled, func() {
@@ -107,11 +109,31 @@ func run(t *trident.Topology, f flags, reports []Report) (err error) {
 	if f.drain && !h.Health().Drained {
 		return errors.New("stopped before the end of the input: run it again to go on")
 	}
-	release()
+	if release(); h.Health().Left {
+		return nil
+	}
 	for _, report := range reports {
 		if err := report(context.Background(), h); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// connect opens the servers, and returns the options to start with.
+func connect(f flags) (ports *drpc.Ports, options []trident.Option, shut func(), err error) {
+	if ports, err = f.servers.listen(); err != nil {
+		return nil, nil, nil, err
+	}
+	if f.membership.Etcd == "" {
+		ports.Open(slog.Default())
+		return ports, f.options(), ports.Close, nil
+	}
+	worker, err := f.membership.worker(ports.GRPC)
+	if err != nil {
+		ports.Close()
+		return nil, nil, nil, err
+	}
+	ports.Open(slog.Default(), worker.Register)
+	return ports, append(f.options(), worker.Option()), func() { ports.Close(); worker.Close() }, nil
 }

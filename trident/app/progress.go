@@ -108,6 +108,8 @@ func condition(h trident.Health) string {
 	switch {
 	case h.Trouble != nil:
 		return ", retrying"
+	case h.Paused:
+		return ", paused"
 	case h.Held:
 		return ", store is behind"
 	}

@@ -23,7 +23,7 @@ type servers struct {
 
 func (s *servers) define(set *flag.FlagSet) {
 	set.StringVar(&s.http, "http", "", "`address` for queries over HTTP, or off (default: "+drpc.DefaultHTTP+", but off with --drain)")
-	set.StringVar(&s.grpc, "grpc", "", "`address` for queries over gRPC, or off (default: "+drpc.DefaultGRPC+", but off with --drain)")
+	set.StringVar(&s.grpc, "grpc", "", "`address` for queries over gRPC, or off (default: "+drpc.DefaultGRPC+", but off with --drain alone)")
 	set.StringVar(&s.access.Token, "token", "", "`secret` that each query must bring; set TINE_TOKEN, since other users can see flags")
 	set.StringVar(&s.cert, "tls-cert", "", "PEM `file` of the servers' certificate")
 	set.StringVar(&s.key, "tls-key", "", "PEM `file` of its key")
@@ -36,8 +36,8 @@ func (s *servers) define(set *flag.FlagSet) {
 }
 
 // settle fills in the defaults, reads the certificates, and checks the whole.
-func (s *servers) settle(drain bool) (err error) {
-	s.http, s.grpc = address(s.http, drpc.DefaultHTTP, drain), address(s.grpc, drpc.DefaultGRPC, drain)
+func (s *servers) settle(drain, clustered bool) (err error) {
+	s.http, s.grpc = address(s.http, drpc.DefaultHTTP, drain), address(s.grpc, drpc.DefaultGRPC, drain && !clustered)
 	s.access.Token = strings.TrimSpace(s.access.Token) // A secret from a file ends in a line break.
 	if s.cert+s.key+s.clientCA != "" {
 		if s.access.TLS, err = s.loadTLS(); err != nil {

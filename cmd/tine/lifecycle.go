@@ -1,0 +1,168 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/coordinator/etcd"
+	"github.com/tine/tine/drpc"
+	"github.com/tine/tine/query"
+	"github.com/tine/tine/state"
+)
+
+// running is the flags that find a running topology, alone or in a cluster.
+type running struct {
+	Etcd     string        `env:"TINE_ETCD" placeholder:"URL,..." help:"Find a cluster's leader in etcd, unless --grpc is given."`
+	Topology string        `env:"TINE_NAME" placeholder:"NAME" help:"The topology. Default: the only one."`
+	JSON     bool          `help:"Print JSON."`
+	Timeout  time.Duration `default:"2m" help:"How long to wait."`
+	remote
+}
+
+// answerWithin is how long etcd gets, and in a list each topology.
+const answerWithin = 5 * time.Second
+
+// views returns the topologies in etcd, or nil if the flags name a worker instead.
+func (r running) views(ctx context.Context, line *kong.Context) (map[string]coordinator.View, error) {
+	if r.Etcd == "" || slices.ContainsFunc(line.Path, func(p *kong.Path) bool { return p.Flag != nil && p.Flag.Name == "grpc" }) {
+		return nil, nil
+	}
+	registry, err := etcd.New(r.Etcd, answerWithin, nil)
+	if err != nil {
+		return nil, usageError{err}
+	}
+	return registry.Views(ctx)
+}
+
+func (r running) pick(views map[string]coordinator.View) (topology string, err error) {
+	names := slices.Sorted(maps.Keys(views))
+	switch {
+	case slices.Contains(names, r.Topology):
+		return r.Topology, nil
+	case len(names) == 0:
+		return "", errors.New("no topology is running in that etcd")
+	case r.Topology != "":
+		return "", fmt.Errorf("no topology %q is running; that etcd has %q", r.Topology, names)
+	case len(names) > 1:
+		return "", usageError{fmt.Errorf("choose one of the topologies %q with --topology", names)}
+	}
+	return names[0], nil
+}
+
+type command func(*drpc.Client, context.Context) (query.Status, error)
+
+// send gives a command to the first worker that answers for the right topology.
+func (r running) send(ctx context.Context, addresses []string, do command) (status query.Status, err error) {
+	for _, r.GRPC = range addresses {
+		reached := false
+		failure := r.use(func(client *drpc.Client) (err error) {
+			if status, err = client.Status(ctx); err != nil {
+				return err
+			}
+			if r.Topology != "" && status.Topology != r.Topology {
+				return fmt.Errorf("it runs topology %q, and not %q", status.Topology, r.Topology)
+			}
+			reached = true
+			status, err = do(client, ctx)
+			return err
+		})
+		if reached {
+			return status, failure
+		}
+		err = errors.Join(err, failure)
+	}
+	return status, err
+}
+
+// addresses has the leader's first, and then a few others in case that has just died.
+func addresses(view coordinator.View) []string {
+	leader, _ := view.Leader()
+	all := []string{leader.Address}
+	for _, w := range view.Workers {
+		if w != leader && len(all) < 3 {
+			all = append(all, w.Address)
+		}
+	}
+	return all
+}
+
+func (r running) control(ctx context.Context, line *kong.Context, do command) error {
+	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
+	defer cancel()
+	views, err := r.views(ctx, line)
+	workers := []string{r.GRPC}
+	if err == nil && views != nil {
+		r.Topology, err = r.pick(views)
+		workers = addresses(views[r.Topology])
+	}
+	if err != nil {
+		return err
+	}
+	status, err := r.send(ctx, workers, do)
+	if err != nil {
+		return err
+	}
+	return printStatus(status, r.JSON)
+}
+
+type statusCommand struct{ running }
+
+func (c statusCommand) Run(ctx context.Context, line *kong.Context) error {
+	return c.control(ctx, line, (*drpc.Client).Status)
+}
+
+type stopCommand struct{ running }
+
+func (c stopCommand) Run(ctx context.Context, line *kong.Context) error {
+	return c.control(ctx, line, (*drpc.Client).Stop)
+}
+
+type rebalanceCommand struct {
+	Parallelism int `placeholder:"N" help:"Tasks in a stage on each worker, until the build changes. Default: each worker's own."`
+	running
+}
+
+func (c rebalanceCommand) Run(ctx context.Context, line *kong.Context) error {
+	return c.control(ctx, line, func(client *drpc.Client, ctx context.Context) (query.Status, error) {
+		return client.Rebalance(ctx, c.Parallelism)
+	})
+}
+
+// pausing is the flags of pause and resume.
+type pausing struct {
+	State string `placeholder:"FILE|URL" help:"For a topology that is not running: the store in which to say so."`
+	running
+}
+
+func (p pausing) set(ctx context.Context, line *kong.Context, paused bool, do command) error {
+	if p.State == "" {
+		return p.control(ctx, line, do)
+	}
+	return target{p.State, p.Topology}.change(ctx, func(stored) error { return nil }, func(store state.Store, topology string) error {
+		err := state.Pause(ctx, store.Ledger(topology), rand.Uint64(), paused)
+		if err == nil {
+			fmt.Printf("topology %s will start %s\n", topology, map[bool]query.State{true: query.Paused, false: query.Running}[paused])
+		}
+		return err
+	})
+}
+
+type pauseCommand struct{ pausing }
+
+func (c pauseCommand) Run(ctx context.Context, line *kong.Context) error {
+	return c.set(ctx, line, true, (*drpc.Client).Pause)
+}
+
+type unpauseCommand struct{ pausing }
+
+func (c unpauseCommand) Run(ctx context.Context, line *kong.Context) error {
+	return c.set(ctx, line, false, (*drpc.Client).Resume)
+}

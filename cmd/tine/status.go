@@ -1,0 +1,119 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/tine/tine/drpc"
+	"github.com/tine/tine/query"
+)
+
+// printable keeps an error that quotes a record from steering the terminal.
+func printable(text string) string {
+	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
+		return strconv.Quote(text)
+	}
+	return text
+}
+
+func printTable(rows [][]string) error {
+	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i := range row {
+			row[i] = printable(cmp.Or(row[i], "-"))
+		}
+		_, _ = fmt.Fprintln(w, strings.Join(row, "\t")) // Flush has the error.
+	}
+	return w.Flush()
+}
+
+func printStatus(s query.Status, asJSON bool) error {
+	if asJSON {
+		return json.NewEncoder(os.Stdout).Encode(s)
+	}
+	fmt.Printf("topology %s is %s, at txid %d\n", s.Topology, s.State, s.TxID)
+	if s.Trouble != "" {
+		fmt.Println("trouble:", printable(s.Trouble))
+	}
+	if s.State == query.Stopped {
+		return nil
+	}
+	for _, source := range s.Sources {
+		switch {
+		case source.Records > 0:
+			fmt.Printf("source %s is %d records behind\n", source.Name, source.Records)
+		case source.Bytes > 0:
+			fmt.Printf("source %s is %d bytes behind\n", source.Name, source.Bytes)
+		}
+	}
+	rows, troubles := [][]string{{"WORKER", "ADDRESS", "ROLE", "TASKS", "SHARDS", "BUILD"}}, ""
+	for _, w := range s.Workers {
+		if rows = append(rows, []string{w.ID, w.Address, string(w.Role), fmt.Sprint(w.Tasks), fmt.Sprint(w.Shards), w.Build}); w.Trouble != "" {
+			troubles += fmt.Sprintf("%s: %s\n", printable(w.ID), printable(w.Trouble))
+		}
+	}
+	defer fmt.Print(troubles)
+	return printTable(rows)
+}
+
+type topologiesCommand struct{ running }
+
+func (c topologiesCommand) Run(ctx context.Context, line *kong.Context) error {
+	all, err := c.statuses(ctx, line)
+	if err != nil {
+		return err
+	}
+	if c.JSON {
+		return json.NewEncoder(os.Stdout).Encode(all)
+	}
+	rows := [][]string{{"TOPOLOGY", "STATE", "TXID", "WORKERS", "LEADER"}}
+	for _, s := range all {
+		if rows = append(rows, []string{s.Topology, string(s.State), fmt.Sprint(s.TxID), fmt.Sprint(len(s.Workers)), s.Workers[0].Address}); s.State == unknown {
+			rows[len(rows)-1][2] = ""
+			fmt.Fprintf(os.Stderr, "%s: %s\n", printable(s.Topology), printable(s.Trouble))
+		}
+	}
+	return printTable(rows)
+}
+
+// unknown is the state of a topology whose leader does not answer.
+const unknown query.State = "unknown"
+
+func (c topologiesCommand) statuses(ctx context.Context, line *kong.Context) ([]query.Status, error) {
+	ask := func(topology, address string) (query.Status, error) {
+		ctx, cancel := context.WithTimeout(ctx, min(c.Timeout, answerWithin))
+		defer cancel()
+		c.Topology = topology
+		return c.send(ctx, []string{address}, (*drpc.Client).Status)
+	}
+	views, err := c.views(ctx, line)
+	if err == nil && views == nil {
+		only, err := ask("", c.GRPC)
+		return []query.Status{only}, err
+	}
+	all := []query.Status{}
+	for _, name := range slices.Sorted(maps.Keys(views)) {
+		leader, _ := views[name].Leader()
+		status, err := ask(name, leader.Address)
+		if err != nil {
+			status = query.Status{Topology: name, State: unknown, Trouble: err.Error(), Workers: []query.WorkerStatus{{ID: leader.ID, Address: leader.Address, Build: leader.Build, Role: query.Leader}}}
+			for _, w := range views[name].Workers {
+				if w != leader {
+					status.Workers = append(status.Workers, query.WorkerStatus{ID: w.ID, Address: w.Address, Build: w.Build})
+				}
+			}
+		}
+		all = append(all, status)
+	}
+	return all, err
+}

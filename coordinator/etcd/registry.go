@@ -1,0 +1,67 @@
+package etcd
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"maps"
+	"time"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/coordinator"
+)
+
+// Registry is an etcd cluster. It can hold any number of topologies.
+type Registry struct {
+	address  address
+	patience time.Duration
+	logger   *slog.Logger
+}
+
+// New returns the registry at some URLs with commas between them, such as
+// https://USER:PASSWORD@HOST:2379. It connects when it is used.
+//
+// tls_ca, tls_cert and tls_key name PEM files, and a path replaces the prefix /tine of the
+// keys. patience is the life of a worker's lease. A nil logger is [slog.Default].
+func New(urls string, patience time.Duration, logger *slog.Logger) (*Registry, error) {
+	a, err := parseAddress(urls)
+	if err != nil {
+		return nil, batch.Errorf(batch.ErrInvalid, "the etcd URLs: %w", err)
+	}
+	return &Registry{address: a, patience: patience, logger: cmp.Or(logger, slog.Default())}, nil
+}
+
+// String says where it is, with no secret.
+func (r *Registry) String() string { return r.address.String() }
+
+// Views returns the topologies that have workers.
+func (r *Registry) Views(ctx context.Context) (map[string]coordinator.View, error) {
+	c, err := r.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = c.Close() }() // It only says that it was cancelled.
+	views, _, err := c.views(ctx, r.address.prefix)
+	maps.DeleteFunc(views, func(_ string, v coordinator.View) bool { return len(v.Workers) == 0 })
+	return views, err
+}
+
+// Join implements [coordinator.Registry]. It fails if etcd does not answer within the patience.
+func (r *Registry) Join(ctx context.Context, topology string, self coordinator.Worker) (coordinator.Membership, error) {
+	c, err := r.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	m := &membership{client: c, self: self, topology: topology, changed: make(chan struct{}), wake: make(chan struct{}, 1), done: make(chan struct{})}
+	life, cancel := context.WithCancel(context.Background())
+	m.cancel = cancel
+	unbind := context.AfterFunc(ctx, cancel)
+	defer unbind()
+	if _, err = m.refresh(life); err != nil {
+		close(m.done)
+		m.Leave()
+		return nil, err
+	}
+	go m.run(life)
+	return m, nil
+}

@@ -1,0 +1,87 @@
+package drpc
+
+import (
+	"context"
+	"encoding/json"
+
+	"google.golang.org/grpc"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/drpc/drpcpb"
+	"github.com/tine/tine/query"
+)
+
+type lifecycleService struct {
+	drpcpb.UnimplementedLifecycleServer
+	ports *Ports
+}
+
+func (l lifecycleService) do(ctx context.Context, changes bool, call func(query.Control, context.Context) (query.Status, error)) (*drpcpb.Reply, error) {
+	if access := l.ports.access; changes && !access.authenticates() && !callerOf(ctx).local {
+		return nil, toStatus(batch.Errorf(query.ErrDenied, "this server has no token, so other machines may only read"))
+	}
+	t, err := l.ports.await(ctx)
+	if err != nil {
+		return nil, toStatus(err)
+	}
+	status, err := call(t, ctx)
+	if err != nil {
+		return nil, toStatus(err)
+	}
+	result, err := json.Marshal(status)
+	return toReply(query.Answer{TxID: status.TxID, Result: result}), toStatus(err)
+}
+
+func (l lifecycleService) Status(ctx context.Context, _ *drpcpb.LifecycleRequest) (*drpcpb.Reply, error) {
+	return l.do(ctx, false, query.Control.Status)
+}
+
+func (l lifecycleService) Pause(ctx context.Context, _ *drpcpb.LifecycleRequest) (*drpcpb.Reply, error) {
+	return l.do(ctx, true, query.Control.Pause)
+}
+
+func (l lifecycleService) Resume(ctx context.Context, _ *drpcpb.LifecycleRequest) (*drpcpb.Reply, error) {
+	return l.do(ctx, true, query.Control.Resume)
+}
+
+func (l lifecycleService) Stop(ctx context.Context, _ *drpcpb.LifecycleRequest) (*drpcpb.Reply, error) {
+	return l.do(ctx, true, query.Control.Stop)
+}
+
+func (l lifecycleService) Rebalance(ctx context.Context, r *drpcpb.LifecycleRequest) (*drpcpb.Reply, error) {
+	return l.do(ctx, true, func(c query.Control, ctx context.Context) (query.Status, error) {
+		return c.Rebalance(ctx, int(r.GetParallelism()))
+	})
+}
+
+type lifecycleCall func(drpcpb.LifecycleClient, context.Context, *drpcpb.LifecycleRequest, ...grpc.CallOption) (*drpcpb.Reply, error)
+
+func (c *Client) control(ctx context.Context, call lifecycleCall, parallelism int) (query.Status, error) {
+	reply, err := decode[query.Status](toAnswer(call(drpcpb.NewLifecycleClient(c.conn), ctx, &drpcpb.LifecycleRequest{Parallelism: clamp(parallelism)})))
+	return reply.Result, err
+}
+
+// Status implements [query.Control].
+func (c *Client) Status(ctx context.Context) (query.Status, error) {
+	return c.control(ctx, drpcpb.LifecycleClient.Status, 0)
+}
+
+// Pause implements [query.Control].
+func (c *Client) Pause(ctx context.Context) (query.Status, error) {
+	return c.control(ctx, drpcpb.LifecycleClient.Pause, 0)
+}
+
+// Resume implements [query.Control].
+func (c *Client) Resume(ctx context.Context) (query.Status, error) {
+	return c.control(ctx, drpcpb.LifecycleClient.Resume, 0)
+}
+
+// Rebalance implements [query.Control].
+func (c *Client) Rebalance(ctx context.Context, parallelism int) (query.Status, error) {
+	return c.control(ctx, drpcpb.LifecycleClient.Rebalance, parallelism)
+}
+
+// Stop implements [query.Control].
+func (c *Client) Stop(ctx context.Context) (query.Status, error) {
+	return c.control(ctx, drpcpb.LifecycleClient.Stop, 0)
+}

@@ -1,0 +1,228 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/query"
+	"github.com/tine/tine/state"
+)
+
+// Command is a method of [query.Control], or a wait to catch up. The leader carries it out.
+type Command struct {
+	Verb  Verb
+	Tasks int
+}
+
+// Verb says which command it is.
+type Verb string
+
+// The verbs.
+const (
+	Status    Verb = "status"
+	Pause     Verb = "pause"
+	Resume    Verb = "resume"
+	Rebalance Verb = "rebalance"
+	StopAll   Verb = "stop"
+	CatchUp   Verb = "catch up"
+)
+
+// errAgain is a command that came between two leaders or two epochs.
+var errAgain = batch.Errorf(state.ErrOvertaken, "the cluster has no leader that can act just now")
+
+// Command returns once a command has taken effect.
+func (e *Engine) Command(ctx context.Context, c Command) (query.Status, error) {
+	for giveUp := (time.Time{}); ; {
+		status, err := e.tryCommand(ctx, c)
+		if !errors.Is(err, state.ErrOvertaken) && !errors.Is(err, errUnreached) {
+			return status, err
+		}
+		if giveUp.IsZero() {
+			giveUp = time.Now().Add(2 * e.cfg.Cluster.Patience)
+		} else if e.clustered() && c.Verb != CatchUp && time.Now().After(giveUp) {
+			return status, err
+		}
+		select {
+		case <-time.After(20 * time.Millisecond):
+		case <-ctx.Done():
+			return status, context.Cause(ctx)
+		case <-e.done:
+			return status, ErrStopped
+		}
+	}
+}
+
+func (e *Engine) tryCommand(ctx context.Context, c Command) (query.Status, error) {
+	if l := e.leading.Load(); l != nil {
+		return l.command(ctx, c)
+	}
+	view, _ := e.member.View()
+	leader, known := view.Leader()
+	s := e.shift.Load()
+	if s == nil || e.stopped() {
+		return query.Status{}, errAgain
+	}
+	if s.ctx.Err() == nil || !known { // The registry may be down.
+		leader = s.Layout.Workers[0]
+	}
+	if leader.ID == e.self.ID {
+		return query.Status{}, errAgain
+	}
+	return ask[query.Status](ctx, e, leader, toCommand, s.Head.Epoch, c)
+}
+
+func (e *Engine) commandForPeer(ctx context.Context, epoch batch.Epoch, c Command) (query.Status, error) {
+	l := e.leading.Load()
+	if _, err := e.shiftIn(epoch); l == nil || err != nil && c.Verb != Status {
+		return query.Status{}, errAgain
+	}
+	return l.command(ctx, c)
+}
+
+func (l *leader) command(ctx context.Context, c Command) (status query.Status, err error) {
+	switch c.Verb {
+	case Pause, Resume:
+		err = l.pause(ctx, c.Verb == Pause)
+	case Rebalance:
+		err = l.rebalance(ctx, c.Tasks)
+	case StopAll:
+		return l.stopAll(ctx)
+	case CatchUp:
+		err = l.await(ctx, l.wakeAll, func() bool { return l.machine.Status().Idle && !l.epoch.journal.Backlog().Owing })
+	}
+	if err != nil {
+		return status, err
+	}
+	statuses := make(chan query.Status, 1)
+	if !l.post(ctx, func() { statuses <- l.status() }) {
+		return status, cmp.Or(context.Cause(ctx), errAgain)
+	}
+	return <-statuses, nil
+}
+
+// await has the loop act, and then waits until a condition holds there.
+func (l *leader) await(ctx context.Context, act func(), until func() bool) error {
+	done := make(chan struct{})
+	l.post(ctx, func() {
+		act()
+		l.waiters = append(l.waiters, waiter{func() bool { return ctx.Err() != nil || until() }, done})
+	})
+	select {
+	case <-done:
+	case <-ctx.Done():
+	case <-l.ended:
+		return errAgain
+	}
+	return context.Cause(ctx)
+}
+
+func (l *leader) wakeAll() {
+	for reader := 0; l.epoch != nil && reader < len(l.epoch.readings); reader++ {
+		l.machine.Woke(reader)
+	}
+}
+
+func (l *leader) pause(ctx context.Context, paused bool) error {
+	epochs := make(chan *epoch, 1)
+	if !l.post(ctx, func() { epochs <- l.epoch }) {
+		return cmp.Or(context.Cause(ctx), errAgain)
+	}
+	e := <-epochs
+	if e == nil || e.ctx.Err() != nil {
+		return batch.Mark(errAgain, cmp.Or(l.health.Load().Trouble, errAgain))
+	}
+	e.pausing.Lock()
+	err := e.journal.Pause(e.ctx, paused)
+	if err == nil {
+		e.paused.Store(paused)
+	}
+	if e.pausing.Unlock(); err != nil {
+		e.tell(func(l *leader) { l.fail(e.id, err) }) // Only a recovery can tell whether it was stored.
+		return batch.Mark(errAgain, err)
+	}
+	l.cfg.Logger.Info(map[bool]string{true: "paused", false: "resumed"}[paused])
+	return l.await(ctx, func() {}, func() bool { return !paused || l.machine.Status().InFlight == 0 })
+}
+
+func (l *leader) rebalance(ctx context.Context, tasks int) error {
+	switch {
+	case !l.clustered():
+		return batch.Errorf(query.ErrArgument, "a lone process has nothing to rebalance: restart it with another --parallelism, or start more with --etcd")
+	case tasks < 0 || tasks > batch.Shards:
+		return batch.Errorf(query.ErrArgument, "the parallelism is %d, and must be from 1 to %d", tasks, batch.Shards)
+	}
+	l.roster.retry(ctx)
+	return l.await(ctx, func() {
+		l.assignment.Tasks, l.rebalances = tasks, true
+		l.reassign()
+	}, func() bool { return !l.rebalances && l.running() })
+}
+
+func (l *leader) running() bool { return l.epoch != nil && l.epoch.ctx.Err() == nil }
+
+func (l *leader) stopAll(ctx context.Context) (query.Status, error) {
+	if !l.post(ctx, func() { l.stopsAll = true; l.stop() }) {
+		return query.Status{}, cmp.Or(context.Cause(ctx), errAgain)
+	}
+	select {
+	case <-ctx.Done():
+		return query.Status{}, context.Cause(ctx)
+	case <-l.ended:
+	}
+	if l.goesOn(l.result) {
+		return query.Status{}, errAgain
+	}
+	status := l.status()
+	if status.State = query.Stopped; l.result != nil {
+		return status, fmt.Errorf("the topology has ended, but not cleanly: %w", l.result)
+	}
+	return status, nil
+}
+
+func (l *leader) status() query.Status {
+	h := l.health.Load()
+	status := query.Status{Topology: l.cfg.Name, State: query.Running, TxID: h.TxID, Trouble: textOf(cmp.Or(h.Trouble, l.member.Trouble())), Sources: []query.SourceStatus{}}
+	lay := &layout{Workers: []coordinator.Worker{l.self}}
+	if l.epoch != nil {
+		lay, status.Sources = &l.epoch.layout, l.epoch.lags()
+	}
+	if h.Paused {
+		status.State = query.Paused
+	} else if !l.running() {
+		status.State = query.Recovering
+	}
+	for _, c := range append([]candidate{{Worker: l.self}}, l.roster.list()...) {
+		w := query.WorkerStatus{ID: c.ID, Address: c.Address, Build: c.Build, Role: query.LeftOut, Trouble: textOf(c.trouble)}
+		if i := lay.find(c.ID); i >= 0 {
+			w.Role, w.Tasks, w.Shards = lay.role(i), lay.Workers[i].Tasks, lay.shards(i)
+		}
+		status.Workers = append(status.Workers, w)
+	}
+	return status
+}
+
+func (e *epoch) lags() []query.SourceStatus {
+	all := []query.SourceStatus{}
+	for i, source := range e.program.Sources {
+		s := query.SourceStatus{Name: source.Name}
+		for _, r := range e.readings[e.program.firstReader(i, &e.layout):][:e.layout.readers(source)] {
+			s.Bytes, s.Records = s.Bytes+r.Backlog, s.Records+r.Lag
+		}
+		if source.Name != refusedName {
+			all = append(all, s)
+		}
+	}
+	return all
+}
+
+func textOf(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}

@@ -1,0 +1,76 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/operator"
+)
+
+// report goes to the leader, from a reader if it has a reading, and else from a task.
+type report struct {
+	TxID    batch.TxID
+	Changes []operator.Change
+	Stage   int
+	Reading *reading
+}
+
+// reading is a reader's part of a cut. With no txid, it only says that there may be input.
+type reading struct {
+	coordinator.Reading
+	Backlog, Lag int64
+}
+
+// reporter is the bolt that takes reports to the leader's loop.
+type reporter struct{ epoch *epoch }
+
+func (r reporter) Execute(_ context.Context, rep report) error {
+	r.epoch.tell(func(l *leader) {
+		if err := l.report(rep); err != nil {
+			l.fail(r.epoch.id, err)
+		}
+	})
+	return nil
+}
+
+func (reporter) Close() error { return nil }
+
+func (l *leader) report(r report) error {
+	e := l.epoch
+	if r.TxID == 0 {
+		l.machine.Woke(r.Reading.Source)
+		return nil
+	}
+	b, attempt := e.batches[r.TxID], batch.Attempt{TxID: r.TxID, Epoch: e.id}
+	if b.changes = append(b.changes, r.Changes...); r.Reading == nil {
+		l.machine.Finished(time.Now(), attempt, r.Stage)
+		return nil
+	}
+	if err := e.claim(r); err != nil {
+		return err
+	}
+	b.records += r.Reading.Records
+	e.readings[r.Reading.Source] = *r.Reading
+	e.backlogged.Store(slices.ContainsFunc(e.readings, func(r reading) bool { return r.More }))
+	l.machine.Read(attempt, r.Reading.Reading)
+	return nil
+}
+
+// claim keeps two readers of a source from counting one partition twice.
+func (e *epoch) claim(r report) error {
+	for _, c := range r.Changes {
+		for partition, position := range c.Rows.All() {
+			key := [2]string{c.Table.Name, string(partition)}
+			if reader, taken := e.claims[key]; taken && reader != r.Reading.Source {
+				return batch.Errorf(batch.ErrInvalid, "source %s: two workers read its partition %q: a source that divides must read only what Resume.Owns", c.Table.Name, partition)
+			}
+			if e.claims[key] = r.Reading.Source; position == nil {
+				delete(e.claims, key)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,104 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/operator"
+)
+
+// outlook is what a worker sees of the world. Two that are to share batches must see the same.
+type outlook struct {
+	Worker coordinator.Worker
+	Store  string
+	// Epoch is a hash of the store's, which tells stores apart however their URLs are spelt.
+	Epoch   [sha256.Size]byte
+	Samples [][][]byte // By source.
+}
+
+// errCutOff is a leader that cannot read the store, although a follower can.
+var errCutOff = errors.New("this worker cannot read the store, and another can")
+
+// vet says why a worker cannot be given work. The error is nil also if the store is down,
+// which is no fault of the worker's.
+func (e *Engine) vet(ctx context.Context, w coordinator.Worker) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*e.cfg.Cluster.Patience)
+	defer cancel()
+	ours, before := e.look(ctx, w)
+	theirs, err := ask[outlook](ctx, e, w, toVet, batch.Epoch{}, ours)
+	if before != nil && err != nil && !errors.Is(err, errUnreached) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	epoch, after := e.hashEpoch(ctx)
+	switch {
+	case before != nil && after != nil:
+		return fmt.Errorf("%w: %w", errCutOff, after)
+	case before != nil || after != nil || epoch != ours.Epoch: // There is no telling, and enlisting it will.
+	case theirs.Epoch != epoch:
+		return fmt.Errorf("%s has the store %s, which is not the leader's %s: give every worker the same --state, with a host that is the same from each machine", w, theirs.Store, ours.Store)
+	}
+	return e.compare(ctx, theirs)
+}
+
+func (e *Engine) beVetted(ctx context.Context, _ batch.Epoch, leader outlook) (outlook, error) {
+	// Only the registry is trusted with where to send this worker's credentials.
+	view, _ := e.member.View()
+	for _, w := range view.Workers {
+		if w == leader.Worker {
+			if _, err := ask[bool](ctx, e, w, toPing, batch.Epoch{}, true); err != nil {
+				return outlook{}, fmt.Errorf("%s cannot dial the leader: %w", e.self, err)
+			}
+		}
+	}
+	if err := e.compare(ctx, leader); err != nil {
+		return outlook{}, err
+	}
+	ours, err := e.look(ctx, leader.Worker)
+	if err != nil {
+		return ours, fmt.Errorf("%s cannot read its store: %w", e.self, err)
+	}
+	return ours, nil
+}
+
+// look leaves out the samples for a worker of another build, whose sources may be others.
+func (e *Engine) look(ctx context.Context, other coordinator.Worker) (o outlook, err error) {
+	o = outlook{Worker: e.self, Store: e.cfg.Store, Samples: make([][][]byte, len(e.program.Sources))}
+	for i, source := range e.program.Sources {
+		if source.Samples != nil && other.Build == e.self.Build {
+			_ = operator.Protect(func() (err error) { // What stops this also stops the reader, which says so.
+				o.Samples[i], err = source.Samples(ctx)
+				return err
+			})
+		}
+	}
+	o.Epoch, err = e.hashEpoch(ctx)
+	return o, err
+}
+
+func (e *Engine) hashEpoch(ctx context.Context) ([sha256.Size]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, e.cfg.Cluster.Patience/2)
+	defer cancel()
+	head, err := e.cfg.Ledger.Head(ctx)
+	return sha256.Sum256(encode(head.Epoch)), cmp.Or(err, ctx.Err())
+}
+
+func (e *Engine) compare(ctx context.Context, other outlook) error {
+	if other.Worker.Build != e.self.Build {
+		return nil
+	}
+	for i, source := range e.program.Sources[:min(len(e.program.Sources), len(other.Samples))] {
+		for _, ref := range other.Samples[i] {
+			if err := operator.Protect(func() error { return source.Check(ctx, ref) }); err != nil {
+				return fmt.Errorf("source %s: %s does not see the input that %s does: %w", source.Name, e.self, other.Worker, err)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,82 @@
+package storm
+
+import (
+	"context"
+	"sync"
+)
+
+// Mesh is a [Transport] over links: one to each component of each process, opened when
+// it is first needed. One link for all would let a full queue hold up the frames that
+// could empty it.
+type Mesh struct {
+	ctx  context.Context
+	home func(Address) string
+	dial func(ctx context.Context, home, component string) (Link, error)
+
+	mu    sync.Mutex
+	links map[[2]string]func() (Link, error)
+	fail  context.CancelCauseFunc
+}
+
+// LinkError is a link that could not be opened, or has broken. Frames may have been lost.
+type LinkError struct {
+	Home string
+	Err  error
+}
+
+func (e *LinkError) Error() string { return e.Err.Error() }
+func (e *LinkError) Unwrap() error { return e.Err }
+
+// NewMesh returns a mesh that lasts until ctx ends, or a link breaks. home is as in
+// [Transport]. The other end of what dial opens must pass each message to [Topology.Receive].
+func NewMesh(ctx context.Context, home func(Address) string, dial func(ctx context.Context, home, component string) (Link, error)) *Mesh {
+	m := &Mesh{home: home, dial: dial, links: map[[2]string]func() (Link, error){}}
+	m.ctx, m.fail = context.WithCancelCause(ctx)
+	return m
+}
+
+// Context ends with the mesh, and has a [LinkError] for its cause if a link broke. Run
+// the topology under it, since a sender may have nothing more to send when frames are lost.
+func (m *Mesh) Context() context.Context { return m.ctx }
+
+// Home implements [Transport].
+func (m *Mesh) Home(a Address) string { return m.home(a) }
+
+// Send implements [Transport].
+func (m *Mesh) Send(_ context.Context, home, component string, frame []byte) error {
+	link, err := m.link(home, component)()
+	if err == nil {
+		err = link.Send(frame)
+	}
+	if err != nil {
+		m.fail(&LinkError{home, err})
+		return context.Cause(m.ctx)
+	}
+	return nil
+}
+
+func (m *Mesh) link(home, component string) func() (Link, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	key := [2]string{home, component}
+	if m.links[key] == nil {
+		m.links[key] = sync.OnceValues(func() (Link, error) {
+			link, err := m.dial(m.ctx, home, component)
+			if err == nil {
+				go m.watch(home, link)
+			}
+			return link, err
+		})
+	}
+	return m.links[key]
+}
+
+func (m *Mesh) watch(home string, link Link) {
+	defer link.Close()
+	for {
+		if _, err := link.Recv(); err != nil {
+			m.fail(&LinkError{home, err})
+			return
+		}
+	}
+}
