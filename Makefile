@@ -4,7 +4,7 @@ BENCHFLAGS ?=
 
 export PATH := $(PATH):$(CURDIR)/bin:$(CURDIR)/bin/redis/bin
 
-.PHONY: test interop lint bench generate servers
+.PHONY: test interop lint bench cluster generate servers
 
 # Go's test cache cannot see the sources of the programs that integration/ builds.
 test: servers
@@ -21,6 +21,11 @@ lint: bin/golangci-lint
 
 bench: servers
 	go run ./integration/bench $(BENCHFLAGS)
+
+# etcd, Redis and three workers on loopback, until Ctrl-C, which `go run` would call a failure.
+cluster: servers
+	go build -o bin/cluster ./examples/kubernetes/local
+	bin/cluster
 
 # The tests start these themselves, on loopback.
 servers: bin/etcd
