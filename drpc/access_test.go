@@ -1,20 +1,19 @@
 package drpc_test
 
 import (
-	"crypto/ed25519"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"testing"
-	"time"
 
 	"google.golang.org/grpc"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/drpc"
+	"github.com/tine/tine/internal/certs"
+	"github.com/tine/tine/internal/certtest"
 	"github.com/tine/tine/query"
 )
 
@@ -64,16 +63,12 @@ func TestTokenGuardsBothPorts(t *testing.T) {
 
 // selfSigned returns a certificate for loopback that is its own authority.
 func selfSigned(t *testing.T) ([]tls.Certificate, *x509.CertPool) {
-	public, private, err := ed25519.GenerateKey(nil)
+	cert, key := certtest.Write(t)
+	pair, err := certs.Pair(cert, key)
 	must(t, err)
-	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	pool, err := certs.Pool(cert)
 	must(t, err)
-	parsed, err := x509.ParseCertificate(der)
-	must(t, err)
-	pool := x509.NewCertPool()
-	pool.AddCert(parsed)
-	return []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}}, pool
+	return pair, pool
 }
 
 func TestMutualTLSGuardsBothPorts(t *testing.T) {

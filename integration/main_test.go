@@ -28,7 +28,7 @@ func buildAndRun(m *testing.M) (err error) {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(binaries) }()
-	build := exec.Command("go", "build", fmt.Sprint("-race=", raceDetector()), "-o", binaries+"/", module+"/examples/...", module+"/cmd/tine")
+	build := exec.Command("go", "build", fmt.Sprint("-race=", raceDetector()), "-o", binaries+"/", module+"/examples/...", module+"/cmd/tine", module+"/integration/programs/...")
 	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("build the programs: %w\n%s", err, out)
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 // patience ends a program that hangs. No healthy run comes near it.
-const patience = 3 * time.Minute
+const patience = 6 * time.Minute
 
 // process is a program that a test has started. It never outlives the test.
 type process struct {

@@ -39,7 +39,11 @@ func (t *Topology) compile(options []Option) (compiled, settings, error) {
 	if len(t.sources)+len(t.queries) == 0 {
 		problems = append(problems, fmt.Errorf("%s: topology %q has no source and no query", t.site, t.name))
 	}
-	p := &engine.Program{Pipeline: t.pipeline(), Sources: slices.Clone(t.sources), Catalog: t.catalog()}
+	p := &engine.Program{Pipeline: t.pipeline(), Catalog: t.catalog()}
+	for _, source := range t.sources {
+		p.Sources = append(p.Sources, source())
+		p.Catalog.Sources = append(p.Catalog.Sources, p.Sources[len(p.Sources)-1].Name)
+	}
 	for _, sink := range t.sinks {
 		p.Sinks = append(p.Sinks, engine.Sink{Sink: sink.Sink})
 	}
@@ -87,9 +91,6 @@ func (t *Topology) specify(p *engine.Pipeline) {
 
 func (t *Topology) catalog() state.Catalog {
 	c := state.Catalog{Tables: maps.Clone(t.tables), Sinks: map[string]state.SinkSchema{}}
-	for _, source := range t.sources {
-		c.Sources = append(c.Sources, source.Name)
-	}
 	for _, sink := range t.sinks {
 		c.Sinks[sink.Name] = state.SinkSchema{Record: sink.schema}
 	}

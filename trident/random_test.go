@@ -46,6 +46,7 @@ type randomGraph struct {
 	steps       []func() // They evaluate a batch, in order.
 	outage      func() bool
 	deadLetters int
+	dead        *tridenttest.Sink[trident.DeadLetter]
 }
 
 func (g *randomGraph) add(stream trident.Grouped[int, int], ordered bool, evaluate func() []record) {
@@ -261,35 +262,7 @@ func tryRandomGraph(t *testing.T, seed uint64) {
 		}
 		return n
 	}
-	g := &randomGraph{Rand: rand.New(rand.NewPCG(seed, 0)), topology: trident.New("random"), outage: func() bool { return roll(200) == 0 }}
-
-	// Both sources give as many records to each batch, so the batches are the same
-	// in the engine and the evaluator, whatever is retried.
-	perBatch, batches := 1+g.IntN(40), 1+g.IntN(6)
-	var current int
-	for _, name := range []string{"a", "b"} {
-		records := make([]record, perBatch*batches)
-		for i := range records {
-			records[i] = pair(g.IntN(12), g.IntN(modulus))
-		}
-		source := watched[record]{tridenttest.NewFeed(records...), func(l batch.Limit) batch.Limit { return batch.Limit{Records: perBatch, Bytes: l.Bytes} }}
-		g.add(trident.From(g.topology, name, source), true, func() []record { return records[current*perBatch:][:perBatch] })
-	}
-	for range 3 + g.IntN(12) {
-		[]func(*twin){g.stateless, g.move, g.withinBatch, g.stateful, g.stateful}[g.IntN(5)](g.pick())
-	}
-	for i, w := range g.twins {
-		if i == len(g.twins)-1 || g.IntN(3) == 0 {
-			w.sink = collect(w.stream, fmt.Sprint("out", i))
-		}
-	}
-	dead := collect(g.topology.DeadLetters(), "dead")
-	for current = range batches {
-		for _, step := range g.steps {
-			step()
-		}
-	}
-
+	g := newRandomGraph(seed, func() bool { return roll(200) == 0 })
 	store := newStore(t)
 	var h *trident.Handle
 	for last := false; !last; {
@@ -316,6 +289,42 @@ func tryRandomGraph(t *testing.T, seed uint64) {
 		kill()
 	}
 
+	g.check(t, h)
+}
+
+func newRandomGraph(seed uint64, outage func() bool) *randomGraph {
+	g := &randomGraph{Rand: rand.New(rand.NewPCG(seed, 0)), topology: trident.New("random"), outage: outage}
+
+	// Both sources give as many records to each batch, so the batches are the same
+	// in the engine and the evaluator, whatever is retried.
+	perBatch, batches := 1+g.IntN(40), 1+g.IntN(6)
+	var current int
+	for _, name := range []string{"a", "b"} {
+		records := make([]record, perBatch*batches)
+		for i := range records {
+			records[i] = pair(g.IntN(12), g.IntN(modulus))
+		}
+		source := watched[record]{tridenttest.NewFeed(records...), func(l batch.Limit) batch.Limit { return batch.Limit{Records: perBatch, Bytes: l.Bytes} }}
+		g.add(trident.From(g.topology, name, source), true, func() []record { return records[current*perBatch:][:perBatch] })
+	}
+	for range 3 + g.IntN(12) {
+		[]func(*twin){g.stateless, g.move, g.withinBatch, g.stateful, g.stateful}[g.IntN(5)](g.pick())
+	}
+	for i, w := range g.twins {
+		if i == len(g.twins)-1 || g.IntN(3) == 0 {
+			w.sink = collect(w.stream, fmt.Sprint("out", i))
+		}
+	}
+	g.dead = collect(g.topology.DeadLetters(), "dead")
+	for current = range batches {
+		for _, step := range g.steps {
+			step()
+		}
+	}
+	return g
+}
+
+func (g *randomGraph) check(t *testing.T, h *trident.Handle) {
 	for _, w := range g.tables {
 		if got := rows(t, h, w.table); !maps.Equal(got, w.rows) {
 			t.Errorf("table: got %v, want %v", got, w.rows)
@@ -328,5 +337,5 @@ func tryRandomGraph(t *testing.T, seed uint64) {
 			sameRows(t, w.sink.Records(), w.all)
 		}
 	}
-	equal(t, len(dead.Records()), g.deadLetters)
+	equal(t, len(g.dead.Records()), g.deadLetters)
 }

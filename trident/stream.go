@@ -21,10 +21,11 @@ func streamOf[T any](t *Topology, n *node, port int) Stream[T] { return Stream[T
 func From[T any](t *Topology, name string, source batch.Source[T]) Stream[T] {
 	t.claim(state.Positions, name)
 	t.require(source != nil, "the source")
-	erased := operator.NewSource(name, source)
-	n := t.add(planner.Node{Name: "source " + name}, erased.Spec, planner.Fused)
-	n.fallible = true
-	t.sources = append(t.sources, engine.Source{Source: erased, Node: n.index})
+	// How a source is shared may depend on flags that have yet to be parsed.
+	erase := func() operator.Source { return operator.NewSource(name, source) }
+	n := t.add(planner.Node{Name: "source " + name}, operator.Spec{}, planner.Fused)
+	n.fallible, n.spec = true, func(int) operator.Spec { return erase().Spec }
+	t.sources = append(t.sources, func() engine.Source { return engine.Source{Source: erase(), Node: n.index} })
 	return streamOf[T](t, n, operator.Main)
 }
 

@@ -20,7 +20,7 @@ type Topology struct {
 	name      string
 	site      string
 	nodes     []*node
-	sources   []engine.Source
+	sources   []func() engine.Source
 	sinks     []sink
 	tables    map[string]state.TableSchema
 	names     map[state.TableID]string // Where each stored name was given.

@@ -2,6 +2,7 @@
 package etcdtest
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -9,6 +10,9 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
 
 	"github.com/tine/tine/internal/redistest"
 )
@@ -105,4 +109,35 @@ func (s *Server) Restart() error {
 func (s *Server) Kill() {
 	_ = s.cmd.Process.Kill() // It may have ended.
 	<-s.ended
+}
+
+// Client returns a connection with no login, for the length of a test.
+func (s *Server) Client(t testing.TB) *clientv3.Client {
+	t.Helper()
+	client, err := clientv3.New(clientv3.Config{Endpoints: []string{s.URL()}, Logger: zap.NewNop()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = client.Close() })
+	return client
+}
+
+// Delete removes a key, and ends the test if there is none.
+func (s *Server) Delete(t testing.TB, key string) {
+	t.Helper()
+	if reply, err := s.Client(t).Delete(t.Context(), key); err != nil || reply.Deleted != 1 {
+		t.Fatalf("delete %s: %v, %v", key, reply, err)
+	}
+}
+
+// Save copies the data of a server that has been killed, and returns a function that
+// starts it from that copy, once it has been killed again.
+func (s *Server) Save() (restore func() error, err error) {
+	data, saved := filepath.Join(s.Dir, "data"), filepath.Join(s.Dir, "saved")
+	return func() error {
+		if err := errors.Join(os.RemoveAll(data), os.Rename(saved, data)); err != nil {
+			return err
+		}
+		return s.Restart()
+	}, os.CopyFS(saved, os.DirFS(data))
 }

@@ -53,6 +53,12 @@ func (in *input) check() error {
 	return nil
 }
 
-func (in *input) Open(ctx context.Context, from batch.Resume) (batch.Reader[string], error) {
-	return file.Lines(in.patterns...).MaxLine(in.maxLineMiB<<20).Open(ctx, from)
+func (in *input) source() batch.Source[string] {
+	return file.Lines(in.patterns...).MaxLine(in.maxLineMiB << 20)
 }
+
+func (in *input) Open(ctx context.Context, from batch.Resume) (batch.Reader[string], error) {
+	return in.source().Open(ctx, from)
+}
+
+func (in *input) Sharing() batch.Sharing[string] { return batch.SharingOf(in.source()) }
