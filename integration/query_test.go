@@ -3,6 +3,7 @@
 package integration
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"regexp"
@@ -22,16 +23,29 @@ func (w workspace) serve(program string, args ...string) (p *process, httpAddres
 	return p, at[1], w.with("TINE_GRPC=" + at[2])
 }
 
-func (w workspace) fetches(url, want string) {
+func (w workspace) fetch(url string) string {
 	w.t.Helper()
 	resp, err := http.Get(url)
 	w.must(err)
 	body, err := io.ReadAll(resp.Body)
 	w.must(err)
 	w.must(resp.Body.Close())
-	if string(body) != want+"\n" {
+	return string(body)
+}
+
+func (w workspace) fetches(url, want string) {
+	w.t.Helper()
+	if body := w.fetch(url); body != want+"\n" {
 		w.t.Fatalf("%s gave %s, want %s", url, body, want)
 	}
+}
+
+// answers says if a reply lacks some text.
+func (w workspace) answers(url, part string) error {
+	if body := w.fetch(url); !strings.Contains(body, part) {
+		return fmt.Errorf("%s gave %s, want %s in it", url, body, part)
+	}
+	return nil
 }
 
 func TestExamplesAnswerQueries(t *testing.T) {

@@ -1,0 +1,100 @@
+package coordinator_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/coordinator"
+)
+
+func TestShardsFollowTasksAndMoveOnlyToThoseThatGain(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 2))
+	var workers []coordinator.Worker
+	var earlier []string
+	for step := range 2000 {
+		if len(workers) < 2 || r.IntN(step/1000+2) > 0 {
+			workers = append(workers, coordinator.Worker{ID: fmt.Sprint(step), Tasks: 1 + r.IntN(8)})
+		} else {
+			gone := r.IntN(len(workers))
+			workers = slices.Delete(workers, gone, gone+1)
+		}
+		var now []string
+		held, lost, gained, tasks := map[string]int{}, map[string]bool{}, map[string]bool{}, 0
+		for shard, owner := range coordinator.Deal(earlier, workers) {
+			id := workers[owner].ID
+			now = append(now, id)
+			if held[id]++; earlier != nil && earlier[shard] != id {
+				lost[earlier[shard]], gained[id] = true, true
+			}
+		}
+		for _, w := range workers {
+			tasks += w.Tasks
+		}
+		for _, w := range workers {
+			if least := batch.Shards * w.Tasks / tasks; held[w.ID] != least && held[w.ID] != least+1 || lost[w.ID] && gained[w.ID] {
+				t.Fatalf("step %d: %+v has %d shards among %d tasks; lost some: %t, gained some: %t", step, w, held[w.ID], tasks, lost[w.ID], gained[w.ID])
+			}
+		}
+		for shard, owner := range coordinator.Deal(now, workers) {
+			if workers[owner].ID != now[shard] {
+				t.Fatalf("step %d: shard %d moves although the workers are the same", step, shard)
+			}
+		}
+		earlier = now
+	}
+}
+
+func TestOldestWorkerOfTheRunningBuildLeads(t *testing.T) {
+	view := coordinator.View{Workers: []coordinator.Worker{{ID: "a", Build: "new"}, {ID: "b", Build: "old"}, {ID: "c", Build: "old"}}}
+	for running, want := range map[string]string{"old": "b", "new": "a", "gone": "a", "": "a"} {
+		view.Assignment.Build = running
+		if leader, ok := view.Leader(); !ok || leader.ID != want {
+			t.Errorf("with the build %q running, %q leads, want %s", running, leader.ID, want)
+		}
+	}
+	if _, ok := (coordinator.View{}).Leader(); ok {
+		t.Error("a cluster with no workers has a leader")
+	}
+}
+
+func TestWorkersRegroupAtACommit(t *testing.T) {
+	s := begin(t, nil)
+	s.expect("cut 1")
+	s.Regroup(true)
+	s.read(1, 100, true)
+	s.expect("process 1")
+	s.finish(1)
+	s.expect("commit 1")
+	s.commit(1)
+	s.expect("abort: <nil>", "recover")
+	s.Regroup(false)
+	s.recoverAt(1)
+	s.expect("cut 2")
+}
+
+func TestLostWorkerCostsNoAttemptAndNoWait(t *testing.T) {
+	s := begin(t, nil)
+	for range 10 {
+		s.expect("cut 1")
+		s.Lost(s.now, s.epoch, errOutage)
+		s.expect("abort: outage", "recover")
+		s.recoverAt(0)
+	}
+}
+
+func TestLeaderThatHandsOverLeavesTheJournalToItsHeir(t *testing.T) {
+	s := begin(t, nil)
+	s.expect("cut 1")
+	s.Owe(true)
+	s.HandOver(true)
+	s.Stop()
+	s.read(1, 100, true)
+	s.expect("process 1")
+	s.finish(1)
+	s.expect("commit 1")
+	s.commit(1)
+	s.expect("exit: <nil>")
+}
