@@ -73,7 +73,7 @@ func (l *ledger) Head(ctx context.Context) (head state.Head, err error) {
 // Fence is confirmed, and with it any commit that was not, before that is seen or delivered.
 func (l *ledger) Fence(ctx context.Context, token uint64) (head state.Head, err error) {
 	err = l.on(ctx, func(server *goredis.Client) error {
-		confirms, err := l.store.inspect(ctx, server)
+		confirms, err := l.store.client.Inspect(ctx, server)
 		l.confirmsAOF.Store(confirms)
 		return err
 	})

@@ -62,7 +62,7 @@ func (l *ledger) write(ctx context.Context, plan func(*write) error) error {
 		if err != nil || !w.confirmed {
 			return err
 		}
-		return l.store.confirm(ctx, conn, l.confirmsAOF.Load())
+		return l.store.client.Confirm(ctx, conn, l.confirmsAOF.Load())
 	})
 }
 

@@ -1,4 +1,4 @@
-package redis
+package redisconn
 
 import (
 	"crypto/tls"
@@ -13,18 +13,32 @@ import (
 	goredis "github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
 
+	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/certs"
 )
 
-// address is a parsed URL.
-type address struct {
+// Address is a parsed URL.
+type Address struct {
 	url      *url.URL // Without the parameters that are Tine's own.
 	replicas int
 	tls      tls.Config
 }
 
-func parseAddress(raw string) (_ *address, err error) {
-	a := &address{}
+// Parse reads a URL, in the forms that docs/stores.md lists. No error has its password.
+func Parse(url string) (*Address, error) {
+	a, err := parse(url)
+	return a, invalid(err)
+}
+
+func invalid(err error) error {
+	if err == nil {
+		return nil
+	}
+	return batch.Errorf(batch.ErrInvalid, "the Redis URL: %w", err)
+}
+
+func parse(raw string) (_ *Address, err error) {
+	a := &Address{}
 	// A parser's own error would quote the password. One with a / # or ? in it ends up elsewhere.
 	if a.url, err = url.Parse(raw); err != nil || a.url.Fragment != "" || strings.Contains(a.url.Path+a.url.RawQuery, "@") {
 		return nil, errors.New("it is not of the form redis://USER:PASSWORD@HOST:PORT/DB, with any / ? # & @ or % in the password percent-encoded")
@@ -59,7 +73,17 @@ func parseAddress(raw string) (_ *address, err error) {
 	return a, err
 }
 
-func (a *address) String() string {
+// Take removes a parameter that is the caller's own, and returns its values.
+func (a *Address) Take(name string) []string {
+	params := a.url.Query()
+	values := params[name]
+	params.Del(name)
+	a.url.RawQuery = params.Encode()
+	return values
+}
+
+// String leaves out the login.
+func (a *Address) String() string {
 	public := url.URL{Scheme: a.url.Scheme, Host: a.url.Host, Path: a.url.Path}
 	if master := a.url.Query().Get("master_name"); master != "" {
 		public.RawQuery = url.Values{"master_name": {master}}.Encode()
@@ -67,11 +91,11 @@ func (a *address) String() string {
 	return public.String()
 }
 
-func (a *address) sentinel() bool { return a.url.Query().Has("master_name") }
+func (a *Address) sentinel() bool { return a.url.Query().Has("master_name") }
 
 // client connects to nothing yet. cluster is the nodes of one, if they are known.
 // It makes one attempt at each call: a failure leads to the topology's one way to recover.
-func (a *address) client(cluster []string) (goredis.UniversalClient, error) {
+func (a *Address) client(cluster []string, blocked int) (goredis.UniversalClient, error) {
 	quiet := &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	switch {
 	case a.sentinel():
@@ -80,10 +104,10 @@ func (a *address) client(cluster []string) (goredis.UniversalClient, error) {
 			return nil, err
 		}
 		if o.ReplicaOnly || o.RouteByLatency || o.RouteRandomly {
-			return nil, errors.New("a store must not read from replicas")
+			return nil, errors.New("Tine must not read from replicas")
 		}
 		o.MaxRetries, o.DialerRetries, o.ContextTimeoutEnabled = -1, 1, true
-		a.complete(o.TLSConfig, &o.ReadTimeout)
+		a.complete(o.TLSConfig, &o.ReadTimeout, &o.PoolSize, blocked)
 		return goredis.NewFailoverClient(o), nil
 	case cluster != nil || a.url.Query().Has("addr"):
 		o, err := goredis.ParseClusterURL(a.url.String())
@@ -91,7 +115,7 @@ func (a *address) client(cluster []string) (goredis.UniversalClient, error) {
 			return nil, err
 		}
 		o.MaxRetries, o.DialerRetries, o.ContextTimeoutEnabled, o.MaintNotificationsConfig = -1, 1, true, quiet
-		a.complete(o.TLSConfig, &o.ReadTimeout)
+		a.complete(o.TLSConfig, &o.ReadTimeout, &o.PoolSize, blocked)
 		o.Addrs = slices.Compact(slices.Sorted(slices.Values(append(o.Addrs, cluster...))))
 		return goredis.NewClusterClient(o), nil
 	}
@@ -100,15 +124,18 @@ func (a *address) client(cluster []string) (goredis.UniversalClient, error) {
 		return nil, err
 	}
 	o.MaxRetries, o.DialerRetries, o.ContextTimeoutEnabled, o.MaintNotificationsConfig = -1, 1, true, quiet
-	a.complete(o.TLSConfig, &o.ReadTimeout)
+	a.complete(o.TLSConfig, &o.ReadTimeout, &o.PoolSize, blocked)
 	return goredis.NewClient(o), nil
 }
 
-func (a *address) complete(config *tls.Config, readTimeout *time.Duration) {
+func (a *Address) complete(config *tls.Config, readTimeout *time.Duration, poolSize *int, blocked int) {
 	if config != nil {
 		config.RootCAs, config.Certificates = a.tls.RootCAs, a.tls.Certificates
 	}
 	if *readTimeout == 0 {
 		*readTimeout = 2 * confirmWait
+	}
+	if blocked > 0 {
+		*poolSize = max(*poolSize, 4) + blocked
 	}
 }

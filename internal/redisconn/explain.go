@@ -1,0 +1,43 @@
+package redisconn
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/tine/tine/batch"
+)
+
+var (
+	denials = []string{"NOAUTH", "WRONGPASS", "AUTH", "DENIED", "DB index", "SELECT"}
+	outages = []string{"LOADING", "BUSY", "READONLY", "MASTERDOWN", "CLUSTERDOWN", "TRYAGAIN", "MOVED", "ASK", "NOREPLICAS", "MISCONF", "UNBLOCKED", "max number of clients"}
+)
+
+func (c *Client) explain(err error) error {
+	begins := func(prefix string) bool { return goredis.HasErrorPrefix(err, prefix) }
+	var reply goredis.Error
+	switch {
+	case err == nil, batch.Permanent(err), errors.Is(err, batch.ErrTransient):
+		return err
+	case begins("OOM"):
+		return batch.Errorf(batch.ErrTransient, "%s is out of memory: raise its maxmemory, or free some", c)
+	case begins("NOPERM"):
+		return batch.Errorf(batch.ErrInvalid, "%s: %w; give the user the ACL rules %s", c, err, c.needs.Rules)
+	case begins("NOAUTH") && c.address.sentinel():
+		return batch.Errorf(batch.ErrInvalid, "%s: %w; check the URL, in which the Sentinel's password goes before the @, and the servers' in the parameter password", c, err)
+	case errors.Is(err, context.DeadlineExceeded) && c.address.url.Scheme == "rediss":
+		return batch.Errorf(batch.ErrTransient, "%s does not answer, or this port has no TLS: %w", c, err)
+	case slices.ContainsFunc(denials, begins), errors.As(err, new(*tls.CertificateVerificationError)):
+		return batch.Errorf(batch.ErrInvalid, "%s: %w; check the URL", c, err)
+	case begins("unknown command") && strings.Contains(err.Error(), "args beginning"):
+		return batch.Errorf(batch.ErrInvalid, "%s lacks a command that Tine needs; if it is a Sentinel, add ?master_name=NAME: %.40w", c, err)
+	case slices.ContainsFunc(outages, begins), !errors.As(err, &reply):
+		return batch.Errorf(batch.ErrTransient, "%s: %w", c, err)
+	}
+	return fmt.Errorf("%s: %w", c, err)
+}
