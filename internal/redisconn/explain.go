@@ -14,8 +14,10 @@ import (
 )
 
 var (
-	denials = []string{"NOAUTH", "WRONGPASS", "AUTH", "DENIED", "DB index", "SELECT"}
-	outages = []string{"LOADING", "BUSY", "READONLY", "MASTERDOWN", "CLUSTERDOWN", "TRYAGAIN", "MOVED", "ASK", "NOREPLICAS", "MISCONF", "UNBLOCKED", "max number of clients"}
+	// Within a script, each release has its own words for NOPERM.
+	refusals = []string{"NOPERM", "The user executing the script", "ACL failure"}
+	denials  = []string{"NOAUTH", "WRONGPASS", "AUTH", "DENIED", "DB index", "SELECT"}
+	outages  = []string{"LOADING", "BUSY", "READONLY", "MASTERDOWN", "CLUSTERDOWN", "TRYAGAIN", "MOVED", "ASK", "NOREPLICAS", "MISCONF", "UNBLOCKED", "max number of clients"}
 )
 
 func (c *Client) explain(err error) error {
@@ -26,7 +28,7 @@ func (c *Client) explain(err error) error {
 		return err
 	case begins("OOM"):
 		return batch.Errorf(batch.ErrTransient, "%s is out of memory: raise its maxmemory, or free some", c)
-	case begins("NOPERM"):
+	case slices.ContainsFunc(refusals, begins):
 		return batch.Errorf(batch.ErrInvalid, "%s: %w; give the user the ACL rules %s", c, err, c.needs.Rules)
 	case begins("NOAUTH") && c.address.sentinel():
 		return batch.Errorf(batch.ErrInvalid, "%s: %w; check the URL, in which the Sentinel's password goes before the @, and the servers' in the parameter password", c, err)

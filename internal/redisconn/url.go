@@ -104,7 +104,7 @@ func (a *Address) client(cluster []string, blocked int) (goredis.UniversalClient
 			return nil, err
 		}
 		if o.ReplicaOnly || o.RouteByLatency || o.RouteRandomly {
-			return nil, errors.New("Tine must not read from replicas")
+			return nil, errors.New("it asks for reads from replicas, which may be behind")
 		}
 		o.MaxRetries, o.DialerRetries, o.ContextTimeoutEnabled = -1, 1, true
 		a.complete(o.TLSConfig, &o.ReadTimeout, &o.PoolSize, blocked)
