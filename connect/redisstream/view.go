@@ -1,0 +1,142 @@
+package redisstream
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/redisconn"
+)
+
+//go:embed look.lua
+var lookSource string
+
+var lookScript = goredis.NewScript(lookSource)
+
+// view is a stream's counters and a page of its entries, as of one moment.
+type view struct {
+	exists bool
+	// added counts the entries that the stream ever had, and length those that it has.
+	added, length int64
+	// last is the highest ID ever added, and deleted the highest that XDEL has taken.
+	first, last, deleted id
+
+	// at is the entry at the cursor, if there is one, and page has those after it.
+	at   *Entry
+	page []Entry
+	// reached is the ID at the end of the page, and final says that the range has no more.
+	reached id
+	final   bool
+}
+
+// look returns up to n entries after a cursor, and none after end.
+func look(ctx context.Context, client *redisconn.Client, name string, cursor, end id, n int) (v view, err error) {
+	err = client.On(ctx, name, func(server *goredis.Client) error {
+		reply, err := ask(ctx, server, name, cursor.String(), end.String(), n+1)
+		switch {
+		case errors.Is(err, goredis.Nil):
+			return v.setPage(nil, cursor, n)
+		case goredis.HasErrorPrefix(err, "WRONGTYPE"):
+			return notAStream(client, name)
+		case goredis.HasErrorPrefix(err, "Error compiling script"): // It does not know the first line.
+			return batch.Errorf(batch.ErrInvalid, "%s is too old: Tine needs Redis 7.0 or later", client)
+		case err != nil:
+			return err
+		}
+		return errors.Join(v.setCounters(reply), v.setPage(parseEntries(name, reply[5]), cursor, n))
+	})
+	return v, err
+}
+
+// ask returns the reply of look.lua. Entries take a long way through Lua, so they come by a
+// transaction if they can. A full Redis 7.0 refuses any, just when it most needs reading.
+func ask(ctx context.Context, server *goredis.Client, name, from, to string, n int) ([]any, error) {
+	tx := server.TxPipeline()
+	counters := lookScript.Eval(ctx, tx, []string{name}, from, to, 0)
+	entries := tx.Do(ctx, "XRANGE", name, from, to, "COUNT", n) // XRangeN would lose the order of fields.
+	_, err := tx.Exec(ctx)
+	switch {
+	case goredis.HasErrorPrefix(err, "OOM"), goredis.HasErrorPrefix(err, "EXECABORT"):
+		return lookScript.Run(ctx, server, []string{name}, from, to, n).Slice()
+	case err != nil:
+		return nil, err
+	}
+	reply, err := counters.Slice()
+	return append(reply[:5], entries.Val()), err
+}
+
+func notAStream(client *redisconn.Client, name string) error {
+	return batch.Errorf(batch.ErrInvalid, "the key %q in %s is not a stream: check the URL", name, client)
+}
+
+func (v *view) setCounters(reply []any) error {
+	v.exists, v.added, v.length = true, reply[0].(int64), reply[1].(int64)
+	return errors.Join(
+		v.first.UnmarshalText([]byte(reply[2].(string))),
+		v.last.UnmarshalText([]byte(reply[3].(string))),
+		v.deleted.UnmarshalText([]byte(reply[4].(string))),
+	)
+}
+
+func (v *view) setPage(entries []Entry, cursor id, n int) error {
+	v.reached, v.final = cursor, len(entries) <= n
+	if len(entries) > 0 && entries[0].ID == cursor.String() {
+		v.at, entries = &entries[0], entries[1:]
+	}
+	if v.page = entries[:min(n, len(entries))]; len(v.page) == 0 {
+		return nil
+	}
+	err := v.reached.UnmarshalText([]byte(v.page[len(v.page)-1].ID))
+	v.final = v.final || v.reached == v.last
+	return err
+}
+
+// parseEntries takes the reply to XRANGE, whose shape is the same in both protocols.
+func parseEntries(stream string, reply any) []Entry {
+	items := reply.([]any)
+	entries := make([]Entry, len(items))
+	for i, item := range items {
+		pair := item.([]any)
+		flat := pair[1].([]any)
+		fields := make([]Field, len(flat)/2)
+		for j := range fields {
+			fields[j] = Field{flat[2*j].(string), flat[2*j+1].(string)}
+		}
+		entries[i] = Entry{Stream: stream, ID: pair[0].(string), Fields: fields}
+	}
+	return entries
+}
+
+func (v view) removed() int64 { return v.added - v.length }
+
+// allAfter reports whether the stream has nothing left at or before an ID.
+func (v view) allAfter(cursor id) bool { return v.length == 0 || v.first.after(cursor) }
+
+// complete reports whether the page has all that the stream has after the cursor.
+func (v view) complete(end id) bool { return v.final && !v.last.after(end) }
+
+// replaces reports whether this cannot be the stream that a position was reached in.
+// A stream has no identity, so the signs are counters that fell, and the last entry read.
+func (v view) replaces(p position) bool {
+	switch {
+	case v.added < p.Count, v.allAfter(p.ID) && v.removed() < p.Count:
+		return true
+	case p.Sum == "":
+		return false
+	case v.at != nil:
+		return v.at.sum() != p.Sum
+	}
+	return p.ID.after(v.last) || !v.allAfter(p.ID) && p.ID.after(v.deleted)
+}
+
+// lacks reports whether unread entries are gone. A trim takes the oldest entries first, so
+// it shows in the count. A deletion shows in its ID, unless a higher one was deleted before
+// the first start: then the entries do not add up once the end is reached.
+func (v view) lacks(p position, end id) bool {
+	return v.removed() > p.Count ||
+		v.deleted.after(p.ID) && v.deleted.after(p.Gap) ||
+		v.complete(end) && p.Count+int64(len(v.page)) != v.added
+}

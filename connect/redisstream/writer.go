@@ -1,0 +1,161 @@
+package redisstream
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"time"
+
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/redisconn"
+	"github.com/tine/tine/internal/shell"
+)
+
+const (
+	// Lua can pass a command about 8,000 arguments.
+	mostFields     = 1000
+	mostEntryBytes = 64 << 20
+
+	// A piece ends with the entry that takes it to either limit, so that no script runs long.
+	pieceArgs  = 3000
+	pieceBytes = 1 << 20
+	// mostHeld is the bytes at which a writer asks to be flushed at once.
+	mostHeld = 8 << 20
+)
+
+//go:embed append.lua
+var appendSource string
+
+var appendScript = goredis.NewScript(appendSource)
+
+// piece is one run of the script.
+type piece struct {
+	from, to mark
+	args     []any
+}
+
+// writer is a [batch.Buffer] only so that one wait for the disk can serve many commits:
+// with appendfsync everysec, that wait takes a second.
+type writer[T any] struct {
+	client      *redisconn.Client
+	stream, key string
+	encode      func(T) ([]Field, error)
+	confirmsAOF bool
+	// stored is the mark that was found at the opening.
+	stored mark
+
+	pieces []piece
+	held   int
+	due    time.Time
+	gather time.Duration
+}
+
+func (w *writer[T]) Write(_ context.Context, out batch.Output[T]) error {
+	at := mark{done: out.After}
+	if w.stored.done == out.After {
+		if at = w.stored; at.next > 0 && at.begun != out.Commit {
+			return w.interrupted()
+		}
+	}
+	entries, err := w.encodeAll(out, at.next)
+	if err != nil {
+		return err
+	}
+	if len(w.pieces) == 0 {
+		w.due = time.Now().Add(w.gather)
+	}
+	p, bytes := piece{from: at}, 0
+	for i, fields := range entries {
+		if fields == nil {
+			continue
+		}
+		if len(p.args) >= pieceArgs || bytes >= pieceBytes {
+			p.to = mark{done: out.After, begun: out.Commit, next: out.Numbers[i]}
+			w.pieces, p, bytes = append(w.pieces, p), piece{from: p.to}, 0
+		}
+		p.args = append(p.args, 2*len(fields))
+		for _, f := range fields {
+			p.args = append(p.args, f.Name, f.Value)
+		}
+		bytes, w.held = bytes+size(fields), w.held+entryBytes+size(fields)
+	}
+	p.to = mark{done: out.Commit}
+	w.pieces = append(w.pieces, p)
+	return nil
+}
+
+// encodeAll leaves nil for the records numbered below from, which are in the stream.
+func (w *writer[T]) encodeAll(out batch.Output[T], from int) ([][]Field, error) {
+	entries, refusals := make([][]Field, len(out.Records)), batch.Refusals{}
+	for i, record := range out.Records {
+		if out.Numbers[i] < from {
+			continue
+		}
+		fields, err := w.encode(record)
+		switch {
+		case errors.Is(err, batch.ErrTransient):
+			return nil, err
+		case err != nil:
+			refusals[i] = err
+		case len(fields) == 0 || len(fields) > mostFields:
+			refusals[i] = fmt.Errorf("an entry has from 1 to %d fields, and this one has %d", mostFields, len(fields))
+		case size(fields) > mostEntryBytes:
+			refusals[i] = fmt.Errorf("an entry has at most %d MiB, and this one has %d bytes", mostEntryBytes>>20, size(fields))
+		}
+		entries[i] = append(entries[i], fields...) // encode may use its slice again.
+	}
+	if len(refusals) > 0 {
+		return nil, refusals
+	}
+	return entries, nil
+}
+
+func (w *writer[T]) interrupted() error {
+	mend := fmt.Sprintf("SET %s %s", shell.Quote(w.key), mark{done: w.stored.done})
+	if w.stored.done == (batch.Commit{}) {
+		mend = "DEL " + shell.Quote(w.key)
+	}
+	return batch.Errorf(batch.ErrMismatch, "stream %q in %s has up to %d entries of %s, which the store no longer has: delete or keep them, and then run the Redis command %s",
+		w.stream, w.client, w.stored.next, w.stored.begun, mend)
+}
+
+func (w *writer[T]) Due() time.Time {
+	if w.held >= mostHeld {
+		return time.Time{}
+	}
+	return w.due
+}
+
+func (w *writer[T]) Flush(ctx context.Context) error {
+	start := time.Now()
+	err := w.client.On(ctx, w.key, func(server *goredis.Client) error {
+		conn := server.Conn()
+		defer func() { _ = conn.Close() }() // It goes back to the pool.
+		for ; len(w.pieces) > 0; w.pieces = w.pieces[1:] {
+			if err := w.run(ctx, conn, w.pieces[0]); err != nil {
+				return err
+			}
+		}
+		return w.client.Confirm(ctx, conn, w.confirmsAOF)
+	})
+	// Gathering for a part of the time that a flush takes adds little delay, on any server.
+	w.pieces, w.held, w.gather = nil, 0, time.Since(start)/4
+	return err
+}
+
+func (w *writer[T]) run(ctx context.Context, conn *goredis.Conn, p piece) error {
+	args := append([]any{p.from.String(), p.to.String()}, p.args...)
+	found, err := appendScript.Run(ctx, conn, []string{w.stream, w.key}, args...).Text()
+	switch {
+	case goredis.HasErrorPrefix(err, "WRONGTYPE"):
+		return notAStream(w.client, w.stream)
+	case err == nil && found != p.from.String():
+		return batch.Errorf(batch.ErrTransient, "its mark in %s is %q and not %q: another writer has moved it, or the server has lost writes", w.client, found, p.from)
+	}
+	return err
+}
+
+func (w *writer[T]) Close() error { return w.client.Close() }
