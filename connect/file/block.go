@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 
 	"github.com/zeebo/xxh3"
 
@@ -50,7 +51,11 @@ func (r *reader) step(t *tracked, left *batch.Limit, emit func(batch.Block[strin
 			r.resume = true
 			return nil
 		}
-		if moved, err := r.take(t, x, left, emit); moved || x.atEnd || err != nil {
+		if moved, err := r.take(t, x, left, emit); errors.Is(err, errChanged) {
+			r.replace(t)
+			r.resume = true
+			return nil
+		} else if moved || x.atEnd || err != nil {
 			return err
 		}
 	}
@@ -107,15 +112,29 @@ func (r *reader) take(t *tracked, x extent, left *batch.Limit, emit func(batch.B
 	if n := f.next(x.buf[start:]); t.Unended && n > 0 && len(f.trim(x.buf[start:][:n])) == 0 {
 		start += n
 	}
-	data := x.buf[start:]
-	end, lines, tooLong := f.cut(data, left.Records, r.maxLine)
-	exhausted := x.atEnd && (end == len(data) || lines < left.Records && !tooLong)
+	data, most := x.buf[start:], left.Records
+	if r.findLayout != nil {
+		most = math.MaxInt // The limit is on records, which the layout counts.
+	}
+	end, lines, tooLong := f.cut(data, most, r.maxLine)
+	exhausted := x.atEnd && (end == len(data) || lines < most && !tooLong)
 	unended := exhausted && x.whole && end < len(data)
 	if err := r.refuse(t, f, data[end:], lines, tooLong, unended); err != nil {
 		return false, err
 	}
 	if unended {
 		end, lines = len(data), lines+1
+	}
+	records, held := lines, false
+	if r.findLayout != nil && lines > 0 {
+		all := lines
+		if lines, records, err = r.group(t, data[:end], left.Records, tooLong || exhausted && x.whole); err != nil {
+			return false, err
+		}
+		if held = lines < all; held {
+			end, _, _ = f.cut(data, lines, r.maxLine)
+			exhausted, unended = exhausted && records < left.Records, false
+		}
 	}
 	block := batch.Block[string]{Partition: r.name(t.Path), First: t.Lines + 1, Len: lines, Decode: func(into []string) ([]string, error) {
 		return f.split(data[:end], into)
@@ -132,10 +151,10 @@ func (r *reader) take(t *tracked, x extent, left *batch.Limit, emit func(batch.B
 	}
 	// A pass ends at the size that the survey saw, or a file that grows fast would starve the others.
 	t.settled, t.partial = exhausted || moved && !t.packed && t.backlog() == 0, exhausted && !t.packed && end < len(data)
-	if t.Unread = !t.settled; exhausted && x.whole && t.packed {
+	if t.Unread = !t.settled || held; exhausted && x.whole && t.packed {
 		t.Packed = t.info.Size()
 	}
-	left.Records, left.Bytes = left.Records-lines, left.Bytes-end
+	left.Records, left.Bytes = left.Records-records, left.Bytes-end
 	return moved, emit(block)
 }
 

@@ -82,14 +82,21 @@ func (f framing) onlyCRs(data []byte) bool {
 	return f.next(data) < 0 && f.after(f.cr, f.trim(data)) >= 0
 }
 
-// split appends the lines of data, which is theirs from then on.
-func (f framing) split(data []byte, into []string) (_ []string, err error) {
+// text decodes data, which must not change from then on.
+func (f framing) text(data []byte) (_ string, err error) {
 	if len(f.lf) == 2 {
-		if data, err = unicode.UTF16(f.order, unicode.IgnoreBOM).NewDecoder().Bytes(data); err != nil {
-			return nil, err
-		}
+		data, err = unicode.UTF16(f.order, unicode.IgnoreBOM).NewDecoder().Bytes(data)
 	}
-	for text := unsafe.String(unsafe.SliceData(data), len(data)); text != ""; {
+	return unsafe.String(unsafe.SliceData(data), len(data)), err
+}
+
+// split appends the lines of data, which is theirs from then on.
+func (f framing) split(data []byte, into []string) ([]string, error) {
+	text, err := f.text(data)
+	if err != nil {
+		return nil, err
+	}
+	for text != "" {
 		var line string
 		line, text, _ = strings.Cut(text, "\n")
 		into = append(into, strings.TrimSuffix(line, "\r"))

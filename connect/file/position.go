@@ -102,6 +102,8 @@ type tracked struct {
 	partial bool      // It ends in part of a line.
 	warning string    // What to log if it goes quiet as it is.
 	missed  time.Time // When this process first missed it.
+	layout  Layout
+	stall   stall
 }
 
 func (t *tracked) quiet() bool { return time.Since(t.changed) > quietAfter }
@@ -109,6 +111,6 @@ func (t *tracked) quiet() bool { return time.Since(t.changed) > quietAfter }
 func (t *tracked) close() {
 	if t.file != nil {
 		_ = t.file.Close() // It was only read.
-		t.file, t.unzip = nil, nil
+		t.file, t.unzip, t.layout = nil, nil, nil
 	}
 }

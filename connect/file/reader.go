@@ -22,7 +22,8 @@ const (
 // reader makes passes over the files that have something new, the oldest first.
 type reader struct {
 	*catalog
-	maxLine int
+	maxLine    int
+	findLayout FindLayout // Nil if each line is a record.
 
 	queue  []*tracked
 	kept   []*tracked // Those that are open, the most recently read last.
@@ -84,6 +85,7 @@ func (r *reader) plan() error {
 			r.Logger.Warn(t.warning, "file", r.name(t.Path))
 			t.warning = ""
 		}
+		r.reportStall(t)
 		if !t.settled || t.partial && r.finished(t) {
 			// The size of a gzip file does not tell whether it goes on past an offset.
 			t.Unread = t.Unread || t.backlog() > 0 && (!t.packed || t.Offset == 0)
