@@ -1,0 +1,122 @@
+//go:build interop
+
+package kafka_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/connect/kafka"
+	"github.com/tine/tine/internal/kafkatest"
+	"github.com/tine/tine/trident/tridenttest"
+)
+
+func TestInterop(t *testing.T) {
+	b := kafkatest.Real(t, "log.cleaner.backoff.ms=500", "transactional.id.expiration.ms=20000", "transaction.remove.expired.transaction.cleanup.interval.ms=1000")
+	t.Run("Together", func(t *testing.T) {
+		for _, stories := range []map[string]story{realStories, sourceStories, lossStories, sinkStories} {
+			for name, story := range stories {
+				t.Run(name, func(t *testing.T) {
+					t.Parallel()
+					story(t, b)
+				})
+			}
+		}
+	})
+	for name, story := range outageStories {
+		t.Run(name, func(t *testing.T) { story(t, b) })
+	}
+	t.Run("NoticesATruncatedLog", func(t *testing.T) { noticesATruncatedLog(t, b) })
+}
+
+var realStories = map[string]story{
+	"LogsIn":                     logsInForReal,
+	"RefusesTimesOutOfRange":     refusesTimesOutOfRange,
+	"KeepsItsMarkThroughSilence": keepsItsMarkThroughSilence,
+}
+
+func logsInForReal(t *testing.T, b *kafkatest.Broker) {
+	topic := b.NewTopic(t, 1)
+	logsIn(t, b.Secure, topic.Name)
+	wrong := secureURL(b.Secure, "secret", topic.Name, url.Values{"tls_ca": {b.Secure.PEM}})
+	wantError(t, reading(t, wrong).drain(), batch.ErrInvalid, "check the URL's user, password")
+	wantError(t, writing(t, wrong, tridenttest.NewFeed("a")).drain(), batch.ErrInvalid, "check the URL's user, password")
+}
+
+func refusesTimesOutOfRange(t *testing.T, b *kafkatest.Broker) {
+	topic := b.NewTopic(t, 1, "message.timestamp.before.max.ms=3600000", "message.timestamp.after.max.ms=3600000")
+	w := open(t, kafka.Sink(topic.URL, asIs), "out", 0)
+	in := func(d time.Duration) kafka.Record { return kafka.Record{Value: []byte("a"), Time: time.Now().Add(d)} }
+	refusals, _ := errors.AsType[batch.Refusals](write(t, w, 1, in(-2*time.Hour), in(0), in(2*time.Hour)))
+	same(t, slices.Sorted(maps.Keys(refusals)), 0, 2)
+	must(t, write(t, w, 1, in(-50*time.Minute), in(50*time.Minute)))
+	same(t, topic.Values(), "a", "a")
+}
+
+// The broker does in seconds what takes it a week: it compacts the marks and forgets the transactional ID.
+func keepsItsMarkThroughSilence(t *testing.T, b *kafkatest.Broker) {
+	topic, feed := b.NewTopic(t, 1), tridenttest.NewFeed[string]()
+	r, marks := writing(t, topic.URL, feed).start(), b.Topic(t, topic.Name+".tine-marks")
+	for _, value := range []string{"a", "b", "c"} {
+		feed.Add(value)
+		r.catchUp()
+	}
+	var hurry []kadm.AlterConfig
+	for name, value := range map[string]string{"segment.ms": "1", "retention.ms": "1", "delete.retention.ms": "1", "min.cleanable.dirty.ratio": "0"} {
+		hurry = append(hurry, kadm.AlterConfig{Name: name, Value: &value})
+	}
+	_, err := b.Admin.AlterTopicConfigs(t.Context(), hurry, marks.Name)
+	must(t, err)
+	kafkatest.Eventually(t, func(ctx context.Context) error {
+		time.Sleep(time.Second)
+		known, err := b.Admin.ListTransactions(ctx, nil, nil)
+		if _, ok := known["tine:copy:out:"+topic.Name]; ok {
+			return errors.New("the transactional ID has not expired")
+		}
+		return err
+	})
+	other := open(t, kafka.ValueSink(topic.URL), "other", 0)
+	must(t, write(t, other, 1)) // It closes the segment.
+	kafkatest.Eventually(t, func(context.Context) error {
+		if n := len(marks.Records()); n != 2 {
+			return fmt.Errorf("there are %d marks", n)
+		}
+		return nil
+	})
+	feed.Add("d")
+	r.catchUp()
+	same(t, topic.Values(), "a", "b", "c", "d")
+}
+
+// The broker loses the end of a log, as in a power cut, and other records take the offsets.
+func noticesATruncatedLog(t *testing.T, b *kafkatest.Broker) {
+	topic := b.NewTopic(t, 1)
+	segment := filepath.Join(b.Dir, topic.Name+"-0", "00000000000000000000.log")
+	topic.Add(0, "a", "b")
+	kept, err := os.Stat(segment)
+	must(t, err)
+	topic.Add(0, "c", "d")
+	r := reading(t, topic.URL)
+	must(t, r.drain())
+
+	b.Kill()
+	must(t, os.Truncate(segment, kept.Size()))
+	b.Restart(t)
+	b.Topic(t, topic.Name).Add(0, "x", "y", "z")
+	err = r.drain()
+	wantError(t, err, batch.ErrLostInput, "truncated", "offsets 2 to 3")
+	r.takeWayOut(err)
+	must(t, r.drain())
+	same(t, r.got.Records(), "a", "b", "c", "d", "x", "y", "z")
+}

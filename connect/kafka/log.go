@@ -1,0 +1,238 @@
+package kafka
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/errgroup"
+)
+
+// Requests about a topic's logs go straight to their leaders. franz-go's consumer reads
+// ahead on its own, so it cannot say that there is nothing more now, and it may move an
+// offset that is out of range.
+
+const (
+	uncommitted, committed int8 = 0, 1 // Isolation levels.
+
+	earliest, latest int64 = -2, -1 // Times that stand for a log's two ends.
+
+	noEpoch int32 = -1
+
+	// fetchBytes is what one round of fetches asks for, and partitionBytes one partition's
+	// share at most. A broker always sends the first batch that it finds, whatever its size.
+	fetchBytes, partitionBytes = 8 << 20, 1 << 20
+)
+
+var errUnreadable = errors.New("the records are unreadable")
+
+// logs is some partitions of a topic.
+type logs struct {
+	topic string
+	id    [16]byte
+	at    []place
+}
+
+// place is an offset in a partition, and who to ask about it.
+type place struct {
+	partition           int32
+	leader, leaderEpoch int32
+	offset              int64
+	epoch               int32 // That of the record before the offset.
+}
+
+func (l logs) byLeader() map[int32]logs {
+	split := map[int32]logs{}
+	for _, p := range l.at {
+		split[p.leader] = logs{l.topic, l.id, append(split[p.leader].at, p)}
+	}
+	return split
+}
+
+// answer is what a broker says of one partition.
+type answer[A any] struct {
+	partition int32
+	code      int16
+	value     A
+}
+
+// askLeaders asks all leaders at once, and returns an answer for every partition.
+func askLeaders[A any](l logs, call func(leader int32, l logs) ([]answer[A], error)) (map[int32]A, error) {
+	split := l.byLeader()
+	replies := make(chan []answer[A], len(split))
+	var group errgroup.Group
+	for leader, part := range split {
+		group.Go(func() error {
+			answers, err := call(leader, part)
+			replies <- answers
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	all := make(map[int32]A, len(l.at))
+	for range split {
+		for _, a := range <-replies {
+			if err := kerr.ErrorForCode(a.code); err != nil {
+				return nil, fmt.Errorf("partition %d: %w", a.partition, err)
+			}
+			all[a.partition] = a.value
+		}
+	}
+	for _, p := range l.at {
+		if _, ok := all[p.partition]; !ok {
+			return nil, fmt.Errorf("broker %d says nothing of partition %d", p.leader, p.partition)
+		}
+	}
+	return all, nil
+}
+
+// offsets returns the first offset at or after a time in milliseconds, or -1 if there is none.
+func (c client) offsets(ctx context.Context, l logs, millis int64, isolation int8) (map[int32]int64, error) {
+	return askLeaders(l, func(leader int32, l logs) (answers []answer[int64], _ error) {
+		request, topic := kmsg.NewPtrListOffsetsRequest(), kmsg.ListOffsetsRequestTopic{Topic: l.topic}
+		for _, p := range l.at {
+			topic.Partitions = append(topic.Partitions,
+				kmsg.ListOffsetsRequestTopicPartition{Partition: p.partition, CurrentLeaderEpoch: p.leaderEpoch, Timestamp: millis, MaxNumOffsets: 1})
+		}
+		request.IsolationLevel, request.Topics = isolation, append(request.Topics, topic)
+		response, err := ask[*kmsg.ListOffsetsResponse](ctx, c, leader, request)
+		if err != nil {
+			return nil, err
+		}
+		for _, t := range response.Topics {
+			for _, p := range t.Partitions {
+				answers = append(answers, answer[int64]{p.Partition, p.ErrorCode, p.Offset})
+			}
+		}
+		return answers, nil
+	})
+}
+
+// bounds are the offsets at which a log starts, its oldest open transaction starts, and it ends.
+type bounds struct{ start, stable, end int64 }
+
+func (c client) bounds(ctx context.Context, l logs) (map[int32]bounds, error) {
+	starts, err := c.offsets(ctx, l, earliest, uncommitted)
+	if err != nil {
+		return nil, err
+	}
+	stables, err := c.offsets(ctx, l, latest, committed)
+	if err != nil {
+		return nil, err
+	}
+	ends, err := c.offsets(ctx, l, latest, uncommitted)
+	all := map[int32]bounds{}
+	for partition, end := range ends {
+		all[partition] = bounds{starts[partition], stables[partition], end}
+	}
+	return all, err
+}
+
+// forks finds the logs that are no longer those that were read, even if they have
+// grown back since, and returns the offset from which each has other records.
+func (c client) forks(ctx context.Context, l logs) (map[int32]int64, error) {
+	type end = kmsg.OffsetForLeaderEpochResponseTopicPartition
+	known := logs{topic: l.topic}
+	for _, p := range l.at {
+		if p.epoch != noEpoch && p.epoch <= p.leaderEpoch {
+			known.at = append(known.at, p)
+		}
+	}
+	ends, err := askLeaders(known, func(leader int32, l logs) (answers []answer[end], _ error) {
+		request, topic := kmsg.NewPtrOffsetForLeaderEpochRequest(), kmsg.OffsetForLeaderEpochRequestTopic{Topic: l.topic}
+		for _, p := range l.at {
+			topic.Partitions = append(topic.Partitions,
+				kmsg.OffsetForLeaderEpochRequestTopicPartition{Partition: p.partition, CurrentLeaderEpoch: p.leaderEpoch, LeaderEpoch: p.epoch})
+		}
+		request.ReplicaID, request.Topics = -1, append(request.Topics, topic)
+		response, err := ask[*kmsg.OffsetForLeaderEpochResponse](ctx, c, leader, request)
+		if err != nil {
+			return nil, err
+		}
+		for _, t := range response.Topics {
+			for _, p := range t.Partitions {
+				answers = append(answers, answer[end]{p.Partition, p.ErrorCode, p})
+			}
+		}
+		return answers, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	forks := map[int32]int64{}
+	for _, p := range known.at {
+		if e := ends[p.partition]; e.EndOffset >= 0 && (e.EndOffset < p.offset || e.LeaderEpoch < p.epoch) {
+			forks[p.partition] = min(e.EndOffset, p.offset)
+		}
+	}
+	return forks, nil
+}
+
+// fetched is a part of a log as the broker sent it, still compressed.
+type fetched = kmsg.FetchResponseTopicPartition
+
+// fetch returns what is committed from each place on, and waits so long if that is nothing.
+// An offset that is out of range is no error here, but stays in the ErrorCode.
+func (c client) fetch(ctx context.Context, l logs, wait time.Duration, bytes int32) (map[int32]*fetched, error) {
+	bytes = max(1, bytes/int32(max(1, len(l.byLeader()))))
+	return askLeaders(l, func(leader int32, l logs) (answers []answer[*fetched], _ error) {
+		request, topic := kmsg.NewPtrFetchRequest(), kmsg.FetchRequestTopic{Topic: l.topic, TopicID: l.id}
+		for _, p := range l.at {
+			from := kmsg.NewFetchRequestTopicPartition()
+			from.Partition, from.CurrentLeaderEpoch, from.FetchOffset, from.PartitionMaxBytes = p.partition, p.leaderEpoch, p.offset, min(bytes, partitionBytes)
+			topic.Partitions = append(topic.Partitions, from)
+		}
+		request.ReplicaID, request.IsolationLevel, request.Topics = -1, committed, append(request.Topics, topic)
+		request.MaxWaitMillis, request.MinBytes, request.MaxBytes = int32(wait.Milliseconds()), 1, bytes
+		response, err := ask[*kmsg.FetchResponse](ctx, c, leader, request)
+		if err != nil {
+			return nil, err
+		}
+		for _, t := range response.Topics {
+			for _, p := range t.Partitions {
+				a := answer[*fetched]{p.Partition, p.ErrorCode, &p}
+				if outOfRange(&p) {
+					a.code = 0
+				}
+				answers = append(answers, a)
+			}
+		}
+		return answers, kerr.ErrorForCode(response.ErrorCode)
+	})
+}
+
+func outOfRange(f *fetched) bool { return f.ErrorCode == kerr.OffsetOutOfRange.Code }
+
+var decompressor = kgo.DefaultDecompressor()
+
+// unpack returns the committed records from an offset on, and the offset to fetch
+// next, which is also past markers, aborted records and what was compacted away.
+func unpack(f *fetched, from int64) (records []*kgo.Record, next int64, err error) {
+	options := kgo.ProcessFetchPartitionOpts{Offset: from, Partition: f.Partition, IsolationLevel: kgo.ReadCommitted()}
+	p, next := kgo.ProcessFetchPartition(options, f, decompressor, nil)
+	if p.Err != nil {
+		return nil, 0, fmt.Errorf("partition %d, at offset %d: %w: %w", f.Partition, next, errUnreadable, p.Err)
+	}
+	return p.Records, next, nil
+}
+
+// epochBefore returns the leader epoch of the last batch that starts before an offset.
+// The records cannot tell, since that batch may have none that are kept.
+func epochBefore(f *fetched, offset int64) int32 {
+	// A batch begins with its offset (8 bytes), the length of the rest (4), its epoch (4) and its format (1).
+	epoch := noEpoch
+	for b := f.RecordBatches; len(b) > 16 && int64(binary.BigEndian.Uint64(b)) < offset; {
+		if b[16] >= 2 {
+			epoch = int32(binary.BigEndian.Uint32(b[12:]))
+		}
+		b = b[min(int64(len(b)), 12+int64(binary.BigEndian.Uint32(b[8:]))):]
+	}
+	return epoch
+}

@@ -1,0 +1,45 @@
+package kafka
+
+import (
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// Record is a Kafka record.
+type Record struct {
+	// Key and Value are nil where Kafka has a null. A decoder may keep them, but
+	// then keeps alive the memory of all that was fetched with them.
+	Key, Value []byte
+	Headers    []Header
+	// Time is the timestamp. For a sink, zero means the time of delivery.
+	Time time.Time
+	// Partition and Offset say where a source found the record. A sink ignores them.
+	Partition int32
+	Offset    int64
+}
+
+// Header is one of a record's headers. Several may have the same key.
+type Header struct {
+	Key   string
+	Value []byte
+}
+
+func recordOf(r *kgo.Record) Record {
+	record := Record{Key: r.Key, Value: r.Value, Time: r.Timestamp, Partition: r.Partition, Offset: r.Offset}
+	if len(r.Headers) > 0 {
+		record.Headers = make([]Header, len(r.Headers))
+		for i, h := range r.Headers {
+			record.Headers[i] = Header(h)
+		}
+	}
+	return record
+}
+
+func (r Record) forTopic(topic string) *kgo.Record {
+	record := &kgo.Record{Topic: topic, Key: r.Key, Value: r.Value, Timestamp: r.Time}
+	for _, h := range r.Headers {
+		record.Headers = append(record.Headers, kgo.RecordHeader(h))
+	}
+	return record
+}

@@ -1,0 +1,94 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tine/tine/batch"
+)
+
+// Sink writes to the topic at a URL. A consumer that reads only what is committed finds
+// each record once. A key picks the partition as in Kafka's Java client.
+//
+// A record is refused if the topic's settings rule it out, or if encode fails or panics,
+// unless the error is a [batch.ErrTransient], which retries the delivery. What encode
+// returns is kept until its batch is written.
+func Sink[T any](url string, encode func(T) (Record, error)) batch.Sink[T] {
+	return sink[T]{func() (*destination, error) { return parseDestination(url) }, encode}
+}
+
+// ValueSink is a [Sink] that writes each string as the value of a record with no key.
+func ValueSink(url string) batch.Sink[string] {
+	return Sink(url, func(value string) (Record, error) { return Record{Value: []byte(value)}, nil })
+}
+
+type sink[T any] struct {
+	parse  func() (*destination, error)
+	encode func(T) (Record, error)
+}
+
+func (s sink[T]) Open(ctx context.Context, at batch.Outlet) (batch.Writer[T], batch.Commit, error) {
+	if s.encode == nil {
+		return nil, batch.Commit{}, batch.Errorf(batch.ErrInvalid, "kafka.Sink needs an encoder")
+	}
+	to, err := s.parse()
+	if err != nil {
+		return nil, batch.Commit{}, err
+	}
+	// No name has a colon, so no two sinks share an ID by chance.
+	to.id = cmp.Or(to.params.Get("id"), strings.Join([]string{"tine", at.Topology, at.Sink, to.topic}, ":"))
+	w, err := openWriter(ctx, to, at.Known != batch.Commit{})
+	if err != nil {
+		return nil, batch.Commit{}, to.explain(err)
+	}
+	return encoding[T]{w, s.encode}, w.mark, nil
+}
+
+// destination is the URL of a sink.
+type destination struct {
+	*address
+	marks string // The topic that holds the mark.
+	id    string // The transactional ID, and the mark's key.
+}
+
+func parseDestination(url string) (*destination, error) {
+	a, err := parseAddress(url, "id", "marks")
+	if err != nil {
+		return nil, wrongURL(err)
+	}
+	to := &destination{address: a, marks: cmp.Or(a.params.Get("marks"), a.topic+".tine-marks")}
+	if !topicName.MatchString(to.marks) || to.marks == a.topic {
+		return nil, wrongURL(errors.New("marks must name another topic, of up to 249 letters, digits, dots, hyphens and underscores"))
+	}
+	return to, nil
+}
+
+// encoding gives a writer its type.
+type encoding[T any] struct {
+	*writer
+	encode func(T) (Record, error)
+}
+
+func (e encoding[T]) Write(ctx context.Context, out batch.Output[T]) error {
+	records, refusals := make([]*kgo.Record, len(out.Records)), batch.Refusals{}
+	for i, value := range out.Records {
+		record, err := protect(e.encode, value)
+		if errors.Is(err, batch.ErrTransient) {
+			return err
+		}
+		if records[i] = record.forTopic(e.topic); err == nil {
+			err = e.rules.check(records[i])
+		}
+		if err != nil {
+			refusals[i] = err
+		}
+	}
+	if len(refusals) > 0 {
+		return refusals
+	}
+	return e.explain(e.write(ctx, out.Delivery, records))
+}

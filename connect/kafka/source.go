@@ -1,0 +1,132 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/operator"
+)
+
+// Source reads the committed records of the topic at a URL. In a cluster, the
+// workers divide its partitions.
+//
+// decode is called from many goroutines at once. If it fails or panics, the record
+// is a bad one, unless the error is a [batch.ErrTransient], which retries the batch.
+func Source[T any](url string, decode func(Record) (T, error)) batch.Source[T] {
+	return source[T]{func() (*subscription, error) { return parseSubscription(url) }, decode}
+}
+
+// Values is a [Source] of each record's value. A null value is the empty string.
+func Values(url string) batch.Source[string] {
+	return Source(url, func(r Record) (string, error) { return string(r.Value), nil })
+}
+
+// CheckSource returns what a [Source] would find wrong with a URL before it connects.
+func CheckSource(url string) error {
+	_, err := parseSubscription(url)
+	return err
+}
+
+type source[T any] struct {
+	// parse reads the PEM files anew for each reader, and keeps the URL from being printed.
+	parse  func() (*subscription, error)
+	decode func(Record) (T, error)
+}
+
+func (source[T]) Sharing() batch.Sharing[T] { return batch.Sharing[T]{Divides: true} }
+
+func (s source[T]) Open(ctx context.Context, from batch.Resume) (batch.Reader[T], error) {
+	if s.decode == nil {
+		return nil, batch.Errorf(batch.ErrInvalid, "kafka.Source needs a decoder")
+	}
+	sub, err := s.parse()
+	if err != nil {
+		return nil, err
+	}
+	r, err := openReader(ctx, sub, from)
+	if err != nil {
+		return nil, sub.explain(err)
+	}
+	return decoding[T]{r, s.decode}, nil
+}
+
+// subscription is the URL of a source.
+type subscription struct {
+	*address
+	start int64 // earliest, latest, or a time in milliseconds.
+}
+
+func parseSubscription(url string) (*subscription, error) {
+	a, err := parseAddress(url, "start", "group")
+	if err != nil {
+		return nil, wrongURL(err)
+	}
+	switch start := a.params.Get("start"); start {
+	case "", "beginning":
+		return &subscription{a, earliest}, nil
+	case "end":
+		return &subscription{a, latest}, nil
+	default:
+		// The + of a zone has become a space, unless it was percent-encoded.
+		at, err := time.Parse(time.RFC3339, strings.ReplaceAll(start, " ", "+"))
+		if err != nil || at.UnixMilli() < 0 {
+			return nil, wrongURL(errors.New("start must be beginning, end, or a time with its zone, such as 2026-01-31T08:00:00Z"))
+		}
+		return &subscription{a, at.UnixMilli()}, nil
+	}
+}
+
+// decoding gives a reader its type.
+type decoding[T any] struct {
+	*reader
+	decode func(Record) (T, error)
+}
+
+func (d decoding[T]) Read(ctx context.Context, limit batch.Limit, emit func(batch.Block[T]) error) (batch.Cut, error) {
+	var emitted error // It is the topology's own, and must keep its kind.
+	cut, err := d.read(ctx, limit, func(partition string, records []*kgo.Record) error {
+		emitted = emit(d.block(partition, records))
+		return emitted
+	})
+	if emitted != nil {
+		return cut, emitted
+	}
+	return cut, d.explain(err)
+}
+
+func (d decoding[T]) block(partition string, records []*kgo.Record) batch.Block[T] {
+	offsets := make([]int64, len(records))
+	for i, r := range records {
+		offsets[i] = r.Offset
+	}
+	return batch.Block[T]{Partition: partition, First: offsets[0], Len: len(records), Numbers: offsets, Decode: func(into []T) ([]T, error) {
+		var rejects batch.Rejects
+		for i, r := range records {
+			value, err := protect(d.decode, recordOf(r))
+			if errors.Is(err, batch.ErrTransient) {
+				return into, err
+			}
+			if into = append(into, value); err != nil {
+				rejects = append(rejects, batch.Reject{Index: i, Record: string(r.Value), Err: err})
+			}
+		}
+		if rejects != nil {
+			return into, rejects
+		}
+		return into, nil
+	}}
+}
+
+// protect calls a user's function, and returns a panic as an error.
+func protect[In, Out any](f func(In) (Out, error), in In) (out Out, err error) {
+	err = operator.Protect(func() (err error) {
+		out, err = f(in)
+		return err
+	})
+	return out, err
+}
