@@ -1,0 +1,115 @@
+package filesink
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"time"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/operator"
+)
+
+// writer gathers batches in a draft.
+type writer[T any] struct {
+	sink    Sink[T]
+	dir     *directory
+	taken   batch.Commit
+	due     time.Time
+	encoded []byte
+
+	draft file // Nil until there is a record for it.
+	token string
+	size  int64
+}
+
+func (w *writer[T]) Write(_ context.Context, out batch.Output[T]) error {
+	if out.After != w.taken {
+		return batch.Errorf(batch.ErrTransient, "it is at %s, and the write expects %s", w.taken, out.After)
+	}
+	if err := w.encode(out.Records); err != nil {
+		return err
+	}
+	if len(out.Records) > 0 {
+		if err := w.append(); err != nil {
+			return explain(err)
+		}
+	}
+	switch w.taken = out.Commit; {
+	case w.size >= w.sink.maxSize:
+		w.due = time.Now()
+	case w.due.IsZero():
+		w.due = time.Now().Add(w.sink.maxAge)
+	}
+	return nil
+}
+
+// encode does a whole batch before any of it is written, so that a refusal leaves no trace.
+func (w *writer[T]) encode(records []T) error {
+	if w.encoded = w.encoded[:0]; w.draft == nil {
+		w.encoded = append(w.encoded, w.sink.header...)
+	}
+	refusals := batch.Refusals{}
+	for i, record := range records {
+		var longer []byte
+		err := operator.Protect(func() (err error) {
+			longer, err = w.sink.encode(w.encoded, record)
+			return err
+		})
+		switch {
+		case errors.Is(err, batch.ErrTransient):
+			return err
+		case err != nil:
+			refusals[i] = err
+		case len(longer) < len(w.encoded):
+			return batch.Errorf(batch.ErrInvalid, "its encoding returned less than it was given: append the record to the slice")
+		default:
+			w.encoded = longer
+		}
+	}
+	if len(refusals) > 0 {
+		return refusals
+	}
+	return nil
+}
+
+func (w *writer[T]) append() error {
+	if w.draft == nil {
+		token := rand.Text()
+		draft, err := w.dir.Create(w.dir.draft(token))
+		if err != nil {
+			return err
+		}
+		w.draft, w.token = draft, token
+	}
+	w.size += int64(len(w.encoded))
+	_, err := w.draft.Write(w.encoded)
+	return err
+}
+
+func (w *writer[T]) Due() time.Time { return w.due }
+
+func (w *writer[T]) Flush(context.Context) error {
+	if w.taken == w.dir.mark.commit {
+		return nil
+	}
+	next, drafted := newMark(w.taken, w.sink.extension), w.draft != nil
+	if drafted {
+		if err := errors.Join(w.draft.Sync(), w.draft.Close()); err != nil {
+			return explain(err)
+		}
+		next.token = w.token
+	}
+	// From here on the mark may name the draft, whatever error comes, so Close must leave it.
+	w.draft, w.size, w.due = nil, 0, time.Time{}
+	return explain(w.dir.commit(next, drafted))
+}
+
+func (w *writer[T]) Close() error {
+	if w.draft == nil {
+		return nil
+	}
+	_ = w.draft.Close() // Its content is of no more use.
+	w.draft = nil
+	return w.dir.RemoveAll(w.dir.draft(w.token))
+}
