@@ -1,0 +1,2 @@
+// Package pgtest runs real PostgreSQL servers on loopback, for tests.
+package pgtest

@@ -1,0 +1,154 @@
+package pgtest
+
+import (
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	_ "github.com/jackc/pgx/v5/stdlib" // The driver "pgx".
+
+	"github.com/tine/tine/internal/redistest"
+)
+
+// Server is a PostgreSQL cluster with a directory and a port of its own.
+type Server struct {
+	Port string
+	// Password is that of the superuser, postgres.
+	Password string
+	// DB is connected to [Server.URL].
+	DB *sql.DB
+
+	dir, programs string
+	process       *os.Process
+	ended         chan struct{}
+}
+
+// Start runs a server for the length of a test. With no PostgreSQL the test is
+// skipped, or fails if REQUIRE_SERVERS is set.
+func Start(t testing.TB) *Server {
+	t.Helper()
+	s := &Server{Password: rand.Text()}
+	t.Cleanup(s.close)
+	if err := s.launch(); errors.Is(err, errMissing) && os.Getenv("REQUIRE_SERVERS") == "" {
+		t.Skip(err)
+	} else if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func (s *Server) launch() (err error) {
+	// Only its owner can enter a test's own directory.
+	if s.dir, err = os.MkdirTemp("", "pgtest"); err != nil {
+		return err
+	}
+	if err := giveAway(s.dir); err != nil {
+		return err
+	}
+	if err := s.findPrograms(); err != nil {
+		return err
+	}
+	password := filepath.Join(s.dir, "password")
+	if err := errors.Join(os.WriteFile(password, []byte(s.Password), 0o600), giveAway(password)); err != nil {
+		return err
+	}
+	initdb := s.command("initdb", "-D", "data", "-U", "postgres", "-A", "scram-sha-256", "--pwfile", password, "-E", "UTF8", "--no-sync")
+	if out, err := initdb.CombinedOutput(); err != nil {
+		return fmt.Errorf("initdb: %w: %s", err, out)
+	}
+	for range 5 { // Another process may take the port first.
+		s.Port = redistest.FreePort()
+		if err = s.Restart(); err == nil {
+			s.DB, err = sql.Open("pgx", s.URL())
+			break
+		}
+	}
+	return err
+}
+
+// Addr returns the host and port.
+func (s *Server) Addr() string { return "127.0.0.1:" + s.Port }
+
+// URL returns the URL of the database postgres, for the superuser.
+func (s *Server) URL() string {
+	return "postgres://postgres:" + s.Password + "@" + s.Addr() + "/postgres?sslmode=disable"
+}
+
+// Restart starts a server that has been killed, with the files that it left.
+func (s *Server) Restart() error {
+	log, err := os.Create(filepath.Join(s.dir, "log"))
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	// What is written outlasts the process without fsync, and no test cuts the power.
+	cmd := s.command("postgres", "-D", "data", "-h", "127.0.0.1", "-p", s.Port, "-k", "", "-c", "fsync=off", "-c", "shared_buffers=16MB")
+	cmd.Stderr = log
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	ended := make(chan struct{})
+	s.process, s.ended = cmd.Process, ended
+	go func() {
+		_ = cmd.Wait() // It is always killed.
+		close(ended)
+	}()
+	for {
+		select {
+		case <-ended:
+			text, _ := os.ReadFile(log.Name())
+			return fmt.Errorf("postgres has ended: %s", text)
+		case <-time.After(5 * time.Millisecond):
+		}
+		if text, _ := os.ReadFile(log.Name()); strings.Contains(string(text), "ready to accept connections") {
+			return nil
+		}
+	}
+}
+
+// Kill ends all of the server's processes with no checkpoint, so that it must recover as after a crash.
+func (s *Server) Kill() {
+	if s.process != nil {
+		_ = s.process.Signal(syscall.SIGQUIT) // It may have ended.
+		<-s.ended
+	}
+}
+
+func (s *Server) close() {
+	if s.Kill(); s.DB != nil {
+		_ = s.DB.Close()
+	}
+	_ = os.RemoveAll(s.dir)
+}
+
+// Exec runs a statement, and ends the test if that fails.
+func (s *Server) Exec(t testing.TB, statement string, args ...any) {
+	t.Helper()
+	if _, err := s.DB.Exec(statement, args...); err != nil {
+		t.Fatalf("%s: %v", statement, err)
+	}
+}
+
+// Column returns the result of a query for one column, and ends the test if that fails.
+func (s *Server) Column(t testing.TB, query string, args ...any) (values []string) {
+	t.Helper()
+	rows, err := s.DB.Query(query, args...)
+	for err == nil && rows.Next() {
+		values = append(values, "")
+		err = rows.Scan(&values[len(values)-1])
+	}
+	if rows != nil {
+		err = errors.Join(err, rows.Err(), rows.Close())
+	}
+	if err != nil {
+		t.Fatalf("%s: %v", query, err)
+	}
+	return values
+}
