@@ -1,0 +1,116 @@
+package sqlsink
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tine/tine/batch"
+)
+
+const (
+	createMarks = `CREATE TABLE IF NOT EXISTS %s (topology VARCHAR(100) NOT NULL, sink VARCHAR(100) NOT NULL, txid BIGINT NOT NULL, commit_id BIGINT NOT NULL, PRIMARY KEY (topology, sink))`
+	selectMark  = `SELECT txid, commit_id FROM %s WHERE topology = ? AND sink = ?`
+	insertMark  = `INSERT INTO %s (topology, sink, txid, commit_id) VALUES (?, ?, 0, 0)`
+	updateMark  = `UPDATE %s SET txid = ?, commit_id = ? WHERE topology = ? AND sink = ? AND txid = ? AND commit_id = ?`
+
+	// For one transaction, have PostgreSQL end it if its writer falls silent, and
+	// acknowledge its commit only once that is durable.
+	guardTransaction = `SELECT set_config('idle_in_transaction_session_timeout', $1, true),
+		CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END`
+
+	// That limit misses a writer that froze in mid-statement, as in a COPY. So end the
+	// session that holds this mark, if it waits for a client that would have timed out by now.
+	evictFrozen = `SELECT pg_terminate_backend(a.pid) FROM pg_stat_activity a JOIN %s m ON a.backend_xid = m.xmax
+		WHERE m.topology = ? AND m.sink = ? AND a.usename = session_user AND a.wait_event_type = 'Client'
+		AND a.state_change < clock_timestamp() - make_interval(secs => ?)`
+)
+
+// markRow is a sink's row in the table of marks.
+type markRow struct {
+	table, topology, sink string
+	timeout               time.Duration
+	postgres              bool
+}
+
+// sql fills in the table, whose name has been checked, and the database's placeholders.
+func (r *markRow) sql(statement string) string {
+	statement = fmt.Sprintf(statement, r.table)
+	for n := 1; r.postgres && strings.Contains(statement, "?"); n++ {
+		statement = strings.Replace(statement, "?", "$"+strconv.Itoa(n), 1)
+	}
+	return statement
+}
+
+func (r *markRow) open(ctx context.Context, db *sql.DB) (mark batch.Commit, err error) {
+	// On one connection, a failure of the first question is either an answer or a failure of all.
+	conn, err := db.Conn(ctx)
+	if err != nil {
+		return mark, err
+	}
+	defer func() { _ = conn.Close() }()
+	var version string
+	if err := conn.QueryRowContext(ctx, "SELECT version()").Scan(&version); outage(sqlState(err)) || unreachable(err) {
+		return mark, err
+	}
+	r.postgres = strings.HasPrefix(version, "PostgreSQL")
+
+	// Reading comes first, so that a table that was made beforehand needs no right to create one.
+	mark, err = r.read(ctx, conn)
+	if err != nil && !errors.Is(err, sql.ErrNoRows) && !outage(sqlState(err)) && !unreachable(err) {
+		mark, err = r.supply(ctx, conn, r.sql(createMarks))
+	}
+	if errors.Is(err, sql.ErrNoRows) {
+		mark, err = r.supply(ctx, conn, r.sql(insertMark), r.topology, r.sink)
+	}
+	if err == nil && r.postgres {
+		// The function may have been revoked. A write that is held up says so in any case.
+		_, _ = conn.ExecContext(ctx, r.sql(evictFrozen), r.topology, r.sink, r.timeout.Seconds())
+	}
+	return mark, err
+}
+
+// supply makes the table or the row, and reads again. The statement may fail because another process was first.
+func (r *markRow) supply(ctx context.Context, conn *sql.Conn, statement string, args ...any) (batch.Commit, error) {
+	_, failed := conn.ExecContext(ctx, statement, args...)
+	mark, err := r.read(ctx, conn)
+	switch noRow := errors.Is(err, sql.ErrNoRows); {
+	case err == nil, noRow && len(args) == 0:
+		return mark, err
+	case failed != nil:
+		err = fmt.Errorf("%w (reading it gave: %s)", failed, err.Error())
+	}
+	return mark, fmt.Errorf("it cannot keep its mark: %w. It needs SELECT, INSERT and UPDATE on this table: %s", err, r.sql(createMarks))
+}
+
+func (r *markRow) read(ctx context.Context, conn *sql.Conn) (batch.Commit, error) {
+	var txid, id int64
+	err := conn.QueryRowContext(ctx, r.sql(selectMark), r.topology, r.sink).Scan(&txid, &id)
+	return batch.Commit{TxID: batch.TxID(txid), ID: uint64(id)}, err
+}
+
+// move starts a transaction's work. The update locks the row, and a rival that has
+// waited for the lock tests the row anew, so at most one gets past it at any isolation level.
+func (r *markRow) move(ctx context.Context, tx *sql.Tx, from, to batch.Commit) error {
+	if r.postgres {
+		if _, err := tx.ExecContext(ctx, guardTransaction, strconv.FormatInt(r.timeout.Milliseconds(), 10)); err != nil {
+			return err
+		}
+	}
+	result, err := tx.ExecContext(ctx, r.sql(updateMark), int64(to.TxID), int64(to.ID), r.topology, r.sink, int64(from.TxID), int64(from.ID))
+	if err != nil {
+		return err
+	}
+	moved, err := result.RowsAffected()
+	if err == nil && moved == 0 {
+		return batch.Errorf(batch.ErrTransient, "it is no longer at %s, so another writer has gone on from there", from)
+	}
+	if moved > 1 {
+		return batch.Errorf(batch.ErrInvalid, "it has %d rows in %s: keep the one, and make (topology, sink) the primary key", moved, r.table)
+	}
+	return err
+}
