@@ -20,6 +20,8 @@ type Config struct {
 	Timeout time.Duration
 	// Attempts is how often a batch is tried before an error of no kind stops the topology.
 	Attempts int
+	// Interval, if not zero, holds input back until its next multiple by the clock.
+	Interval time.Duration
 	// Drain ends the topology once the sources have no more.
 	Drain bool
 }

@@ -30,6 +30,7 @@ type Machine struct {
 	pending   []Action
 
 	ready                   []bool // The sources that may have input.
+	slice                   slice
 	cuts                    int
 	pace                    pace
 	held                    bool
@@ -80,9 +81,10 @@ func New(cfg Config) *Machine {
 // Next returns the next thing to do, or nil if there is none before another
 // event or the [Machine.Deadline].
 func (m *Machine) Next(now time.Time) Action {
-	if deadline, ok := m.Deadline(); ok && m.mode == running && !now.Before(deadline) {
+	if limit, ok := m.timeLimit(); ok && !now.Before(limit) {
 		m.timeOut(now, m.flight[0])
 	}
+	m.slice.tick(now, m.cfg, slices.Contains(m.ready, true))
 	switch {
 	case len(m.pending) > 0:
 		next := m.pending[0]
@@ -116,10 +118,18 @@ func (m *Machine) Next(now time.Time) Action {
 
 // Deadline returns when Next must be called even if nothing happens.
 func (m *Machine) Deadline() (time.Time, bool) {
-	switch {
-	case m.mode == waiting:
+	if m.mode == waiting {
 		return m.retryAt, true
-	case len(m.flight) > 0 && m.flight[0].phase < prepared:
+	}
+	limit, limited := m.timeLimit()
+	if end := m.slice.end; m.mode == running && !end.IsZero() && (!limited || end.Before(limit)) {
+		return end, true
+	}
+	return limit, limited
+}
+
+func (m *Machine) timeLimit() (time.Time, bool) {
+	if len(m.flight) > 0 && m.flight[0].phase < prepared {
 		return m.flight[0].oldest.Add(m.cfg.Timeout), true
 	}
 	return time.Time{}, false
@@ -138,7 +148,7 @@ func (m *Machine) mayCut() bool {
 func (m *Machine) readable() []bool {
 	readable := slices.Clone(m.ready)
 	for i, source := range m.cfg.Sources {
-		readable[i] = readable[i] && (source.Urgent || !m.held && !m.stopping)
+		readable[i] = readable[i] && (source.Urgent || !m.held && !m.stopping && m.slice.over)
 	}
 	return readable
 }
@@ -162,6 +172,7 @@ func (m *Machine) cut(now time.Time) Cut {
 		}
 	}
 	m.cuts++
+	m.slice.over = m.slice.over && slices.Contains(m.ready, true)
 	m.flight = append(m.flight, b)
 	return Cut{Attempt: b.attempt, Limits: limits}
 }
@@ -194,6 +205,9 @@ func (m *Machine) Woke(source int) {
 	}
 }
 
+// Hurry ends the present interval now.
+func (m *Machine) Hurry() { m.slice = slice{over: true} }
+
 // Reading is a source's part of a cut.
 type Reading struct {
 	Source  int
@@ -212,6 +226,7 @@ func (m *Machine) Read(a batch.Attempt, r Reading) {
 	}
 	b.reading[r.Source] = false
 	b.records += r.Records
+	m.slice.over = m.slice.over || r.More && !m.cfg.Sources[r.Source].Urgent
 	b.moved = b.moved || r.Moved
 	m.ready[r.Source] = m.ready[r.Source] || r.More
 	switch {

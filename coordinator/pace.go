@@ -24,6 +24,9 @@ type pace struct {
 }
 
 func newPace(cfg Config) pace {
+	if cfg.Interval > 0 { // A slice should be one batch.
+		return pace{size: cfg.Limit.Records, most: cfg.Limit.Records, timeout: cfg.Timeout}
+	}
 	return pace{size: min(max(1, int(cfg.Timeout/slowRecord)), cfg.Limit.Records), most: cfg.Limit.Records, timeout: cfg.Timeout}
 }
 

@@ -19,7 +19,7 @@ import (
 	"github.com/tine/tine/query"
 )
 
-// Access says who may read. The zero Access admits only this machine. Whatever it
+// Access says who may read, and append to inboxes. The zero Access admits only this machine. Whatever it
 // says, a web page of another origin is refused.
 type Access struct {
 	// Token, if set, must come with each request, as "Authorization: Bearer TOKEN".
@@ -68,7 +68,7 @@ func (a Access) resolve(address string) (*net.TCPAddr, error) {
 	case err != nil:
 		return nil, fmt.Errorf("%q is no HOST:PORT to listen on: %w", address, err)
 	case !resolved.IP.IsLoopback() && !a.authenticates() && !a.Insecure:
-		return nil, fmt.Errorf("other machines can reach %s: set a token (TINE_TOKEN) or mutual TLS (--tls-client-ca), or let anyone read with --insecure", address)
+		return nil, fmt.Errorf("other machines can reach %s: set a token (TINE_TOKEN) or mutual TLS (--tls-client-ca), or let anyone in with --insecure", address)
 	}
 	return resolved, nil
 }

@@ -75,14 +75,14 @@ func Dial(address string, c Credentials) (*Client, error) {
 func (c *Client) Close() error { return c.conn.Close() }
 
 func checkRequest(r query.Request) error {
-	if slices.ContainsFunc(append([]string{r.Name, r.Args, r.Range.Prefix, r.Range.From}, r.Keys...), func(s string) bool { return !utf8.ValidString(s) }) {
+	if slices.ContainsFunc(append([]string{r.Name, r.Args, r.Range.Prefix, r.Range.From, string(r.After)}, r.Keys...), func(s string) bool { return !utf8.ValidString(s) }) {
 		return batch.Errorf(query.ErrArgument, "gRPC carries only UTF-8 text: ask for other bytes over HTTP")
 	}
 	return checkSize(r)
 }
 
 func toCall(r query.Request) *drpcpb.CallRequest {
-	return &drpcpb.CallRequest{Name: r.Name, Args: r.Args, AtLeast: uint64(r.AtLeast)}
+	return &drpcpb.CallRequest{Name: r.Name, Args: r.Args, AtLeast: uint64(r.AtLeast), After: string(r.After)}
 }
 
 func toAnswer(reply *drpcpb.Reply, err error) (query.Answer, error) {
@@ -103,13 +103,13 @@ func (c *Client) Ask(ctx context.Context, r query.Request) (query.Answer, error)
 	case query.Call:
 		return toAnswer(c.stub.Call(ctx, toCall(r)))
 	case query.Get:
-		return toAnswer(c.stub.Get(ctx, &drpcpb.GetRequest{Table: r.Name, Keys: r.Keys, AtLeast: atLeast}))
+		return toAnswer(c.stub.Get(ctx, &drpcpb.GetRequest{Table: r.Name, Keys: r.Keys, AtLeast: atLeast, After: string(r.After)}))
 	case query.Scan:
 		return toAnswer(c.stub.Scan(ctx, &drpcpb.ScanRequest{
-			Table: r.Name, Prefix: r.Range.Prefix, Fields: clamp(r.Range.Fields), From: r.Range.From, Limit: clamp(r.Range.Limit), AtLeast: atLeast,
+			Table: r.Name, Prefix: r.Range.Prefix, Fields: clamp(r.Range.Fields), From: r.Range.From, Limit: clamp(r.Range.Limit), AtLeast: atLeast, After: string(r.After),
 		}))
 	default:
-		return toAnswer(c.stub.List(ctx, &drpcpb.ListRequest{AtLeast: atLeast}))
+		return toAnswer(c.stub.List(ctx, &drpcpb.ListRequest{AtLeast: atLeast, After: string(r.After)}))
 	}
 }
 
@@ -141,7 +141,7 @@ func (c *Client) subscribe(ctx context.Context, r query.Request) (stream grpc.Se
 	if r.Op == query.Call {
 		stream, err = c.stub.WatchQuery(ctx, toCall(r))
 	} else {
-		stream, err = c.stub.WatchTable(ctx, &drpcpb.WatchTableRequest{Table: r.Name, AtLeast: uint64(r.AtLeast)})
+		stream, err = c.stub.WatchTable(ctx, &drpcpb.WatchTableRequest{Table: r.Name, AtLeast: uint64(r.AtLeast), After: string(r.After)})
 	}
 	if err != nil {
 		return nil, fromStatus(err)

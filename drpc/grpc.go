@@ -69,11 +69,11 @@ func (g grpcService) watch(stream grpc.ServerStreamingServer[drpcpb.Reply], r qu
 }
 
 func callRequest(r *drpcpb.CallRequest) query.Request {
-	return query.Request{Op: query.Call, Name: r.GetName(), Args: r.GetArgs(), AtLeast: batch.TxID(r.GetAtLeast())}
+	return query.Request{Op: query.Call, Name: r.GetName(), Args: r.GetArgs(), AtLeast: batch.TxID(r.GetAtLeast()), After: query.Receipt(r.GetAfter())}
 }
 
 func (g grpcService) List(ctx context.Context, r *drpcpb.ListRequest) (*drpcpb.Reply, error) {
-	return g.ask(ctx, query.Request{Op: query.List, AtLeast: batch.TxID(r.GetAtLeast())})
+	return g.ask(ctx, query.Request{Op: query.List, AtLeast: batch.TxID(r.GetAtLeast()), After: query.Receipt(r.GetAfter())})
 }
 
 func (g grpcService) Call(ctx context.Context, r *drpcpb.CallRequest) (*drpcpb.Reply, error) {
@@ -81,12 +81,12 @@ func (g grpcService) Call(ctx context.Context, r *drpcpb.CallRequest) (*drpcpb.R
 }
 
 func (g grpcService) Get(ctx context.Context, r *drpcpb.GetRequest) (*drpcpb.Reply, error) {
-	return g.ask(ctx, query.Request{Op: query.Get, Name: r.GetTable(), Keys: r.GetKeys(), AtLeast: batch.TxID(r.GetAtLeast())})
+	return g.ask(ctx, query.Request{Op: query.Get, Name: r.GetTable(), Keys: r.GetKeys(), AtLeast: batch.TxID(r.GetAtLeast()), After: query.Receipt(r.GetAfter())})
 }
 
 func (g grpcService) Scan(ctx context.Context, r *drpcpb.ScanRequest) (*drpcpb.Reply, error) {
 	within := query.Range[string]{Prefix: r.GetPrefix(), Fields: int(r.GetFields()), From: r.GetFrom(), Limit: int(r.GetLimit())}
-	return g.ask(ctx, query.Request{Op: query.Scan, Name: r.GetTable(), Range: within, AtLeast: batch.TxID(r.GetAtLeast())})
+	return g.ask(ctx, query.Request{Op: query.Scan, Name: r.GetTable(), Range: within, AtLeast: batch.TxID(r.GetAtLeast()), After: query.Receipt(r.GetAfter())})
 }
 
 func (g grpcService) WatchQuery(r *drpcpb.CallRequest, stream grpc.ServerStreamingServer[drpcpb.Reply]) error {
@@ -94,5 +94,5 @@ func (g grpcService) WatchQuery(r *drpcpb.CallRequest, stream grpc.ServerStreami
 }
 
 func (g grpcService) WatchTable(r *drpcpb.WatchTableRequest, stream grpc.ServerStreamingServer[drpcpb.Reply]) error {
-	return g.watch(stream, query.Request{Op: query.Scan, Name: r.GetTable(), AtLeast: batch.TxID(r.GetAtLeast())})
+	return g.watch(stream, query.Request{Op: query.Scan, Name: r.GetTable(), AtLeast: batch.TxID(r.GetAtLeast()), After: query.Receipt(r.GetAfter())})
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -13,7 +14,7 @@ import (
 	"github.com/tine/tine/query"
 )
 
-// ServeHTTP answers the paths under /drpc, /tables and /watch. To mount it under
+// ServeHTTP answers the paths under /drpc, /tables, /watch and /inbox. To mount it under
 // a prefix, use [http.StripPrefix].
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	out := &response{ResponseWriter: w, control: http.NewResponseController(w)}
@@ -32,6 +33,9 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (s *Server) serveHTTP(out *response, r *http.Request) error {
 	if err := s.access.admitHTTP(r); err != nil {
 		return err
+	}
+	if inbox, ok := strings.CutPrefix(r.URL.Path, "/inbox/"); ok {
+		return s.appendOverHTTP(out, r, inbox)
 	}
 	rt, err := parseRoute(out.ResponseWriter, r)
 	if err != nil {
@@ -142,6 +146,9 @@ func (out *response) fail(err error) {
 	case !out.begun:
 		if f.http == http.StatusUnauthorized {
 			out.Header().Set("WWW-Authenticate", "Bearer")
+		}
+		if f.http == http.StatusTooManyRequests {
+			out.Header().Set("Retry-After", "1")
 		}
 		out.WriteHeader(f.http)
 		_ = send(out, body, out.line)

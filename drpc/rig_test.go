@@ -61,6 +61,9 @@ func (r *rig) topology() *trident.Topology {
 	trident.Delete(counts, trident.GroupBy(words.Filter(deletes), func(word string) string { return word[1:] }))
 	trident.PersistentAggregate(trident.GroupBy(words, func(w string) shape { return shape{len(w), w[:1]} }), "shapes", ops.ApproxDistinct[string]())
 
+	byUser := trident.GroupBy(trident.NewInbox[payment](t, "payments").Events(), func(p payment) string { return p.User })
+	trident.PersistentAggregate(byUser, "spent", ops.On(func(p payment) int64 { return p.Cents }, ops.Sum[int64]()))
+
 	found := func(args text) trident.Stream[int64] {
 		return trident.FoundValues(trident.StateQuery(trident.GroupBy(trident.FlatMap(args, strings.FieldsSeq), ops.Self), counts))
 	}

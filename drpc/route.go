@@ -34,10 +34,10 @@ func parseRoute(w http.ResponseWriter, r *http.Request) (rt route, err error) {
 	if err != nil || r.URL.ForceQuery {
 		return rt, batch.Errorf(query.ErrArgument, `what follows the "?" is no list of parameters: in an argument, write "?" as %%3F`)
 	}
-	known, methods := []string{"at_least", "timeout"}, []string{http.MethodGet}
+	known, methods := []string{"at_least", "after", "timeout"}, []string{http.MethodGet}
 	switch {
 	case kind != "drpc" && kind != "tables" && kind != "":
-		return rt, batch.Errorf(query.ErrUnknown, "there is nothing at %.100q: the paths are /drpc/QUERY/ARGS, /tables/TABLE/KEY, and the same under /watch", r.URL.Path)
+		return rt, batch.Errorf(query.ErrUnknown, "there is nothing at %.100q: the paths are /drpc/QUERY/ARGS, /tables/TABLE/KEY, the same under /watch, and /inbox/INBOX", r.URL.Path)
 	case name == "":
 		rt.Op = query.List
 	case kind == "drpc":
@@ -65,7 +65,9 @@ func parseRoute(w http.ResponseWriter, r *http.Request) (rt route, err error) {
 		}
 	}
 	if r.Method == http.MethodPost {
-		rt.Args, err = readBody(w, r)
+		var body []byte
+		body, err = readBody(w, r, MaxRequest)
+		rt.Args = string(body)
 	}
 	return rt, err
 }
@@ -91,6 +93,8 @@ func (rt *route) set(name, value string) (err error) {
 		var txid uint64
 		txid, err = strconv.ParseUint(value, 10, 64)
 		rt.AtLeast = batch.TxID(txid)
+	case "after":
+		rt.After = query.Receipt(value)
 	case "timeout":
 		if rt.timeout, err = time.ParseDuration(value); err == nil && rt.timeout <= 0 {
 			err = errors.New("it must be above zero")
@@ -107,20 +111,20 @@ func (rt *route) set(name, value string) (err error) {
 	return err
 }
 
-func readBody(w http.ResponseWriter, r *http.Request) (string, error) {
-	if r.ContentLength > MaxRequest {
-		return "", errOversized
+func readBody(w http.ResponseWriter, r *http.Request, most int64) ([]byte, error) {
+	if r.ContentLength > most {
+		return nil, oversized(most)
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxRequest))
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, most))
 	switch {
 	case errors.As(err, new(*http.MaxBytesError)):
-		return "", errOversized
+		return nil, oversized(most)
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return "", batch.Errorf(errSlowClient, "the body did not arrive within %s", clientPatience)
+		return nil, batch.Errorf(errSlowClient, "the body did not arrive within %s", clientPatience)
 	case err != nil:
-		return "", batch.Errorf(query.ErrArgument, "the body is cut off: %w", err)
+		return nil, batch.Errorf(query.ErrArgument, "the body is cut off: %w", err)
 	}
 	// The server goes on reading, to see the client leave, and must not take the deadline for that.
 	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
-	return string(body), nil
+	return body, nil
 }

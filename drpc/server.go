@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/query"
 )
@@ -16,6 +18,7 @@ const (
 
 	mostRequests    = 256
 	mostSubscribers = 1024
+	mostPosts       = 1024
 	mostBackups     = 2
 
 	// defaultTimeout is for a request that names none, and longestTimeout for any.
@@ -26,12 +29,13 @@ const (
 )
 
 // Server answers for a topology over HTTP and gRPC. It is an [net/http.Handler] for
-// the paths under /drpc, /tables and /watch, and [Server.Register] adds it to a gRPC server.
+// the paths under /drpc, /tables, /watch and /inbox, and [Server.Register] adds it to a gRPC server.
 type Server struct {
-	service                        query.Service
-	access                         Access
-	requests, subscribers, backups slots
-	unsent                         atomic.Int64 // Bytes of gRPC replies that wait for their clients.
+	service                               query.Service
+	access                                Access
+	requests, subscribers, backups, posts slots
+	postBytes                             *semaphore.Weighted
+	unsent                                atomic.Int64 // Bytes of gRPC replies that wait for their clients.
 }
 
 // NewServer returns a server for the Service of a running topology's handle.
@@ -43,7 +47,10 @@ func NewServer(service query.Service, access Access) (*Server, error) {
 }
 
 func newServer(service query.Service, access Access) *Server {
-	return &Server{service: service, access: access, requests: make(slots, mostRequests), subscribers: make(slots, mostSubscribers), backups: make(slots, mostBackups)}
+	return &Server{
+		service: service, access: access, postBytes: semaphore.NewWeighted(mostPostBytes),
+		requests: make(slots, mostRequests), subscribers: make(slots, mostSubscribers), backups: make(slots, mostBackups), posts: make(slots, mostPosts),
+	}
 }
 
 // slots has an element for each request in hand.
@@ -69,7 +76,9 @@ func (s slots) hold(r query.Request, run func() error) (err error) {
 	return run()
 }
 
-var errOversized = batch.Errorf(batch.ErrTooLarge, "the request is over the limit of %d MiB", MaxRequest>>20)
+func oversized(limit int64) error {
+	return batch.Errorf(batch.ErrTooLarge, "the request is over the limit of %d MiB", limit>>20)
+}
 
 func checkSize(r query.Request) error {
 	size := len(r.Args) + len(r.Range.Prefix) + len(r.Range.From)
@@ -77,7 +86,7 @@ func checkSize(r query.Request) error {
 		size += len(key)
 	}
 	if size > MaxRequest {
-		return errOversized
+		return oversized(MaxRequest)
 	}
 	return nil
 }

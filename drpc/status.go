@@ -37,6 +37,7 @@ var failures = []failure{
 	{batch.ErrTooLarge, "too_large", http.StatusRequestEntityTooLarge, codes.ResourceExhausted},
 	{query.ErrArgument, "argument", http.StatusBadRequest, codes.InvalidArgument},
 	{query.ErrBusy, "busy", http.StatusTooManyRequests, codes.ResourceExhausted},
+	{query.ErrFull, "full", http.StatusTooManyRequests, codes.ResourceExhausted},
 	{query.ErrBehind, "behind", http.StatusConflict, codes.Aborted},
 	{batch.ErrTransient, "unavailable", http.StatusServiceUnavailable, codes.Unavailable},
 	{context.DeadlineExceeded, "deadline", http.StatusGatewayTimeout, codes.DeadlineExceeded},

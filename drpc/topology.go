@@ -52,6 +52,14 @@ func (a awaited) Watch(ctx context.Context, r query.Request) iter.Seq2[query.Ans
 	return t.Service().Watch(ctx, r)
 }
 
+func (a awaited) Append(ctx context.Context, p query.Post) (query.Posted, error) {
+	t, err := a.ports.await(ctx)
+	if err != nil {
+		return query.Posted{}, err
+	}
+	return t.Service().Append(ctx, p)
+}
+
 func (a awaited) Backup(ctx context.Context, w io.Writer) error {
 	t, err := a.ports.await(ctx)
 	if err != nil {

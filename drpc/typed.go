@@ -30,6 +30,12 @@ func (q Query[A, R]) AtLeast(txid batch.TxID) Query[A, R] {
 	return q
 }
 
+// After returns the query, set to wait until the events of a receipt are committed.
+func (q Query[A, R]) After(receipt query.Receipt) Query[A, R] {
+	q.request.After = receipt
+	return q
+}
+
 // Call runs the query.
 func (q Query[A, R]) Call(ctx context.Context, arg A) (_ query.Reply[R], err error) {
 	if q.request.Args, err = text.Format(arg); err != nil {
@@ -82,6 +88,12 @@ func NewTable[K comparable, V any](service query.Service, name string) Table[K, 
 // AtLeast returns the table, set to wait until a txid is committed.
 func (t Table[K, V]) AtLeast(txid batch.TxID) Table[K, V] {
 	t.request.AtLeast = txid
+	return t
+}
+
+// After returns the table, set to wait until the events of a receipt are committed.
+func (t Table[K, V]) After(receipt query.Receipt) Table[K, V] {
+	t.request.After = receipt
 	return t
 }
 

@@ -20,11 +20,13 @@ import (
 	"github.com/tine/tine/query"
 )
 
-// cluster is the program bank on real servers. Workers reach each other, and etcd, through proxies.
+// cluster is a program, by default bank, on real servers. Workers reach each other, and etcd, through proxies.
 type cluster struct {
 	workspace
-	etcd  *etcdtest.Server
-	redis *redistest.Server
+	program   string
+	meanwhile func() // If set, it is called while settles waits.
+	etcd      *etcdtest.Server
+	redis     *redistest.Server
 
 	mu      sync.Mutex
 	workers []*worker // Those that should be in.
@@ -41,7 +43,7 @@ type worker struct {
 }
 
 func newCluster(t *testing.T) *cluster {
-	c := &cluster{etcd: etcdtest.Start(t), redis: redistest.Start(t), balances: table{}, counts: table{}}
+	c := &cluster{program: "bank", etcd: etcdtest.Start(t), redis: redistest.Start(t), balances: table{}, counts: table{}}
 	c.workspace = newWorkspace(t).with("TINE_STATE="+c.redis.URL(), "TINE_ETCD="+c.etcd.URL(), "TINE_PATIENCE=2s", "TINE_INPUT=*.txt", "TINE_GRPC=127.0.0.1:0")
 	c.write("part-0.txt", "")
 	t.Cleanup(func() {
@@ -63,7 +65,7 @@ func (c *cluster) add(args ...string) *worker {
 	w, port := &worker{front: newProxy(c.t), toEtcd: newProxy(c.t)}, "127.0.0.1:"+redistest.FreePort()
 	w.front.leadTo(port)
 	w.toEtcd.leadTo(c.etcd.Addr())
-	w.process = c.start("bank", append(args, "--http", "127.0.0.1:0", "--grpc", port, "--advertise", w.front.address, "--etcd", w.toEtcd.address, "--cache", "1")...)
+	w.process = c.start(c.program, append(args, "--http", "127.0.0.1:0", "--grpc", port, "--advertise", w.front.address, "--etcd", w.toEtcd.address, "--cache", "1")...)
 	w.awaitLog("serving queries")
 	w.http = "http://" + servingAt.FindStringSubmatch(w.stderr.String())[1]
 	var err error
@@ -104,6 +106,9 @@ func (c *cluster) settles() (leader, other *worker) {
 	c.t.Helper()
 	var since batch.TxID
 	c.eventually("the workers commit", func() error {
+		if c.meanwhile != nil {
+			c.meanwhile()
+		}
 		ctx, cancel := context.WithTimeout(c.t.Context(), time.Second)
 		defer cancel()
 		status, err := c.workers[0].client.Status(ctx)

@@ -14,6 +14,8 @@ var (
 	ErrDenied = errors.New("access denied")
 	// ErrBusy is a server that has too many requests at once.
 	ErrBusy = errors.New("too many requests")
+	// ErrFull is an inbox that has no room for now.
+	ErrFull = errors.New("the inbox is full")
 	// ErrBehind is a subscriber that has missed changes. It must read the table afresh.
 	ErrBehind = errors.New("the subscriber fell behind")
 )

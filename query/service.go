@@ -21,6 +21,8 @@ type Service interface {
 	// Watch answers a [Call] now and whenever its result changes, or yields the
 	// changes of a [Scan]'s table. It ends only with an error.
 	Watch(ctx context.Context, r Request) iter.Seq2[Answer, error]
+	// Append returns once the events of a post are durable in their inbox.
+	Append(ctx context.Context, p Post) (Posted, error)
 	// Backup writes a backup of the topology.
 	Backup(ctx context.Context, w io.Writer) error
 }
@@ -45,8 +47,9 @@ type Request struct {
 	Op Op
 	// Name is that of the query or the table.
 	Name string
-	// AtLeast is a txid to wait for first.
+	// AtLeast is a txid to wait for first, and After, if set, a receipt.
 	AtLeast batch.TxID
+	After   Receipt
 
 	// Args is the argument of a Call.
 	Args string
@@ -76,4 +79,5 @@ type Answer struct {
 type Names struct {
 	Queries []string `json:"queries"`
 	Tables  []string `json:"tables"`
+	Inboxes []string `json:"inboxes,omitempty"`
 }

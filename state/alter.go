@@ -16,6 +16,8 @@ func (c Catalog) Names(kind Kind) []string {
 		return slices.Sorted(maps.Keys(c.Tables))
 	case Positions:
 		return slices.Sorted(slices.Values(c.Sources))
+	case Events:
+		return slices.Sorted(maps.Keys(c.Inboxes))
 	case Output:
 		return slices.Sorted(maps.Keys(c.Sinks))
 	}
@@ -47,6 +49,7 @@ func (c Catalog) after(move Move) (Catalog, error) {
 	case Output:
 		Rename(c.Sinks, move.From.Name, move.To)
 	default:
+		Rename(c.Inboxes, move.From.Name, move.To)
 		if c.Sources = slices.DeleteFunc(c.Sources, func(name string) bool { return name == move.From.Name }); move.To != "" {
 			c.Sources = append(c.Sources, move.To)
 		}
@@ -108,6 +111,11 @@ func Alter(ctx context.Context, ledger Ledger, token uint64, moves ...Move) erro
 	}
 	if j.Backlog().Bytes > 0 {
 		return ErrHeld
+	}
+	for _, move := range moves {
+		if move.From.Kind == Positions { // A source that is no inbox has no such table.
+			moves = append(slices.Clip(moves), Move{TableID{Events, move.From.Name}, move.To})
+		}
 	}
 	return ledger.Alter(ctx, head.Epoch, catalog.Encode(), moves)
 }

@@ -35,7 +35,7 @@ func Backup(ctx context.Context, store Store, topology string, w io.Writer) (Bac
 	case len(b.first.Catalog) == 0:
 		return BackupInfo{}, batch.Errorf(batch.ErrInvalid, "%s holds nothing of topology %q", store, topology)
 	}
-	for _, table := range catalog.folded() {
+	for _, table := range catalog.stored() {
 		if err := b.copyTable(ctx, table); err != nil {
 			return BackupInfo{}, err
 		}

@@ -15,6 +15,8 @@ type Catalog struct {
 	Tables  map[string]TableSchema `json:"tables,omitempty"`
 	Sources []string               `json:"sources,omitempty"`
 	Sinks   map[string]SinkSchema  `json:"sinks,omitempty"`
+	// Inboxes has the type of the events of each source that is an inbox.
+	Inboxes map[string]batch.Schema `json:"inboxes,omitempty"`
 	// Paused says that no source is to be read.
 	Paused bool `json:"paused,omitempty"`
 	// Unfinished says that a restore or a reset has begun, and the rest cannot be trusted.
@@ -49,10 +51,10 @@ const (
 	HistorySource = "$history"
 )
 
-// folded lists every table that a ledger with this catalog can have.
-func (c Catalog) folded() []TableID {
+// stored lists every table that a ledger with this catalog can have.
+func (c Catalog) stored() []TableID {
 	ids := []TableID{{Positions, RefusedSource}, {Positions, HistorySource}}
-	for _, kind := range []Kind{Positions, Values} {
+	for _, kind := range []Kind{Positions, Values, Events} {
 		for _, name := range c.Names(kind) {
 			ids = append(ids, TableID{kind, name})
 		}
@@ -111,12 +113,17 @@ func (c Catalog) Fit(head Head) (Catalog, error) {
 	}
 	if stored.Unfinished {
 		return c, errUnfinished
-	} else if head.Commit.TxID == 0 {
-		return c, nil
 	}
 	var problems []error
+	c.Inboxes = maps.Clone(c.Inboxes)
+	for _, name := range stored.Names(Events) { // Events need no commit.
+		problems = append(problems, c.fitInbox(name, stored.Inboxes[name]))
+	}
+	if head.Commit.TxID == 0 {
+		return c, errors.Join(problems...)
+	}
 	for _, name := range stored.Sources {
-		if !slices.Contains(c.Sources, name) {
+		if _, inbox := stored.Inboxes[name]; !inbox && !slices.Contains(c.Sources, name) {
 			problems = append(problems, leftOut(TableID{Positions, name}))
 		}
 	}
@@ -159,6 +166,19 @@ func (c Catalog) fitSink(name string, old SinkSchema, head Head) error {
 	return batch.Errorf(batch.ErrMismatch,
 		"the journal may hold output of type %[2]s for sink %[1]q, and the program's is %[3]s: run the old program until it stops cleanly, or discard that output with `tine state drop --sink %[1]s`",
 		name, old.Record, now.Record)
+}
+
+func (c Catalog) fitInbox(name string, old batch.Schema) error {
+	now, ok := c.Inboxes[name]
+	if !ok {
+		return batch.Errorf(batch.ErrMismatch,
+			"the store holds inbox %[1]q, and the program has none of that name: run `tine state rename --source %[1]s --to NEW` if it has a new name, or `tine state drop --source %[1]s` if it is gone", name)
+	}
+	if c.Inboxes[name], ok = old.Evolve(now); !ok {
+		return batch.Errorf(batch.ErrMismatch,
+			"inbox %[1]q holds events of type %[2]s, and the program's are %[3]s: change the type back, or let the old program process them all and then run `tine state drop --source %[1]s`", name, old, now)
+	}
+	return nil
 }
 
 func (c Catalog) fitTable(name string, old TableSchema) error {

@@ -87,16 +87,21 @@ func (j *Journal) commitAlone(ctx context.Context, changes []Change) error {
 
 // PositionChanges turns a source's positions into rows, which commit like those of
 // any table. A nil position forgets its partition.
-func PositionChanges(source string, positions map[string][]byte) (changes []Change) {
+func PositionChanges(source string, positions map[string][]byte) []Change {
+	return changesOf(TableID{Positions, source}, positions)
+}
+
+// changesOf sorts rows by shard and key. A nil value is a deletion.
+func changesOf(table TableID, values map[string][]byte) (changes []Change) {
 	byShard := map[batch.Shard]Rows{}
-	for _, key := range slices.Sorted(maps.Keys(positions)) {
+	for _, key := range slices.Sorted(maps.Keys(values)) {
 		shard := batch.ShardOf([]byte(key))
 		rows := byShard[shard]
-		rows.Set([]byte(key), positions[key])
+		rows.Set([]byte(key), values[key])
 		byShard[shard] = rows
 	}
 	for _, shard := range slices.Sorted(maps.Keys(byShard)) {
-		changes = append(changes, Change{Table: TableID{Positions, source}, Shard: shard, Rows: byShard[shard]})
+		changes = append(changes, Change{Table: table, Shard: shard, Rows: byShard[shard]})
 	}
 	return changes
 }

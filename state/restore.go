@@ -92,10 +92,8 @@ func (r *restore) replace(ctx context.Context, backup io.ReadSeeker, m manifest,
 	if err := r.wipe(ctx, batch.Commit{TxID: min(m.Trimmed, max(m.Commit.TxID, 1)-1)}, m.Marks); err != nil {
 		return err
 	}
-	if m.Commit.TxID > 0 {
-		if err := r.load(ctx, backup, m); err != nil {
-			return err
-		}
+	if err := r.load(ctx, backup, m); err != nil {
+		return err
 	}
 	j, _, err := Recover(ctx, r.ledger, r.head)
 	if err != nil {
@@ -175,7 +173,7 @@ func (r *restore) load(ctx context.Context, backup io.ReadSeeker, m manifest) er
 		return r.ledger.Append(ctx, r.head.Epoch, parent, e)
 	}
 	var err error
-	if m.Trimmed == m.Commit.TxID {
+	if m.Trimmed == m.Commit.TxID && m.Trimmed > 0 {
 		err = commit(encodeEntry(m.Commit, nil))
 	} else {
 		err = pass(archiveVisitor{rows: func(TableID, Rows) error { return nil }, entry: commit})
@@ -210,6 +208,13 @@ func (r *restore) flush(ctx context.Context) error {
 			piece.Changes, r.shards[shard] = append(piece.Changes, Change{Table: r.table, Shard: batch.Shard(shard), Rows: rows}), rows[:0]
 		}
 	}
-	r.head.Fold, r.rows, r.bytes = piece.Next(), 0, 0
+	r.rows, r.bytes = 0, 0
+	switch {
+	case r.table.Kind == Events:
+		return r.ledger.Put(ctx, r.head.Epoch, piece.Changes)
+	case piece.Through.TxID == 0:
+		return nil
+	}
+	r.head.Fold = piece.Next()
 	return r.ledger.Fold(ctx, r.head.Epoch, piece)
 }

@@ -24,7 +24,7 @@ type Store interface {
 // An implementation owes:
 //
 //   - Each call is atomic, and safe beside any other.
-//   - When Fence, Append or Alter returns nil, it and all earlier writes are as
+//   - When Fence, Append, Put or Alter returns nil, it and all earlier writes are as
 //     durable as the store can make them. If it loses writes, it loses the newest.
 //     After an error that is no refusal, a write may or may not have happened.
 //   - A write checks its conditions in the same atomic step that applies it. It
@@ -52,6 +52,9 @@ type Ledger interface {
 	// Fold writes a piece to the tables and moves the cursor to [Piece.Next], if
 	// the cursor is at piece.After and the journal holds piece.Through.
 	Fold(ctx context.Context, epoch batch.Epoch, piece Piece) error
+	// Put writes rows to tables of the kind [Events], which no journal overlays. The changes are
+	// as in a [Piece]. A second copy may be applied again, so the writer must not go on after an error.
+	Put(ctx context.Context, epoch batch.Epoch, changes []Change) error
 	// Mark records that a sink has all its output up to a commit, if the journal
 	// holds that commit and the sink's mark is not past it.
 	Mark(ctx context.Context, epoch batch.Epoch, sink string, through batch.Commit) error
@@ -98,7 +101,7 @@ func (t TableID) String() string { return string(t.Kind) + " " + t.Name }
 // Kind says what a table holds.
 type Kind string
 
-// The kinds of table. All change by the same commits.
+// The kinds of table. All but Events change by the same commits.
 const (
 	// Values is a table of the user's.
 	Values Kind = "table"
@@ -106,6 +109,8 @@ const (
 	Positions Kind = "source"
 	// Timers has keys that begin with a due time, so a scan finds what is due first.
 	Timers Kind = "timers"
+	// Events holds what has been appended to an [Inbox].
+	Events Kind = "inbox"
 	// Output is what a batch has for a sink. It stays in the journal, and is never folded.
 	Output Kind = "sink"
 )

@@ -90,7 +90,7 @@ func (t *Topology) specify(p *engine.Pipeline) {
 }
 
 func (t *Topology) catalog() state.Catalog {
-	c := state.Catalog{Tables: maps.Clone(t.tables), Sinks: map[string]state.SinkSchema{}}
+	c := state.Catalog{Tables: maps.Clone(t.tables), Inboxes: maps.Clone(t.inboxes), Sinks: map[string]state.SinkSchema{}}
 	for _, sink := range t.sinks {
 		c.Sinks[sink.Name] = state.SinkSchema{Record: sink.schema}
 	}

@@ -44,7 +44,7 @@ func Start(ctx context.Context, t *Topology, store state.Store, options ...Optio
 	if err != nil {
 		return nil, err
 	}
-	return &Handle{topology: t, queries: c.queries, served: served{maps.Clone(t.served.queries), maps.Clone(t.served.tables)}, store: store, name: s.name, engine: e}, nil
+	return &Handle{topology: t, queries: c.queries, served: served{maps.Clone(t.served.queries), maps.Clone(t.served.tables), maps.Clone(t.served.inboxes)}, store: store, name: s.name, engine: e}, nil
 }
 
 // Wait waits for the topology to end, and returns why: nil after a drain or a Close.

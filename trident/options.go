@@ -84,6 +84,13 @@ func WithBatchSize(records int) Option {
 	return positive("the batch size", records, func(s *settings) *int { return &s.Limit.Records })
 }
 
+// WithBatchInterval cuts a batch only at each multiple of an interval by the clock, with
+// all that has come since the last. Input over the batch size follows at once, in further
+// batches. The default is to cut a batch as soon as there is input.
+func WithBatchInterval(interval time.Duration) Option {
+	return positive("the batch interval", interval, func(s *settings) *time.Duration { return &s.Interval })
+}
+
 // WithInFlight sets the most batches that are under way at once. The default is 4.
 func WithInFlight(batches int) Option {
 	return positive("the number of batches in flight", batches, func(s *settings) *int { return &s.InFlight })

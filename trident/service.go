@@ -20,14 +20,22 @@ type servable interface {
 	follow(ctx context.Context, h *Handle, r query.Request, yield func(query.Answer) bool) error
 }
 
-type served struct{ queries, tables map[string]servable }
+// postable is an inbox.
+type postable interface {
+	post(ctx context.Context, h *Handle, p query.Post) (query.Posted, error)
+}
+
+type served struct {
+	queries, tables map[string]servable
+	inboxes         map[string]postable
+}
 
 // Service returns the topology's queries and tables by name, for package drpc to serve.
 func (h *Handle) Service() query.Service { return service{h} }
 
 type service struct{ *Handle }
 
-func sortedNames(all map[string]servable) []string {
+func sortedNames[V any](all map[string]V) []string {
 	names := slices.AppendSeq([]string{}, maps.Keys(all))
 	slices.Sort(names)
 	return names
@@ -46,14 +54,39 @@ func (s service) find(r query.Request) (servable, error) {
 
 func (s service) Ask(ctx context.Context, r query.Request) (query.Answer, error) {
 	if r.Op == query.List {
-		txid, err := s.engine.Await(ctx, r.AtLeast)
-		return answer(txid, query.Names{Queries: sortedNames(s.served.queries), Tables: sortedNames(s.served.tables)}, err)
+		if err := s.awaitRequest(ctx, r); err != nil {
+			return query.Answer{}, err
+		}
+		txid, err := s.engine.Await(ctx, 0)
+		return answer(txid, query.Names{Queries: sortedNames(s.served.queries), Tables: sortedNames(s.served.tables), Inboxes: sortedNames(s.served.inboxes)}, err)
 	}
 	found, err := s.find(r)
 	if err != nil {
 		return query.Answer{}, err
 	}
 	return found.ask(ctx, s.Handle, r)
+}
+
+func (h *Handle) awaitRequest(ctx context.Context, r query.Request) error {
+	if err := h.Await(ctx, r.AtLeast); err != nil || r.After == "" {
+		return err
+	}
+	return h.AwaitReceipt(ctx, r.After)
+}
+
+func (s service) Append(ctx context.Context, p query.Post) (query.Posted, error) {
+	if inbox, ok := s.served.inboxes[p.Inbox]; ok {
+		return inbox.post(ctx, s.Handle, p)
+	}
+	return query.Posted{}, batch.Errorf(query.ErrUnknown, "there is no inbox %.100q, only %q", p.Inbox, sortedNames(s.served.inboxes))
+}
+
+func (in Inbox[T]) post(ctx context.Context, h *Handle, p query.Post) (query.Posted, error) {
+	events, err := text.Events[T](p)
+	if err != nil {
+		return query.Posted{}, err
+	}
+	return in.AppendAll(ctx, h, events)
 }
 
 func (s service) Backup(ctx context.Context, w io.Writer) error {
@@ -110,7 +143,7 @@ func (q Query[A, R]) admit(ctx context.Context, h *Handle, r query.Request) (A, 
 	if err != nil {
 		return arg, err
 	}
-	return arg, h.Await(ctx, r.AtLeast)
+	return arg, h.awaitRequest(ctx, r)
 }
 
 func (q Query[A, R]) answer(reply query.Reply[[]R], err error) (query.Answer, error) {
@@ -161,7 +194,7 @@ func (t Table[K, V]) askKeys(ctx context.Context, h *Handle, r query.Request) (_
 			return query.Answer{}, err
 		}
 	}
-	if err := h.Await(ctx, r.AtLeast); err != nil {
+	if err := h.awaitRequest(ctx, r); err != nil {
 		return query.Answer{}, err
 	}
 	txid, stored, err := t.get(ctx, h, keys, mostReply)
@@ -185,7 +218,7 @@ func (t Table[K, V]) askPage(ctx context.Context, h *Handle, r query.Request) (_
 			typed.Fields = text.Scalars(prefix)
 		}
 	}
-	if err := h.Await(ctx, r.AtLeast); err != nil {
+	if err := h.awaitRequest(ctx, r); err != nil {
 		return query.Answer{}, err
 	}
 	page, err := t.Page(ctx, h, typed)
@@ -199,7 +232,7 @@ func (t Table[K, V]) askPage(ctx context.Context, h *Handle, r query.Request) (_
 }
 
 func (t Table[K, V]) follow(ctx context.Context, h *Handle, r query.Request, yield func(query.Answer) bool) error {
-	if err := h.Await(ctx, r.AtLeast); err != nil {
+	if err := h.awaitRequest(ctx, r); err != nil {
 		return err
 	}
 	for changes, err := range t.Watch(ctx, h) {

@@ -23,6 +23,7 @@ type Topology struct {
 	sources   []func() engine.Source
 	sinks     []sink
 	tables    map[string]state.TableSchema
+	inboxes   map[string]batch.Schema
 	names     map[state.TableID]string // Where each stored name was given.
 	databases map[any]string           // Where each was given to AggregateInto.
 	dead      *node
@@ -60,8 +61,8 @@ type sink struct {
 // and the marks _ . -, and begin with a letter or digit.
 func New(name string) *Topology {
 	t := &Topology{name: name, site: callSite(), tables: map[string]state.TableSchema{}, names: map[state.TableID]string{}}
-	t.databases = map[any]string{}
-	t.queries, t.served = map[string]*Topology{}, served{queries: map[string]servable{}, tables: map[string]servable{}}
+	t.databases, t.inboxes = map[any]string{}, map[string]batch.Schema{}
+	t.queries, t.served = map[string]*Topology{}, served{queries: map[string]servable{}, tables: map[string]servable{}, inboxes: map[string]postable{}}
 	t.check(state.CheckName("topology", name))
 	return t
 }

@@ -34,6 +34,7 @@ type remote struct {
 // reading is those of a query or a watch.
 type reading struct {
 	remote
+	After   string `placeholder:"RECEIPT" help:"Wait until the events of this receipt are committed."`
 	AtLeast uint64 `placeholder:"TXID" help:"Wait until this txid is committed."`
 }
 
@@ -78,7 +79,7 @@ func (r remote) use(call func(*drpc.Client) error) error {
 
 // call returns the request of the words NAME ARGS....
 func (r reading) call(words []string) query.Request {
-	return query.Request{Op: query.Call, Name: words[0], Args: strings.Join(words[1:], " "), AtLeast: batch.TxID(r.AtLeast)}
+	return query.Request{Op: query.Call, Name: words[0], Args: strings.Join(words[1:], " "), AtLeast: batch.TxID(r.AtLeast), After: query.Receipt(r.After)}
 }
 
 func printAnswer(a query.Answer, err error) error {
@@ -103,7 +104,7 @@ type queryCommand struct {
 }
 
 func (c queryCommand) Run(ctx context.Context) error {
-	r := query.Request{Name: c.Table, AtLeast: batch.TxID(c.AtLeast), Range: query.Range[string]{Prefix: c.Prefix, From: c.From, Limit: c.Limit}}
+	r := query.Request{Name: c.Table, AtLeast: batch.TxID(c.AtLeast), After: query.Receipt(c.After), Range: query.Range[string]{Prefix: c.Prefix, From: c.From, Limit: c.Limit}}
 	switch {
 	case c.Table != "" && len(c.Words) == 0:
 		r.Op = query.Scan
@@ -126,7 +127,7 @@ type watchCommand struct {
 }
 
 func (c watchCommand) Run(ctx context.Context) error {
-	r := query.Request{Op: query.Scan, Name: c.Table, AtLeast: batch.TxID(c.AtLeast)}
+	r := query.Request{Op: query.Scan, Name: c.Table, AtLeast: batch.TxID(c.AtLeast), After: query.Receipt(c.After)}
 	if (c.Table == "") == (len(c.Words) == 0) {
 		return usageError{errors.New("name a query or a --table")}
 	}

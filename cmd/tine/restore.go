@@ -42,8 +42,10 @@ func (c restoreCommand) Run(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
+	head, _ := store.Ledger(topology).Head(ctx) // A topology that is damaged can be replaced.
+	replaced, _ := state.ReadCatalog(head)
 	if _, err = state.Restore(ctx, store, topology, backup, state.RestoreOptions{Overwrite: c.Yes, Recall: file.Recall}); errors.Is(err, state.ErrExists) {
-		if err = c.ask(fmt.Sprintf("%v. This replaces it with the backup of txid %d, and stops it if it is running.", err, info.Commit.TxID)); err == nil {
+		if err = c.ask(fmt.Sprintf("%v. This replaces it with the backup of txid %d, and stops it if it is running.%s", err, info.Commit.TxID, inboxWarning(replaced))); err == nil {
 			_, err = state.Restore(ctx, store, topology, backup, state.RestoreOptions{Overwrite: true, Recall: file.Recall})
 		}
 	}
@@ -53,6 +55,13 @@ func (c restoreCommand) Run(ctx context.Context) (err error) {
 	return err
 }
 
+func inboxWarning(c state.Catalog) string {
+	if len(c.Inboxes) == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" Events that were appended to its inboxes %q cannot be read again.", c.Names(state.Events))
+}
+
 type resetCommand struct {
 	target
 	consent
@@ -60,8 +69,8 @@ type resetCommand struct {
 
 func (c resetCommand) Run(ctx context.Context) error {
 	return c.change(ctx, func(s stored) error {
-		return c.ask(fmt.Sprintf("This deletes topology %s in %s, at txid %d: its tables %q, its positions, and output that sinks have yet to get. It stops it if it is running.",
-			s.name, s.where, s.head.Commit.TxID, s.catalog.Names(state.Values)))
+		return c.ask(fmt.Sprintf("This deletes topology %s in %s, at txid %d: its tables %q, its positions, and output that sinks have yet to get. It stops it if it is running.%s",
+			s.name, s.where, s.head.Commit.TxID, s.catalog.Names(state.Values), inboxWarning(s.catalog)))
 	}, func(store state.Store, topology string) error {
 		if err := state.Reset(ctx, store, topology); err != nil {
 			return err

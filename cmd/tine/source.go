@@ -1,16 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"math/rand/v2"
-	"slices"
-	"strconv"
+	"strings"
 
-	"github.com/tine/tine/batch"
-	"github.com/tine/tine/connect/file"
 	"github.com/tine/tine/state"
 )
 
@@ -25,76 +21,43 @@ func (c sourceListCommand) Run(ctx context.Context) error {
 	return c.read(ctx, func(_ string, s stored) error {
 		for _, source := range s.catalog.Names(state.Positions) {
 			positions, err := state.ReadPositions(ctx, s.ledger, s.head, source)
+			var lines []string
 			if err == nil {
-				err = printSource(ctx, source, positions)
+				lines, err = kindOf(ctx, s.catalog, source, positions).describe(ctx, positions)
 			}
-			if err != nil {
+			switch {
+			case err != nil:
 				return fmt.Errorf("source %s: %w", source, err)
+			case len(lines) == 0:
+				fmt.Printf("source %s: no positions yet\n", source)
+			default:
+				fmt.Printf("source %s\n  %s\n", source, strings.Join(lines, "\n  "))
 			}
 		}
 		return nil
 	})
 }
 
-func printSource(ctx context.Context, source string, positions map[string][]byte) error {
-	files, err := file.Partitions(ctx, positions)
-	switch {
-	case errors.Is(err, batch.ErrMismatch):
-		fmt.Printf("source %s: its positions are not those of files\n", source)
-		for _, partition := range slices.Sorted(maps.Keys(positions)) {
-			fmt.Printf("  partition %q\n", partition)
-		}
-	case err != nil:
-		return err
-	case len(files) == 0:
-		fmt.Printf("source %s: no positions yet\n", source)
-	default:
-		fmt.Printf("source %s\n", source)
-		for _, f := range files {
-			fmt.Printf("  %s: %s, counted up to line %d\n", f.Path, f.Status, f.Lines)
-		}
-	}
-	return nil
-}
-
 type seekCommand struct {
 	target
 	Source    string `help:"The source." placeholder:"NAME" required:""`
-	Partition string `help:"The file to move in." placeholder:"FILE"`
-	To        string `help:"The line to go on at, counted from 1, or end." placeholder:"LINE|end"`
+	Partition string `help:"The file, the Redis stream, or Kafka's TOPIC/NUMBER." placeholder:"NAME"`
+	To        string `help:"Where to go on. A file: a line, or end. Kafka: an offset, oldest or end. Redis: an ID, or next. An inbox: an event's number." placeholder:"PLACE"`
 	Lost      bool   `help:"Give up the unread lines of all files that are gone, in place of --partition and --to."`
 }
 
-// line checks the flags, and returns the line that --to means.
-func (c seekCommand) line() (int64, error) {
-	switch {
-	case c.Lost != (c.Partition == ""), c.Lost != (c.To == ""):
-		return 0, usageError{errors.New("give either --partition and --to, or --lost")}
-	case c.Lost, c.To == "end":
-		return file.End, nil
-	}
-	line, err := strconv.ParseInt(c.To, 10, 64)
-	if err != nil || line < 1 {
-		return 0, usageError{fmt.Errorf("--to takes a line number from 1 on, or end, and not %q", c.To)}
-	}
-	return line, nil
-}
-
 func (c seekCommand) Run(ctx context.Context) error {
-	line, err := c.line()
-	if err != nil {
-		return err
+	if c.Lost != (c.To == "") || c.Lost && c.Partition != "" {
+		return errWhereTo
 	}
-	var skips []file.Skip
-	seek := func(positions map[string][]byte) (changed map[string][]byte, err error) {
-		if c.Lost {
-			changed, skips, err = file.GiveUpLost(ctx, positions)
-		} else {
-			changed, skips, err = file.Seek(ctx, positions, c.Partition, line)
-		}
+	var catalog state.Catalog
+	var done []string
+	seek := func(p positions) (changed positions, err error) {
+		changed, done, err = kindOf(ctx, catalog, c.Source, p).seek(ctx, p, c)
 		return changed, err
 	}
-	err = c.change(ctx, func(s stored) error {
+	err := c.change(ctx, func(s stored) error {
+		catalog = s.catalog
 		return s.catalog.Has(state.TableID{Kind: state.Positions, Name: c.Source})
 	}, func(store state.Store, topology string) error {
 		if err := state.Reposition(ctx, store.Ledger(topology), rand.Uint64(), c.Source, seek); err != nil {
@@ -102,14 +65,8 @@ func (c seekCommand) Run(ctx context.Context) error {
 		}
 		return nil
 	})
-	if err != nil {
-		return err
+	if err == nil {
+		fmt.Println(cmp.Or(strings.Join(done, "\n"), "nothing to skip"))
 	}
-	if len(skips) == 0 {
-		fmt.Println("nothing to skip")
-	}
-	for _, skip := range skips {
-		fmt.Println(skip)
-	}
-	return nil
+	return err
 }

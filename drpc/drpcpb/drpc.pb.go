@@ -28,6 +28,7 @@ const (
 type ListRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	AtLeast       uint64                 `protobuf:"varint,1,opt,name=at_least,json=atLeast,proto3" json:"at_least,omitempty"`
+	After         string                 `protobuf:"bytes,2,opt,name=after,proto3" json:"after,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -69,11 +70,19 @@ func (x *ListRequest) GetAtLeast() uint64 {
 	return 0
 }
 
+func (x *ListRequest) GetAfter() string {
+	if x != nil {
+		return x.After
+	}
+	return ""
+}
+
 type CallRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Args          string                 `protobuf:"bytes,2,opt,name=args,proto3" json:"args,omitempty"`
 	AtLeast       uint64                 `protobuf:"varint,3,opt,name=at_least,json=atLeast,proto3" json:"at_least,omitempty"`
+	After         string                 `protobuf:"bytes,4,opt,name=after,proto3" json:"after,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -129,11 +138,19 @@ func (x *CallRequest) GetAtLeast() uint64 {
 	return 0
 }
 
+func (x *CallRequest) GetAfter() string {
+	if x != nil {
+		return x.After
+	}
+	return ""
+}
+
 type GetRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
 	Keys          []string               `protobuf:"bytes,2,rep,name=keys,proto3" json:"keys,omitempty"`
 	AtLeast       uint64                 `protobuf:"varint,3,opt,name=at_least,json=atLeast,proto3" json:"at_least,omitempty"`
+	After         string                 `protobuf:"bytes,4,opt,name=after,proto3" json:"after,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -189,6 +206,13 @@ func (x *GetRequest) GetAtLeast() uint64 {
 	return 0
 }
 
+func (x *GetRequest) GetAfter() string {
+	if x != nil {
+		return x.After
+	}
+	return ""
+}
+
 type ScanRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Table string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
@@ -201,6 +225,7 @@ type ScanRequest struct {
 	// At most 10,000. The default is 100.
 	Limit         int32  `protobuf:"varint,5,opt,name=limit,proto3" json:"limit,omitempty"`
 	AtLeast       uint64 `protobuf:"varint,6,opt,name=at_least,json=atLeast,proto3" json:"at_least,omitempty"`
+	After         string `protobuf:"bytes,7,opt,name=after,proto3" json:"after,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -277,10 +302,18 @@ func (x *ScanRequest) GetAtLeast() uint64 {
 	return 0
 }
 
+func (x *ScanRequest) GetAfter() string {
+	if x != nil {
+		return x.After
+	}
+	return ""
+}
+
 type WatchTableRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
 	AtLeast       uint64                 `protobuf:"varint,2,opt,name=at_least,json=atLeast,proto3" json:"at_least,omitempty"`
+	After         string                 `protobuf:"bytes,3,opt,name=after,proto3" json:"after,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -329,6 +362,83 @@ func (x *WatchTableRequest) GetAtLeast() uint64 {
 	return 0
 }
 
+func (x *WatchTableRequest) GetAfter() string {
+	if x != nil {
+		return x.After
+	}
+	return ""
+}
+
+type AppendRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Inbox string                 `protobuf:"bytes,1,opt,name=inbox,proto3" json:"inbox,omitempty"`
+	// JSON values, or for an inbox of strings, lines.
+	Body []byte `protobuf:"bytes,2,opt,name=body,proto3" json:"body,omitempty"`
+	// Either an id for the request, or the member of each event that is its id.
+	Id            string `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
+	IdField       string `protobuf:"bytes,4,opt,name=id_field,json=idField,proto3" json:"id_field,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AppendRequest) Reset() {
+	*x = AppendRequest{}
+	mi := &file_drpc_drpcpb_drpc_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AppendRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AppendRequest) ProtoMessage() {}
+
+func (x *AppendRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_drpc_drpcpb_drpc_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AppendRequest.ProtoReflect.Descriptor instead.
+func (*AppendRequest) Descriptor() ([]byte, []int) {
+	return file_drpc_drpcpb_drpc_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *AppendRequest) GetInbox() string {
+	if x != nil {
+		return x.Inbox
+	}
+	return ""
+}
+
+func (x *AppendRequest) GetBody() []byte {
+	if x != nil {
+		return x.Body
+	}
+	return nil
+}
+
+func (x *AppendRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *AppendRequest) GetIdField() string {
+	if x != nil {
+		return x.IdField
+	}
+	return ""
+}
+
 type BackupRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -337,7 +447,7 @@ type BackupRequest struct {
 
 func (x *BackupRequest) Reset() {
 	*x = BackupRequest{}
-	mi := &file_drpc_drpcpb_drpc_proto_msgTypes[5]
+	mi := &file_drpc_drpcpb_drpc_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -349,7 +459,7 @@ func (x *BackupRequest) String() string {
 func (*BackupRequest) ProtoMessage() {}
 
 func (x *BackupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drpc_drpcpb_drpc_proto_msgTypes[5]
+	mi := &file_drpc_drpcpb_drpc_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -362,7 +472,7 @@ func (x *BackupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
 func (*BackupRequest) Descriptor() ([]byte, []int) {
-	return file_drpc_drpcpb_drpc_proto_rawDescGZIP(), []int{5}
+	return file_drpc_drpcpb_drpc_proto_rawDescGZIP(), []int{6}
 }
 
 type BackupPart struct {
@@ -374,7 +484,7 @@ type BackupPart struct {
 
 func (x *BackupPart) Reset() {
 	*x = BackupPart{}
-	mi := &file_drpc_drpcpb_drpc_proto_msgTypes[6]
+	mi := &file_drpc_drpcpb_drpc_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -386,7 +496,7 @@ func (x *BackupPart) String() string {
 func (*BackupPart) ProtoMessage() {}
 
 func (x *BackupPart) ProtoReflect() protoreflect.Message {
-	mi := &file_drpc_drpcpb_drpc_proto_msgTypes[6]
+	mi := &file_drpc_drpcpb_drpc_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -399,7 +509,7 @@ func (x *BackupPart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupPart.ProtoReflect.Descriptor instead.
 func (*BackupPart) Descriptor() ([]byte, []int) {
-	return file_drpc_drpcpb_drpc_proto_rawDescGZIP(), []int{6}
+	return file_drpc_drpcpb_drpc_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *BackupPart) GetData() []byte {
@@ -424,7 +534,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_drpc_drpcpb_drpc_proto_msgTypes[7]
+	mi := &file_drpc_drpcpb_drpc_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -436,7 +546,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_drpc_drpcpb_drpc_proto_msgTypes[7]
+	mi := &file_drpc_drpcpb_drpc_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -449,7 +559,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_drpc_drpcpb_drpc_proto_rawDescGZIP(), []int{7}
+	return file_drpc_drpcpb_drpc_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Reply) GetTxid() uint64 {
@@ -484,28 +594,38 @@ var File_drpc_drpcpb_drpc_proto protoreflect.FileDescriptor
 
 const file_drpc_drpcpb_drpc_proto_rawDesc = "" +
 	"\n" +
-	"\x16drpc/drpcpb/drpc.proto\x12\ftine.drpc.v1\"(\n" +
+	"\x16drpc/drpcpb/drpc.proto\x12\ftine.drpc.v1\">\n" +
 	"\vListRequest\x12\x19\n" +
-	"\bat_least\x18\x01 \x01(\x04R\aatLeast\"P\n" +
+	"\bat_least\x18\x01 \x01(\x04R\aatLeast\x12\x14\n" +
+	"\x05after\x18\x02 \x01(\tR\x05after\"f\n" +
 	"\vCallRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04args\x18\x02 \x01(\tR\x04args\x12\x19\n" +
-	"\bat_least\x18\x03 \x01(\x04R\aatLeast\"Q\n" +
+	"\bat_least\x18\x03 \x01(\x04R\aatLeast\x12\x14\n" +
+	"\x05after\x18\x04 \x01(\tR\x05after\"g\n" +
 	"\n" +
 	"GetRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x12\n" +
 	"\x04keys\x18\x02 \x03(\tR\x04keys\x12\x19\n" +
-	"\bat_least\x18\x03 \x01(\x04R\aatLeast\"\x98\x01\n" +
+	"\bat_least\x18\x03 \x01(\x04R\aatLeast\x12\x14\n" +
+	"\x05after\x18\x04 \x01(\tR\x05after\"\xae\x01\n" +
 	"\vScanRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x16\n" +
 	"\x06prefix\x18\x02 \x01(\tR\x06prefix\x12\x16\n" +
 	"\x06fields\x18\x03 \x01(\x05R\x06fields\x12\x12\n" +
 	"\x04from\x18\x04 \x01(\tR\x04from\x12\x14\n" +
 	"\x05limit\x18\x05 \x01(\x05R\x05limit\x12\x19\n" +
-	"\bat_least\x18\x06 \x01(\x04R\aatLeast\"D\n" +
+	"\bat_least\x18\x06 \x01(\x04R\aatLeast\x12\x14\n" +
+	"\x05after\x18\a \x01(\tR\x05after\"Z\n" +
 	"\x11WatchTableRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x19\n" +
-	"\bat_least\x18\x02 \x01(\x04R\aatLeast\"\x0f\n" +
+	"\bat_least\x18\x02 \x01(\x04R\aatLeast\x12\x14\n" +
+	"\x05after\x18\x03 \x01(\tR\x05after\"d\n" +
+	"\rAppendRequest\x12\x14\n" +
+	"\x05inbox\x18\x01 \x01(\tR\x05inbox\x12\x12\n" +
+	"\x04body\x18\x02 \x01(\fR\x04body\x12\x0e\n" +
+	"\x02id\x18\x03 \x01(\tR\x02id\x12\x19\n" +
+	"\bid_field\x18\x04 \x01(\tR\aidField\"\x0f\n" +
 	"\rBackupRequest\" \n" +
 	"\n" +
 	"BackupPart\x12\x12\n" +
@@ -514,7 +634,7 @@ const file_drpc_drpcpb_drpc_proto_rawDesc = "" +
 	"\x04txid\x18\x01 \x01(\x04R\x04txid\x12\x16\n" +
 	"\x06result\x18\x02 \x01(\tR\x06result\x12\x12\n" +
 	"\x04next\x18\x03 \x01(\tR\x04next\x12\x12\n" +
-	"\x04more\x18\x04 \x01(\bR\x04more2\xad\x03\n" +
+	"\x04more\x18\x04 \x01(\bR\x04more2\xe9\x03\n" +
 	"\x04DRPC\x126\n" +
 	"\x04List\x12\x19.tine.drpc.v1.ListRequest\x1a\x13.tine.drpc.v1.Reply\x126\n" +
 	"\x04Call\x12\x19.tine.drpc.v1.CallRequest\x1a\x13.tine.drpc.v1.Reply\x124\n" +
@@ -523,7 +643,8 @@ const file_drpc_drpcpb_drpc_proto_rawDesc = "" +
 	"\n" +
 	"WatchQuery\x12\x19.tine.drpc.v1.CallRequest\x1a\x13.tine.drpc.v1.Reply0\x01\x12D\n" +
 	"\n" +
-	"WatchTable\x12\x1f.tine.drpc.v1.WatchTableRequest\x1a\x13.tine.drpc.v1.Reply0\x01\x12A\n" +
+	"WatchTable\x12\x1f.tine.drpc.v1.WatchTableRequest\x1a\x13.tine.drpc.v1.Reply0\x01\x12:\n" +
+	"\x06Append\x12\x1b.tine.drpc.v1.AppendRequest\x1a\x13.tine.drpc.v1.Reply\x12A\n" +
 	"\x06Backup\x12\x1b.tine.drpc.v1.BackupRequest\x1a\x18.tine.drpc.v1.BackupPart0\x01B+Z)github.com/tine/tine/drpc/drpcpbb\x06proto3"
 
 var (
@@ -538,16 +659,17 @@ func file_drpc_drpcpb_drpc_proto_rawDescGZIP() []byte {
 	return file_drpc_drpcpb_drpc_proto_rawDescData
 }
 
-var file_drpc_drpcpb_drpc_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_drpc_drpcpb_drpc_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_drpc_drpcpb_drpc_proto_goTypes = []any{
 	(*ListRequest)(nil),       // 0: tine.drpc.v1.ListRequest
 	(*CallRequest)(nil),       // 1: tine.drpc.v1.CallRequest
 	(*GetRequest)(nil),        // 2: tine.drpc.v1.GetRequest
 	(*ScanRequest)(nil),       // 3: tine.drpc.v1.ScanRequest
 	(*WatchTableRequest)(nil), // 4: tine.drpc.v1.WatchTableRequest
-	(*BackupRequest)(nil),     // 5: tine.drpc.v1.BackupRequest
-	(*BackupPart)(nil),        // 6: tine.drpc.v1.BackupPart
-	(*Reply)(nil),             // 7: tine.drpc.v1.Reply
+	(*AppendRequest)(nil),     // 5: tine.drpc.v1.AppendRequest
+	(*BackupRequest)(nil),     // 6: tine.drpc.v1.BackupRequest
+	(*BackupPart)(nil),        // 7: tine.drpc.v1.BackupPart
+	(*Reply)(nil),             // 8: tine.drpc.v1.Reply
 }
 var file_drpc_drpcpb_drpc_proto_depIdxs = []int32{
 	0, // 0: tine.drpc.v1.DRPC.List:input_type -> tine.drpc.v1.ListRequest
@@ -556,16 +678,18 @@ var file_drpc_drpcpb_drpc_proto_depIdxs = []int32{
 	3, // 3: tine.drpc.v1.DRPC.Scan:input_type -> tine.drpc.v1.ScanRequest
 	1, // 4: tine.drpc.v1.DRPC.WatchQuery:input_type -> tine.drpc.v1.CallRequest
 	4, // 5: tine.drpc.v1.DRPC.WatchTable:input_type -> tine.drpc.v1.WatchTableRequest
-	5, // 6: tine.drpc.v1.DRPC.Backup:input_type -> tine.drpc.v1.BackupRequest
-	7, // 7: tine.drpc.v1.DRPC.List:output_type -> tine.drpc.v1.Reply
-	7, // 8: tine.drpc.v1.DRPC.Call:output_type -> tine.drpc.v1.Reply
-	7, // 9: tine.drpc.v1.DRPC.Get:output_type -> tine.drpc.v1.Reply
-	7, // 10: tine.drpc.v1.DRPC.Scan:output_type -> tine.drpc.v1.Reply
-	7, // 11: tine.drpc.v1.DRPC.WatchQuery:output_type -> tine.drpc.v1.Reply
-	7, // 12: tine.drpc.v1.DRPC.WatchTable:output_type -> tine.drpc.v1.Reply
-	6, // 13: tine.drpc.v1.DRPC.Backup:output_type -> tine.drpc.v1.BackupPart
-	7, // [7:14] is the sub-list for method output_type
-	0, // [0:7] is the sub-list for method input_type
+	5, // 6: tine.drpc.v1.DRPC.Append:input_type -> tine.drpc.v1.AppendRequest
+	6, // 7: tine.drpc.v1.DRPC.Backup:input_type -> tine.drpc.v1.BackupRequest
+	8, // 8: tine.drpc.v1.DRPC.List:output_type -> tine.drpc.v1.Reply
+	8, // 9: tine.drpc.v1.DRPC.Call:output_type -> tine.drpc.v1.Reply
+	8, // 10: tine.drpc.v1.DRPC.Get:output_type -> tine.drpc.v1.Reply
+	8, // 11: tine.drpc.v1.DRPC.Scan:output_type -> tine.drpc.v1.Reply
+	8, // 12: tine.drpc.v1.DRPC.WatchQuery:output_type -> tine.drpc.v1.Reply
+	8, // 13: tine.drpc.v1.DRPC.WatchTable:output_type -> tine.drpc.v1.Reply
+	8, // 14: tine.drpc.v1.DRPC.Append:output_type -> tine.drpc.v1.Reply
+	7, // 15: tine.drpc.v1.DRPC.Backup:output_type -> tine.drpc.v1.BackupPart
+	8, // [8:16] is the sub-list for method output_type
+	0, // [0:8] is the sub-list for method input_type
 	0, // [0:0] is the sub-list for extension type_name
 	0, // [0:0] is the sub-list for extension extendee
 	0, // [0:0] is the sub-list for field type_name
@@ -582,7 +706,7 @@ func file_drpc_drpcpb_drpc_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drpc_drpcpb_drpc_proto_rawDesc), len(file_drpc_drpcpb_drpc_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

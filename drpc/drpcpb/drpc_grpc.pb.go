@@ -29,6 +29,7 @@ const (
 	DRPC_Scan_FullMethodName       = "/tine.drpc.v1.DRPC/Scan"
 	DRPC_WatchQuery_FullMethodName = "/tine.drpc.v1.DRPC/WatchQuery"
 	DRPC_WatchTable_FullMethodName = "/tine.drpc.v1.DRPC/WatchTable"
+	DRPC_Append_FullMethodName     = "/tine.drpc.v1.DRPC/Append"
 	DRPC_Backup_FullMethodName     = "/tine.drpc.v1.DRPC/Backup"
 )
 
@@ -36,7 +37,8 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Every reply is as of one committed txid. A request's at_least waits for a txid first.
+// Every reply is as of one committed txid. A request's at_least waits for a txid first,
+// and its after for the receipt of an append.
 type DRPCClient interface {
 	// Lists the queries and tables: {"queries":[...],"tables":[...]}.
 	List(ctx context.Context, in *ListRequest, opts ...grpc.CallOption) (*Reply, error)
@@ -51,6 +53,8 @@ type DRPCClient interface {
 	// Sends an empty list, and then each commit's changes to a table. A deletion has
 	// "deleted":true in place of its value. A client that falls behind gets ABORTED.
 	WatchTable(ctx context.Context, in *WatchTableRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Reply], error)
+	// Appends events to an inbox. The result is {"receipt":...,"added":...,"repeated":...}, with no txid.
+	Append(ctx context.Context, in *AppendRequest, opts ...grpc.CallOption) (*Reply, error)
 	// Sends a backup of the topology, in parts.
 	Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupPart], error)
 }
@@ -141,6 +145,16 @@ func (c *dRPCClient) WatchTable(ctx context.Context, in *WatchTableRequest, opts
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type DRPC_WatchTableClient = grpc.ServerStreamingClient[Reply]
 
+func (c *dRPCClient) Append(ctx context.Context, in *AppendRequest, opts ...grpc.CallOption) (*Reply, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Reply)
+	err := c.cc.Invoke(ctx, DRPC_Append_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *dRPCClient) Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupPart], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	stream, err := c.cc.NewStream(ctx, &DRPC_ServiceDesc.Streams[2], DRPC_Backup_FullMethodName, cOpts...)
@@ -164,7 +178,8 @@ type DRPC_BackupClient = grpc.ServerStreamingClient[BackupPart]
 // All implementations must embed UnimplementedDRPCServer
 // for forward compatibility.
 //
-// Every reply is as of one committed txid. A request's at_least waits for a txid first.
+// Every reply is as of one committed txid. A request's at_least waits for a txid first,
+// and its after for the receipt of an append.
 type DRPCServer interface {
 	// Lists the queries and tables: {"queries":[...],"tables":[...]}.
 	List(context.Context, *ListRequest) (*Reply, error)
@@ -179,6 +194,8 @@ type DRPCServer interface {
 	// Sends an empty list, and then each commit's changes to a table. A deletion has
 	// "deleted":true in place of its value. A client that falls behind gets ABORTED.
 	WatchTable(*WatchTableRequest, grpc.ServerStreamingServer[Reply]) error
+	// Appends events to an inbox. The result is {"receipt":...,"added":...,"repeated":...}, with no txid.
+	Append(context.Context, *AppendRequest) (*Reply, error)
 	// Sends a backup of the topology, in parts.
 	Backup(*BackupRequest, grpc.ServerStreamingServer[BackupPart]) error
 	mustEmbedUnimplementedDRPCServer()
@@ -208,6 +225,9 @@ func (UnimplementedDRPCServer) WatchQuery(*CallRequest, grpc.ServerStreamingServ
 }
 func (UnimplementedDRPCServer) WatchTable(*WatchTableRequest, grpc.ServerStreamingServer[Reply]) error {
 	return status.Error(codes.Unimplemented, "method WatchTable not implemented")
+}
+func (UnimplementedDRPCServer) Append(context.Context, *AppendRequest) (*Reply, error) {
+	return nil, status.Error(codes.Unimplemented, "method Append not implemented")
 }
 func (UnimplementedDRPCServer) Backup(*BackupRequest, grpc.ServerStreamingServer[BackupPart]) error {
 	return status.Error(codes.Unimplemented, "method Backup not implemented")
@@ -327,6 +347,24 @@ func _DRPC_WatchTable_Handler(srv interface{}, stream grpc.ServerStream) error {
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type DRPC_WatchTableServer = grpc.ServerStreamingServer[Reply]
 
+func _DRPC_Append_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AppendRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DRPCServer).Append(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DRPC_Append_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DRPCServer).Append(ctx, req.(*AppendRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _DRPC_Backup_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(BackupRequest)
 	if err := stream.RecvMsg(m); err != nil {
@@ -360,6 +398,10 @@ var DRPC_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Scan",
 			Handler:    _DRPC_Scan_Handler,
+		},
+		{
+			MethodName: "Append",
+			Handler:    _DRPC_Append_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -3,14 +3,11 @@ package engine
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"time"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/coordinator"
 	"github.com/tine/tine/query"
-	"github.com/tine/tine/state"
 )
 
 // Command is a method of [query.Control], or a wait to catch up. The leader carries it out.
@@ -32,56 +29,13 @@ const (
 	CatchUp   Verb = "catch up"
 )
 
-// errAgain is a command that came between two leaders or two epochs.
-var errAgain = batch.Errorf(state.ErrOvertaken, "the cluster has no leader that can act just now")
-
 // Command returns once a command has taken effect.
 func (e *Engine) Command(ctx context.Context, c Command) (query.Status, error) {
-	for giveUp := (time.Time{}); ; {
-		status, err := e.tryCommand(ctx, c)
-		if !errors.Is(err, state.ErrOvertaken) && !errors.Is(err, errUnreached) {
-			return status, err
-		}
-		if giveUp.IsZero() {
-			giveUp = time.Now().Add(2 * e.cfg.Cluster.Patience)
-		} else if e.clustered() && c.Verb != CatchUp && time.Now().After(giveUp) {
-			return status, err
-		}
-		select {
-		case <-time.After(20 * time.Millisecond):
-		case <-ctx.Done():
-			return status, context.Cause(ctx)
-		case <-e.done:
-			return status, ErrStopped
-		}
+	patience := 2 * e.cfg.Cluster.Patience
+	if c.Verb == CatchUp {
+		patience = 0
 	}
-}
-
-func (e *Engine) tryCommand(ctx context.Context, c Command) (query.Status, error) {
-	if l := e.leading.Load(); l != nil {
-		return l.command(ctx, c)
-	}
-	view, _ := e.member.View()
-	leader, known := view.Leader()
-	s := e.shift.Load()
-	if s == nil || e.stopped() {
-		return query.Status{}, errAgain
-	}
-	if s.ctx.Err() == nil || !known { // The registry may be down.
-		leader = s.Layout.Workers[0]
-	}
-	if leader.ID == e.self.ID {
-		return query.Status{}, errAgain
-	}
-	return ask[query.Status](ctx, e, leader, toCommand, s.Head.Epoch, c)
-}
-
-func (e *Engine) commandForPeer(ctx context.Context, epoch batch.Epoch, c Command) (query.Status, error) {
-	l := e.leading.Load()
-	if _, err := e.shiftIn(epoch); l == nil || err != nil && c.Verb != Status {
-		return query.Status{}, errAgain
-	}
-	return l.command(ctx, c)
+	return atLeader(ctx, e, toCommand, c, patience, (*leader).command)
 }
 
 func (l *leader) command(ctx context.Context, c Command) (status query.Status, err error) {
@@ -122,6 +76,7 @@ func (l *leader) await(ctx context.Context, act func(), until func() bool) error
 }
 
 func (l *leader) wakeAll() {
+	l.machine.Hurry()
 	for reader := 0; l.epoch != nil && reader < len(l.epoch.readings); reader++ {
 		l.machine.Woke(reader)
 	}
@@ -134,7 +89,7 @@ func (l *leader) pause(ctx context.Context, paused bool) error {
 	}
 	e := <-epochs
 	if e == nil || e.ctx.Err() != nil {
-		return batch.Mark(errAgain, cmp.Or(l.health.Load().Trouble, errAgain))
+		return l.again()
 	}
 	e.pausing.Lock()
 	err := e.journal.Pause(e.ctx, paused)

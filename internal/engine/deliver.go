@@ -107,7 +107,7 @@ func (d *deliverer) session() error {
 				d.trouble = nil
 			}
 		})
-		if nudge(e.grown); wrote && e.closing.Load() {
+		if nudge(e.grown); wrote && e.closing() {
 			return nil
 		}
 		if mark, err = d.advance(w, e.journal.Head().Marks[d.sink.Name], mark); err != nil {
@@ -124,7 +124,7 @@ func (d *deliverer) advance(w operator.Writer, known, mark batch.Commit) (batch.
 	var due <-chan time.Time // Nil while the buffer is empty.
 	for {
 		next, owed := e.journal.Owed(d.sink.Name, known.TxID)
-		flush := due != nil && (e.closing.Load() || !owed && d.hurried.Load())
+		flush := due != nil && (e.closing() || !owed && d.hurried.Load())
 		switch {
 		case flush:
 		case owed:
@@ -139,7 +139,10 @@ func (d *deliverer) advance(w operator.Writer, known, mark batch.Commit) (batch.
 			case <-due:
 				flush = true
 			case <-e.ctx.Done():
-				return mark, e.ctx.Err()
+				// A step that keeps failing must not keep what is committed from coming due.
+				if flush = due != nil && e.sinkCtx.Err() == nil; !flush {
+					return mark, e.ctx.Err()
+				}
 			}
 		}
 		if flush {

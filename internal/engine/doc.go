@@ -8,6 +8,7 @@
 //	a committer                 appends to the journal, and announces it to every worker
 //	a folder                    folds and trims the journal
 //	a deliverer for each sink   writes out committed output
+//	an intake for each inbox    stores the events that are appended
 //
 // and each worker has a shift: a cache of its shards, and its tasks of the storm topology
 //

@@ -36,7 +36,7 @@ type epoch struct {
 	sinkCtx     context.Context
 	cancelSinks context.CancelFunc
 	sinkWork    sync.WaitGroup
-	closing     atomic.Bool
+	closed      chan struct{} // When the next recovery begins.
 
 	// Only the leader's loop touches these.
 	batches  map[batch.TxID]*prepared // Those in flight.
@@ -52,6 +52,7 @@ type epoch struct {
 	paused     atomic.Bool
 	deliverers []*deliverer
 	refused    *refused
+	intakes    map[string]*intake
 }
 
 func newEpoch(ctx context.Context, l *leader, lay layout, journal *state.Journal, history state.History, positions []map[string][]byte) (*epoch, error) {
@@ -66,6 +67,8 @@ func newEpoch(ctx context.Context, l *leader, lay layout, journal *state.Journal
 		positions: positions,
 		layout:    lay,
 		reach:     newReach(l.program.Sources, positions),
+		closed:    make(chan struct{}),
+		intakes:   map[string]*intake{},
 		begun:     make(chan struct{}),
 		batches:   map[batch.TxID]*prepared{},
 		readings:  make([]reading, l.program.firstReader(len(l.program.Sources), &lay)),
@@ -92,6 +95,9 @@ func newEpoch(ctx context.Context, l *leader, lay layout, journal *state.Journal
 		if err := e.refused.note(positions[i]); err != nil {
 			return nil, err
 		}
+	}
+	if err := e.openIntakes(ctx); err != nil {
+		return nil, err
 	}
 	e.ctx, e.cancel = context.WithCancel(ctx)
 	e.sinkCtx, e.cancelSinks = context.WithCancel(ctx)
@@ -122,6 +128,9 @@ func (e *epoch) start() {
 	for _, d := range e.deliverers {
 		e.spawn(&e.sinkWork, d.run)
 	}
+	for _, in := range e.intakes {
+		e.spawn(&e.sinkWork, in.run)
+	}
 }
 
 func (e *epoch) spawn(group *sync.WaitGroup, work func() error) {
@@ -146,13 +155,22 @@ func (e *epoch) tell(event func(*leader)) {
 	})
 }
 
+func (e *epoch) closing() bool {
+	select {
+	case <-e.closed:
+		return true
+	default:
+		return false
+	}
+}
+
 // await waits for the goroutines of an epoch that has been cancelled, if there is one.
 func (e *epoch) await() {
 	if e == nil {
 		return
 	}
 	e.ended.Do(func() {
-		e.closing.Store(true)
+		close(e.closed)
 		e.awaitGroup(&e.sinkWork)
 		if e.cancelSinks(); !e.awaitGroup(&e.work) || !e.awaitGroup(&e.sinkWork) {
 			e.leaveBehind()

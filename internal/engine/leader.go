@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/tine/tine/batch"
@@ -27,7 +28,8 @@ type leader struct {
 	wanted     []coordinator.Worker
 	rebalances bool
 
-	epoch    *epoch // The newest, which may have ended.
+	epoch    *epoch                // The newest, which may have ended.
+	newest   atomic.Pointer[epoch] // The same, for other goroutines.
 	recovery chan recovered
 	held     batch.Epoch // The last that this process took. Only a recovery touches it.
 
@@ -194,6 +196,7 @@ func (l *leader) recovered(r recovered) {
 	l.feed.resume(r.missed, head.Commit)
 	l.reassign()
 	e.start()
+	l.newest.Store(e)
 	l.publish()
 	l.enlisted(e.crew.own)
 }
@@ -204,8 +207,9 @@ func (l *leader) gauge() {
 		return
 	}
 	l.machine.Hold(l.epoch.full() || l.epoch.paused.Load())
-	awaited := l.machine.Status().Quiet && (l.cfg.Drain || len(l.waiters) > 0)
-	hurried := awaited || !l.stopBy.IsZero() || l.epoch.journal.Backlog().Bytes >= l.cfg.JournalBytes/2
+	status := l.machine.Status()
+	awaited := status.Quiet && (l.cfg.Drain || len(l.waiters) > 0)
+	hurried := awaited || !l.stopBy.IsZero() && status.InFlight == 0 || l.epoch.journal.Backlog().Bytes >= l.cfg.JournalBytes/2
 	for _, d := range l.epoch.deliverers {
 		d.hurry(hurried)
 	}

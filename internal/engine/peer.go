@@ -34,6 +34,8 @@ const (
 	toScan    errand = "scan"
 	toWatch   errand = "watch"
 	toCommand errand = "command"
+	toAppend  errand = "append"
+	toAwait   errand = "await"
 	toDismiss errand = "dismiss"
 )
 
@@ -158,7 +160,11 @@ func (e *Engine) runErrand(ctx context.Context, link storm.Link, g greeting) err
 	case toWatch:
 		return stream(ctx, link, g, e.watchForPeer)
 	case toCommand:
-		return respond(ctx, link, g, e.commandForPeer)
+		return respond(ctx, link, g, forwarded(e, func(c Command) bool { return c.Verb == Status }, (*leader).command))
+	case toAppend:
+		return respond(ctx, link, g, forwarded(e, nil, (*leader).append))
+	case toAwait:
+		return respond(ctx, link, g, forwarded(e, nil, (*leader).awaitEvent))
 	case toDismiss:
 		return respond(ctx, link, g, e.beDismissed)
 	}
@@ -189,7 +195,7 @@ type sentError struct {
 // Add new kinds at the end.
 var kinds = []error{
 	batch.ErrTransient, batch.ErrBadRecord, batch.ErrTooLarge, batch.ErrInvalid, batch.ErrFenced, batch.ErrCorrupt, batch.ErrMismatch, batch.ErrLostInput,
-	state.ErrOvertaken, state.ErrDiverged, query.ErrArgument, query.ErrBehind, errUnreached, ErrStopped,
+	state.ErrOvertaken, state.ErrDiverged, query.ErrArgument, query.ErrBehind, errUnreached, ErrStopped, query.ErrFull,
 }
 
 func sendable(err error) *sentError {

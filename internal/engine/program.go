@@ -31,6 +31,8 @@ type Program struct {
 type Source struct {
 	operator.Source
 	Node int
+	// Inbox is set for a source that is one.
+	Inbox *Inbox
 }
 
 // Sink is a sink, and whether what it refuses becomes dead letters. If so, the
@@ -58,6 +60,8 @@ type Config struct {
 	InFlight int
 	Timeout  time.Duration
 	Attempts int
+	// Interval is too, and may be zero.
+	Interval time.Duration
 	// CacheBytes and JournalBytes are the budgets at which the sources wait.
 	CacheBytes, JournalBytes int
 	// Random gives tokens and the seeds of commit ids. One goroutine calls it.
@@ -87,7 +91,7 @@ func (p *Program) firstReader(source int, l *layout) (n int) {
 }
 
 func (p *Program) machine(cfg Config, l *layout) coordinator.Config {
-	c := coordinator.Config{Limit: cfg.Limit, InFlight: cfg.InFlight, Timeout: cfg.Timeout, Attempts: cfg.Attempts, Drain: cfg.Drain}
+	c := coordinator.Config{Limit: cfg.Limit, InFlight: cfg.InFlight, Timeout: cfg.Timeout, Attempts: cfg.Attempts, Drain: cfg.Drain, Interval: cfg.Interval}
 	c.Limit.Bytes *= l.active() // It is there to bound each worker's memory.
 	for _, s := range p.Sources {
 		reader := coordinator.Source{Stage: p.stageOf(s), Urgent: s.Name == refusedName}

@@ -30,6 +30,8 @@ func openReader(ctx context.Context, s *shift, w *wiring, index int) (*reader, e
 	r := &reader{shift: s, wiring: w, number: s.program.firstReader(index, &s.Layout) + s.You, name: source.Name, divides: source.Divides, stage: s.program.stageOf(source)}
 	if r.tasks = w.spreads[r.stage]; source.Name == refusedName {
 		source.Source = operator.NewSource[batch.DeadLetter](refusedName, s.epoch.refused)
+	} else if source.Inbox != nil {
+		source.Source = source.Inbox.Typed(s.epoch.intakes[source.Name])
 	}
 	resume := batch.Resume{
 		Topology:  s.cfg.Name,

@@ -3,8 +3,10 @@ package engine
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/tine/tine/batch"
@@ -19,9 +21,9 @@ const refusedName = state.RefusedSource
 func Refused() operator.Source { return operator.NewSource[batch.DeadLetter](refusedName, nil) }
 
 // refused is the source through which a record that a sink has refused becomes a
-// dead letter, exactly once. Each sink is a partition, whose position lists the
-// records set aside from the output that it is working on. So one commit both
-// adds the letters and takes the records out of that output.
+// dead letter, exactly once. Each output with refusals is a partition, whose position
+// lists the records set aside from it. So one commit both adds the letters and takes
+// the records out of that output. A buffer may get it again until its mark has passed.
 type refused struct {
 	epoch  *epoch
 	reader int
@@ -43,16 +45,25 @@ type refusal struct {
 	unread  []int
 }
 
+func partitionOf(sink string, commit batch.Commit) string {
+	return fmt.Sprintf("%s/%d", sink, commit.TxID)
+}
+
 // note takes in committed positions.
 func (r *refused) note(positions map[string][]byte) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for sink, position := range positions {
+	for partition, position := range positions {
+		if position == nil {
+			delete(r.committed, partition)
+			continue
+		}
+		sink, _, _ := strings.Cut(partition, "/")
 		var aside setAside
 		if err := json.Unmarshal(position, &aside); err != nil {
 			return batch.Errorf(batch.ErrCorrupt, "the store is damaged: the list of what sink %s refused does not parse: %w", sink, err)
 		}
-		r.committed[sink] = aside
+		r.committed[partition] = aside
 	}
 	return nil
 }
@@ -74,7 +85,7 @@ func (r *refused) observe(changes []operator.Change) error {
 func (r *refused) numbers(sink string, commit batch.Commit) []int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if aside := r.committed[sink]; aside.Commit == commit {
+	if aside := r.committed[partitionOf(sink, commit)]; aside.Commit == commit {
 		return slices.Sorted(slices.Values(aside.Numbers))
 	}
 	return nil
@@ -115,7 +126,13 @@ func (r *refused) take(most int) (letters []batch.DeadLetter, cut batch.Cut) {
 		r.waiting = r.waiting[1:]
 	}
 	position, _ := json.Marshal(next.read) // Numbers always encode.
-	return letters, batch.Cut{Positions: map[string][]byte{next.sink: position}, More: len(r.waiting) > 0}
+	positions, delivered := map[string][]byte{partitionOf(next.sink, next.read.Commit): position}, r.epoch.journal.Head().Marks[next.sink]
+	for partition, aside := range r.committed {
+		if aside.Commit.TxID <= delivered.TxID && strings.HasPrefix(partition, next.sink+"/") {
+			positions[partition] = nil
+		}
+	}
+	return letters, batch.Cut{Positions: positions, More: len(r.waiting) > 0}
 }
 
 func (*refused) Close() error { return nil }

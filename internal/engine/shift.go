@@ -224,10 +224,6 @@ func (s *shift) atCommit(txid batch.TxID, call func()) {
 func (s *shift) take(n notice) gauge {
 	s.cache.Keep(n.Floor)
 	s.cache.Publish(n.Commit.TxID)
-	if s.shift.Load() == s {
-		s.beacon.move(n.Commit)
-	}
-	s.cache.Release(n.Folded)
 	s.mu.Lock()
 	due := 0
 	for due < len(s.committed) && s.committed[due].Key <= n.Commit.TxID {
@@ -241,6 +237,10 @@ func (s *shift) take(n notice) gauge {
 			s.fail(err)
 		}
 	}
+	if s.shift.Load() == s {
+		s.beacon.move(n.Commit)
+	}
+	s.cache.Release(n.Folded)
 	return s.gauge()
 }
 

@@ -65,24 +65,32 @@ func (l *ledger) Fold(ctx context.Context, epoch batch.Epoch, piece state.Piece)
 		if err := cmp.Or(t.Head.Advance(piece), t.holds(piece.Through)); err != nil {
 			return err
 		}
-		for rest := piece.Changes; len(rest) > 0; {
-			id, rows, key := rest[0].Table, state.Rows(nil), []byte(nil)
-			for ; len(rest) > 0 && rest[0].Table == id; rest = rest[1:] {
-				for name, value := range rest[0].Rows.All() {
-					key = rowKey(key, rest[0].Shard, name)
-					rows.Set(key, value)
-				}
-			}
-			table, err := t.createTable(id)
-			if err != nil {
-				return err
-			}
-			if err := table.apply(rows); err != nil {
-				return err
+		return t.apply(piece.Changes)
+	})
+}
+
+func (l *ledger) Put(ctx context.Context, epoch batch.Epoch, changes []state.Change) error {
+	return l.write(ctx, epoch, func(t *txn) error { return t.apply(changes) })
+}
+
+func (t *txn) apply(changes []state.Change) error {
+	for rest := changes; len(rest) > 0; {
+		id, rows, key := rest[0].Table, state.Rows(nil), []byte(nil)
+		for ; len(rest) > 0 && rest[0].Table == id; rest = rest[1:] {
+			for name, value := range rest[0].Rows.All() {
+				key = rowKey(key, rest[0].Shard, name)
+				rows.Set(key, value)
 			}
 		}
-		return nil
-	})
+		table, err := t.createTable(id)
+		if err != nil {
+			return err
+		}
+		if err := table.apply(rows); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (l *ledger) Get(ctx context.Context, id state.TableID, keys [][]byte) (values [][]byte, fold state.Cursor, err error) {

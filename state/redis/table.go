@@ -51,25 +51,45 @@ func (l *ledger) move(w *write, move state.Move) {
 }
 
 func (l *ledger) Fold(ctx context.Context, epoch batch.Epoch, piece state.Piece) error {
+	steps, _ := l.rowSteps(piece.Changes)
+	return l.fenced(ctx, epoch, func(w *write) error {
+		if l.checkHolds(w, piece.Through); piece.Loads {
+			w.script = commitScript
+		}
+		steps(w)
+		return w.Head.Advance(piece)
+	})
+}
+
+func (l *ledger) Put(ctx context.Context, epoch batch.Epoch, changes []state.Change) error {
+	steps, adds := l.rowSteps(changes)
+	return l.fenced(ctx, epoch, func(w *write) error {
+		if w.confirmed = true; adds {
+			w.script = commitScript
+		}
+		steps(w)
+		return nil
+	})
+}
+
+// rowSteps returns the function that adds some changes to a write, and whether they are more than deletions.
+func (l *ledger) rowSteps(changes []state.Change) (steps func(*write), adds bool) {
 	var tables []state.TableID
 	puts, deletes := map[state.TableID][]any{}, map[state.TableID][]any{}
-	for _, c := range piece.Changes {
+	for _, c := range changes {
 		tables = append(tables, c.Table)
 		put, deleted := puts[c.Table], deletes[c.Table]
 		for key, value := range c.Rows.All() {
 			if value == nil {
 				deleted = append(deleted, key)
 			} else {
-				put = append(put, key, value)
+				put, adds = append(put, key, value), true
 			}
 		}
 		puts[c.Table], deletes[c.Table] = put, deleted
 	}
 	tables = slices.Compact(tables)
-	return l.fenced(ctx, epoch, func(w *write) error {
-		if l.checkHolds(w, piece.Through); piece.Loads {
-			w.script = commitScript
-		}
+	return func(w *write) {
 		for _, id := range tables {
 			l.checkWhole(w, id)
 		}
@@ -83,8 +103,7 @@ func (l *ledger) Fold(ctx context.Context, epoch batch.Epoch, piece state.Piece)
 			}
 			l.recount(w, id)
 		}
-		return w.Head.Advance(piece)
-	})
+	}, adds
 }
 
 // rows runs rows.lua, and returns the rest of its reply, in which nil is no value.

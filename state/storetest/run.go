@@ -41,6 +41,7 @@ func Run(t *testing.T, open Open) {
 		{"ScanOutlastsFolds", scanOutlastsFolds},
 		{"RowsComeInKeyOrder", rowsComeInKeyOrder},
 		{"ReadsSeeWholePieces", readsSeeWholePieces},
+		{"PutNeedsNoCommitAndLeavesTheHead", putNeedsNoCommitAndLeavesTheHead},
 		{"SlicesAreNotShared", slicesAreNotShared},
 
 		{"MoveNeedsAnEmptyJournal", moveNeedsAnEmptyJournal},

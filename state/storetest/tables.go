@@ -245,3 +245,14 @@ func slicesAreNotShared(f *fixture) {
 		return err
 	}))
 }
+
+var inbox = state.TableID{Kind: state.Events, Name: "in"}
+
+func putNeedsNoCommitAndLeavesTheHead(f *fixture) {
+	before := f.head()
+	f.ok(f.ledger.Put(f.Context(), f.epoch, changes(inbox, rows{"a": []byte("1"), "b": []byte("2")})))
+	f.ok(f.ledger.Put(f.Context(), f.epoch, changes(inbox, rows{"a": nil, "c": {}})))
+	f.reopen()
+	f.wantTable(inbox, rows{"b": []byte("2"), "c": {}})
+	f.wantHead(before)
+}

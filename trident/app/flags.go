@@ -18,14 +18,14 @@ import (
 )
 
 type flags struct {
-	state, name            string
-	drain                  bool
-	parallelism, batchSize int
-	batchTimeout           time.Duration
-	cacheMiB               int
-	explain                planFormat
-	servers                servers
-	membership             membership
+	state, name                 string
+	drain                       bool
+	parallelism, batchSize      int
+	batchTimeout, batchInterval time.Duration
+	cacheMiB                    int
+	explain                     planFormat
+	servers                     servers
+	membership                  membership
 }
 
 func (f *flags) define(set *flag.FlagSet, t *trident.Topology) {
@@ -36,6 +36,7 @@ func (f *flags) define(set *flag.FlagSet, t *trident.Topology) {
 	set.IntVar(&f.parallelism, "parallelism", min(runtime.GOMAXPROCS(0), batch.Shards), "`tasks` in each stage")
 	set.IntVar(&f.batchSize, "batch-size", trident.DefaultBatchSize, "most source `records` in a batch")
 	set.DurationVar(&f.batchTimeout, "batch-timeout", trident.DefaultBatchTimeout, "`time` after which a batch is retried at half the size")
+	set.DurationVar(&f.batchInterval, "batch-interval", 0, "cut batches only at multiples of this `time`, and not as soon as there is input")
 	set.IntVar(&f.cacheMiB, "cache", trident.DefaultCacheSize>>20, "`MiB` of tables to keep in memory")
 	f.servers.define(set)
 	f.membership.define(set)
@@ -49,6 +50,9 @@ func (f *flags) options() []trident.Option {
 		trident.WithBatchSize(f.batchSize),
 		trident.WithBatchTimeout(f.batchTimeout),
 		trident.WithCacheSize(min(f.cacheMiB, math.MaxInt>>20) << 20),
+	}
+	if f.batchInterval != 0 {
+		options = append(options, trident.WithBatchInterval(f.batchInterval))
 	}
 	if f.drain {
 		options = append(options, trident.WithDrain())
@@ -100,7 +104,7 @@ func printUsage(w io.Writer, set *flag.FlagSet, t *trident.Topology) {
 	fmt.Fprintf(&b, "Usage: %s [flags]\n\n", t.Name())
 	set.VisitAll(func(f *flag.Flag) {
 		value, usage := flag.UnquoteUsage(f)
-		if f.DefValue != "" && f.DefValue != "false" {
+		if f.DefValue != "" && f.DefValue != "false" && f.DefValue != "0s" {
 			usage += " (default: " + f.DefValue + ")"
 		}
 		fmt.Fprintf(&b, "  %-24s %s\n", "--"+f.Name+" "+strings.ToUpper(value), usage)

@@ -8,17 +8,21 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/redis/go-redis/v9/logging"
+
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/connect/file"
+	"github.com/tine/tine/connect/kafka"
+	"github.com/tine/tine/connect/redisstream"
 	"github.com/tine/tine/internal/stores"
 )
 
-// Input gives the program the flag --input, and returns the lines of what it
-// names: a file or a glob, as for [file.Lines]. The flag may be repeated. Call
-// Input once, before [Main].
+// Input gives the program the flag --input, and returns the records of what it names:
+// the lines of files and globs, as for [file.Lines], for which the flag may be repeated; or
+// one URL, as for [redisstream.Data] or [kafka.Values]. Call Input once, before [Main].
 func Input() batch.Source[string] {
 	in := &input{}
-	flag.Var(in, "input", "a `file` or a quoted glob to read; may be repeated")
+	flag.Var(in, "input", "a `file` or a quoted glob to read, which may be repeated; or redis://HOST:PORT?stream=NAME, or kafka://HOST:PORT/TOPIC")
 	flag.IntVar(&in.maxLineMiB, "max-line", file.DefaultMaxLine>>20, "most `MiB` in a line of the input")
 	return in
 }
@@ -38,8 +42,14 @@ func (in *input) Set(pattern string) error {
 
 func (in *input) check() error {
 	for _, pattern := range in.patterns {
-		if scheme := stores.Scheme(pattern); scheme != "" {
-			return fmt.Errorf("there is no source for %s:// URLs: give --input a file or a glob", scheme)
+		switch scheme := strings.ToLower(stores.Scheme(pattern)); {
+		case scheme == "":
+		case len(in.patterns) > 1:
+			return errors.New("a URL must be the only --input")
+		case isKafka(pattern):
+			return kafka.CheckSource(pattern)
+		case !isRedis(pattern):
+			return fmt.Errorf("there is no source for %s:// URLs: give --input a file, a glob, or a redis:// or kafka:// URL", scheme)
 		}
 	}
 	switch {
@@ -53,7 +63,22 @@ func (in *input) check() error {
 	return nil
 }
 
+func isKafka(url string) bool {
+	return slices.Contains([]string{"kafka", "kafkas"}, strings.ToLower(stores.Scheme(url)))
+}
+func isRedis(url string) bool {
+	return slices.Contains([]string{"redis", "rediss"}, strings.ToLower(stores.Scheme(url)))
+}
+
 func (in *input) source() batch.Source[string] {
+	switch {
+	case len(in.patterns) != 1:
+	case isKafka(in.patterns[0]):
+		return kafka.Values(in.patterns[0])
+	case isRedis(in.patterns[0]):
+		logging.Disable() // The client would repeat each error that Tine reports.
+		return redisstream.Data(in.patterns[0])
+	}
 	return file.Lines(in.patterns...).MaxLine(in.maxLineMiB << 20)
 }
 

@@ -28,7 +28,7 @@ func (s *servers) define(set *flag.FlagSet) {
 	set.StringVar(&s.cert, "tls-cert", "", "PEM `file` of the servers' certificate")
 	set.StringVar(&s.key, "tls-key", "", "PEM `file` of its key")
 	set.StringVar(&s.clientCA, "tls-client-ca", "", "PEM `file` of the authority that must have signed each client's certificate")
-	set.BoolVar(&s.access.Insecure, "insecure", false, "let other machines query with no token or certificate")
+	set.BoolVar(&s.access.Insecure, "insecure", false, "let other machines query and append with no token or certificate")
 	set.Func("allow-host", "host `names`, with commas, that HTTP requests with no token or certificate may use", func(names string) error {
 		s.access.Hosts = append(s.access.Hosts, strings.FieldsFunc(names, func(r rune) bool { return r == ',' || r == ' ' })...)
 		return nil

@@ -1,0 +1,104 @@
+package drpc
+
+import (
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/drpc/drpcpb"
+	"github.com/tine/tine/query"
+)
+
+const (
+	// MaxPost is the most bytes, unpacked, in an HTTP request that appends events. Over gRPC it is [MaxRequest].
+	MaxPost = 16 << 20
+	// mostPostBytes bounds the bodies that are in hand at once.
+	mostPostBytes = 256 << 20
+)
+
+func (s *Server) append(ctx context.Context, read func() (query.Post, error)) (posted query.Posted, err error) {
+	err = s.posts.hold(query.Request{}, func() error {
+		p, err := read()
+		if err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
+		defer cancel()
+		posted, err = s.service.Append(ctx, p)
+		return err
+	})
+	return posted, err
+}
+
+func (s *Server) appendOverHTTP(out *response, r *http.Request, inbox string) error {
+	if r.Method != http.MethodPost {
+		out.Header().Set("Allow", http.MethodPost)
+		return batch.Errorf(errMethod, "this path takes only POST")
+	}
+	params, err := url.ParseQuery(r.URL.RawQuery)
+	p := query.Post{Inbox: inbox, ID: r.Header.Get("Idempotency-Key"), IDField: params.Get("id")}
+	if params.Del("id"); err != nil || len(params) > 0 {
+		return batch.Errorf(query.ErrArgument, "the only parameter here is id=MEMBER")
+	}
+	// The size of a body that is packed or sent in chunks is not known until it has been read.
+	encoding, most := r.Header.Get("Content-Encoding"), min(r.ContentLength, MaxPost)
+	if most < 0 || encoding != "" {
+		most = MaxPost
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), clientPatience)
+	defer cancel()
+	if s.postBytes.Acquire(ctx, most) != nil {
+		return batch.Errorf(query.ErrBusy, "the server has %d MiB of events in hand: try again shortly", mostPostBytes>>20)
+	}
+	defer s.postBytes.Release(most)
+	_ = out.control.SetReadDeadline(time.Now().Add(clientPatience))
+	posted, err := s.append(r.Context(), func() (_ query.Post, err error) {
+		if encoding == "gzip" {
+			r.Body, err = gzip.NewReader(r.Body)
+		}
+		if err != nil || encoding != "gzip" && encoding != "" && encoding != "identity" {
+			return p, batch.Errorf(query.ErrArgument, "the body must be plain or gzip, as its Content-Encoding says")
+		}
+		p.Body, err = readBody(out.ResponseWriter, r, MaxPost)
+		return p, err
+	})
+	if err != nil {
+		return err
+	}
+	return send(out, posted, out.line)
+}
+
+func (g grpcService) Append(ctx context.Context, r *drpcpb.AppendRequest) (*drpcpb.Reply, error) {
+	arrived(ctx)
+	if err := g.server.access.AdmitGRPC(ctx); err != nil {
+		return nil, err
+	}
+	posted, err := g.server.append(ctx, func() (query.Post, error) {
+		return query.Post{Inbox: r.GetInbox(), Body: r.GetBody(), ID: r.GetId(), IDField: r.GetIdField()}, checkPost(r.GetBody())
+	})
+	if err != nil {
+		return nil, toStatus(err)
+	}
+	result, err := json.Marshal(posted)
+	return toReply(query.Answer{Result: result}), toStatus(err)
+}
+
+func checkPost(body []byte) error {
+	if len(body) > MaxRequest {
+		return oversized(MaxRequest)
+	}
+	return nil
+}
+
+// Append implements [query.Service].
+func (c *Client) Append(ctx context.Context, p query.Post) (query.Posted, error) {
+	if err := checkPost(p.Body); err != nil {
+		return query.Posted{}, err
+	}
+	reply, err := decode[query.Posted](toAnswer(c.stub.Append(ctx, &drpcpb.AppendRequest{Inbox: p.Inbox, Body: p.Body, Id: p.ID, IdField: p.IDField})))
+	return reply.Result, err
+}

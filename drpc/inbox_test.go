@@ -1,0 +1,84 @@
+package drpc_test
+
+import (
+	"bytes"
+	"compress/gzip"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/tine/tine/drpc"
+	"github.com/tine/tine/query"
+)
+
+type payment struct {
+	User  string `json:"user"`
+	Cents int64  `json:"cents"`
+}
+
+func (r *rig) post(path, body string, headers ...string) reply {
+	r.Helper()
+	return r.do(http.DefaultClient, r.request(http.MethodPost, path, body, headers...))
+}
+
+func packed(t *testing.T, text string) string {
+	var b bytes.Buffer
+	w := gzip.NewWriter(&b)
+	_, err := w.Write([]byte(text))
+	must(t, err)
+	must(t, w.Close())
+	return b.String()
+}
+
+func TestEventsAsAgentsSendThemAreOneAndTheSame(t *testing.T) {
+	r := newRig(t, drpc.Access{})
+	const a, b = `{"id":"a","user":"ada","cents":5,"host":"x"}`, `{"id":12345678901234567890,"user":"ada","cents":7}`
+	equal(t, r.post("/inbox/payments?id=id", a+"\n"+b+"\n").body, `{"receipt":"payments:2","added":2,"repeated":0}`)
+	const again = `{"receipt":"payments:2","added":0,"repeated":2}`
+	for _, body := range []string{
+		a + "\r\n\r\n" + b, "[" + a + ",\n" + b + "]", "\ufeff" + a + b, strings.ReplaceAll(a, ",", ",\n  ") + "\n" + b,
+		"\xff\xfe" + strings.Join(strings.Split(a+b, ""), "\x00") + "\x00",
+	} {
+		equal(t, r.post("/inbox/payments?id=id", body).body, again)
+	}
+	equal(t, r.post("/inbox/payments?id=id", packed(t, a+b), "Content-Encoding: gzip").body, again)
+
+	for range 2 {
+		r.post("/inbox/payments", a+a, "Idempotency-Key: request 1")
+	}
+	equal(t, strings.HasSuffix(r.get("/tables/spent/ada?after=payments:4").body, `"result":22}`), true)
+
+	posted, err := r.client.Append(t.Context(), query.Post{Inbox: "payments", ID: "request 2", Body: []byte(b)})
+	must(t, err)
+	spent, _, err := drpc.NewTable[string, int64](r.client, "spent").After(posted.Receipt).Get(t.Context(), "ada")
+	must(t, err)
+	equal(t, spent, 29)
+}
+
+func TestPostThatIsWrongAddsNothing(t *testing.T) {
+	r := newRig(t, drpc.Access{})
+	const good, key = `{"id":"a","user":"ada","cents":5}`, "Idempotency-Key: 1"
+	for _, c := range []struct {
+		got    reply
+		code   int
+		phrase string
+	}{
+		{r.post("/inbox/payments", good), http.StatusBadRequest, "Idempotency-Key"},
+		{r.post("/inbox/payments?id=id", good+`{"user":"bob"}`), http.StatusBadRequest, "event 2: it has no string or number"},
+		{r.post("/inbox/payments", good+`{"cents":"5"}`, key), http.StatusBadRequest, "event 2"},
+		{r.post("/inbox/payments", good+`{"cents":`, key), http.StatusBadRequest, "event 2 is no JSON"},
+		{r.post("/inbox/payments", good+"null", key), http.StatusBadRequest, "null"},
+		{r.post("/inbox/payments", "{\"user\":\"\xe9\"}", key), http.StatusBadRequest, "UTF-8"},
+		{r.post("/inbox/payments", good, key, "Content-Encoding: zstd"), http.StatusBadRequest, "gzip"},
+		{r.post("/inbox/payments", packed(t, good+strings.Repeat(" ", drpc.MaxPost)), key, "Content-Encoding: gzip"), http.StatusRequestEntityTooLarge, "16 MiB"},
+		{r.post("/inbox/other", good, key), http.StatusNotFound, "payments"},
+		{r.post("/inbox/payments", good, key, "Origin: http://example.com"), http.StatusForbidden, "origin"},
+		{r.get("/inbox/payments"), http.StatusMethodNotAllowed, "POST"},
+		{r.get("/tables/spent?after=soon"), http.StatusBadRequest, "no receipt"},
+		{r.get("/tables/spent?after=payments:1"), http.StatusBadRequest, "only 0 events"},
+	} {
+		if c.got.code != c.code || !strings.Contains(c.got.body, c.phrase) {
+			t.Errorf("got %+v, want %d with %q", c.got, c.code, c.phrase)
+		}
+	}
+}

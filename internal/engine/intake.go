@@ -1,0 +1,173 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/state"
+)
+
+// Inbox makes a source one whose events are appended to the store.
+type Inbox struct {
+	Remember  time.Duration
+	MostBytes int64
+	// Typed returns the source that decodes the stored events.
+	Typed func(Events) operator.Source
+}
+
+// Events is the source of an inbox's stored events.
+type Events interface {
+	Open(batch.Resume) (read func(context.Context, batch.Limit) (events [][]byte, first int64, _ batch.Cut, _ error))
+}
+
+// The most that one write takes in, but for a single request.
+const writeEvents, writeBytes = 1000, 1 << 20
+
+// intake is the leader's one writer of an inbox. What has come during a write shares the next.
+// Like a sink it outlasts a failure until the next recovery, so a step that keeps failing turns no event away.
+type intake struct {
+	*state.Inbox
+	epoch    *epoch
+	source   Source
+	requests chan *posting
+	ended    chan struct{}
+	wake     atomic.Pointer[func()]
+}
+
+type posting struct {
+	events  []state.Event
+	numbers []uint64
+	added   []bool
+	done    chan struct{}
+}
+
+func (e *epoch) openIntakes(ctx context.Context) error {
+	for i, source := range e.program.Sources {
+		if source.Inbox == nil {
+			continue
+		}
+		in := &intake{epoch: e, source: source, requests: make(chan *posting), ended: make(chan struct{})}
+		done, err := state.InboxPlaceOf(e.positions[i])
+		if err == nil {
+			in.Inbox, err = state.OpenInbox(ctx, e.cfg.Ledger, e.id, source.Name, done, source.Inbox.Remember)
+		}
+		if err == nil {
+			err = in.checkLoss()
+		}
+		if err != nil {
+			return fmt.Errorf("inbox %s: %w", source.Name, err)
+		}
+		e.intakes[source.Name] = in
+	}
+	return nil
+}
+
+// checkLoss compares the inbox with what this leader has given receipts for.
+func (in *intake) checkLoss() error {
+	earlier := in.epoch.leader.intakeOf(in.source.Name)
+	if earlier == nil {
+		return nil
+	}
+	_, had := earlier.Places()
+	if _, end := in.Places(); end.Passed < had.Passed {
+		return batch.Errorf(batch.ErrLostInput, "the store has lost events %d to %d, which it had acknowledged: start again to go on without them, and have their senders append them again", end.Passed+1, had.Passed)
+	}
+	return nil
+}
+
+func (l *leader) intakeOf(name string) *intake {
+	if e := l.newest.Load(); e != nil {
+		return e.intakes[name]
+	}
+	return nil
+}
+
+func (in *intake) run() error {
+	defer close(in.ended)
+	sweep := time.NewTimer(0)
+	defer sweep.Stop()
+	for {
+		select {
+		case first := <-in.requests:
+			if err := in.write(in.gather(first)); err != nil {
+				return err
+			}
+		case <-sweep.C:
+			more, err := in.Sweep(in.epoch.sinkCtx, time.Now())
+			if err != nil {
+				return err
+			}
+			if sweep.Reset(time.Second); more {
+				sweep.Reset(0)
+			}
+		case <-in.epoch.closed:
+			return nil
+		}
+	}
+}
+
+func (in *intake) gather(first *posting) []*posting {
+	all, events, size := []*posting{first}, len(first.events), sizeOfEvents(first.events)
+	for events < writeEvents && size < writeBytes {
+		select {
+		case p := <-in.requests:
+			all, events, size = append(all, p), events+len(p.events), size+sizeOfEvents(p.events)
+		default:
+			return all
+		}
+	}
+	return all
+}
+
+func sizeOfEvents(events []state.Event) (size int) {
+	for _, e := range events {
+		size += len(e.ID) + len(e.Data)
+	}
+	return size
+}
+
+func (in *intake) write(postings []*posting) error {
+	var events []state.Event
+	for _, p := range postings {
+		events = append(events, p.events...)
+	}
+	done, end := in.Places()
+	numbers, added, err := in.Add(in.epoch.sinkCtx, events, time.Now(), end.Bytes-done.Bytes >= in.source.Inbox.MostBytes)
+	if err != nil {
+		return err
+	}
+	if wake := in.wake.Load(); wake != nil && slices.Contains(added, true) {
+		(*wake)()
+	}
+	for _, p := range postings {
+		n := len(p.events)
+		p.numbers, p.added, numbers, added = numbers[:n], added[:n], numbers[n:], added[n:]
+		close(p.done)
+	}
+	return nil
+}
+
+// Open implements [Events].
+func (in *intake) Open(from batch.Resume) func(context.Context, batch.Limit) ([][]byte, int64, batch.Cut, error) {
+	in.wake.Store(&from.Wake)
+	at, atOpen := in.Places()
+	return func(ctx context.Context, limit batch.Limit) (events [][]byte, first int64, cut batch.Cut, err error) {
+		first = int64(at.Passed) + 1
+		events, to, err := in.Read(ctx, at, limit)
+		if err != nil {
+			return nil, 0, cut, err
+		}
+		if to != at {
+			at, cut.Positions, cut.Committed = to, map[string][]byte{state.InboxPartition: to.Encode()}, func() { in.Done(to) }
+		}
+		_, end := in.Places()
+		cut.Lag, cut.Backlog = int64(end.Passed-at.Passed), end.Bytes-at.Bytes
+		cut.More = cut.Lag > 0 && (!from.Drain || at.Passed < atOpen.Passed)
+		return events, first, cut, nil
+	}
+}

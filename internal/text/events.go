@@ -1,0 +1,96 @@
+package text
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/query"
+)
+
+// Events reads the events of a post, each with its id. Unlike an argument, an event may
+// have members that its type lacks, since agents add their own.
+func Events[T any](p query.Post) (events []batch.Pair[string, T], err error) {
+	body, _, err := transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), p.Body)
+	if (p.ID == "") == (p.IDField == "") {
+		err = errors.New("events need ids, so that a request can be sent again: give either the header Idempotency-Key, or ?id=MEMBER for an id in each event")
+	}
+	var texts [][]byte
+	kind := reflect.TypeFor[T]().Kind()
+	if err == nil {
+		texts, err = split(body, kind)
+	}
+	events = make([]batch.Pair[string, T], len(texts))
+	for i := 0; i < len(texts) && err == nil; i++ {
+		if events[i], err = event[T](texts[i], kind, p.IDField); err != nil {
+			err = fmt.Errorf("event %d: %.300w", i+1, err)
+		} else if p.ID != "" && i == 0 {
+			events[i].Key = p.ID
+		} else if p.ID != "" {
+			events[i].Key = fmt.Sprint(p.ID, "\x00", i+1) // No header has a NUL, so no other post has this id.
+		}
+	}
+	return events, batch.Mark(query.ErrArgument, err)
+}
+
+func split(body []byte, kind reflect.Kind) (texts [][]byte, err error) {
+	if kind == reflect.String {
+		for line := range bytes.Lines(body) {
+			texts = append(texts, bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r")))
+		}
+		return texts, nil
+	}
+	if !utf8.Valid(body) {
+		return nil, errors.New("the body is not UTF-8")
+	}
+	for decoder := json.NewDecoder(bytes.NewReader(body)); ; {
+		values := make([]json.RawMessage, 1)
+		if err := decoder.Decode(&values[0]); errors.Is(err, io.EOF) {
+			return texts, nil
+		} else if err != nil {
+			return nil, fmt.Errorf("event %d is no JSON: %w", len(texts)+1, err)
+		}
+		if list := values[0]; list[0] == '[' && kind != reflect.Slice && kind != reflect.Array {
+			values = nil
+			_ = json.Unmarshal(list, &values) // It has been parsed once.
+		}
+		for _, value := range values {
+			texts = append(texts, value)
+		}
+	}
+}
+
+func event[T any](text []byte, kind reflect.Kind, idField string) (e batch.Pair[string, T], err error) {
+	switch {
+	case kind == reflect.String:
+		reflect.ValueOf(&e.Value).Elem().SetString(string(text))
+	case string(text) == "null":
+		return e, errors.New("it is null")
+	default:
+		err = json.Unmarshal(text, &e.Value)
+	}
+	if err != nil || idField == "" {
+		return e, err
+	}
+	var members map[string]json.RawMessage
+	_ = json.Unmarshal(text, &members) // What is no object has none.
+	switch id := members[idField]; {
+	case len(id) > 0 && id[0] == '"':
+		err = json.Unmarshal(id, &e.Key)
+		return e, err
+	case len(id) > 0 && strings.ContainsRune("-0123456789", rune(id[0])):
+		e.Key = string(id)
+		return e, nil
+	}
+	return e, fmt.Errorf("it has no string or number %.100q for its id", idField)
+}

@@ -1,0 +1,252 @@
+package state
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"sync"
+	"time"
+
+	"github.com/tine/tine/batch"
+)
+
+// An inbox is one table, which the leader writes directly and not by commits, so that
+// events are taken in whatever holds the batches up. Each write adds a group of events.
+// The first byte of a key says what the row is:
+//
+//	0          the [InboxPlace] after the last event, as JSON
+//	1 ID       an event's number and its time in Unix nanoseconds
+//	2 GROUP    a group's time, and its ids: what to forget then
+//	3 GROUP    the number of a group's first event, and its events
+//
+// Numbers have 8 bytes, big-endian, and lists are [Rows]. A backup copies the rows in this
+// order while they change, so it never has an id without its event, and its end is at most behind.
+const endRow, idRow, idsRow, eventsRow = "0", "1", "2", "3"
+
+// InboxPartition is the name of an inbox's one position.
+const InboxPartition = "inbox"
+
+// InboxPlace is a place among an inbox's events.
+type InboxPlace struct {
+	Format int `json:"inbox"`
+	// Passed counts the events before it. The next is in Group, or in a later one.
+	Passed uint64 `json:"passed"`
+	Group  uint64 `json:"group"`
+	// Bytes is the size of all groups before that one.
+	Bytes int64 `json:"bytes"`
+}
+
+const inboxFormat = 1
+
+// Encode returns the place as it is stored.
+func (p InboxPlace) Encode() []byte {
+	p.Format = inboxFormat
+	data, _ := json.Marshal(p) // Numbers always encode.
+	return data
+}
+
+// InboxPlaceOf returns the place in a source's positions. Those of another kind of source are a [batch.ErrMismatch].
+func InboxPlaceOf(positions map[string][]byte) (p InboxPlace, _ error) {
+	if len(positions) > 0 && (json.Unmarshal(positions[InboxPartition], &p) != nil || p.Format != inboxFormat) {
+		return p, batch.Errorf(batch.ErrMismatch, "its stored positions are not those of an inbox of this release of Tine: give it a new name")
+	}
+	return p, nil
+}
+
+// Event is what an inbox holds.
+type Event struct {
+	ID   string
+	Data []byte
+}
+
+// Inbox is the leader's hold on an inbox, for one epoch. One goroutine may add and sweep
+// while another reads. After any error of a write, take a new epoch.
+type Inbox struct {
+	ledger   Ledger
+	epoch    batch.Epoch
+	table    TableID
+	remember time.Duration
+
+	mu        sync.Mutex
+	end, done InboxPlace
+
+	storedEnd []byte    // That row as it was last read or written.
+	swept     uint64    // No earlier group has its events.
+	forgetAt  time.Time // No id is due before, and none at all if it is zero.
+}
+
+// OpenInbox returns an inbox whose events are committed up to a place. It drops an id for as long as it remembers it.
+func OpenInbox(ctx context.Context, ledger Ledger, epoch batch.Epoch, name string, done InboxPlace, remember time.Duration) (*Inbox, error) {
+	in := &Inbox{ledger: ledger, epoch: epoch, table: TableID{Events, name}, remember: remember, done: done, forgetAt: time.Unix(0, 0)}
+	stored, _, err := ledger.Get(ctx, in.table, [][]byte{[]byte(endRow)})
+	if err == nil && stored[0] != nil {
+		in.storedEnd = stored[0]
+		in.end, err = InboxPlaceOf(map[string][]byte{InboxPartition: stored[0]})
+	}
+	if err != nil {
+		return nil, err
+	}
+	if done.Group > in.end.Group {
+		in.end = done
+	}
+	err = in.scan(ctx, eventsRow, in.end.Group, scanRows, func(group uint64, value []byte) bool {
+		first, events := unpack(value)
+		in.end = InboxPlace{Passed: first - 1 + uint64(len(events)), Group: group + 1, Bytes: in.end.Bytes + int64(len(value))}
+		return true
+	})
+	if done.Passed >= in.end.Passed { // A seek may lead past the end.
+		in.end.Passed = done.Passed
+		in.done = in.end
+	}
+	return in, err
+}
+
+func groupKey(row string, group uint64) []byte {
+	return binary.BigEndian.AppendUint64([]byte(row), group)
+}
+
+// unpack splits a number and a list.
+func unpack(value []byte) (number uint64, list [][]byte) {
+	for _, item := range Rows(value[8:]).All() {
+		list = append(list, item)
+	}
+	return binary.BigEndian.Uint64(value), list
+}
+
+// scan visits the groups' rows of one kind, until visit returns false.
+func (in *Inbox) scan(ctx context.Context, row string, group uint64, atOnce int, visit func(group uint64, value []byte) bool) error {
+	for from := groupKey(row, group); from != nil; {
+		page, err := in.ledger.Scan(ctx, in.table, from, atOnce)
+		if err != nil {
+			return err
+		}
+		for key, value := range page.Rows.All() {
+			if string(key[:1]) != row {
+				return nil
+			}
+			if len(key) != 9 || len(value) < 8 || !Rows(value[8:]).wellFormed() {
+				return in.damaged()
+			}
+			if !visit(binary.BigEndian.Uint64(key[1:]), value) {
+				return nil
+			}
+		}
+		from = page.Next
+	}
+	return nil
+}
+
+func (in *Inbox) damaged() error {
+	return batch.Errorf(batch.ErrCorrupt, "the store is damaged: events of %s are missing, or not as they were written", in.table)
+}
+
+// Places returns how far events are committed, and their end.
+func (in *Inbox) Places() (done, end InboxPlace) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.done, in.end
+}
+
+// Done notes that the events before a place are committed.
+func (in *Inbox) Done(place InboxPlace) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.done = place
+}
+
+// Add stores some events in one write, and returns the number of each. One whose id is
+// remembered is not stored, and has the number of the first. With full, none is stored,
+// and a new one has the number 0.
+func (in *Inbox) Add(ctx context.Context, events []Event, now time.Time, full bool) (numbers []uint64, added []bool, err error) {
+	keys := make([][]byte, len(events))
+	for i, e := range events {
+		keys[i] = []byte(idRow + e.ID)
+	}
+	known, _, err := in.ledger.Get(ctx, in.table, append(keys, []byte(endRow)))
+	if err != nil {
+		return nil, nil, err
+	}
+	if !bytes.Equal(known[len(keys)], in.storedEnd) { // The store has gone back in time.
+		return nil, nil, ErrDiverged
+	}
+	_, end := in.Places()
+	rows, fresh := map[string][]byte{}, map[string]uint64{}
+	data, ids := Rows(bigEndian(end.Passed+1)), Rows(bigEndian(uint64(now.UnixNano())))
+	numbers, added = make([]uint64, len(events)), make([]bool, len(events))
+	for i, e := range events {
+		if numbers[i] = fresh[e.ID]; len(known[i]) == 16 && in.recalls(known[i][8:], now) {
+			numbers[i] = binary.BigEndian.Uint64(known[i])
+		}
+		if added[i] = numbers[i] == 0 && !full; added[i] {
+			end.Passed++
+			numbers[i], fresh[e.ID], rows[string(keys[i])] = end.Passed, end.Passed, append(bigEndian(end.Passed), ids[:8]...)
+			data.Put(nil, e.Data)
+			ids.Put(nil, []byte(e.ID))
+		}
+	}
+	if len(fresh) == 0 {
+		return numbers, added, nil
+	}
+	rows[string(groupKey(eventsRow, end.Group))], rows[string(groupKey(idsRow, end.Group))] = data, ids
+	end.Group, end.Bytes = end.Group+1, end.Bytes+int64(len(data))
+	rows[endRow] = end.Encode()
+	if err := in.ledger.Put(ctx, in.epoch, changesOf(in.table, rows)); err != nil {
+		return nil, nil, err
+	}
+	if in.storedEnd = rows[endRow]; in.forgetAt.IsZero() {
+		in.forgetAt = now.Add(in.remember)
+	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.end = end
+	return numbers, added, nil
+}
+
+func (in *Inbox) recalls(stamp []byte, now time.Time) bool {
+	return now.Sub(time.Unix(0, int64(binary.BigEndian.Uint64(stamp)))) < in.remember
+}
+
+// Read returns the events after a place, within a limit, and the place after them.
+func (in *Inbox) Read(ctx context.Context, from InboxPlace, limit batch.Limit) (events [][]byte, to InboxPlace, err error) {
+	_, end := in.Places()
+	if to = from; to.Passed >= end.Passed {
+		return nil, to, nil
+	}
+	whole := true
+	err = in.scan(ctx, eventsRow, to.Group, int(min(end.Group-to.Group, 256)), func(group uint64, value []byte) bool {
+		first, all := unpack(value)
+		if whole = first <= to.Passed+1; !whole {
+			return false
+		}
+		rest := all[min(to.Passed+1-first, uint64(len(all))):]
+		n := min(len(rest), limit.Records-len(events))
+		if events, to.Passed = append(events, rest[:n]...), to.Passed+uint64(n); n == len(rest) {
+			to.Group, to.Bytes = group+1, to.Bytes+int64(len(value))
+		}
+		return to.Group < end.Group && len(events) < limit.Records && to.Bytes-from.Bytes < int64(limit.Bytes)
+	})
+	if err == nil && (!whole || to == from) {
+		return nil, to, in.missing(ctx)
+	}
+	if to.Passed == end.Passed {
+		to = end // A seek may have left groups out.
+	}
+	return events, to, err
+}
+
+// missing tells a store that has moved on or gone back from one that is damaged.
+func (in *Inbox) missing(ctx context.Context) error {
+	head, err := in.ledger.Head(ctx)
+	if err == nil {
+		err = head.Admit(in.epoch)
+	}
+	if err != nil {
+		return err
+	}
+	_, end := in.Places()
+	if stored, _, err := in.ledger.Get(ctx, in.table, [][]byte{[]byte(endRow)}); err != nil || !bytes.Equal(stored[0], end.Encode()) {
+		return ErrDiverged
+	}
+	return in.damaged()
+}

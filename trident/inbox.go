@@ -1,0 +1,161 @@
+package trident
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/engine"
+	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/planner"
+	"github.com/tine/tine/query"
+	"github.com/tine/tine/state"
+)
+
+// The most bytes in an id, and in an encoded event.
+const mostID, mostEvent = 256, 1 << 20
+
+// Inbox is a source in the topology's own store, so that a service needs no broker.
+// Events are appended from Go or over HTTP, and leave the store once they are committed.
+type Inbox[T any] struct {
+	name     string
+	events   Stream[T]
+	codec    *batch.Codec[T]
+	settings *engine.Inbox
+}
+
+// NewInbox adds an inbox. Its name is that of a source, and its events must be of a type
+// that a [Table] could hold.
+func NewInbox[T any](t *Topology, name string) Inbox[T] {
+	t.claim(state.Positions, name)
+	in := Inbox[T]{name: name, codec: valueCodec[T](t), settings: &engine.Inbox{Remember: 24 * time.Hour, MostBytes: 256 << 20}}
+	in.settings.Typed = func(events engine.Events) operator.Source {
+		return operator.NewSource(name, inboxSource[T]{events, in.codec})
+	}
+	erased := in.settings.Typed(nil)
+	n := t.add(planner.Node{Name: "inbox " + name}, erased.Spec, planner.Fused)
+	n.fallible, in.events = true, streamOf[T](t, n, operator.Main)
+	if in.codec != nil && t.parent == nil {
+		t.sources = append(t.sources, func() engine.Source { return engine.Source{Source: erased, Node: n.index, Inbox: in.settings} })
+		t.inboxes[name], t.served.inboxes[name] = in.codec.Schema(), in
+	}
+	return in
+}
+
+// Events has the events in the order in which they became durable. In a cluster they are
+// on the leader, until a step repartitions them.
+func (in Inbox[T]) Events() Stream[T] { return in.events }
+
+// Remember sets for how long a repeated id adds nothing. The default is 24 hours.
+func (in Inbox[T]) Remember(ids time.Duration) Inbox[T] {
+	if in.settings.Remember = ids; ids < time.Minute {
+		in.events.outlet.owner().check(errors.New("an inbox must remember ids for at least a minute, which makes its own retries safe"))
+	}
+	return in
+}
+
+// Limit sets how many bytes of events may wait to be processed. The default is 256 MiB.
+func (in Inbox[T]) Limit(bytes int) Inbox[T] {
+	if in.settings.MostBytes = int64(bytes); bytes <= 0 {
+		in.events.outlet.owner().check(errors.New("the limit of an inbox must be above zero"))
+	}
+	return in
+}
+
+// Append returns once an event is durable, on any worker, also while the topology is paused
+// or retrying. If its id is remembered it adds nothing, and returns the first one's receipt.
+//
+// After an error the event may or may not have been added, so send it again under the
+// same id. A full inbox is a [query.ErrFull]. An id has 1 to 256 bytes, and an event at most 1 MiB.
+func (in Inbox[T]) Append(ctx context.Context, h *Handle, id string, event T) (query.Receipt, error) {
+	posted, err := in.AppendAll(ctx, h, []Pair[string, T]{{Key: id, Value: event}})
+	return posted.Receipt, err
+}
+
+// AppendAll is [Inbox.Append] for many events, each with its id. They keep their order.
+func (in Inbox[T]) AppendAll(ctx context.Context, h *Handle, events []Pair[string, T]) (query.Posted, error) {
+	if _, ok := h.served.inboxes[in.name]; !ok || in.events.outlet.topology != h.topology {
+		return query.Posted{}, batch.Errorf(batch.ErrInvalid, "inbox %q is no part of the topology that this handle runs", in.name)
+	}
+	encoded := make([]state.Event, len(events))
+	for i := range events {
+		data, err := in.codec.Append([]byte{}, &events[i].Value)
+		switch id := events[i].Key; {
+		case id == "" || len(id) > mostID:
+			return query.Posted{}, batch.Errorf(query.ErrArgument, "event %d has an id of %d bytes, and needs one of 1 to %d", i+1, len(id), mostID)
+		case len(data) > mostEvent || errors.Is(err, batch.ErrTooLarge):
+			return query.Posted{}, batch.Errorf(batch.ErrTooLarge, "event %d is over the limit of %d MiB", i+1, mostEvent>>20)
+		case err != nil:
+			return query.Posted{}, batch.Errorf(query.ErrArgument, "event %d: %w", i+1, err)
+		}
+		encoded[i] = state.Event{ID: events[i].Key, Data: data}
+	}
+	appended, err := h.engine.Append(ctx, in.name, encoded)
+	if err != nil {
+		return query.Posted{}, err
+	}
+	return query.Posted{Receipt: query.NewReceipt(in.name, appended.Last), Added: appended.Added, Repeated: len(events) - appended.Added}, nil
+}
+
+// AwaitReceipt waits until the events of a receipt are committed. Every read on this
+// handle after that sees them.
+func (h *Handle) AwaitReceipt(ctx context.Context, receipt query.Receipt) error {
+	inbox, number, err := receipt.Parse()
+	if _, known := h.served.inboxes[inbox]; err == nil && !known {
+		err = batch.Errorf(query.ErrArgument, "there is no inbox %.100q", inbox)
+	}
+	if err == nil {
+		_, err = h.engine.AwaitEvent(ctx, inbox, number)
+	}
+	if err != nil {
+		return fmt.Errorf("waiting for a receipt: %w", err)
+	}
+	return nil
+}
+
+type inboxSource[T any] struct {
+	events engine.Events
+	codec  *batch.Codec[T]
+}
+
+func (s inboxSource[T]) Open(_ context.Context, from batch.Resume) (batch.Reader[T], error) {
+	return inboxReader[T]{s.events.Open(from), from.Source, s.codec}, nil
+}
+
+type inboxReader[T any] struct {
+	read  func(context.Context, batch.Limit) ([][]byte, int64, batch.Cut, error)
+	name  string
+	codec *batch.Codec[T]
+}
+
+const inboxBlock = 1024
+
+func (r inboxReader[T]) Read(ctx context.Context, limit batch.Limit, emit func(batch.Block[T]) error) (batch.Cut, error) {
+	events, first, cut, err := r.read(ctx, limit)
+	for from := 0; from < len(events) && err == nil; from += inboxBlock {
+		some := events[from:min(from+inboxBlock, len(events))]
+		err = emit(batch.Block[T]{Partition: r.name, First: first + int64(from), Len: len(some), Decode: func(into []T) ([]T, error) { return r.decode(some, into) }})
+	}
+	return cut, err
+}
+
+// decode rejects what a standby of a later build has appended, and this one cannot hold.
+func (r inboxReader[T]) decode(events [][]byte, into []T) ([]T, error) {
+	var rejects batch.Rejects
+	for i, data := range events {
+		var event T
+		if err := r.codec.Decode(data, &event); err != nil {
+			text, _ := r.codec.Schema().JSON(data)
+			rejects = append(rejects, batch.Reject{Index: i, Record: string(text), Err: errors.New(err.Error())})
+		}
+		into = append(into, event)
+	}
+	if rejects != nil {
+		return into, rejects
+	}
+	return into, nil
+}
+
+func (inboxReader[T]) Close() error { return nil }
