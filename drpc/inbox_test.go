@@ -77,7 +77,7 @@ func TestPostThatIsWrongAddsNothing(t *testing.T) {
 		{r.get("/tables/spent?after=soon"), http.StatusBadRequest, "no receipt"},
 		{r.get("/tables/spent?after=payments:1"), http.StatusBadRequest, "only 0 events"},
 	} {
-		if c.got.code != c.code || !strings.Contains(c.got.body, c.phrase) {
+		if c.got.status != c.code || !strings.Contains(c.got.body, c.phrase) {
 			t.Errorf("got %+v, want %d with %q", c.got, c.code, c.phrase)
 		}
 	}
