@@ -45,6 +45,8 @@ func textTree(t Type, text []byte) (any, error) {
 		return string(text), nil
 	case kindBytes:
 		return text, nil
+	case kindWindow:
+		return parseWindow(text)
 	case kindFloat:
 		return strconv.ParseFloat(string(text), 64)
 	default:

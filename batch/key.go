@@ -19,6 +19,7 @@ type KeyCodec[K comparable] struct {
 	schema   Schema
 	isString bool
 	leaves   []leaf
+	windowed bool // It is a tuple that ends in a Window.
 }
 
 // leaf is a scalar at a fixed place within a key.
@@ -38,7 +39,7 @@ func NewKeyCodec[K comparable]() (*KeyCodec[K], error) {
 	}
 	c := &KeyCodec[K]{schema: Schema{Encoding: Text, Type: typ}, isString: t.Kind() == reflect.String, leaves: leaves}
 	if typ.Kind == kindStruct || typ.Kind == kindList {
-		c.schema.Encoding = Tuple
+		c.schema.Encoding, c.windowed = Tuple, len(leaves) > 0 && leaves[len(leaves)-1].typ.Kind == kindWindow
 	}
 	return c, nil
 }
@@ -59,6 +60,7 @@ func (c *KeyCodec[K]) Bytes(key *K, scratch *[]byte) []byte {
 
 // Append adds the encoded key to buf.
 func (c *KeyCodec[K]) Append(buf []byte, key *K) []byte {
+	first := len(buf)
 	for _, l := range c.leaves {
 		start := len(buf)
 		buf = l.append(buf, unsafe.Add(unsafe.Pointer(key), l.offset))
@@ -69,6 +71,9 @@ func (c *KeyCodec[K]) Append(buf []byte, key *K) []byte {
 			copy(buf[start+n:], buf[start:])
 			copy(buf[start:], size[:n])
 		}
+	}
+	if c.windowed {
+		return ShardOf(buf[first : len(buf)-windowSize-1]).Place(buf)
 	}
 	return buf
 }
@@ -105,6 +110,8 @@ func layOutKey(t reflect.Type, offset uintptr) (Type, []leaf, error) {
 		return Type{}, nil, errors.New("floats have no canonical form; round to an integer")
 	case t == reflect.TypeFor[time.Time]():
 		return Type{}, nil, errors.New("one instant has many time.Time values; use its Unix time")
+	case t == reflect.TypeFor[Window]():
+		s = windowScalar()
 	case isScalar:
 	case t.Kind() == reflect.Array && t.Elem().Kind() == reflect.Uint8:
 		s = byteArrayScalar(t.Len())

@@ -18,6 +18,9 @@ func (c *KeyCodec[K]) Prefix(key K, fields int) ([]byte, error) {
 	case c.schema.Type.Kind == kindString:
 		return encoded, nil
 	}
+	if c.windowed {
+		encoded, rest = encoded[:len(encoded)-PlaceSize], rest[:len(rest)-PlaceSize]
+	}
 	tail := encoded
 	for range fields {
 		_, tail, _ = cutField(tail) // Both have just been encoded.

@@ -58,6 +58,7 @@ const (
 	kindUint      Kind = "uint"
 	kindFloat     Kind = "float"
 	kindTime      Kind = "time"
+	kindWindow    Kind = "window"
 	kindStruct    Kind = "struct"
 	kindList      Kind = "list"
 	kindMap       Kind = "map"

@@ -9,6 +9,20 @@ const Shards = 256
 // Shard is a fixed share of all keys. One task owns it at a time.
 type Shard uint8
 
-// ShardOf returns the shard of an encoded key: the top byte of its XXH3-64 hash.
-// It is part of the stored format.
-func ShardOf(key []byte) Shard { return Shard(xxh3.Hash(key) >> 56) }
+// ShardOf returns the shard of an encoded key: the top byte of its XXH3-64 hash, unless
+// it ends as [Shard.Place] leaves it. It is part of the stored format.
+func ShardOf(key []byte) Shard {
+	if n := len(key); n >= PlaceSize && key[n-2] == placeMark[1] && key[n-3] == placeMark[0] {
+		return Shard(key[n-1])
+	}
+	return Shard(xxh3.Hash(key) >> 56)
+}
+
+// No text has these bytes. A key that ends so by chance is merely spread by its last byte.
+const placeMark = "\xff\xfe"
+
+// PlaceSize is how many bytes [Shard.Place] adds.
+const PlaceSize = len(placeMark) + 1
+
+// Place ends a key so that it is of this shard, beside others that it is used with.
+func (s Shard) Place(key []byte) []byte { return append(append(key, placeMark...), byte(s)) }

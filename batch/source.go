@@ -101,6 +101,9 @@ type Cut struct {
 	// More says to read again without waiting for a Wake. Under Drain, the
 	// first cut without it ends the source.
 	More bool
+	// Unread says for each partition, by its name in a [Block], whether it has records left. Event
+	// time waits for those that do. A source with one partition can leave it nil, and to More.
+	Unread map[string]bool
 	// Backlog and Lag estimate the bytes and the records that are left to read.
 	// Zero will do for one that is unknown.
 	Backlog, Lag int64

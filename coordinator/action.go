@@ -19,6 +19,10 @@ type Recover struct{}
 type Cut struct {
 	Attempt batch.Attempt
 	Limits  []batch.Limit
+	// Size is the most records of the batch, and so the most timers.
+	Size int
+	// Final says that a drain has read all its input.
+	Final bool
 }
 
 // Process says that the cut is complete and not empty, so tasks may finish the

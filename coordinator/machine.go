@@ -35,6 +35,7 @@ type Machine struct {
 	pace                    pace
 	held                    bool
 	owing                   bool
+	timers                  Timers
 	stopping                bool
 	regrouping, handingOver bool
 
@@ -70,7 +71,7 @@ type inFlight struct {
 	reading []bool    // The sources that have not reported.
 	working []int     // For each stage, the tasks that have not reported.
 	records int
-	moved   bool
+	moved   bool // Or a timer is due.
 }
 
 // New returns a machine whose first action is [Recover].
@@ -142,18 +143,25 @@ func (m *Machine) mayCut() bool {
 		room = 1
 	}
 	n := len(m.flight)
-	return n < room && (!m.regrouping || m.stopping) && (n == 0 || m.flight[n-1].phase != cutting) && slices.Contains(m.readable(), true)
+	return n < room && (!m.regrouping || m.stopping) && (n == 0 || m.flight[n-1].phase != cutting) && (m.ticks() || slices.Contains(m.readable(), true))
+}
+
+// ticks reports whether timers get a batch for their own sake. Any other fires them too.
+func (m *Machine) ticks() bool {
+	return m.timers != NoneDue && len(m.flight) == 0 && !m.held && !m.stopping
 }
 
 func (m *Machine) readable() []bool {
 	readable := slices.Clone(m.ready)
 	for i, source := range m.cfg.Sources {
-		readable[i] = readable[i] && (source.Urgent || !m.held && !m.stopping && m.slice.over)
+		readable[i] = readable[i] && (source.Urgent || !m.held && !m.stopping && m.slice.over && m.timers != Overdue)
 	}
 	return readable
 }
 
-func (m *Machine) drained() bool { return m.cfg.Drain && !slices.Contains(m.ready, true) }
+func (m *Machine) exhausted() bool { return m.cfg.Drain && !slices.Contains(m.ready, true) }
+
+func (m *Machine) drained() bool { return m.exhausted() && m.timers == NoneDue }
 
 func (m *Machine) cut(now time.Time) Cut {
 	b := &inFlight{
@@ -161,7 +169,9 @@ func (m *Machine) cut(now time.Time) Cut {
 		cutAt:   now,
 		oldest:  now,
 		reading: make([]bool, len(m.ready)),
+		moved:   m.ticks(),
 	}
+	final := b.moved && m.exhausted()
 	for _, s := range m.cfg.Stages {
 		b.working = append(b.working, s.Tasks)
 	}
@@ -174,7 +184,10 @@ func (m *Machine) cut(now time.Time) Cut {
 	m.cuts++
 	m.slice.over = m.slice.over && slices.Contains(m.ready, true)
 	m.flight = append(m.flight, b)
-	return Cut{Attempt: b.attempt, Limits: limits}
+	if !slices.Contains(b.reading, true) {
+		b.phase, m.pending = processing, append(m.pending, Process{Attempt: b.attempt})
+	}
+	return Cut{Attempt: b.attempt, Limits: limits, Size: m.pace.size, Final: final}
 }
 
 // Reconfigure changes the readers, the stages and the limit, for the epoch that is being recovered.
@@ -239,6 +252,13 @@ func (m *Machine) Read(a batch.Attempt, r Reading) {
 		if !slices.Contains(m.ready, true) {
 			m.trouble = nil
 		}
+	}
+}
+
+// Fired reports timers that a task has fired, which cost time as records do.
+func (m *Machine) Fired(a batch.Attempt, timers int) {
+	if b := m.find(a, processing); b != nil {
+		b.records += timers
 	}
 }
 
@@ -342,6 +362,9 @@ func (m *Machine) exit(err error) {
 // Hold keeps new batches from being cut, or lets them be again.
 func (m *Machine) Hold(held bool) { m.held = held }
 
+// Time says whether timers need a batch.
+func (m *Machine) Time(timers Timers) { m.timers = timers }
+
 // Owe says whether the sinks have yet to get committed output. A clean end waits for them.
 func (m *Machine) Owe(owing bool) { m.owing = owing }
 
@@ -375,14 +398,17 @@ type Status struct {
 	Quiet, Idle bool
 	// Drained says that a drain has committed all its input.
 	Drained bool
+	// Exhausted says that it has read it all.
+	Exhausted bool
 }
 
 // Status returns a view of the machine.
 func (m *Machine) Status() Status {
-	quiet := m.mode == running && len(m.flight) == 0 && !slices.Contains(m.ready, true)
+	quiet := m.mode == running && len(m.flight) == 0 && m.timers == NoneDue && !slices.Contains(m.ready, true)
 	return Status{
 		Committed: m.committed,
 		InFlight:  len(m.flight),
+		Exhausted: m.exhausted(),
 		Trouble:   m.trouble,
 		Quiet:     quiet,
 		Idle:      quiet && !m.owing,

@@ -53,7 +53,7 @@ func share(limit batch.Limit, ready []bool, first int) []batch.Limit {
 			left++
 		}
 	}
-	bytes := max(1, limit.Bytes/left)
+	bytes := max(1, limit.Bytes/max(1, left))
 	limits := make([]batch.Limit, len(ready))
 	for n := range ready {
 		if i := (first + n) % len(ready); ready[i] && limit.Records > 0 {

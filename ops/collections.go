@@ -49,3 +49,6 @@ func Distinct[T comparable]() Aggregator[T, Set[T]] {
 		Zero: func() Set[T] { return Set[T]{} },
 	}
 }
+
+// Last keeps the newest record, in source order. It makes a table that a stream keeps up to date.
+func Last[T any]() Aggregator[T, T] { return Reducer(func(_, record T) T { return record }) }

@@ -16,6 +16,8 @@ type Node struct {
 	Inputs []Input
 	// After lists nodes that must finish each batch before this one does.
 	After []int
+	// Apart lists nodes that must be in earlier stages, since all their tasks must finish a batch before this one begins it.
+	Apart []int
 	// Tasks is the parallelism that the user asked for, or zero.
 	Tasks int
 
@@ -23,6 +25,8 @@ type Node struct {
 	Single bool
 	// KeepsKey says that each output has the key of its input.
 	KeepsKey bool
+	// Rekeys says that a keyed step has outputs with other keys.
+	Rekeys bool
 	// OnlyMoves marks a repartitioning, which passes its input on unchanged.
 	OnlyMoves bool
 	// OnlyKeys marks a step that does no more than give each record a key.

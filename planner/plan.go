@@ -93,7 +93,7 @@ func (p *planning) place(n int) {
 		step.Inputs = append(step.Inputs, link)
 	}
 	stage := p.stageFor(node, step.Inputs)
-	byKey := len(node.Inputs) > 0
+	byKey := len(node.Inputs) > 0 && !node.Rekeys
 	for i, in := range node.Inputs {
 		link := &step.Inputs[i]
 		if link.Route == Fused && link.Stage != stage {
@@ -170,7 +170,8 @@ func (p *planning) stageFor(node Node, links []Link) int {
 	}
 	fits := last >= 0 && p.Stages[last].Single == single &&
 		!slices.ContainsFunc(links, func(l Link) bool { return l.Route != Fused && l.Stage >= last }) &&
-		!slices.ContainsFunc(node.After, func(n int) bool { return p.placed[n].stage > last })
+		!slices.ContainsFunc(node.After, func(n int) bool { return p.placed[n].stage > last }) &&
+		!slices.ContainsFunc(node.Apart, func(n int) bool { return p.placed[n].stage >= last })
 	if fits {
 		return last
 	}

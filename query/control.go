@@ -2,6 +2,7 @@ package query
 
 import (
 	"context"
+	"time"
 
 	"github.com/tine/tine/batch"
 )
@@ -29,6 +30,7 @@ type Status struct {
 	// Trouble is the failure that is being retried, if any.
 	Trouble string         `json:"trouble,omitempty"`
 	Sources []SourceStatus `json:"sources"`
+	Clocks  []ClockStatus  `json:"clocks,omitempty"`
 	// Workers has the leader first.
 	Workers []WorkerStatus `json:"workers"`
 }
@@ -49,6 +51,15 @@ type SourceStatus struct {
 	Name    string `json:"name"`
 	Bytes   int64  `json:"bytes_behind"`
 	Records int64  `json:"records_behind"`
+}
+
+// ClockStatus is the event time of the step that keeps a table.
+type ClockStatus struct {
+	Table string `json:"table"`
+	// Watermark is zero until it has first moved.
+	Watermark time.Time `json:"watermark,omitzero"`
+	// Late counts the records that ever came too late.
+	Late int64 `json:"late"`
 }
 
 // WorkerStatus is a process, with its part of the work.

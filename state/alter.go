@@ -16,6 +16,8 @@ func (c Catalog) Names(kind Kind) []string {
 		return slices.Sorted(maps.Keys(c.Tables))
 	case Positions:
 		return slices.Sorted(slices.Values(c.Sources))
+	case Timers, Clock:
+		return slices.DeleteFunc(c.Names(Values), func(name string) bool { return !c.Tables[name].Timed() })
 	case Events:
 		return slices.Sorted(maps.Keys(c.Inboxes))
 	case Output:
@@ -74,6 +76,9 @@ func Rename[V any](m map[string]V, from, to string) {
 	}
 }
 
+// companions has the kinds that go with a table or a source of the same name, if it has them.
+var companions = map[Kind][]Kind{Values: {Timers, Clock}, Positions: {Events}}
+
 // Alter renames or drops tables, sources and sinks, all or none. It takes over the
 // ledger with the given token, so a topology that is running on it stops.
 //
@@ -113,8 +118,8 @@ func Alter(ctx context.Context, ledger Ledger, token uint64, moves ...Move) erro
 		return ErrHeld
 	}
 	for _, move := range moves {
-		if move.From.Kind == Positions { // A source that is no inbox has no such table.
-			moves = append(slices.Clip(moves), Move{TableID{Events, move.From.Name}, move.To})
+		for _, kind := range companions[move.From.Kind] {
+			moves = append(slices.Clip(moves), Move{TableID{kind, move.From.Name}, move.To})
 		}
 	}
 	return ledger.Alter(ctx, head.Epoch, catalog.Encode(), moves)

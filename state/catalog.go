@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"maps"
@@ -29,7 +30,13 @@ type Catalog struct {
 type TableSchema struct {
 	Key   batch.Schema `json:"key"`
 	Value batch.Schema `json:"value"`
+	// Holds says what its rows are if they are windows or the like, and Expires that they have a time to live.
+	Holds   string `json:"holds,omitempty"`
+	Expires bool   `json:"expires,omitempty"`
 }
+
+// Timed reports whether the table may have [Timers] and a [Clock].
+func (s TableSchema) Timed() bool { return s.Holds != "" || s.Expires }
 
 // SinkSchema describes the output that waits in the journal for a sink.
 type SinkSchema struct {
@@ -54,7 +61,7 @@ const (
 // stored lists every table that a ledger with this catalog can have.
 func (c Catalog) stored() []TableID {
 	ids := []TableID{{Positions, RefusedSource}, {Positions, HistorySource}}
-	for _, kind := range []Kind{Positions, Values, Events} {
+	for _, kind := range []Kind{Positions, Values, Events, Timers, Clock} {
 		for _, name := range c.Names(kind) {
 			ids = append(ids, TableID{kind, name})
 		}
@@ -188,8 +195,13 @@ func (c Catalog) fitTable(name string, old TableSchema) error {
 	}
 	key, keyFits := old.Key.Evolve(now.Key)
 	value, valueFits := old.Value.Evolve(now.Value)
-	c.Tables[name] = TableSchema{Key: key, Value: value}
+	c.Tables[name] = TableSchema{Key: key, Value: value, Holds: now.Holds, Expires: now.Expires}
 	switch {
+	case now.Holds != old.Holds:
+		return batch.Errorf(batch.ErrMismatch, "table %[1]q holds %[2]s, and the program's holds %[3]s: give the new one another name, and run `tine state drop --table %[1]s`",
+			name, cmp.Or(old.Holds, "plain values"), cmp.Or(now.Holds, "plain values"))
+	case old.Expires && !now.Expires:
+		return batch.Errorf(batch.ErrMismatch, "the rows of table %[1]q expire, and the program's do not: give it a long ExpireAfter instead, or run `tine state drop --table %[1]s`", name)
 	case !keyFits:
 		return retyped(name, "keys", old.Key, now.Key)
 	case !valueFits:

@@ -191,7 +191,7 @@ func (in *Inbox) Add(ctx context.Context, events []Event, now time.Time, full bo
 	rows[string(groupKey(eventsRow, end.Group))], rows[string(groupKey(idsRow, end.Group))] = data, ids
 	end.Group, end.Bytes = end.Group+1, end.Bytes+int64(len(data))
 	rows[endRow] = end.Encode()
-	if err := in.ledger.Put(ctx, in.epoch, changesOf(in.table, rows)); err != nil {
+	if err := in.ledger.Put(ctx, in.epoch, ChangesOf(in.table, rows)); err != nil {
 		return nil, nil, err
 	}
 	if in.storedEnd = rows[endRow]; in.forgetAt.IsZero() {

@@ -3,6 +3,7 @@ package state
 import (
 	"bytes"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/tine/tine/batch"
@@ -29,20 +30,41 @@ type Window struct {
 func (t *Table) Page(ctx context.Context, prefix, from []byte, limit int, changed func(Window) ([]Page, error)) (txid batch.TxID, rows Rows, next []byte, err error) {
 	folded, txid, unpin := t.cache.pinUnfolded()
 	defer unpin()
-	w := window{Window: Window{Prefix: prefix, From: slices.MaxFunc([][]byte{prefix, from}, bytes.Compare), Limit: limit, TxID: txid}}
-	stored, err := t.cache.ledger.Scan(ctx, t.id, w.From, limit)
+	page, err := t.page(ctx, folded, Window{Prefix: prefix, From: from, Limit: limit, TxID: txid}, changed)
+	return txid, page.Rows, page.Next, err
+}
+
+// Ahead is [Table.Page] for a shard's writer, as of the batch that it is preparing. The keys with the prefix must all be of that shard.
+func (t *Table) Ahead(ctx context.Context, shard batch.Shard, txid batch.TxID, prefix, from []byte, limit int) (Page, error) {
+	for {
+		folded, _, unpin := t.cache.pinUnfolded()
+		page, err := t.page(ctx, folded, Window{Prefix: prefix, From: from, Limit: limit, TxID: txid}, func(w Window) ([]Page, error) {
+			part, err := t.changed(w, t.shards[shard:][:1])
+			return []Page{part}, err
+		})
+		// Only a fold that has just ended can have overtaken it.
+		if unpin(); !errors.Is(err, ErrOvertaken) || t.cache.folded.Load() == uint64(folded) {
+			return page, err
+		}
+	}
+}
+
+func (t *Table) page(ctx context.Context, folded batch.TxID, of Window, changed func(Window) ([]Page, error)) (Page, error) {
+	w := window{Window: of}
+	w.From = slices.MaxFunc([][]byte{w.Prefix, w.From}, bytes.Compare)
+	stored, err := t.cache.ledger.Scan(ctx, t.id, w.From, w.Limit)
 	if err != nil {
-		return 0, nil, nil, err
+		return Page{}, err
 	}
 	if err := stored.Fold.serves(folded, t.cache.Committed()); err != nil {
-		return 0, nil, nil, err
+		return Page{}, err
 	}
-	w.After = min(stored.Fold.Done, txid)
+	w.After = min(stored.Fold.Done, w.TxID)
 	w.endAt(stored.Next)
 	// The logs are read after the store, so they have every key that a fold may have changed there.
 	parts, err := changed(w.Window)
 	if err != nil {
-		return 0, nil, nil, err
+		return Page{}, err
 	}
 	for _, part := range parts {
 		w.endAt(part.Next)
@@ -54,21 +76,22 @@ func (t *Table) Page(ctx context.Context, prefix, from []byte, limit int, change
 			}
 		}
 	}
-	page := w.page(false)
-	return txid, page.Rows, page.Next, t.cache.checkPin(folded)
+	return w.page(false), t.cache.checkPin(folded)
 }
 
 // Changed returns this worker's part of a window, with deletions. If Next is set, the
 // keys from there on are left out.
-func (t *Table) Changed(of Window) (Page, error) {
+func (t *Table) Changed(of Window) (Page, error) { return t.changed(of, t.shards[:]) }
+
+func (t *Table) changed(of Window, shards []shard) (Page, error) {
 	unpin, err := t.cache.pinChanges(of.After, of.TxID)
 	if err != nil {
 		return Page{}, err
 	}
 	defer unpin()
 	w, clean := window{Window: of}, t.cache.sweep(0).clean
-	for i := range t.shards {
-		s := &t.shards[i]
+	for i := range shards {
+		s := &shards[i]
 		s.mu.Lock()
 		s.changed(w.After, clean, func(key []byte, at int) {
 			if w.covers(key) {

@@ -88,11 +88,11 @@ func (j *Journal) commitAlone(ctx context.Context, changes []Change) error {
 // PositionChanges turns a source's positions into rows, which commit like those of
 // any table. A nil position forgets its partition.
 func PositionChanges(source string, positions map[string][]byte) []Change {
-	return changesOf(TableID{Positions, source}, positions)
+	return ChangesOf(TableID{Positions, source}, positions)
 }
 
-// changesOf sorts rows by shard and key. A nil value is a deletion.
-func changesOf(table TableID, values map[string][]byte) (changes []Change) {
+// ChangesOf sorts rows by shard and key. A nil value is a deletion.
+func ChangesOf(table TableID, values map[string][]byte) (changes []Change) {
 	byShard := map[batch.Shard]Rows{}
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		shard := batch.ShardOf([]byte(key))

@@ -107,8 +107,9 @@ const (
 	Values Kind = "table"
 	// Positions holds the position of each partition of a source.
 	Positions Kind = "source"
-	// Timers has keys that begin with a due time, so a scan finds what is due first.
+	// Timers has those of the table of the same name, by shard and time, and Clock its watermarks.
 	Timers Kind = "timers"
+	Clock  Kind = "clock"
 	// Events holds what has been appended to an [Inbox].
 	Events Kind = "inbox"
 	// Output is what a batch has for a sink. It stays in the journal, and is never folded.

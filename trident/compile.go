@@ -51,6 +51,7 @@ func (t *Topology) compile(options []Option) (compiled, settings, error) {
 		problems = append(problems, t.wireDeadLetters(p))
 	}
 	var err error
+	p.Clocks = t.feeding(p.Sources)
 	p.Plan, err = planner.New(p.Graph, s.Parallelism, s.Cluster.Registry != nil)
 	problems = append(problems, err)
 	c := compiled{program: p, queries: map[*Topology]*engine.Query{}}

@@ -12,7 +12,8 @@
 //	Keys           [GroupBy], [GroupAll], [MapValues], [Values]
 //	Within a batch [Aggregate], [AggregateByKey], [PartitionAggregate], [Join], [CoGroup]
 //	Tables         [PersistentAggregate], [EachWithState], [StateQuery], [Delete], [AggregateInto]
-//	Queries        [NewQuery], [FoundValues]
+//	Time           [Window], [SessionWindow], [CountWindow], [IntervalJoin], [AsOfJoin], [Dedup], [EachWithTimer]
+//	Queries        [NewQuery], [FoundValues], [WindowQuery]
 //	Sinks          [Stream.To], [Stream.ToFunc], [Topology.DeadLetters]
 //	Placement      [Stream.Shuffle], [PartitionBy], [Stream.Global], [Stream.Broadcast], [Stream.Partition]
 //

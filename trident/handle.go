@@ -88,8 +88,9 @@ func (h *Handle) Backup(ctx context.Context, w io.Writer) (state.BackupInfo, err
 type Health struct {
 	// TxID is that of the last commit.
 	TxID batch.TxID
-	// Records counts the source records that have been committed since this leader began.
-	Records int64
+	// Records counts the source records that have been committed since this leader began,
+	// and Late all that ever came too late for a window or a join.
+	Records, Late int64
 	// Backlog and Lag estimate the bytes and the records that the sources have yet to read.
 	Backlog, Lag int64
 	// Undelivered says that a sink has yet to get some committed output.

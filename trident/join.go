@@ -43,6 +43,6 @@ func join[K comparable, L, R any](left Grouped[K, L], right Grouped[K, R], name 
 func coGroup[K comparable, L, R, U any](left Grouped[K, L], right Grouped[K, R], name string, rows func(ops.Groups[L, R], func(U) bool)) Grouped[K, U] {
 	t := left.outlet.owner()
 	n := t.add(planner.Node{Name: name, KeepsKey: true}, operator.CoGroup(keyCodec[K](t), rows), planner.ByKey, left.outlet, right.outlet)
-	n.fallible = true
+	n.fallible, n.mixes = true, true
 	return streamOf[Pair[K, U]](t, n, operator.Main)
 }

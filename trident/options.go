@@ -46,6 +46,7 @@ func newSettings(name string, options []Option) settings {
 		Attempts:     4,
 		CacheBytes:   DefaultCacheSize,
 		JournalBytes: 512 << 20,
+		Now:          time.Now,
 		Random:       rand.Uint64,
 	}}
 	for _, option := range options {
@@ -132,6 +133,16 @@ func WithCluster(c Cluster) Option {
 	return func(s *settings) {
 		if s.Cluster = engine.Cluster(c); c.Registry == nil || c.Network == nil || c.Patience <= 0 {
 			s.problems = append(s.problems, errors.New("the cluster lacks a registry, a network or its patience: make it with package trident/cluster"))
+		}
+	}
+}
+
+// WithClock replaces the clock that processing time, expiry and idle partitions go by. The
+// test kit uses it. After it has moved, call [Handle.CatchUp].
+func WithClock(now func() time.Time) Option {
+	return func(s *settings) {
+		if now != nil {
+			s.Now = now
 		}
 	}
 }

@@ -2,6 +2,7 @@ package trident
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/planner"
@@ -53,6 +54,9 @@ func (t Table[K, V]) Parallelism(tasks int) Table[K, V] {
 func Delete[K comparable, V, T any](table Table[K, V], keys Grouped[K, T]) {
 	like := planner.Node{Name: "Delete from " + table.stored.Name, KeepsKey: true}
 	bare := infallible(mapAs(keys, like, true, func(p Pair[K, T]) Pair[K, struct{}] { return Pair[K, struct{}]{Key: p.Key} }))
+	if table.outlet.node.timed && !table.outlet.owner().tables[table.stored.Name].Expires {
+		table.outlet.owner().check(fmt.Errorf("the rows of table %s go with its timers, so they cannot be deleted from outside", table.stored.Name))
+	}
 	table.outlet.owner().connect(table.outlet.node, bare.outlet, planner.ByKey)
 	table.outlet.node.Combines = false
 }

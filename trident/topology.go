@@ -27,6 +27,7 @@ type Topology struct {
 	names     map[state.TableID]string // Where each stored name was given.
 	databases map[any]string           // Where each was given to AggregateInto.
 	dead      *node
+	clocks    []engine.Clock
 	queries   map[string]*Topology
 	served    served
 	problems  []error
@@ -45,6 +46,8 @@ type node struct {
 	fallible bool
 	// single says that it emits at most one record in a batch.
 	single bool
+	// timed says that it has timers, and mixes that its main output has no origin in a source.
+	timed, mixes bool
 	// helps is the node that the user knows, if this one only finishes its work.
 	helps *node
 }

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/alecthomas/kong"
 
@@ -55,6 +56,13 @@ func printStatus(s query.Status, asJSON bool) error {
 		case source.Bytes > 0:
 			fmt.Printf("source %s is %d bytes behind\n", source.Name, source.Bytes)
 		}
+	}
+	for _, c := range s.Clocks {
+		at := "has no watermark yet"
+		if !c.Watermark.IsZero() {
+			at = "is at the watermark " + c.Watermark.Format(time.RFC3339)
+		}
+		fmt.Printf("table %s %s, with %d late records\n", c.Table, at, c.Late)
 	}
 	rows, troubles := [][]string{{"WORKER", "ADDRESS", "ROLE", "TASKS", "SHARDS", "BUILD"}}, ""
 	for _, w := range s.Workers {

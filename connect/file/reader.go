@@ -58,7 +58,9 @@ func (r *reader) Read(ctx context.Context, limit batch.Limit, emit func(batch.Bl
 			}
 		}
 	}
+	cut.Unread = map[string]bool{}
 	for _, t := range r.queue {
+		cut.Unread[r.name(t.Path)] = true
 		cut.Backlog += t.backlog()
 	}
 	// Without a survey of its own, this read cannot know that nothing has come since.

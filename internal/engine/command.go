@@ -144,7 +144,7 @@ func (l *leader) status() query.Status {
 	status := query.Status{Topology: l.cfg.Name, State: query.Running, TxID: h.TxID, Trouble: textOf(cmp.Or(h.Trouble, l.member.Trouble())), Sources: []query.SourceStatus{}}
 	lay := &layout{Workers: []coordinator.Worker{l.self}}
 	if l.epoch != nil {
-		lay, status.Sources = &l.epoch.layout, l.epoch.lags()
+		lay, status.Sources, status.Clocks = &l.epoch.layout, l.epoch.lags(), l.epoch.clockStatus()
 	}
 	if h.Paused {
 		status.State = query.Paused

@@ -44,7 +44,7 @@ type Engine struct {
 // Health is trident.Health.
 type Health struct {
 	TxID                   batch.TxID
-	Records                int64
+	Records, Late          int64
 	Backlog, Lag           int64
 	Undelivered            bool
 	Held, Paused           bool

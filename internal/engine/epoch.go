@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -41,9 +42,12 @@ type epoch struct {
 	// Only the leader's loop touches these.
 	batches  map[batch.TxID]*prepared // Those in flight.
 	readings []reading                // The last of each reader.
-	claims   map[[2]string]int        // The reader of each source's partition.
+	clocks   []*clock
+	tasks    []int             // In each stage.
+	claims   map[[2]string]int // The reader of each source's partition.
 
 	orders     chan order
+	ticks      chan posted
 	commits    chan *prepared
 	flush      chan struct{} // Closed for a clean end.
 	grown      chan struct{} // The journal has changed.
@@ -74,6 +78,7 @@ func newEpoch(ctx context.Context, l *leader, lay layout, journal *state.Journal
 		readings:  make([]reading, l.program.firstReader(len(l.program.Sources), &lay)),
 		claims:    map[[2]string]int{},
 		orders:    make(chan order, l.mostOrders()),
+		ticks:     make(chan posted, 3*len(l.program.Clocks)*l.mostOrders()), // A batch has at most three for each clock.
 		commits:   make(chan *prepared, 1),
 		flush:     make(chan struct{}),
 		grown:     make(chan struct{}, 1),
@@ -96,7 +101,10 @@ func newEpoch(ctx context.Context, l *leader, lay layout, journal *state.Journal
 			return nil, err
 		}
 	}
-	if err := e.openIntakes(ctx); err != nil {
+	for _, stage := range e.program.Plan.Stages {
+		e.tasks = append(e.tasks, len(lay.homes(stage)))
+	}
+	if err := cmp.Or(e.openClocks(ctx), e.openIntakes(ctx)); err != nil {
 		return nil, err
 	}
 	e.ctx, e.cancel = context.WithCancel(ctx)
@@ -186,6 +194,13 @@ type prepared struct {
 	commit  batch.Commit
 	changes []operator.Change
 	records int
+
+	// The rest is for the clocks.
+	size       int
+	cut, final bool
+	left       []left
+	finished   []int // The tasks of each stage that have.
+	timings    map[string]*timing
 }
 
 // commit stores each batch that the leader hands over. In between, it checks

@@ -71,7 +71,7 @@ func (l *leader) run() (err error) {
 	alarm, leaving := time.NewTimer(0), l.leaving.Done()
 	defer alarm.Stop()
 	for {
-		l.gauge()
+		wait := l.gauge()
 		for action := l.machine.Next(time.Now()); action != nil; action = l.machine.Next(time.Now()) {
 			if exit, ok := action.(coordinator.Exit); ok {
 				return exit.Err
@@ -80,8 +80,10 @@ func (l *leader) run() (err error) {
 		}
 		l.publish()
 		alarm.Stop()
-		if deadline, ok := l.machine.Deadline(); ok {
+		if deadline, ok := l.machine.Deadline(); ok && (wait == 0 || time.Until(deadline) < wait) {
 			alarm.Reset(time.Until(deadline))
+		} else if wait > 0 {
+			alarm.Reset(wait)
 		}
 		select {
 		case event := <-l.events:
@@ -156,14 +158,21 @@ func (l *leader) do(ctx context.Context, action coordinator.Action) {
 			l.epoch.cancel()
 		}
 	case coordinator.Cut:
-		l.epoch.batches[a.Attempt.TxID] = &prepared{}
+		b := &prepared{size: a.Size, final: a.Final, finished: make([]int, len(l.epoch.tasks)), timings: map[string]*timing{}}
+		if empty := l.epoch.batches[a.Attempt.TxID]; empty != nil {
+			b.left = empty.left
+		}
+		l.epoch.batches[a.Attempt.TxID] = b
 		l.epoch.orders <- order{TxID: a.Attempt.TxID, Limits: a.Limits}
 	case coordinator.Process:
 		l.epoch.orders <- order{TxID: a.Attempt.TxID}
+		l.epoch.batches[a.Attempt.TxID].cut = true
+		l.epoch.tick()
 	case coordinator.Commit:
 		b := l.epoch.batches[a.Attempt.TxID]
 		delete(l.epoch.batches, a.Attempt.TxID)
 		b.commit = l.epoch.history.Commit(a.Attempt.TxID)
+		l.epoch.settleClocks(b)
 		l.epoch.commits <- b
 	case coordinator.Flush:
 		close(l.epoch.flush)
@@ -201,11 +210,14 @@ func (l *leader) recovered(r recovered) {
 	l.enlisted(e.crew.own)
 }
 
-// gauge tells the machine how full the journal and the caches are.
-func (l *leader) gauge() {
+// gauge tells the machine how full the journal and the caches are, and whether timers are due. It returns
+// how long it is until some may be, or zero.
+func (l *leader) gauge() time.Duration {
 	if l.epoch == nil {
-		return
+		return 0
 	}
+	timers, wait := l.epoch.timers(l.machine.Status())
+	l.machine.Time(timers)
 	l.machine.Hold(l.epoch.full() || l.epoch.paused.Load())
 	status := l.machine.Status()
 	awaited := status.Quiet && (l.cfg.Drain || len(l.waiters) > 0)
@@ -217,6 +229,7 @@ func (l *leader) gauge() {
 	l.machine.Owe(!giveUp && slices.ContainsFunc(l.epoch.deliverers, func(d *deliverer) bool {
 		return d.busy() && (l.stopBy.IsZero() || d.trouble == nil)
 	}))
+	return wait
 }
 
 func (l *leader) stop() {
@@ -234,6 +247,9 @@ func (l *leader) publish() Health {
 		h.Held, h.Paused, h.Undelivered = e.full(), e.paused.Load(), e.journal.Backlog().Owing
 		for _, d := range e.deliverers {
 			h.Trouble = cmp.Or(h.Trouble, d.trouble, d.slow)
+		}
+		for _, c := range e.clocks {
+			h.Late += c.stored.Late
 		}
 		for _, r := range e.readings {
 			h.Backlog, h.Lag = h.Backlog+r.Backlog, h.Lag+r.Lag

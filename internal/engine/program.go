@@ -22,6 +22,7 @@ type Program struct {
 	Pipeline
 	Sources []Source
 	Sinks   []Sink
+	Clocks  []Clock
 	Catalog state.Catalog
 
 	wires map[int]messageWire // By stage.
@@ -64,6 +65,8 @@ type Config struct {
 	Interval time.Duration
 	// CacheBytes and JournalBytes are the budgets at which the sources wait.
 	CacheBytes, JournalBytes int
+	// Now is the clock that processing time and idleness go by.
+	Now func() time.Time
 	// Random gives tokens and the seeds of commit ids. One goroutine calls it.
 	Random func() uint64
 	// Schedule is as in [storm.Topology].
@@ -71,13 +74,20 @@ type Config struct {
 }
 
 // stageOf returns the stage that a source begins.
-func (p *Program) stageOf(s Source) int {
-	return slices.IndexFunc(p.Plan.Stages, func(stage planner.Stage) bool { return stage.Steps[0].Node == s.Node })
+func (p *Program) stageOf(s Source) int { return p.stageOfNode(s.Node) }
+
+func (p *Program) stageOfNode(node int) int {
+	return slices.IndexFunc(p.Plan.Stages, func(stage planner.Stage) bool {
+		return slices.ContainsFunc(stage.Steps, func(step planner.Step) bool { return step.Node == node && !step.Partial })
+	})
 }
 
 func (p *Program) tables() (ids []state.TableID) {
 	for _, name := range slices.Sorted(maps.Keys(p.Catalog.Tables)) {
 		ids = append(ids, state.TableID{Kind: state.Values, Name: name})
+	}
+	for _, c := range p.Clocks {
+		ids = append(ids, state.TableID{Kind: state.Timers, Name: c.Table})
 	}
 	return ids
 }
@@ -110,7 +120,7 @@ func (p *Program) fingerprint(cfg Config) string {
 		stages[i].Tasks = 0
 	}
 	sum := sha256.New()
-	_, _ = fmt.Fprintf(sum, "%+v %s %t", stages, p.Catalog.Encode(), cfg.Drain)
+	_, _ = fmt.Fprintf(sum, "%+v %s %t %+v", stages, p.Catalog.Encode(), cfg.Drain, p.Clocks)
 	for _, s := range p.Sources {
 		_, _ = fmt.Fprint(sum, s.Divides)
 	}

@@ -97,7 +97,10 @@ func (r *reader) Execute(ctx context.Context, o order) error {
 	if cut.Committed != nil && moved {
 		r.shift.atCommit(o.TxID, cut.Committed)
 	}
-	done := report{TxID: o.TxID, Reading: &reading{coordinator.Reading{Source: r.number, Records: records, Moved: moved, More: cut.More}, cut.Backlog, cut.Lag}}
+	done := report{TxID: o.TxID, Reading: &reading{
+		Reading: coordinator.Reading{Source: r.number, Records: records, Moved: moved, More: cut.More},
+		Name:    r.name, Reader: r.shift.You, Backlog: cut.Backlog, Lag: cut.Lag, Unread: cut.Unread,
+	}}
 	for _, c := range state.PositionChanges(r.name, cut.Positions) {
 		done.Changes = append(done.Changes, operator.Change{Change: c})
 	}

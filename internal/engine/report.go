@@ -15,13 +15,17 @@ type report struct {
 	TxID    batch.TxID
 	Changes []operator.Change
 	Stage   int
+	Timings []operator.Timing
 	Reading *reading
 }
 
 // reading is a reader's part of a cut. With no txid, it only says that there may be input.
 type reading struct {
 	coordinator.Reading
+	Name         string
+	Reader       int // Among those of its source.
 	Backlog, Lag int64
+	Unread       map[string]bool
 }
 
 // reporter is the bolt that takes reports to the leader's loop.
@@ -46,6 +50,12 @@ func (l *leader) report(r report) error {
 	}
 	b, attempt := e.batches[r.TxID], batch.Attempt{TxID: r.TxID, Epoch: e.id}
 	if b.changes = append(b.changes, r.Changes...); r.Reading == nil {
+		for _, t := range r.Timings {
+			b.timing(t.Table).add(t)
+			l.machine.Fired(attempt, t.Fired)
+		}
+		b.finished[r.Stage]++
+		e.tick()
 		l.machine.Finished(time.Now(), attempt, r.Stage)
 		return nil
 	}
@@ -54,6 +64,11 @@ func (l *leader) report(r report) error {
 	}
 	b.records += r.Reading.Records
 	e.readings[r.Reading.Source] = *r.Reading
+	if len(e.clocks) > 0 {
+		// A reader's last word replaces its earlier ones, from cuts that made no batch.
+		word := left{r.Reading.Name, r.Reading.Reader, coordinator.Unread{More: r.Reading.More, Partitions: r.Reading.Unread}}
+		b.left = append(slices.DeleteFunc(b.left, func(l left) bool { return l.source == word.source && l.reader == word.reader }), word)
+	}
 	e.backlogged.Store(slices.ContainsFunc(e.readings, func(r reading) bool { return r.More }))
 	l.machine.Read(attempt, r.Reading.Reading)
 	return nil

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/coordinator"
 	"github.com/tine/tine/internal/operator"
 )
 
@@ -23,6 +24,8 @@ type stageTask struct {
 	audience []operator.Span // In each stage, the tasks that wait for this one.
 	ended    int
 	later    map[batch.TxID][]message
+	gates    int // How many ticks a batch needs before it begins.
+	ticks    map[batch.TxID]map[string]coordinator.Tick
 }
 
 func newStageTask(ctx context.Context, s *shift, w *wiring, stage, index int) *stageTask {
@@ -36,6 +39,12 @@ func newStageTask(ctx context.Context, s *shift, w *wiring, stage, index int) *s
 		t.audience = append(t.audience, p.partners(stage, other, spread))
 	}
 	task := operator.NewTask(ctx, s.cache, s.readTable, s.Head.Commit.TxID+1, t.locals)
+	task.Now, t.gates, t.ticks = s.cfg.Now, p.gates(stage), map[batch.TxID]map[string]coordinator.Tick{}
+	for shard, owner := range w.spreads[stage].Owners {
+		if owner == w.spreads[stage].Near.First+index && s.Layout.Owners[shard] == s.You {
+			task.Shards = append(task.Shards, batch.Shard(shard))
+		}
+	}
 	t.fused = p.fuse(task, w.spreads, stage, index, func(to int) func(message) error {
 		stream := w.stream(to)
 		return func(m message) error {
@@ -47,8 +56,15 @@ func newStageTask(ctx context.Context, s *shift, w *wiring, stage, index int) *s
 }
 
 func (t *stageTask) Execute(ctx context.Context, m message) error {
-	t.later[m.txid] = append(t.later[m.txid], m)
-	for due := t.later[t.task.TxID]; len(due) > 0; due = t.later[t.task.TxID] {
+	if tick, isTick := m.parcel.(tick); !isTick {
+		t.later[m.txid] = append(t.later[m.txid], m)
+	} else if t.ticks[m.txid] == nil {
+		t.ticks[m.txid] = map[string]coordinator.Tick{tick.Table: tick.Tick}
+	} else {
+		t.ticks[m.txid][tick.Table] = tick.Tick
+	}
+	for due := t.later[t.task.TxID]; len(due) > 0 && len(t.ticks[t.task.TxID]) == t.gates; due = t.later[t.task.TxID] {
+		t.task.Ticks = t.ticks[t.task.TxID]
 		delete(t.later, t.task.TxID)
 		for i := range due {
 			if err := t.take(ctx, due[i]); err != nil {
@@ -75,7 +91,9 @@ func (t *stageTask) take(ctx context.Context, m message) error {
 			return err
 		}
 	}
-	done := report{TxID: m.txid, Changes: t.task.Changes, Stage: t.stage}
+	done := report{TxID: m.txid, Changes: t.task.Changes, Stage: t.stage, Timings: t.task.Timings}
+	t.task.Timings = nil
+	delete(t.ticks, m.txid)
 	t.task.TxID, t.task.Changes, t.ended = t.task.TxID+1, make([]operator.Change, 0, len(done.Changes)*5/4), 0
 	return t.wiring.report(ctx, done)
 }

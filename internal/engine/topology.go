@@ -29,7 +29,7 @@ type message struct {
 const queue = 8
 
 // The components that are on the leader.
-const orders, reports = "orders", "reports"
+const orders, ticks, reports = "orders", "ticks", "reports"
 
 func readersOf(s Source) string { return "source " + s.Name }
 
@@ -83,6 +83,7 @@ func (s *shift) wire(transport storm.Transport) *storm.Topology {
 		readers = append(readers, in.Stream(0, storm.All[order]()))
 	}
 	t.AddSpout(orders, 1, func(context.Context, int) (storm.Spout, error) { return &orderSpout{s.epoch.orders, readers}, nil })
+	t.AddSpout(ticks, 1, func(context.Context, int) (storm.Spout, error) { return tickSpout{s.epoch.ticks, w}, nil })
 	return t
 }
 
@@ -111,9 +112,13 @@ func (w *wiring) stream(stage int) *storm.Stream[message] {
 
 // end tells some tasks of a stage that a sender has nothing more for a batch.
 func (w *wiring) end(ctx context.Context, stage int, to operator.Span, txid batch.TxID) error {
+	return w.tell(ctx, stage, to, message{txid: txid})
+}
+
+func (w *wiring) tell(ctx context.Context, stage int, to operator.Span, m message) error {
 	return w.stages[stage].Stream(0, func(int, int) func(message) (int, int) {
 		return func(message) (int, int) { return to.First, to.First + to.Count }
-	}).Emit(ctx, message{txid: txid})
+	}).Emit(ctx, m)
 }
 
 func (w *wiring) report(ctx context.Context, r report) error {

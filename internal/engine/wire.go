@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/operator"
@@ -20,11 +21,15 @@ func (plainWire[T]) Decode(src []byte) (T, error) { return decode[T](src, nil) }
 type messageWire map[[2]int]operator.Wire
 
 // A message is its txid in 8 bytes and then, if it has a parcel, its step and input in 4 each.
-const endSize, messageHeader = 8, 16
+// A tick is for no step.
+const endSize, messageHeader, noStep = 8, 16, math.MaxUint32
 
 func (w messageWire) Append(dst []byte, m message) ([]byte, error) {
 	if dst = binary.BigEndian.AppendUint64(dst, uint64(m.txid)); m.parcel == nil {
 		return dst, nil
+	}
+	if t, isTick := m.parcel.(tick); isTick {
+		return append(binary.BigEndian.AppendUint64(dst, noStep<<32), encode(t)...), nil
 	}
 	dst = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(dst, uint32(m.step)), uint32(m.input))
 	return w[[2]int{m.step, m.input}].Append(dst, m.parcel)
@@ -36,6 +41,10 @@ func (w messageWire) Decode(src []byte) (m message, err error) {
 	}
 	if m.txid = batch.TxID(binary.BigEndian.Uint64(src)); len(src) == endSize {
 		return m, nil
+	}
+	if binary.BigEndian.Uint32(src[8:]) == noStep {
+		m.parcel, err = decode[tick](src[messageHeader:], nil)
+		return m, err
 	}
 	m.step, m.input = int(binary.BigEndian.Uint32(src[8:])), int(binary.BigEndian.Uint32(src[12:]))
 	wire, ok := w[[2]int{m.step, m.input}]

@@ -3,8 +3,10 @@ package operator
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/coordinator"
 	"github.com/tine/tine/state"
 )
 
@@ -35,6 +37,8 @@ const (
 	Main = iota
 	NewValues
 	DeadLetters
+	Results // Those of windows.
+	Late
 	ports
 )
 
@@ -45,6 +49,8 @@ type Step struct {
 	Name, Site string
 	// Outputs holds the consumers of each port.
 	Outputs [ports][]func(Parcel) error
+
+	updated func(shard batch.Shard, key []byte) // If set, it is told of each key that the step updates.
 }
 
 // send passes a parcel on. A failure further down is not this step's, and must
@@ -66,6 +72,13 @@ type Task struct {
 	TxID batch.TxID
 	// Changes collects what that batch has for the store.
 	Changes []Change
+	// Shards lists those that this task owns.
+	Shards []batch.Shard
+	// Now is the worker's clock, and Ticks has the time of the batch in hand for each table that goes by one.
+	Now   func() time.Time
+	Ticks map[string]coordinator.Tick
+	// Timings collects what the batch has for those clocks.
+	Timings []Timing
 	// Results collects what a query answers.
 	Results []Parcel
 	// Numbers says to number all records in the order in which they are emitted. A

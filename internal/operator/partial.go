@@ -32,6 +32,12 @@ func (b *bundle[A]) add(key []byte, acc A) {
 	b.accs = append(b.accs, acc)
 }
 
+func (b *bundle[A]) eachKey(yield func([]byte) bool) {
+	for i, keys := 0, b.keys; i < len(b.sizes) && yield(keys[:b.sizes[i]]); i++ {
+		keys = keys[b.sizes[i]:]
+	}
+}
+
 // partial reduces a task's records by key, and sends them as a []bundle[A] at
 // the end of the batch.
 type partial[K comparable, T, A any] struct {

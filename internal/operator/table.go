@@ -78,6 +78,9 @@ func (v *shardView[K, V]) delete(i int) {
 
 // announce emits key i with its new value, which the step must not touch again.
 func (v *shardView[K, V]) announce(i int, value *V) error {
+	if v.step.updated != nil {
+		v.step.updated(v.shard, v.keys[i])
+	}
 	if len(v.step.Outputs[NewValues]) == 0 {
 		return nil
 	}

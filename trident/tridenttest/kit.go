@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -31,6 +32,7 @@ type Kit struct {
 	options  []trident.Option
 	handle   *trident.Handle
 	crash    context.CancelFunc
+	now      atomic.Pointer[time.Time]
 }
 
 // Start runs a topology on an empty store until the test ends. A wrong graph
@@ -44,7 +46,9 @@ func Start(t testing.TB, topology *trident.Topology, options ...trident.Option) 
 	}
 	logger := slog.New(slog.NewTextHandler(t.Output(), nil))
 	defaults := []trident.Option{trident.WithParallelism(3), trident.WithBatchTimeout(noTimeout), trident.WithLogger(logger)}
-	k := &Kit{t: t, store: &flakyStore{Store: store}, options: append(defaults, options...)}
+	k := &Kit{t: t, store: &flakyStore{Store: store}}
+	k.now.Store(new(time.Now().Round(0)))
+	k.options = slices.Concat(defaults, []trident.Option{trident.WithClock(k.Now)}, options)
 	t.Cleanup(func() {
 		k.stop()
 		k.must(store.Close())
@@ -69,6 +73,33 @@ func (k *Kit) TryCommit() error {
 		return errors.Join(fmt.Errorf("the topology has not caught up after %s", patience), k.handle.Health().Trouble)
 	}
 	return err
+}
+
+// Now returns the topology's time. It begins at the present, and stands still unless the test moves it.
+func (k *Kit) Now() time.Time { return *k.now.Load() }
+
+// SetTime moves the clock, and then is [Kit.Commit], so timers that are due have fired.
+// Processing time does not go back once a batch has committed.
+func (k *Kit) SetTime(now time.Time) {
+	k.t.Helper()
+	k.now.Store(&now)
+	k.Commit()
+}
+
+// Advance is [Kit.SetTime] to a while later.
+func (k *Kit) Advance(d time.Duration) {
+	k.t.Helper()
+	k.SetTime(k.Now().Add(d))
+}
+
+// Drain closes the windows that are open, as --drain does, and starts the topology again.
+func (k *Kit) Drain() {
+	k.t.Helper()
+	k.stop()
+	handle, err := trident.Start(context.Background(), k.topology, k.store, append(slices.Clip(k.options), trident.WithDrain())...)
+	k.must(err)
+	k.must(handle.Wait())
+	k.Restart()
 }
 
 // FailCommit makes one more commit fail, after its batch has been processed. The

@@ -1,0 +1,104 @@
+package operator
+
+import (
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/coordinator"
+)
+
+// Alarms has the time at which a key wants to be called in each queue, or [coordinator.Never].
+type Alarms [coordinator.Queues]int64
+
+var noAlarms = Alarms{coordinator.Never, coordinator.Never}
+
+// alarms returns what a key wants, and what its timers are set to. A timer is not moved to
+// a later time, as each record of a session would have it: it fires early, and is set again.
+func (t *timers) alarms(key []byte) (wanted, set Alarms) {
+	row := t.rows.get(t.sideKey(alarmRow, key))
+	if len(row) != 16*coordinator.Queues {
+		return noAlarms, noAlarms
+	}
+	for queue := range wanted {
+		wanted[queue], set[queue] = batch.ReadTime(row[16*queue:]), batch.ReadTime(row[16*queue+8:])
+	}
+	return wanted, set
+}
+
+func (t *timers) setAlarms(key []byte, wanted, set Alarms) {
+	var row []byte
+	for queue, due := range wanted {
+		if due < set[queue] || due == coordinator.Never {
+			if set[queue] != coordinator.Never {
+				t.rows.set(t.key(queue, set[queue], key), nil)
+			}
+			if set[queue] = due; due != coordinator.Never {
+				t.set(t.key(queue, due, key), nil)
+			}
+		}
+		if wanted != noAlarms {
+			row = batch.AppendTime(batch.AppendTime(row, due), set[queue])
+		}
+	}
+	t.rows.set(t.sideKey(alarmRow, key), row)
+}
+
+// Expire makes a step that keeps a table delete each key that has not been updated for a time, in microseconds.
+func Expire(table string, after int64, inner Spec) Spec {
+	open := inner.Open
+	inner.Open = func(s *Step) Operator {
+		e := &expiring{timers: newTimers(s, table), after: after}
+		s.updated = func(shard batch.Shard, key []byte) { e.updates.at(shard).add(key, struct{}{}) }
+		e.Operator = open(s)
+		return e
+	}
+	return inner
+}
+
+type expiring struct {
+	Operator
+	*timers
+	after   int64
+	updates perShard[bundle[struct{}]]
+}
+
+// Finish lets keys expire first, since their time ran out before the batch's records came.
+func (e *expiring) Finish() error {
+	if err := e.fire(e); err != nil {
+		return err
+	}
+	if err := e.Operator.Finish(); err != nil {
+		return err
+	}
+	wanted := Alarms{coordinator.Never, e.tick().Now + e.after}
+	for shard, b := range e.updates.all() {
+		e.turnTo(shard)
+		for key := range b.eachKey {
+			e.rows.want(e.sideKey(alarmRow, key))
+		}
+		for key := range b.eachKey {
+			_, set := e.alarms(key)
+			e.setAlarms(key, wanted, set)
+		}
+		if err := e.flush(); err != nil {
+			return err
+		}
+		*b = bundle[struct{}]{}
+	}
+	e.updates.reset()
+	return e.report()
+}
+
+func (e *expiring) expect(_ int, key []byte) {
+	e.rows.want(e.sideKey(alarmRow, key))
+	e.values.want(key)
+}
+
+func (e *expiring) ring(queue int, key, _ []byte) error {
+	wanted, _ := e.alarms(key)
+	if wanted[queue] <= e.tick().Due(queue) {
+		wanted = noAlarms
+		e.values.get(key) // Queries may still need it.
+		e.values.set(key, nil)
+	}
+	e.setAlarms(key, wanted, noAlarms)
+	return nil
+}

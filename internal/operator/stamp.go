@@ -1,0 +1,110 @@
+package operator
+
+import (
+	"time"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/coordinator"
+)
+
+// Stamper says which table's clock some records move, and how to tell their time.
+type Stamper[T any] struct {
+	Table string
+	Input int
+	// Time is nil for processing time.
+	Time func(T) time.Time
+}
+
+// Stamped is a record with its time, in Unix microseconds.
+type Stamped[T any] struct {
+	At    int64
+	Value T
+}
+
+// Stamp is the step before a timed one. It pairs each record with its time, and tells the leader how far each partition has come.
+func Stamp[K comparable, T any](by Stamper[T]) Spec {
+	return stamp(by, func(_ *Step, out *Emitter[batch.Pair[K, Stamped[T]]]) func(*batch.Pair[K, T], int64) bool {
+		return func(record *batch.Pair[K, T], at int64) bool {
+			out.Emit(batch.Pair[K, Stamped[T]]{Key: record.Key, Value: Stamped[T]{at, record.Value}})
+			return false
+		}
+	})
+}
+
+// stamp calls the function that bind returns for each record. That reports whether the record is late.
+func stamp[K comparable, T, U any](by Stamper[T], bind func(*Step, *Emitter[U]) func(record *batch.Pair[K, T], at int64) (late bool)) Spec {
+	return Spec{Routers: []Router{anywhere[batch.Pair[K, T]]()}, Open: func(s *Step) Operator {
+		o := &stamping[K, T, U]{Stamper: by, out: newEmitter[U](s, Main), late: newEmitter[batch.Pair[K, T]](s, Late), stamps: map[coordinator.Partition]*coordinator.Stamps{}}
+		o.pass, o.visitor = bind(s, o.out), visitor[batch.Pair[K, T]]{step: s, show: showPair[K, T], loop: o.loop}
+		return o
+	}}
+}
+
+type stamping[K comparable, T, U any] struct {
+	visitor[batch.Pair[K, T]]
+	Stamper[T]
+	pass func(*batch.Pair[K, T], int64) bool
+	out  *Emitter[U]
+	late *Emitter[batch.Pair[K, T]]
+
+	stamps map[coordinator.Partition]*coordinator.Stamps
+	lates  int
+}
+
+// A time outside these years cannot be stored, and the zero time is one that is missing.
+var firstTime, lastTime = time.Date(2, 1, 1, 0, 0, 0, 0, time.UTC), time.Date(9700, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// Micros returns a time as steps keep it.
+func Micros(t time.Time) (int64, error) {
+	if t.Before(firstTime) || t.After(lastTime) {
+		return 0, batch.Errorf(batch.ErrBadRecord, "the time %s is missing, or in the wrong unit", t.UTC().Format(time.RFC3339))
+	}
+	return t.UnixMicro(), nil
+}
+
+func (o *stamping[K, T, U]) Push(_ int, p Parcel) error {
+	c := p.(batch.Chunk[batch.Pair[K, T]])
+	o.out.origin, o.late.origin = c.Origin, c.Origin
+	if err := o.visit(c); err != nil {
+		return err
+	}
+	o.out.flush()
+	o.late.flush()
+	return nil
+}
+
+func (o *stamping[K, T, U]) loop(c batch.Chunk[batch.Pair[K, T]], cursor *Cursor) (err error) {
+	partition := coordinator.Partition{Input: o.Input, Source: c.Origin.Source, Name: c.Origin.Partition}
+	stamps, now, at := o.stamps[partition], o.step.Now().UnixMicro(), o.step.Ticks[o.Table].Now
+	for cursor.Next() {
+		record, offset := &c.Records[cursor.I], c.Offsets[cursor.I]
+		if o.Time != nil {
+			if at, err = Micros(o.Time(record.Value)); err != nil {
+				return err
+			}
+			if stamps == nil {
+				stamps = &coordinator.Stamps{}
+				o.stamps[partition] = stamps
+			}
+			stamps.Add(coordinator.Stamp{Sequence: c.Origin.Sequence, Offset: offset, Time: at}, now)
+		}
+		if o.out.offset = offset; o.pass(record, at) {
+			o.lates, o.late.offset = o.lates+1, offset
+			o.late.Emit(*record)
+		}
+	}
+	return nil
+}
+
+func (o *stamping[K, T, U]) Finish() error {
+	timing := Timing{Table: o.Table, Late: o.lates}
+	for partition, stamps := range o.stamps {
+		timing.Stamps = append(timing.Stamps, batch.Pair[coordinator.Partition, *coordinator.Stamps]{Key: partition, Value: stamps})
+	}
+	o.step.Timings, o.lates = append(o.step.Timings, timing), 0
+	clear(o.stamps)
+	if err := o.out.finish(); err != nil {
+		return err
+	}
+	return o.late.finish()
+}

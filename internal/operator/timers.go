@@ -1,0 +1,158 @@
+package operator
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/state"
+)
+
+// Timing is what a task has to say of a step's time after a batch.
+type Timing struct {
+	// Table names the step's clock.
+	Table  string
+	Stamps []batch.Pair[coordinator.Partition, *coordinator.Stamps]
+	// Next, if set, has the earliest timer of each queue.
+	Next        *[coordinator.Queues]int64
+	Fired, Late int
+}
+
+// timers is a task's hold on a table and on its timers. These are rows of a second table,
+// so they commit, fold and move with their shards as any others do. A key of that table is
+// its shard, a byte that is a queue's number or one of the kinds below, and the rest.
+type timers struct {
+	step         *Step
+	values, rows *sheet
+	queues       [batch.Shards][coordinator.Queues]queue
+	fired, late  int
+}
+
+const (
+	alarmRow   = 'a' // When a key wants its timers to fire, and when they are set to.
+	emittedRow = 'e' // The last result of a sliding window.
+)
+
+func newTimers(s *Step, table string) *timers {
+	return &timers{step: s, values: newSheet(s, state.TableID{Kind: state.Values, Name: table}), rows: newSheet(s, state.TableID{Kind: state.Timers, Name: table})}
+}
+
+func (t *timers) tick() coordinator.Tick { return t.step.Ticks[t.values.id.Name] }
+
+// turnTo must come before any work on a shard, and flush after it.
+func (t *timers) turnTo(shard batch.Shard) { t.values.shard, t.rows.shard = shard, shard }
+
+func (t *timers) flush() error { return cmp.Or(t.values.flush(), t.rows.flush()) }
+
+func (t *timers) sideKey(kind byte, subject []byte) []byte {
+	return t.rows.shard.Place(append([]byte{byte(t.rows.shard), kind}, subject...))
+}
+
+func (t *timers) key(queue int, due int64, subject []byte) []byte {
+	return timerKey(t.rows.shard, queue, due, subject)
+}
+
+// set adds a timer, with a note for when it fires.
+func (t *timers) set(key, note []byte) {
+	if note == nil {
+		note = []byte{}
+	}
+	t.rows.set(key, note)
+	t.queues[t.rows.shard][key[1]].add(key)
+}
+
+// ringer is what a step does with its timers.
+type ringer interface {
+	// expect wants the rows that ring will need.
+	expect(queue int, subject []byte)
+	ring(queue int, subject, note []byte) error
+}
+
+// fire rings the timers that are due, as far as the batch's budget goes.
+func (t *timers) fire(r ringer) error {
+	tick, shards := t.tick(), t.step.Shards
+	for n := range shards {
+		t.turnTo(shards[(n+int(t.step.TxID%batch.Shards))%len(shards)]) // So that none waits for ever behind the others.
+		// Nothing expires before it has closed, since the budget ends both.
+		for queue := range coordinator.Queues {
+			if err := t.fireQueue(r, queue, tick.Due(queue), tick.Budget); err != nil {
+				return err
+			}
+		}
+		if err := t.flush(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *timers) fireQueue(r ringer, number int, until int64, budget int) error {
+	q := &t.queues[t.rows.shard][number]
+	for expected := 0; ; expected-- {
+		if err := t.refill(q, number); err != nil || q.next() > until || t.fired >= budget {
+			return cmp.Or(err, t.step.Err())
+		}
+		if expected <= 0 {
+			expected = t.expect(r, q, number, until, budget-t.fired)
+		}
+		key := q.pop()
+		if note := t.rows.get(key); note != nil {
+			t.fired++
+			t.rows.set(key, nil)
+			// A failed read looks like an absent row, so its error comes first.
+			if err := Protect(func() error { return r.ring(number, subjectOf(key), note) }); cmp.Or(t.values.err, t.rows.err, err) != nil {
+				return cmp.Or(t.values.err, t.rows.err, err)
+			}
+		}
+		if t.step.halted.Load() {
+			return t.step.Err()
+		}
+	}
+}
+
+// expect reads ahead for the timers that are due, and returns their number.
+func (t *timers) expect(r ringer, q *queue, number int, until int64, most int) (n int) {
+	for _, key := range q.keys {
+		if n < most && dueOf(key) <= until {
+			t.rows.want([]byte(key))
+			r.expect(number, subjectOf([]byte(key)))
+			n++
+		}
+	}
+	return n
+}
+
+func (t *timers) refill(q *queue, number int) error {
+	for len(q.keys) == 0 && !q.whole {
+		if err := t.flush(); err != nil {
+			return err
+		}
+		page, err := t.rows.table.Ahead(t.step.ctx, t.rows.shard, t.step.TxID, []byte{byte(t.rows.shard), byte(number)}, q.horizon, queueSize)
+		if err != nil {
+			return fmt.Errorf("read %s: %w", t.rows.id, err)
+		}
+		for key := range page.Rows.All() {
+			q.keys = append(q.keys, string(key)) // Keys in order are a heap.
+		}
+		q.horizon, q.whole = page.Next, page.Next == nil
+	}
+	return nil
+}
+
+// report tells the leader when the next timers are due. It comes after the last change of a batch.
+func (t *timers) report() error {
+	next := [coordinator.Queues]int64{coordinator.Never, coordinator.Never}
+	for _, shard := range t.step.Shards {
+		for number := range next {
+			t.turnTo(shard)
+			if err := t.refill(&t.queues[shard][number], number); err != nil {
+				return err
+			}
+			next[number] = min(next[number], t.queues[shard][number].next())
+		}
+	}
+	t.step.Timings = append(t.step.Timings, Timing{Table: t.values.id.Name, Next: &next, Fired: t.fired, Late: t.late})
+	t.fired, t.late = 0, 0
+	return nil
+}

@@ -1,0 +1,157 @@
+package trident
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/engine"
+	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/planner"
+)
+
+// Clock says what the time of a record is, and so how time passes for the step that gets it.
+type Clock[T any] struct {
+	time  func(T) time.Time
+	input coordinator.TimedInput
+	kind  string
+}
+
+const eventTime, processingTime = "event time", "processing time"
+
+// EventTime reads each record's time from the record, to the microsecond. Time passes with
+// the watermark: the latest time of the source partition that is furthest behind, less the lag.
+// A record with the zero time is a bad one.
+func EventTime[T any](of func(T) time.Time) Clock[T] {
+	return Clock[T]{time: of, input: coordinator.TimedInput{Idle: 10 * time.Second}, kind: eventTime}
+}
+
+// ProcessingTime gives each record the time of its batch, by the leader's clock.
+func ProcessingTime[T any]() Clock[T] { return Clock[T]{kind: processingTime} }
+
+// Lag holds the watermark back by the time that records may be out of order. The default is none.
+func (c Clock[T]) Lag(d time.Duration) Clock[T] {
+	c.input.Lag = d
+	return c
+}
+
+// Idle sets how long a partition that is caught up and silent holds the others back. The default is 10 s.
+func (c Clock[T]) Idle(d time.Duration) Clock[T] {
+	c.input.Idle = d
+	return c
+}
+
+// RunsOn lets event time go on with the clock while all input is idle, so that the last
+// windows close too. Records that were only held up on their way are then late.
+func (c Clock[T]) RunsOn() Clock[T] {
+	c.input.RunsOn = true
+	return c
+}
+
+func (c Clock[T]) check() error {
+	switch {
+	case c.kind == "" || c.kind == eventTime && c.time == nil:
+		return errors.New("the clock is incomplete: use EventTime with a function, or ProcessingTime")
+	case c.kind == processingTime && (c.input.Lag != 0 || c.input.Idle != 0 || c.input.RunsOn):
+		return errors.New("processing time has no Lag, Idle or RunsOn")
+	case c.input.Lag < 0 || c.input.Idle < 0:
+		return errors.New("a clock's Lag and Idle cannot be below zero")
+	}
+	return nil
+}
+
+// Keep says how long a window is kept after it has closed, by its own clock. Until then it
+// can be queried, and a late record revises it.
+type Keep struct {
+	time  time.Duration
+	given bool
+}
+
+// KeepFor keeps closed windows for a time, which may be zero.
+func KeepFor(d time.Duration) Keep { return Keep{d, d >= 0} }
+
+// KeepForever keeps all windows, so no record is too late, and the table grows without end.
+func KeepForever() Keep { return KeepFor(engine.Forever) }
+
+func (k Keep) check() error {
+	if !k.given {
+		return errors.New("say how long closed windows are kept: KeepFor a time that is not below zero, or KeepForever")
+	}
+	return nil
+}
+
+func (k Keep) expires() bool { return k.time != engine.Forever }
+
+// timed gathers what the engine must know of a step's time, while its nodes are added.
+type timed struct {
+	*Topology
+	engine.Clock
+	kind string
+}
+
+// stampWith adds the step that gives one input its times.
+func stampWith[K comparable, T any](c *timed, s Grouped[K, T], clock Clock[T], like planner.Node, spec func(operator.Stamper[T]) operator.Spec) *node {
+	if c.check(clock.check()); c.kind != "" && c.kind != clock.kind {
+		c.check(errors.New("one side is on event time, and the other on processing time"))
+	}
+	like.Name = "time for " + c.Table
+	n := c.add(like, spec(operator.Stamper[T]{Table: c.Table, Input: len(c.Stamps), Time: clock.time}), planner.Fused, s.outlet)
+	n.fallible, c.kind, c.Stamps = true, clock.kind, append(c.Stamps, n.index)
+	if clock.kind == eventTime {
+		c.Inputs = append(c.Inputs, clock.input)
+	}
+	return n
+}
+
+// drive makes a node the one that the clock is for. what says what its table holds, so that other things are not mixed in.
+func (c *timed) drive(n *node, what string) {
+	if c.Node, n.timed = n.index, true; c.kind == eventTime {
+		n.Apart = c.Stamps
+	}
+	c.describeTable(c.Table, what+" on "+c.kind)
+	c.clocks = append(c.clocks, c.Clock)
+}
+
+func (t *Topology) describeTable(name, what string) {
+	if schema, ok := t.tables[name]; ok {
+		schema.Holds = what
+		t.tables[name] = schema
+	}
+}
+
+// feeding returns the clocks with the sources of their inputs, once the graph is complete.
+func (t *Topology) feeding(sources []engine.Source) []engine.Clock {
+	clocks := slices.Clone(t.clocks)
+	for i, c := range clocks {
+		clocks[i].Inputs = slices.Clone(c.Inputs)
+		for input := range c.Inputs {
+			reaches := map[int]bool{}
+			t.trace(c.Stamps[input], reaches)
+			for _, source := range sources {
+				if reaches[source.Node] {
+					clocks[i].Inputs[input].Sources = append(clocks[i].Inputs[input].Sources, source.Name)
+				}
+			}
+		}
+	}
+	return clocks
+}
+
+// trace marks the nodes whose records reach one with their origin.
+func (t *Topology) trace(node int, reaches map[int]bool) {
+	reaches[node] = true
+	for _, in := range t.nodes[node].Inputs {
+		if mixed := in.Port == operator.NewValues || in.Port == operator.Results || t.nodes[in.From].mixes && in.Port == operator.Main; !mixed && !reaches[in.From] {
+			t.trace(in.From, reaches)
+		}
+	}
+}
+
+func atLeast(what string, d, least time.Duration) error {
+	if d < least {
+		return fmt.Errorf("%s is %s, and must be at least %s", what, d, least)
+	}
+	return nil
+}

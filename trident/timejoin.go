@@ -1,0 +1,81 @@
+package trident
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/tine/tine/internal/engine"
+	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/ops"
+	"github.com/tine/tine/planner"
+)
+
+// Side is one input of a join over time. Its records are stored while they wait.
+type Side[K comparable, T any] struct {
+	records Grouped[K, T]
+	clock   Clock[T]
+	outer   bool
+}
+
+// By makes a stream one side of a join.
+func By[K comparable, T any](s Grouped[K, T], clock Clock[T]) Side[K, T] {
+	return Side[K, T]{records: s, clock: clock}
+}
+
+// Outer has an [IntervalJoin] also emit each record of this side that finds no partner.
+func (s Side[K, T]) Outer() Side[K, T] {
+	s.outer = true
+	return s
+}
+
+// Joined is what a join over time makes.
+type Joined[K comparable, L, R any] struct {
+	Results Grouped[K, ops.Joined[L, R]]
+	// Late has, each by itself, the records that were behind the watermark, since their partners may
+	// be gone. They are also counted, and logged. Give the clocks a Lag for the disorder that you expect.
+	Late Grouped[K, ops.Joined[L, R]]
+}
+
+// IntervalJoin pairs each left record with the right ones of its key whose times are from
+// before it to after it, both included, in whatever batches they come. A pair is emitted when its second
+// record comes, and a record of an outer side once the watermark shows that it stays alone.
+//
+// The name identifies the table of the records that wait. A key's are one value, so they should be few.
+func IntervalJoin[K comparable, L, R any](left Side[K, L], right Side[K, R], name string, before, after time.Duration) Joined[K, L, R] {
+	t := left.records.outlet.owner()
+	t.check(atLeast("the time before", before, 0))
+	t.check(atLeast("the time after", after, 0))
+	join := operator.IntervalJoin[K, L, R]{Before: before, After: after, JoinKind: ops.JoinKind{KeepLeft: left.outer, KeepRight: right.outer}}
+	return joinOverTime(left, right, name, fmt.Sprintf("a join from %s before to %s after", before, after), join.Funcs())
+}
+
+// AsOfJoin joins a stream with a table that another keeps up to date: each left record gets the
+// last right one of its key that is not later, if there is one. It is emitted once the watermark
+// has passed it, so the order of arrival does not matter. Each key's last right record is kept for ever.
+//
+// To take whatever the table holds at once, use [StateQuery] on a [PersistentAggregate] with [ops.Last].
+func AsOfJoin[K comparable, L, R any](left Side[K, L], right Side[K, R], name string) Joined[K, L, R] {
+	if right.outer {
+		left.records.outlet.owner().check(fmt.Errorf("the right side of %s is a table, and cannot be outer", name))
+	}
+	return joinOverTime(left, right, name, "a join with a table", operator.AsOfJoin[K, L, R]())
+}
+
+func joinOverTime[K comparable, L, R any](left Side[K, L], right Side[K, R], name, what string,
+	funcs operator.TimedFuncs[K, ops.Joined[L, R], operator.Waiting[L, R], ops.Joined[L, R]],
+) Joined[K, L, R] {
+	c := &timed{Topology: left.records.outlet.owner(), Clock: engine.Clock{Table: name}}
+	both := Merge(
+		sideOf(c, left, func(l L) ops.Joined[L, R] { return ops.Joined[L, R]{Left: l, HasLeft: true} }),
+		sideOf(c, right, func(r R) ops.Joined[L, R] { return ops.Joined[L, R]{Right: r, HasRight: true} }),
+	)
+	results, late, _ := withAlarms(c, both, what, funcs)
+	results.outlet.node.mixes = true
+	return Joined[K, L, R]{results, late}
+}
+
+func sideOf[K comparable, T, U any](c *timed, s Side[K, T], wrap func(T) U) Grouped[K, operator.Stamped[U]] {
+	return infallible(mapAs(stamped(c, s.records, s.clock), planner.Node{Name: "side of " + c.Table, KeepsKey: true}, true, func(p Pair[K, operator.Stamped[T]]) Pair[K, operator.Stamped[U]] {
+		return Pair[K, operator.Stamped[U]]{Key: p.Key, Value: operator.Stamped[U]{At: p.Value.At, Value: wrap(p.Value.Value)}}
+	}))
+}

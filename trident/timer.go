@@ -1,0 +1,130 @@
+package trident
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/engine"
+	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/planner"
+)
+
+func stamped[K comparable, T any](c *timed, s Grouped[K, T], clock Clock[T]) Grouped[K, operator.Stamped[T]] {
+	return streamOf[Pair[K, operator.Stamped[T]]](c.Topology, stampWith(c, s, clock, planner.Node{KeepsKey: true}, operator.Stamp[K, T]), operator.Main)
+}
+
+// withAlarms adds the step behind all keyed state that has timers.
+func withAlarms[K comparable, T, V, U any](c *timed, s Grouped[K, operator.Stamped[T]], what string, funcs operator.TimedFuncs[K, T, V, U]) (out Grouped[K, U], late Grouped[K, T], table Table[K, V]) {
+	table = newTable[K, V](c.Topology, c.Table)
+	n := c.add(table.node(), operator.Timed(table.stored, funcs), planner.ByKey, s.outlet)
+	n.fallible, table.outlet.node = true, n
+	c.drive(n, what)
+	return streamOf[Pair[K, U]](c.Topology, n, operator.Main), streamOf[Pair[K, T]](c.Topology, n, operator.Late), table
+}
+
+// TimedState is a key's [State] with its one timer, during a call of an [EachWithTimer] function.
+type TimedState[K comparable, V any] struct {
+	State[K, V]
+	cell *operator.TimedCell[K, V]
+}
+
+// Time returns the time of the record in hand, or the time for which the timer was set.
+func (s TimedState[K, V]) Time() time.Time { return time.UnixMicro(s.cell.At).UTC() }
+
+// SetTimer replaces the key's timer. One that is already due fires after the batch's records.
+// It panics for a time that is zero, or over 7,000 years away.
+func (s TimedState[K, V]) SetTimer(at time.Time) {
+	micros, err := operator.Micros(at)
+	if err != nil {
+		panic(err)
+	}
+	s.cell.Alarms[coordinator.Expiring] = micros
+}
+
+// ClearTimer removes the key's timer. Deleting the value does not.
+func (s TimedState[K, V]) ClearTimer() { s.cell.Alarms[coordinator.Expiring] = coordinator.Never }
+
+// Timer returns the time for which the key's timer is set, if it is.
+func (s TimedState[K, V]) Timer() (time.Time, bool) {
+	if at := s.cell.Alarms[coordinator.Expiring]; at != coordinator.Never {
+		return time.UnixMicro(at).UTC(), true
+	}
+	return time.Time{}, false
+}
+
+// EachWithTimer is [EachWithState] with a timer for each key. onTimer is called exactly once
+// when the clock has reached it, also on a quiet stream, after the records of that batch. Its
+// error fails the attempt, and is never a dead letter. A drain leaves timers that are not due.
+func EachWithTimer[K comparable, T, V, U any](s Grouped[K, T], name string, clock Clock[T],
+	onRecord func(ctx context.Context, state TimedState[K, V], record T, emit func(U)) error,
+	onTimer func(ctx context.Context, state TimedState[K, V], emit func(U)) error,
+) (Grouped[K, U], Table[K, V]) {
+	type cell = operator.TimedCell[K, V]
+	c := &timed{Topology: s.outlet.owner(), Clock: engine.Clock{Table: name}}
+	c.require(onRecord != nil && onTimer != nil, "a function of EachWithTimer")
+	stateOf := func(c *cell) TimedState[K, V] { return TimedState[K, V]{State[K, V]{c.Key, &c.Cell}, c} }
+	out, _, table := withAlarms(c, stamped(c, s, clock), "values with timers", operator.TimedFuncs[K, T, V, U]{
+		Record: func(ctx context.Context, c *cell, record T, emit func(U)) error {
+			return onRecord(ctx, stateOf(c), record, emit)
+		},
+		Alarm: func(ctx context.Context, c *cell, _ int, emit func(U)) error {
+			err := onTimer(ctx, stateOf(c), emit)
+			if err == nil && c.Alarms[coordinator.Expiring] <= c.At {
+				return errors.New("its timer was set again, and for no later time, so it would fire without end")
+			}
+			return err
+		},
+	})
+	return out, table
+}
+
+// Dedup passes on a key's first record, and drops the others that are less than a time away
+// from it. The key is forgotten once the clock has passed that. The name identifies its table.
+func Dedup[K comparable, T any](s Grouped[K, T], name string, clock Clock[T], within time.Duration) Grouped[K, T] {
+	// It holds the times of the records that were passed on.
+	type cell = operator.TimedCell[K, []int64]
+	c, reach := &timed{Topology: s.outlet.owner(), Clock: engine.Clock{Table: name}}, within.Microseconds()
+	c.check(atLeast("the time", within, time.Millisecond))
+	arm := func(c *cell) error {
+		if c.Exists = len(c.Value) > 0; c.Exists {
+			c.Alarms[coordinator.Expiring] = c.Value[0] + reach
+		}
+		return nil
+	}
+	out, _, _ := withAlarms(c, stamped(c, s, clock), "keys that were seen", operator.TimedFuncs[K, T, []int64, T]{
+		Record: func(_ context.Context, c *cell, record T, emit func(T)) error {
+			if i, _ := slices.BinarySearch(c.Value, c.At-reach+1); i == len(c.Value) || c.Value[i] >= c.At+reach {
+				c.Value = slices.Insert(c.Value, i, c.At)
+				emit(record)
+			}
+			return arm(c)
+		},
+		Alarm: func(_ context.Context, c *cell, _ int, _ func(T)) error {
+			c.Value = slices.DeleteFunc(c.Value, func(at int64) bool { return at+reach <= c.Due })
+			return arm(c)
+		},
+	})
+	return out
+}
+
+// ExpireAfter deletes each key that has not been updated for a time, by the leader's clock.
+// It can be added to a table that has rows, which then expire only after their next update.
+func (t Table[K, V]) ExpireAfter(d time.Duration) Table[K, V] {
+	topology, n, name := t.outlet.owner(), t.outlet.node, t.stored.Name
+	if topology.check(atLeast("the time", d, time.Millisecond)); n.timed {
+		topology.check(fmt.Errorf("table %s has timers already, so it cannot also expire", name))
+		return t
+	}
+	inner := n.spec
+	n.timed, n.spec = true, func(inputs int) operator.Spec { return operator.Expire(name, d.Microseconds(), inner(inputs)) }
+	topology.clocks = append(topology.clocks, engine.Clock{Table: name, Node: n.index})
+	if schema, ok := topology.tables[name]; ok {
+		schema.Expires = true
+		topology.tables[name] = schema
+	}
+	return t
+}

@@ -1,0 +1,130 @@
+package trident
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/engine"
+	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/ops"
+	"github.com/tine/tine/planner"
+	"github.com/tine/tine/query"
+)
+
+// WindowKey is the key of a row of a [Windowed] table: the fields Key and Window.
+type WindowKey[K comparable] = operator.WindowKey[K]
+
+// Windowed is what [Window] makes.
+type Windowed[K comparable, T, A any] struct {
+	// Results has each window when it closes, and a revision whenever it changes after that.
+	Results Grouped[K, ops.Result[A]]
+	// Late has the records that came after a window of theirs had expired. They are also counted, and logged.
+	Late Grouped[K, T]
+	// Table has the windows that are open or kept. If they overlap and the aggregator has
+	// Merge, it has their slices instead, which [Windowed.Over] and [WindowQuery] join.
+	Table Table[WindowKey[K], A]
+
+	windowing operator.Windowing[K, T, A]
+}
+
+// Window aggregates each key's records in windows of time. The name identifies its table in the store.
+//
+// With an aggregator that has Merge, a record costs the same however many windows overlap.
+// One without gets a window's records in source order, and each record once for each window.
+func Window[K comparable, T, A any](s Grouped[K, T], name string, clock Clock[T], windows ops.Windows, keep Keep, agg ops.Aggregator[T, A]) Windowed[K, T, A] {
+	t := s.outlet.owner()
+	t.check(errors.Join(windows.Check(), keep.check(), checkAggregator(agg)))
+	table := newTable[WindowKey[K], A](t, name)
+	w := operator.Windowing[K, T, A]{Table: table.stored, Windows: windows, Agg: agg, Expires: keep.expires()}
+	c := &timed{Topology: t, Clock: engine.Clock{Table: name, Keep: keep.time, SortsLate: true}}
+	assign := stampWith(c, s, clock, planner.Node{}, w.Assign)
+	like := table.node()
+	like.Combines, like.KeepsKey, like.Rekeys = agg.Merge != nil, false, true
+	n := t.add(like, operator.Spec{}, planner.ByKey, outlet{t, assign, operator.Main})
+	n.fallible, n.spec, table.outlet.node = true, func(int) operator.Spec { return w.Close() }, n
+	what := windows.String()
+	if windows.Overlap() && agg.Merge != nil {
+		what = "slices of " + what
+	}
+	c.drive(n, what)
+	return Windowed[K, T, A]{streamOf[Pair[K, ops.Result[A]]](t, n, operator.Results), streamOf[Pair[K, T]](t, assign, operator.Late), table, w}
+}
+
+// Over returns a key's value over a span of time, whether its windows are open or closed:
+// the merge of the windows, or slices, that begin within it. So adjoining spans count nothing
+// twice. With an aggregator that has no Merge, the span must be one window.
+func (w Windowed[K, T, A]) Over(ctx context.Context, h *Handle, key K, span ops.Window) (value A, ok bool, err error) {
+	if err := w.Table.runsIn(h); err != nil {
+		return value, false, err
+	}
+	keys, err := w.windowing.KeysOver(key, span)
+	if err != nil {
+		return value, false, batch.Mark(query.ErrArgument, err)
+	}
+	_, stored, err := h.engine.Get(ctx, w.windowing.ID(), keys, math.MaxInt)
+	if err != nil {
+		return value, false, err
+	}
+	return w.windowing.Merge(stored)
+}
+
+// WindowQuery is [Windowed.Over] as a step of a query.
+func WindowQuery[K comparable, T, A any](spans Grouped[K, ops.Window], w Windowed[K, T, A]) Grouped[K, ops.Found[ops.Window, A]] {
+	t := spans.outlet.owner()
+	if t.root().owns(w.Table.outlet); t.parent == nil {
+		t.check(errors.New("WindowQuery is for queries: in the topology, use StateQuery on the table"))
+	}
+	return local[Pair[K, ops.Found[ops.Window, A]]](spans, planner.Node{Name: "WindowQuery " + w.windowing.Name, KeepsKey: true}, true, w.windowing.Over())
+}
+
+// Sessions is what [SessionWindow] makes.
+type Sessions[K comparable, T, A any] struct {
+	// Results and Late are as in [Windowed]. A revision may replace several sessions that have grown together.
+	Results Grouped[K, ops.Result[A]]
+	Late    Grouped[K, T]
+	// Table has each key's sessions that are open or kept, in order. They are one value, so keep few of them.
+	Table Table[K, []ops.Session[A]]
+}
+
+// SessionWindow aggregates each key's records for as long as they are less than a gap apart.
+// An aggregator with no Merge gets them in the order of their times, for which they are stored.
+func SessionWindow[K comparable, T, A any](s Grouped[K, T], name string, clock Clock[T], gap time.Duration, keep Keep, agg ops.Aggregator[T, A]) Sessions[K, T, A] {
+	t := s.outlet.owner()
+	t.check(errors.Join(atLeast("the gap", gap, time.Millisecond), keep.check(), checkAggregator(agg)))
+	sessions := operator.Sessions[K, T, A]{Gap: gap, Expires: keep.expires(), Agg: agg, Accs: quietCodec[A]()}
+	what := fmt.Sprint("sessions with a gap of ", gap)
+	if agg.Merge == nil {
+		sessions.Records, what = valueCodec[T](t), "the records of "+what
+	}
+	c := &timed{Topology: t, Clock: engine.Clock{Table: name, Keep: keep.time}}
+	results, late, table := withAlarms(c, stamped(c, s, clock), what, sessions.Funcs())
+	results.outlet.node.mixes = true
+	return Sessions[K, T, A]{results, late, table}
+}
+
+// CountWindow emits, for each key, the aggregate of its last size records after every slide
+// of them, once it has that many. Records count in source order. A window that is not full
+// stays open, also through a drain.
+func CountWindow[K comparable, T, A any](s Grouped[K, T], name string, size, slide int, agg ops.Aggregator[T, A]) (Grouped[K, A], Table[K, ops.Tally[A]]) {
+	t := s.outlet.owner()
+	if t.check(checkAggregator(agg)); slide < 1 || slide > size {
+		t.check(fmt.Errorf("windows of %d records cannot slide by %d: it must be from 1 to their size", size, slide))
+	}
+	windows := operator.CountWindows[T, A]{Size: int64(size), Slide: int64(slide), Agg: agg.Complete(), Accs: quietCodec[A]()}
+	results, table := EachWithState(s, name, func(_ context.Context, state State[K, ops.Tally[A]], record T, emit func(A)) error {
+		tally, _ := state.Get()
+		err := windows.Add(&tally, record, emit)
+		state.Set(tally)
+		return err
+	})
+	what := fmt.Sprintf("windows of %d records every %d", size, slide)
+	if agg.Merge != nil && slide < size {
+		what = "slices of " + what
+	}
+	t.describeTable(name, what)
+	return results, table
+}
