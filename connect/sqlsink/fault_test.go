@@ -27,6 +27,7 @@ func TestInteropFaults(t *testing.T) {
 		"a crash follows a write":                     crashAfterWrite,
 		"the commit does not arrive":                  lostCommit(false),
 		"the commit arrives, and its answer does not": lostCommit(true),
+		"the function commits in mid-batch":           earlyCommit,
 		"the server falls silent":                     silentServer,
 		"the server is down, and crashes":             serverDown,
 		"the server is read-only":                     readOnly,
@@ -171,4 +172,17 @@ func readOnly(r *rig) {
 	_, err := db.Exec("SET default_transaction_read_only = off")
 	must(r, errors.Join(err, h.CatchUp(r.Context())))
 	r.want(r.fed...)
+}
+
+// The mark has moved by then, so a retry would pass over the rest of the batch.
+func earlyCommit(r *rig) {
+	r.add(3)
+	err := r.drain(sqlsink.Each(r.connect(r.pg.URL()), func(ctx context.Context, tx *sql.Tx, text string) error {
+		if err := insert(ctx, tx, text); err != nil {
+			return err
+		}
+		return tx.Commit()
+	}))
+	failsWith(r, err, batch.ErrInvalid, "has ended the transaction")
+	r.want("0")
 }

@@ -18,6 +18,9 @@ type writer[T any] struct {
 // errSift ends a transaction in which some record was at fault.
 var errSift = errors.New("a record was rejected")
 
+// errEnded must not be retried: a Commit has moved the mark over records that were not written.
+var errEnded = batch.Errorf(batch.ErrInvalid, "its function has ended the transaction: leave Commit and Rollback to the sink. If it has committed, the rest of that batch is missing from the database")
+
 // Write pays for savepoints only once a record has failed.
 func (w *writer[T]) Write(ctx context.Context, out batch.Output[T]) error {
 	err := w.transact(ctx, out, (*transaction[T]).writeAll)
@@ -45,7 +48,10 @@ func (w *writer[T]) transact(ctx context.Context, out batch.Output[T], work func
 	if watch.reset(); err != nil {
 		// The function's error may be anything. A rollback that fails too shows a lost connection.
 		lost := tx.Rollback()
-		return explain(ctx, err, lost != nil && !errors.Is(lost, sql.ErrTxDone))
+		if errors.Is(lost, sql.ErrTxDone) && ctx.Err() == nil {
+			return errEnded
+		}
+		return explain(ctx, err, lost != nil)
 	}
 	return commit(ctx, tx)
 }
@@ -56,7 +62,7 @@ func commit(ctx context.Context, tx *sql.Tx) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, sql.ErrTxDone) && ctx.Err() == nil:
-		return batch.Errorf(batch.ErrInvalid, "its function has ended the transaction: leave Commit and Rollback to the sink")
+		return errEnded
 	case rejectsRow(err):
 		return batch.Errorf(batch.ErrInvalid, "committing: %w. A deferred constraint names no record: mend the data, or make it immediate", err)
 	default:
