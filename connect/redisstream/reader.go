@@ -88,7 +88,7 @@ func (r *reader[T]) advance(s *stream, v view) batch.Block[T] {
 	return batch.Block[T]{Partition: s.name, First: first, Len: len(page), Decode: func(into []T) ([]T, error) {
 		var rejects batch.Rejects
 		for i, e := range page {
-			record, err := r.decode(e)
+			record, err := protect(r.decode, e)
 			if errors.Is(err, batch.ErrTransient) {
 				return into, err
 			} else if err != nil {

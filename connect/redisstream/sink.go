@@ -16,7 +16,7 @@ const sinkRules = "~STREAM ~tine:mark:* +@connection +@scripting +info +get +set
 // Redis gives the entries their IDs, so others may add to the stream too.
 //
 // A record is refused if it has no fields, over 1,000 of them or over 64 MiB, or if
-// encode fails with any error but a [batch.ErrTransient], which is retried.
+// encode fails or panics, unless the error is a [batch.ErrTransient], which is retried.
 func To[T any](url string, encode func(T) ([]Field, error)) batch.Sink[T] {
 	return sink[T]{url: url, encode: encode}
 }

@@ -186,3 +186,19 @@ func TestAWrongSinkWritesNothing(t *testing.T) {
 		t.Fatalf("the keys are %s", keys)
 	}
 }
+
+func TestAPanicOfTheUsersFunctionBlamesItsRecord(t *testing.T) {
+	server := redistest.Start(t)
+	add(t, server, "s", "a:b", "c", "d:", "e:f")
+	source := redisstream.From(server.URL()+"?stream=s", func(e redisstream.Entry) (string, error) {
+		return strings.Split(e.Fields[0].Value, ":")[1], nil
+	})
+	sink := redisstream.To(server.URL()+"?stream=out", func(record string) ([]redisstream.Field, error) {
+		return []redisstream.Field{{Name: "data", Value: string(record[0])}}, nil
+	})
+	topology, letters := pipe(source, sink), tridenttest.NewSink[string]()
+	trident.Map(topology.DeadLetters(), func(l trident.DeadLetter) string { return l.Place }).To("dead", letters)
+	tridenttest.Start(t, topology)
+	want(t, contents(t, server, "out"), "b", "f")
+	want(t, letters.Records(), "s:2", "")
+}

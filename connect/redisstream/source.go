@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/internal/redisconn"
 )
 
@@ -26,7 +27,7 @@ type Source[T any] struct {
 // From reads the streams that a URL names, from their first entries on, and follows
 // them as they grow. The parameter stream may be repeated.
 //
-// decode is called on many goroutines. An entry for which it fails is a bad record,
+// decode is called on many goroutines. An entry for which it fails or panics is a bad record,
 // unless the error is a [batch.ErrTransient], which is retried.
 func From[T any](url string, decode func(Entry) (T, error)) Source[T] {
 	return Source[T]{url: url, decode: decode}
@@ -98,4 +99,13 @@ func parseURL(url string) (*redisconn.Address, []string, error) {
 		return nil, nil, batch.Errorf(batch.ErrInvalid, "the Redis URL names %d streams, and a source reads at most %d: merge several sources", len(names), mostStreams)
 	}
 	return address, names, nil
+}
+
+// protect calls a user's function, and returns a panic as an error.
+func protect[In, Out any](f func(In) (Out, error), in In) (out Out, err error) {
+	err = operator.Protect(func() (err error) {
+		out, err = f(in)
+		return err
+	})
+	return out, err
 }

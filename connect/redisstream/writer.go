@@ -94,7 +94,7 @@ func (w *writer[T]) encodeAll(out batch.Output[T], from int) ([][]Field, error) 
 		if out.Numbers[i] < from {
 			continue
 		}
-		fields, err := w.encode(record)
+		fields, err := protect(w.encode, record)
 		switch {
 		case errors.Is(err, batch.ErrTransient):
 			return nil, err
