@@ -19,6 +19,7 @@ type position struct {
 	First   int64  `json:"first"`
 	Offset  int64  `json:"offset"`
 	Epoch   int32  `json:"epoch"`
+	Initial int32  `json:"initial,omitempty"`
 	Seek    string `json:"seek,omitempty"`
 }
 

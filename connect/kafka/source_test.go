@@ -32,6 +32,7 @@ var sourceStories = map[string]story{
 	"FindsANewPartition":         findsANewPartition,
 	"OutlastsAMissingPartition":  outlastsAMissingPartition,
 	"PinsItsStart":               pinsItsStart,
+	"StartsEveryWorker":          startsEveryWorker,
 	"StartsAtATime":              startsAtATime,
 	"MirrorsOffsets":             mirrorsOffsets,
 	"ParksWhileIdle":             parksWhileIdle,
@@ -274,4 +275,21 @@ func TestPassesWhatIsCompactedAway(t *testing.T) {
 	must(t, err)
 	same(t, d.values, "x0", "y3", "z4")
 	same(t, d.offsets, 0, 3, 4)
+}
+
+// A small first batch has no room for every worker's reader, and a recovery may follow it.
+func startsEveryWorker(t *testing.T, b *kafkatest.Broker) {
+	for start, want := range map[string][]string{"beginning": {"a", "c"}, "end": nil} {
+		topic := b.NewTopic(t, 2)
+		topic.Add(0, "a")
+		topic.Add(1, "b", "c")
+		topic.Expire(1, 1)
+		first, err := drain(t, topic.URL+"?start="+start, batch.Resume{Readers: 2}, 10)
+		must(t, err)
+		topic.Grow(3)
+		topic.Add(2, "new")
+		rest, err := drain(t, topic.URL+"?start="+start, batch.Resume{Positions: first.positions}, 10)
+		must(t, err)
+		same(t, sorted(append(first.values, rest.values...)), append(want, "new")...)
+	}
 }

@@ -17,6 +17,7 @@ type survey struct {
 	from  batch.Resume
 
 	id         [16]byte
+	size       int32 // How many partitions the topic has.
 	partitions map[int32]*partition
 	moved      map[int32]*partition // Since the last cut. Nil is one to forget.
 }
@@ -55,11 +56,11 @@ func openSurvey(ctx context.Context, sub *subscription, from batch.Resume) (*sur
 	}
 	// What the store has lost is read again from where it was first read, whatever the start means now.
 	for number, p := range reached {
-		if _, ok := positions[number]; !ok && s.add(number, position{TopicID: p.TopicID, First: p.First, Offset: p.First, Epoch: noEpoch}) {
+		if _, ok := positions[number]; !ok && s.add(number, position{TopicID: p.TopicID, First: p.First, Offset: p.First, Epoch: noEpoch, Initial: p.Initial}) {
 			s.moved[number] = s.partitions[number]
 		}
 	}
-	if err := s.begin(ctx, len(positions)+len(reached) > 0, reached); err != nil {
+	if err := s.begin(ctx, positions, reached); err != nil {
 		c.Close()
 		return nil, err
 	}
@@ -75,8 +76,8 @@ func (s *survey) add(number int32, p position) bool {
 	return owned
 }
 
-func (s *survey) begin(ctx context.Context, used bool, reached map[int32]position) error {
-	if err := s.list(ctx, used); err != nil {
+func (s *survey) begin(ctx context.Context, stored, reached map[int32]position) error {
+	if err := s.list(ctx, len(stored)+len(reached) > 0); err != nil {
 		return err
 	}
 	listed := slices.DeleteFunc(s.all(), func(p *partition) bool { return !p.listed })
@@ -90,8 +91,8 @@ func (s *survey) begin(ctx context.Context, used bool, reached map[int32]positio
 			s.from.Logger.Warn("the drain ends at a transaction that is still open", "partition", p.name, "offset", b.stable, "unread", b.end-b.stable)
 		}
 	}
-	if !used {
-		return s.findStart(ctx, found)
+	if err := s.findStart(ctx, s.unstarted(stored, reached), found); err != nil {
+		return err
 	}
 	if err := s.verifyReached(ctx, reached, found); err != nil {
 		return err
@@ -110,6 +111,7 @@ func (s *survey) list(ctx context.Context, used bool) error {
 		p.listed = false
 	}
 	for _, found := range topic.Partitions {
+		s.size = max(s.size, found.Partition+1) // The listing may have a gap.
 		if s.partitions[found.Partition] == nil {
 			// From offset 0, so that what has expired before the partition was found is missed aloud.
 			if !s.add(found.Partition, position{TopicID: topicID(s.id), Epoch: noEpoch}) {
@@ -130,19 +132,40 @@ func (s *survey) list(ctx context.Context, used bool) error {
 	return nil
 }
 
-// findStart places the partitions of a source that has never run.
-func (s *survey) findStart(ctx context.Context, found map[int32]bounds) (err error) {
+// unstarted returns the partitions that the topic had when the source first ran, and that have
+// no position. The first commit may lack those of some workers, if its batch was small.
+func (s *survey) unstarted(stored, reached map[int32]position) (unstarted []*partition) {
+	var initial int32
+	if len(stored)+len(reached) == 0 {
+		initial = s.size
+	}
+	for _, p := range slices.AppendSeq(slices.Collect(maps.Values(stored)), maps.Values(reached)) {
+		if !otherTopic(p.TopicID, topicID(s.id)) {
+			initial = max(initial, p.Initial)
+		}
+	}
+	for _, p := range s.all() {
+		_, isStored := stored[p.number]
+		if _, wasReached := reached[p.number]; !isStored && !wasReached && p.number < initial {
+			p.Initial, unstarted = initial, append(unstarted, p)
+		}
+	}
+	return unstarted
+}
+
+// findStart places partitions where the URL says to start.
+func (s *survey) findStart(ctx context.Context, unstarted []*partition, found map[int32]bounds) (err error) {
 	var atTime map[int32]int64
-	if s.start >= 0 {
+	if s.start >= 0 && len(unstarted) > 0 {
 		if at := time.UnixMilli(s.start); time.Until(at) > time.Minute {
 			return batch.Errorf(batch.ErrInvalid, "its start, %s, is in the future: check the zone, or give start=end", at.UTC().Format(time.RFC3339))
 		}
-		if atTime, err = s.offsets(ctx, s.logs(s.all()), s.start, committed); err != nil {
+		if atTime, err = s.offsets(ctx, s.logs(unstarted), s.start, committed); err != nil {
 			return err
 		}
 	}
-	for number, p := range s.partitions {
-		switch {
+	for _, p := range unstarted {
+		switch number := p.number; {
 		case s.start == earliest:
 			p.First = found[number].start
 		case s.start == latest, atTime[number] < 0:
@@ -172,7 +195,7 @@ func (s *survey) seek(ctx context.Context, found map[int32]bounds) error {
 		case !p.listed:
 			return missing(p)
 		case s.recreated(p):
-			p.TopicID, p.First, p.Offset, p.Epoch = topicID(s.id), b.start, b.start, noEpoch
+			p.TopicID, p.First, p.Offset, p.Epoch, p.Initial = topicID(s.id), b.start, b.start, noEpoch, 0
 		case forked:
 			p.Offset, p.Epoch = fork, noEpoch
 		}
