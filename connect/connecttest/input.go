@@ -1,6 +1,7 @@
 package connecttest
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -55,16 +56,28 @@ func (in *input[T]) wantAll(what string, texts []string) {
 	}
 }
 
+// texts passes over the rejects that have no error.
 func (in *input[T]) texts(b batch.Block[T]) (texts []string, err error) {
 	decoded, err := b.Decode(make([]T, 1))
-	if err != nil {
+	rejects, rejected := errors.AsType[batch.Rejects](err)
+	if err != nil && !rejected {
 		return nil, err
 	}
 	if len(decoded) != 1+b.Len {
 		return nil, fmt.Errorf("given a slice of 1, a block whose Len is %d returned one of %d: it must append its records", b.Len, len(decoded))
 	}
-	for _, record := range decoded[1:] {
-		texts = append(texts, in.Text(record))
+	for i, record := range decoded[1:] {
+		switch {
+		case len(rejects) == 0 || rejects[0].Index != i:
+			texts = append(texts, in.Text(record))
+		case rejects[0].Err != nil:
+			return nil, fmt.Errorf("it rejects %q: %w", rejects[0].Record, rejects[0].Err)
+		default:
+			rejects = rejects[1:]
+		}
+	}
+	if len(rejects) > 0 {
+		return nil, fmt.Errorf("a reject's Index, %d, is out of order or outside its block of %d", rejects[0].Index, b.Len)
 	}
 	return texts, nil
 }

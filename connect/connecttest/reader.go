@@ -103,7 +103,7 @@ func count[T any](blocks []batch.Block[T]) (records int) {
 	return records
 }
 
-// readUpTo reads until it has at least n records. It reads only when it is asked to.
+// readUpTo reads until its blocks have at least n places. It reads only when it is asked to.
 func (r *reader[T]) readUpTo(n int, limit batch.Limit) (blocks []batch.Block[T]) {
 	r.t.Helper()
 	timeout := time.After(patience)
@@ -120,10 +120,28 @@ func (r *reader[T]) readUpTo(n int, limit batch.Limit) (blocks []batch.Block[T])
 	return blocks
 }
 
+// readTexts reads until it has at least n records that are not passed over.
+func (r *reader[T]) readTexts(n int, limit batch.Limit) (texts []string) {
+	r.t.Helper()
+	for len(texts) < n {
+		texts = append(texts, r.decode(r.readUpTo(n-len(texts), limit))...)
+	}
+	return texts
+}
+
+// readAll reads all that was added, and decodes none of it.
+func (r *reader[T]) readAll(limit batch.Limit) []batch.Block[T] {
+	r.t.Helper()
+	return append(r.readUpTo(r.total, limit), r.drain(limit)...)
+}
+
+// mostPassedOver ends the reading of a source that repeats itself for ever.
+const mostPassedOver = 10_000
+
 // drain reads up to the first cut without More.
 func (r *reader[T]) drain(limit batch.Limit) (blocks []batch.Block[T]) {
 	r.t.Helper()
-	for r.more && count(blocks) <= r.total {
+	for r.more && count(blocks) <= r.total+mostPassedOver {
 		blocks = append(blocks, r.read(limit)...)
 	}
 	return blocks

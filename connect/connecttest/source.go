@@ -48,7 +48,7 @@ func (in *input[T]) keepsToLimits() {
 	in.add(7)
 	for _, limit := range []batch.Limit{records(1), records(3), records(1000), {Records: 1000, Bytes: 1}} {
 		r := in.open(batch.Resume{})
-		in.wantAll("reading from the start", in.decode(r.readUpTo(in.total, limit)))
+		in.wantAll("reading from the start", r.readTexts(in.total, limit))
 		r.close()
 	}
 }
@@ -94,12 +94,12 @@ func (in *input[T]) resumesAfterCommitted() {
 func (in *input[T]) decodesLate() {
 	in.add(9)
 	r := in.open(batch.Resume{})
-	blocks := r.readUpTo(in.total, records(2))
+	blocks := r.readAll(records(2))
 	r.close()
 	in.wantAll("decoding after Close, the last block first", in.decodeBackwards(blocks))
 
 	r = in.open(batch.Resume{})
-	blocks = r.readUpTo(in.total, records(2))
+	blocks = r.readAll(records(2))
 	in.wantAll("decoding all blocks at once", in.decodeAtOnce(blocks))
 }
 
@@ -112,7 +112,7 @@ func (in *input[T]) wakes() {
 	for round := range 2 * in.Partitions {
 		got = append(got, in.decode(r.drain(records(100)))...)
 		in.addTo(round%in.Partitions, 2)
-		got = append(got, in.decode(r.readUpTo(2, records(100)))...)
+		got = append(got, r.readTexts(2, records(100))...)
 	}
 	in.wantAll("following the input as it grows", got)
 }
@@ -172,7 +172,7 @@ func (in *input[T]) fetches() {
 	}
 	in.add(9)
 	r := in.open(batch.Resume{Shared: true})
-	blocks := r.readUpTo(in.total, records(4))
+	blocks := r.readAll(records(4))
 	r.close()
 	if !in.Fixed {
 		in.add(2)

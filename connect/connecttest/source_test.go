@@ -1,6 +1,7 @@
 package connecttest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -13,6 +14,7 @@ import (
 // lists is a source that is right, but for one fault.
 type lists struct {
 	fault   string
+	blanks  bool
 	records [3][]string
 	dropped [3]int
 	wakes   []func()
@@ -20,7 +22,12 @@ type lists struct {
 
 func (s *lists) input() Input[string] {
 	return Input[string]{Source: s, Partitions: len(s.records), Add: func(partition int, texts []string) {
-		s.records[partition] = append(s.records[partition], texts...)
+		for _, text := range texts {
+			if s.blanks {
+				s.records[partition] = append(s.records[partition], "", "")
+			}
+			s.records[partition] = append(s.records[partition], text)
+		}
 		for _, wake := range s.wakes {
 			wake()
 		}
@@ -34,8 +41,23 @@ func (s *lists) Sharing() batch.Sharing[string] {
 		if s.fault == "fetches other records" {
 			from, to = from+1, to+1
 		}
-		return append(into, s.records[p][from:to]...), err
+		return append(into, s.records[p][from:to]...), cmp.Or(err, s.rejects(s.records[p][from:to]))
 	}}
+}
+
+func (s *lists) rejects(texts []string) error {
+	var rejects batch.Rejects
+	for i, text := range texts {
+		if s.fault == "rejects a good record" {
+			rejects = append(rejects, batch.Reject{Index: i, Err: strconv.ErrSyntax})
+		} else if text == "" {
+			rejects = append(rejects, batch.Reject{Index: i})
+		}
+	}
+	if rejects == nil {
+		return nil
+	}
+	return rejects
 }
 
 func (s *lists) Open(_ context.Context, from batch.Resume) (batch.Reader[string], error) {
@@ -90,7 +112,7 @@ func (r *listReader) Read(ctx context.Context, limit batch.Limit, emit func(batc
 				case "does not append":
 					into = nil
 				}
-				return append(into, all[from:to]...), nil
+				return append(into, all[from:to]...), r.rejects(all[from:to])
 			}
 			if err := emit(batch.Block[string]{Len: to - from, Decode: decode, Ref: fmt.Append(nil, p, from, to)}); err != nil {
 				return cut, err
@@ -117,11 +139,16 @@ func TestASoundSourcePasses(t *testing.T) {
 	Source(t, func(*testing.T) Input[string] { return new(lists).input() })
 }
 
+func TestRejectsWithNoErrorArePassedOver(t *testing.T) {
+	Source(t, func(*testing.T) Input[string] { return (&lists{blanks: true}).input() })
+}
+
 func TestBrokenSourcesAreCaught(t *testing.T) {
 	for fault, name := range map[string]string{
 		"exceeds the records":   "KeepsToLimits",
 		"exceeds the bytes":     "KeepsToLimits",
 		"does not append":       "KeepsToLimits",
+		"rejects a good record": "KeepsToLimits",
 		"repeats a record":      "ResumesFromEveryCut",
 		"skips a record":        "ResumesFromEveryCut",
 		"drops too much":        "ResumesAfterCommitted",
