@@ -18,6 +18,8 @@ type Head struct {
 	Trimmed batch.TxID
 	// Marks holds, for each sink, the last commit whose output it is known to have.
 	Marks map[string]batch.Commit
+	// Puts counts the writes to each inbox.
+	Puts map[string]uint64 `json:",omitempty"`
 	// Catalog is an encoded [Catalog]. It means nothing to a store.
 	Catalog []byte
 }
@@ -84,6 +86,23 @@ func (h *Head) Advance(piece Piece) error {
 	return diverged(ok)
 }
 
+// Basis is what a [Ledger.Put] builds on. Within an epoch there is one history, so counts can name it.
+type Basis struct {
+	Inbox string
+	// Puts counts the earlier writes to the inbox.
+	Puts uint64
+	// TxID has committed the events that are deleted, or is later.
+	TxID batch.TxID
+}
+
+// Put counts a write to an inbox.
+func (h *Head) Put(on Basis) error {
+	ok, puts := h.Puts[on.Inbox] == on.Puts && h.Commit.TxID >= on.TxID, map[string]uint64{}
+	maps.Copy(puts, h.Puts)
+	puts[on.Inbox], h.Puts = on.Puts+1, puts
+	return diverged(ok)
+}
+
 // Mark moves a sink's mark.
 func (h *Head) Mark(sink string, through batch.Commit) error {
 	ok, marks := h.Marks[sink].TxID <= through.TxID, map[string]batch.Commit{}
@@ -105,7 +124,7 @@ func (h *Head) Alter(catalog []byte, moves []Move) error {
 		return nil
 	}
 	h.Epoch.Count++
-	h.Marks = maps.Clone(h.Marks)
+	h.Marks, h.Puts = maps.Clone(h.Marks), nil
 	for _, move := range moves {
 		if move.From.Kind == Output {
 			Rename(h.Marks, move.From.Name, move.To)
@@ -118,6 +137,6 @@ func (h *Head) Alter(catalog []byte, moves []Move) error {
 // the catalog, and raises the epoch's count, so that a second copy is refused.
 func (h *Head) Reset(base batch.Commit, marks map[string]batch.Commit) {
 	h.Epoch.Count++
-	h.Commit, h.Trimmed, h.Marks = base, base.TxID, maps.Clone(marks)
+	h.Commit, h.Trimmed, h.Marks, h.Puts = base, base.TxID, maps.Clone(marks), nil
 	h.Fold = Cursor{Done: base.TxID, Begun: base.TxID, Pieces: h.Fold.Pieces}
 }

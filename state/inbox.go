@@ -70,15 +70,22 @@ type Inbox struct {
 
 	mu        sync.Mutex
 	end, done InboxPlace
+	doneBy    batch.TxID // It has committed done, or is later.
 
+	puts      uint64
 	storedEnd []byte    // That row as it was last read or written.
 	swept     uint64    // No earlier group has its events.
 	forgetAt  time.Time // No id is due before, and none at all if it is zero.
 }
 
-// OpenInbox returns an inbox whose events are committed up to a place. It drops an id for as long as it remembers it.
-func OpenInbox(ctx context.Context, ledger Ledger, epoch batch.Epoch, name string, done InboxPlace, remember time.Duration) (*Inbox, error) {
+// OpenInbox returns an inbox whose events are committed up to a place by a txid. It drops an id for as long as it remembers it.
+func OpenInbox(ctx context.Context, ledger Ledger, epoch batch.Epoch, name string, done InboxPlace, doneBy batch.TxID, remember time.Duration) (*Inbox, error) {
 	in := &Inbox{ledger: ledger, epoch: epoch, table: TableID{Events, name}, remember: remember, done: done, forgetAt: time.Unix(0, 0)}
+	head, err := ledger.Head(ctx)
+	if err != nil {
+		return nil, err
+	}
+	in.puts, in.doneBy = head.Puts[name], doneBy
 	stored, _, err := ledger.Get(ctx, in.table, [][]byte{[]byte(endRow)})
 	if err == nil && stored[0] != nil {
 		in.storedEnd = stored[0]
@@ -148,11 +155,20 @@ func (in *Inbox) Places() (done, end InboxPlace) {
 	return in.done, in.end
 }
 
-// Done notes that the events before a place are committed.
-func (in *Inbox) Done(place InboxPlace) {
+// Done notes that the events before a place are committed by a txid.
+func (in *Inbox) Done(place InboxPlace, by batch.TxID) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.done = place
+	in.done, in.doneBy = place, by
+}
+
+// put is refused by a store that has lost an earlier put, or the commit of what is done.
+func (in *Inbox) put(ctx context.Context, rows map[string][]byte) error {
+	in.mu.Lock()
+	on := Basis{Inbox: in.table.Name, Puts: in.puts, TxID: in.doneBy}
+	in.mu.Unlock()
+	in.puts++
+	return in.ledger.Put(ctx, in.epoch, on, ChangesOf(in.table, rows))
 }
 
 // Add stores some events in one write, and returns the number of each. One whose id is
@@ -191,7 +207,7 @@ func (in *Inbox) Add(ctx context.Context, events []Event, now time.Time, full bo
 	rows[string(groupKey(eventsRow, end.Group))], rows[string(groupKey(idsRow, end.Group))] = data, ids
 	end.Group, end.Bytes = end.Group+1, end.Bytes+int64(len(data))
 	rows[endRow] = end.Encode()
-	if err := in.ledger.Put(ctx, in.epoch, ChangesOf(in.table, rows)); err != nil {
+	if err := in.put(ctx, rows); err != nil {
 		return nil, nil, err
 	}
 	if in.storedEnd = rows[endRow]; in.forgetAt.IsZero() {

@@ -25,7 +25,7 @@ func (in *Inbox) Sweep(ctx context.Context, now time.Time) (more bool, err error
 		forgetAt, err = in.forget(ctx, now, gone)
 	}
 	if err == nil && len(gone) > 0 {
-		err = in.ledger.Put(ctx, in.epoch, ChangesOf(in.table, gone))
+		err = in.put(ctx, gone)
 	}
 	in.swept, in.forgetAt = swept, forgetAt
 	return len(gone) >= sweepRows, err

@@ -211,7 +211,8 @@ func (r *restore) flush(ctx context.Context) error {
 	r.rows, r.bytes = 0, 0
 	switch {
 	case r.table.Kind == Events:
-		return r.ledger.Put(ctx, r.head.Epoch, piece.Changes)
+		on := Basis{Inbox: r.table.Name, Puts: r.head.Puts[r.table.Name]}
+		return cmp.Or(r.head.Put(on), r.ledger.Put(ctx, r.head.Epoch, on, piece.Changes))
 	case piece.Through.TxID == 0:
 		return nil
 	}

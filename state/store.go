@@ -53,8 +53,8 @@ type Ledger interface {
 	// the cursor is at piece.After and the journal holds piece.Through.
 	Fold(ctx context.Context, epoch batch.Epoch, piece Piece) error
 	// Put writes rows to tables of the kind [Events], which no journal overlays. The changes are
-	// as in a [Piece]. A second copy may be applied again, so the writer must not go on after an error.
-	Put(ctx context.Context, epoch batch.Epoch, changes []Change) error
+	// as in a [Piece]. It does so only if the ledger still has the basis: see [Head.Put].
+	Put(ctx context.Context, epoch batch.Epoch, on Basis, changes []Change) error
 	// Mark records that a sink has all its output up to a commit, if the journal
 	// holds that commit and the sink's mark is not past it.
 	Mark(ctx context.Context, epoch batch.Epoch, sink string, through batch.Commit) error

@@ -167,8 +167,8 @@ func (l hookedLedger) Fold(ctx context.Context, e batch.Epoch, piece state.Piece
 	return l.hook("fold", func() error { return l.Ledger.Fold(context.WithoutCancel(ctx), e, piece) })
 }
 
-func (l hookedLedger) Put(ctx context.Context, e batch.Epoch, changes []state.Change) error {
-	return l.hook("put", func() error { return l.Ledger.Put(context.WithoutCancel(ctx), e, changes) })
+func (l hookedLedger) Put(ctx context.Context, e batch.Epoch, on state.Basis, changes []state.Change) error {
+	return l.hook("put", func() error { return l.Ledger.Put(context.WithoutCancel(ctx), e, on, changes) })
 }
 
 func (l hookedLedger) Mark(ctx context.Context, e batch.Epoch, sink string, through batch.Commit) error {

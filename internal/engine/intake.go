@@ -54,7 +54,7 @@ func (e *epoch) openIntakes(ctx context.Context) error {
 		in := &intake{epoch: e, source: source, requests: make(chan *posting), ended: make(chan struct{})}
 		done, err := state.InboxPlaceOf(e.positions[i])
 		if err == nil {
-			in.Inbox, err = state.OpenInbox(ctx, e.cfg.Ledger, e.id, source.Name, done, source.Inbox.Remember)
+			in.Inbox, err = state.OpenInbox(ctx, e.cfg.Ledger, e.id, source.Name, done, e.first-1, source.Inbox.Remember)
 		}
 		if err == nil {
 			err = in.checkLoss()
@@ -163,7 +163,7 @@ func (in *intake) Open(from batch.Resume) func(context.Context, batch.Limit) ([]
 			return nil, 0, cut, err
 		}
 		if to != at {
-			at, cut.Positions, cut.Committed = to, map[string][]byte{state.InboxPartition: to.Encode()}, func() { in.Done(to) }
+			at, cut.Positions, cut.Committed = to, map[string][]byte{state.InboxPartition: to.Encode()}, func() { in.Done(to, in.epoch.crew.own.cache.Committed()) }
 		}
 		_, end := in.Places()
 		cut.Lag, cut.Backlog = int64(end.Passed-at.Passed), end.Bytes-at.Bytes

@@ -69,8 +69,13 @@ func (l *ledger) Fold(ctx context.Context, epoch batch.Epoch, piece state.Piece)
 	})
 }
 
-func (l *ledger) Put(ctx context.Context, epoch batch.Epoch, changes []state.Change) error {
-	return l.write(ctx, epoch, func(t *txn) error { return t.apply(changes) })
+func (l *ledger) Put(ctx context.Context, epoch batch.Epoch, on state.Basis, changes []state.Change) error {
+	return l.write(ctx, epoch, func(t *txn) error {
+		if err := t.Head.Put(on); err != nil {
+			return err
+		}
+		return t.apply(changes)
+	})
 }
 
 func (t *txn) apply(changes []state.Change) error {

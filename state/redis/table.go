@@ -61,14 +61,14 @@ func (l *ledger) Fold(ctx context.Context, epoch batch.Epoch, piece state.Piece)
 	})
 }
 
-func (l *ledger) Put(ctx context.Context, epoch batch.Epoch, changes []state.Change) error {
+func (l *ledger) Put(ctx context.Context, epoch batch.Epoch, on state.Basis, changes []state.Change) error {
 	steps, adds := l.rowSteps(changes)
 	return l.fenced(ctx, epoch, func(w *write) error {
 		if w.confirmed = true; adds {
 			w.script = commitScript
 		}
 		steps(w)
-		return nil
+		return w.Head.Put(on)
 	})
 }
 

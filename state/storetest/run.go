@@ -41,7 +41,7 @@ func Run(t *testing.T, open Open) {
 		{"ScanOutlastsFolds", scanOutlastsFolds},
 		{"RowsComeInKeyOrder", rowsComeInKeyOrder},
 		{"ReadsSeeWholePieces", readsSeeWholePieces},
-		{"PutNeedsNoCommitAndLeavesTheHead", putNeedsNoCommitAndLeavesTheHead},
+		{"PutNeedsOnlyItsBasis", putNeedsOnlyItsBasis},
 		{"SlicesAreNotShared", slicesAreNotShared},
 
 		{"MoveNeedsAnEmptyJournal", moveNeedsAnEmptyJournal},

@@ -2,6 +2,7 @@ package storetest
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -248,11 +249,20 @@ func slicesAreNotShared(f *fixture) {
 
 var inbox = state.TableID{Kind: state.Events, Name: "in"}
 
-func putNeedsNoCommitAndLeavesTheHead(f *fixture) {
-	before := f.head()
-	f.ok(f.ledger.Put(f.Context(), f.epoch, changes(inbox, rows{"a": []byte("1"), "b": []byte("2")})))
-	f.ok(f.ledger.Put(f.Context(), f.epoch, changes(inbox, rows{"a": nil, "c": {}})))
+func putNeedsOnlyItsBasis(f *fixture) {
+	want := f.head()
+	put := func(puts uint64, txid batch.TxID, r rows) error {
+		return f.ledger.Put(f.Context(), f.epoch, state.Basis{Inbox: inbox.Name, Puts: puts, TxID: txid}, changes(inbox, r))
+	}
+	f.ok(put(0, 0, rows{"a": []byte("1"), "b": []byte("2")}))
+	f.ok(put(1, 0, rows{"a": nil, "c": {}}))
+	for _, err := range []error{put(1, 0, rows{"b": nil}), put(3, 0, rows{"b": nil}), put(2, want.Commit.TxID+1, rows{"b": nil})} {
+		if !errors.Is(err, state.ErrDiverged) {
+			f.Fatalf("a put on a basis that the store lacks gave %v", err)
+		}
+	}
 	f.reopen()
 	f.wantTable(inbox, rows{"b": []byte("2"), "c": {}})
-	f.wantHead(before)
+	want.Puts = map[string]uint64{inbox.Name: 2}
+	f.wantHead(want)
 }

@@ -24,7 +24,9 @@ func everyWrite(f *fixture) []write {
 	return []write{
 		{"a commit", func(e batch.Epoch) error { return f.ledger.Append(ctx, e, last, entryAfter(last)) }},
 		{"a fold", func(e batch.Epoch) error { return f.ledger.Fold(ctx, e, piece) }},
-		{"a put", func(e batch.Epoch) error { return f.ledger.Put(ctx, e, changes(inbox, rows{"a": []byte("1")})) }},
+		{"a put", func(e batch.Epoch) error {
+			return f.ledger.Put(ctx, e, state.Basis{Inbox: inbox.Name}, changes(inbox, rows{"a": []byte("1")}))
+		}},
 		{"a mark", func(e batch.Epoch) error { return f.ledger.Mark(ctx, e, "out", last) }},
 		{"a trim", func(e batch.Epoch) error { return f.ledger.Trim(ctx, e, folded) }},
 		{"an alter", func(e batch.Epoch) error { return f.ledger.Alter(ctx, e, []byte("catalog"), nil) }},
