@@ -35,13 +35,21 @@ func Backup(ctx context.Context, store Store, topology string, w io.Writer) (Bac
 	case len(b.first.Catalog) == 0:
 		return BackupInfo{}, batch.Errorf(batch.ErrInvalid, "%s holds nothing of topology %q", store, topology)
 	}
+	for _, name := range catalog.Names(Events) {
+		b.inboxes[name] = &inboxCopy{}
+	}
 	for _, table := range catalog.stored() {
 		if err := b.copyTable(ctx, table); err != nil {
 			return BackupInfo{}, err
 		}
 	}
-	if err := b.readJournal(ctx, func(e Entry, _ []Change) { b.out.frame(entryFrame, e.Data) }); err != nil {
+	if err := b.readJournal(ctx, b.copyEntry); err != nil {
 		return BackupInfo{}, err
+	}
+	for _, name := range catalog.Names(Events) {
+		if err := b.copyLateIDs(ctx, name); err != nil {
+			return BackupInfo{}, err
+		}
 	}
 	catalog.Paused = false // It says nothing of the data.
 	info := BackupInfo{Topology: topology, Store: store.String(), Taken: time.Now().UTC().Truncate(time.Second), Commit: b.last.Commit}
@@ -83,7 +91,7 @@ func beginBackup(ctx context.Context, ledger Ledger, w io.Writer) (b *backup, re
 		release()
 		return nil, nil, err
 	}
-	return &backup{ledger: ledger, out: newArchiveWriter(w), first: head, last: head, seen: map[batch.TxID]batch.Commit{}}, release, nil
+	return &backup{ledger: ledger, out: newArchiveWriter(w), first: head, last: head, seen: map[batch.TxID]batch.Commit{}, inboxes: map[string]*inboxCopy{}}, release, nil
 }
 
 // holdTime is how long the hold of a process that has died lasts.
@@ -121,7 +129,8 @@ type backup struct {
 	first, last Head
 	// seen has the last commit after each page. The journal must have them all, or
 	// the pages are of another history.
-	seen map[batch.TxID]batch.Commit
+	seen    map[batch.TxID]batch.Commit
+	inboxes map[string]*inboxCopy
 }
 
 func (b *backup) copyTable(ctx context.Context, table TableID) error {
@@ -143,10 +152,21 @@ func (b *backup) copyTable(ctx context.Context, table TableID) error {
 		sure := head.Epoch == b.last.Epoch || page.Fold.Begun <= b.last.Commit.TxID
 		if b.seen[b.last.Commit.TxID], b.last = b.last.Commit, head; sure {
 			b.out.frame(rowsFrame, page.Rows)
-			from = page.Next
+			if from = page.Next; table.Kind == Events && b.inboxes[table.Name] != nil {
+				b.inboxes[table.Name].notePage(page.Rows)
+			}
 		}
 	}
 	return b.out.err
+}
+
+func (b *backup) copyEntry(e Entry, changes []Change) {
+	b.out.frame(entryFrame, e.Data)
+	for _, c := range changes {
+		if inbox := b.inboxes[c.Table.Name]; inbox != nil && c.Table.Kind == Positions {
+			inbox.notePositions(c.Rows)
+		}
+	}
 }
 
 func (b *backup) readJournal(ctx context.Context, visit func(Entry, []Change)) error {

@@ -22,6 +22,7 @@ import (
 //
 // Numbers have 8 bytes, big-endian, and lists are [Rows]. A backup copies the rows in this
 // order while they change, so it never has an id without its event, and its end is at most behind.
+// It copies last the ids that it has missed.
 const endRow, idRow, idsRow, eventsRow = "0", "1", "2", "3"
 
 // InboxPartition is the name of an inbox's one position.

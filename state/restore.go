@@ -80,6 +80,7 @@ type restore struct {
 	table       TableID
 	shards      [batch.Shards]Rows
 	rows, bytes int
+	last        []byte // Its last key. An inbox's late ids begin a new order.
 }
 
 func (r *restore) replace(ctx context.Context, backup io.ReadSeeker, m manifest, o RestoreOptions) error {
@@ -190,12 +191,13 @@ func (r *restore) load(ctx context.Context, backup io.ReadSeeker, m manifest) er
 func (r *restore) add(ctx context.Context, table TableID, rows Rows) error {
 	most := r.ledger.Traits().PieceRows
 	for key, value := range rows.All() {
-		if table != r.table || r.rows == most || r.bytes >= 4*pieceBytes {
+		if table != r.table || r.rows == most || r.bytes >= 4*pieceBytes || table.Kind == Events && string(key) <= string(r.last) {
 			if err := r.flush(ctx); err != nil {
 				return err
 			}
 		}
 		r.shards[batch.ShardOf(key)].Put(key, value)
+		r.last = append(r.last[:0], key...)
 		r.table, r.rows, r.bytes = table, r.rows+1, r.bytes+len(key)+len(value)
 	}
 	return nil
