@@ -130,7 +130,12 @@ func (c Catalog) Fit(head Head) (Catalog, error) {
 		return c, errors.Join(problems...)
 	}
 	for _, name := range stored.Sources {
-		if _, inbox := stored.Inboxes[name]; !inbox && !slices.Contains(c.Sources, name) {
+		_, was := stored.Inboxes[name]
+		switch _, is := c.Inboxes[name]; {
+		case was:
+		case is:
+			problems = append(problems, batch.Errorf(batch.ErrMismatch, "the store holds a source %q that is no inbox: give the inbox another name", name))
+		case !slices.Contains(c.Sources, name):
 			problems = append(problems, leftOut(TableID{Positions, name}))
 		}
 	}
