@@ -22,14 +22,20 @@ type appendRequest struct {
 }
 
 // Append returns once some events are durable. An attempt whose outcome is unknown is
-// simply repeated, which the ids make safe.
+// simply repeated, which the ids make safe while they are remembered.
 func (e *Engine) Append(ctx context.Context, inbox string, events []state.Event) (all Appended, err error) {
+	patience := e.cfg.Timeout
+	for _, s := range e.program.Sources {
+		if s.Name == inbox && s.Inbox != nil {
+			patience = min(patience, s.Inbox.Remember/2)
+		}
+	}
 	for len(events) > 0 {
 		n, size := 0, 0
 		for ; n < min(len(events), writeEvents) && size < writeBytes; n++ {
 			size += sizeOfEvents(events[n : n+1])
 		}
-		some, err := atLeader(ctx, e, toAppend, appendRequest{inbox, events[:n]}, e.cfg.Timeout, (*leader).append)
+		some, err := atLeader(ctx, e, toAppend, appendRequest{inbox, events[:n]}, patience, (*leader).append)
 		if err != nil {
 			return all, err
 		}
