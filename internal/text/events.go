@@ -18,6 +18,11 @@ import (
 	"github.com/tine/tine/query"
 )
 
+// mostEvents bounds the memory of a post, since a byte of its body can be an event.
+const mostEvents = 250_000
+
+var errTooMany = batch.Errorf(batch.ErrTooLarge, "a request has at most %d events: send them in several", mostEvents)
+
 // Events reads the events of a post, each with its id. Unlike an argument, an event may
 // have members that its type lacks, since agents add their own.
 func Events[T any](p query.Post) (events []batch.Pair[string, T], err error) {
@@ -29,6 +34,9 @@ func Events[T any](p query.Post) (events []batch.Pair[string, T], err error) {
 	kind := reflect.TypeFor[T]().Kind()
 	if err == nil {
 		texts, err = split(body, kind)
+	}
+	if len(texts) > mostEvents {
+		return nil, errTooMany
 	}
 	events = make([]batch.Pair[string, T], len(texts))
 	for i := 0; i < len(texts) && err == nil; i++ {
@@ -43,31 +51,38 @@ func Events[T any](p query.Post) (events []batch.Pair[string, T], err error) {
 	return events, batch.Mark(query.ErrArgument, err)
 }
 
+// split stops soon after mostEvents.
 func split(body []byte, kind reflect.Kind) (texts [][]byte, err error) {
 	if kind == reflect.String {
 		for line := range bytes.Lines(body) {
-			texts = append(texts, bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r")))
+			if texts = append(texts, bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r"))); len(texts) > mostEvents {
+				break
+			}
 		}
 		return texts, nil
 	}
 	if !utf8.Valid(body) {
 		return nil, errors.New("the body is not UTF-8")
 	}
-	for decoder := json.NewDecoder(bytes.NewReader(body)); ; {
-		values := make([]json.RawMessage, 1)
-		if err := decoder.Decode(&values[0]); errors.Is(err, io.EOF) {
-			return texts, nil
+	for decoder := json.NewDecoder(bytes.NewReader(body)); len(texts) <= mostEvents; {
+		var value json.RawMessage
+		if err := decoder.Decode(&value); errors.Is(err, io.EOF) {
+			break
 		} else if err != nil {
 			return nil, fmt.Errorf("event %d is no JSON: %w", len(texts)+1, err)
 		}
-		if list := values[0]; list[0] == '[' && kind != reflect.Slice && kind != reflect.Array {
-			values = nil
-			_ = json.Unmarshal(list, &values) // It has been parsed once.
-		}
-		for _, value := range values {
+		if value[0] != '[' || kind == reflect.Slice || kind == reflect.Array {
 			texts = append(texts, value)
+			continue
+		}
+		list := json.NewDecoder(bytes.NewReader(value))
+		for _, _ = list.Token(); list.More() && len(texts) <= mostEvents; { // It has been parsed once.
+			var item json.RawMessage
+			_ = list.Decode(&item)
+			texts = append(texts, item)
 		}
 	}
+	return texts, nil
 }
 
 func event[T any](text []byte, kind reflect.Kind, idField string) (e batch.Pair[string, T], err error) {
