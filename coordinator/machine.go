@@ -310,6 +310,7 @@ func (m *Machine) Failed(now time.Time, epoch batch.Epoch, err error) {
 // mends it, so it costs no attempt and no wait.
 func (m *Machine) Lost(now time.Time, epoch batch.Epoch, err error) {
 	if m.current(epoch) {
+		m.slice.over = m.slice.over || len(m.flight) > 0
 		m.mode, m.flight, m.pending, m.retryAt = waiting, nil, []Action{Abort{Cause: err}}, now
 	}
 }
@@ -350,6 +351,7 @@ func (m *Machine) fail(now time.Time, err error) {
 	case m.stopping:
 		m.exit(err)
 	default:
+		m.slice.over = m.slice.over || len(m.flight) > 0 // That input has waited its interval.
 		m.mode, m.flight, m.pending = waiting, nil, []Action{Abort{Cause: err}}
 		m.trouble, m.retryAt = err, now.Add(wait)
 	}

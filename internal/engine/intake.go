@@ -158,6 +158,7 @@ func (in *intake) Open(from batch.Resume) func(context.Context, batch.Limit) ([]
 	at, atOpen := in.Places()
 	return func(ctx context.Context, limit batch.Limit) (events [][]byte, first int64, cut batch.Cut, err error) {
 		first = int64(at.Passed) + 1
+		_, before := in.Places() // What comes later brings a wake, and belongs to the next interval.
 		events, to, err := in.Read(ctx, at, limit)
 		if err != nil {
 			return nil, 0, cut, err
@@ -167,7 +168,7 @@ func (in *intake) Open(from batch.Resume) func(context.Context, batch.Limit) ([]
 		}
 		_, end := in.Places()
 		cut.Lag, cut.Backlog = int64(end.Passed-at.Passed), end.Bytes-at.Bytes
-		cut.More = cut.Lag > 0 && (!from.Drain || at.Passed < atOpen.Passed)
+		cut.More = at.Passed < before.Passed && (!from.Drain || at.Passed < atOpen.Passed)
 		return events, first, cut, nil
 	}
 }
