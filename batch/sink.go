@@ -45,8 +45,8 @@ type Writer[T any] interface {
 // records in, and out.After is then the commit that it took last. What has not been
 // flushed when it is closed must be dropped, and is written again.
 type Buffer interface {
-	// Due returns when to flush what it holds. That comes sooner when the journal is
-	// half full, and when the topology ends or is asked to catch up.
+	// Due returns when to flush what it holds. That comes sooner when it keeps half
+	// of the journal from being trimmed, and when the topology ends or is asked to catch up.
 	Due() time.Time
 	// Flush makes all that it holds visible and durable, and moves the mark over it,
 	// as Write does for other writers.

@@ -108,6 +108,19 @@ func (j *Journal) Backlog() Backlog {
 	return Backlog{Bytes: j.written - j.trimmed, Unfolded: j.written - folded, Owing: len(j.owed) > 0}
 }
 
+// Kept returns the bytes that cannot be trimmed until a sink has its output.
+func (j *Journal) Kept(sink string) int {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if len(j.owed[sink]) == 0 {
+		return 0
+	}
+	if n := j.owed[sink][0].TxID - 1 - j.head.Trimmed; n > 0 {
+		return j.written - j.entries[n-1].end
+	}
+	return j.written - j.trimmed
+}
+
 // spent returns how many entries are folded and delivered.
 func (j *Journal) spent() int {
 	through := j.head.Fold.Done

@@ -221,9 +221,9 @@ func (l *leader) gauge() time.Duration {
 	l.machine.Hold(l.epoch.full() || l.epoch.paused.Load())
 	status := l.machine.Status()
 	awaited := status.Quiet && (l.cfg.Drain || len(l.waiters) > 0)
-	hurried := awaited || !l.stopBy.IsZero() && status.InFlight == 0 || l.epoch.journal.Backlog().Bytes >= l.cfg.JournalBytes/2
+	hurried := awaited || !l.stopBy.IsZero() && status.InFlight == 0
 	for _, d := range l.epoch.deliverers {
-		d.hurry(hurried)
+		d.hurry(hurried || l.epoch.journal.Kept(d.sink.Name) >= l.cfg.JournalBytes/2)
 	}
 	giveUp := !l.stopBy.IsZero() && !time.Now().Before(l.stopBy)
 	l.machine.Owe(!giveUp && slices.ContainsFunc(l.epoch.deliverers, func(d *deliverer) bool {
