@@ -112,6 +112,9 @@ func (l *leader) awaitEvent(ctx context.Context, r receipt) (batch.TxID, error) 
 		case done.Passed >= r.Number:
 			return in.epoch.crew.own.cache.Committed(), nil
 		case end.Passed < r.Number && in.epoch.ctx.Err() == nil:
+			if head, err := l.cfg.Ledger.Head(ctx); err != nil || head.Admit(in.epoch.id) != nil {
+				return 0, l.again() // Another leader may have given the receipt.
+			}
 			return 0, batch.Errorf(query.ErrArgument, "inbox %s has only %d events, so the receipt is of another store, or of events that this one has lost", r.Inbox, end.Passed)
 		}
 		select {
