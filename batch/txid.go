@@ -12,9 +12,12 @@ type TxID uint64
 type Epoch struct {
 	Count uint64
 	// Token is random, so that a store that has lost its newest writes never
-	// hands out one epoch twice.
+	// hands out one epoch twice. Its lower half is the same in all epochs of one leader.
 	Token uint64
 }
+
+// SameLeader reports whether one leader took both epochs.
+func (e Epoch) SameLeader(other Epoch) bool { return uint32(e.Token) == uint32(other.Token) }
 
 // Attempt is one try at a batch. A retry follows a recovery, so the epoch tells
 // the attempts at one txid apart, also across restarts.

@@ -91,7 +91,7 @@ func (m *Machine) Next(now time.Time) Action {
 		next := m.pending[0]
 		m.pending = m.pending[1:]
 		return next
-	case m.mode == waiting && m.stopping:
+	case m.mode == waiting && m.stopping && (m.trouble != nil || m.handingOver):
 		m.mode = exited
 		return Exit{Err: m.trouble}
 	case m.mode == waiting && !now.Before(m.retryAt):

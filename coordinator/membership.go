@@ -56,6 +56,6 @@ type Membership interface {
 	Resign()
 	// Trouble says why the view may be out of date, or is nil.
 	Trouble() error
-	// Leave takes the worker out for good.
-	Leave()
+	// Leave takes the worker out for good, empties its view, and reports whether it was the last.
+	Leave() (last bool)
 }

@@ -96,7 +96,7 @@ func TestProgramWaitsForRedisUntilItIsInterrupted(t *testing.T) {
 	patient.awaitLog("connection refused")
 	impatient.awaitLog("connection refused")
 	impatient.signal(syscall.SIGINT)
-	impatient.wait().exits(1).says("stopped before the store could be read")
+	impatient.wait().exits(1).says("stopped before it had started")
 
 	w.must(server.Restart())
 	patient.wait().exits(0).shows("1  the")

@@ -145,7 +145,7 @@ func (b *backup) copyTable(ctx context.Context, table TableID) error {
 			return err
 		}
 		follows := head.Commit == b.last.Commit || head.Commit.TxID > b.last.Commit.TxID
-		if !follows || head.Trimmed != b.first.Trimmed || !bytes.Equal(head.Catalog, b.first.Catalog) || page.Fold.serves(head.Trimmed, head.Commit.TxID) != nil {
+		if !follows || head.Trimmed != b.first.Trimmed || !bytes.Equal(head.Catalog, b.first.Catalog) || page.Fold.Done < head.Trimmed || page.Fold.Begun > head.Commit.TxID {
 			return errUnsteady
 		}
 		// Across a recovery, a page that is newer than the head before it may be of lost commits.

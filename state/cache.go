@@ -20,6 +20,8 @@ import (
 // that never crashes sees exactly the values that a recovered one does.
 type Cache struct {
 	ledger Ledger
+	head   Head // That it began at.
+	era    Era
 	budget int64
 	owns   [batch.Shards]bool
 	tables map[TableID]*Table
@@ -40,6 +42,8 @@ type Cache struct {
 // CacheConfig says what a [Cache] holds.
 type CacheConfig struct {
 	Tables []TableID
+	// Era gives the ids of the commits to come.
+	Era Era
 	// Shards says which are this worker's. No other may be read or written.
 	Shards [batch.Shards]bool
 	// Budget is in bytes.
@@ -52,7 +56,7 @@ type CacheConfig struct {
 // NewCache returns a cache at the last commit of a head. Before any other use, it must
 // [Cache.Load] what [Recover] has for its shards.
 func NewCache(ctx context.Context, ledger Ledger, head Head, cfg CacheConfig) (*Cache, error) {
-	c := &Cache{ledger: ledger, budget: int64(cfg.Budget), owns: cfg.Shards, tables: map[TableID]*Table{}}
+	c := &Cache{ledger: ledger, head: head, era: cfg.Era, budget: int64(cfg.Budget), owns: cfg.Shards, tables: map[TableID]*Table{}}
 	c.committed, c.kept, c.pins = head.Commit.TxID, math.MaxUint64, map[batch.TxID]int{}
 	c.folded.Store(uint64(head.Fold.Done))
 	for _, id := range cfg.Tables {

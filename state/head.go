@@ -30,6 +30,8 @@ type Cursor struct {
 	Done batch.TxID
 	// Begun is the highest txid of which they may hold something.
 	Begun batch.TxID
+	// ID is that of the commit Begun, which tells whose history the tables hold.
+	ID uint64
 	// Pieces counts the pieces ever written, so that none can be written twice.
 	Pieces uint64
 }
@@ -48,7 +50,7 @@ func (h Head) Admit(epoch batch.Epoch) error {
 	switch {
 	case h.Epoch == epoch:
 		return nil
-	case h.Epoch.Token != epoch.Token && h.Epoch.Count >= epoch.Count:
+	case !h.Epoch.SameLeader(epoch) && h.Epoch.Count >= epoch.Count:
 		return batch.Errorf(ErrTakenOver, "another process has taken over this topology (epoch %d), perhaps a tine command that changes it: run one at a time, give each its own --name, or have them share the work with --etcd", h.Epoch.Count)
 	default:
 		return ErrDiverged
@@ -138,5 +140,5 @@ func (h *Head) Alter(catalog []byte, moves []Move) error {
 func (h *Head) Reset(base batch.Commit, marks map[string]batch.Commit) {
 	h.Epoch.Count++
 	h.Commit, h.Trimmed, h.Marks, h.Puts = base, base.TxID, maps.Clone(marks), nil
-	h.Fold = Cursor{Done: base.TxID, Begun: base.TxID, Pieces: h.Fold.Pieces}
+	h.Fold = Cursor{Done: base.TxID, Begun: base.TxID, ID: base.ID, Pieces: h.Fold.Pieces}
 }

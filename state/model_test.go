@@ -147,7 +147,7 @@ func (m *model) page() {
 }
 
 func (m *model) fold() {
-	m.ok(m.foldAt(state.Pace{AtLeisure: func() bool { return m.ids%2 == 0 }}))
+	m.ok(m.foldAt(state.Pace{AtLeisure: func() bool { return m.next()%2 == 0 }}))
 }
 
 func (m *model) trim() {

@@ -56,7 +56,7 @@ func (t *Table) page(ctx context.Context, folded batch.TxID, of Window, changed 
 	if err != nil {
 		return Page{}, err
 	}
-	if err := stored.Fold.serves(folded, t.cache.Committed()); err != nil {
+	if err := t.cache.standsOn(stored.Fold, folded); err != nil {
 		return Page{}, err
 	}
 	w.After = min(stored.Fold.Done, w.TxID)

@@ -91,7 +91,7 @@ type rig struct {
 	ledger  *faulty
 	budget  int
 	journal *state.Journal
-	ids     uint64
+	era     state.Era
 }
 
 func newRig(t *testing.T, budget int) *rig {
@@ -147,7 +147,8 @@ func (r *rig) recover() error {
 	if err != nil {
 		return err
 	}
-	cfg := state.CacheConfig{Tables: []state.TableID{counts, totals}, Budget: r.budget, Earlier: r.heirloom}
+	r.era = state.Era{First: head.Commit.TxID + 1, Seed: r.era.Seed + 1}
+	cfg := state.CacheConfig{Era: r.era, Tables: []state.TableID{counts, totals}, Budget: r.budget, Earlier: r.heirloom}
 	for shard := range cfg.Shards {
 		cfg.Shards[shard] = true
 	}
@@ -202,8 +203,7 @@ func (r *rig) prepare(txid batch.TxID, changes []state.Change) {
 }
 
 func (r *rig) commit(changes []state.Change) error {
-	r.ids++
-	return r.journal.Commit(r.Context(), batch.Commit{TxID: r.next(), ID: r.ids}, changes)
+	return r.journal.Commit(r.Context(), state.History{r.era}.Commit(r.next()), changes)
 }
 
 // run prepares and commits a batch that changes the table counts.

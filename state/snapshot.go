@@ -111,7 +111,7 @@ func scanFolded(ctx context.Context, ledger Ledger, head Head, table TableID, vi
 		if err != nil {
 			return err
 		}
-		if err := page.Fold.serves(head.Fold.Done, head.Commit.TxID); err != nil {
+		if err := page.Fold.serves(head, head.Fold.Done, head.Commit.TxID); err != nil {
 			return err
 		}
 		if err := page.Rows.visit(visit); err != nil {

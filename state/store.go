@@ -74,7 +74,7 @@ type Ledger interface {
 
 	// Get reads rows of a table: a value for each key, nil if there is none.
 	// The cursor is that of the same moment. Over 1,000 keys or 1 MiB may be read
-	// in parts, with the least Done and the greatest Begun.
+	// in parts, with the least Done and the greatest Begun, and its ID.
 	Get(ctx context.Context, table TableID, keys [][]byte) ([][]byte, Cursor, error)
 	// Scan reads a table in key order, from a key on: at most limit rows, and at
 	// least one if there is any.
@@ -145,7 +145,7 @@ type Piece struct {
 
 // Next returns the cursor that the piece leaves.
 func (p Piece) Next() Cursor {
-	next := Cursor{Done: p.After.Done, Begun: max(p.After.Begun, p.Through.TxID), Pieces: p.After.Pieces + 1}
+	next := Cursor{Done: p.After.Done, Begun: p.Through.TxID, ID: p.Through.ID, Pieces: p.After.Pieces + 1}
 	if p.Last {
 		next.Done = p.Through.TxID
 	}

@@ -68,7 +68,7 @@ func (t *Table) fetch(ctx context.Context, s *shard, txid batch.TxID, keys, valu
 	if err != nil {
 		return err
 	}
-	if err := cursor.serves(folded, t.cache.Committed()); err != nil {
+	if err := t.cache.standsOn(cursor, folded); err != nil {
 		return err
 	}
 	// A key that a later batch has written meanwhile is in the log by now.
@@ -84,11 +84,20 @@ func (t *Table) fetch(ctx context.Context, s *shard, txid batch.TxID, keys, valu
 	return nil
 }
 
+// standsOn says whether the cache can overlay tables that were read at a cursor.
+func (c *Cache) standsOn(tables Cursor, folded batch.TxID) error {
+	err := tables.serves(c.head, folded, c.Committed())
+	if err == nil && tables.Begun > c.head.Commit.TxID && (History{c.era}).Commit(tables.Begun).ID != tables.ID {
+		return ErrDiverged
+	}
+	return err
+}
+
 // serves says whether tables at this cursor can stand under an overlay of the
-// txids after folded, up to and including txid.
-func (c Cursor) serves(folded, txid batch.TxID) error {
+// txids after folded, up to and including txid, in the history of a head.
+func (c Cursor) serves(of Head, folded, txid batch.TxID) error {
 	switch {
-	case c.Done < folded:
+	case c.Done < folded, c.Begun == of.Commit.TxID && c.ID != of.Commit.ID, c.Begun == of.Fold.Begun && c.ID != of.Fold.ID:
 		return ErrDiverged
 	case c.Begun > txid:
 		return ErrOvertaken

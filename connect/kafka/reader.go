@@ -192,7 +192,10 @@ func (r *reader) lag() (offsets int64) {
 }
 
 func (r *reader) cut(more bool) batch.Cut {
-	cut := batch.Cut{Positions: map[string][]byte{}, More: more, Lag: r.lag()}
+	cut := batch.Cut{Positions: map[string][]byte{}, More: more, Lag: r.lag(), Unread: map[string]bool{}}
+	for _, p := range r.partitions {
+		cut.Unread[p.name] = p.Offset < p.end || p.turn == 0 && more
+	}
 	offsets := map[int32]int64{}
 	for number, p := range r.moved {
 		if p == nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -42,7 +43,6 @@ func (r *reader[T]) Read(ctx context.Context, left batch.Limit, emit func(batch.
 		queue[i] = r.streams[(r.turn+i)%len(queue)]
 	}
 	r.turn++
-	counting := false
 	for ; len(queue) > 0 && left.Records > 0 && left.Bytes > 0; queue = queue[1:] {
 		s := queue[0]
 		v, err := r.next(ctx, s, s.pageLength(left.Records/len(queue), left.Bytes))
@@ -54,14 +54,13 @@ func (r *reader[T]) Read(ctx context.Context, left batch.Limit, emit func(batch.
 		case err != nil:
 			return batch.Cut{}, err
 		case s.census != nil:
-			counting = true
 		case !v.final:
 			queue = append(queue, s)
 		case !r.Drain:
 			r.watch(s)
 		}
 	}
-	return r.cut(len(queue) > 0 || counting), nil
+	return r.cut(queue), nil
 }
 
 // next returns a stream's next page, which is empty while the stream is being counted.
@@ -103,10 +102,12 @@ func (r *reader[T]) advance(s *stream, v view) batch.Block[T] {
 	}}
 }
 
-func (r *reader[T]) cut(more bool) batch.Cut {
-	cut := batch.Cut{Positions: map[string][]byte{}, More: more}
+func (r *reader[T]) cut(unfinished []*stream) batch.Cut {
+	cut := batch.Cut{Positions: map[string][]byte{}, Unread: map[string]bool{}}
 	var moved []*stream
 	for _, s := range r.streams {
+		cut.Unread[s.name] = s.census != nil || slices.Contains(unfinished, s)
+		cut.More = cut.More || cut.Unread[s.name]
 		lag := max(0, s.added-s.Count)
 		cut.Lag, cut.Backlog = cut.Lag+lag, cut.Backlog+lag*int64(s.meanBytes)
 		if s.moved {

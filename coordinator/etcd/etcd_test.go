@@ -34,7 +34,7 @@ func tryJoin(t *testing.T, url, id, build string, patience time.Duration) (coord
 	}
 	m, err := registry.Join(t.Context(), "test", coordinator.Worker{ID: id, Build: build, Tasks: 1})
 	if err == nil {
-		t.Cleanup(m.Leave)
+		t.Cleanup(func() { m.Leave() })
 	}
 	return m, err
 }
@@ -76,8 +76,12 @@ func TestWorkersComeResignAndLeave(t *testing.T) {
 		t.Errorf("a worker that has resigned still leads in %+v", view)
 	}
 	sees(t, b, "1", "a", "b")
-	a.Leave()
-	sees(t, b, "1", "b")
+	if a.Leave() {
+		t.Error("the first to leave was the last")
+	}
+	if sees(t, b, "1", "b"); !b.Leave() {
+		t.Error("the last to leave was not")
+	}
 }
 
 func TestAssignmentThatDoesNotChangeIsNotWritten(t *testing.T) {
@@ -85,7 +89,7 @@ func TestAssignmentThatDoesNotChangeIsNotWritten(t *testing.T) {
 	server := etcdtest.Start(t)
 	m := join(t, server.URL(), "a", "1")
 	for range 100 {
-		m.Assign(coordinator.Assignment{Build: "1", Owners: []string{"a"}})
+		m.Assign(coordinator.Assignment{Build: "1", Owners: []string{"a"}, LeftOut: map[string]string{"b": "no file caf\xe9"}})
 		sees(t, m, "1", "a")
 	}
 	join(t, server.URL(), "b", "1")

@@ -2,9 +2,11 @@ package etcd
 
 import (
 	"context"
+	"maps"
 	"math"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -189,6 +191,10 @@ func (m *membership) View() (coordinator.View, <-chan struct{}) {
 func (m *membership) Assign(a coordinator.Assignment) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	a.LeftOut = maps.Clone(a.LeftOut)
+	for id, why := range a.LeftOut { // JSON would give other bytes back, and they would be written for ever.
+		a.LeftOut[id] = strings.ToValidUTF8(why, "?")
+	}
 	if !reflect.DeepEqual(&a, m.assigned) {
 		m.assigned = &a
 		m.nudge()
@@ -209,12 +215,18 @@ func (m *membership) Trouble() error {
 	return m.trouble
 }
 
-func (m *membership) Leave() {
+func (m *membership) Leave() (last bool) {
 	m.cancel()
 	if <-m.done; m.session != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), m.patience/5)
 		defer cancel()
-		_, _ = m.Delete(ctx, m.key()) // Else its lease runs out.
+		others := clientv3.OpGet(m.dir()+workersDir, clientv3.WithPrefix(), clientv3.WithCountOnly())
+		reply, err := m.Txn(ctx).Then(clientv3.OpDelete(m.key()), others).Commit() // Else its lease runs out.
+		last, m.session = err == nil && reply.Responses[1].GetResponseRange().GetCount() == 0, nil
 	}
 	_ = m.Close() // It only says that it was cancelled.
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.set(coordinator.View{})
+	return last
 }

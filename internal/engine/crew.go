@@ -47,6 +47,14 @@ func (e *epoch) blame(culprit int, err error) error {
 	return batch.Mark(errLost, err)
 }
 
+// weigh returns the culprit of a link between two followers, which may be the one that complains.
+func (e *epoch) weigh(accuser, accused int) int {
+	if accused > 0 && accused < len(e.layout.Workers) && e.leader.roster.accusesMany(e.layout.Workers[accuser].ID, e.layout.Workers[accused].ID) {
+		return accuser
+	}
+	return accused
+}
+
 // enlist begins every worker's shift. The leader's own comes first, since the others report to it.
 func (e *epoch) enlist(unfolded []state.Change) (err error) {
 	parts := make([][]state.Change, len(e.layout.Workers))
@@ -130,7 +138,7 @@ func (e *epoch) listen(worker int, f *follower, breakOff context.CancelCauseFunc
 			case <-e.ctx.Done():
 			}
 		case w.Failure != nil:
-			breakOff(e.blame(w.Culprit, fmt.Errorf("on %s: %w", f.worker, w.Failure.received())))
+			breakOff(e.blame(e.weigh(worker, w.Culprit), fmt.Errorf("on %s: %w", f.worker, w.Failure.received())))
 		case w.Leaving:
 			e.leader.roster.leaves(f.worker.ID)
 		}

@@ -25,7 +25,7 @@ func (e *Engine) beEnlisted(ctx context.Context, link storm.Link, _ batch.Epoch,
 	}
 	if b.You >= b.Layout.active() {
 		if _, err := e.program.Catalog.Fit(b.Head); err != nil {
-			e.dismiss(farewell{Err: sendable(err)})
+			_, _ = e.beDismissed(ctx, b.Head.Epoch, farewell{Err: sendable(err)}) // It is refused again when next enlisted.
 			return err
 		}
 	}
@@ -83,13 +83,9 @@ func (e *Engine) beDismissed(ctx context.Context, epoch batch.Epoch, f farewell)
 	if err := e.confirm(ctx, epoch); err != nil {
 		return false, err
 	}
-	e.dismiss(f)
-	return true, nil
-}
-
-func (e *Engine) dismiss(f farewell) {
 	select {
 	case e.dismissal <- f:
 	default:
 	}
+	return true, nil
 }

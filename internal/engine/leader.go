@@ -18,7 +18,7 @@ import (
 type leader struct {
 	*Engine
 	machine *coordinator.Machine
-	token   uint64
+	token   uint32 // The lower half of its epochs' tokens.
 	events  chan func()
 	ended   chan struct{}
 	result  error // Set before ended is closed.
@@ -48,7 +48,7 @@ type waiter struct {
 var errDeposed = errors.New("another worker leads")
 
 func newLeader(e *Engine) *leader {
-	l := &leader{Engine: e, token: e.cfg.Random(), events: make(chan func()), ended: make(chan struct{})}
+	l := &leader{Engine: e, token: uint32(e.cfg.Random()), events: make(chan func()), ended: make(chan struct{})}
 	l.roster = &roster{Engine: e, changed: make(chan struct{}, 1), cutOff: make(chan error, 1)}
 	l.machine = coordinator.New(e.program.machine(e.cfg, &layout{Workers: []coordinator.Worker{e.self}}))
 	return l
@@ -74,7 +74,7 @@ func (l *leader) run() (err error) {
 		wait := l.gauge()
 		for action := l.machine.Next(time.Now()); action != nil; action = l.machine.Next(time.Now()) {
 			if exit, ok := action.(coordinator.Exit); ok {
-				return exit.Err
+				return l.verdict(ctx, exit.Err)
 			}
 			l.do(ctx, action)
 		}
@@ -110,6 +110,20 @@ func (l *leader) run() (err error) {
 			return context.Cause(ctx)
 		}
 	}
+}
+
+// verdict keeps a leader that has been replaced from ending the topology over what it
+// finds: its heir has moved the sinks' marks, and let the sources trim what it had not read.
+func (l *leader) verdict(ctx context.Context, err error) error {
+	if err == nil || l.epoch == nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, grace)
+	defer cancel()
+	if now := l.confirm(ctx, l.epoch.id); errors.Is(now, state.ErrTakenOver) {
+		return now
+	}
+	return err
 }
 
 // takeOver goes on from the last leader's assignment, with the workers that are there.

@@ -25,7 +25,7 @@ const protocol = 1
 type errand string
 
 const (
-	toPing    errand = "ping"
+	toLook    errand = "look"
 	toVet     errand = "vet"
 	toEnlist  errand = "enlist"
 	toCarry   errand = "carry"
@@ -143,8 +143,10 @@ func (e *Engine) serve(ctx context.Context, link storm.Link) {
 
 func (e *Engine) runErrand(ctx context.Context, link storm.Link, g greeting) error {
 	switch g.Errand {
-	case toPing:
-		return answer(link, true, nil)
+	case toLook:
+		return respond(ctx, link, g, func(ctx context.Context, _ batch.Epoch, asker coordinator.Worker) (outlook, error) {
+			return e.look(ctx, asker), nil
+		})
 	case toVet:
 		return respond(ctx, link, g, e.beVetted)
 	case toEnlist:

@@ -18,10 +18,11 @@ type recovered struct {
 // beginRecovery recovers beside the leader's loop.
 func (l *leader) beginRecovery(ctx context.Context, lay layout) chan recovered {
 	done, previous := make(chan recovered, 1), l.epoch
+	token := l.cfg.Random()<<32 | uint64(l.token)
 	seed, full := l.cfg.Random(), errors.Is(l.machine.Status().Trouble, state.ErrFull)
 	go func() {
 		previous.await()
-		e, unfolded, err := l.recover(ctx, lay, seed, full)
+		e, unfolded, err := l.recover(ctx, lay, token, seed, full)
 		if err != nil {
 			done <- recovered{err: err}
 			return
@@ -40,8 +41,8 @@ func (l *leader) beginRecovery(ctx context.Context, lay layout) chan recovered {
 }
 
 // recover raises the epoch, and sets up all that follows from the last commit.
-func (l *leader) recover(ctx context.Context, lay layout, seed uint64, full bool) (*epoch, []state.Change, error) {
-	head, err := l.fence(ctx)
+func (l *leader) recover(ctx context.Context, lay layout, token, seed uint64, full bool) (*epoch, []state.Change, error) {
+	head, err := l.fence(ctx, token)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -76,7 +77,7 @@ func positionsOf(source string) state.TableID {
 	return state.TableID{Kind: state.Positions, Name: source}
 }
 
-func (l *leader) fence(ctx context.Context) (state.Head, error) {
+func (l *leader) fence(ctx context.Context, token uint64) (state.Head, error) {
 	// Look before fencing. A program that does not fit must not oust one that does,
 	// and a process that has been replaced must not take the topology back.
 	head, err := l.cfg.Ledger.Head(ctx)
@@ -91,7 +92,7 @@ func (l *leader) fence(ctx context.Context) (state.Head, error) {
 	} else if catalog.Paused && l.cfg.Drain && l.held == (batch.Epoch{}) && !l.clustered() {
 		return head, batch.Errorf(batch.ErrInvalid, "the topology is paused, so a drain would never end: run `tine resume %s`", l.cfg.Target)
 	}
-	if head, err = l.cfg.Ledger.Fence(ctx, l.token); err != nil {
+	if head, err = l.cfg.Ledger.Fence(ctx, token); err != nil {
 		return head, err
 	}
 	l.held = head.Epoch

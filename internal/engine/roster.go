@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -44,6 +45,7 @@ type candidate struct {
 	faults    int
 	faultedAt time.Time
 	notBefore time.Time
+	accused   map[string]time.Time // When it last could not reach each other worker.
 }
 
 // update takes in the workers of a view.
@@ -68,7 +70,7 @@ func (r *roster) update(ctx context.Context, view coordinator.View) {
 }
 
 func (r *roster) add(ctx context.Context, w coordinator.Worker) *candidate {
-	c := &candidate{Worker: w, wake: make(chan struct{}, 1), vetted: make(chan struct{})}
+	c := &candidate{Worker: w, wake: make(chan struct{}, 1), vetted: make(chan struct{}), accused: map[string]time.Time{}}
 	ctx, c.forget = context.WithCancel(ctx)
 	vetted := sync.OnceFunc(func() { close(c.vetted) })
 	r.vetting.Go(func() {
@@ -171,6 +173,17 @@ func (r *roster) suspect(id string, cause error) {
 		c.fit, c.trouble, c.faultedAt = false, cause, time.Now()
 		c.notBefore, c.faults = c.faultedAt.Add(min(firstTrial<<min(c.faults, 10), slowestTrial)), c.faults+1
 	})
+}
+
+// accusesMany notes that a worker cannot reach another, and reports whether it has lately
+// said so of a second that is still listed.
+func (r *roster) accusesMany(id, accused string) (many bool) {
+	r.change(id, func(c *candidate) {
+		c.accused[accused] = time.Now()
+		maps.DeleteFunc(c.accused, func(other string, at time.Time) bool { return r.find(other) == nil || time.Since(at) > forgiveAfter })
+		many = len(c.accused) > 1
+	})
+	return many
 }
 
 func (r *roster) leaves(id string) {

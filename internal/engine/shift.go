@@ -108,7 +108,7 @@ func (e *Engine) confirm(ctx context.Context, epoch batch.Epoch) error {
 }
 
 func (s *shift) load(ctx context.Context, earlier *shift, unfolded iter.Seq2[state.Change, error]) (err error) {
-	cfg := state.CacheConfig{Tables: s.program.tables(), Budget: s.cfg.CacheBytes}
+	cfg := state.CacheConfig{Tables: s.program.tables(), Era: s.Era, Budget: s.cfg.CacheBytes}
 	for shard, owner := range s.Layout.Owners {
 		cfg.Shards[shard] = owner == s.You
 	}

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/coordinator"
@@ -29,8 +30,8 @@ var errCutOff = errors.New("this worker cannot read the store, and another can")
 func (e *Engine) vet(ctx context.Context, w coordinator.Worker) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*e.cfg.Cluster.Patience)
 	defer cancel()
-	ours, before := e.look(ctx, w)
-	theirs, err := ask[outlook](ctx, e, w, toVet, batch.Epoch{}, ours)
+	ours, before := e.hashEpoch(ctx)
+	theirs, err := ask[outlook](ctx, e, w, toVet, batch.Epoch{}, e.self)
 	if before != nil && err != nil && !errors.Is(err, errUnreached) {
 		return nil
 	} else if err != nil {
@@ -40,36 +41,35 @@ func (e *Engine) vet(ctx context.Context, w coordinator.Worker) error {
 	switch {
 	case before != nil && after != nil:
 		return fmt.Errorf("%w: %w", errCutOff, after)
-	case before != nil || after != nil || epoch != ours.Epoch: // There is no telling, and enlisting it will.
+	case before != nil || after != nil || epoch != ours: // There is no telling, and enlisting it will.
 	case theirs.Epoch != epoch:
-		return fmt.Errorf("%s has the store %s, which is not the leader's %s: give every worker the same --state, with a host that is the same from each machine", w, theirs.Store, ours.Store)
+		return fmt.Errorf("%s has the store %s, which is not the leader's %s: give every worker the same --state, with a host that is the same from each machine", w, theirs.Store, e.cfg.Store)
 	}
 	return e.compare(ctx, theirs)
 }
 
-func (e *Engine) beVetted(ctx context.Context, _ batch.Epoch, leader outlook) (outlook, error) {
-	// Only the registry is trusted with where to send this worker's credentials.
-	view, _ := e.member.View()
-	for _, w := range view.Workers {
-		if w == leader.Worker {
-			if _, err := ask[bool](ctx, e, w, toPing, batch.Epoch{}, true); err != nil {
-				return outlook{}, fmt.Errorf("%s cannot dial the leader: %w", e.self, err)
-			}
+// beVetted dials the leader back. Only the registry is trusted with where to send this
+// worker's credentials, and so with whose samples it reads.
+func (e *Engine) beVetted(ctx context.Context, _ batch.Epoch, leader coordinator.Worker) (ours outlook, err error) {
+	if view, _ := e.member.View(); slices.Contains(view.Workers, leader) {
+		theirs, err := ask[outlook](ctx, e, leader, toLook, batch.Epoch{}, e.self)
+		if err != nil {
+			return ours, fmt.Errorf("%s cannot dial the leader: %w", e.self, err)
+		}
+		if err := e.compare(ctx, theirs); err != nil {
+			return ours, err
 		}
 	}
-	if err := e.compare(ctx, leader); err != nil {
-		return outlook{}, err
-	}
-	ours, err := e.look(ctx, leader.Worker)
-	if err != nil {
+	ours = e.look(ctx, leader)
+	if ours.Epoch, err = e.hashEpoch(ctx); err != nil {
 		return ours, fmt.Errorf("%s cannot read its store: %w", e.self, err)
 	}
 	return ours, nil
 }
 
-// look leaves out the samples for a worker of another build, whose sources may be others.
-func (e *Engine) look(ctx context.Context, other coordinator.Worker) (o outlook, err error) {
-	o = outlook{Worker: e.self, Store: e.cfg.Store, Samples: make([][][]byte, len(e.program.Sources))}
+// look leaves out the epoch, and for a worker of another build, whose sources may be others, the samples.
+func (e *Engine) look(ctx context.Context, other coordinator.Worker) outlook {
+	o := outlook{Worker: e.self, Store: e.cfg.Store, Samples: make([][][]byte, len(e.program.Sources))}
 	for i, source := range e.program.Sources {
 		if source.Samples != nil && other.Build == e.self.Build {
 			_ = operator.Protect(func() (err error) { // What stops this also stops the reader, which says so.
@@ -78,8 +78,7 @@ func (e *Engine) look(ctx context.Context, other coordinator.Worker) (o outlook,
 			})
 		}
 	}
-	o.Epoch, err = e.hashEpoch(ctx)
-	return o, err
+	return o
 }
 
 func (e *Engine) hashEpoch(ctx context.Context) ([sha256.Size]byte, error) {

@@ -35,18 +35,40 @@ func (a alone) View() (coordinator.View, <-chan struct{}) {
 func (alone) Assign(coordinator.Assignment) {}
 func (alone) Resign()                       {}
 func (alone) Trouble() error                { return nil }
-func (alone) Leave()                        {}
+func (alone) Leave() bool                   { return false }
 
-// work is a worker's life: it leads when its turn has come, and otherwise waits to be enlisted.
+// work is a worker's life.
 func (e *Engine) work() error {
 	if err := e.register(); err != nil {
 		return err
 	}
-	defer e.member.Leave()
 	if e.clustered() {
 		e.cfg.Cluster.Network.Accept(e.serve)
 		defer e.cfg.Cluster.Network.Accept(nil)
 	}
+	err := e.takeTurns()
+	if last := e.member.Leave(); last && e.left && err == nil {
+		return e.closeDown()
+	}
+	return err
+}
+
+// closeDown is for the last of several workers that leave at once, each counting on the
+// others to go on. It delivers and folds what they have committed.
+func (e *Engine) closeDown() error {
+	if s := e.shift.Load(); s == nil || s.You >= s.Layout.active() {
+		return nil
+	}
+	l := newLeader(e)
+	if err := l.run(); !l.goesOn(err) {
+		e.left = false
+		return err
+	}
+	return nil
+}
+
+// takeTurns leads when this worker's turn has come, and otherwise waits to be enlisted.
+func (e *Engine) takeTurns() error {
 	for {
 		leads, err := e.follow()
 		if !leads {
@@ -110,11 +132,16 @@ func (e *Engine) follow() (leads bool, err error) {
 	for {
 		view, changed := e.member.View()
 		leader, _ := view.Leader()
+		// A standby whose leader lives must not oust it, just because the registry has dropped it.
+		var enlisted <-chan struct{}
+		if s := e.shift.Load(); s != nil && s.You >= s.Layout.active() && s.ctx.Err() == nil {
+			enlisted = s.ctx.Done()
+		}
 		select {
 		case f := <-e.dismissal:
 			return false, e.dismissed(f)
 		default:
-			if leader.ID == e.self.ID && e.leaving.Err() == nil {
+			if leader.ID == e.self.ID && e.leaving.Err() == nil && enlisted == nil {
 				return true, nil
 			}
 		}
@@ -128,6 +155,7 @@ func (e *Engine) follow() (leads bool, err error) {
 		}
 		select {
 		case <-changed:
+		case <-enlisted:
 		case f := <-e.dismissal:
 			return false, e.dismissed(f)
 		case <-giveUp:

@@ -16,7 +16,7 @@ local count = tonumber(known[2] or 0)
 if redis.call('HLEN', rows) ~= count or redis.call('ZCARD', index) ~= count then return { false } end
 
 ---@type (string|false)[], integer
-local reply, room = { known[1] or '0 0 0' }, 2 * 1024 * 1024
+local reply, room = { known[1] or '0 0 0 0' }, 2 * 1024 * 1024
 
 ---@param key string
 local function read(key)

@@ -122,7 +122,7 @@ func (l *ledger) rows(ctx context.Context, id state.TableID, args ...any) (rest 
 			rest[i] = []byte(text)
 		}
 	}
-	if _, err := fmt.Sscan(string(rest[0]), &cursor.Done, &cursor.Begun, &cursor.Pieces); err != nil {
+	if _, err := fmt.Sscan(string(rest[0]), &cursor.Done, &cursor.Begun, &cursor.ID, &cursor.Pieces); err != nil {
 		return nil, cursor, l.incomplete(countField(id))
 	}
 	return rest[1:], cursor, nil
@@ -143,7 +143,9 @@ func (l *ledger) Get(ctx context.Context, id state.TableID, keys [][]byte) (valu
 		if values = append(values, some...); first {
 			fold = cursor
 		}
-		fold.Done, fold.Begun = min(fold.Done, cursor.Done), max(fold.Begun, cursor.Begun)
+		if fold.Done = min(fold.Done, cursor.Done); cursor.Begun >= fold.Begun {
+			fold.Begun, fold.ID = cursor.Begun, cursor.ID
+		}
 	}
 	return values, fold, nil
 }

@@ -89,7 +89,7 @@ func (l *ledger) compareAndSet(ctx context.Context, conn *goredis.Conn, plan fun
 			return nil, err
 		}
 		version, cursor := rand.Text(), w.Head.Fold
-		args := append([]any{l.version, version, encoded, fmt.Sprint(cursor.Done, cursor.Begun, cursor.Pieces)}, w.steps...)
+		args := append([]any{l.version, version, encoded, fmt.Sprint(cursor.Done, cursor.Begun, cursor.ID, cursor.Pieces)}, w.steps...)
 		switch outcome, err := w.script.Run(ctx, conn, w.keys, args...).Text(); {
 		case err != nil:
 			return nil, err

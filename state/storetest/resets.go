@@ -20,7 +20,7 @@ func resetLeavesOnlyTheCatalog(f *fixture) {
 
 	f.epoch.Count++
 	f.wantHead(state.Head{
-		Epoch: f.epoch, Commit: base, Fold: state.Cursor{Done: 1, Begun: 1, Pieces: before.Fold.Pieces},
+		Epoch: f.epoch, Commit: base, Fold: state.Cursor{Done: 1, Begun: 1, ID: base.ID, Pieces: before.Fold.Pieces},
 		Trimmed: 1, Marks: marks, Catalog: before.Catalog,
 	})
 	f.wantJournal()

@@ -32,7 +32,8 @@ func foldComparesAndSetsTheCursor(f *fixture) {
 		return func() error { return f.ledger.Fold(f.Context(), f.epoch, piece) }
 	}
 	f.commit()
-	through, begun := f.commit(), state.Cursor{Begun: 2, Pieces: 1}
+	through := f.commit()
+	begun := state.Cursor{Begun: 2, ID: through.ID, Pieces: 1}
 	f.refused(state.ErrDiverged, "a piece that comes early", fold(begun, through, true, "early"))
 	f.refused(state.ErrDiverged, "a piece of another history", fold(state.Cursor{}, rival(through), true, "rival"))
 	f.refused(state.ErrDiverged, "a piece past the last commit", fold(state.Cursor{}, entryAfter(through).Commit, true, "ahead"))
@@ -40,8 +41,8 @@ func foldComparesAndSetsTheCursor(f *fixture) {
 	f.wantCursor(begun)
 	f.ok(fold(begun, through, false, "2")())
 	f.refused(state.ErrDiverged, "a piece that comes late", fold(begun, through, true, "late"))
-	f.ok(fold(state.Cursor{Begun: 2, Pieces: 2}, through, true, "3")())
-	done := state.Cursor{Done: 2, Begun: 2, Pieces: 3}
+	f.ok(fold(state.Cursor{Begun: 2, ID: through.ID, Pieces: 2}, through, true, "3")())
+	done := state.Cursor{Done: 2, Begun: 2, ID: through.ID, Pieces: 3}
 	f.wantCursor(done)
 	f.trimAll()
 	f.refused(state.ErrDiverged, "a piece of a trimmed commit", fold(done, through, true, "trimmed"))
@@ -56,7 +57,7 @@ func unfinishedFoldIsTakenOver(f *fixture) {
 		return f.ledger.Fold(f.Context(), f.epoch, state.Piece{After: cursor, Through: first, Last: true, Changes: changes(counts, rows{"a": []byte("1")})})
 	})
 	f.put(counts, rows{"b": []byte("3")})
-	f.wantCursor(state.Cursor{Done: 3, Begun: 3, Pieces: 2})
+	f.wantCursor(state.Cursor{Done: 3, Begun: 3, ID: f.head().Commit.ID, Pieces: 2})
 	f.wantTable(counts, rows{"a": []byte("2"), "b": []byte("3")})
 }
 

@@ -1,0 +1,176 @@
+package trident_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/coordinator/etcd"
+	"github.com/tine/tine/state"
+	"github.com/tine/tine/storm"
+	links "github.com/tine/tine/storm/grpc"
+	"github.com/tine/tine/trident"
+)
+
+// gate is a proxy to the test's etcd that can be shut.
+type gate struct {
+	addr  string
+	mu    sync.Mutex
+	shut  bool
+	conns []net.Conn
+}
+
+func newGate(t *testing.T, to string) *gate {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	g := &gate{addr: l.Addr().String()}
+	t.Cleanup(func() { l.Close(); g.set(true) })
+	pipe := func(a, b net.Conn) {
+		buf := make([]byte, 1<<15)
+		for {
+			n, err := a.Read(buf)
+			if b.Write(buf[:n]); err != nil {
+				b.Close()
+				return
+			}
+		}
+	}
+	go func() {
+		for {
+			c, err := l.Accept()
+			if err != nil {
+				return
+			}
+			g.mu.Lock()
+			if g.shut {
+				c.Close()
+			} else if d, err := net.Dial("tcp", to); err == nil {
+				g.conns = append(g.conns, c, d)
+				go pipe(c, d)
+				go pipe(d, c)
+			}
+			g.mu.Unlock()
+		}
+	}()
+	return g
+}
+
+func (g *gate) set(shut bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.shut = shut; shut {
+		for _, c := range g.conns {
+			c.Close()
+		}
+	}
+}
+
+type node struct {
+	*trident.Handle
+	storm.Network
+	addr   string
+	toEtcd *gate
+	onDial atomic.Pointer[func(ctx context.Context, address string) error]
+	deaf   atomic.Bool
+	delay  atomic.Pointer[chan []byte]
+}
+
+func (n *node) Dial(ctx context.Context, address string) (storm.Link, error) {
+	if f := n.onDial.Load(); f != nil {
+		if err := (*f)(ctx, address); err != nil {
+			return nil, err
+		}
+	}
+	if held := n.delay.Load(); held != nil {
+		return &delayed{ctx: ctx, held: *held}, nil
+	}
+	return n.Network.Dial(ctx, address)
+}
+
+// delayed is a link whose first messages are held up in the network, and whose others are lost.
+type delayed struct {
+	ctx   context.Context
+	held  chan []byte
+	stage bool
+}
+
+func (d *delayed) Send(m []byte) error {
+	if d.stage = d.stage || bytes.Contains(m, []byte("stage 3")); d.stage {
+		select {
+		case d.held <- m:
+		default:
+		}
+	}
+	return nil
+}
+func (d *delayed) Recv() ([]byte, error) { <-d.ctx.Done(); return nil, d.ctx.Err() }
+func (d *delayed) Close()                {}
+
+func (s *site) newNode(t *testing.T, build string, patience time.Duration) (*node, trident.Option) {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	n := &node{addr: l.Addr().String(), toEtcd: newGate(t, s.etcd.Addr())}
+	registry, err := etcd.New(n.toEtcd.addr, patience, slog.New(slog.DiscardHandler))
+	must(t, err)
+	network := links.New(links.Config{Patience: patience, DialOptions: []grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())}, Admit: func(context.Context) error {
+		if n.deaf.Load() {
+			return errors.New("cut off")
+		}
+		return nil
+	}})
+	n.Network = network
+	server := grpc.NewServer(grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 10 * time.Second}))
+	network.Register(server)
+	go server.Serve(l)
+	t.Cleanup(func() { server.Stop(); network.Close() })
+	return n, trident.WithCluster(trident.Cluster{Registry: registry, Network: n, Address: n.addr, Build: build, Patience: patience})
+}
+
+func (s *site) node(t *testing.T, build string, patience time.Duration, topology *trident.Topology, store state.Store, options ...trident.Option) *node {
+	n, option := s.newNode(t, build, patience)
+	n.Handle = start(t.Context(), t, topology, store, append(options, option)...)
+	return n
+}
+
+// headless is a store whose Head fails while it is down.
+type headless struct {
+	state.Store
+	down *atomic.Bool
+}
+
+func (s headless) Ledger(name string) state.Ledger {
+	return headlessLedger{s.Store.Ledger(name), s.down}
+}
+
+type headlessLedger struct {
+	state.Ledger
+	down *atomic.Bool
+}
+
+func (l headlessLedger) Head(ctx context.Context) (state.Head, error) {
+	if l.down.Load() {
+		return state.Head{}, batch.Errorf(batch.ErrTransient, "connection refused")
+	}
+	return l.Ledger.Head(ctx)
+}
+
+func folded(t *testing.T, s *site) state.Head {
+	var head state.Head
+	eventually(t, "all is folded", func() bool {
+		var err error
+		head, err = s.store.Ledger("test").Head(t.Context())
+		return err == nil && head.Fold.Done == head.Commit.TxID
+	})
+	return head
+}
