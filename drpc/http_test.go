@@ -16,7 +16,7 @@ import (
 func TestHTTPAnswers(t *testing.T) {
 	r := newRig(t, drpc.Access{})
 	for path, result := range map[string]string{
-		"/drpc":                                   `{"queries":["each","echo","most","number","risky","shape","words"],"tables":["counts","shapes"]}`,
+		"/drpc":                                   `{"queries":["each","echo","most","number","risky","shape","words"],"tables":["counts","shapes","spent"],"inboxes":["payments"]}`,
 		"/drpc/words/the%20sea%20whale":           `3`,
 		"/drpc/words":                             `0`,
 		"/drpc/words/the?at_least=1&timeout=1m":   `2`,

@@ -30,35 +30,60 @@ type Window struct {
 func (t *Table) Page(ctx context.Context, prefix, from []byte, limit int, changed func(Window) ([]Page, error)) (txid batch.TxID, rows Rows, next []byte, err error) {
 	folded, txid, unpin := t.cache.pinUnfolded()
 	defer unpin()
-	page, err := t.page(ctx, folded, Window{Prefix: prefix, From: from, Limit: limit, TxID: txid}, changed)
+	w := Window{Prefix: prefix, From: later(prefix, from), Limit: limit, TxID: txid}
+	page, err := t.cache.ledger.Scan(ctx, t.id, w.From, limit)
+	if err == nil {
+		page, err = t.overlay(page, folded, w, changed)
+	}
 	return txid, page.Rows, page.Next, err
 }
 
-// Ahead is [Table.Page] for a shard's writer, as of the batch that it is preparing. The keys with the prefix must all be of that shard.
-func (t *Table) Ahead(ctx context.Context, shard batch.Shard, txid batch.TxID, prefix, from []byte, limit int) (Page, error) {
+func later(a, b []byte) []byte { return slices.MaxFunc([][]byte{a, b}, bytes.Compare) }
+
+// Lookahead is [Table.Page] for the writer of some shards. It keeps the store's last page,
+// which in a small table serves the prefixes of all of them.
+type Lookahead struct {
+	Table  *Table
+	from   []byte
+	stored Page
+}
+
+// Page reads as of the batch that is being prepared. The keys with the prefix must all be of the shard.
+func (l *Lookahead) Page(ctx context.Context, shard batch.Shard, txid batch.TxID, prefix, from []byte, limit int) (page Page, err error) {
+	t, w := l.Table, Window{Prefix: prefix, From: later(prefix, from), Limit: limit, TxID: txid}
 	for {
 		folded, _, unpin := t.cache.pinUnfolded()
-		page, err := t.page(ctx, folded, Window{Prefix: prefix, From: from, Limit: limit, TxID: txid}, func(w Window) ([]Page, error) {
-			part, err := t.changed(w, t.shards[shard:][:1])
-			return []Page{part}, err
-		})
+		if !l.covers(w) || l.stored.Fold.Done < folded {
+			l.from = w.From
+			l.stored, err = t.cache.ledger.Scan(ctx, t.id, w.From, limit)
+		}
+		if err == nil {
+			page, err = t.overlay(l.stored, folded, w, func(w Window) ([]Page, error) {
+				part, err := t.changed(w, t.shards[shard:][:1])
+				return []Page{part}, err
+			})
+		}
+		if unpin(); err != nil {
+			l.from = nil
+		}
 		// Only a fold that has just ended can have overtaken it.
-		if unpin(); !errors.Is(err, ErrOvertaken) || t.cache.folded.Load() == uint64(folded) {
+		if !errors.Is(err, ErrOvertaken) || t.cache.folded.Load() == uint64(folded) {
 			return page, err
 		}
 	}
 }
 
-func (t *Table) page(ctx context.Context, folded batch.TxID, of Window, changed func(Window) ([]Page, error)) (Page, error) {
-	w := window{Window: of}
-	w.From = slices.MaxFunc([][]byte{w.Prefix, w.From}, bytes.Compare)
-	stored, err := t.cache.ledger.Scan(ctx, t.id, w.From, w.Limit)
-	if err != nil {
-		return Page{}, err
-	}
+func (l *Lookahead) covers(w Window) bool {
+	next := l.stored.Next
+	return l.from != nil && bytes.Compare(l.from, w.From) <= 0 && (next == nil || bytes.Compare(w.From, next) < 0 && !bytes.HasPrefix(next, w.Prefix))
+}
+
+// overlay brings a page of the store up to date.
+func (t *Table) overlay(stored Page, folded batch.TxID, of Window, changed func(Window) ([]Page, error)) (Page, error) {
 	if err := t.cache.standsOn(stored.Fold, folded); err != nil {
 		return Page{}, err
 	}
+	w := window{Window: of}
 	w.After = min(stored.Fold.Done, w.TxID)
 	w.endAt(stored.Next)
 	// The logs are read after the store, so they have every key that a fold may have changed there.

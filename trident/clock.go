@@ -82,8 +82,6 @@ func (k Keep) check() error {
 	return nil
 }
 
-func (k Keep) expires() bool { return k.time != engine.Forever }
-
 // timed gathers what the engine must know of a step's time, while its nodes are added.
 type timed struct {
 	*Topology

@@ -110,6 +110,11 @@ func eventually(t *testing.T, what string, holds func() bool) {
 
 func awaitRoles(t *testing.T, h *trident.Handle, want ...query.Role) (status query.Status) {
 	t.Helper()
+	defer func() {
+		if t.Failed() {
+			t.Logf("the status was %+v", status)
+		}
+	}()
 	eventually(t, "the workers have their roles", func() bool {
 		status, _ = h.Status(t.Context())
 		return status.State != query.Recovering && slices.EqualFunc(status.Workers, want, func(w query.WorkerStatus, r query.Role) bool { return w.Role == r })

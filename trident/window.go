@@ -39,7 +39,7 @@ func Window[K comparable, T, A any](s Grouped[K, T], name string, clock Clock[T]
 	t := s.outlet.owner()
 	t.check(errors.Join(windows.Check(), keep.check(), checkAggregator(agg)))
 	table := newTable[WindowKey[K], A](t, name)
-	w := operator.Windowing[K, T, A]{Table: table.stored, Windows: windows, Agg: agg, Expires: keep.expires()}
+	w := operator.Windowing[K, T, A]{Table: table.stored, Windows: windows, Agg: agg}
 	c := &timed{Topology: t, Clock: engine.Clock{Table: name, Keep: keep.time, SortsLate: true}}
 	assign := stampWith(c, s, clock, planner.Node{}, w.Assign)
 	like := table.node()
@@ -95,7 +95,7 @@ type Sessions[K comparable, T, A any] struct {
 func SessionWindow[K comparable, T, A any](s Grouped[K, T], name string, clock Clock[T], gap time.Duration, keep Keep, agg ops.Aggregator[T, A]) Sessions[K, T, A] {
 	t := s.outlet.owner()
 	t.check(errors.Join(atLeast("the gap", gap, time.Millisecond), keep.check(), checkAggregator(agg)))
-	sessions := operator.Sessions[K, T, A]{Gap: gap, Expires: keep.expires(), Agg: agg, Accs: quietCodec[A]()}
+	sessions := operator.Sessions[K, T, A]{Gap: gap, Agg: agg, Accs: quietCodec[A]()}
 	what := fmt.Sprint("sessions with a gap of ", gap)
 	if agg.Merge == nil {
 		sessions.Records, what = valueCodec[T](t), "the records of "+what

@@ -176,13 +176,17 @@ func (e *epoch) clockStatus() (all []query.ClockStatus) {
 }
 
 type tickSpout struct {
-	ticks  <-chan posted
+	epoch  *epoch
 	wiring *wiring
 }
 
 func (s tickSpout) Next(ctx context.Context) error {
 	select {
-	case p := <-s.ticks:
+	case <-s.epoch.begun: // The first ticks are ready before the followers are.
+	case <-ctx.Done():
+	}
+	select {
+	case p := <-s.epoch.ticks:
 		return s.wiring.tell(ctx, p.stage, operator.Span{Count: s.wiring.spreads[p.stage].Tasks}, p.message)
 	case <-ctx.Done():
 		return nil

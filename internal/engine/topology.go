@@ -83,7 +83,7 @@ func (s *shift) wire(transport storm.Transport) *storm.Topology {
 		readers = append(readers, in.Stream(0, storm.All[order]()))
 	}
 	t.AddSpout(orders, 1, func(context.Context, int) (storm.Spout, error) { return &orderSpout{s.epoch.orders, readers}, nil })
-	t.AddSpout(ticks, 1, func(context.Context, int) (storm.Spout, error) { return tickSpout{s.epoch.ticks, w}, nil })
+	t.AddSpout(ticks, 1, func(context.Context, int) (storm.Spout, error) { return tickSpout{s.epoch, w}, nil })
 	return t
 }
 

@@ -16,10 +16,9 @@ import (
 
 // Sessions keeps each key's sessions in order, and emits each when it closes.
 type Sessions[K comparable, T, A any] struct {
-	Gap     time.Duration
-	Expires bool
-	Agg     ops.Aggregator[T, A]
-	Accs    *batch.Codec[A]
+	Gap  time.Duration
+	Agg  ops.Aggregator[T, A]
+	Accs *batch.Codec[A]
 	// Records is needed if Agg has no Merge: sessions that grow together are then computed afresh.
 	Records *batch.Codec[T]
 }
@@ -122,7 +121,7 @@ func (s Sessions[K, T, A]) arm(cell *TimedCell[K, []ops.Session[A]]) {
 	for _, session := range cell.Value {
 		if end := session.Window.End.UnixMicro(); !session.Closed {
 			cell.Alarms[coordinator.Closing] = min(cell.Alarms[coordinator.Closing], end)
-		} else if s.Expires {
+		} else {
 			cell.Alarms[coordinator.Expiring] = min(cell.Alarms[coordinator.Expiring], end)
 		}
 	}

@@ -25,6 +25,7 @@ type Timing struct {
 type timers struct {
 	step         *Step
 	values, rows *sheet
+	ahead        state.Lookahead
 	queues       [batch.Shards][coordinator.Queues]queue
 	fired, late  int
 }
@@ -35,7 +36,9 @@ const (
 )
 
 func newTimers(s *Step, table string) *timers {
-	return &timers{step: s, values: newSheet(s, state.TableID{Kind: state.Values, Name: table}), rows: newSheet(s, state.TableID{Kind: state.Timers, Name: table})}
+	t := &timers{step: s, values: newSheet(s, state.TableID{Kind: state.Values, Name: table}), rows: newSheet(s, state.TableID{Kind: state.Timers, Name: table})}
+	t.ahead.Table = t.rows.table
+	return t
 }
 
 func (t *timers) tick() coordinator.Tick { return t.step.Ticks[t.values.id.Name] }
@@ -128,7 +131,7 @@ func (t *timers) refill(q *queue, number int) error {
 		if err := t.flush(); err != nil {
 			return err
 		}
-		page, err := t.rows.table.Ahead(t.step.ctx, t.rows.shard, t.step.TxID, []byte{byte(t.rows.shard), byte(number)}, q.horizon, queueSize)
+		page, err := t.ahead.Page(t.step.ctx, t.rows.shard, t.step.TxID, []byte{byte(t.rows.shard), byte(number)}, q.horizon, queueSize)
 		if err != nil {
 			return fmt.Errorf("read %s: %w", t.rows.id, err)
 		}

@@ -23,8 +23,6 @@ type Windowing[K comparable, T, A any] struct {
 	Table[WindowKey[K], A]
 	Windows ops.Windows
 	Agg     ops.Aggregator[T, A]
-	// Expires says that closed windows are not kept for ever.
-	Expires bool
 }
 
 func (w Windowing[K, T, A]) sliced() bool { return w.Windows.Overlap() && w.Agg.Merge != nil }
@@ -155,7 +153,7 @@ func (c *closing[K, T, A]) arm(change Change) error {
 		case c.rows.get(timers[i]) == nil:
 			c.set(timers[i], append([]byte{wasEmitted}, before[i]...))
 		}
-		if before[i] == nil && c.Expires {
+		if before[i] == nil { // Also if windows are kept for ever, which may be changed.
 			c.set(c.key(coordinator.Expiring, untils[i], key), []byte{0})
 		}
 	}
@@ -244,7 +242,7 @@ func (c *closing[K, T, A]) slide(window WindowKey[K], key []byte, until int64) (
 		return nil, nil, c.failedAt(c.step, key, err)
 	}
 	side := c.sideKey(emittedRow, key)
-	if emitted = c.rows.get(side); emitted == nil && c.Expires {
+	if emitted = c.rows.get(side); emitted == nil {
 		c.set(c.key(coordinator.Expiring, window.Window.End.UnixMicro(), key), []byte{emittedRow})
 	}
 	c.rows.set(side, value)
