@@ -78,6 +78,14 @@ type Block[T any] struct {
 	Ref []byte
 }
 
+// Number returns that of record i in its partition.
+func (b Block[T]) Number(i int) int64 {
+	if b.Numbers != nil {
+		return b.Numbers[i]
+	}
+	return b.First + int64(i)
+}
+
 // Rejects lists, in order, the records of a [Block] that did not decode.
 type Rejects []Reject
 

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/tine/tine/internal/tasks"
 )
 
 // Plan is a physical plan. Every stage follows those that feed it.
@@ -11,6 +13,8 @@ type Plan struct {
 	Stages []Stage
 	// Queries holds the plans of a topology's queries by name, to be printed with it.
 	Queries map[string]Plan
+	// Parts has the spouts and bolts of a Storm topology, which are printed in place of its stages.
+	Parts []tasks.Part
 }
 
 // Stage is steps that run fused, as a number of tasks.

@@ -52,6 +52,9 @@ func (p Plan) heading(stage int) string {
 // String prints the plan as text. A step takes its input from the line above it,
 // unless it says otherwise.
 func (p Plan) String() string {
+	if p.Parts != nil {
+		return p.partsText()
+	}
 	var b strings.Builder
 	fmt.Fprintf(&b, "%s, %s\n", count(len(p.Stages), "stage"), count(p.Shuffles(), "shuffle"))
 	for s, stage := range p.Stages {
@@ -81,7 +84,9 @@ func (p Plan) String() string {
 // Mermaid prints the plan, without its queries, as a Mermaid flowchart. Thick arrows are shuffles.
 func (p Plan) Mermaid() string {
 	var b strings.Builder
-	b.WriteString("flowchart TD\n")
+	if b.WriteString("flowchart TD\n"); p.Parts != nil {
+		return b.String() + p.partsMermaid()
+	}
 	for s, stage := range p.Stages {
 		fmt.Fprintf(&b, "  subgraph stage%d[%s]\n", s+1, label(p.heading(s)))
 		for i, step := range stage.Steps {

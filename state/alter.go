@@ -39,7 +39,7 @@ func (c Catalog) after(move Move) (Catalog, error) {
 	if err := c.Has(move.From); err != nil {
 		return c, err
 	}
-	if err := CheckName(string(move.From.Kind), move.To); move.To != "" && err != nil {
+	if err := batch.CheckName(string(move.From.Kind), move.To); move.To != "" && err != nil {
 		return c, err
 	}
 	if c.Has(TableID{move.From.Kind, move.To}) == nil {

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
-	"regexp"
 	"slices"
 
 	"github.com/tine/tine/batch"
@@ -70,17 +69,6 @@ func (c Catalog) stored() []TableID {
 }
 
 var errUnfinished = batch.Errorf(batch.ErrMismatch, "a restore or a reset of this topology has not finished: wait for it, or run it again")
-
-var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$`)
-
-// CheckName says why a name cannot be that of a topology, table, source or sink.
-// Names are safe in a path, a key, a URL and a command line.
-func CheckName(what, name string) error {
-	if validName.MatchString(name) {
-		return nil
-	}
-	return batch.Errorf(batch.ErrInvalid, "%q cannot name a %s: use up to 100 letters, digits and _ . -, and begin with a letter or digit", name, what)
-}
 
 // ReadCatalog returns the catalog of a head.
 func ReadCatalog(head Head) (Catalog, error) {

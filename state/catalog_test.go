@@ -99,11 +99,11 @@ func TestDamagedCatalog(t *testing.T) {
 
 func TestCheckName(t *testing.T) {
 	for _, name := range []string{"a", "7", "Word_count-2.old", strings.Repeat("x", 100)} {
-		if err := state.CheckName("table", name); err != nil {
+		if err := batch.CheckName("table", name); err != nil {
 			t.Error(err)
 		}
 	}
 	for _, name := range []string{"", "..", "-a", "a b", "a/b", "a\n", "{a}", "é", strings.Repeat("x", 101)} {
-		wantError(t, state.CheckName("table", name), batch.ErrInvalid, "cannot name a table")
+		wantError(t, batch.CheckName("table", name), batch.ErrInvalid, "cannot name a table")
 	}
 }

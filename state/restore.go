@@ -35,7 +35,7 @@ func Restore(ctx context.Context, store Store, topology string, backup io.ReadSe
 		return BackupInfo{}, err
 	}
 	m, err := inspect(backup)
-	if err := cmp.Or(err, CheckName("topology", topology)); err != nil {
+	if err := cmp.Or(err, batch.CheckName("topology", topology)); err != nil {
 		return BackupInfo{}, err
 	}
 	r := &restore{ledger: store.Ledger(topology)}

@@ -1,12 +1,14 @@
-// Package storm runs a graph of spouts and bolts. A spout makes tuples, a bolt
-// takes them, and each runs as one or more tasks. A [Stream] joins two of them,
-// and its [Grouping] says which task gets a tuple.
+// Package storm is Storm's record-at-a-time model: at-least-once, with a latency of
+// well under a millisecond. For exactly-once state, use package trident.
 //
-// Each task is a goroutine with a bounded queue, and a sender waits while that
-// queue is full. So the graph must have no cycle. Tuples from one task to
-// another arrive in order. Within a process they are passed as they are; only a
-// [Transport] to another process sees bytes.
+// A [Spout] makes tuples, and a [Bolt] takes them and may make more. Each runs as some
+// tasks, and a grouping of a [Stream] says which task gets a tuple. A bolt's inputs exist
+// before it does, so the graph has no cycle.
 //
-// The package knows nothing of batches. Trident plans run on it with whole
-// chunks for tuples.
+// A spout's message is the root of a tree: the tuples that are anchored to it, to those,
+// and so on. The spout hears Ack once every one of them has been acked, and Fail if one
+// fails or the tree takes too long. A tree of any size costs one word: see acker.go.
+//
+// Run a [Topology] with app.Main, or trident.Start of trident.Storm. It runs on the engine
+// of Trident plans, alone or in a cluster, with the same commands.
 package storm

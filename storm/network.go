@@ -1,6 +1,10 @@
 package storm
 
-import "context"
+import (
+	"context"
+
+	"github.com/tine/tine/internal/tasks"
+)
 
 // Network opens links between processes. Package storm/grpc has one.
 type Network interface {
@@ -11,15 +15,5 @@ type Network interface {
 	Accept(serve func(ctx context.Context, link Link))
 }
 
-// Link carries messages of any size both ways, in order and at most once. Each link has
-// flow control of its own. One goroutine may receive while any number send.
-type Link interface {
-	// Send waits while the other end is behind, and takes the message over.
-	Send(message []byte) error
-	// Recv fails once the link is closed or broken. A process that is frozen or cut off
-	// breaks its links within seconds, however quiet they are.
-	Recv() ([]byte, error)
-	// Close ends the link, and any call that waits on it. What the end that dialled has
-	// just sent may be lost.
-	Close()
-}
+// Link carries messages of any size both ways, in order and at most once.
+type Link = tasks.Link

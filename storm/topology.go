@@ -1,108 +1,98 @@
 package storm
 
 import (
-	"context"
+	"errors"
 	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/callsite"
+	"github.com/tine/tine/internal/tasks"
 )
 
-// Topology is a graph of spouts and bolts. The zero Topology is empty. Build it
-// from one goroutine, then [Topology.Run] it once.
+// Topology is a graph of spouts and bolts. Build it from one goroutine. Mistakes in it
+// are reported together when it is started, each with its file and line.
 type Topology struct {
-	// Transport reaches tasks in other processes. If nil, all run in this one. Set it first.
-	Transport Transport
-	// Schedule, if set, is called before each turn of a task, and may block. A
-	// simulation uses it to decide which task runs next.
-	Schedule func(context.Context, Address)
-
-	components []component
+	name     string
+	parts    []*part
+	problems []error
 }
 
-// Address names a task.
-type Address struct {
-	Component string
-	Task      int
-}
-
-func (a Address) String() string { return fmt.Sprintf("%s, task %d", a.Component, a.Task) }
-
-// Spout is one task of a source of tuples.
-type Spout interface {
-	// Next emits some tuples. It may block until ctx ends.
-	Next(ctx context.Context) error
-	Close() error
-}
-
-// Bolt is one task of a consumer of tuples. Its methods are called by one goroutine.
-type Bolt[T any] interface {
-	Execute(ctx context.Context, tuple T) error
-	Close() error
-}
-
-type component struct {
-	name    string
-	tasks   int
-	run     func(ctx context.Context, task int) error
-	receive func(ctx context.Context, frame []byte) error
-}
-
-// AddSpout adds a spout. open makes each task, on that task's goroutine.
-func (t *Topology) AddSpout(name string, tasks int, open func(ctx context.Context, task int) (Spout, error)) {
-	t.components = append(t.components, component{name: name, tasks: tasks, run: func(ctx context.Context, task int) error {
-		spout, err := open(ctx, task)
-		if err != nil {
-			return err
-		}
-		return t.loop(ctx, spout.Close, func() error {
-			t.await(ctx, Address{name, task})
-			return spout.Next(ctx)
-		})
-	}})
-}
-
-// BoltSpec describes a bolt.
-type BoltSpec[T any] struct {
-	Name  string
-	Tasks int
-	// Queue is the number of tuples that may wait for each task.
-	Queue int
-	// Open makes each task, on that task's goroutine.
-	Open func(ctx context.Context, task int) (Bolt[T], error)
-	// Wire is needed only for tuples that cross a [Transport].
-	Wire Wire[T]
-}
-
-// Input is the receiving side of a bolt.
-type Input[T any] struct {
+// part is a spout or a bolt.
+type part struct {
+	tasks.Part
 	topology *Topology
-	spec     BoltSpec[T]
-	queues   []chan T
-	homes    []string
+	number   int
+	site     string
+
+	maxPending    int
+	timeout, tick time.Duration
+	divides       func() bool  // It may depend on flags that have yet to be parsed.
+	crosses       func() error // Says why its input could not cross between workers.
+	deploy        func(*deployment)
 }
 
-// AddBolt adds a bolt, and returns its input for streams to lead to.
-func AddBolt[T any](t *Topology, spec BoltSpec[T]) *Input[T] {
-	in := &Input[T]{topology: t, spec: spec, queues: make([]chan T, spec.Tasks), homes: make([]string, spec.Tasks)}
-	for i := range in.queues {
-		if in.homes[i] = t.home(Address{spec.Name, i}); in.homes[i] == "" {
-			in.queues[i] = make(chan T, spec.Queue)
-		}
-	}
-	t.components = append(t.components, component{name: spec.Name, tasks: spec.Tasks, run: in.run, receive: in.receive})
-	return in
-}
+// New returns an empty topology. Its name identifies its data in a store.
+func New(name string) *Topology { return &Topology{name: name} }
 
-func (in *Input[T]) run(ctx context.Context, task int) error {
-	bolt, err := in.spec.Open(ctx, task)
+// Name returns the name that the topology was given.
+func (t *Topology) Name() string { return t.name }
+
+func (t *Topology) check(err error) {
 	if err != nil {
-		return err
+		t.problems = append(t.problems, fmt.Errorf("%s: %w", callsite.Outside(), err))
 	}
-	return in.topology.loop(ctx, bolt.Close, func() error {
-		select {
-		case tuple := <-in.queues[task]:
-			in.topology.await(ctx, Address{in.spec.Name, task})
-			return bolt.Execute(ctx, tuple)
-		case <-ctx.Done():
-			return nil
+}
+
+func (t *Topology) add(name string, hasFunc bool) *part {
+	if t.check(batch.CheckName("spout or bolt", name)); !hasFunc {
+		t.check(fmt.Errorf("what %s is made from is nil", name))
+	}
+	if i := slices.IndexFunc(t.parts, func(p *part) bool { return p.Name == name }); i >= 0 {
+		t.check(fmt.Errorf("there is a %s already, from %s", t.parts[i].Title(), t.parts[i].site))
+	}
+	p := &part{Part: tasks.Part{Name: name}, topology: t, number: len(t.parts), site: callsite.Outside()}
+	t.parts = append(t.parts, p)
+	return p
+}
+
+func within[N int | time.Duration](p *part, what string, n, least, most N) N {
+	if n < least || n > most {
+		p.topology.check(fmt.Errorf("%s of %s is %v, and must be from %v to %v", what, p.Name, n, least, most))
+	}
+	return n
+}
+
+const mostTasks = 4096
+
+func (p *part) setTasks(n int) {
+	if p.Source || p.Fused {
+		p.topology.check(fmt.Errorf("the tasks of %s follow from its source or its sender, and cannot be set", p.Name))
+	}
+	p.Tasks = within(p, "the parallelism", n, 1, mostTasks)
+}
+
+// Program is how package trident runs the topology.
+func (t *Topology) Program() tasks.Program { return program{t} }
+
+type program struct{ *Topology }
+
+func (t program) Parts(shared bool) (all []tasks.Part, _ error) {
+	problems := slices.Clone(t.problems)
+	if len(t.parts) == 0 {
+		problems = append(problems, fmt.Errorf("topology %q has no spout", t.name))
+	}
+	for _, p := range t.parts {
+		if all = append(all, p.Part); p.Source {
+			all[p.number].Divides = p.divides()
 		}
-	})
+		if !shared || p.crosses == nil || p.Fused {
+			continue
+		}
+		if err := p.crosses(); err != nil {
+			problems = append(problems, fmt.Errorf("%s: in a cluster the tuples for %s cross between workers, so they must be of a type that a table could hold: %w", p.site, p.Name, err))
+		}
+	}
+	return all, errors.Join(problems...)
 }

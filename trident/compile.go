@@ -20,7 +20,7 @@ func (t *Topology) Plan(options ...Option) (planner.Plan, error) {
 		return planner.Plan{}, err
 	}
 	plan := c.program.Plan
-	plan.Queries = map[string]planner.Plan{}
+	plan.Parts, plan.Queries = c.program.Parts, map[string]planner.Plan{}
 	for scope, pipeline := range c.queries {
 		plan.Queries[scope.name] = pipeline.Plan
 	}
@@ -36,7 +36,14 @@ type compiled struct {
 func (t *Topology) compile(options []Option) (compiled, settings, error) {
 	s := newSettings(t.name, options)
 	problems := slices.Concat(t.problems, s.problems)
-	if len(t.sources)+len(t.queries) == 0 {
+	if t.storm != nil {
+		return t.compileStorm(s, problems)
+	}
+	return t.compileSteps(s, problems)
+}
+
+func (t *Topology) compileSteps(s settings, problems []error) (compiled, settings, error) {
+	if len(t.sources)+len(t.queries) == 0 && t.storm == nil {
 		problems = append(problems, fmt.Errorf("%s: topology %q has no source and no query", t.site, t.name))
 	}
 	p := &engine.Program{Pipeline: t.pipeline(), Catalog: t.catalog()}

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/callsite"
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/ops"
 )
@@ -48,7 +49,7 @@ func AggregateInto[K comparable, T, A any](s Grouped[K, T], name string, db Data
 		if earlier, taken := t.databases[db]; taken {
 			t.check(fmt.Errorf("%s aggregates into this database already, and a row can have only one writer: Merge the two streams", earlier))
 		}
-		t.databases[db] = callSite()
+		t.databases[db] = callsite.Outside()
 	}
 	if agg.Merge != nil {
 		merge := ops.Aggregator[A, A]{Init: func(a A) (A, error) { return a, nil }, Add: agg.Merge}

@@ -11,7 +11,6 @@ import (
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/coordinator"
 	"github.com/tine/tine/internal/engine"
-	"github.com/tine/tine/state"
 	"github.com/tine/tine/storm"
 )
 
@@ -66,7 +65,7 @@ func positive[N int | time.Duration](what string, n N, field func(*settings) *N)
 
 // WithName runs the topology under another name, and so with state of its own.
 func WithName(name string) Option {
-	return func(s *settings) { s.name, s.problems = name, append(s.problems, state.CheckName("topology", name)) }
+	return func(s *settings) { s.name, s.problems = name, append(s.problems, batch.CheckName("topology", name)) }
 }
 
 // WithDrain treats the input that exists now as all there is. The topology ends

@@ -3,6 +3,7 @@ package trident
 import (
 	"context"
 
+	"github.com/tine/tine/internal/callsite"
 	"github.com/tine/tine/internal/operator"
 )
 
@@ -14,7 +15,7 @@ type TaskValue[C any] struct{ local *operator.Local[C] }
 // it, and tears down with shut when it ends. Tasks also end and start afresh at
 // each retry. shut may be nil.
 func PerTask[C any](open func(context.Context) (C, error), shut func(C) error) TaskValue[C] {
-	return TaskValue[C]{&operator.Local[C]{Site: callSite(), Open: open, Close: shut}}
+	return TaskValue[C]{&operator.Local[C]{Site: callsite.Outside(), Open: open, Close: shut}}
 }
 
 // Get returns the calling task's value. ctx is the one that [Each], [MapChunk],

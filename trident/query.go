@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/callsite"
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/planner"
 	"github.com/tine/tine/query"
@@ -32,7 +33,7 @@ type Query[A, R any] struct {
 // A query that ends in [Aggregate], or in a [Map] of that, has one value. For no
 // records that is the aggregator's Zero, or none. Any other query has a list of rows.
 func NewQuery[A, R any](t *Topology, name string, build func(args Stream[A]) Stream[R]) Query[A, R] {
-	q := Query[A, R]{name: name, scope: &Topology{name: name, site: callSite(), parent: t}}
+	q := Query[A, R]{name: name, scope: &Topology{name: name, site: callsite.Outside(), parent: t}}
 	t.claim(queryKind, name)
 	if t.require(build != nil, "the function of NewQuery"); build == nil {
 		return q

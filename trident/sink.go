@@ -6,6 +6,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/planner"
 	"github.com/tine/tine/state"
 )
@@ -64,7 +65,7 @@ func (s *funcSink[T]) Write(ctx context.Context, out batch.Output[T]) error {
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			err := operator.Protect(func() error { return s.call(ctx, out.ID(i), out.Records[i]) })
+			err := tasks.Protect(func() error { return s.call(ctx, out.ID(i), out.Records[i]) })
 			if err != nil && (!out.DeadLetters || !operator.BlamesRecord(err) || ctx.Err() != nil) {
 				return err
 			}

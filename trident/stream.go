@@ -121,7 +121,7 @@ func Merge[T any](first Stream[T], more ...Stream[T]) Stream[T] {
 // Named names the step that made the stream, in plans, errors and dead letters.
 // Nothing stored depends on this name.
 func (s Stream[T]) Named(name string) Stream[T] {
-	s.outlet.owner().check(state.CheckName("step", name))
+	s.outlet.owner().check(batch.CheckName("step", name))
 	cmp.Or(s.outlet.node.helps, s.outlet.node).Name = name
 	return s
 }

@@ -3,13 +3,12 @@ package trident
 import (
 	"cmp"
 	"fmt"
-	"path/filepath"
-	"runtime"
-	"strings"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/callsite"
 	"github.com/tine/tine/internal/engine"
 	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/planner"
 	"github.com/tine/tine/state"
 )
@@ -28,6 +27,7 @@ type Topology struct {
 	databases map[any]string           // Where each was given to AggregateInto.
 	dead      *node
 	clocks    []engine.Clock
+	storm     tasks.Program
 	queries   map[string]*Topology
 	served    served
 	problems  []error
@@ -63,10 +63,10 @@ type sink struct {
 // Names of topologies, sources, tables and sinks have up to 100 letters, digits
 // and the marks _ . -, and begin with a letter or digit.
 func New(name string) *Topology {
-	t := &Topology{name: name, site: callSite(), tables: map[string]state.TableSchema{}, names: map[state.TableID]string{}}
+	t := &Topology{name: name, site: callsite.Outside(), tables: map[string]state.TableSchema{}, names: map[state.TableID]string{}}
 	t.databases, t.inboxes = map[any]string{}, map[string]batch.Schema{}
 	t.queries, t.served = map[string]*Topology{}, served{queries: map[string]servable{}, tables: map[string]servable{}, inboxes: map[string]postable{}}
-	t.check(state.CheckName("topology", name))
+	t.check(batch.CheckName("topology", name))
 	return t
 }
 
@@ -87,14 +87,14 @@ func (t *Topology) claim(kind state.Kind, name string) {
 		t.check(fmt.Errorf("there is a %s %q already, from %s", kind, name, earlier))
 		return
 	}
-	t.check(state.CheckName(string(kind), name))
-	t.names[id] = callSite()
+	t.check(batch.CheckName(string(kind), name))
+	t.names[id] = callsite.Outside()
 }
 
 // check notes a mistake, at the user's line that is being run.
 func (t *Topology) check(err error) {
 	if err != nil {
-		t.root().problems = append(t.root().problems, fmt.Errorf("%s: %w", callSite(), err))
+		t.root().problems = append(t.root().problems, fmt.Errorf("%s: %w", callsite.Outside(), err))
 	}
 }
 
@@ -102,19 +102,6 @@ func (t *Topology) check(err error) {
 func (t *Topology) require(present bool, what string) {
 	if !present {
 		t.check(fmt.Errorf("%s is nil", what))
-	}
-}
-
-// callSite returns the file and line that called into this package.
-func callSite() string {
-	callers := make([]uintptr, 16)
-	frames := runtime.CallersFrames(callers[:runtime.Callers(1, callers)])
-	self, _ := frames.Next()
-	pkg := strings.TrimSuffix(self.Function, "callSite")
-	for {
-		if frame, more := frames.Next(); !more || !strings.HasPrefix(frame.Function, pkg) {
-			return fmt.Sprintf("%s:%d", filepath.Base(frame.File), frame.Line)
-		}
 	}
 }
 
@@ -128,7 +115,7 @@ type outlet struct {
 // owner returns the topology of an outlet. With none there is nowhere to note the mistake.
 func (o outlet) owner() *Topology {
 	if o.topology == nil {
-		panic(callSite() + ": this stream or table was never assigned: it must come from a function of package trident")
+		panic(callsite.Outside() + ": this stream or table was never assigned: it must come from a function of package trident")
 	}
 	return o.topology
 }
@@ -161,7 +148,7 @@ func (t *Topology) connect(n *node, from outlet, need planner.Route) {
 // add adds a node that has the same need of all its inputs.
 func (t *Topology) add(like planner.Node, spec operator.Spec, need planner.Route, inputs ...outlet) *node {
 	n := &node{Node: like, index: len(t.nodes), spec: func(int) operator.Spec { return spec }}
-	n.Site = callSite()
+	n.Site = callsite.Outside()
 	for _, from := range inputs {
 		t.connect(n, from, need)
 	}

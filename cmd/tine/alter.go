@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"strings"
 
+	"github.com/tine/tine/batch"
 	"github.com/tine/tine/state"
 )
 
@@ -40,7 +41,7 @@ func (c renameCommand) Run(ctx context.Context) error {
 	if len(moves) != 1 {
 		return usageError{errors.New("name one --table, --source or --sink")}
 	}
-	if err := state.CheckName(string(moves[0].From.Kind), c.To); err != nil {
+	if err := batch.CheckName(string(moves[0].From.Kind), c.To); err != nil {
 		return usageError{err}
 	}
 	return c.alter(ctx, moves, func(string) error { return nil })

@@ -33,7 +33,7 @@ func (c restoreCommand) Run(ctx context.Context) (err error) {
 		return fmt.Errorf("%s: %w", c.File, err)
 	}
 	topology := cmp.Or(c.Topology, info.Topology)
-	if err := state.CheckName("topology", topology); err != nil {
+	if err := batch.CheckName("topology", topology); err != nil {
 		return usageError{err}
 	}
 	location := cmp.Or(c.State, stores.Default(topology))

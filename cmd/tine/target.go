@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/stores"
 	"github.com/tine/tine/state"
 )
@@ -34,7 +35,7 @@ func (t target) locations() ([]string, error) {
 	case t.State != "":
 		return []string{t.State}, nil
 	case t.Topology != "":
-		if err := state.CheckName("topology", t.Topology); err != nil {
+		if err := batch.CheckName("topology", t.Topology); err != nil {
 			return nil, usageError{err}
 		}
 		return []string{stores.Default(t.Topology)}, nil

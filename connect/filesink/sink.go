@@ -12,7 +12,6 @@ import (
 	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/state"
 )
 
 // The defaults of [Sink.MaxAge] and [Sink.MaxSize].
@@ -109,5 +108,5 @@ func (s Sink[T]) check(at batch.Outlet) error {
 	case s.maxAge <= 0 || s.maxSize <= 0:
 		return batch.Errorf(batch.ErrInvalid, "its files' age and size are limited to %s and %d bytes, and both must be above zero", s.maxAge, s.maxSize)
 	}
-	return errors.Join(state.CheckName("topology", at.Topology), state.CheckName("sink", at.Sink))
+	return errors.Join(batch.CheckName("topology", at.Topology), batch.CheckName("sink", at.Sink))
 }

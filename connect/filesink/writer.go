@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/internal/tasks"
 )
 
 // writer gathers batches in a draft.
@@ -52,7 +52,7 @@ func (w *writer[T]) encode(records []T) error {
 	refusals := batch.Refusals{}
 	for i, record := range records {
 		var longer []byte
-		err := operator.Protect(func() (err error) {
+		err := tasks.Protect(func() (err error) {
 			longer, err = w.sink.encode(w.encoded, record)
 			return err
 		})

@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/internal/tasks"
 )
 
 // Source reads the committed records of the topic at a URL. In a cluster, the
@@ -124,7 +124,7 @@ func (d decoding[T]) block(partition string, records []*kgo.Record) batch.Block[
 
 // protect calls a user's function, and returns a panic as an error.
 func protect[In, Out any](f func(In) (Out, error), in In) (out Out, err error) {
-	err = operator.Protect(func() (err error) {
+	err = tasks.Protect(func() (err error) {
 		out, err = f(in)
 		return err
 	})

@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/internal/tasks"
 )
 
 type writer[T any] struct {
@@ -91,7 +91,7 @@ func (t *transaction[T]) write(ctx context.Context, from, to int) error {
 	for ; from < to; from += t.sink.most {
 		end := min(to, from+t.sink.most)
 		t.watch.reset()
-		if err := operator.Protect(func() error { return t.sink.write(ctx, t.tx, t.out.Records[from:end:end]) }); err != nil {
+		if err := tasks.Protect(func() error { return t.sink.write(ctx, t.tx, t.out.Records[from:end:end]) }); err != nil {
 			return err
 		}
 	}

@@ -47,6 +47,9 @@ func (l *leader) command(ctx context.Context, c Command) (status query.Status, e
 	case StopAll:
 		return l.stopAll(ctx)
 	case CatchUp:
+		if l.program.Storm != nil {
+			return status, batch.Errorf(batch.ErrInvalid, "spouts never catch up: start the topology with WithDrain, and Wait")
+		}
 		err = l.await(ctx, l.wakeAll, func() bool { return l.machine.Status().Idle && !l.epoch.journal.Backlog().Owing })
 	}
 	if err != nil {
@@ -95,6 +98,7 @@ func (l *leader) pause(ctx context.Context, paused bool) error {
 	err := e.journal.Pause(e.ctx, paused)
 	if err == nil {
 		e.paused.Store(paused)
+		err = e.announce(func(*notice) {})
 	}
 	if e.pausing.Unlock(); err != nil {
 		e.tell(func(l *leader) { l.fail(e.id, err) }) // Only a recovery can tell whether it was stored.

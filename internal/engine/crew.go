@@ -172,7 +172,7 @@ func (e *epoch) announce(change func(*notice)) (err error) {
 		}
 		return least
 	}
-	n.Health = *e.health.Load()
+	n.Spouts, n.Health = e.spouts(), *e.health.Load()
 	n.Trouble = sendable(n.Health.Trouble)
 	for i, f := range c.followers {
 		n.Floor = floor(i + 1)
@@ -202,10 +202,15 @@ func (c *crew) sum() {
 
 // keepInTouch repeats the notice, which brings an idle cluster's floors and health up to date.
 func (e *epoch) keepInTouch() error {
-	for sleep(e.ctx, time.Second) == nil {
+	for {
 		if err := e.announce(func(*notice) {}); err != nil {
 			return err
 		}
+		select {
+		case <-time.After(time.Second):
+		case <-e.news:
+		case <-e.ctx.Done():
+			return nil
+		}
 	}
-	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/coordinator"
 	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/state"
 )
 
@@ -70,7 +71,7 @@ func (d *deliverer) call(call func() error) error {
 		<-returned
 		e.tell(func(*leader) { d.slow = nil })
 	}).Stop()
-	if err := operator.Protect(call); err != nil {
+	if err := tasks.Protect(call); err != nil {
 		return sinkError{fmt.Errorf("sink %s: %w", d.sink.Name, err)}
 	}
 	return nil

@@ -10,9 +10,12 @@
 //	a deliverer for each sink   writes out committed output
 //	an intake for each inbox    stores the events that are appended
 //
-// and each worker has a shift: a cache of its shards, and its tasks of the storm topology
+// and each worker has a shift: a cache of its shards, and its tasks of the graph
 //
 //	orders -> the readers of the sources -> the stages -> reports
+//
+// The spouts and bolts of a Storm topology are more tasks of that graph (storm.go), whose
+// batches commit only the positions of their sources.
 //
 // A failure anywhere ends the epoch, and so does a change of workers. The next is built
 // from the store, so a retry, a restart and a rescaling are the same thing.

@@ -35,6 +35,7 @@ type Engine struct {
 	health   atomic.Pointer[Health]
 	role     atomic.Value
 
+	meters  meters
 	beacon  beacon
 	feed    *feed
 	queries chan struct{} // Has an element for each that is running.
@@ -70,6 +71,7 @@ func Start(ctx context.Context, p *Program, cfg Config) (*Engine, error) {
 	e.locals.ctx, e.locals.cancel = context.WithCancel(ctx)
 	e.locals.onError = e.logClose
 	e.health.Store(&Health{})
+	e.meters = newMeters(p)
 	go func() {
 		defer close(e.done)
 		defer e.locals.close()

@@ -51,12 +51,14 @@ type epoch struct {
 	commits    chan *prepared
 	flush      chan struct{} // Closed for a clean end.
 	grown      chan struct{} // The journal has changed.
+	news       chan struct{} // The workers should have a notice.
 	backlogged atomic.Bool   // The last cut left input behind.
 	pausing    sync.Mutex
 	paused     atomic.Bool
 	deliverers []*deliverer
 	refused    *refused
 	intakes    map[string]*intake
+	storm      winding
 }
 
 func newEpoch(ctx context.Context, l *leader, lay layout, journal *state.Journal, history state.History, positions []map[string][]byte) (*epoch, error) {
@@ -81,6 +83,7 @@ func newEpoch(ctx context.Context, l *leader, lay layout, journal *state.Journal
 		ticks:     make(chan posted, 3*len(l.program.Clocks)*l.mostOrders()), // A batch has at most three for each clock.
 		commits:   make(chan *prepared, 1),
 		flush:     make(chan struct{}),
+		news:      make(chan struct{}, 1),
 		grown:     make(chan struct{}, 1),
 	}
 	journal.Publish = func(_ context.Context, commit batch.Commit) error {
@@ -103,6 +106,9 @@ func newEpoch(ctx context.Context, l *leader, lay layout, journal *state.Journal
 	}
 	for _, stage := range e.program.Plan.Stages {
 		e.tasks = append(e.tasks, len(lay.homes(stage)))
+	}
+	for _, homes := range lay.partHomes(e.program.Parts) {
+		e.storm.running += len(homes)
 	}
 	if err := cmp.Or(e.openClocks(ctx), e.openIntakes(ctx)); err != nil {
 		return nil, err
@@ -127,7 +133,7 @@ func (e *epoch) start() {
 			return context.Cause(f.broken)
 		})
 	}
-	if len(e.crew.followers) > 0 {
+	if len(e.crew.followers) > 0 || e.program.Storm != nil {
 		e.spawn(&e.work, e.keepInTouch)
 	}
 	e.spawn(&e.work, e.commit)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/planner"
 )
 
@@ -74,6 +75,6 @@ func (f *fused) finish() error {
 }
 
 func (f *fused) call(call func() error) error {
-	err := operator.Protect(call)
+	err := tasks.Protect(call)
 	return cmp.Or(f.task.Err(), err)
 }

@@ -54,6 +54,13 @@ func (l *layout) readers(s Source) int {
 	return 1
 }
 
+func (l *layout) readerHomes(s Source) (homes []int) {
+	for worker := range l.readers(s) {
+		homes = append(homes, worker)
+	}
+	return homes
+}
+
 // homes returns the worker of each task of a stage.
 func (l *layout) homes(stage planner.Stage) (homes []int) {
 	if stage.Single {

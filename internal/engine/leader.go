@@ -27,6 +27,7 @@ type leader struct {
 	assignment coordinator.Assignment
 	wanted     []coordinator.Worker
 	rebalances bool
+	regroups   bool
 
 	epoch    *epoch                // The newest, which may have ended.
 	newest   atomic.Pointer[epoch] // The same, for other goroutines.
@@ -34,6 +35,7 @@ type leader struct {
 	held     batch.Epoch // The last that this process took. Only a recovery touches it.
 
 	stopBy   time.Time // When a clean end stops waiting for the sinks.
+	stopping bool      // The machine has been told.
 	stopsAll bool
 	waiters  []waiter
 	records  int64
@@ -71,6 +73,7 @@ func (l *leader) run() (err error) {
 	alarm, leaving := time.NewTimer(0), l.leaving.Done()
 	defer alarm.Stop()
 	for {
+		l.steer()
 		wait := l.gauge()
 		for action := l.machine.Next(time.Now()); action != nil; action = l.machine.Next(time.Now()) {
 			if exit, ok := action.(coordinator.Exit); ok {
@@ -139,7 +142,7 @@ func (l *leader) takeOver(ctx context.Context, view coordinator.View) {
 
 func (l *leader) reassign() {
 	l.wanted, l.assignment.LeftOut = l.roster.wanted(l.assignment.Tasks), l.roster.leftOut()
-	l.machine.Regroup(l.epoch != nil && (l.rebalances || !slices.Equal(l.wanted, l.epoch.layout.Workers)))
+	l.regroups = l.epoch != nil && (l.rebalances || !slices.Equal(l.wanted, l.epoch.layout.Workers))
 	l.machine.HandOver(l.handsOver())
 	l.member.Assign(l.assignment)
 }
@@ -240,14 +243,14 @@ func (l *leader) gauge() time.Duration {
 		d.hurry(hurried || l.epoch.journal.Kept(d.sink.Name) >= l.cfg.JournalBytes/2)
 	}
 	giveUp := !l.stopBy.IsZero() && !time.Now().Before(l.stopBy)
-	l.machine.Owe(!giveUp && slices.ContainsFunc(l.epoch.deliverers, func(d *deliverer) bool {
+	l.machine.Owe(l.epoch.storm.unfinished() && !l.stopping || !giveUp && slices.ContainsFunc(l.epoch.deliverers, func(d *deliverer) bool {
 		return d.busy() && (l.stopBy.IsZero() || d.trouble == nil)
 	}))
 	return wait
 }
 
 func (l *leader) stop() {
-	if l.machine.Stop(); l.stopBy.IsZero() {
+	if l.stopBy.IsZero() {
 		l.stopBy = time.Now().Add(l.cfg.Timeout)
 		time.AfterFunc(l.cfg.Timeout, func() { l.post(context.Background(), func() {}) })
 	}
@@ -269,7 +272,7 @@ func (l *leader) publish() Health {
 			h.Backlog, h.Lag = h.Backlog+r.Backlog, h.Lag+r.Lag
 		}
 	}
-	h.Drained = status.Drained && !h.Undelivered
+	h.Drained = status.Drained && !h.Undelivered && !l.epoch.storm.unfinished()
 	l.health.Store(&h)
 	l.waiters = slices.DeleteFunc(l.waiters, func(w waiter) bool {
 		if !w.until() {

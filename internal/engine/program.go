@@ -12,9 +12,9 @@ import (
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/coordinator"
 	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/planner"
 	"github.com/tine/tine/state"
-	"github.com/tine/tine/storm"
 )
 
 // Program is a pipeline with what it reads and writes.
@@ -24,6 +24,9 @@ type Program struct {
 	Sinks   []Sink
 	Clocks  []Clock
 	Catalog state.Catalog
+	// Storm, if set, has the spouts and bolts that are its Parts.
+	Storm tasks.Program
+	Parts []tasks.Part
 
 	wires map[int]messageWire // By stage.
 }
@@ -34,6 +37,8 @@ type Source struct {
 	Node int
 	// Inbox is set for a source that is one.
 	Inbox *Inbox
+	// Spout says that a spout of its name reads it, and that batches only commit its positions.
+	Spout bool
 }
 
 // Sink is a sink, and whether what it refuses becomes dead letters. If so, the
@@ -69,8 +74,8 @@ type Config struct {
 	Now func() time.Time
 	// Random gives tokens and the seeds of commit ids. One goroutine calls it.
 	Random func() uint64
-	// Schedule is as in [storm.Topology].
-	Schedule func(context.Context, storm.Address)
+	// Schedule is as in [tasks.Graph].
+	Schedule func(context.Context, tasks.Address)
 }
 
 // stageOf returns the stage that a source begins.
@@ -104,7 +109,7 @@ func (p *Program) machine(cfg Config, l *layout) coordinator.Config {
 	c := coordinator.Config{Limit: cfg.Limit, InFlight: cfg.InFlight, Timeout: cfg.Timeout, Attempts: cfg.Attempts, Drain: cfg.Drain, Interval: cfg.Interval}
 	c.Limit.Bytes *= l.active() // It is there to bound each worker's memory.
 	for _, s := range p.Sources {
-		reader := coordinator.Source{Stage: p.stageOf(s), Urgent: s.Name == refusedName}
+		reader := coordinator.Source{Stage: p.stageOf(s), Urgent: s.Name == refusedName || s.Spout}
 		c.Sources = append(c.Sources, slices.Repeat([]coordinator.Source{reader}, l.readers(s))...)
 	}
 	for i, s := range p.Plan.Stages {
@@ -120,7 +125,7 @@ func (p *Program) fingerprint(cfg Config) string {
 		stages[i].Tasks = 0
 	}
 	sum := sha256.New()
-	_, _ = fmt.Fprintf(sum, "%+v %s %t %+v", stages, p.Catalog.Encode(), cfg.Drain, p.Clocks)
+	_, _ = fmt.Fprintf(sum, "%+v %s %t %+v %+v", stages, p.Catalog.Encode(), cfg.Drain, p.Clocks, p.Parts)
 	for _, s := range p.Sources {
 		_, _ = fmt.Fprint(sum, s.Divides)
 	}

@@ -9,10 +9,11 @@ import (
 	"github.com/tine/tine/coordinator"
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/internal/shell"
+	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/state"
 )
 
-// reader is the bolt that cuts one source's part of each batch.
+// reader cuts one source's part of each batch.
 type reader struct {
 	shift   *shift
 	wiring  *wiring
@@ -32,8 +33,20 @@ func openReader(ctx context.Context, s *shift, w *wiring, index int) (*reader, e
 		source.Source = operator.NewSource[batch.DeadLetter](refusedName, s.epoch.refused)
 	} else if source.Inbox != nil {
 		source.Source = source.Inbox.Typed(s.epoch.intakes[source.Name])
+	} else if source.Spout {
+		source.Source = operator.NewSource[struct{}](source.Name, &s.checkpoints[index])
 	}
-	resume := batch.Resume{
+	resume := s.resume(index)
+	resume.Wake = r.wake
+	return r, r.call(func() (err error) {
+		r.source, err = source.Open(ctx, resume)
+		return err
+	})
+}
+
+func (s *shift) resume(index int) batch.Resume {
+	source := s.program.Sources[index]
+	return batch.Resume{
 		Topology:  s.cfg.Name,
 		Source:    source.Name,
 		Positions: s.Positions[index],
@@ -43,30 +56,25 @@ func openReader(ctx context.Context, s *shift, w *wiring, index int) (*reader, e
 		Shared:    s.Layout.active() > 1,
 		Drain:     s.cfg.Drain,
 		SeekFlags: s.cfg.Target + " --source " + shell.Quote(source.Name),
-		Wake:      func() { r.wake(ctx) },
 		Logger:    s.cfg.Logger.With("source", source.Name),
 	}
-	return r, r.call(func() (err error) {
-		r.source, err = source.Open(ctx, resume)
-		return err
-	})
 }
 
 // wake never waits, since the source may hold a lock that its next read needs.
-func (r *reader) wake(ctx context.Context) {
+func (r *reader) wake() {
 	if !r.woken.Swap(true) {
-		go r.wiring.report(ctx, report{Reading: &reading{Reading: coordinator.Reading{Source: r.number}}}) //nolint:errcheck // A link that fails ends the epoch.
+		go r.wiring.report(r.shift.ctx, report{Reading: &reading{Reading: coordinator.Reading{Source: r.number}}}) //nolint:errcheck // A link that fails ends the epoch.
 	}
 }
 
 func (r *reader) call(call func() error) error {
-	if err := operator.Protect(call); err != nil {
+	if err := tasks.Protect(call); err != nil {
 		return fmt.Errorf("source %s: %w", r.name, err)
 	}
 	return nil
 }
 
-func (r *reader) Execute(ctx context.Context, o order) error {
+func (r *reader) Handle(ctx context.Context, o order) error {
 	switch {
 	case o.Limits == nil && r.divides:
 		return r.wiring.end(ctx, r.stage, r.tasks.Near, o.TxID)
@@ -75,9 +83,8 @@ func (r *reader) Execute(ctx context.Context, o order) error {
 	case o.Limits[r.number].Records == 0:
 		return nil
 	}
-	stream := r.wiring.stream(r.stage)
 	edge := operator.Edge{Spread: r.tasks, Send: func(task int, p operator.Parcel) error {
-		return stream.Emit(ctx, message{txid: o.TxID, task: task, parcel: p})
+		return r.wiring.send(ctx, r.stage, message{txid: o.TxID, task: task, parcel: p})
 	}}
 	r.woken.Store(false)
 	var records int

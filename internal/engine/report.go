@@ -17,6 +17,8 @@ type report struct {
 	Stage   int
 	Timings []operator.Timing
 	Reading *reading
+	// Ended is from a task of a spout or a bolt.
+	Ended bool
 }
 
 // reading is a reader's part of a cut. With no txid, it only says that there may be input.
@@ -28,10 +30,10 @@ type reading struct {
 	Unread       map[string]bool
 }
 
-// reporter is the bolt that takes reports to the leader's loop.
+// reporter takes reports to the leader's loop.
 type reporter struct{ epoch *epoch }
 
-func (r reporter) Execute(_ context.Context, rep report) error {
+func (r reporter) Handle(_ context.Context, rep report) error {
 	r.epoch.tell(func(l *leader) {
 		if err := l.report(rep); err != nil {
 			l.fail(r.epoch.id, err)
@@ -44,6 +46,10 @@ func (reporter) Close() error { return nil }
 
 func (l *leader) report(r report) error {
 	e := l.epoch
+	if r.Ended {
+		e.storm.running--
+		return nil
+	}
 	if r.TxID == 0 {
 		l.machine.Woke(r.Reading.Source)
 		return nil

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/state"
 	"github.com/tine/tine/storm"
 )
@@ -30,7 +32,8 @@ type notice struct {
 	Commit batch.Commit
 	Folded batch.TxID
 	// Floor is the oldest txid that a query on another worker may read at.
-	Floor batch.TxID
+	Floor  batch.TxID
+	Spouts tasks.Mode
 	// Health and Trouble are the leader's.
 	Health  Health
 	Trouble *sentError
@@ -51,13 +54,16 @@ type shift struct {
 	epoch   *epoch
 	journal *state.Journal
 
-	ctx      context.Context
-	end      context.CancelCauseFunc
-	topology *storm.Topology
-	failure  chan error // Has the first, which does not end the shift: the leader does that.
-	work     sync.WaitGroup
-	awaited  sync.Once
-	endedAt  atomic.Pointer[time.Time]
+	ctx     context.Context
+	end     context.CancelCauseFunc
+	graph   *tasks.Graph
+	failure chan error // Has the first, which does not end the shift: the leader does that.
+	work    sync.WaitGroup
+	awaited sync.Once
+	endedAt atomic.Pointer[time.Time]
+
+	gate        tasks.Gate
+	checkpoints []tasks.Checkpoint // By source, for those of spouts.
 
 	mu        sync.Mutex
 	committed []batch.Pair[batch.TxID, func()] // The calls that sources want at a commit.
@@ -154,19 +160,20 @@ func (s *shift) retire() {
 }
 
 func (s *shift) run() {
-	mesh := storm.NewMesh(s.ctx, s.homes(), func(ctx context.Context, home, component string) (storm.Link, error) {
-		return dial(ctx, s.Engine, s.Layout.Workers[s.Layout.find(home)], toCarry, s.Head.Epoch, component)
+	mesh := tasks.NewMesh(s.ctx, func(ctx context.Context, home int, component string) (storm.Link, error) {
+		return dial(ctx, s.Engine, s.Layout.Workers[home], toCarry, s.Head.Epoch, component)
 	})
-	s.topology = s.wire(mesh)
-	tasks := s.topology.Run(mesh.Context())
+	s.checkpoints = make([]tasks.Checkpoint, len(s.program.Sources))
+	s.graph = s.wire(mesh)
+	running := s.graph.Run(mesh.Context())
 	s.work.Go(func() {
-		<-tasks.Stopping()
-		err := tasks.Err()
-		if broken, ok := errors.AsType[*storm.LinkError](err); ok && !errors.Is(err, errUnreached) {
-			err = &storm.LinkError{Home: broken.Home, Err: unreached(s.Layout.Workers[s.Layout.find(broken.Home)], broken.Err)}
+		<-running.Stopping()
+		err := running.Err()
+		if broken, ok := errors.AsType[*tasks.LinkError](err); ok && !errors.Is(err, errUnreached) {
+			err = &tasks.LinkError{Home: broken.Home, Err: unreached(s.Layout.Workers[broken.Home], broken.Err)}
 		}
 		s.fail(err)
-		<-tasks.Done()
+		<-running.Done()
 	})
 }
 
@@ -189,7 +196,7 @@ func (s *shift) await() {
 // carry passes another worker's frames to this one's tasks.
 func (e *Engine) carry(_ context.Context, link storm.Link, epoch batch.Epoch, component string) error {
 	s, err := e.shiftIn(epoch)
-	if err != nil || s.topology == nil {
+	if err != nil || s.graph == nil {
 		return state.ErrOvertaken
 	}
 	defer context.AfterFunc(s.ctx, link.Close)()
@@ -198,7 +205,7 @@ func (e *Engine) carry(_ context.Context, link storm.Link, epoch batch.Epoch, co
 		if err != nil {
 			return nil // The sender reports it.
 		}
-		if err := operator.Protect(func() error { return s.topology.Receive(s.ctx, component, frame) }); err != nil {
+		if err := tasks.Protect(func() error { return s.graph.Receive(s.ctx, component, frame) }); err != nil {
 			s.fail(err)
 			<-s.ctx.Done() // A link that closed would be taken for the cause.
 			return nil
@@ -222,6 +229,7 @@ func (s *shift) atCommit(txid batch.TxID, call func()) {
 
 // take acts on a notice. They come one at a time.
 func (s *shift) take(n notice) gauge {
+	s.gate.Set(n.Spouts)
 	s.cache.Keep(n.Floor)
 	s.cache.Publish(n.Commit.TxID)
 	s.mu.Lock()
@@ -233,7 +241,7 @@ func (s *shift) take(n notice) gauge {
 	s.committed = s.committed[due:]
 	s.mu.Unlock()
 	for _, call := range calls {
-		if err := operator.Protect(func() error { call.Value(); return nil }); err != nil {
+		if err := tasks.Protect(func() error { call.Value(); return nil }); err != nil {
 			s.fail(err)
 		}
 	}
@@ -251,11 +259,8 @@ func (s *shift) gauge() gauge {
 // culprit returns the worker without which a failure would not have happened, or 0. The
 // leader cannot be done without, so a link to it is the fault of the other end.
 func (s *shift) culprit(err error) int {
-	if broken, ok := errors.AsType[*storm.LinkError](err); ok {
-		if other := s.Layout.find(broken.Home); other > 0 {
-			return other
-		}
-		return s.You
+	if broken, ok := errors.AsType[*tasks.LinkError](err); ok {
+		return cmp.Or(broken.Home, s.You)
 	}
 	if errors.Is(err, operator.ErrUnseen) {
 		return s.You

@@ -8,7 +8,7 @@ import (
 	"github.com/tine/tine/internal/operator"
 )
 
-// stageTask is the bolt that runs a stage's steps.
+// stageTask runs a stage's steps.
 //
 // It works on one batch at a time, in txid order, and that is all that orders
 // the changes to a table. It takes messages of later batches too, and puts them
@@ -46,16 +46,15 @@ func newStageTask(ctx context.Context, s *shift, w *wiring, stage, index int) *s
 		}
 	}
 	t.fused = p.fuse(task, w.spreads, stage, index, func(to int) func(message) error {
-		stream := w.stream(to)
 		return func(m message) error {
 			m.txid = task.TxID
-			return stream.Emit(ctx, m)
+			return w.send(ctx, to, m)
 		}
 	})
 	return t
 }
 
-func (t *stageTask) Execute(ctx context.Context, m message) error {
+func (t *stageTask) Handle(ctx context.Context, m message) error {
 	if tick, isTick := m.parcel.(tick); !isTick {
 		t.later[m.txid] = append(t.later[m.txid], m)
 	} else if t.ticks[m.txid] == nil {

@@ -175,22 +175,11 @@ func (e *epoch) clockStatus() (all []query.ClockStatus) {
 	return all
 }
 
-type tickSpout struct {
-	epoch  *epoch
-	wiring *wiring
-}
-
-func (s tickSpout) Next(ctx context.Context) error {
+// ticksOnceBegun holds back the first ticks, which are ready before the followers are.
+func (e *epoch) ticksOnceBegun(ctx context.Context) <-chan posted {
 	select {
-	case <-s.epoch.begun: // The first ticks are ready before the followers are.
+	case <-e.begun:
 	case <-ctx.Done():
 	}
-	select {
-	case p := <-s.epoch.ticks:
-		return s.wiring.tell(ctx, p.stage, operator.Span{Count: s.wiring.spreads[p.stage].Tasks}, p.message)
-	case <-ctx.Done():
-		return nil
-	}
+	return e.ticks
 }
-
-func (tickSpout) Close() error { return nil }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/coordinator"
-	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/internal/tasks"
 )
 
 // outlook is what a worker sees of the world. Two that are to share batches must see the same.
@@ -72,7 +72,7 @@ func (e *Engine) look(ctx context.Context, other coordinator.Worker) outlook {
 	o := outlook{Worker: e.self, Store: e.cfg.Store, Samples: make([][][]byte, len(e.program.Sources))}
 	for i, source := range e.program.Sources {
 		if source.Samples != nil && other.Build == e.self.Build {
-			_ = operator.Protect(func() (err error) { // What stops this also stops the reader, which says so.
+			_ = tasks.Protect(func() (err error) { // What stops this also stops the reader, which says so.
 				o.Samples[i], err = source.Samples(ctx)
 				return err
 			})
@@ -94,7 +94,7 @@ func (e *Engine) compare(ctx context.Context, other outlook) error {
 	}
 	for i, source := range e.program.Sources[:min(len(e.program.Sources), len(other.Samples))] {
 		for _, ref := range other.Samples[i] {
-			if err := operator.Protect(func() error { return source.Check(ctx, ref) }); err != nil {
+			if err := tasks.Protect(func() error { return source.Check(ctx, ref) }); err != nil {
 				return fmt.Errorf("source %s: %s does not see the input that %s does: %w", source.Name, e.self, other.Worker, err)
 			}
 		}

@@ -3,6 +3,7 @@ package operator
 import (
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/keymap"
+	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/ops"
 )
 
@@ -49,7 +50,7 @@ func (c *combiner[K, A]) Finish() error {
 }
 
 func (c *combiner[K, A]) finishShard(shard batch.Shard, bundles []bundle[A]) error {
-	if err := Protect(func() error { return c.mergeBundles(bundles) }); err != nil {
+	if err := tasks.Protect(func() error { return c.mergeBundles(bundles) }); err != nil {
 		return c.view.failed(c.merged.Key(c.at), err)
 	}
 	for i := range c.merged.Len() {
@@ -58,7 +59,7 @@ func (c *combiner[K, A]) finishShard(shard batch.Shard, bundles []bundle[A]) err
 	if err := c.view.load(shard); err != nil {
 		return err
 	}
-	if err := Protect(c.mergeStored); err != nil {
+	if err := tasks.Protect(c.mergeStored); err != nil {
 		return c.view.failed(c.merged.Key(c.at), err)
 	}
 	return c.view.store()

@@ -4,45 +4,17 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"path/filepath"
-	"runtime"
 	"strings"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/tasks"
 )
-
-var errPanic = errors.New("panic")
-
-// Protect makes a call, and returns a panic as an error that says where it was raised.
-func Protect(call func() error) (err error) {
-	defer func() {
-		switch r := recover().(type) {
-		case nil:
-		case error: // It may be marked as an outage.
-			err = fmt.Errorf("%w at %s: %w", errPanic, panicSite(), r)
-		default:
-			err = fmt.Errorf("%w at %s: %v", errPanic, panicSite(), r)
-		}
-	}()
-	return call()
-}
-
-func panicSite() string {
-	callers := make([]uintptr, 16)
-	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers)])
-	for {
-		frame, more := frames.Next()
-		if !more || !strings.HasPrefix(frame.Function, "runtime.") && !strings.HasPrefix(frame.Function, "internal/runtime/") {
-			return fmt.Sprintf("%s:%d", filepath.Base(frame.File), frame.Line)
-		}
-	}
-}
 
 // BlamesRecord reports whether a call failed because of its input. Any other
 // failure may be an outage, which must not cost a record.
 func BlamesRecord(err error) bool {
 	return !errors.Is(err, batch.ErrTransient) &&
-		(errors.Is(err, errPanic) || errors.Is(err, batch.ErrBadRecord) || errors.Is(err, batch.ErrTooLarge))
+		(errors.Is(err, tasks.ErrPanic) || errors.Is(err, batch.ErrBadRecord) || errors.Is(err, batch.ErrTooLarge))
 }
 
 // place is where a record came from.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/keymap"
+	"github.com/tine/tine/internal/tasks"
 )
 
 // held is a task's share of a batch, kept until the batch ends and then grouped
@@ -76,7 +77,7 @@ func (h *held[K, T]) arrange() {
 func (h *held[K, T]) eachShard(visit func(batch.Shard) error) error {
 	h.arrange()
 	for i := 0; i < len(h.records); i++ {
-		err := Protect(func() error {
+		err := tasks.Protect(func() error {
 			for ; i < len(h.records); i++ {
 				key := h.keys.Bytes(&h.records[i].Key, &h.scratch)
 				if len(key) > batch.MaxKeySize {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/state"
 )
 
@@ -60,7 +61,7 @@ func (s *Step) send(port int, p Parcel) {
 		if s.halted.Load() {
 			return
 		}
-		if err := Protect(func() error { return consume(p) }); err != nil {
+		if err := tasks.Protect(func() error { return consume(p) }); err != nil {
 			s.fail(err)
 		}
 	}

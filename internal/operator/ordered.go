@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/ops"
 )
 
@@ -117,7 +118,7 @@ func (o *ordered[K, T, V, U]) finishShard(shard batch.Shard) error {
 		o.saved = checkpoint{value: stored, results: len(o.results)}
 		err := o.replay.Run(o.group(i))
 		if err == nil {
-			err = Protect(func() error { return o.settle(i) })
+			err = tasks.Protect(func() error { return o.settle(i) })
 		}
 		if err != nil {
 			return cmp.Or(o.fatal, o.view.failed(o.view.keys[i], err))

@@ -1,5 +1,7 @@
 package operator
 
+import "github.com/tine/tine/internal/tasks"
+
 // Replay takes one value through a list of records, so that a record that fails
 // leaves no trace, though its call may have changed the value in place. It goes
 // back to the last saved value, plays the good records since then again, and
@@ -16,11 +18,11 @@ type Replay struct {
 // Run plays records, starting from the saved value. It changes the slice.
 func (r *Replay) Run(records []int) error {
 	for upTo := len(records); ; {
-		if err := Protect(r.Restore); err != nil {
+		if err := tasks.Protect(r.Restore); err != nil {
 			return err
 		}
 		done := 0
-		err := Protect(func() error {
+		err := tasks.Protect(func() error {
 			for ; done < upTo; done++ {
 				if err := r.Play(records[done]); err != nil {
 					return err
@@ -39,7 +41,7 @@ func (r *Replay) Run(records []int) error {
 		if records = records[upTo:]; len(records) == 0 {
 			return nil
 		}
-		if err := Protect(r.Save); err != nil {
+		if err := tasks.Protect(r.Save); err != nil {
 			return err
 		}
 		upTo = len(records)

@@ -2,6 +2,7 @@ package operator
 
 import (
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/planner"
 )
 
@@ -89,7 +90,7 @@ func scatter[T any](e Edge, pick func(*T) int) func(Parcel) error {
 		picks = picks[:0]
 		clear(sizes)
 		for len(picks) < len(c.Records) {
-			err := Protect(func() error {
+			err := tasks.Protect(func() error {
 				for len(picks) < len(c.Records) {
 					picks = append(picks, pick(&c.Records[len(picks)]))
 				}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/tasks"
 )
 
 // Source is a [batch.Source] of any type. Its Spec is the step that decodes its blocks.
@@ -65,27 +66,27 @@ type blockWire[T any] struct{}
 
 func (blockWire[T]) Append(dst []byte, p Parcel) ([]byte, error) {
 	b := p.(block[T])
-	dst = appendBytes(appendOrigin(dst, b.origin), b.Ref)
+	dst = tasks.AppendBytes(appendOrigin(dst, b.origin), b.Ref)
 	for _, n := range append([]int64{b.First, int64(b.Len), int64(b.from), int64(b.to), int64(len(b.Numbers))}, b.Numbers...) {
-		dst = appendNumber(dst, n)
+		dst = tasks.AppendNumber(dst, n)
 	}
 	return dst, nil
 }
 
 func (blockWire[T]) Decode(src []byte) (Parcel, error) {
-	in := &frame{rest: src}
-	b := block[T]{origin: in.origin()}
-	b.Partition, b.Ref = b.origin.Partition, in.bytes()
-	b.First, b.Len, b.from, b.to = in.number(), int(in.number()), int(in.number()), int(in.number())
-	for range in.count() {
-		b.Numbers = append(b.Numbers, in.number())
+	in := &tasks.Frame{Rest: src}
+	b := block[T]{origin: readOrigin(in)}
+	b.Partition, b.Ref = b.origin.Partition, in.Bytes()
+	b.First, b.Len, b.from, b.to = in.Number(), int(in.Number()), int(in.Number()), int(in.Number())
+	for range in.Count() {
+		b.Numbers = append(b.Numbers, in.Number())
 	}
-	return b, in.err
+	return b, in.Err
 }
 
 // decode returns all the block's records, and which of them are only placeholders.
 func (b block[T]) decode(into []T) (records []T, rejects batch.Rejects, err error) {
-	err = Protect(func() (err error) {
+	err = tasks.Protect(func() (err error) {
 		records, err = b.Decode(into)
 		return err
 	})
@@ -100,13 +101,6 @@ func (b block[T]) decode(into []T) (records []T, rejects batch.Rejects, err erro
 		err = batch.Errorf(batch.ErrInvalid, "the rejects of a block are out of order")
 	}
 	return records, rejects, err
-}
-
-func (b block[T]) number(i int) int64 {
-	if b.Numbers != nil {
-		return b.Numbers[i]
-	}
-	return b.First + int64(i)
 }
 
 type decoder[T any] struct {
@@ -137,7 +131,7 @@ func (d *decoder[T]) Push(_ int, p Parcel) (err error) {
 		if from = r.Index + 1; r.Err == nil {
 			continue
 		}
-		at := place{&b.origin, b.number(r.Index)}
+		at := place{&b.origin, b.Number(r.Index)}
 		if err := d.step.setAside(at, func() (string, string) { return "", r.Record }, batch.Mark(batch.ErrBadRecord, r.Err)); err != nil {
 			return err
 		}
@@ -151,7 +145,7 @@ func (d *decoder[T]) send(b block[T], from, to int) {
 	for ; from < to; from += vector {
 		n := min(vector, to-from)
 		for i := range n {
-			d.offsets[i] = b.number(from + i)
+			d.offsets[i] = b.Number(from + i)
 		}
 		d.step.send(Main, batch.Chunk[T]{Origin: b.origin, Records: d.records[from : from+n], Offsets: d.offsets[:n]})
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/tasks"
 )
 
 // Each is a step that makes a call for each record. bind returns that call, once
@@ -153,7 +154,7 @@ func (m *mapChunk[T, U]) Push(_ int, p Parcel) error { return m.apply(p.(batch.C
 func (m *mapChunk[T, U]) apply(c batch.Chunk[T]) error {
 	s, n := m.step, len(c.Records)
 	var results []U
-	err := Protect(func() (err error) {
+	err := tasks.Protect(func() (err error) {
 		// The function may keep or reorder its slice, which other steps have yet to read.
 		if results, err = m.call(s.ctx, clone(c).Records); err == nil && len(results) != n {
 			return batch.Errorf(batch.ErrInvalid, "it returned %d results for %d records", len(results), n)

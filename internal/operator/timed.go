@@ -9,6 +9,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/tasks"
 )
 
 // TimedCell is a key's value and alarms, while a function works on them.
@@ -166,7 +167,7 @@ func (o *timed[K, T, V, U]) work(key []byte, rung int, change func() error) erro
 	}
 	o.cell, o.savedAlarms = TimedCell[K, V]{Tick: o.tick(), Alarms: wanted}, wanted
 	o.saved = checkpoint{value: stored, results: len(o.results)}
-	err := Protect(func() (err error) {
+	err := tasks.Protect(func() (err error) {
 		if err = o.Keys.Decode(key, &o.cell.Key); err == nil {
 			err = change()
 		}

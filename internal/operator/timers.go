@@ -6,6 +6,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/state"
 )
 
@@ -104,7 +105,7 @@ func (t *timers) fireQueue(r ringer, number int, until int64, budget int) error 
 			t.fired++
 			t.rows.set(key, nil)
 			// A failed read looks like an absent row, so its error comes first.
-			if err := Protect(func() error { return r.ring(number, subjectOf(key), note) }); cmp.Or(t.values.err, t.rows.err, err) != nil {
+			if err := tasks.Protect(func() error { return r.ring(number, subjectOf(key), note) }); cmp.Or(t.values.err, t.rows.err, err) != nil {
 				return cmp.Or(t.values.err, t.rows.err, err)
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/tasks"
 )
 
 // Cursor steps through the records of a chunk. When a call panics, it still
@@ -36,7 +37,7 @@ type visitor[T any] struct {
 func (v *visitor[T]) visit(c batch.Chunk[T]) error {
 	v.at = Cursor{I: -1, n: len(c.Records), halted: &v.step.halted}
 	for {
-		err := Protect(func() error { return v.loop(c, &v.at) })
+		err := tasks.Protect(func() error { return v.loop(c, &v.at) })
 		if err == nil {
 			return v.step.Err()
 		}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/tine/tine/drpc"
 	"github.com/tine/tine/internal/stores"
+	"github.com/tine/tine/storm"
 	"github.com/tine/tine/trident"
 )
 
@@ -26,7 +27,11 @@ type Report func(ctx context.Context, h *trident.Handle) error
 // SIGINT or SIGTERM, calls the reports, and exits. A second signal ends the process
 // at once, which loses nothing. Flags that the program has defined with package
 // flag are parsed too. Logs go to [log/slog.Default].
-func Main(t *trident.Topology, reports ...Report) {
+func Main[T trident.Topology | storm.Topology](topology *T, reports ...Report) {
+	t, isTrident := any(topology).(*trident.Topology)
+	if !isTrident {
+		t = trident.Storm(any(topology).(*storm.Topology))
+	}
 	f, err := parseFlags(flag.CommandLine, t, os.Args[1:])
 	switch {
 	case errors.Is(err, flag.ErrHelp):

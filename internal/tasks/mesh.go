@@ -1,4 +1,4 @@
-package storm
+package tasks
 
 import (
 	"context"
@@ -10,40 +10,41 @@ import (
 // could empty it.
 type Mesh struct {
 	ctx  context.Context
-	home func(Address) string
-	dial func(ctx context.Context, home, component string) (Link, error)
+	dial func(ctx context.Context, home int, component string) (Link, error)
 
 	mu    sync.Mutex
-	links map[[2]string]func() (Link, error)
+	links map[route]func() (Link, error)
 	fail  context.CancelCauseFunc
+}
+
+type route struct {
+	home      int
+	component string
 }
 
 // LinkError is a link that could not be opened, or has broken. Frames may have been lost.
 type LinkError struct {
-	Home string
+	Home int
 	Err  error
 }
 
 func (e *LinkError) Error() string { return e.Err.Error() }
 func (e *LinkError) Unwrap() error { return e.Err }
 
-// NewMesh returns a mesh that lasts until ctx ends, or a link breaks. home is as in
-// [Transport]. The other end of what dial opens must pass each message to [Topology.Receive].
-func NewMesh(ctx context.Context, home func(Address) string, dial func(ctx context.Context, home, component string) (Link, error)) *Mesh {
-	m := &Mesh{home: home, dial: dial, links: map[[2]string]func() (Link, error){}}
+// NewMesh returns a mesh that lasts until ctx ends, or a link breaks. The other end
+// of what dial opens must pass each message to [Graph.Receive].
+func NewMesh(ctx context.Context, dial func(ctx context.Context, home int, component string) (Link, error)) *Mesh {
+	m := &Mesh{dial: dial, links: map[route]func() (Link, error){}}
 	m.ctx, m.fail = context.WithCancelCause(ctx)
 	return m
 }
 
 // Context ends with the mesh, and has a [LinkError] for its cause if a link broke. Run
-// the topology under it, since a sender may have nothing more to send when frames are lost.
+// the graph under it, since a sender may have nothing more to send when frames are lost.
 func (m *Mesh) Context() context.Context { return m.ctx }
 
-// Home implements [Transport].
-func (m *Mesh) Home(a Address) string { return m.home(a) }
-
 // Send implements [Transport].
-func (m *Mesh) Send(_ context.Context, home, component string, frame []byte) error {
+func (m *Mesh) Send(_ context.Context, home int, component string, frame []byte) error {
 	link, err := m.link(home, component)()
 	if err == nil {
 		err = link.Send(frame)
@@ -55,10 +56,10 @@ func (m *Mesh) Send(_ context.Context, home, component string, frame []byte) err
 	return nil
 }
 
-func (m *Mesh) link(home, component string) func() (Link, error) {
+func (m *Mesh) link(home int, component string) func() (Link, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	key := [2]string{home, component}
+	key := route{home, component}
 	if m.links[key] == nil {
 		m.links[key] = sync.OnceValues(func() (Link, error) {
 			link, err := m.dial(m.ctx, home, component)
@@ -71,7 +72,7 @@ func (m *Mesh) link(home, component string) func() (Link, error) {
 	return m.links[key]
 }
 
-func (m *Mesh) watch(home string, link Link) {
+func (m *Mesh) watch(home int, link Link) {
 	defer link.Close()
 	for {
 		if _, err := link.Recv(); err != nil {

@@ -1,13 +1,12 @@
-package storm
+package tasks
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"sync"
 )
 
-// Running is a topology whose tasks have been started.
+// Running is a graph whose tasks have been started.
 type Running struct {
 	ctx  context.Context
 	done chan struct{}
@@ -15,15 +14,15 @@ type Running struct {
 
 // Run starts the tasks that belong in this process. They run until ctx ends or
 // one of them fails.
-func (t *Topology) Run(ctx context.Context) *Running {
+func (g *Graph) Run(ctx context.Context) *Running {
 	ctx, cancel := context.WithCancelCause(ctx)
 	r := &Running{ctx: ctx, done: make(chan struct{})}
 	var tasks sync.WaitGroup
-	for _, c := range t.components {
-		for task := range c.tasks {
-			if t.home(Address{c.name, task}) == "" {
+	for _, c := range g.runners {
+		for task, home := range c.Homes {
+			if home == g.Worker {
 				tasks.Go(func() {
-					err := fmt.Errorf("%s ended its goroutine", Address{c.name, task}) // As runtime.Goexit does.
+					err := fmt.Errorf("%s ended its goroutine", Address{c.Name, task}) // As runtime.Goexit does.
 					defer func() { cancel(err) }()
 					err = c.run(ctx, task)
 				})
@@ -43,22 +42,8 @@ func (t *Topology) Run(ctx context.Context) *Running {
 // that hangs cannot hold it up.
 func (r *Running) Stopping() <-chan struct{} { return r.ctx.Done() }
 
-// Err returns why the topology is stopping, or nil while it runs.
+// Err returns why the graph is stopping, or nil while it runs.
 func (r *Running) Err() error { return context.Cause(r.ctx) }
 
 // Done is closed once every task has been closed.
 func (r *Running) Done() <-chan struct{} { return r.done }
-
-func (t *Topology) loop(ctx context.Context, closeTask, turn func() error) error {
-	var err error
-	for err == nil && ctx.Err() == nil {
-		err = turn()
-	}
-	return cmp.Or(err, closeTask())
-}
-
-func (t *Topology) await(ctx context.Context, a Address) {
-	if t.Schedule != nil {
-		t.Schedule(ctx, a)
-	}
-}

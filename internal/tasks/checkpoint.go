@@ -1,0 +1,88 @@
+package tasks
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/tine/tine/batch"
+)
+
+// checkpointEvery spares the store a commit for each ack.
+const checkpointEvery = 100 * time.Millisecond
+
+// Checkpoint is a source with no records, whose positions are those that a spout has
+// finished with. So they commit as those of any source do.
+type Checkpoint struct {
+	mu        sync.Mutex
+	cut       batch.Cut
+	committed []func()
+	wake      func()
+	waking    *time.Timer
+	taken     chan struct{} // Closed by the next read. Nil unless there is something to read.
+}
+
+// Offer adds a cut, all of whose records are done.
+func (c *Checkpoint) Offer(cut batch.Cut) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(cut.Positions) == 0 && cut.Lag == c.cut.Lag && cut.Backlog == c.cut.Backlog {
+		return
+	}
+	if c.cut.Lag, c.cut.Backlog = cut.Lag, cut.Backlog; c.taken == nil {
+		c.cut.Positions, c.taken, c.waking = map[string][]byte{}, make(chan struct{}), time.AfterFunc(checkpointEvery, c.wakeReader)
+	}
+	if maps.Copy(c.cut.Positions, cut.Positions); cut.Committed != nil && len(cut.Positions) > 0 {
+		c.committed = append(c.committed, cut.Committed)
+	}
+}
+
+func (c *Checkpoint) wakeReader() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.wake != nil { // Else its first read is yet to come.
+		c.wake()
+	}
+}
+
+// Flush waits until all that was offered is in a batch.
+func (c *Checkpoint) Flush(ctx context.Context) {
+	c.mu.Lock()
+	taken := c.taken
+	if c.mu.Unlock(); taken != nil {
+		c.wakeReader()
+		select {
+		case <-taken:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// Open implements [batch.Source].
+func (c *Checkpoint) Open(_ context.Context, from batch.Resume) (batch.Reader[struct{}], error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.wake = from.Wake
+	return c, nil
+}
+
+func (c *Checkpoint) Read(context.Context, batch.Limit, func(batch.Block[struct{}]) error) (batch.Cut, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	cut, calls := c.cut, c.committed
+	cut.Committed = func() {
+		for _, call := range calls {
+			call()
+		}
+	}
+	if c.taken != nil {
+		c.waking.Stop()
+		close(c.taken)
+	}
+	c.cut.Positions, c.committed, c.taken = nil, nil, nil
+	return cut, nil
+}
+
+// Close implements [batch.Reader].
+func (*Checkpoint) Close() error { return nil }

@@ -1,0 +1,101 @@
+package tasks
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+)
+
+// Graph is some components. Every worker builds the whole from one goroutine, and
+// then calls [Graph.Run] once for its own tasks. Set the fields first.
+type Graph struct {
+	// Worker is the number of this one, and Transport reaches the others.
+	Worker    int
+	Transport Transport
+	// Schedule, if set, is called before each turn of a task, and may block. A
+	// simulation uses it to decide which task runs next.
+	Schedule func(context.Context, Address)
+
+	runners   []runner
+	receivers map[string]func(ctx context.Context, frame []byte) error
+}
+
+// Component is a name for some tasks.
+type Component struct {
+	Name string
+	// Homes has the worker of each task.
+	Homes []int
+	// Meter, if set, times the turns of a [Handler].
+	Meter *Meter
+}
+
+// Address names a task.
+type Address struct {
+	Component string
+	Task      int
+}
+
+func (a Address) String() string { return fmt.Sprintf("%s, task %d", a.Component, a.Task) }
+
+type runner struct {
+	Component
+	run func(ctx context.Context, task int) error
+}
+
+// Add adds a component. run is the life of each task, whose return stops the graph.
+func (g *Graph) Add(c Component, run func(ctx context.Context, task int) error) {
+	g.runners = append(g.runners, runner{c, run})
+}
+
+// Turn comes before each piece of a task's work.
+func (g *Graph) Turn(ctx context.Context, a Address) {
+	if g.Schedule != nil {
+		g.Schedule(ctx, a)
+	}
+}
+
+// Handler is one task of a consumer of messages. Its methods are called by one goroutine.
+type Handler[T any] interface {
+	Handle(ctx context.Context, message T) error
+	Close() error
+}
+
+// Serve adds the tasks that take an input's messages. open makes each, on that task's goroutine.
+func (in *Input[T]) Serve(open func(ctx context.Context, task int) (Handler[T], error)) *Input[T] {
+	in.graph.Add(in.Component, func(ctx context.Context, task int) error {
+		ctx, watch := in.Meter.Watch(ctx)
+		watch.Start()
+		handler, err := open(ctx, task)
+		if watch.Stop(); err != nil {
+			return err
+		}
+		for err == nil && ctx.Err() == nil {
+			select {
+			case message := <-in.queues[task]:
+				in.graph.Turn(ctx, Address{in.Name, task})
+				watch.Start()
+				err = handler.Handle(ctx, message)
+				watch.Stop()
+			case <-ctx.Done():
+			}
+		}
+		return cmp.Or(err, handler.Close())
+	})
+	return in
+}
+
+// Relay adds one task on the leader, which passes on what comes from a channel.
+func Relay[T any](g *Graph, name string, from func(context.Context) <-chan T, pass func(context.Context, T) error) {
+	g.Add(Component{Name: name, Homes: []int{0}}, func(ctx context.Context, _ int) (err error) {
+		for messages := from(ctx); err == nil; {
+			select {
+			case message := <-messages:
+				g.Turn(ctx, Address{name, 0})
+				err = pass(ctx, message)
+			case <-ctx.Done():
+				return nil
+			}
+		}
+		return err
+	})
+}

@@ -1,0 +1,154 @@
+package tasks
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Meter counts what a component's tasks on one worker do, over all epochs. They
+// add to it once for each chunk or packet, and never for a single record.
+type Meter struct {
+	// In and Out count records or tuples. Acked and Failed count a spout's messages, or a bolt's tuples.
+	In, Out, Acked, Failed atomic.Int64
+	// Pending is the messages of a spout that are neither.
+	Pending atomic.Int64
+
+	busy    atomic.Int64
+	mu      sync.Mutex
+	watches map[*Watch]bool
+	fault   Fault
+}
+
+// Fault is an error that did not stop its task.
+type Fault struct {
+	At   time.Time
+	Text string
+}
+
+// Reading is a [Meter] at one moment.
+type Reading struct {
+	In, Out, Acked, Failed, Pending int64
+	// Busy adds up the time that the tasks did not wait, for input or for room to send.
+	Busy time.Duration
+	// Longest is how long a task has been busy with no break, and Doing with what.
+	Longest time.Duration
+	Doing   string
+	Fault   Fault
+}
+
+// Add takes in another worker's reading.
+func (r *Reading) Add(other Reading) {
+	r.In, r.Out, r.Acked, r.Failed = r.In+other.In, r.Out+other.Out, r.Acked+other.Acked, r.Failed+other.Failed
+	if r.Pending, r.Busy = r.Pending+other.Pending, r.Busy+other.Busy; other.Longest > r.Longest {
+		r.Longest, r.Doing = other.Longest, other.Doing
+	}
+	if other.Fault.At.After(r.Fault.At) {
+		r.Fault = other.Fault
+	}
+}
+
+// Count adds to the counts.
+func (m *Meter) Count(in, out, acked, failed int64) {
+	if in|out|acked|failed != 0 {
+		m.In.Add(in)
+		m.Out.Add(out)
+		m.Acked.Add(acked)
+		m.Failed.Add(failed)
+	}
+}
+
+// Read returns the counts so far.
+func (m *Meter) Read() Reading {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	r := Reading{In: m.In.Load(), Out: m.Out.Load(), Acked: m.Acked.Load(), Failed: m.Failed.Load(), Pending: m.Pending.Load(), Busy: time.Duration(m.busy.Load()), Fault: m.fault}
+	for w := range m.watches {
+		if since := w.since.Load(); since != 0 {
+			busy := time.Duration(w.now() - since)
+			r.Add(Reading{Busy: busy, Longest: busy, Doing: *w.doing.Load()})
+		}
+	}
+	return r
+}
+
+// Note keeps a fault, and reports that it has, unless it kept one less than a second ago.
+func (m *Meter) Note(text func() string) (kept bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if kept = time.Since(m.fault.At) >= time.Second; kept {
+		m.fault = Fault{time.Now(), text()}
+	}
+	return kept
+}
+
+// Watch is one task's stopwatch. Only that task's goroutine may call it.
+type Watch struct {
+	meter *Meter
+	began time.Time
+	since atomic.Int64 // Zero while it is stopped.
+	doing atomic.Pointer[string]
+}
+
+type watchKey struct{}
+
+// Watch returns a stopwatch that counts until ctx ends, and a context for [Waiting] and
+// [WatchOf]. That of a nil meter counts for nothing.
+func (m *Meter) Watch(ctx context.Context) (context.Context, *Watch) {
+	if m == nil {
+		m = &Meter{}
+	}
+	w := &Watch{meter: m, began: time.Now()}
+	w.doing.Store(new(string))
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.watches == nil {
+		m.watches = map[*Watch]bool{}
+	}
+	m.watches[w] = true
+	context.AfterFunc(ctx, func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		delete(m.watches, w)
+		w.Stop() // A call that hangs has been busy until now.
+	})
+	return context.WithValue(ctx, watchKey{}, w), w
+}
+
+// WatchOf returns the stopwatch of a task's context, or nil.
+func WatchOf(ctx context.Context) *Watch {
+	w, _ := ctx.Value(watchKey{}).(*Watch)
+	return w
+}
+
+func (w *Watch) now() int64 { return int64(time.Since(w.began)) + 1 }
+
+// Start begins a piece of work.
+func (w *Watch) Start() { w.since.Store(w.now()) }
+
+// Stop ends it, and reports whether there was one.
+func (w *Watch) Stop() bool {
+	since := w.since.Swap(0)
+	if since != 0 {
+		w.meter.busy.Add(w.now() - since)
+	}
+	return since != 0
+}
+
+// Lap ends one piece of work, and begins the next.
+func (w *Watch) Lap() {
+	w.Stop()
+	w.Start()
+}
+
+// Doing says what the work is now, and returns what it was.
+func (w *Watch) Doing(what *string) *string { return w.doing.Swap(what) }
+
+// Waiting stops the stopwatch of a task's context, until the function that it returns is called.
+func Waiting(ctx context.Context) (over func()) {
+	if w := WatchOf(ctx); w != nil && w.Stop() {
+		return w.Start
+	}
+	return func() {}
+}

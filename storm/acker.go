@@ -1,0 +1,113 @@
+package storm
+
+import (
+	"sync"
+	"time"
+)
+
+// acker follows the trees of one spout task's messages, with one word for each.
+//
+// Every edge of a tree has a random 64-bit id, which is XORed into its root's word twice:
+// by the task that makes the edge, and by the task that acks the tuple at its end. A task
+// reports the edges that it makes no later than its ack of their parent. So until all is
+// acked some id is in the word once, in whatever order tasks are heard, and the word is
+// zero by chance once in 2^64. A message has an edge of its own, which the spout acks
+// when it has emitted the message's tuples.
+//
+// The acker lives beside its spout, whose death would end its trees anyway. Reports never
+// wait for the spout, so they cannot close a cycle of full queues.
+type acker struct {
+	timeout time.Duration
+	wake    func()
+
+	mu       sync.Mutex
+	trees    []tree
+	finished []outcome
+}
+
+type tree struct {
+	word       uint64
+	deadline   time.Duration // Zero until it is first heard of.
+	generation uint32
+}
+
+// A root is its spout's task ID, its slot among that task's trees, and the number of
+// trees that had the slot before. A report that is a whole cycle of those late can
+// make a tree fail, and never succeed.
+const slotBits, generationBits = 24, 20
+
+func rootOf(task int, slot, generation uint32) uint64 {
+	return (uint64(task)<<slotBits|uint64(slot))<<generationBits | uint64(generation%(1<<generationBits))
+}
+
+func spoutOf(root uint64) int   { return int(root >> (slotBits + generationBits)) }
+func slotOf(root uint64) uint32 { return uint32(root>>generationBits) % (1 << slotBits) }
+
+// report is news of a tree.
+type report struct {
+	root, edges uint64
+	kind        verdict
+}
+
+type verdict uint8
+
+const (
+	acked verdict = iota // In a report, only these edges are.
+	failed
+	extended
+	timedOut
+)
+
+type outcome struct {
+	slot uint32
+	verdict
+}
+
+// take applies some reports. now is above zero, and never falls.
+func (a *acker) take(now time.Duration, reports []report) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	before := len(a.finished)
+	for _, r := range reports {
+		slot := slotOf(r.root)
+		if more := int(slot) + 1 - len(a.trees); more > 0 {
+			a.trees = append(a.trees, make([]tree, more)...)
+		}
+		t := &a.trees[slot]
+		if r.root != rootOf(spoutOf(r.root), slot, t.generation) {
+			continue // It has failed already.
+		}
+		if t.word ^= r.edges; t.deadline == 0 || r.kind == extended {
+			t.deadline = now + a.timeout
+		}
+		if r.kind == failed || r.kind == acked && t.word == 0 {
+			a.finish(slot, r.kind)
+		}
+	}
+	if before == 0 && len(a.finished) > 0 {
+		a.wake()
+	}
+}
+
+func (a *acker) finish(slot uint32, v verdict) {
+	a.trees[slot], a.finished = tree{generation: a.trees[slot].generation + 1}, append(a.finished, outcome{slot, v})
+}
+
+// expire fails the trees whose time is over.
+func (a *acker) expire(now time.Duration) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for slot, t := range a.trees {
+		if t.deadline != 0 && t.deadline <= now {
+			a.finish(uint32(slot), timedOut)
+		}
+	}
+}
+
+// collect returns the trees that have finished, in exchange for a slice that is no longer needed.
+func (a *acker) collect(spare []outcome) (finished []outcome) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	finished, a.finished = a.finished, spare[:0]
+	return finished
+}

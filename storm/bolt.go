@@ -1,0 +1,264 @@
+package storm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/tasks"
+)
+
+// Bolt is one task of a consumer of tuples. One goroutine calls its methods. It may also
+// be a [Ticker], a [Finisher] and an [io.Closer].
+//
+// A task lasts until its topology next recovers from a failure or changes its workers. What
+// it holds in memory is then lost, and a new one is opened.
+type Bolt[T any] interface {
+	// Execute must see to it that the tuple is acked or failed, now or later. An error fails
+	// it. One that no retry can mend, such as a [batch.ErrBadRecord], stops the topology.
+	Execute(ctx context.Context, tuple Tuple[T]) error
+}
+
+// Ticker is a bolt that takes the tick tuples of [BoltNode.TickEvery].
+type Ticker interface {
+	Tick(ctx context.Context) error
+}
+
+// Finisher is told of a clean end: a drain, a stop or a change of workers. By then no message
+// is pending and no more tuples will come. Those that it emits are still executed.
+type Finisher interface {
+	Finish(ctx context.Context) error
+}
+
+// BoltFunc is a function as a [Bolt].
+type BoltFunc[T any] func(ctx context.Context, tuple Tuple[T]) error
+
+// Execute implements [Bolt].
+func (f BoltFunc[T]) Execute(ctx context.Context, tuple Tuple[T]) error { return f(ctx, tuple) }
+
+// Basic returns a bolt that anchors all that a function emits to its input, and acks that unless there is an error.
+func Basic[T, U any](out *Output[U], f func(ctx context.Context, value T, emit func(U)) error) Bolt[T] {
+	var inHand Anchor
+	emit := func(value U) { out.Emit(value, inHand) }
+	return BoltFunc[T](func(ctx context.Context, tuple Tuple[T]) error {
+		inHand = tuple.Anchor
+		err := f(ctx, tuple.Value, emit)
+		if err == nil {
+			out.Ack(tuple.Anchor)
+		}
+		return err
+	})
+}
+
+// OpenBolt makes one task of a bolt, on that task's goroutine. ctx lasts as long as the task.
+type OpenBolt[T, U any] = func(ctx context.Context, task Task, out *Output[U]) (Bolt[T], error)
+
+// BoltNode is a bolt in a topology, and its default stream.
+type BoltNode[T any] struct{ Stream[T] }
+
+// Parallelism sets the number of tasks on all workers together. By default each worker has its own --parallelism.
+func (n BoltNode[T]) Parallelism(tasks int) BoltNode[T] {
+	n.node().setTasks(tasks)
+	return n
+}
+
+// TickEvery has each task, which must be a [Ticker], called at an interval. A task that is busy misses ticks.
+func (n BoltNode[T]) TickEvery(interval time.Duration) BoltNode[T] {
+	n.node().tick = within(n.from, "the tick interval", interval, time.Millisecond, longest)
+	return n
+}
+
+const longest = 366 * 24 * time.Hour
+
+// AddBasicBolt adds a [Basic] bolt. Its tasks share the function, which must be safe for concurrent use.
+func AddBasicBolt[T, U any](t *Topology, name string, f func(ctx context.Context, value T, emit func(U)) error, inputs ...Input[T]) BoltNode[U] {
+	if f == nil {
+		return AddBolt[T, U](t, name, nil, inputs...)
+	}
+	return AddBolt(t, name, func(_ context.Context, _ Task, out *Output[U]) (Bolt[T], error) { return Basic(out, f), nil }, inputs...)
+}
+
+// AddBolt adds a bolt with some inputs.
+func AddBolt[T, U any](t *Topology, name string, open OpenBolt[T, U], inputs ...Input[T]) BoltNode[U] {
+	b := &bolt[T, U]{part: t.add(name, open != nil), open: open, inputs: inputs}
+	if len(inputs) == 0 {
+		t.check(fmt.Errorf("bolt %s has no input", name))
+	}
+	for _, in := range inputs {
+		if in.from == nil || in.from.topology != t {
+			t.check(fmt.Errorf("an input of %s is not of this topology", name))
+			continue
+		}
+		if in.grouping == none && len(inputs) > 1 {
+			t.check(fmt.Errorf("bolt %s cannot run in the goroutines of several senders: use another grouping than None", name))
+		}
+		b.Fused, b.Inputs = in.grouping == none, append(b.Inputs, tasks.Subscription{From: in.from.number, Stream: in.stream, Grouping: in.grouping})
+	}
+	values, err := batch.NewCodec[T]()
+	b.values, b.crosses, b.deploy = values, func() error { return err }, b.deployQueued
+	if b.Fused {
+		b.deploy = b.deployFused
+	}
+	return BoltNode[U]{Stream[U]{b.part, Default}}
+}
+
+type bolt[T, U any] struct {
+	*part
+	open   OpenBolt[T, U]
+	inputs []Input[T]
+	values *batch.Codec[T]
+}
+
+func (b *bolt[T, U]) receivers(d *deployment) receivers {
+	to := receivers{firstID: d.firstID[b.number]}
+	for task, home := range d.Components[b.number].Homes {
+		if to.all = append(to.all, task); home == d.Worker {
+			to.local = append(to.local, task)
+		}
+	}
+	return to
+}
+
+// start opens a task, and returns the function that executes a tuple.
+func (b *bolt[T, U]) start(t *task) func(Tuple[T]) {
+	out := newOutput[U](t)
+	opened, err := b.open(t.ctx, t.Task, out)
+	if adopt(t, opened, err) && b.tick > 0 {
+		if ticker, ok := opened.(Ticker); ok {
+			go t.tickEvery(b.tick, ticker)
+		} else {
+			t.misused(errors.New("it is given ticks, and has no method Tick"))
+		}
+	}
+	return func(tuple Tuple[T]) {
+		if t.err != nil {
+			return
+		}
+		t.taken++
+		if err := opened.Execute(t.ctx, tuple); err != nil && batch.Permanent(err) {
+			t.check(err)
+		} else if err != nil {
+			out.Fail(tuple.Anchor, err)
+		}
+	}
+}
+
+func (t *task) tickEvery(interval time.Duration, bolt Ticker) {
+	var waiting atomic.Bool
+	for ticks := time.Tick(interval); ; {
+		select {
+		case <-t.ctx.Done():
+			return
+		case <-ticks:
+		}
+		if !waiting.Swap(true) {
+			t.host.Do(func() error {
+				defer waiting.Store(false)
+				return bolt.Tick(t.ctx)
+			})
+		}
+	}
+}
+
+func (b *bolt[T, U]) deployFused(d *deployment) {
+	in, to := b.inputs[0], b.receivers(d)
+	d.subscribers[in.from.number] = append(d.subscribers[in.from.number], func(sender *task) {
+		t, from := sender.add(b.part, sender.Index), &Sender{sender.Component, in.stream, sender.ID}
+		execute := b.start(t)
+		t.current = sender
+		in.tap(sender, to, func(_ int, value T) {
+			sender.receivers, t.current = append(sender.receivers, t.ID), t
+			execute(Tuple[T]{value, sender.link(), from})
+			t.current = sender
+		})
+	})
+}
+
+func (b *bolt[T, U]) deployQueued(d *deployment) {
+	queues := tasks.NewInput(d.Graph, d.Components[b.number], queue, packetWire[T]{b.values})
+	senders, to := 0, b.receivers(d)
+	for _, in := range b.inputs {
+		senders += len(d.Components[in.from.number].Homes)
+		d.subscribers[in.from.number] = append(d.subscribers[in.from.number], func(sender *task) { connect(sender, in, to, queues) })
+	}
+	d.Add(queues.Component, func(ctx context.Context, index int) error {
+		return d.execute(ctx, b.part, index, make(chan struct{}, 1), func(t *task) { serve(t, queues.Queue(index), senders, b.start(t)) })
+	})
+}
+
+// connect has a sender gather a packet for each task of a bolt.
+func connect[T any](sender *task, in Input[T], to receivers, queues *tasks.Input[packet[T]]) {
+	from := &Sender{sender.Component, in.stream, sender.ID}
+	packets, sizes, listed := make([]packet[T], len(to.all)), make([]int, len(to.all)), false
+	send := func(task int) {
+		if p := packets[task]; len(p) > 0 {
+			packets[task], sizes[task] = nil, len(p)
+			sender.err = cmp.Or(sender.err, queues.Send(sender.ctx, task, task+1, p))
+		}
+	}
+	sendAll := func() {
+		for task := range packets {
+			send(task)
+		}
+		listed = false
+	}
+	in.tap(sender, to, func(task int, value T) {
+		if packets[task] == nil {
+			packets[task] = make(packet[T], 0, min(sizes[task]*5/4+1, packetSize))
+			if !listed {
+				listed, sender.unsent = true, append(sender.unsent, sendAll)
+			}
+		}
+		sender.receivers = append(sender.receivers, to.firstID+task)
+		if packets[task] = append(packets[task], Tuple[T]{value, sender.link(), from}); len(packets[task]) == packetSize {
+			send(task)
+		}
+	})
+	sender.ends = append(sender.ends, func() { sender.err = cmp.Or(sender.err, queues.Send(sender.ctx, 0, len(to.all), nil)) })
+}
+
+// linger is how long a bolt's tuples and acks may wait for the rest of its packet.
+const linger = 500 * time.Microsecond
+
+// serve executes packets until every sender has ended.
+func serve[T any](t *task, packets <-chan packet[T], senders int, execute func(Tuple[T])) {
+	for t.flush(); senders > 0 && t.live(); t.flush() {
+		t.watch.Stop()
+		var p packet[T]
+		select {
+		case p = <-packets:
+			if len(p) == 0 {
+				senders--
+			}
+		case <-t.woken:
+			t.watch.Start()
+			t.runCalls()
+			continue
+		case <-t.ctx.Done():
+			return
+		}
+		t.Turn(t.ctx, tasks.Address{Component: t.Component, Task: t.Index})
+		t.watch.Start()
+		// The clock is read at strides that double while the tuples are quick.
+		for i, stride, look, flushed := 0, 1, 1, t.now(); i < len(p) && t.err == nil; {
+			execute(p[i])
+			if i++; i < look || i == len(p) {
+				continue
+			}
+			if stride = min(2*stride, 32); t.now()-flushed > linger {
+				if t.ctx.Err() != nil {
+					return
+				}
+				t.runCalls()
+				t.flush()
+				t.watch.Lap()
+				stride, flushed = 1, t.now()
+			}
+			look = i + stride
+		}
+	}
+}

@@ -1,0 +1,276 @@
+package storm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/tasks"
+)
+
+// executor is a goroutine: a task, with the tasks that are fused to it. It gathers
+// their tuples and reports, and sends them before it waits, or once they are a moment old.
+type executor struct {
+	*deployment
+	ctx     context.Context
+	watch   *tasks.Watch
+	random  rand.PCG
+	members []*task // Each after its sender.
+	current *task
+	err     error // The first that ends it.
+
+	unsent  []func()   // For the packets that have been begun.
+	reports [][]report // By spout task.
+	due     []int      // The spout tasks that have some.
+
+	mu    sync.Mutex
+	calls []call
+	woken chan struct{}
+}
+
+type call struct {
+	*task
+	call func() error
+}
+
+// task is one of a spout or a bolt.
+type task struct {
+	Task
+	*executor
+	part    *part
+	meter   *tasks.Meter
+	host    Host
+	hosted  bool
+	outlets []interface{ streamName() string }
+	ends    []func() // Each tells the tasks of a bolt that this one has ended.
+
+	finish func(context.Context) error
+	close  func() error
+
+	// These are of the tuple that is being emitted.
+	roots     []uint64
+	direct    int
+	receivers []int
+
+	taken, emitted, acked, failed int64 // Since the meter was last told.
+}
+
+// execute is the life of an executor. work returns once it has no more to do, or has failed.
+func (d *deployment) execute(ctx context.Context, p *part, index int, woken chan struct{}, work func(*task)) error {
+	e := &executor{deployment: d, reports: make([][]report, len(d.ackers)), woken: woken}
+	e.random.Seed(rand.Uint64(), rand.Uint64())
+	e.ctx, e.watch = d.Components[p.number].Meter.Watch(ctx)
+	e.watch.Start()
+	e.check(tasks.Protect(func() error {
+		work(e.add(p, index))
+		e.end()
+		return nil
+	}))
+	if e.watch.Stop(); e.err == nil {
+		<-ctx.Done()
+	}
+	for _, t := range e.members {
+		if t.close == nil {
+			continue
+		}
+		if err := tasks.Protect(t.close); err != nil {
+			t.Logger.Warn("closing failed", "cause", err)
+		}
+	}
+	return e.err
+}
+
+func (e *executor) add(p *part, index int) *task {
+	t := &task{Task: e.describe(p, index), executor: e, part: p, meter: e.Components[p.number].Meter}
+	t.host, e.members = taskHost{t}, append(e.members, t)
+	for _, subscribe := range e.subscribers[p.number] {
+		subscribe(t)
+	}
+	e.current = t
+	return t
+}
+
+// adopt notes which of the optional methods a spout or bolt has.
+func adopt[C comparable](t *task, component C, err error) (ok bool) {
+	var none C
+	if err == nil && component == none {
+		err = batch.Errorf(batch.ErrInvalid, "it was opened as nil")
+	}
+	if t.check(err); err != nil {
+		return false
+	}
+	if c, ok := any(component).(io.Closer); ok {
+		t.close = c.Close
+	}
+	if f, ok := any(component).(Finisher); ok {
+		t.finish = f.Finish
+	}
+	return true
+}
+
+// check ends the executor at an error of the task in hand.
+func (e *executor) check(err error) {
+	if e.err == nil && err != nil {
+		e.err = fmt.Errorf("%s (%s), task %d: %w", e.current.part.Title(), e.current.part.site, e.current.ID, err)
+	}
+}
+
+func (e *executor) live() bool { return e.err == nil && e.ctx.Err() == nil }
+
+func (t *task) misused(err error) {
+	err = batch.Mark(batch.ErrInvalid, err)
+	if t.hosted {
+		t.host.Do(func() error { return err })
+	} else {
+		t.check(err)
+	}
+}
+
+// end comes when all senders have ended.
+func (e *executor) end() {
+	for _, t := range e.members {
+		if e.current = t; t.finish != nil && e.live() {
+			e.check(t.finish(e.ctx))
+		}
+		if e.flush(); !e.live() {
+			return
+		}
+		for _, end := range t.ends {
+			end()
+		}
+		e.err = cmp.Or(e.err, e.Ended(e.ctx))
+	}
+}
+
+// link makes an edge in each tree of the tuple that is being emitted.
+func (t *task) link() (a Anchor) {
+	if len(t.roots) > 1 {
+		a.more = new(make([]mark, 0, len(t.roots)-1))
+	}
+	for i, root := range t.roots {
+		m := mark{root, t.random.Uint64()}
+		if t.note(report{root, m.edge, acked}); i == 0 {
+			a.mark = m
+		} else {
+			*a.more = append(*a.more, m)
+		}
+	}
+	return a
+}
+
+// note merges what a tuple's call has to report into one.
+func (e *executor) note(r report) {
+	spout := spoutOf(r.root)
+	switch noted := e.reports[spout]; {
+	case len(noted) == 0:
+		e.due, e.reports[spout] = append(e.due, spout), append(noted, r)
+	case r.kind == acked && noted[len(noted)-1].root == r.root && noted[len(noted)-1].kind == acked:
+		noted[len(noted)-1].edges ^= r.edges
+	default:
+		e.reports[spout] = append(noted, r)
+	}
+}
+
+func (e *executor) flush() {
+	for _, spout := range e.due {
+		e.reports[spout] = e.ackers[spout].send(e, e.reports[spout])
+	}
+	e.due = e.due[:0]
+	for _, send := range e.unsent {
+		send()
+	}
+	e.unsent = e.unsent[:0]
+	for _, t := range e.members {
+		t.meter.Count(t.taken, t.emitted, t.acked, t.failed)
+		t.taken, t.emitted, t.acked, t.failed = 0, 0, 0, 0
+	}
+}
+
+// runCalls makes the calls of [Output.Do].
+func (e *executor) runCalls() {
+	e.mu.Lock()
+	calls := e.calls
+	e.calls = nil
+	e.mu.Unlock()
+	for _, c := range calls {
+		if e.current = c.task; e.err == nil {
+			e.check(c.call())
+		}
+	}
+	e.current = e.members[0]
+}
+
+func wake(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// taskHost is the [Host] of a task in a topology.
+type taskHost struct{ *task }
+
+func (h taskHost) tell(a Anchor, kind verdict) {
+	if a.root != 0 {
+		h.note(a.report(kind))
+	}
+	for _, m := range a.others() {
+		h.note(m.report(kind))
+	}
+}
+
+func (m mark) report(kind verdict) report {
+	if kind != acked {
+		m.edge = 0
+	}
+	return report{m.root, m.edge, kind}
+}
+
+func (h taskHost) Ack(a Anchor)    { h.tell(a, acked) }
+func (h taskHost) Extend(a Anchor) { h.tell(a, extended) }
+
+func (h taskHost) Fail(a Anchor, cause error) {
+	h.tell(a, failed)
+	h.complain("a tuple failed", cmp.Or(cause, errNoCause))
+}
+
+var errNoCause = errors.New("no cause was given")
+
+// complain shows a fault, and logs one a second at most.
+func (t *task) complain(what string, cause error) {
+	if t.ctx.Err() == nil && t.meter.Note(cause.Error) {
+		t.Logger.Warn(what, "cause", cause)
+	}
+}
+
+func (h taskHost) Do(do func() error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.calls = append(h.calls, call{h.task, do})
+	wake(h.woken)
+}
+
+// ackerAt is the way to the acker of a spout's task.
+type ackerAt struct {
+	local *acker
+	input *tasks.Input[[]report]
+	index int
+}
+
+// send returns a slice for the next reports.
+func (a ackerAt) send(e *executor, reports []report) []report {
+	if a.local != nil {
+		a.local.take(e.now(), reports)
+	} else {
+		e.err = cmp.Or(e.err, a.input.Send(e.ctx, a.index, a.index+1, reports)) // They are encoded at once.
+	}
+	return reports[:0]
+}
+
+func (d *deployment) now() time.Duration { return time.Since(d.began) + 1 }

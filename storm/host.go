@@ -1,0 +1,32 @@
+package storm
+
+// Host stands behind an [Output]. A topology has its own. Another lets a spout or a bolt
+// run elsewhere unchanged: in a test, or as package multilang does inside Apache Storm.
+// Its methods are those of the Output.
+type Host interface {
+	Ack(Anchor)
+	Fail(a Anchor, cause error)
+	Extend(Anchor)
+	Do(call func() error)
+}
+
+// HostAnchor returns the anchor of a tuple or a message that a [Host] knows by an id other than zero.
+func HostAnchor(id uint64) Anchor { return Anchor{mark: mark{root: id}} }
+
+// HostID is the inverse of [HostAnchor].
+func (a Anchor) HostID() uint64 { return a.root }
+
+// NewOutput returns a bolt's output to a host, which must [Forward] each stream that the bolt emits to.
+func NewOutput[T any](h Host) *Output[T] { return newOutput[T](&task{host: h, hosted: true}) }
+
+// NewSpoutOutput is [NewOutput] for a spout. track and room are as the methods of a [SpoutOutput].
+func NewSpoutOutput[T, ID any](h Host, track func(ID) Anchor, room func() int) *SpoutOutput[T, ID] {
+	return &SpoutOutput[T, ID]{NewOutput[T](h), track, room}
+}
+
+// Forward has the tuples of one stream of a host's output passed to a function, with the task that
+// was named, or zero, and the ids of their anchors, which hold only during the call.
+func Forward[T any](out Emitter, stream Named[T], to func(value T, task int, anchors []uint64)) {
+	t, o := out.task(), stream.outlet(out.task())
+	o.taps = append(o.taps, func(value T) { to(value, t.direct, t.roots) })
+}

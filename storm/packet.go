@@ -1,0 +1,85 @@
+package storm
+
+import (
+	"encoding/binary"
+	"errors"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/tasks"
+)
+
+// packet is tuples of one sender and one stream, so that nothing is sent or locked for a
+// single one. With none, it says that the sender has ended.
+type packet[T any] []Tuple[T]
+
+// packetSize is the most tuples in a packet, and queue the most packets that wait for a task.
+const packetSize, queue = 256, 32
+
+// Only workers of one build exchange packets and reports, so their forms have no version.
+type packetWire[T any] struct{ values *batch.Codec[T] }
+
+func (w packetWire[T]) Append(dst []byte, p packet[T]) (_ []byte, err error) {
+	if len(p) == 0 {
+		return dst, nil
+	}
+	from := p[0].From
+	dst = tasks.AppendNumber(tasks.AppendBytes(tasks.AppendBytes(dst, from.Component), from.Stream), from.Task)
+	dst = tasks.AppendNumber(dst, len(p))
+	for i := 0; i < len(p) && err == nil; i++ {
+		a := p[i].Anchor
+		dst = appendMark(tasks.AppendNumber(dst, len(a.others())), a.mark)
+		for _, m := range a.others() {
+			dst = appendMark(dst, m)
+		}
+		start := len(dst)
+		dst, err = w.values.Append(append(dst, 0), &p[i].Value)
+		dst = tasks.Sized(dst, start)
+	}
+	return dst, err
+}
+
+func appendMark(dst []byte, m mark) []byte {
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(dst, m.root), m.edge)
+}
+
+func (w packetWire[T]) Decode(src []byte) (packet[T], error) {
+	if len(src) == 0 {
+		return nil, nil
+	}
+	in := &tasks.Frame{Rest: src}
+	from := &Sender{Component: string(in.Bytes()), Stream: string(in.Bytes()), Task: int(in.Number())}
+	p := make(packet[T], in.Count())
+	for i := range p {
+		others := in.Count()
+		if p[i].From, p[i].Anchor.mark = from, (mark{in.Word(), in.Word()}); others > 0 {
+			more := make([]mark, others)
+			for n := range more {
+				more[n] = mark{in.Word(), in.Word()}
+			}
+			p[i].Anchor.more = &more
+		}
+		if err := w.values.Decode(in.Bytes(), &p[i].Value); err != nil || in.Err != nil {
+			return nil, errors.Join(in.Err, err)
+		}
+	}
+	return p, in.Err
+}
+
+type reportWire struct{}
+
+func (reportWire) Append(dst []byte, reports []report) ([]byte, error) {
+	dst = tasks.AppendNumber(dst, len(reports))
+	for _, r := range reports {
+		dst = tasks.AppendNumber(appendMark(dst, mark{r.root, r.edges}), int(r.kind))
+	}
+	return dst, nil
+}
+
+func (reportWire) Decode(src []byte) ([]report, error) {
+	in := &tasks.Frame{Rest: src}
+	reports := make([]report, in.Count())
+	for i := range reports {
+		reports[i] = report{in.Word(), in.Word(), verdict(in.Number())}
+	}
+	return reports, in.Err
+}

@@ -1,0 +1,169 @@
+package storm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/tasks"
+)
+
+// From adds a reliable spout that reads a source, with a message for each record. One that
+// fails is sent again until it is acked. A position is committed once all records before it
+// are, so after a crash some are sent again. A record that does not decode stops the topology.
+//
+// The name identifies the positions in the store. There is one task, or if the source divides one on each worker.
+func From[T any](t *Topology, name string, source batch.Source[T]) SpoutNode[T] {
+	var open OpenSpout[T, record[T]]
+	if source != nil {
+		open = func(_ context.Context, _ Task, out *SpoutOutput[T, record[T]]) (Spout[record[T]], error) {
+			return openSource(source, out)
+		}
+	}
+	node := AddSpout(t, name, open)
+	node.from.Tasks, node.from.Source = 0, true
+	node.from.divides = func() bool { return source != nil && batch.SharingOf(source).Divides }
+	return node
+}
+
+// record is the id of a source's message.
+type record[T any] struct {
+	value    T
+	cut      *openCut
+	failures int
+}
+
+// openCut is a read whose positions wait for its records, and for those of earlier reads.
+type openCut struct {
+	batch.Cut
+	unacked int
+}
+
+type retry[T any] struct {
+	record[T]
+	at time.Time
+}
+
+type sourceSpout[T any] struct {
+	out        *SpoutOutput[T, record[T]]
+	reader     batch.Reader[T]
+	checkpoint *tasks.Checkpoint
+
+	more    bool
+	cuts    []*openCut
+	read    []T // The last cut's records, of which those from next on are yet to be sent.
+	next    int
+	retries []retry[T]
+}
+
+const (
+	readSize = 2048
+	// No more is read while so many records wait to be sent again, or so many cuts wait behind one that is stuck.
+	mostRetries, mostCuts = 1024, 1 << 16
+)
+
+func openSource[T any](source batch.Source[T], out *SpoutOutput[T, record[T]]) (_ Spout[record[T]], err error) {
+	t := out.t
+	s := &sourceSpout[T]{out: out, checkpoint: t.Checkpoint(t.part.number), more: true}
+	from := t.Resume(t.part.number)
+	from.Shared, from.Wake = false, func() {
+		out.Do(func() error {
+			s.more = s.more || !from.Drain
+			return nil
+		})
+	}
+	if s.reader, err = source.Open(t.ctx, from); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *sourceSpout[T]) owes() (owes, more bool) {
+	return s.next < len(s.read) || len(s.retries) > 0, s.more && len(s.cuts) < mostCuts
+}
+
+func (s *sourceSpout[T]) Next(ctx context.Context) error {
+	if len(s.retries) > 0 {
+		now := time.Now()
+		s.retries = slices.DeleteFunc(s.retries, func(r retry[T]) bool { return !r.at.After(now) && s.send(r.record) })
+	}
+	if mode, _ := s.out.t.Gate.Mode(); mode == tasks.Active && s.next == len(s.read) && s.more && len(s.retries) < mostRetries && len(s.cuts) < mostCuts {
+		if err := s.readCut(ctx); err != nil {
+			return err
+		}
+	}
+	for s.next < len(s.read) && s.send(record[T]{value: s.read[s.next], cut: s.cuts[len(s.cuts)-1]}) {
+		s.next++
+	}
+	return nil
+}
+
+func (s *sourceSpout[T]) send(r record[T]) bool {
+	if s.out.Room() == 0 {
+		return false
+	}
+	s.out.Emit(r.value, s.out.Track(r))
+	return true
+}
+
+func (s *sourceSpout[T]) readCut(ctx context.Context) error {
+	clear(s.read)
+	s.read, s.next = s.read[:0], 0
+	cut, err := s.reader.Read(ctx, batch.Limit{Records: readSize, Bytes: 4 << 20}, s.decode)
+	if err != nil {
+		return err
+	}
+	s.out.t.taken += int64(len(s.read))
+	s.more, s.cuts = cut.More, append(s.cuts, &openCut{cut, len(s.read)})
+	s.advance()
+	return nil
+}
+
+func (s *sourceSpout[T]) decode(b batch.Block[T]) error {
+	records, err := b.Decode(nil)
+	var rejects batch.Rejects
+	if err != nil && !errors.As(err, &rejects) {
+		return err
+	}
+	from := 0
+	for _, r := range rejects {
+		if r.Err != nil {
+			return batch.Errorf(batch.ErrBadRecord, "the record from %s:%d does not decode: %w: mend it, or read text and parse that in a bolt", b.Partition, b.Number(r.Index), r.Err)
+		}
+		s.read, from = append(s.read, records[from:r.Index]...), r.Index+1
+	}
+	s.read = append(s.read, records[from:]...)
+	return nil
+}
+
+func (s *sourceSpout[T]) advance() {
+	for len(s.cuts) > 0 && s.cuts[0].unacked == 0 {
+		s.checkpoint.Offer(s.cuts[0].Cut)
+		s.cuts[0], s.cuts = nil, s.cuts[1:]
+	}
+}
+
+func (s *sourceSpout[T]) Ack(_ context.Context, r record[T]) error {
+	if r.cut.unacked--; r.cut.unacked == 0 {
+		s.advance()
+	}
+	return nil
+}
+
+// Fail has a record sent again at once, and from then on after pauses that grow to 5 s.
+func (s *sourceSpout[T]) Fail(_ context.Context, r record[T]) error {
+	pause := min(25*time.Millisecond<<min(r.failures, 10), 5*time.Second) * time.Duration(cmp.Compare(r.failures, 0))
+	r.failures++
+	s.retries = append(s.retries, retry[T]{r, time.Now().Add(pause)})
+	return nil
+}
+
+func (s *sourceSpout[T]) Finish(ctx context.Context) error {
+	s.checkpoint.Flush(ctx)
+	return nil
+}
+
+func (s *sourceSpout[T]) Close() error { return s.reader.Close() }

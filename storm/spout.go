@@ -1,0 +1,269 @@
+package storm
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/tine/tine/internal/tasks"
+)
+
+// Spout is one task of a source of tuples, whose messages have ids of some type. One goroutine
+// calls its methods, and an error of any makes the topology recover. It may also be an
+// [Activator], a [Finisher] and an [io.Closer].
+type Spout[ID any] interface {
+	// Next emits the tuples that are ready, up to [SpoutOutput.Room]. It should not wait for more, since
+	// acks and a clean end wait for it. If it emits none, it is called again within 20 ms, or after
+	// an [Output.Do]. A drain ends once it emits none while none is pending.
+	Next(ctx context.Context) error
+	// Ack or Fail is called once for each message. Sending it again is up to the spout. Those
+	// that are pending when a task ends are failed before it is closed.
+	Ack(ctx context.Context, id ID) error
+	Fail(ctx context.Context, id ID) error
+}
+
+// Activator is a spout that is told when calls of Next begin, and when a pause or a clean end stops them.
+type Activator interface {
+	Activate(ctx context.Context, active bool) error
+}
+
+// SpoutOutput is the [Output] of a spout.
+type SpoutOutput[T, ID any] struct {
+	*Output[T]
+	track func(ID) Anchor
+	room  func() int
+}
+
+// Track begins a message. Its tuples are all those that are anchored to it before the spout's method returns.
+func (o *SpoutOutput[T, ID]) Track(id ID) Anchor { return o.track(id) }
+
+// Room returns how many more messages should be begun now.
+func (o *SpoutOutput[T, ID]) Room() int { return o.room() }
+
+// OpenSpout makes one task of a spout, on that task's goroutine. ctx lasts as long as the task.
+type OpenSpout[T, ID any] = func(ctx context.Context, task Task, out *SpoutOutput[T, ID]) (Spout[ID], error)
+
+// SpoutNode is a spout in a topology, and its default stream.
+type SpoutNode[T any] struct{ Stream[T] }
+
+// Parallelism sets the number of tasks on all workers together. The default is one.
+func (n SpoutNode[T]) Parallelism(tasks int) SpoutNode[T] {
+	n.node().setTasks(tasks)
+	return n
+}
+
+// MaxPending sets how many messages of each task may be neither acked nor failed. The default is 4,096.
+// While messages time out, fewer are allowed, so that slow bolts do not get only tuples that are too old.
+func (n SpoutNode[T]) MaxPending(messages int) SpoutNode[T] {
+	n.node().maxPending = within(n.from, "the cap on pending messages", messages, 1, 1<<(slotBits-2))
+	return n
+}
+
+// Timeout sets the time in which a message's tree must be acked. The default is 30 s.
+func (n SpoutNode[T]) Timeout(limit time.Duration) SpoutNode[T] {
+	n.node().timeout = within(n.from, "the time-out", limit, time.Millisecond, longest)
+	return n
+}
+
+// AddSpout adds a spout.
+func AddSpout[T, ID any](t *Topology, name string, open OpenSpout[T, ID]) SpoutNode[T] {
+	p := t.add(name, open != nil)
+	p.Tasks, p.maxPending, p.timeout = 1, 4096, 30*time.Second
+	p.deploy = func(d *deployment) {
+		c := d.Components[p.number]
+		reports := tasks.NewInput(d.Graph, tasks.Component{Name: "acks for " + name, Homes: c.Homes}, queue, reportWire{})
+		woken := make([]chan struct{}, len(c.Homes))
+		for index, home := range c.Homes {
+			at := ackerAt{input: reports, index: index}
+			if woken[index] = make(chan struct{}, 1); home == d.Worker {
+				at.local = &acker{timeout: p.timeout, wake: func() { wake(woken[index]) }}
+			}
+			d.ackers[d.firstID[p.number]+index] = at
+		}
+		reports.Serve(func(_ context.Context, index int) (tasks.Handler[[]report], error) {
+			return remoteReports{d, d.ackers[d.firstID[p.number]+index].local}, nil
+		})
+		d.Add(c, func(ctx context.Context, index int) error {
+			return d.execute(ctx, p, index, woken[index], func(t *task) { runSpout(t, open) })
+		})
+	}
+	return SpoutNode[T]{Stream[T]{p, Default}}
+}
+
+// remoteReports takes those of other workers.
+type remoteReports struct {
+	*deployment
+	acker *acker
+}
+
+func (r remoteReports) Handle(_ context.Context, reports []report) error {
+	r.acker.take(r.now(), reports)
+	return nil
+}
+
+func (remoteReports) Close() error { return nil }
+
+// owing is a spout that has work of its own left, and so is called even when others would not be.
+type owing interface {
+	// owes reports whether it has messages that it must yet emit, and more whether it knows of further input.
+	owes() (owes, more bool)
+}
+
+// spoutTask drives a spout.
+type spoutTask[ID any] struct {
+	*task
+	spout Spout[ID]
+	acker *acker
+
+	messages []message[ID] // By slot.
+	free     []uint32
+	begun    []mark // The messages whose own edges are yet to be acked.
+	finished []outcome
+	metered  int // What the meter has for pending.
+
+	window    int
+	turnedAt  time.Duration
+	narrowAt  time.Duration // No time-out narrows the window again before.
+	expiredAt time.Duration
+}
+
+type message[ID any] struct {
+	id         ID
+	at         time.Duration // Zero for a free slot.
+	generation uint32
+}
+
+const slowestPoll = 20 * time.Millisecond
+
+func runSpout[T, ID any](t *task, open OpenSpout[T, ID]) {
+	s := &spoutTask[ID]{task: t, acker: t.ackers[t.ID].local, window: t.part.maxPending, turnedAt: t.now()}
+	spout, err := open(t.ctx, t.Task, &SpoutOutput[T, ID]{newOutput[T](t), s.track, s.room})
+	if s.spout = spout; adopt(t, spout, err) {
+		defer s.abandon()
+		s.run()
+	}
+}
+
+func (s *spoutTask[ID]) run() {
+	alarm, active, poll := time.NewTimer(0), false, time.Duration(0)
+	debtor, _ := s.spout.(owing)
+	for s.live() {
+		s.Turn(s.ctx, tasks.Address{Component: s.Component, Task: s.Index})
+		mode, changed := s.Gate.Mode()
+		if a, ok := s.spout.(Activator); ok && active != (mode == tasks.Active) {
+			s.check(a.Activate(s.ctx, !active))
+		}
+		active, s.turnedAt = mode == tasks.Active, s.now()
+		s.settle()
+		s.runCalls()
+		var owes, more bool
+		if debtor != nil {
+			owes, _ = debtor.owes()
+		}
+		if s.err == nil && s.room() > 0 && (active || owes) {
+			s.check(s.spout.Next(s.ctx))
+		}
+		if debtor != nil {
+			owes, more = debtor.owes()
+		}
+		worked := s.emitted > 0 || len(s.begun) > 0
+		if s.send(); worked || more && active && !owes && s.room() > 0 {
+			s.watch.Lap()
+			poll = 0
+			continue
+		}
+		if s.pending() == 0 && !owes && (mode == tasks.Ending || active && s.Task.Drain && !more) {
+			return
+		}
+		poll = min(max(2*poll, time.Millisecond), slowestPoll)
+		alarm.Reset(poll)
+		s.watch.Stop()
+		select {
+		case <-s.woken:
+		case <-changed:
+		case <-alarm.C:
+		case <-s.ctx.Done():
+		}
+		s.watch.Start()
+	}
+}
+
+func (s *spoutTask[ID]) pending() int { return len(s.messages) - len(s.free) }
+
+// room is in small parts, so that bolts work on one while the spout makes the next.
+func (s *spoutTask[ID]) room() int {
+	return max(0, min(s.window-s.pending(), 2*packetSize-len(s.begun)))
+}
+
+func (s *spoutTask[ID]) track(id ID) Anchor {
+	if len(s.free) == 0 {
+		if len(s.messages) == 1<<slotBits {
+			s.misused(fmt.Errorf("it has begun %d messages: it must keep to its Room", len(s.messages)))
+			return Anchor{}
+		}
+		s.free, s.messages = append(s.free, uint32(len(s.messages))), append(s.messages, message[ID]{})
+	}
+	slot := s.free[len(s.free)-1]
+	s.free, s.messages[slot].id, s.messages[slot].at = s.free[:len(s.free)-1], id, s.turnedAt
+	own := mark{rootOf(s.ID, slot, s.messages[slot].generation), s.random.Uint64()}
+	s.note(own.report(acked))
+	s.begun = append(s.begun, own)
+	return Anchor{mark: mark{root: own.root}}
+}
+
+func (s *spoutTask[ID]) send() {
+	for _, own := range s.begun {
+		s.note(own.report(acked))
+	}
+	s.begun = s.begun[:0]
+	s.meter.Pending.Add(int64(s.pending() - s.metered))
+	s.metered = s.pending()
+	s.flush()
+}
+
+// settle tells the spout of the trees that have finished.
+func (s *spoutTask[ID]) settle() {
+	now, timeout := s.turnedAt, s.part.timeout
+	if s.pending() > 0 && now-s.expiredAt >= min(timeout/16, time.Second) {
+		s.acker.expire(now)
+		s.expiredAt = now
+	}
+	s.finished = s.acker.collect(s.finished)
+	for _, f := range s.finished {
+		if s.err != nil {
+			return
+		}
+		m := s.release(f.slot)
+		switch {
+		case f.verdict == acked:
+			if s.acked++; now-m.at < timeout/2 {
+				s.window = min(s.window+1, s.part.maxPending)
+			}
+			s.check(s.spout.Ack(s.ctx, m.id))
+			continue
+		case f.verdict == timedOut && now >= s.narrowAt:
+			s.window, s.narrowAt = max(1, min(s.window, s.pending()+1)/2), now+timeout/4
+			s.complain("messages time out", fmt.Errorf("a message was not acked within %s: a bolt is too slow, or does not ack", timeout))
+		}
+		s.failed++
+		s.check(s.spout.Fail(s.ctx, m.id))
+	}
+}
+
+func (s *spoutTask[ID]) release(slot uint32) message[ID] {
+	m := s.messages[slot]
+	s.messages[slot], s.free = message[ID]{generation: m.generation + 1}, append(s.free, slot)
+	return m
+}
+
+// abandon fails the messages that are pending, so that a spout can hand them back to where they came from.
+func (s *spoutTask[ID]) abandon() {
+	s.meter.Pending.Add(int64(-s.metered))
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), time.Second)
+	defer cancel()
+	for _, m := range s.messages {
+		if m.at != 0 && s.spout.Fail(ctx, m.id) != nil {
+			return // The task has its error already, or is no longer heard.
+		}
+	}
+}
