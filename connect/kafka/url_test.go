@@ -9,6 +9,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/connect/kafka"
+	"github.com/tine/tine/internal/certtest"
 	"github.com/tine/tine/internal/kafkatest"
 	"github.com/tine/tine/trident/tridenttest"
 )
@@ -70,7 +71,7 @@ func logsIn(t *testing.T, s kafkatest.Secure, topic string) {
 			t.Fatalf("the password is in %v", err)
 		}
 	}
-	params.Set("tls_ca", kafkatest.Certificate(t))
+	params.Set("tls_ca", certtest.Bundle(t))
 	wantError(t, reading(t, secureURL(s, kafkatest.Password, topic, params)).drain(), batch.ErrInvalid, "certificate", "tls_ca")
 }
 

@@ -6,6 +6,7 @@ import (
 	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"encoding/pem"
 	"errors"
 	"net"
@@ -18,20 +19,41 @@ import (
 // Write returns the PEM files of a certificate for 127.0.0.1 that is its own authority, and of its key.
 func Write(t testing.TB) (cert, key string) {
 	t.Helper()
+	certPEM, keyPEM := generate(t)
+	return save(t, certPEM), save(t, keyPEM)
+}
+
+// Bundle is like [Write], but returns one file with both, as a Kafka broker wants them.
+func Bundle(t testing.TB) string {
+	t.Helper()
+	cert, key := generate(t)
+	return save(t, append(key, cert...))
+}
+
+func generate(t testing.TB) (cert, key []byte) {
+	t.Helper()
 	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		t.Fatal(err)
 	}
-	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+	template := &x509.Certificate{
+		Subject:   pkix.Name{CommonName: "certtest"}, // Java refuses an issuer with no name.
+		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour),
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+	}
 	certDER, certErr := x509.CreateCertificate(rand.Reader, template, template, private.Public(), private)
 	keyDER, keyErr := x509.MarshalPKCS8PrivateKey(private)
-	dir := t.TempDir()
-	cert, key = filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")
-	err = errors.Join(certErr, keyErr,
-		os.WriteFile(cert, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}), 0o600),
-		os.WriteFile(key, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), 0o600))
-	if err != nil {
+	if err := errors.Join(certErr, keyErr); err != nil {
 		t.Fatal(err)
 	}
-	return cert, key
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})
+}
+
+func save(t testing.TB, content []byte) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "tls.pem")
+	if err := os.WriteFile(path, content, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tine/tine/internal/certtest"
 	"github.com/tine/tine/internal/redistest"
 )
 
@@ -53,7 +54,7 @@ func Real(t testing.TB, more ...string) *Broker {
 	}
 	must(t, err)
 	dir, addr := t.TempDir(), func() string { return "127.0.0.1:" + redistest.FreePort() }
-	b := &Broker{Addr: addr(), Dir: filepath.Join(dir, "data"), Secure: Secure{Addr: addr(), PEM: Certificate(t)}}
+	b := &Broker{Addr: addr(), Dir: filepath.Join(dir, "data"), Secure: Secure{Addr: addr(), PEM: certtest.Bundle(t)}}
 	config := filepath.Join(dir, "server.properties")
 	text := strings.NewReplacer("{plain}", b.Addr, "{secure}", b.Secure.Addr, "{controller}", addr(), "{user}", User, "{password}", Password,
 		"{pem}", filepath.ToSlash(b.Secure.PEM), "{data}", filepath.ToSlash(b.Dir)).Replace(properties)

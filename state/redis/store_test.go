@@ -1,19 +1,12 @@
 package redis_test
 
 import (
-	"crypto/ed25519"
-	"crypto/rand"
-	"crypto/x509"
-	"encoding/pem"
 	"errors"
-	"net"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/certtest"
 	"github.com/tine/tine/internal/redistest"
 	"github.com/tine/tine/state"
 	"github.com/tine/tine/state/redis"
@@ -112,20 +105,12 @@ func TestUserNeedsAllItsRightsBeforeAnyWrite(t *testing.T) {
 }
 
 func TestTLS(t *testing.T) {
-	public, private, err := ed25519.GenerateKey(nil)
-	must(t, err)
-	template := &x509.Certificate{NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
-	template.Subject.CommonName = "test"
-	cert, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	must(t, err)
-	key, err := x509.MarshalPKCS8PrivateKey(private)
-	must(t, err)
-	both, port := filepath.Join(t.TempDir(), "both.pem"), redistest.FreePort()
-	must(t, os.WriteFile(both, append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...), 0o600))
-	redistest.Start(t, "--tls-port", port, "--tls-cert-file", both, "--tls-key-file", both, "--tls-ca-cert-file", both)
+	cert, key := certtest.Write(t)
+	port := redistest.FreePort()
+	redistest.Start(t, "--tls-port", port, "--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", cert)
 
 	url := "rediss://127.0.0.1:" + port
-	must(t, fence(t, url+"?tls_ca="+both+"&tls_cert="+both+"&tls_key="+both))
+	must(t, fence(t, url+"?tls_ca="+cert+"&tls_cert="+cert+"&tls_key="+key))
 	failsWith(t, fence(t, url), batch.ErrInvalid, "certificate")
 }
 
