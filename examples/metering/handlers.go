@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"time"
@@ -44,8 +45,8 @@ func (s service) record(ctx context.Context, customer string, r *http.Request) (
 		Time  time.Time `json:"time"`
 	}{Time: time.Now()}
 	body, key := json.NewDecoder(r.Body), r.Header.Get("Idempotency-Key")
-	if body.DisallowUnknownFields(); body.Decode(&usage) != nil || usage.Units <= 0 || key == "" {
-		return reply{}, batch.Errorf(query.ErrArgument, `send the header Idempotency-Key, and {"units":N} with N above zero and perhaps an RFC 3339 "time"`)
+	if body.DisallowUnknownFields(); body.Decode(&usage) != nil || body.Decode(&usage) != io.EOF || usage.Units <= 0 || key == "" {
+		return reply{}, batch.Errorf(query.ErrArgument, `send the header Idempotency-Key, and one {"units":N} with N above zero and perhaps an RFC 3339 "time"`)
 	}
 	// The inbox remembers ids for a day, and they should not name a customer who has been erased.
 	id := fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "%q %q", customer, key)))

@@ -40,6 +40,7 @@ func TestUsageIsSummedOnceAndErased(t *testing.T) {
 
 	expect("POST /customers/ada/usage", "", january, http.StatusBadRequest, "Idempotency-Key")
 	expect("POST /customers/ada/usage", "4", `{"unit":5}`, http.StatusBadRequest, "units")
+	expect("POST /customers/ada/usage", "4", january+february, http.StatusBadRequest, "and one")
 	expect("GET /customers/ada/usage/January", "", "", http.StatusBadRequest, "YYYY-MM")
 	expect("GET /customers/ada/usage/2026-01?after=events:99", "", "", http.StatusBadRequest, "only 5 events")
 }
