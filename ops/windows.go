@@ -130,6 +130,9 @@ func (w Windows) dayStart(year int, month time.Month, day int) time.Time {
 		local := at.In(w.zone)
 		_, offset := local.Zone()
 		_, until := local.ZoneBounds()
+		if !until.IsZero() && !until.After(at) { // A zone that goes by its rule ends a leap year a day early.
+			until = at.Add(24 * time.Hour)
+		}
 		start := midnight.Add(-time.Duration(offset) * time.Second)
 		if start.Before(at) {
 			return at.UTC()

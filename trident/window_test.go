@@ -272,3 +272,11 @@ func TestBackupHasTimersAndWatermarks(t *testing.T) {
 	h := drain(t, topology, store)
 	equal(t, pair(rows(t, h, results)[trident.All{}], h.Health().Late), pair(2, int64(1)))
 }
+
+func TestCalendarWindowsPassTheEndOfALeapYear(t *testing.T) {
+	zone := succeeds[*time.Location](t)(time.LoadLocation("America/New_York"))
+	eve := time.Date(2040, 12, 31, 0, 0, 0, 0, zone).Unix() // Past the listed transitions, a zone goes by its rule.
+	topology, _, in := fed(at("a", eve))
+	days := trident.Window(byKey(in), "days", hitTime, ops.Days(zone), trident.KeepForever(), ops.Count[hit]())
+	equal(t, tridenttest.Rows(tridenttest.Start(t, topology), days.Table), map[windowKey]int64{{Key: "a", Window: span(eve, eve+86400)}: 1})
+}
