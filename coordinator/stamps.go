@@ -87,15 +87,19 @@ type Progress struct {
 
 // trust moves on to the highest time that is believable. That is none in the future, and
 // in a replay of old records, none that leaps ahead until the next record bears it out.
-// A partition whose clock is simply ahead counts as being at the present.
-func (p *Progress) trust(s *Stamps, now int64, all bool) {
+// A partition whose clock is simply ahead counts as being at the present. The last record of one
+// that is caught up has no next, so it counts by itself if it is the first, or of the present.
+func (p *Progress) trust(s *Stamps, now int64, all, caughtUp bool) {
 	for _, record := range s.Last {
 		p.Last = append(p.Last, record.Time)
 	}
 	p.Last, p.Heard = p.Last[max(0, len(p.Last)-2):], now
-	level := max(p.Reached, min(slices.Min(p.Last), now))
+	level, last := p.Reached, p.Last[len(p.Last)-1]
+	if len(p.Last) == 2 || caughtUp && last <= now {
+		level = max(level, min(slices.Min(p.Last), now))
+	}
 	for _, peak := range slices.Backward(s.Peaks) {
-		if all || peak <= level+leap || peak >= now-leap {
+		if all || peak <= level+leap || caughtUp && min(peak, last) >= now-leap {
 			level = max(level, peak)
 		}
 	}

@@ -94,7 +94,8 @@ func (w *Watermark) Stamp(all map[Partition]*Stamps, now int64) {
 			w.partitions[p] = &Progress{Reached: Dawn}
 		}
 		progress := w.partitions[p]
-		progress.trust(stamps, now, p.Source == "")
+		unread, _ := w.unread(p)
+		progress.trust(stamps, now, p.Source == "", !unread)
 		w.changed[p], w.Heard, w.Furthest = progress, now, max(w.Furthest, w.allows(p))
 	}
 }
