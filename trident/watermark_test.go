@@ -1,9 +1,13 @@
 package trident_test
 
 import (
+	"context"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/tine/tine/batch"
 	"github.com/tine/tine/trident"
 	"github.com/tine/tine/trident/tridenttest"
 )
@@ -27,4 +31,36 @@ func TestRecordOfThePresentMovesNoWatermarkInAReplay(t *testing.T) {
 		k.Commit()
 		has(t, w.results, "a [0,10)=3")
 	}
+}
+
+// waking is a feed that says when it has more.
+type waking struct {
+	*tridenttest.Feed[hit]
+	wake atomic.Pointer[func()]
+}
+
+func (s *waking) Open(ctx context.Context, from batch.Resume) (batch.Reader[hit], error) {
+	s.wake.Store(&from.Wake)
+	return s.Feed.Open(ctx, from)
+}
+
+func (s *waking) add(h hit) {
+	s.Add(h)
+	(*s.wake.Load())()
+}
+
+func TestSlowBatchMakesNoPartitionIdle(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		topology := trident.New("test")
+		fast, slow := &waking{Feed: tridenttest.NewFeed(at("a", 1))}, &waking{Feed: tridenttest.NewFeed(at("a", 2))}
+		in := trident.Merge(trident.From(topology, "fast", fast), trident.From(topology, "slow", slow))
+		w := countTens(in.Filter(func(h hit) bool { time.Sleep(seconds(int64(h.N))); return true }), hitTime, trident.KeepFor(0))
+		start(t.Context(), t, topology, newStore(t))
+		time.Sleep(time.Second)
+		fast.add(hit{Key: "a", At: 25, N: 15})
+		time.Sleep(time.Second)
+		slow.add(at("a", 3))
+		time.Sleep(time.Minute)
+		has(t, w.results, "a [0,10)=3")
+	})
 }

@@ -125,14 +125,14 @@ func (c *clock) frontierAt(watermark int64) int64 {
 }
 
 // advance moves on by a batch. A clock that stands still lets a step before it emit what it owes first.
-func (c *clock) advance(t *timing, tick coordinator.Tick, still bool) {
+func (c *clock) advance(t *timing, tick coordinator.Tick, cutAt int64, still bool) {
 	w := c.watermark
 	tick.Before, tick.Final = [...]int64{w.At, c.frontier}, tick.Final && !still
 	if len(c.Inputs) == 0 {
 		w.At = max(w.At, tick.Now)
 		tick.Now = w.At
 	} else if w.Stamp(t.stamps, tick.Now); !still {
-		w.Advance(tick.Now)
+		w.Advance(cutAt)
 	}
 	c.frontier = c.frontierAt(w.At)
 	tick.After = [...]int64{w.At, c.frontier}

@@ -203,6 +203,7 @@ type prepared struct {
 
 	// The rest is for the clocks.
 	size       int
+	cutAt      int64 // Silence is measured up to here: what comes later is in later batches.
 	cut, final bool
 	left       []left
 	finished   []int // The tasks of each stage that have.

@@ -175,7 +175,7 @@ func (l *leader) do(ctx context.Context, action coordinator.Action) {
 			l.epoch.cancel()
 		}
 	case coordinator.Cut:
-		b := &prepared{size: a.Size, final: a.Final, finished: make([]int, len(l.epoch.tasks)), timings: map[string]*timing{}}
+		b := &prepared{size: a.Size, cutAt: l.cfg.Now().UnixMicro(), final: a.Final, finished: make([]int, len(l.epoch.tasks)), timings: map[string]*timing{}}
 		if empty := l.epoch.batches[a.Attempt.TxID]; empty != nil {
 			b.left = empty.left
 		}

@@ -114,7 +114,7 @@ func (e *epoch) tick() {
 			c.read(b.left, now)
 			tasks := e.tasks[c.hearers[0]]
 			still := slices.ContainsFunc(c.upstream, func(up *clock) bool { return b.timing(up.Table).behind() })
-			c.advance(t, coordinator.Tick{Now: now, Final: b.final, Budget: (b.size + tasks - 1) / tasks}, still)
+			c.advance(t, coordinator.Tick{Now: now, Final: b.final, Budget: (b.size + tasks - 1) / tasks}, b.cutAt, still)
 			e.post(c.hearers, c.ticked, c, t.tick)
 			e.post(c.nextHearers, c.ticked+1, c, t.tick.Next())
 		}
