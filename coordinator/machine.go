@@ -218,6 +218,9 @@ func (m *Machine) Woke(source int) {
 	}
 }
 
+// Waiting reports whether a source may have input that no cut has asked for.
+func (m *Machine) Waiting(source int) bool { return m.ready[source] }
+
 // Hurry ends the present interval now.
 func (m *Machine) Hurry() { m.slice = slice{over: true} }
 

@@ -64,3 +64,16 @@ func TestSlowBatchMakesNoPartitionIdle(t *testing.T) {
 		has(t, w.results, "a [0,10)=3")
 	})
 }
+
+func TestInputThatWaitsForItsIntervalIsNotIdle(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		topology, _, fast := fed(at("a", 1), at("a", 25))
+		slow := &waking{Feed: tridenttest.NewFeed(at("a", 2))}
+		w := countTens(trident.Merge(fast, trident.From(topology, "slow", slow)), hitTime, trident.KeepFor(0))
+		start(t.Context(), t, topology, newStore(t), trident.WithBatchInterval(time.Minute))
+		time.Sleep(time.Minute + time.Second)
+		slow.add(at("a", 3))
+		time.Sleep(5 * time.Minute)
+		has(t, w.results, "a [0,10)=3")
+	})
+}

@@ -180,6 +180,7 @@ func (l *leader) do(ctx context.Context, action coordinator.Action) {
 			b.left = empty.left
 		}
 		l.epoch.batches[a.Attempt.TxID] = b
+		l.epoch.passOver(b, l.machine.Waiting)
 		l.epoch.orders <- order{TxID: a.Attempt.TxID, Limits: a.Limits}
 	case coordinator.Process:
 		l.epoch.orders <- order{TxID: a.Attempt.TxID}

@@ -71,9 +71,7 @@ func (l *leader) report(r report) error {
 	b.records += r.Reading.Records
 	e.readings[r.Reading.Source] = *r.Reading
 	if len(e.clocks) > 0 {
-		// A reader's last word replaces its earlier ones, from cuts that made no batch.
-		word := left{r.Reading.Name, r.Reading.Reader, coordinator.Unread{More: r.Reading.More, Partitions: r.Reading.Unread}}
-		b.left = append(slices.DeleteFunc(b.left, func(l left) bool { return l.source == word.source && l.reader == word.reader }), word)
+		b.leave(left{r.Reading.Name, r.Reading.Reader, coordinator.Unread{More: r.Reading.More, Partitions: r.Reading.Unread}})
 	}
 	e.backlogged.Store(slices.ContainsFunc(e.readings, func(r reading) bool { return r.More }))
 	l.machine.Read(attempt, r.Reading.Reading)

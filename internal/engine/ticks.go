@@ -90,6 +90,20 @@ type left struct {
 	coordinator.Unread
 }
 
+// leave lets a reader's last word replace its earlier ones, from cuts that made no batch.
+func (b *prepared) leave(word left) {
+	b.left = append(slices.DeleteFunc(b.left, func(l left) bool { return l.source == word.source && l.reader == word.reader }), word)
+}
+
+// passOver notes the readers that may have input and that a cut leaves out. None of their partitions is known to be caught up.
+func (e *epoch) passOver(b *prepared, waiting func(reader int) bool) {
+	for i, r := range e.readings {
+		if reported := r.Name != ""; reported && waiting(i) {
+			b.leave(left{r.Name, r.Reader, coordinator.Unread{More: true}})
+		}
+	}
+}
+
 func (c *clock) read(all []left, now int64) {
 	for _, l := range all {
 		c.watermark.Read(l.source, l.reader, l.Unread, now)
