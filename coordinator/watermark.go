@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -22,8 +23,13 @@ const (
 //  3. One that is caught up holds it back until it has been silent for its input's idle
 //     time. When all are idle, it is the furthest that any has come.
 //  4. No single record moves it far: see [Progress.trust].
+//  5. Records that were made from many hold it back while their sources have more, and
+//     until all is idle, keep it behind the steps that made them.
 type Watermark struct {
 	WatermarkState
+	// Upstream is the least watermark of the steps before this one, or Never.
+	Upstream int64
+
 	inputs []TimedInput
 	drain  bool
 	began  int64
@@ -44,7 +50,9 @@ type WatermarkState struct {
 // TimedInput is a stream whose records have event times.
 type TimedInput struct {
 	// Sources lists those whose partitions its records come from.
-	Sources   []string
+	Sources []string
+	// Beyond lists those that reach it only through a step that makes records from many.
+	Beyond    []string
 	Lag, Idle time.Duration
 	// RunsOn says that when all is idle, event time goes on with the clock.
 	RunsOn bool
@@ -68,7 +76,7 @@ const forgetAfter = 24 * time.Hour
 // NewWatermark goes on from what was stored. readers has the number for each source.
 // Under a drain, a partition that is caught up is idle at once.
 func NewWatermark(inputs []TimedInput, readers map[string]int, drain bool, now int64, state WatermarkState, partitions map[Partition]*Progress) *Watermark {
-	w := &Watermark{WatermarkState: state, inputs: inputs, drain: drain, began: now, partitions: partitions, changed: map[Partition]*Progress{}, readers: map[string][]*Unread{}}
+	w := &Watermark{WatermarkState: state, Upstream: Never, inputs: inputs, drain: drain, began: now, partitions: partitions, changed: map[Partition]*Progress{}, readers: map[string][]*Unread{}}
 	for source, n := range readers {
 		w.readers[source] = make([]*Unread, n)
 	}
@@ -125,6 +133,15 @@ func (w *Watermark) unread(p Partition) (unread, listed bool) {
 	return false, false
 }
 
+// owed reports whether records that are made from many are still to come. In a drain they are, until its last batch.
+func (w *Watermark) owed(in TimedInput) bool {
+	return slices.ContainsFunc(in.Beyond, func(source string) bool {
+		return w.drain || slices.ContainsFunc(w.readers[source], func(r *Unread) bool {
+			return r == nil || r.More || slices.Contains(slices.Collect(maps.Values(r.Partitions)), true)
+		})
+	})
+}
+
 // Peek returns where Advance would move the watermark, and when that next changes if no
 // record comes. With runs, it is going on with the clock.
 func (w *Watermark) Peek(now int64) (at, until int64, runs bool) {
@@ -137,11 +154,11 @@ func (w *Watermark) Peek(now int64) (at, until int64, runs bool) {
 			at, until = min(at, allows), min(until, idleAt)
 		}
 	}
-	known := map[Partition]bool{}
+	known, furthest := map[Partition]bool{}, slices.Repeat([]int64{Dawn}, len(w.inputs))
 	for p, progress := range w.partitions {
 		if p.Input < len(w.inputs) {
 			hold(p, progress.Heard, w.allows(p))
-			known[Partition{Input: p.Input, Source: p.Source}] = true
+			known[Partition{Input: p.Input, Source: p.Source}], furthest[p.Input] = true, max(furthest[p.Input], w.allows(p))
 		}
 	}
 	for input, in := range w.inputs {
@@ -153,6 +170,14 @@ func (w *Watermark) Peek(now int64) (at, until int64, runs bool) {
 		}
 		if p := (Partition{Input: input}); len(in.Sources) == 0 && !known[p] {
 			hold(p, w.began, Dawn)
+		}
+		if w.owed(in) {
+			at = min(at, furthest[input])
+		}
+	}
+	for _, in := range w.inputs {
+		if len(in.Beyond) > 0 && at != Never {
+			at = min(at, Before(w.Upstream, in.Lag))
 		}
 	}
 	if at == Never {

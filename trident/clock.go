@@ -125,11 +125,14 @@ func (t *Topology) feeding(sources []engine.Source) []engine.Clock {
 	for i, c := range clocks {
 		clocks[i].Inputs = slices.Clone(c.Inputs)
 		for input := range c.Inputs {
-			reaches := map[int]bool{}
-			t.trace(c.Stamps[input], reaches)
+			in, direct, all := &clocks[i].Inputs[input], map[int]bool{}, map[int]bool{}
+			t.trace(c.Stamps[input], false, direct)
+			t.trace(c.Stamps[input], true, all)
 			for _, source := range sources {
-				if reaches[source.Node] {
-					clocks[i].Inputs[input].Sources = append(clocks[i].Inputs[input].Sources, source.Name)
+				if direct[source.Node] {
+					in.Sources = append(in.Sources, source.Name)
+				} else if all[source.Node] {
+					in.Beyond = append(in.Beyond, source.Name)
 				}
 			}
 		}
@@ -137,12 +140,12 @@ func (t *Topology) feeding(sources []engine.Source) []engine.Clock {
 	return clocks
 }
 
-// trace marks the nodes whose records reach one with their origin.
-func (t *Topology) trace(node int, reaches map[int]bool) {
+// trace marks the nodes whose records reach one with their origin, or else at all.
+func (t *Topology) trace(node int, atAll bool, reaches map[int]bool) {
 	reaches[node] = true
 	for _, in := range t.nodes[node].Inputs {
-		if mixed := in.Port == operator.NewValues || in.Port == operator.Results || t.nodes[in.From].mixes && in.Port == operator.Main; !mixed && !reaches[in.From] {
-			t.trace(in.From, reaches)
+		if mixed := in.Port == operator.NewValues || in.Port == operator.Results || t.nodes[in.From].mixes && in.Port == operator.Main; (atAll || !mixed) && !reaches[in.From] {
+			t.trace(in.From, atAll, reaches)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/ops"
 	"github.com/tine/tine/trident"
 	"github.com/tine/tine/trident/tridenttest"
 )
@@ -76,4 +77,31 @@ func TestInputThatWaitsForItsIntervalIsNotIdle(t *testing.T) {
 		time.Sleep(5 * time.Minute)
 		has(t, w.results, "a [0,10)=3")
 	})
+}
+
+func TestUnreadPartitionHoldsBackAWindowAfterAJoin(t *testing.T) {
+	topology := trident.New("test")
+	source := &twoPartitions{records: [2][]hit{{at("a", 1), at("a", 25)}, {at("b", 5)}}, stuck: true}
+	side := trident.By(byKey(trident.From(topology, "in", source)), hitTime)
+	pairs := trident.Values(trident.IntervalJoin(side, side, "join", 0, 0).Results)
+	w := countTens(trident.Map(pairs, func(j joinedHits) hit { return j.Left }), hitTime, trident.KeepFor(0))
+	k := tridenttest.Start(t, topology)
+	k.Advance(time.Minute)
+	source.change(func() { source.stuck = false })
+	k.Commit()
+	k.Advance(time.Minute)
+	sameRows(t, w.results.Records(), []string{"a [0,10)=1", "b [0,10)=1"})
+}
+
+func TestResultsOfUnreadInputHoldBackAJoin(t *testing.T) {
+	topology, feed, in := fed[hit]()
+	for n := range int64(100) {
+		feed.Add(at("a", n))
+	}
+	sums := trident.Window(byKey(in), "tens", hitTime, ops.Tumbling(10*time.Second), trident.KeepFor(0), ops.Count[hit]()).Results
+	starts := trident.EventTime(func(r ops.Result[int64]) time.Time { return r.Window.Start })
+	j := trident.IntervalJoin(trident.By(sums, starts), trident.By(byKey(in), hitTime), "join", 0, 0)
+	pairs := collect(j.Results, "pairs")
+	h := drain(t, topology, newStore(t), trident.WithBatchSize(4))
+	equal(t, pair(len(pairs.Records()), h.Health().Late), pair(10, int64(0)))
 }

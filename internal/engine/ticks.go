@@ -128,9 +128,20 @@ func (e *epoch) tick() {
 			c.read(b.left, now)
 			tasks := e.tasks[c.hearers[0]]
 			still := slices.ContainsFunc(c.upstream, func(up *clock) bool { return b.timing(up.Table).behind() })
+			c.follow(b)
 			c.advance(t, coordinator.Tick{Now: now, Final: b.final, Budget: (b.size + tasks - 1) / tasks}, b.cutAt, still)
 			e.post(c.hearers, c.ticked, c, t.tick)
 			e.post(c.nextHearers, c.ticked+1, c, t.tick.Next())
+		}
+	}
+}
+
+// follow takes in where a batch has left the event time of the steps before.
+func (c *clock) follow(b *prepared) {
+	c.watermark.Upstream = coordinator.Never
+	for _, up := range c.upstream {
+		if len(up.Inputs) > 0 {
+			c.watermark.Upstream = min(c.watermark.Upstream, b.timing(up.Table).state.At)
 		}
 	}
 }
