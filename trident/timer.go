@@ -113,6 +113,7 @@ func Dedup[K comparable, T any](s Grouped[K, T], name string, clock Clock[T], wi
 
 // ExpireAfter deletes each key that has not been updated for a time, by the leader's clock.
 // It can be added to a table that has rows, which then expire only after their next update.
+// A change of the time holds for stored rows too.
 func (t Table[K, V]) ExpireAfter(d time.Duration) Table[K, V] {
 	topology, n, name := t.outlet.owner(), t.outlet.node, t.stored.Name
 	if topology.check(atLeast("the time", d, time.Millisecond)); n.timed {
@@ -120,8 +121,8 @@ func (t Table[K, V]) ExpireAfter(d time.Duration) Table[K, V] {
 		return t
 	}
 	inner := n.spec
-	n.timed, n.spec = true, func(inputs int) operator.Spec { return operator.Expire(name, d.Microseconds(), inner(inputs)) }
-	topology.clocks = append(topology.clocks, engine.Clock{Table: name, Node: n.index})
+	n.timed, n.spec = true, func(inputs int) operator.Spec { return operator.Expire(name, inner(inputs)) }
+	topology.clocks = append(topology.clocks, engine.Clock{Table: name, Node: n.index, Keep: d})
 	if schema, ok := topology.tables[name]; ok {
 		schema.Expires = true
 		topology.tables[name] = schema

@@ -107,3 +107,20 @@ func TestOuterJoinEmitsNoHalfOfAPairThatExpiresApart(t *testing.T) {
 	k.Drain()
 	has(t, out, ops.Joined[hit, hit]{Left: at("k", 1), Right: at("k", 9), HasLeft: true, HasRight: true})
 }
+
+func TestChangedExpiryHoldsForStoredRows(t *testing.T) {
+	feed := tridenttest.NewFeed("a")
+	build := func(d time.Duration) (*trident.Topology, trident.Table[string, int64]) {
+		topology := trident.New("test")
+		return topology, countBySelf(trident.From(topology, "in", feed), "counts").ExpireAfter(d)
+	}
+	topology, _ := build(time.Hour)
+	k := tridenttest.Start(t, topology)
+	topology, counts := build(24 * time.Hour)
+	must(t, k.Deploy(topology))
+	k.Advance(2 * time.Hour)
+	equal(t, tridenttest.Rows(k, counts), map[string]int64{"a": 1})
+	topology, counts = build(time.Hour)
+	must(t, k.Deploy(topology))
+	equal(t, tridenttest.Rows(k, counts), map[string]int64{})
+}

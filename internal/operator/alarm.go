@@ -41,11 +41,11 @@ func (t *timers) setAlarms(key []byte, wanted, set Alarms) {
 	t.rows.set(t.sideKey(alarmRow, key), row)
 }
 
-// Expire makes a step that keeps a table delete each key that has not been updated for a time, in microseconds.
-func Expire(table string, after int64, inner Spec) Spec {
+// Expire makes a step that keeps a table delete each key that has not been updated since its clock's frontier.
+func Expire(table string, inner Spec) Spec {
 	open := inner.Open
 	inner.Open = func(s *Step) Operator {
-		e := &expiring{timers: newTimers(s, table), after: after}
+		e := &expiring{timers: newTimers(s, table)}
 		s.updated = func(shard batch.Shard, key []byte) { e.updates.at(shard).add(key, struct{}{}) }
 		e.Operator = open(s)
 		return e
@@ -56,7 +56,6 @@ func Expire(table string, after int64, inner Spec) Spec {
 type expiring struct {
 	Operator
 	*timers
-	after   int64
 	updates perShard[bundle[struct{}]]
 }
 
@@ -68,7 +67,7 @@ func (e *expiring) Finish() error {
 	if err := e.Operator.Finish(); err != nil {
 		return err
 	}
-	wanted := Alarms{coordinator.Never, e.tick().Now + e.after}
+	wanted := Alarms{coordinator.Never, e.tick().Now}
 	for shard, b := range e.updates.all() {
 		e.turnTo(shard)
 		for key := range b.eachKey {
