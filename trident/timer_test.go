@@ -124,3 +124,12 @@ func TestChangedExpiryHoldsForStoredRows(t *testing.T) {
 	must(t, k.Deploy(topology))
 	equal(t, tridenttest.Rows(k, counts), map[string]int64{})
 }
+
+func TestKeyStartsAfreshThoughMoreExpireThanABatchHolds(t *testing.T) {
+	topology, feed, in := fed(upTo(300)...)
+	counts := countBySelf(in, "counts").ExpireAfter(time.Hour)
+	k := tridenttest.Start(t, topology, trident.WithBatchSize(8))
+	feed.Add(upTo(4)...)
+	k.Advance(2 * time.Hour)
+	equal(t, tridenttest.Rows(k, counts), map[int]int64{1: 1, 2: 1, 3: 1, 4: 1})
+}

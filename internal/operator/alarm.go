@@ -47,6 +47,7 @@ func Expire(table string, inner Spec) Spec {
 	inner.Open = func(s *Step) Operator {
 		e := &expiring{timers: newTimers(s, table)}
 		s.updated = func(shard batch.Shard, key []byte) { e.updates.at(shard).add(key, struct{}{}) }
+		s.loading = e.catchUp
 		e.Operator = open(s)
 		return e
 	}
@@ -91,13 +92,33 @@ func (e *expiring) expect(_ int, key []byte) {
 	e.values.want(key)
 }
 
-func (e *expiring) ring(queue int, key, _ []byte) error {
+// catchUp lets those of a batch's keys expire that the budget has not reached.
+func (e *expiring) catchUp(shard batch.Shard, keys [][]byte) error {
+	if e.fired < e.tick().Budget {
+		return nil
+	}
+	e.turnTo(shard)
+	for _, key := range keys {
+		e.expect(coordinator.Expiring, key)
+	}
+	for _, key := range keys {
+		wanted, set := e.alarms(key)
+		e.expire(key, wanted, set)
+	}
+	return e.flush()
+}
+
+func (e *expiring) ring(_ int, key, _ []byte) error {
 	wanted, _ := e.alarms(key)
-	if wanted[queue] <= e.tick().Due(queue) {
+	e.expire(key, wanted, noAlarms)
+	return nil
+}
+
+func (e *expiring) expire(key []byte, wanted, set Alarms) {
+	if wanted[coordinator.Expiring] <= e.tick().Due(coordinator.Expiring) {
 		wanted = noAlarms
 		e.values.get(key) // Queries may still need it.
 		e.values.set(key, nil)
 	}
-	e.setAlarms(key, wanted, noAlarms)
-	return nil
+	e.setAlarms(key, wanted, set)
 }

@@ -52,6 +52,8 @@ type Step struct {
 	Outputs [ports][]func(Parcel) error
 
 	updated func(shard batch.Shard, key []byte) // If set, it is told of each key that the step updates.
+	// loading, if set, is told of the keys of its table that the step is about to read.
+	loading func(shard batch.Shard, keys [][]byte) error
 }
 
 // send passes a parcel on. A failure further down is not this step's, and must

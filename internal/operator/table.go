@@ -47,6 +47,11 @@ func (v *shardView[K, V]) load(shard batch.Shard) error {
 	if v.cache == nil {
 		return v.step.Err()
 	}
+	if v.step.loading != nil {
+		if err := v.step.loading(shard, v.keys); err != nil {
+			return err
+		}
+	}
 	if err := v.cache.Read(v.step.ctx, shard, v.step.TxID, v.keys, v.stored); err != nil {
 		return fmt.Errorf("read %s: %w", v.ID(), err)
 	}
