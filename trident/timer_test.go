@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/tine/tine/ops"
@@ -132,4 +133,23 @@ func TestKeyStartsAfreshThoughMoreExpireThanABatchHolds(t *testing.T) {
 	feed.Add(upTo(4)...)
 	k.Advance(2 * time.Hour)
 	equal(t, tridenttest.Rows(k, counts), map[int]int64{1: 1, 2: 1, 3: 1, 4: 1})
+}
+
+func TestDrainEndsThoughTimersKeepComingDue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		type state = trident.TimedState[string, int]
+		again := func(_ context.Context, s state, _ func(int)) error {
+			s.SetTimer(s.Time().Add(time.Second))
+			return nil
+		}
+		topology, _, in := fed(at("a", 0))
+		trident.EachWithTimer(byKey(in), "beats", trident.ProcessingTime[hit](), func(ctx context.Context, s state, _ hit, emit func(int)) error { return again(ctx, s, emit) }, again)
+		slow := hooked{newStore(t), func(_ string, write func() error) error {
+			time.Sleep(2 * time.Second)
+			return write()
+		}}
+		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
+		defer cancel()
+		must(t, start(ctx, t, topology, slow, trident.WithDrain()).Wait())
+	})
 }

@@ -43,6 +43,7 @@ type epoch struct {
 	batches  map[batch.TxID]*prepared // Those in flight.
 	readings []reading                // The last of each reader.
 	clocks   []*clock
+	dryAt    int64             // When a drain had read all its input, or zero.
 	tasks    []int             // In each stage.
 	claims   map[[2]string]int // The reader of each source's partition.
 

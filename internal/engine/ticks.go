@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -169,6 +170,10 @@ func (e *epoch) timers(status coordinator.Status) (_ coordinator.Timers, wait ti
 		return coordinator.NoneDue, 0
 	}
 	now, wake := e.cfg.Now().UnixMicro(), coordinator.Never
+	if status.Exhausted { // Or timers that set themselves again would keep a drain from ending.
+		e.dryAt = cmp.Or(e.dryAt, now)
+		now = e.dryAt
+	}
 	for _, c := range e.clocks {
 		if empty := e.batches[c.ticked+1]; empty != nil { // Its cut found nothing, and so made no batch.
 			c.read(empty.left, now)
