@@ -12,6 +12,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/connect/file"
+	"github.com/tine/tine/connect/generate"
 	"github.com/tine/tine/connect/kafka"
 	"github.com/tine/tine/connect/redisstream"
 	"github.com/tine/tine/internal/stores"
@@ -20,7 +21,18 @@ import (
 // Input gives the program the flag --input, and returns the records of what it names:
 // the lines of files and globs, as for [file.Lines], for which the flag may be repeated; or
 // one URL, as for [redisstream.Data] or [kafka.Values]. Call Input once, before [Main].
-func Input() batch.Source[string] {
+func Input() batch.Source[string] { return newInput() }
+
+// InputOrGenerated is [Input] with a second flag, for demos: --generate RATE takes the place
+// of --input, and gives that many lines a second, as for [generate.Records].
+func InputOrGenerated(line func(n int64) string) batch.Source[string] {
+	in := newInput()
+	in.line = line
+	flag.UintVar(&in.rate, "generate", 0, "make up input at this `rate`, in lines a second, in place of --input")
+	return in
+}
+
+func newInput() *input {
 	in := &input{}
 	flag.Var(in, "input", "a `file` or a quoted glob to read, which may be repeated; or redis://HOST:PORT?stream=NAME, or kafka://HOST:PORT/TOPIC")
 	flag.IntVar(&in.maxLineMiB, "max-line", file.DefaultMaxLine>>20, "most `MiB` in a line of the input")
@@ -30,6 +42,8 @@ func Input() batch.Source[string] {
 type input struct {
 	patterns   []string
 	maxLineMiB int
+	line       func(n int64) string
+	rate       uint
 }
 
 func (in *input) String() string { return strings.Join(in.patterns, " ") }
@@ -41,6 +55,14 @@ func (in *input) Set(pattern string) error {
 }
 
 func (in *input) check() error {
+	switch {
+	case in.rate > 0 && len(in.patterns) > 0:
+		return errors.New("give --input or --generate, not both")
+	case in.rate > 0:
+		return nil
+	case in.line != nil && len(in.patterns) == 0:
+		return errors.New("--input is missing: give a file or a glob, or --generate RATE")
+	}
 	for _, pattern := range in.patterns {
 		switch scheme := strings.ToLower(stores.Scheme(pattern)); {
 		case scheme == "":
@@ -72,6 +94,8 @@ func isRedis(url string) bool {
 
 func (in *input) source() batch.Source[string] {
 	switch {
+	case in.rate > 0:
+		return generate.Records(in.line).PerSecond(float64(in.rate))
 	case len(in.patterns) != 1:
 	case isKafka(in.patterns[0]):
 		return kafka.Values(in.patterns[0])
