@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"time"
 	"unsafe"
 )
@@ -62,20 +63,28 @@ func (c *KeyCodec[K]) Bytes(key *K, scratch *[]byte) []byte {
 func (c *KeyCodec[K]) Append(buf []byte, key *K) []byte {
 	first := len(buf)
 	for _, l := range c.leaves {
-		start := len(buf)
-		buf = l.append(buf, unsafe.Add(unsafe.Pointer(key), l.offset))
+		field := unsafe.Add(unsafe.Pointer(key), l.offset)
 		if c.schema.Encoding == Tuple {
-			var size [binary.MaxVarintLen64]byte
-			n := binary.PutUvarint(size[:], uint64(len(buf)-start))
-			buf = append(buf, size[:n]...)
-			copy(buf[start+n:], buf[start:])
-			copy(buf[start:], size[:n])
+			buf = setSize(l.append(append(buf, 0), field), len(buf))
+		} else {
+			buf = l.append(buf, field)
 		}
 	}
 	if c.windowed {
 		return ShardOf(buf[first : len(buf)-windowSize-1]).Place(buf)
 	}
 	return buf
+}
+
+// setSize writes the size of what follows a byte that was kept for it. Only a long field has to move.
+func setSize(buf []byte, at int) []byte {
+	size := len(buf) - at - 1
+	if size < 0x80 {
+		buf[at] = byte(size)
+		return buf
+	}
+	var long [binary.MaxVarintLen64]byte
+	return slices.Replace(buf, at, at+1, binary.AppendUvarint(long[:0], uint64(size))...)
 }
 
 // Decode reads an encoded key into a zero K.

@@ -3,6 +3,7 @@
 package integration
 
 import (
+	"slices"
 	"strings"
 	"testing"
 )
@@ -87,5 +88,34 @@ func TestSpendStopsAtAnOverflow(t *testing.T) {
 	w.drain("spend").exits(1).prints("").says("overflows", `"ann"`)
 	if got := w.state("dump", "--table", "totals").table(); got["ann"] != 1<<63-1 {
 		t.Errorf("the overflow changed the total: %v", got)
+	}
+}
+
+func TestAdviewsCountsEachViewOrSaysWhyNot(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	event := func(ad, kind, millis string) string {
+		return `{"user_id":"u","ad_id":"` + ad + `","event_type":"` + kind + `","event_time":"` + millis + "\"}\n"
+	}
+	row := func(campaign, start, end, count string) string {
+		return `{"key":{"Key":"` + campaign + `","Window":{"Start":"1970-01-01T00:00:` + start + `Z","End":"1970-01-01T00:00:` + end + `Z"}},"value":` + count + "}\n"
+	}
+	w.write("ads.csv", "ad_id,campaign_id\na1,spring\na2,spring\na3,winter\n")
+	w.write("twice.csv", "ad_id,campaign_id\na1,spring\na1,winter\n")
+	good := event("a1", "view", "10000") + event("a2", "view", "19999") + event("a1", "click", "15000") + event("a1", "view", "20000") + event("a3", "view", "45000")
+	bad := event("a4", "view", "10000") + event("a1", "view", "noon") + `{"ad_id":"a1","event_type":"view"}` + "\n{}\n{\n" + event("a1", "view", "1700000000000000")
+	w.write("a.txt", good+bad)
+
+	w.drain("adviews").exits(1).says("--campaigns is missing")
+	w.drain("adviews", "--campaigns", "twice.csv").exits(2).says("twice.csv:3")
+	w.drain("adviews", "--campaigns", "ads.csv").exits(0).
+		prints("lines read in this run: 11\ndead letters in this run: 6\n").
+		says("a.txt:6", "has no campaign in ads.csv", "a.txt:7", "is not Unix milliseconds", "a.txt:8", "a.txt:9", "no event_type", "a.txt:10", "a.txt:11", "wrong unit")
+
+	w.append("a.txt", event("a1", "view", "12000")) // Its window has closed.
+	w.drain("adviews", "--campaigns", "ads.csv").exits(0)
+	rows := slices.Sorted(strings.Lines(w.state("dump", "--table", "views").exits(0).stdout))
+	if want := []string{row("spring", "10", "20", "3"), row("spring", "20", "30", "1"), row("winter", "40", "50", "1")}; !slices.Equal(rows, want) {
+		t.Errorf("got %q, want %q", rows, want)
 	}
 }

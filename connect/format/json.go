@@ -40,6 +40,8 @@ const byteOrderMark = "\ufeff"
 
 var errNotUTF8 = errors.New("it has bytes that are not UTF-8: save or send it as UTF-8")
 
+var shareStrings = []json.DecodeOptionFunc{json.DecodeNoCopyString()}
+
 func parseJSON[T any](_ int, text string, into *T) error {
 	// Files that were joined have a mark wherever one began.
 	text = strings.TrimSpace(strings.TrimPrefix(text, byteOrderMark))
@@ -51,8 +53,8 @@ func parseJSON[T any](_ int, text string, into *T) error {
 	case !utf8.ValidString(text):
 		return errNotUTF8
 	}
-	// The library works on a copy, so the bytes are neither changed nor kept.
-	err := json.Unmarshal(unsafe.Slice(unsafe.StringData(text), len(text)), into)
+	// The library never changes the bytes. Strings share them, as the cells of a CSV row do.
+	err := json.UnmarshalWithOption(unsafe.Slice(unsafe.StringData(text), len(text)), into, shareStrings...)
 	if err != nil && (text[0] == '[' || strings.ContainsAny(text[len(text)-1:], "{[,")) {
 		return fmt.Errorf("%w: each line must be one whole record; `jq -c '.[]'` makes that of an array, and `jq -c .` of indented JSON", err)
 	}

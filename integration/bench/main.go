@@ -1,8 +1,9 @@
 // Bench generates the workloads, and times the example programs beside a plain Go
 // loop that does the same job with no framework and no durability. It checks every
-// run's table against the loop's result. Then it measures queries under load.
+// run's table against the loop's result. Then it measures queries under load,
+// and a cluster.
 //
-//	go run ./integration/bench [-runs 3] [-scale 1] [-dir DIR] [words] [spend] [queries]
+//	go run ./integration/bench [-runs 3] [-scale 1] [-dir DIR] [words] [spend] [ads] [queries] [cluster]
 package main
 
 import (
@@ -19,7 +20,7 @@ import (
 
 func main() {
 	runs := flag.Int("runs", 3, "runs of each program; the median time is reported")
-	scale := flag.Float64("scale", 1, "share of the full number of lines, and of the minute of queries")
+	scale := flag.Float64("scale", 1, "share of the full number of lines and of tiny batches, and of the minute of queries")
 	dir := flag.String("dir", "", "directory for the input and the state, where input is kept for the next time (default: a temporary one)")
 	flag.Parse()
 	if err := run(*dir, flag.Args(), *runs, *scale); err != nil {
@@ -36,7 +37,7 @@ func run(dir string, names []string, runs int, scale float64) (err error) {
 		for _, w := range workloads {
 			names = append(names, w.name)
 		}
-		names = append(names, queries)
+		names = append(names, queries, cluster)
 	}
 	chosen, err := choose(names)
 	if err != nil {
@@ -51,7 +52,7 @@ func run(dir string, names []string, runs int, scale float64) (err error) {
 	if dir, err = filepath.Abs(dir); err != nil {
 		return err
 	}
-	build := exec.Command("go", "build", "-o", dir+"/", module+"/examples/...", module+"/cmd/tine")
+	build := exec.Command("go", "build", "-o", dir+"/", module+"/examples/...", module+"/cmd/tine", module+"/integration/programs/grind")
 	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("build the examples: %w: %s", err, out)
 	}
@@ -66,7 +67,12 @@ func run(dir string, names []string, runs int, scale float64) (err error) {
 		}
 	}
 	if slices.Contains(names, queries) {
-		return measureQueries(dir, max(time.Second, time.Duration(scale*float64(time.Minute))))
+		if err := measureQueries(dir, max(time.Second, time.Duration(scale*float64(time.Minute)))); err != nil {
+			return err
+		}
+	}
+	if slices.Contains(names, cluster) {
+		return measureCluster(dir, runs, scale)
 	}
 	return nil
 }
@@ -74,6 +80,7 @@ func run(dir string, names []string, runs int, scale float64) (err error) {
 const (
 	module  = "github.com/tine/tine"
 	queries = "queries"
+	cluster = "cluster"
 )
 
 func choose(names []string) (chosen []workload, err error) {
@@ -81,7 +88,7 @@ func choose(names []string) (chosen []workload, err error) {
 		i := slices.IndexFunc(workloads, func(w workload) bool { return w.name == name })
 		if i >= 0 {
 			chosen = append(chosen, workloads[i])
-		} else if name != queries {
+		} else if name != queries && name != cluster {
 			return nil, fmt.Errorf("there is no workload %q", name)
 		}
 	}

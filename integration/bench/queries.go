@@ -110,21 +110,25 @@ func (l *load) run() error {
 	group.Go(func() error { return l.observe(ctx) })
 	var lines []byte
 	for i := 0; i < l.ticks && ctx.Err() == nil; i++ {
-		lines = lines[:0]
-		for range linesPerTick {
-			lines = append(next(lines), '\n')
-		}
+		lines = tickOfLines(lines[:0], next)
 		word, _, _ := strings.Cut(string(lines[:10]), " ")
 		time.Sleep(time.Until(start.Add(time.Duration(i) * tick)))
 		l.mu.Lock()
 		l.appended = append(l.appended, time.Now())
 		l.mu.Unlock()
-		if _, err := l.input.Write(append(lines, probe+"\n"...)); err != nil {
+		if _, err := l.input.Write(lines); err != nil {
 			group.Go(func() error { return err })
 		}
 		group.Go(func() error { return l.ask(ctx, word, i%2 == 0) })
 	}
 	return group.Wait()
+}
+
+func tickOfLines(lines []byte, next func([]byte) []byte) []byte {
+	for range linesPerTick {
+		lines = append(next(lines), '\n')
+	}
+	return append(lines, probe+"\n"...)
 }
 
 func (l *load) ask(ctx context.Context, word string, overHTTP bool) (err error) {

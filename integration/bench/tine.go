@@ -26,14 +26,19 @@ func (w workload) onBolt(dir string, files []string, want map[string]*int64) (ti
 	return w.runTine(dir, state, files, want)
 }
 
-// onRedis is runTine on a new server, which syncs every write to disk.
+// launchRedis starts a server that syncs every write to disk.
+func launchRedis(dir string) (*redistest.Server, error) {
+	return redistest.Launch(dir, "--appendonly", "yes", "--appendfsync", "always", "--slowlog-log-slower-than", "50000")
+}
+
+// onRedis is runTine on a new server.
 func (w workload) onRedis(dir string, files []string, want map[string]*int64) (took time.Duration, err error) {
 	data, err := os.MkdirTemp(dir, "redis")
 	if err != nil {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(data)) }()
-	server, err := redistest.Launch(data, "--appendonly", "yes", "--appendfsync", "always", "--slowlog-log-slower-than", "50000")
+	server, err := launchRedis(data)
 	if err != nil {
 		return 0, err
 	}
@@ -51,10 +56,11 @@ func (w workload) onRedis(dir string, files []string, want map[string]*int64) (t
 // runTine times the example program, with default settings, from its start to its
 // exit. It returns that and its peak resident memory, and checks its table.
 func (w workload) runTine(dir, state string, files []string, want map[string]*int64) (took time.Duration, memory int64, err error) {
-	cmd := exec.Command(filepath.Join(dir, w.program), "--drain", "--state", state)
-	for _, file := range files {
-		cmd.Args = append(cmd.Args, "--input", file)
+	line, err := w.commandLine(dir, state, files)
+	if err != nil {
+		return 0, 0, err
 	}
+	cmd := exec.Command(line[0], append(line[1:], "--drain")...)
 	cmd.Stderr = os.Stderr
 	start := time.Now()
 	if err := cmd.Start(); err != nil {
@@ -73,7 +79,19 @@ func (w workload) runTine(dir, state string, files []string, want map[string]*in
 	if err != nil {
 		return 0, 0, err
 	}
-	return took, memory, check(exec.Command(filepath.Join(dir, "tine"), "state", "dump", "--state", state, "--table", w.table), want)
+	return took, memory, w.check(dir, state, want)
+}
+
+func (w workload) commandLine(dir, state string, files []string) ([]string, error) {
+	line := []string{filepath.Join(dir, w.program), "--state", state}
+	for _, file := range files {
+		line = append(line, "--input", file)
+	}
+	if w.setUp == nil {
+		return line, nil
+	}
+	flags, err := w.setUp(dir)
+	return append(line, flags...), err
 }
 
 var highWaterMark = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
@@ -90,7 +108,8 @@ func peakMemory(pid int) int64 {
 	return kb << 10
 }
 
-func check(dump *exec.Cmd, want map[string]*int64) error {
+func (w workload) check(dir, state string, want map[string]*int64) error {
+	dump := exec.Command(filepath.Join(dir, "tine"), "state", "dump", "--state", state, "--table", w.table)
 	dump.Stderr = os.Stderr
 	out, err := dump.Output()
 	if err != nil {
@@ -99,14 +118,18 @@ func check(dump *exec.Cmd, want map[string]*int64) error {
 	rows := 0
 	for decoder := json.NewDecoder(bytes.NewReader(out)); decoder.More(); rows++ {
 		var row struct {
-			Key   string
+			Key   json.RawMessage
 			Value int64
 		}
 		if err := decoder.Decode(&row); err != nil {
 			return err
 		}
-		if sum := want[row.Key]; sum == nil || *sum != row.Value {
-			return fmt.Errorf("the table has %d for %q, and the plain loop does not", row.Value, row.Key)
+		key, err := w.key(row.Key)
+		if err != nil {
+			return err
+		}
+		if sum := want[key]; sum == nil || *sum != row.Value {
+			return fmt.Errorf("the table has %d for %s, and the plain loop does not", row.Value, row.Key)
 		}
 	}
 	if rows != len(want) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -19,11 +20,23 @@ type workload struct {
 	// generator returns a function that appends the next line.
 	generator func(*rand.Rand) func([]byte) []byte
 	loop      func(line []byte, sums map[string]*int64)
+	// key turns a key of the table, in JSON, into the loop's.
+	key func(dumped []byte) (string, error)
+	// setUp, if set, writes what else the program needs, and returns the flags that name it.
+	setUp func(dir string) ([]string, error)
 }
 
+var wordsWorkload = workload{name: "words", lines: 10_000_000, program: "wordcount", table: "counts", generator: words, loop: countWords, key: textKey}
+
 var workloads = []workload{
-	{name: "words", lines: 10_000_000, program: "wordcount", table: "counts", generator: words, loop: countWords},
-	{name: "spend", lines: 20_000_000, program: "spend", table: "totals", generator: payments, loop: sumPayment},
+	wordsWorkload,
+	{name: "spend", lines: 20_000_000, program: "spend", table: "totals", generator: payments, loop: sumPayment, key: textKey},
+	{name: "ads", lines: 6_000_000, program: "adviews", table: "views", generator: adEvents, loop: countView, key: viewKey, setUp: writeCampaigns},
+}
+
+func textKey(dumped []byte) (key string, err error) {
+	err = json.Unmarshal(dumped, &key)
+	return key, err
 }
 
 // words makes lines of 10 words, Zipf(1.1) over 100,000 words of 3 to 9 letters.

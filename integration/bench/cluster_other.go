@@ -1,0 +1,10 @@
+//go:build !linux
+
+package main
+
+import "fmt"
+
+func measureCluster(string, int, float64) error {
+	fmt.Println("\ncluster: left out, since it needs Linux to pin workers to cores")
+	return nil
+}
