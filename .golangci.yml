@@ -129,6 +129,6 @@ linters:
             - {pkg: github.com/tine/tine/query, desc: it is in a higher layer}
             - {pkg: github.com/tine/tine/internal/text, desc: it is in a higher layer}
         batch:
-          files: ["$all", "!$test", "!${config-path}/{cmd,examples,integration,internal/stores,trident,connect,internal/engine,internal/dashboard,internal/operator,drpc,ops,planner,coordinator,state,storm,internal/text,query,internal/redisconn,batch}/**"]
+          files: ["$all", "!$test", "!${config-path}/{cmd,examples,integration,internal/stores,trident,connect,internal/engine,internal/dashboard,internal/operator,drpc,ops,planner,coordinator,state,storm,internal/text,query,internal/redisconn,internal/tasks,batch}/**"]
           deny:
             - {pkg: github.com/tine/tine/batch, desc: it is in a higher layer}

@@ -4,7 +4,7 @@ BENCHFLAGS ?=
 
 export PATH := $(PATH):$(CURDIR)/bin:$(CURDIR)/bin/redis/bin
 
-.PHONY: test interop lint bench cluster generate servers
+.PHONY: test interop lint bench demo cluster generate servers
 
 # Go's test cache cannot see the sources of the programs that integration/ builds.
 test: servers
@@ -22,6 +22,11 @@ lint: bin/golangci-lint
 
 bench: servers
 	go run ./integration/bench $(BENCHFLAGS)
+
+# Made-up web traffic through examples/weblog, until Ctrl-C. It prints the dashboard's address.
+demo:
+	go build -o bin/weblog ./examples/weblog
+	bin/weblog --generate 2000 --state bin/demo.db
 
 # etcd, Redis and three workers on loopback, until Ctrl-C, which `go run` would call a failure.
 cluster: servers

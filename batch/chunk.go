@@ -21,6 +21,9 @@ type Origin struct {
 	Sequence int
 }
 
+// Size returns the number of records.
+func (c Chunk[T]) Size() int { return len(c.Records) }
+
 // Place names where record i came from, such as "logs/app.log:12". It is empty
 // for a record that has no single origin.
 func (c Chunk[T]) Place(i int) string {

@@ -66,6 +66,7 @@ const (
 type inFlight struct {
 	attempt batch.Attempt
 	phase   phase
+	began   time.Time
 	cutAt   time.Time
 	oldest  time.Time // When it became the oldest, which starts its time limit.
 	reading []bool    // The sources that have not reported.
@@ -166,6 +167,7 @@ func (m *Machine) drained() bool { return m.exhausted() && m.timers == NoneDue }
 func (m *Machine) cut(now time.Time) Cut {
 	b := &inFlight{
 		attempt: batch.Attempt{TxID: m.committed + batch.TxID(len(m.flight)) + 1, Epoch: m.epoch},
+		began:   now,
 		cutAt:   now,
 		oldest:  now,
 		reading: make([]bool, len(m.ready)),
@@ -391,32 +393,4 @@ func (m *Machine) find(a batch.Attempt, in phase) *inFlight {
 		}
 	}
 	return nil
-}
-
-// Status is a view of the machine.
-type Status struct {
-	Committed batch.TxID
-	InFlight  int
-	// Trouble is the failure that is being retried, or that ended the topology.
-	Trouble error
-	// Quiet says that all input so far is committed, and Idle that it is also delivered.
-	Quiet, Idle bool
-	// Drained says that a drain has committed all its input.
-	Drained bool
-	// Exhausted says that it has read it all.
-	Exhausted bool
-}
-
-// Status returns a view of the machine.
-func (m *Machine) Status() Status {
-	quiet := m.mode == running && len(m.flight) == 0 && m.timers == NoneDue && !slices.Contains(m.ready, true)
-	return Status{
-		Committed: m.committed,
-		InFlight:  len(m.flight),
-		Exhausted: m.exhausted(),
-		Trouble:   m.trouble,
-		Quiet:     quiet,
-		Idle:      quiet && !m.owing,
-		Drained:   m.mode == exited && m.trouble == nil && m.epoch != batch.Epoch{} && m.drained(),
-	}
 }

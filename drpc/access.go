@@ -122,11 +122,23 @@ func (a Access) admitHTTP(r *http.Request) error {
 	if host := (&url.URL{Host: r.Host}).Hostname(); !a.authenticates() && !a.knows(host) {
 		return batch.Errorf(query.ErrDenied, "this server does not know itself as %.100q: use its IP address, or start it with a token or --allow-host (Access.Hosts)", host)
 	}
+	return a.admit(httpCaller(r))
+}
+
+func httpCaller(r *http.Request) caller {
 	var network string
 	if local, ok := r.Context().Value(http.LocalAddrContextKey).(net.Addr); ok {
 		network = local.Network()
 	}
-	return a.admit(caller{local: isLocal(network, r.RemoteAddr), authorization: r.Header.Get("Authorization"), tls: r.TLS})
+	return caller{local: isLocal(network, r.RemoteAddr), authorization: r.Header.Get("Authorization"), tls: r.TLS}
+}
+
+// mayChange says why a caller that has been admitted may not pause or stop the topology.
+func (a Access) mayChange(c caller) error {
+	if !a.authenticates() && !c.local {
+		return batch.Errorf(query.ErrDenied, "this server has no token, so other machines may only read")
+	}
+	return nil
 }
 
 // crossOrigin differs from [http.CrossOriginProtection] in refusing GET too: a

@@ -16,7 +16,10 @@ import (
 
 // ServeHTTP answers the paths under /drpc, /tables, /watch and /inbox. To mount it under
 // a prefix, use [http.StripPrefix].
-func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.access.serve(w, r, s.serveHTTP) }
+
+// serve passes on a request that it admits, and answers with any error.
+func (a Access) serve(w http.ResponseWriter, r *http.Request, next func(*response, *http.Request) error) {
 	out := &response{ResponseWriter: w, control: http.NewResponseController(w)}
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
@@ -25,15 +28,14 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.ContentLength != 0 {
 		_ = out.control.SetReadDeadline(time.Now().Add(clientPatience)) // A wrapped writer may have no deadlines.
 	}
-	if err := s.serveHTTP(out, r); err != nil {
+	if err := a.admitHTTP(r); err != nil {
+		out.fail(err)
+	} else if err := next(out, r); err != nil {
 		out.fail(err)
 	}
 }
 
 func (s *Server) serveHTTP(out *response, r *http.Request) error {
-	if err := s.access.admitHTTP(r); err != nil {
-		return err
-	}
 	if inbox, ok := strings.CutPrefix(r.URL.Path, "/inbox/"); ok {
 		return s.appendOverHTTP(out, r, inbox)
 	}

@@ -6,7 +6,6 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/tine/tine/batch"
 	"github.com/tine/tine/drpc/drpcpb"
 	"github.com/tine/tine/query"
 )
@@ -17,8 +16,8 @@ type lifecycleService struct {
 }
 
 func (l lifecycleService) do(ctx context.Context, changes bool, call func(query.Control, context.Context) (query.Status, error)) (*drpcpb.Reply, error) {
-	if access := l.ports.access; changes && !access.authenticates() && !callerOf(ctx).local {
-		return nil, toStatus(batch.Errorf(query.ErrDenied, "this server has no token, so other machines may only read"))
+	if err := l.ports.access.mayChange(callerOf(ctx)); changes && err != nil {
+		return nil, toStatus(err)
 	}
 	t, err := l.ports.await(ctx)
 	if err != nil {

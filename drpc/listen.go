@@ -46,6 +46,8 @@ type Ports struct {
 	HTTP, GRPC string
 
 	access    Access
+	paths     http.ServeMux
+	admins    slots // For the requests to those.
 	topology  Topology
 	served    chan struct{} // Closed once topology is set.
 	onHTTP    net.Listener
@@ -60,7 +62,7 @@ func Listen(httpAddress, grpcAddress string, access Access) (p *Ports, err error
 	if err := access.Check(httpAddress, grpcAddress); err != nil {
 		return nil, err
 	}
-	p = &Ports{access: access, served: make(chan struct{})}
+	p = &Ports{access: access, served: make(chan struct{}), admins: make(slots, mostRequests)}
 	if p.onHTTP, p.HTTP, err = access.listen(httpAddress); err == nil {
 		p.onGRPC, p.GRPC, err = access.listen(grpcAddress)
 	}
@@ -87,7 +89,8 @@ func (a Access) listen(address string) (net.Listener, string, error) {
 }
 
 // Open starts the servers, with any further gRPC services, such as that of a cluster's
-// worker. They answer /healthz and /readyz, and queries wait for [Ports.Serve]. Call it once.
+// worker. They answer /healthz and /readyz at once. Queries, /status, /history, /pause
+// and /resume wait for [Ports.Serve]. Call it once.
 func (p *Ports) Open(logger *slog.Logger, services ...func(grpc.ServiceRegistrar)) {
 	s := newServer(awaited{p}, p.access)
 	if p.onHTTP != nil {
@@ -100,7 +103,7 @@ func (p *Ports) Open(logger *slog.Logger, services ...func(grpc.ServiceRegistrar
 
 func (p *Ports) serveHTTP(s *Server, logger *slog.Logger) {
 	server := &http.Server{
-		Handler:           p.withProbes(s),
+		Handler:           p.handler(s),
 		ReadHeaderTimeout: clientPatience,
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    4 * MaxRequest,                                       // An argument may be percent-encoded.

@@ -24,6 +24,11 @@ type route struct {
 	timeout time.Duration
 }
 
+func isQuery(path string) bool {
+	kind, _, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/")
+	return slices.Contains([]string{"drpc", "tables", "watch", "inbox"}, kind)
+}
+
 // parseRoute splits the path by hand, since a mux would tidy the slashes and dots of an argument.
 func parseRoute(w http.ResponseWriter, r *http.Request) (rt route, err error) {
 	path, watch := strings.CutPrefix(r.URL.Path, "/watch/")

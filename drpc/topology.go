@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 	"iter"
-	"net/http"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/query"
@@ -13,6 +12,7 @@ import (
 // Topology is what [Ports] serve. A trident.Handle is one.
 type Topology interface {
 	query.Control
+	History(ctx context.Context) ([]query.Sample, error)
 	Service() query.Service
 	// Ready reports whether it can answer queries.
 	Ready() bool
@@ -66,20 +66,6 @@ func (a awaited) Backup(ctx context.Context, w io.Writer) error {
 		return err
 	}
 	return t.Service().Backup(ctx, w)
-}
-
-// withProbes answers a supervisor, which brings no token and is told nothing else.
-func (p *Ports) withProbes(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch {
-		case r.URL.Path == "/readyz" && !p.ready():
-			http.Error(w, "not ready", http.StatusServiceUnavailable)
-		case r.URL.Path == "/readyz" || r.URL.Path == "/healthz":
-			_, _ = io.WriteString(w, "ok\n") // The client may be gone.
-		default:
-			next.ServeHTTP(w, r)
-		}
-	})
 }
 
 func (p *Ports) ready() bool {

@@ -229,6 +229,8 @@ func (s *spoutTask[ID]) settle() {
 		s.expiredAt = now
 	}
 	s.finished = s.acker.collect(s.finished)
+	var waited time.Duration
+	defer func() { s.meter.Waited.Add(waited.Microseconds()) }()
 	for _, f := range s.finished {
 		if s.err != nil {
 			return
@@ -236,7 +238,7 @@ func (s *spoutTask[ID]) settle() {
 		m := s.release(f.slot)
 		switch {
 		case f.verdict == acked:
-			if s.acked++; now-m.at < timeout/2 {
+			if s.acked, waited = s.acked+1, waited+now-m.at; now-m.at < timeout/2 {
 				s.window = min(s.window+1, s.part.maxPending)
 			}
 			s.check(s.spout.Ack(s.ctx, m.id))

@@ -52,7 +52,7 @@ func (t *Topology) compileSteps(s settings, problems []error) (compiled, setting
 		p.Catalog.Sources = append(p.Catalog.Sources, p.Sources[len(p.Sources)-1].Name)
 	}
 	for _, sink := range t.sinks {
-		p.Sinks = append(p.Sinks, engine.Sink{Sink: sink.Sink})
+		p.Sinks = append(p.Sinks, engine.Sink{Sink: sink.Sink, Node: sink.node})
 	}
 	if t.dead != nil {
 		problems = append(problems, t.wireDeadLetters(p))

@@ -7,10 +7,16 @@ import (
 	"github.com/tine/tine/query"
 )
 
-// Status returns the topology's state, its sources' lag and its workers, as the leader sees them.
+// Status returns the topology as its leader sees it, with a diagnosis.
 func (h *Handle) Status(ctx context.Context) (query.Status, error) {
 	return h.engine.Command(ctx, engine.Command{Verb: engine.Status})
 }
+
+// History returns the leader's sample of each second, for up to ten minutes, the oldest first.
+func (h *Handle) History(ctx context.Context) ([]query.Sample, error) { return h.engine.History(ctx) }
+
+// Metrics returns what this process has done. Package metrics hands it to Prometheus.
+func (h *Handle) Metrics() query.Metrics { return h.engine.Metrics() }
 
 // Pause implements [query.Control].
 func (h *Handle) Pause(ctx context.Context) (query.Status, error) {

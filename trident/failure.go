@@ -27,7 +27,7 @@ type DeadLetter = batch.DeadLetter
 func (t *Topology) DeadLetters() Stream[DeadLetter] {
 	if t.dead == nil {
 		t.dead = t.add(planner.Node{Name: "dead letters"}, operator.Spec{}, planner.Fused)
-		t.dead.spec = operator.Pass[DeadLetter]
+		t.dead.spec = operator.PassLetters
 	}
 	return streamOf[DeadLetter](t, t.dead, operator.Main)
 }

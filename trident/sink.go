@@ -59,12 +59,13 @@ func (s *funcSink[T]) Write(ctx context.Context, out batch.Output[T]) error {
 		p = &progress{commit: out.Commit, refused: map[int]error{}}
 	}
 	defer s.progress.Store(p)
-	refusals := batch.Refusals{}
+	refusals, watch := batch.Refusals{}, tasks.WatchOf(ctx)
 	for i, number := range out.Numbers {
 		if number >= p.next {
 			if err := ctx.Err(); err != nil {
 				return err
 			}
+			watch.Beat()
 			err := tasks.Protect(func() error { return s.call(ctx, out.ID(i), out.Records[i]) })
 			if err != nil && (!out.DeadLetters || !operator.BlamesRecord(err) || ctx.Err() != nil) {
 				return err

@@ -43,18 +43,21 @@ func printStatus(s query.Status, asJSON bool) error {
 		return json.NewEncoder(os.Stdout).Encode(s)
 	}
 	fmt.Printf("topology %s is %s, at txid %d\n", s.Topology, s.State, s.TxID)
-	if s.Trouble != "" {
-		fmt.Println("trouble:", printable(s.Trouble))
-	}
 	if s.State == query.Stopped {
 		return nil
 	}
+	fmt.Printf("%s: %s\n", s.Diagnosis.Level, printable(s.Diagnosis.Text))
 	for _, source := range s.Sources {
 		switch {
 		case source.Records > 0:
 			fmt.Printf("source %s is %d records behind\n", source.Name, source.Records)
 		case source.Bytes > 0:
 			fmt.Printf("source %s is %d bytes behind\n", source.Name, source.Bytes)
+		}
+	}
+	for _, sink := range s.Sinks {
+		if sink.Behind > 0 {
+			fmt.Printf("sink %s is %d commits behind\n", sink.Name, sink.Behind)
 		}
 	}
 	for _, c := range s.Clocks {
@@ -84,11 +87,11 @@ func (c topologiesCommand) Run(ctx context.Context, line *kong.Context) error {
 	if c.JSON {
 		return json.NewEncoder(os.Stdout).Encode(all)
 	}
-	rows := [][]string{{"TOPOLOGY", "STATE", "TXID", "WORKERS", "LEADER"}}
+	rows := [][]string{{"TOPOLOGY", "STATE", "HEALTH", "TXID", "WORKERS", "LEADER"}}
 	for _, s := range all {
-		if rows = append(rows, []string{s.Topology, string(s.State), fmt.Sprint(s.TxID), fmt.Sprint(len(s.Workers)), s.Workers[0].Address}); s.State == unknown {
-			rows[len(rows)-1][2] = ""
-			fmt.Fprintf(os.Stderr, "%s: %s\n", printable(s.Topology), printable(s.Trouble))
+		if rows = append(rows, []string{s.Topology, string(s.State), string(s.Diagnosis.Level), fmt.Sprint(s.TxID), fmt.Sprint(len(s.Workers)), s.Workers[0].Address}); s.State == unknown {
+			rows[len(rows)-1][3] = ""
+			fmt.Fprintf(os.Stderr, "%s: %s\n", printable(s.Topology), printable(s.Diagnosis.Text))
 		}
 	}
 	return printTable(rows)
@@ -114,7 +117,7 @@ func (c topologiesCommand) statuses(ctx context.Context, line *kong.Context) ([]
 		leader, _ := views[name].Leader()
 		status, err := ask(name, leader.Address)
 		if err != nil {
-			status = query.Status{Topology: name, State: unknown, Trouble: err.Error(), Workers: []query.WorkerStatus{{ID: leader.ID, Address: leader.Address, Build: leader.Build, Role: query.Leader}}}
+			status = query.Status{Topology: name, State: unknown, Diagnosis: query.Diagnosis{Level: query.Stuck, Text: err.Error()}, Workers: []query.WorkerStatus{{ID: leader.ID, Address: leader.Address, Build: leader.Build, Role: query.Leader}}}
 			for _, w := range views[name].Workers {
 				if w != leader {
 					status.Workers = append(status.Workers, query.WorkerStatus{ID: w.ID, Address: w.Address, Build: w.Build})

@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/coordinator"
 	"github.com/tine/tine/query"
 )
 
@@ -137,51 +136,9 @@ func (l *leader) stopAll(ctx context.Context) (query.Status, error) {
 		return query.Status{}, errAgain
 	}
 	status := l.status()
-	if status.State = query.Stopped; l.result != nil {
+	status.State, status.Diagnosis = query.Stopped, query.Diagnosis{Level: query.Halted, Text: "stopped"}
+	if l.result != nil {
 		return status, fmt.Errorf("the topology has ended, but not cleanly: %w", l.result)
 	}
 	return status, nil
-}
-
-func (l *leader) status() query.Status {
-	h := l.health.Load()
-	status := query.Status{Topology: l.cfg.Name, State: query.Running, TxID: h.TxID, Trouble: textOf(cmp.Or(h.Trouble, l.member.Trouble())), Sources: []query.SourceStatus{}}
-	lay := &layout{Workers: []coordinator.Worker{l.self}}
-	if l.epoch != nil {
-		lay, status.Sources, status.Clocks = &l.epoch.layout, l.epoch.lags(), l.epoch.clockStatus()
-	}
-	if h.Paused {
-		status.State = query.Paused
-	} else if !l.running() {
-		status.State = query.Recovering
-	}
-	for _, c := range append([]candidate{{Worker: l.self}}, l.roster.list()...) {
-		w := query.WorkerStatus{ID: c.ID, Address: c.Address, Build: c.Build, Role: query.LeftOut, Trouble: textOf(c.trouble)}
-		if i := lay.find(c.ID); i >= 0 {
-			w.Role, w.Tasks, w.Shards = lay.role(i), lay.Workers[i].Tasks, lay.shards(i)
-		}
-		status.Workers = append(status.Workers, w)
-	}
-	return status
-}
-
-func (e *epoch) lags() []query.SourceStatus {
-	all := []query.SourceStatus{}
-	for i, source := range e.program.Sources {
-		s := query.SourceStatus{Name: source.Name}
-		for _, r := range e.readings[e.program.firstReader(i, &e.layout):][:e.layout.readers(source)] {
-			s.Bytes, s.Records = s.Bytes+r.Backlog, s.Records+r.Lag
-		}
-		if source.Name != refusedName {
-			all = append(all, s)
-		}
-	}
-	return all
-}
-
-func textOf(err error) string {
-	if err == nil {
-		return ""
-	}
-	return err.Error()
 }

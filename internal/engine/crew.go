@@ -30,6 +30,7 @@ type crew struct {
 type follower struct {
 	peer
 	gauges chan gauge
+	pulse  atomic.Pointer[pulse]
 	// broken has the first failure. The link stays open until the epoch ends, or the
 	// follower would close its own links, and others might report that first.
 	broken context.Context
@@ -137,6 +138,8 @@ func (e *epoch) listen(worker int, f *follower, breakOff context.CancelCauseFunc
 			case f.gauges <- *w.Gauge:
 			case <-e.ctx.Done():
 			}
+		case w.Pulse != nil:
+			f.pulse.Store(w.Pulse)
 		case w.Failure != nil:
 			breakOff(e.blame(e.weigh(worker, w.Culprit), fmt.Errorf("on %s: %w", f.worker, w.Failure.received())))
 		case w.Leaving:

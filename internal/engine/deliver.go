@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -20,13 +21,17 @@ type deliverer struct {
 	epoch *epoch
 	sink  Sink
 	more  chan struct{}
+	meter *tasks.Meter
+	ctx   context.Context // For the sink's calls.
+	watch *tasks.Watch
 
 	hurried atomic.Bool
 	retries coordinator.Retries
 
 	// Only the leader's loop touches these.
-	opened        bool
-	trouble, slow error
+	opened     bool
+	trouble    error
+	troubledAt time.Time
 }
 
 // sinkError is a failure of the sink itself, as against the store's.
@@ -42,6 +47,7 @@ func (d *deliverer) busy() bool {
 
 func (d *deliverer) run() error {
 	d.retries.Attempts = d.epoch.cfg.Attempts
+	d.ctx, d.watch = d.meter.Watch(d.epoch.sinkCtx)
 	for {
 		err := d.session()
 		if d.epoch.ctx.Err() != nil || !errors.As(err, new(sinkError)) {
@@ -52,25 +58,30 @@ func (d *deliverer) run() error {
 			return final
 		}
 		d.epoch.cfg.Logger.Warn("retrying a sink", "cause", err)
-		d.epoch.tell(func(*leader) { d.trouble = err })
+		d.epoch.annals.retry(err.Error())
+		d.epoch.tell(func(*leader) {
+			if d.trouble == nil {
+				d.troubledAt = time.Now()
+			}
+			d.trouble = err
+		})
 		if err := sleep(d.epoch.ctx, wait); err != nil {
 			return err
 		}
 	}
 }
 
-// call reports a call that takes long, and lets it go on: a large write may need the time.
+// slow reports a call that takes long. That goes on, since a large write may need the time.
+func (d *deliverer) slow() error {
+	if limit := d.epoch.cfg.Timeout; d.meter.Read().Longest > limit {
+		return fmt.Errorf("sink %s has been busy with one call for over %s: if it hangs, give its requests a time limit", d.sink.Name, limit)
+	}
+	return nil
+}
+
 func (d *deliverer) call(call func() error) error {
-	e := d.epoch
-	returned := make(chan struct{})
-	defer close(returned)
-	defer time.AfterFunc(e.cfg.Timeout, func() {
-		slow := fmt.Errorf("sink %s has been busy with one call for over %s: if it hangs, give its requests a time limit", d.sink.Name, e.cfg.Timeout)
-		e.cfg.Logger.Warn("waiting for a sink", "cause", slow)
-		e.tell(func(*leader) { d.slow = slow })
-		<-returned
-		e.tell(func(*leader) { d.slow = nil })
-	}).Stop()
+	d.watch.Start()
+	defer d.watch.Stop()
 	if err := tasks.Protect(call); err != nil {
 		return sinkError{fmt.Errorf("sink %s: %w", d.sink.Name, err)}
 	}
@@ -84,7 +95,7 @@ func (d *deliverer) session() error {
 	var w operator.Writer
 	var mark batch.Commit
 	err := d.call(func() (err error) {
-		w, mark, err = d.sink.Open(e.sinkCtx, at)
+		w, mark, err = d.sink.Open(d.ctx, at)
 		return err
 	})
 	if err != nil {
@@ -147,7 +158,7 @@ func (d *deliverer) advance(w operator.Writer, known, mark batch.Commit) (batch.
 			}
 		}
 		if flush {
-			return mark, d.call(func() error { return buffer.Flush(e.sinkCtx) })
+			return mark, d.call(func() error { return buffer.Flush(d.ctx) })
 		}
 	}
 }
@@ -162,11 +173,12 @@ func (d *deliverer) hurry(hurried bool) {
 func (d *deliverer) write(w operator.Writer, after, commit batch.Commit) error {
 	e := d.epoch
 	delivery := batch.Delivery{After: after, Commit: commit, DeadLetters: d.sink.DeadLetters, InHistory: e.history.Has}
+	var records int64
 	rows, err := e.journal.Output(e.sinkCtx, d.sink.Name, commit)
 	for err == nil {
 		var letters map[int]batch.DeadLetter
 		err = d.call(func() (err error) {
-			letters, err = w.Deliver(e.sinkCtx, delivery, rows, e.refused.numbers(d.sink.Name, commit))
+			letters, err = w.Deliver(d.ctx, delivery, rows, e.refused.numbers(d.sink.Name, commit))
 			return err
 		})
 		if len(letters) == 0 || !d.sink.DeadLetters {
@@ -174,6 +186,12 @@ func (d *deliverer) write(w operator.Writer, after, commit batch.Commit) error {
 		}
 		last := e.refused.add(d.sink.Name, commit, letters)
 		err = d.await(func() bool { return slices.Contains(e.refused.numbers(d.sink.Name, commit), last) })
+	}
+	if err == nil {
+		for range rows.All() {
+			records++
+		}
+		d.meter.In.Add(records)
 	}
 	return err
 }

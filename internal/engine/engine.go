@@ -35,7 +35,11 @@ type Engine struct {
 	health   atomic.Pointer[Health]
 	role     atomic.Value
 
-	meters  meters
+	meters *meters
+	annals *annals
+	pulse  atomic.Pointer[pulse]
+	pulsed chan struct{}
+
 	beacon  beacon
 	feed    *feed
 	queries chan struct{} // Has an element for each that is running.
@@ -71,7 +75,8 @@ func Start(ctx context.Context, p *Program, cfg Config) (*Engine, error) {
 	e.locals.ctx, e.locals.cancel = context.WithCancel(ctx)
 	e.locals.onError = e.logClose
 	e.health.Store(&Health{})
-	e.meters = newMeters(p)
+	e.meters, e.annals, e.pulsed = newMeters(p), newAnnals(), make(chan struct{}, 1)
+	go e.takePulses()
 	go func() {
 		defer close(e.done)
 		defer e.locals.close()

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/state"
 )
 
@@ -87,7 +88,8 @@ func newEpoch(ctx context.Context, l *leader, lay layout, journal *state.Journal
 		news:      make(chan struct{}, 1),
 		grown:     make(chan struct{}, 1),
 	}
-	journal.Publish = func(_ context.Context, commit batch.Commit) error {
+	journal.Publish = func(ctx context.Context, commit batch.Commit) error {
+		defer tasks.Waiting(ctx)() // For the workers, and not the store.
 		return e.announce(func(n *notice) { n.Commit = commit })
 	}
 	catalog, err := state.ReadCatalog(head)
@@ -95,8 +97,8 @@ func newEpoch(ctx context.Context, l *leader, lay layout, journal *state.Journal
 		return nil, err
 	}
 	e.paused.Store(catalog.Paused)
-	for _, sink := range e.program.Sinks {
-		e.deliverers = append(e.deliverers, &deliverer{epoch: e, sink: sink, more: make(chan struct{}, 1)})
+	for i, sink := range e.program.Sinks {
+		e.deliverers = append(e.deliverers, &deliverer{epoch: e, sink: sink, meter: &e.meters.sinks[i], more: make(chan struct{}, 1)})
 	}
 	e.refused = &refused{epoch: e, committed: map[string]setAside{}}
 	if i := slices.IndexFunc(e.program.Sources, func(s Source) bool { return s.Name == refusedName }); i >= 0 {
@@ -201,6 +203,8 @@ type prepared struct {
 	commit  batch.Commit
 	changes []operator.Change
 	records int
+	letters operator.Letters
+	began   time.Time
 
 	// The rest is for the clocks.
 	size       int
@@ -214,6 +218,7 @@ type prepared struct {
 // commit stores each batch that the leader hands over. In between, it checks
 // that the store is still this epoch's.
 func (e *epoch) commit() error {
+	ctx, store := e.meters.store.Watch(e.ctx)
 	for {
 		select {
 		case b := <-e.commits:
@@ -221,9 +226,10 @@ func (e *epoch) commit() error {
 			if b.commit.TxID == e.first {
 				changes = append(changes, e.history.Changes()...)
 			}
-			if err := e.journal.Commit(e.ctx, b.commit, changes); err != nil {
+			if err := store.Time(func() error { return e.journal.Commit(ctx, b.commit, changes) }); err != nil {
 				return err
 			}
+			e.annals.commit(b.commit.TxID, b.records, time.Since(b.began), b.letters)
 			e.reach.observe(changes)
 			e.feed.publish(b.commit, changes)
 			if err := e.refused.observe(b.changes); err != nil {
@@ -238,7 +244,7 @@ func (e *epoch) commit() error {
 				nudge(d.more)
 			}
 		case <-time.After(time.Second):
-			if err := e.journal.Verify(e.ctx); err != nil {
+			if err := store.Time(func() error { return e.journal.Verify(e.ctx) }); err != nil {
 				return err
 			}
 		case <-e.ctx.Done():

@@ -12,6 +12,7 @@ import (
 // word is what a follower says to its leader: one of these.
 type word struct {
 	Gauge   *gauge
+	Pulse   *pulse
 	Failure *sentError
 	Culprit int
 	Leaving bool
@@ -50,6 +51,7 @@ func (e *Engine) beEnlisted(ctx context.Context, link storm.Link, _ batch.Epoch,
 		return err
 	}
 	go s.reportFailure(link)
+	go s.reportPulses(link)
 	for {
 		n, err := decode[notice](link.Recv())
 		if err != nil {
@@ -70,6 +72,18 @@ func (s *shift) reportFailure(link storm.Link) {
 			_ = answer(link, word{Failure: sendable(err), Culprit: s.culprit(err)}, nil) // Else the leader finds the link broken.
 		}
 	case <-s.ctx.Done():
+	}
+}
+
+// reportPulses is not for a standby, whose plan is another.
+func (s *shift) reportPulses(link storm.Link) {
+	for s.You < s.Layout.active() {
+		select {
+		case <-s.pulsed:
+			_ = answer(link, word{Pulse: s.pulse.Load()}, nil) // Else the leader finds the link broken.
+		case <-s.ctx.Done():
+			return
+		}
 	}
 }
 

@@ -21,6 +21,11 @@ type Pipeline struct {
 type fused struct {
 	task      *operator.Task
 	operators []operator.Operator
+
+	// A query has none of these.
+	watch *tasks.Watch
+	stage *tasks.Meter
+	steps []stepMeter
 }
 
 // fuse sets up a task of a stage. sendTo returns the way to the tasks of another stage.
@@ -37,7 +42,7 @@ func (p *Pipeline) fuse(task *operator.Task, spreads []operator.Spread, stage, i
 				if link.Stage != stage {
 					continue
 				}
-				consume := func(parcel operator.Parcel) error { return f.operators[i].Push(input, parcel) }
+				consume := func(parcel operator.Parcel) error { return f.feed(i, input, parcel) }
 				if link.Route != planner.Fused {
 					emit := sendTo(to)
 					send := func(task int, parcel operator.Parcel) error {
@@ -61,12 +66,32 @@ func (p *Pipeline) fuse(task *operator.Task, spreads []operator.Spread, stage, i
 }
 
 func (f *fused) push(m message) error {
-	return f.call(func() error { return f.operators[m.step].Push(m.input, m.parcel) })
+	if f.watch != nil {
+		f.stage.In.Add(int64(operator.Size(m.parcel)))
+	}
+	return f.call(func() error { return f.feed(m.step, m.input, m.parcel) })
+}
+
+func (f *fused) feed(step, input int, p operator.Parcel) error {
+	if f.watch != nil {
+		f.steps[step].in.Add(int64(operator.Size(p)))
+		defer f.watch.Doing(f.enter(step))
+	}
+	return f.operators[step].Push(input, p)
+}
+
+// enter tells the stopwatch which step runs, and returns what did.
+func (f *fused) enter(step int) *string {
+	f.watch.Beat()
+	return f.watch.Doing(&f.steps[step].title)
 }
 
 // finish ends the batch in hand.
 func (f *fused) finish() error {
-	for _, op := range f.operators {
+	for step, op := range f.operators {
+		if f.watch != nil {
+			f.enter(step)
+		}
 		if err := f.call(op.Finish); err != nil {
 			return err
 		}

@@ -39,6 +39,7 @@ type leader struct {
 	stopsAll bool
 	waiters  []waiter
 	records  int64
+	observer observer
 }
 
 type waiter struct {
@@ -52,6 +53,7 @@ var errDeposed = errors.New("another worker leads")
 func newLeader(e *Engine) *leader {
 	l := &leader{Engine: e, token: uint32(e.cfg.Random()), events: make(chan func()), ended: make(chan struct{})}
 	l.roster = &roster{Engine: e, changed: make(chan struct{}, 1), cutOff: make(chan error, 1)}
+	l.observer.totals = []totals{{time.Now(), e.annals.metrics()}}
 	l.machine = coordinator.New(e.program.machine(e.cfg, &layout{Workers: []coordinator.Worker{e.self}}))
 	return l
 }
@@ -169,13 +171,13 @@ func (l *leader) do(ctx context.Context, action coordinator.Action) {
 		l.recovery = l.beginRecovery(ctx, newLayout(l.wanted, l.assignment.Owners))
 	case coordinator.Abort:
 		if a.Cause != nil {
-			l.cfg.Logger.Warn("retrying from the last commit", "txid", l.machine.Status().Committed+1, "cause", a.Cause)
+			l.retrying(a.Cause)
 		}
 		if l.epoch != nil {
 			l.epoch.cancel()
 		}
 	case coordinator.Cut:
-		b := &prepared{size: a.Size, cutAt: l.cfg.Now().UnixMicro(), final: a.Final, finished: make([]int, len(l.epoch.tasks)), timings: map[string]*timing{}}
+		b := &prepared{began: time.Now(), size: a.Size, cutAt: l.cfg.Now().UnixMicro(), final: a.Final, finished: make([]int, len(l.epoch.tasks)), timings: map[string]*timing{}}
 		if empty := l.epoch.batches[a.Attempt.TxID]; empty != nil {
 			b.left = empty.left
 		}
@@ -264,7 +266,7 @@ func (l *leader) publish() Health {
 	if e := l.epoch; e != nil {
 		h.Held, h.Paused, h.Undelivered = e.full(), e.paused.Load(), e.journal.Backlog().Owing
 		for _, d := range e.deliverers {
-			h.Trouble = cmp.Or(h.Trouble, d.trouble, d.slow)
+			h.Trouble = cmp.Or(h.Trouble, d.trouble, d.slow())
 		}
 		for _, c := range e.clocks {
 			h.Late += c.stored.Late
@@ -274,7 +276,7 @@ func (l *leader) publish() Health {
 		}
 	}
 	h.Drained = status.Drained && !h.Undelivered && !l.epoch.storm.unfinished()
-	l.health.Store(&h)
+	l.timeWait(status, l.health.Swap(&h).TxID != h.TxID)
 	l.waiters = slices.DeleteFunc(l.waiters, func(w waiter) bool {
 		if !w.until() {
 			return false

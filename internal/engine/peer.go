@@ -34,6 +34,7 @@ const (
 	toScan    errand = "scan"
 	toWatch   errand = "watch"
 	toCommand errand = "command"
+	toRecount errand = "recount"
 	toAppend  errand = "append"
 	toAwait   errand = "await"
 	toDismiss errand = "dismiss"
@@ -64,8 +65,16 @@ var decoder = sync.OnceValue(func() cbor.DecMode {
 	return mode
 })
 
+var encoder = sync.OnceValue(func() cbor.EncMode {
+	mode, err := cbor.EncOptions{Time: cbor.TimeUnixMicro}.EncMode()
+	if err != nil {
+		panic(err)
+	}
+	return mode
+})
+
 func encode[T any](value T) []byte {
-	data, err := cbor.Marshal(value)
+	data, err := encoder().Marshal(value)
 	if err != nil {
 		panic(err) // These are our own plain types.
 	}
@@ -163,6 +172,8 @@ func (e *Engine) runErrand(ctx context.Context, link storm.Link, g greeting) err
 		return stream(ctx, link, g, e.watchForPeer)
 	case toCommand:
 		return respond(ctx, link, g, forwarded(e, func(c Command) bool { return c.Verb == Status }, (*leader).command))
+	case toRecount:
+		return respond(ctx, link, g, forwarded(e, func(struct{}) bool { return true }, (*leader).history))
 	case toAppend:
 		return respond(ctx, link, g, forwarded(e, nil, (*leader).append))
 	case toAwait:

@@ -45,6 +45,7 @@ type Source struct {
 // program must have the source [Refused].
 type Sink struct {
 	operator.Sink
+	Node        int
 	DeadLetters bool
 }
 

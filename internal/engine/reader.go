@@ -21,6 +21,7 @@ type reader struct {
 	name    string
 	divides bool
 	stage   int
+	meter   *tasks.Meter
 	tasks   operator.Spread // Those that it deals to.
 	source  operator.Reader
 	woken   atomic.Bool // Since the last read began.
@@ -28,7 +29,7 @@ type reader struct {
 
 func openReader(ctx context.Context, s *shift, w *wiring, index int) (*reader, error) {
 	source := s.program.Sources[index]
-	r := &reader{shift: s, wiring: w, number: s.program.firstReader(index, &s.Layout) + s.You, name: source.Name, divides: source.Divides, stage: s.program.stageOf(source)}
+	r := &reader{shift: s, wiring: w, number: s.program.firstReader(index, &s.Layout) + s.You, name: source.Name, divides: source.Divides, stage: s.program.stageOf(source), meter: &s.meters.sources[index]}
 	if r.tasks = w.spreads[r.stage]; source.Name == refusedName {
 		source.Source = operator.NewSource[batch.DeadLetter](refusedName, s.epoch.refused)
 	} else if source.Inbox != nil {
@@ -84,6 +85,8 @@ func (r *reader) Handle(ctx context.Context, o order) error {
 		return nil
 	}
 	edge := operator.Edge{Spread: r.tasks, Send: func(task int, p operator.Parcel) error {
+		r.meter.Out.Add(int64(operator.Size(p)))
+		tasks.WatchOf(ctx).Beat()
 		return r.wiring.send(ctx, r.stage, message{txid: o.TxID, task: task, parcel: p})
 	}}
 	r.woken.Store(false)

@@ -42,8 +42,11 @@ func (l *leader) beginRecovery(ctx context.Context, lay layout) chan recovered {
 
 // recover raises the epoch, and sets up all that follows from the last commit.
 func (l *leader) recover(ctx context.Context, lay layout, token, seed uint64, full bool) (*epoch, []state.Change, error) {
+	fencing, fenced := context.WithCancel(ctx)
+	_, store := l.meters.store.Watch(fencing)
+	store.Start()
 	head, err := l.fence(ctx, token)
-	if err != nil {
+	if fenced(); err != nil {
 		return nil, nil, err
 	}
 	journal, unfolded, err := state.Recover(ctx, l.cfg.Ledger, head, l.program.tables()...)

@@ -16,6 +16,7 @@ type report struct {
 	Changes []operator.Change
 	Stage   int
 	Timings []operator.Timing
+	Letters operator.Letters
 	Reading *reading
 	// Ended is from a task of a spout or a bolt.
 	Ended bool
@@ -60,6 +61,7 @@ func (l *leader) report(r report) error {
 			b.timing(t.Table).add(t)
 			l.machine.Fired(attempt, t.Fired)
 		}
+		b.letters.Add(r.Letters)
 		b.finished[r.Stage]++
 		e.tick()
 		l.machine.Finished(time.Now(), attempt, r.Stage)

@@ -6,6 +6,7 @@ import (
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/coordinator"
 	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/internal/tasks"
 )
 
 // stageTask runs a stage's steps.
@@ -51,6 +52,7 @@ func newStageTask(ctx context.Context, s *shift, w *wiring, stage, index int) *s
 			return w.send(ctx, to, m)
 		}
 	})
+	t.watch, t.fused.stage, t.steps = tasks.WatchOf(ctx), &s.meters.stages[stage], s.meters.steps[stage]
 	return t
 }
 
@@ -90,8 +92,8 @@ func (t *stageTask) take(ctx context.Context, m message) error {
 			return err
 		}
 	}
-	done := report{TxID: m.txid, Changes: t.task.Changes, Stage: t.stage, Timings: t.task.Timings}
-	t.task.Timings = nil
+	done := report{TxID: m.txid, Changes: t.task.Changes, Stage: t.stage, Timings: t.task.Timings, Letters: t.task.Letters}
+	t.task.Timings, t.task.Letters = nil, operator.Letters{}
 	delete(t.ticks, m.txid)
 	t.task.TxID, t.task.Changes, t.ended = t.task.TxID+1, make([]operator.Change, 0, len(done.Changes)*5/4), 0
 	return t.wiring.report(ctx, done)

@@ -29,7 +29,7 @@ type combiner[K comparable, A any] struct {
 }
 
 func (c *combiner[K, A]) Push(_ int, p Parcel) error {
-	for _, b := range p.([]bundle[A]) {
+	for _, b := range p.(bundleSet[A]) {
 		bundles := c.bundles.at(b.shard)
 		*bundles = append(*bundles, b)
 	}

@@ -14,6 +14,9 @@ import (
 // Parcel is what one step gives another: a [batch.Chunk], as a rule.
 type Parcel any
 
+// Size returns the number of records in a parcel.
+func Size(p Parcel) int { return p.(interface{ Size() int }).Size() }
+
 // Spec is a node of a graph, ready to run.
 type Spec struct {
 	// Open sets the step up in one task.
@@ -82,6 +85,8 @@ type Task struct {
 	Ticks map[string]coordinator.Tick
 	// Timings collects what the batch has for those clocks.
 	Timings []Timing
+	// Letters collects its dead letters.
+	Letters Letters
 	// Results collects what a query answers.
 	Results []Parcel
 	// Numbers says to number all records in the order in which they are emitted. A

@@ -38,7 +38,17 @@ func (b *bundle[A]) eachKey(yield func([]byte) bool) {
 	}
 }
 
-// partial reduces a task's records by key, and sends them as a []bundle[A] at
+// bundleSet is a parcel.
+type bundleSet[A any] []bundle[A]
+
+func (s bundleSet[A]) Size() (n int) {
+	for i := range s {
+		n += len(s[i].accs)
+	}
+	return n
+}
+
+// partial reduces a task's records by key, and sends them as a bundleSet at
 // the end of the batch.
 type partial[K comparable, T, A any] struct {
 	visitor[batch.Pair[K, T]]
@@ -139,7 +149,7 @@ func (p *partial[K, T, A]) spill() {
 
 func (p *partial[K, T, A]) Finish() error {
 	p.spill()
-	all := make([]bundle[A], 0, len(p.bundles.values))
+	all := make(bundleSet[A], 0, len(p.bundles.values))
 	keys, accs := 0, 0
 	for _, b := range p.bundles.all() {
 		all, keys, accs, *b = append(all, *b), keys+len(b.keys), accs+len(b.accs), bundle[A]{}
@@ -164,7 +174,7 @@ func toOwners[A any](e Edge) func(Parcel) error {
 		if e.Route != planner.ByKey {
 			return e.Send(e.only(), p)
 		}
-		rest := p.([]bundle[A])
+		rest := p.(bundleSet[A])
 		slices.SortFunc(rest, func(a, b bundle[A]) int { return e.Owners[a.shard] - e.Owners[b.shard] })
 		for len(rest) > 0 {
 			task, n := e.Owners[rest[0].shard], 1

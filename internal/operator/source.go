@@ -61,6 +61,8 @@ type block[T any] struct {
 	from, to int
 }
 
+func (b block[T]) Size() int { return b.to - b.from }
+
 // blockWire leaves the records out. The step that gets such a block fetches them.
 type blockWire[T any] struct{}
 

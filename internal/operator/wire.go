@@ -80,7 +80,7 @@ func (w chunkWire[T]) Decode(src []byte) (Parcel, error) {
 type bundleWire[A any] struct{ acc field[A] }
 
 func (w bundleWire[A]) Append(dst []byte, p Parcel) (_ []byte, err error) {
-	bundles := p.([]bundle[A])
+	bundles := p.(bundleSet[A])
 	dst = tasks.AppendNumber(dst, len(bundles))
 	for _, b := range bundles {
 		dst = tasks.AppendNumber(tasks.AppendBytes(tasks.AppendNumber(dst, b.shard), b.keys), len(b.sizes))
@@ -95,7 +95,7 @@ func (w bundleWire[A]) Append(dst []byte, p Parcel) (_ []byte, err error) {
 
 func (w bundleWire[A]) Decode(src []byte) (Parcel, error) {
 	in := &tasks.Frame{Rest: src}
-	bundles := make([]bundle[A], in.Count())
+	bundles := make(bundleSet[A], in.Count())
 	for n := range bundles {
 		b := &bundles[n]
 		b.shard, b.keys, b.sizes = batch.Shard(in.Number()), in.Bytes(), make([]uint16, in.Count())

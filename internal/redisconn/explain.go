@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"syscall"
 
 	goredis "github.com/redis/go-redis/v9"
 
@@ -26,6 +27,8 @@ func (c *Client) explain(err error) error {
 	switch {
 	case err == nil, batch.Permanent(err), errors.Is(err, batch.ErrTransient):
 		return err
+	case errors.Is(err, syscall.ECONNREFUSED):
+		return batch.Errorf(batch.ErrTransient, "%s refuses connections: %w", c, err)
 	case begins("OOM"):
 		return batch.Errorf(batch.ErrTransient, "%s is out of memory: raise its maxmemory, or free some", c)
 	case slices.ContainsFunc(refusals, begins):

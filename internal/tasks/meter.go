@@ -14,6 +14,8 @@ type Meter struct {
 	In, Out, Acked, Failed atomic.Int64
 	// Pending is the messages of a spout that are neither.
 	Pending atomic.Int64
+	// Waited adds up the microseconds from the emit of a spout's messages to their ack.
+	Waited atomic.Int64
 
 	busy    atomic.Int64
 	mu      sync.Mutex
@@ -30,23 +32,15 @@ type Fault struct {
 // Reading is a [Meter] at one moment.
 type Reading struct {
 	In, Out, Acked, Failed, Pending int64
+	Tasks                           int
+	// Waited is in seconds.
+	Waited float64
 	// Busy adds up the time that the tasks did not wait, for input or for room to send.
 	Busy time.Duration
-	// Longest is how long a task has been busy with no break, and Doing with what.
+	// Longest is how long a task has been busy with no break and no [Watch.Beat], and Doing with what.
 	Longest time.Duration
 	Doing   string
 	Fault   Fault
-}
-
-// Add takes in another worker's reading.
-func (r *Reading) Add(other Reading) {
-	r.In, r.Out, r.Acked, r.Failed = r.In+other.In, r.Out+other.Out, r.Acked+other.Acked, r.Failed+other.Failed
-	if r.Pending, r.Busy = r.Pending+other.Pending, r.Busy+other.Busy; other.Longest > r.Longest {
-		r.Longest, r.Doing = other.Longest, other.Doing
-	}
-	if other.Fault.At.After(r.Fault.At) {
-		r.Fault = other.Fault
-	}
 }
 
 // Count adds to the counts.
@@ -64,10 +58,18 @@ func (m *Meter) Read() Reading {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	r := Reading{In: m.In.Load(), Out: m.Out.Load(), Acked: m.Acked.Load(), Failed: m.Failed.Load(), Pending: m.Pending.Load(), Busy: time.Duration(m.busy.Load()), Fault: m.fault}
+	r.Tasks, r.Waited = len(m.watches), float64(m.Waited.Load())/1e6
 	for w := range m.watches {
-		if since := w.since.Load(); since != 0 {
-			busy := time.Duration(w.now() - since)
-			r.Add(Reading{Busy: busy, Longest: busy, Doing: *w.doing.Load()})
+		now, since := w.now(), w.since.Load()
+		if beats := w.beats.Load(); beats != w.seen.beats {
+			w.seen.beats, w.seen.at = beats, now
+		}
+		if since == 0 {
+			continue
+		}
+		r.Busy += time.Duration(max(0, now-since))
+		if quiet := time.Duration(now - max(since, w.seen.at)); quiet > r.Longest {
+			r.Longest, r.Doing = quiet, *w.doing.Load()
 		}
 	}
 	return r
@@ -89,6 +91,8 @@ type Watch struct {
 	began time.Time
 	since atomic.Int64 // Zero while it is stopped.
 	doing atomic.Pointer[string]
+	beats atomic.Int64
+	seen  struct{ beats, at int64 } // When the meter last found a new beat. Under its lock.
 }
 
 type watchKey struct{}
@@ -142,8 +146,22 @@ func (w *Watch) Lap() {
 	w.Start()
 }
 
+// Beat says that a piece of work is getting on. It reads no clock, and does nothing to a nil Watch.
+func (w *Watch) Beat() {
+	if w != nil {
+		w.beats.Add(1)
+	}
+}
+
 // Doing says what the work is now, and returns what it was.
 func (w *Watch) Doing(what *string) *string { return w.doing.Swap(what) }
+
+// Time makes a call as one piece of work.
+func (w *Watch) Time(call func() error) error {
+	w.Start()
+	defer w.Stop()
+	return call()
+}
 
 // Waiting stops the stopwatch of a task's context, until the function that it returns is called.
 func Waiting(ctx context.Context) (over func()) {

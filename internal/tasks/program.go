@@ -31,13 +31,16 @@ type Part struct {
 	Source, Divides bool
 }
 
-// Title says what a part is, with its name.
-func (p Part) Title() string {
+// Kind says what a part is.
+func (p Part) Kind() string {
 	if len(p.Inputs) == 0 {
-		return "spout " + p.Name
+		return "spout"
 	}
-	return "bolt " + p.Name
+	return "bolt"
 }
+
+// Title is its kind and its name.
+func (p Part) Title() string { return p.Kind() + " " + p.Name }
 
 // Subscription is a bolt's input. From is the number of a part.
 type Subscription struct {

@@ -26,6 +26,7 @@ type flags struct {
 	explain                     planFormat
 	servers                     servers
 	membership                  membership
+	observing                   *observing
 }
 
 func (f *flags) define(set *flag.FlagSet, t *trident.Topology) {
@@ -40,6 +41,8 @@ func (f *flags) define(set *flag.FlagSet, t *trident.Topology) {
 	set.IntVar(&f.cacheMiB, "cache", trident.DefaultCacheSize>>20, "`MiB` of tables to keep in memory")
 	f.servers.define(set)
 	f.membership.define(set)
+	f.observing = &observing{}
+	f.observing.define(set)
 	set.Var(&f.explain, "explain", "print the plan and exit; --explain=mermaid prints it as a diagram")
 }
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"log"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -43,10 +42,11 @@ func Main[T trident.Topology | storm.Topology](topology *T, reports ...Report) {
 	case f.explain != "":
 		err = explain(t, f)
 	default:
+		hideSecrets(f.servers.access.Token)
 		err = run(t, f, reports)
 	}
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "%s: %v\n", t.Name(), err)
+		f.observing.failed(t.Name(), err)
 		os.Exit(1)
 	}
 	os.Exit(0)
@@ -83,16 +83,14 @@ func run(t *trident.Topology, f flags, reports []Report) (err error) {
 	}
 	defer func() { err = cmp.Or(err, store.Close()) }()
 
+	progress := newProgress(os.Stderr, f.drain)
+	f.observing.logTo(progress)
 	ports, options, closePorts, err := connect(f)
 	if err != nil {
 		return err
 	}
 	defer closePorts()
 
-	progress := newProgress(os.Stderr, f.drain)
-	if log.Writer() == os.Stderr { // Else the program has chosen where its logs go.
-		log.SetOutput(progress) // The default slog.Logger writes there too.
-	}
 	// Until the store has answered there is nothing to stop cleanly.
 	ctx, abandon := context.WithCancelCause(context.Background())
 	defer abandon(nil)
@@ -101,8 +99,12 @@ func run(t *trident.Topology, f flags, reports []Report) (err error) {
 	if started(); err != nil {
 		return err
 	}
+	f.observing.collect(h)
 	if ports.Serve(h); ports.HTTP+ports.GRPC != "" {
 		slog.Info("serving queries", "http", cmp.Or(ports.HTTP, off), "grpc", cmp.Or(ports.GRPC, off))
+	}
+	if ports.HTTP != "" {
+		slog.Info("serving the dashboard", "url", f.servers.url(ports.HTTP))
 	}
 	context.AfterFunc(signalled, func() {
 		release()
@@ -130,7 +132,7 @@ func connect(f flags) (ports *drpc.Ports, options []trident.Option, shut func(),
 	if ports, err = f.servers.listen(); err != nil {
 		return nil, nil, nil, err
 	}
-	if f.membership.Etcd == "" {
+	if f.observing.mount(ports); f.membership.Etcd == "" {
 		ports.Open(slog.Default())
 		return ports, f.options(), ports.Close, nil
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"net/netip"
 	"strings"
 
 	"github.com/tine/tine/drpc"
@@ -22,7 +23,7 @@ type servers struct {
 }
 
 func (s *servers) define(set *flag.FlagSet) {
-	set.StringVar(&s.http, "http", "", "`address` for queries over HTTP, or off (default: "+drpc.DefaultHTTP+", but off with --drain)")
+	set.StringVar(&s.http, "http", "", "`address` for the dashboard, metrics and queries over HTTP, or off (default: "+drpc.DefaultHTTP+", but off with --drain)")
 	set.StringVar(&s.grpc, "grpc", "", "`address` for queries over gRPC, or off (default: "+drpc.DefaultGRPC+", but off with --drain alone)")
 	set.StringVar(&s.access.Token, "token", "", "`secret` that each query must bring; set TINE_TOKEN, since other users can see flags")
 	set.StringVar(&s.cert, "tls-cert", "", "PEM `file` of the servers' certificate")
@@ -75,4 +76,15 @@ func (s *servers) listen() (*drpc.Ports, error) {
 		return nil, fmt.Errorf("%w: give --http and --grpc other addresses, or off", err)
 	}
 	return ports, nil
+}
+
+// url is for a browser on this machine.
+func (s *servers) url(address string) string {
+	if bound, err := netip.ParseAddrPort(address); err == nil && bound.Addr().IsUnspecified() {
+		address = fmt.Sprint("localhost:", bound.Port())
+	}
+	if s.access.TLS != nil {
+		return "https://" + address + "/"
+	}
+	return "http://" + address + "/"
 }

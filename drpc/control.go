@@ -1,0 +1,81 @@
+package drpc
+
+import (
+	"context"
+	"io"
+	"net/http"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/query"
+)
+
+// Handle adds a path to the HTTP server, under the rules of its [Access]. A path that ends
+// in a slash stands for all below it. Call it before [Ports.Open].
+func (p *Ports) Handle(path string, h http.Handler) {
+	p.paths.Handle(path, p.guarded(func(out *response, r *http.Request) error {
+		out.Header().Del("Content-Type")
+		return p.admins.hold(query.Request{}, func() error {
+			h.ServeHTTP(out.ResponseWriter, r)
+			return nil
+		})
+	}))
+}
+
+// HandleOpenly is Handle with no rules, for files that tell nothing of the topology. Its
+// pattern is that of an [http.ServeMux].
+func (p *Ports) HandleOpenly(pattern string, h http.Handler) { p.paths.Handle(pattern, h) }
+
+func (p *Ports) guarded(serve func(*response, *http.Request) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) { p.access.serve(w, r, serve) }
+}
+
+// handler leaves all that is no path of its own to the query server, and untidied.
+func (p *Ports) handler(queries http.Handler) http.Handler {
+	p.paths.HandleFunc("/healthz", func(w http.ResponseWriter, _ *http.Request) { probe(w, true) })
+	p.paths.HandleFunc("/readyz", func(w http.ResponseWriter, _ *http.Request) { probe(w, p.ready()) })
+	control(p, http.MethodGet, "/status", Topology.Status)
+	control(p, http.MethodGet, "/history", Topology.History)
+	control(p, http.MethodPost, "/pause", Topology.Pause)
+	control(p, http.MethodPost, "/resume", Topology.Resume)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, pattern := p.paths.Handler(r); pattern != "" && !isQuery(r.URL.Path) {
+			p.paths.ServeHTTP(w, r)
+		} else {
+			queries.ServeHTTP(w, r)
+		}
+	})
+}
+
+// probe answers a supervisor, which brings no token and is told nothing else.
+func probe(w http.ResponseWriter, ok bool) {
+	if ok {
+		_, _ = io.WriteString(w, "ok\n") // The client may be gone.
+	} else {
+		http.Error(w, "not ready", http.StatusServiceUnavailable)
+	}
+}
+
+func control[T any](p *Ports, method, path string, call func(Topology, context.Context) (T, error)) {
+	p.paths.Handle(path, p.guarded(func(out *response, r *http.Request) error {
+		if r.Method != method {
+			out.Header().Set("Allow", method)
+			return batch.Errorf(errMethod, "this path takes only %s", method)
+		}
+		if err := p.access.mayChange(httpCaller(r)); err != nil && method != http.MethodGet {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(r.Context(), defaultTimeout)
+		defer cancel()
+		return p.admins.hold(query.Request{}, func() error {
+			t, err := p.await(ctx)
+			if err != nil {
+				return err
+			}
+			result, err := call(t, ctx)
+			if err != nil {
+				return err
+			}
+			return send(out, result, out.line)
+		})
+	}))
+}

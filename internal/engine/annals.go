@@ -1,0 +1,110 @@
+package engine
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/query"
+)
+
+const (
+	mostIncidents = 20
+	mostSamples   = 600
+	mostText      = 1 << 10
+)
+
+var commitBuckets = []float64{.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30}
+
+// annals is what a process has seen while it led.
+type annals struct {
+	mu      sync.Mutex
+	totals  query.Metrics
+	errors  []query.Incident // The newest first, as are the letters.
+	letters []query.SetAside
+	samples []query.Sample
+}
+
+func newAnnals() *annals {
+	a := &annals{totals: query.Metrics{CommitsWithin: map[float64]uint64{}}}
+	for _, bucket := range commitBuckets {
+		a.totals.CommitsWithin[bucket] = 0
+	}
+	return a
+}
+
+func newest[T any](list []T, item T) []T {
+	return slices.Insert(list[:min(len(list), mostIncidents-1)], 0, item)
+}
+
+// shorten also lets go of the buffer that a text may be part of.
+func shorten(text string, most int) string {
+	if len(text) > most {
+		return strings.ToValidUTF8(text[:most], "") + "..."
+	}
+	return strings.Clone(text)
+}
+
+func (a *annals) incident(at time.Time, text string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if text = shorten(text, 4*mostText); len(a.errors) == 0 || a.errors[0].Text != text {
+		a.errors = newest(a.errors, query.Incident{Text: text})
+	}
+	a.errors[0].At, a.errors[0].Times = at, a.errors[0].Times+1
+}
+
+func (a *annals) retry(cause string) {
+	a.incident(time.Now(), cause)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.totals.Retries++
+}
+
+func (a *annals) commit(txid batch.TxID, records int, took time.Duration, dead operator.Letters) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	t := &a.totals
+	t.Commits, t.Records, t.DeadLetters, t.CommitSeconds = t.Commits+1, t.Records+int64(records), t.DeadLetters+dead.Count, t.CommitSeconds+took.Seconds()
+	for _, bucket := range commitBuckets {
+		if took.Seconds() <= bucket {
+			t.CommitsWithin[bucket]++
+		}
+	}
+	for _, letter := range dead.Last {
+		for _, text := range []*string{&letter.Place, &letter.Record, &letter.Key, &letter.Error} {
+			*text = shorten(*text, mostText)
+		}
+		a.letters = newest(a.letters, query.SetAside{At: time.Now(), TxID: txid, DeadLetter: letter})
+	}
+}
+
+func (a *annals) sample(s query.Sample) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.samples = append(a.samples[max(0, len(a.samples)+1-mostSamples):], s)
+}
+
+func (a *annals) history() []query.Sample {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return append([]query.Sample{}, a.samples...)
+}
+
+func (a *annals) recent() ([]query.Incident, []query.SetAside) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return slices.Clone(a.errors), slices.Clone(a.letters)
+}
+
+func (a *annals) metrics() query.Metrics {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	m := a.totals
+	m.CommitsWithin = maps.Clone(m.CommitsWithin)
+	return m
+}

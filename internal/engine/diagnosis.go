@@ -1,0 +1,177 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/text/language"
+	localized "golang.org/x/text/message"
+
+	"github.com/tine/tine/query"
+)
+
+// stuckAfter is how long a wait must last to count as being stuck, unless the batch timeout is short.
+const stuckAfter = 5 * time.Second
+
+// findings is all that a diagnosis goes by.
+type findings struct {
+	query.Status
+	patience time.Duration
+
+	waited    time.Duration // For the next commit.
+	trouble   error         // The failure that is being retried.
+	hang      string        // The call behind it, if that is a time-out.
+	storeCall time.Duration // How long the store has kept the leader waiting.
+	call      string        // The task that has gone longest with no progress.
+	callTook  time.Duration
+	sinks     []sinkFindings
+	held      bool
+	fault     string // A spout's or a bolt's, of the last seconds.
+	registry  error
+}
+
+type sinkFindings struct{ call, failing time.Duration }
+
+// diagnose names the gravest thing that is wrong, and the cause before its effects.
+func (f findings) diagnose() query.Diagnosis {
+	for _, check := range []func() (query.Level, string){f.commits, f.deliveries, f.halt, f.faults} {
+		if level, text := check(); text != "" {
+			return query.Diagnosis{Level: level, Text: shorten(text, 2*mostText)}
+		}
+	}
+	level, text := f.pace()
+	return query.Diagnosis{Level: level, Text: text}
+}
+
+func (f findings) commits() (query.Level, string) {
+	var cause string
+	switch {
+	case f.trouble != nil && f.hang == "":
+		cause = f.trouble.Error()
+	case f.storeCall >= f.patience: // A step that reads a table waits for the store too.
+		cause = fmt.Sprintf("the store %s has not answered for %s", f.Store, spoken(f.storeCall))
+	case f.callTook >= f.patience && f.Storm:
+		return query.Stuck, fmt.Sprintf("%s has not returned for %s: look for a call that blocks", f.call, spoken(f.callTook))
+	case f.callTook >= f.patience:
+		cause = fmt.Sprintf("%s has not returned for %s: look for a call that blocks", f.call, spoken(f.callTook))
+	case f.hang != "":
+		cause = f.hang + ": look for a call that blocks"
+	case f.State == query.Recovering:
+		cause = "the workers are taking up the work from the last commit"
+	default:
+		return "", ""
+	}
+	level, waited := query.Degraded, max(f.waited, f.storeCall)
+	if max(waited, f.callTook) >= f.patience {
+		level = query.Stuck
+	}
+	if f.Storm {
+		return level, fmt.Sprintf("the topology has been held up for %s: %s", spoken(waited), cause)
+	}
+	return level, fmt.Sprintf("txid %d has waited %s to commit: %s", f.TxID+1, spoken(waited), cause)
+}
+
+func (f findings) deliveries() (level query.Level, text string) {
+	for i, s := range f.Sinks {
+		switch found := f.sinks[i]; {
+		case found.call >= f.patience:
+			level, text = query.Stuck, fmt.Sprintf("sink %s has not returned for %s, and is %s behind: if it hangs, give its requests a time limit", s.Name, spoken(found.call), counted(s.Behind, "commit"))
+		case s.Trouble == "" || level == query.Stuck:
+		default:
+			if level = query.Degraded; found.failing >= f.patience {
+				level = query.Stuck
+			}
+			text = fmt.Sprintf("delivery has failed for %s, and is %s behind: %s", spoken(found.failing), counted(s.Behind, "commit"), s.Trouble)
+		}
+	}
+	if text != "" && f.held {
+		text = "the journal is full, so the sources wait: " + text
+	}
+	return level, text
+}
+
+func (f findings) halt() (query.Level, string) {
+	if f.State == query.Paused {
+		return query.Halted, "paused: it reads no input until it is resumed"
+	}
+	return "", ""
+}
+
+func (f findings) faults() (query.Level, string) {
+	if i := slices.IndexFunc(f.Workers, func(w query.WorkerStatus) bool { return w.Trouble != "" }); i >= 0 && f.registry == nil {
+		return query.Degraded, fmt.Sprintf("worker %s is %s: %s", f.Workers[i].ID, f.Workers[i].Role, f.Workers[i].Trouble)
+	}
+	if f.registry != nil {
+		return query.Degraded, "commits go on, but no worker can join or take over: " + f.registry.Error()
+	}
+	if f.fault != "" {
+		return query.Degraded, "tuples are failing in " + f.fault
+	}
+	return "", ""
+}
+
+func (f findings) pace() (query.Level, string) {
+	unit := "records"
+	if f.Storm {
+		unit = "messages"
+	}
+	rate := english.Sprintf("%.0f %s a second", f.Now.Rate, unit)
+	if f.Now.Rate < 10 {
+		rate = fmt.Sprintf("%.1f %s a second", f.Now.Rate, unit)
+	}
+	var limit string
+	if i := slices.IndexFunc(f.Components, func(c query.Component) bool { return c.Busiest }); i >= 0 {
+		limit = fmt.Sprintf("; %s is the busiest, at %.0f%%", f.Components[i].Title(), 100*f.Components[i].Busy)
+	}
+	if f.held {
+		limit = "; the sources wait until the journal has been folded into " + f.Store
+	}
+	switch bytes, records := behind(f.Status); {
+	case float64(records) > f.Now.Rate: // Less than a second's worth is only what has just come.
+		return query.Behind, fmt.Sprintf("%s behind, at %s%s", counted(int(records), "record"), rate, limit)
+	case records == 0 && bytes >= 1e5:
+		return query.Behind, english.Sprintf("%.1f MB behind, at %s%s", float64(bytes)/1e6, rate, limit)
+	case f.held || f.waited >= f.patience:
+		return query.Behind, "working at " + rate + limit
+	case f.Now.Rate > 0:
+		return query.Healthy, "keeping up, at " + rate
+	}
+	return query.Healthy, cmp.Or(f.working(), "caught up, and waiting for input")
+}
+
+func (f findings) working() string {
+	if len(f.Batches) > 0 || slices.ContainsFunc(f.Components, func(c query.Component) bool { return c.Pending > 0 }) {
+		return "working on its input"
+	}
+	return ""
+}
+
+func behind(s query.Status) (bytes, records int64) {
+	for _, source := range s.Sources {
+		bytes, records = bytes+source.Bytes, records+source.Records
+	}
+	return bytes, records
+}
+
+var english = localized.NewPrinter(language.English)
+
+func counted(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return english.Sprintf("%d %s", n, noun)
+}
+
+func spoken(d time.Duration) string {
+	switch {
+	case d < 10*time.Second:
+		return fmt.Sprintf("%.2g s", d.Round(10*time.Millisecond).Seconds())
+	case d < 3*time.Minute:
+		return fmt.Sprintf("%.0f s", d.Seconds())
+	case d < 3*time.Hour:
+		return fmt.Sprintf("%.0f min", d.Minutes())
+	}
+	return fmt.Sprintf("%.0f h", d.Hours())
+}

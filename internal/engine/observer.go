@@ -1,0 +1,168 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/query"
+)
+
+// observer is what the leader's loop remembers from one look at the topology to the next.
+type observer struct {
+	now    query.Sample
+	totals []totals // Those of the last few samples.
+	faults map[[2]string]time.Time
+
+	// waitingSince is when work for the next commit first failed or was cut, and zero while there is none.
+	waitingSince time.Time
+	// hang is the call that was under way at the last time-out.
+	hang string
+
+	loggedAt time.Time // Zero unless the log last said that it is stuck.
+}
+
+type totals struct {
+	at time.Time
+	query.Metrics
+}
+
+const logStuckEvery = 30 * time.Second
+
+// observe takes a sample, and logs a topology that is stuck. It runs at each pulse.
+func (l *leader) observe() {
+	o, s := &l.observer, l.status()
+	l.noteFaults()
+	o.now = l.sample(s)
+	l.annals.sample(o.now)
+	switch stuck := s.Diagnosis.Level == query.Stuck; {
+	case stuck && time.Since(o.loggedAt) >= logStuckEvery:
+		o.loggedAt = time.Now()
+		l.cfg.Logger.Error("stuck", "diagnosis", s.Diagnosis.Text)
+	case !stuck && !o.loggedAt.IsZero():
+		o.loggedAt = time.Time{}
+		l.cfg.Logger.Info("no longer stuck", "diagnosis", s.Diagnosis.Text)
+	}
+}
+
+func (l *leader) sample(s query.Status) query.Sample {
+	sample := query.Sample{At: time.Now()}
+	if s.Storm {
+		sample.Rate, sample.Latency = l.acks(s)
+	} else {
+		sample.Rate, sample.Latency = l.observer.commits(totals{sample.At, l.annals.metrics()})
+	}
+	sample.BytesBehind, sample.RecordsBehind = behind(s)
+	for _, c := range s.Clocks {
+		if !c.Watermark.IsZero() && (sample.Watermark.IsZero() || c.Watermark.Before(sample.Watermark)) {
+			sample.Watermark = c.Watermark
+		}
+	}
+	return sample
+}
+
+func (o *observer) commits(now totals) (rate, latency float64) {
+	first, last := o.totals[0], o.totals[len(o.totals)-1]
+	o.totals = append(o.totals[max(0, len(o.totals)+1-rateSpan):], now)
+	if now.Commits > last.Commits {
+		latency = (now.CommitSeconds - last.CommitSeconds) / float64(now.Commits-last.Commits)
+	}
+	return float64(now.Records-first.Records) / now.at.Sub(first.at).Seconds(), latency
+}
+
+func (l *leader) acks(s query.Status) (rate, latency float64) {
+	pulses := l.pulses()
+	for i, c := range s.Components {
+		if len(c.Inputs) > 0 {
+			continue
+		}
+		rate += c.Acked.Rate
+		for _, p := range pulses {
+			if p.pulse != nil {
+				latency += (p.Now[i].Waited - p.Before[i].Waited) / p.Seconds
+			}
+		}
+	}
+	if rate == 0 {
+		return 0, 0
+	}
+	return rate, latency / rate
+}
+
+// noteFaults takes each new fault of a spout or a bolt into the annals.
+func (l *leader) noteFaults() {
+	seen := map[[2]string]time.Time{}
+	for _, p := range l.pulses() {
+		for i, a := range p.latest {
+			key := [2]string{p.worker.ID, l.meters.components[i].Title()}
+			if seen[key] = a.Fault.At; a.Fault.At.After(l.observer.faults[key]) && time.Since(a.Fault.At) < rateSpan*pulseInterval {
+				l.annals.incident(a.Fault.At, key[1]+": "+a.Fault.Text)
+			}
+		}
+	}
+	l.observer.faults = seen
+}
+
+// timeWait keeps waitingSince. It runs after each event.
+func (l *leader) timeWait(status coordinator.Status, committed bool) {
+	o := &l.observer
+	waits := status.InFlight > 0 || status.Trouble != nil || !l.running()
+	if committed || !waits {
+		o.waitingSince, o.hang = time.Time{}, ""
+	}
+	if waits && o.waitingSince.IsZero() {
+		o.waitingSince = time.Now()
+	}
+}
+
+// retrying notes the failure that ends an epoch, before its tasks are let go.
+func (l *leader) retrying(cause error) {
+	l.cfg.Logger.Warn("retrying from the last commit", "txid", l.machine.Status().Committed+1, "cause", cause)
+	l.annals.retry(cause.Error())
+	if l.observer.hang = ""; errors.As(cause, new(*coordinator.TimeoutError)) {
+		if call, took := l.longestCall(l.pulses()); took >= l.cfg.Timeout/2 {
+			l.observer.hang = fmt.Sprintf("%s did not return within the batch timeout of %s", call, spoken(l.cfg.Timeout))
+		}
+	}
+}
+
+// longestCall returns the task that has gone longest with no sign of progress, but for sinks.
+func (l *leader) longestCall(pulses []workerPulse) (what string, took time.Duration) {
+	for _, p := range pulses {
+		for i, a := range p.latest {
+			if c := l.meters.components[i]; a.Longest > took && c.Kind != "sink" {
+				if what, took = cmp.Or(a.Doing, c.Title()), a.Longest; l.clustered() {
+					what += " on " + p.worker.String()
+				}
+			}
+		}
+	}
+	return what, took
+}
+
+// examine gathers what a diagnosis needs beside the status.
+func (l *leader) examine(s query.Status, pulses []workerPulse) findings {
+	f := findings{Status: s, patience: min(stuckAfter, l.cfg.Timeout/2), trouble: l.machine.Status().Trouble, hang: l.observer.hang, registry: l.member.Trouble()}
+	if f.held, f.storeCall = l.health.Load().Held, l.meters.store.Read().Longest; !l.observer.waitingSince.IsZero() {
+		f.waited = time.Since(l.observer.waitingSince)
+	}
+	f.call, f.callTook = l.longestCall(pulses)
+	for i := range s.Sinks {
+		d := l.epoch.deliverers[i]
+		sink := sinkFindings{call: d.meter.Read().Longest}
+		if d.trouble != nil {
+			sink.failing = time.Since(d.troubledAt)
+		}
+		f.sinks = append(f.sinks, sink)
+	}
+	for _, p := range pulses {
+		for i, a := range p.latest {
+			if time.Since(a.Fault.At) < stuckAfter {
+				f.fault = l.meters.components[i].Title() + ": " + a.Fault.Text
+			}
+		}
+	}
+	return f
+}

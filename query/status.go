@@ -1,0 +1,146 @@
+package query
+
+import (
+	"time"
+
+	"github.com/tine/tine/batch"
+)
+
+// Status is a topology as its leader sees it.
+type Status struct {
+	Topology string `json:"topology"`
+	// Storm says that it is of spouts and bolts, whose txids only number their sources' checkpoints.
+	Storm     bool       `json:"storm,omitempty"`
+	State     State      `json:"state"`
+	TxID      batch.TxID `json:"txid"`
+	Diagnosis Diagnosis  `json:"diagnosis"`
+	// Now is the newest sample, and zero in the leader's first second.
+	Now Sample `json:"now,omitzero"`
+	// Store names the store. JournalBytes is what its journal holds, and at JournalLimit the sources wait.
+	Store        string `json:"store,omitempty"`
+	JournalBytes int    `json:"journal_bytes"`
+	JournalLimit int    `json:"journal_limit"`
+
+	Sources []SourceStatus `json:"sources"`
+	Sinks   []SinkStatus   `json:"sinks,omitempty"`
+	Clocks  []ClockStatus  `json:"clocks,omitempty"`
+	// Batches has those in flight, the oldest first.
+	Batches []BatchStatus `json:"batches,omitempty"`
+	// Components has each after those that feed it, summed over the workers.
+	Components []Component `json:"components,omitempty"`
+	// Workers has the leader first.
+	Workers []WorkerStatus `json:"workers"`
+	// Errors and DeadLetters have the last 20 that the leader's process knows of, the newest first.
+	Errors      []Incident `json:"errors,omitempty"`
+	DeadLetters []SetAside `json:"dead_letters,omitempty"`
+}
+
+// State says what a topology is doing.
+type State string
+
+// The states.
+const (
+	Running    State = "running"
+	Recovering State = "recovering"
+	Paused     State = "paused"
+	Stopped    State = "stopped"
+)
+
+// Diagnosis says in a sentence how a topology is doing, and what holds it back.
+type Diagnosis struct {
+	Level Level  `json:"level"`
+	Text  string `json:"text"`
+}
+
+// Level says how much a [Diagnosis] matters.
+type Level string
+
+// The levels.
+const (
+	// Healthy keeps up with its input.
+	Healthy Level = "healthy"
+	// Behind works through a backlog.
+	Behind Level = "behind"
+	// Halted has been paused or stopped.
+	Halted Level = "halted"
+	// Degraded has a fault, and goes on or is about to.
+	Degraded Level = "degraded"
+	// Stuck has for some seconds been unable to commit, or to deliver to a sink.
+	Stuck Level = "stuck"
+)
+
+// SourceStatus estimates what a source had yet to read when it last read, as far as it can tell.
+type SourceStatus struct {
+	Name    string `json:"name"`
+	Bytes   int64  `json:"bytes_behind"`
+	Records int64  `json:"records_behind"`
+}
+
+// SinkStatus says how far a sink is behind the commits.
+type SinkStatus struct {
+	Name string `json:"name"`
+	// Behind counts the commits from the first whose output it lacks.
+	Behind  int    `json:"commits_behind"`
+	Trouble string `json:"trouble,omitempty"`
+}
+
+// ClockStatus is the event time of the step that keeps a table.
+type ClockStatus struct {
+	Table string `json:"table"`
+	// Watermark is zero until it has first moved.
+	Watermark time.Time `json:"watermark,omitzero"`
+	// Late counts the records that ever came too late.
+	Late int64 `json:"late"`
+}
+
+// BatchStatus is a batch in flight.
+type BatchStatus struct {
+	TxID batch.TxID `json:"txid"`
+	// Attempt is 1, and one more for each failure since the last commit.
+	Attempt int `json:"attempt"`
+	// Phase is "cutting", "processing", "prepared" or "committing".
+	Phase   string `json:"phase"`
+	Records int    `json:"records"`
+	// Seconds is the time since its cut began.
+	Seconds float64 `json:"seconds"`
+}
+
+// WorkerStatus is a process, with its part of the work.
+type WorkerStatus struct {
+	ID      string `json:"id"`
+	Address string `json:"address,omitempty"`
+	Build   string `json:"build,omitempty"`
+	Role    Role   `json:"role"`
+	Tasks   int    `json:"tasks"`
+	Shards  int    `json:"shards"`
+	// Busy is that of its busiest [Component].
+	Busy float64 `json:"busy"`
+	// Trouble says why it is left out, or what else is amiss with it.
+	Trouble string `json:"trouble,omitempty"`
+}
+
+// Role is a worker's part in a cluster.
+type Role string
+
+// The roles. A standby is of another build: it answers queries, and runs no batch.
+const (
+	Leader   Role = "leader"
+	Follower Role = "follower"
+	Standby  Role = "standby"
+	LeftOut  Role = "left out"
+)
+
+// Incident is an error that was retried, or a tuple that failed.
+type Incident struct {
+	// At is the last of so many times in a row.
+	At    time.Time `json:"at"`
+	Times int       `json:"times"`
+	Text  string    `json:"text"`
+}
+
+// SetAside is a dead letter that has been committed. Each of its texts is cut off at 1 KiB.
+type SetAside struct {
+	At   time.Time  `json:"at"`
+	TxID batch.TxID `json:"txid"`
+	batch.DeadLetter
+}
