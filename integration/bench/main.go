@@ -1,9 +1,9 @@
 // Bench generates the workloads, and times the example programs beside a plain Go
 // loop that does the same job with no framework and no durability. It checks every
 // run's table against the loop's result. Then it measures queries under load,
-// and a cluster.
+// Storm tuples, and a cluster.
 //
-//	go run ./integration/bench [-runs 3] [-scale 1] [-dir DIR] [words] [spend] [ads] [queries] [cluster]
+//	go run ./integration/bench [-runs 3] [-scale 1] [-dir DIR] [words] [spend] [ads] [queries] [tuples] [cluster]
 package main
 
 import (
@@ -37,7 +37,7 @@ func run(dir string, names []string, runs int, scale float64) (err error) {
 		for _, w := range workloads {
 			names = append(names, w.name)
 		}
-		names = append(names, queries, cluster)
+		names = append(names, queries, tuples, cluster)
 	}
 	chosen, err := choose(names)
 	if err != nil {
@@ -71,6 +71,11 @@ func run(dir string, names []string, runs int, scale float64) (err error) {
 			return err
 		}
 	}
+	if slices.Contains(names, tuples) {
+		if err := measureTuples(dir, runs, scale); err != nil {
+			return fmt.Errorf("tuples: %w", err)
+		}
+	}
 	if slices.Contains(names, cluster) {
 		return measureCluster(dir, runs, scale)
 	}
@@ -80,6 +85,7 @@ func run(dir string, names []string, runs int, scale float64) (err error) {
 const (
 	module  = "github.com/tine/tine"
 	queries = "queries"
+	tuples  = "tuples"
 	cluster = "cluster"
 )
 
@@ -88,7 +94,7 @@ func choose(names []string) (chosen []workload, err error) {
 		i := slices.IndexFunc(workloads, func(w workload) bool { return w.name == name })
 		if i >= 0 {
 			chosen = append(chosen, workloads[i])
-		} else if name != queries && name != cluster {
+		} else if name != queries && name != tuples && name != cluster {
 			return nil, fmt.Errorf("there is no workload %q", name)
 		}
 	}

@@ -1,7 +1,7 @@
-// Wordcount is Storm's classic topology: a spout of lines, a bolt that splits them, and a
+// Gowordcount is Storm's classic topology: a spout of lines, a bolt that splits them, and a
 // bolt that counts each word in memory. It prints the counts that have changed each second.
 //
-//	go run ./examples/storm/wordcount --input LICENSE --drain
+//	go run ./examples/storm/gowordcount --input LICENSE --drain
 //
 // Each line is processed at least once, and a restart goes on after the last that was, with
 // empty counts. For counts that are exact and durable, see examples/wordcount.
