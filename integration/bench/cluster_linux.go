@@ -9,7 +9,7 @@ import (
 )
 
 var grind = workload{
-	name: "grind", lines: 200_000, program: "grind", table: "counts", generator: payments, key: textKey,
+	name: "grind", lines: 200_000, program: "grind", table: "counts", generator: paymentsOf(2e6, 0), key: textKey,
 	loop: func(line []byte, counts map[string]*int64) { add(counts, []byte(digest.Of(string(line))), 1) },
 }
 
@@ -26,7 +26,8 @@ var (
 	oneProcess = shape{"one two-core process", 1, 2, false}
 )
 
-func measureCluster(dir string, runs int, scale float64) error {
+func measureCluster(s *session) error {
+	dir, runs, scale := s.dir, s.runs, s.scale
 	if len(allowedCores()) < 2 {
 		return errors.New("the cluster needs two cores")
 	}

@@ -4,7 +4,7 @@ package main
 
 import "fmt"
 
-func measureCluster(string, int, float64) error {
+func measureCluster(*session) error {
 	fmt.Println("\ncluster: left out, since it needs Linux to pin workers to cores")
 	return nil
 }

@@ -94,7 +94,7 @@ func feed(ctx context.Context, path string) (appends int, err error) {
 	next := words(rand.New(rand.NewPCG(1, 2)))
 	for start := time.Now(); ctx.Err() == nil && err == nil; appends++ {
 		time.Sleep(time.Until(start.Add(time.Duration(appends) * tick)))
-		_, err = input.Write(tickOfLines(nil, next))
+		_, err = input.Write(tickOfLines(linesPerTick, next))
 	}
 	return appends, err
 }

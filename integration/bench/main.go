@@ -1,9 +1,9 @@
-// Bench generates the workloads, and times the example programs beside a plain Go
-// loop that does the same job with no framework and no durability. It checks every
-// run's table against the loop's result. Then it measures queries under load,
-// Storm tuples, and a cluster.
+// Bench generates the workloads, and times the example programs beside a plain Go loop that
+// does the same job with no framework and no durability, and beside Flink, Spark and Trident.
+// It checks every run's table against the loop's result. Its further parts measure latency,
+// growth, a restart, Storm tuples and a cluster. With no names it runs them all.
 //
-//	go run ./integration/bench [-runs 3] [-scale 1] [-dir DIR] [words] [spend] [ads] [queries] [tuples] [cluster]
+//	go run ./integration/bench [-runs 3] [-scale 1] [-peers=false] [-dir DIR] [NAME...]
 package main
 
 import (
@@ -18,118 +18,113 @@ import (
 	"time"
 )
 
+const module = "github.com/tine/tine"
+
+// settings is the flags.
+type settings struct {
+	dir, chart string
+	runs       int
+	scale      float64
+	peers      bool
+}
+
+type part struct {
+	name    string
+	measure func(*session) error
+}
+
+// session is one run of the benchmark.
+type session struct {
+	settings
+	results []comparison
+}
+
+func parts() (all []part) {
+	for _, w := range workloads {
+		all = append(all, part{w.name, w.compareEngines})
+	}
+	return append(all,
+		part{"queries", measureQueries}, part{"latency", measureLatencyCurve},
+		part{"restart", measureRestart}, part{"idle", measureIdle}, part{"longer", measureLongerInput}, part{"wider", measureMoreKeys},
+		part{"tuples", measureTuples}, part{"cluster", measureCluster})
+}
+
 func main() {
-	runs := flag.Int("runs", 3, "runs of each program; the median time is reported")
-	scale := flag.Float64("scale", 1, "share of the full number of lines and of tiny batches, and of the minute of queries")
-	dir := flag.String("dir", "", "directory for the input and the state, where input is kept for the next time (default: a temporary one)")
+	var s session
+	flag.IntVar(&s.runs, "runs", 3, "runs of each program; the median time is reported")
+	flag.Float64Var(&s.scale, "scale", 1, "share of the full number of lines, and of the full time of what runs for a time")
+	flag.StringVar(&s.dir, "dir", "", "directory for the input and the state, where input is kept for the next time (default: a temporary one)")
+	flag.BoolVar(&s.peers, "peers", true, "run Flink, Spark and Trident too, which are installed under bin/")
+	flag.StringVar(&s.chart, "chart", "", "SVG `file` to draw the workloads' results in")
 	flag.Parse()
-	if err := run(*dir, flag.Args(), *runs, *scale); err != nil {
+	if err := s.run(flag.Args()); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
 
-func run(dir string, names []string, runs int, scale float64) (err error) {
-	if runs < 1 || scale <= 0 {
+func (s *session) run(names []string) (err error) {
+	if s.runs < 1 || s.scale <= 0 {
 		return errors.New("-runs and -scale must be above zero")
-	}
-	if len(names) == 0 {
-		for _, w := range workloads {
-			names = append(names, w.name)
-		}
-		names = append(names, queries, tuples, cluster)
 	}
 	chosen, err := choose(names)
 	if err != nil {
 		return err
 	}
-	if dir == "" {
-		if dir, err = os.MkdirTemp("", "tine-bench"); err != nil {
+	if s.dir == "" {
+		if s.dir, err = os.MkdirTemp("", "tine-bench"); err != nil {
 			return err
 		}
-		defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+		defer func() { err = errors.Join(err, os.RemoveAll(s.dir)) }()
 	}
-	if dir, err = filepath.Abs(dir); err != nil {
+	if s.dir, err = filepath.Abs(s.dir); err != nil {
 		return err
 	}
-	build := exec.Command("go", "build", "-o", dir+"/", module+"/examples/...", module+"/cmd/tine", module+"/integration/programs/grind")
+	build := exec.Command("go", "build", "-o", s.dir+"/", module+"/examples/wordcount", module+"/examples/spend", module+"/examples/adviews", module+"/cmd/tine", module+"/integration/programs/grind")
 	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("build the examples: %w: %s", err, out)
 	}
 	fmt.Printf("%s, %s/%s, %d cores\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0))
-	if len(chosen) > 0 {
-		fmt.Printf("\nmedian of %d\n%-8s %10s %12s %10s %10s %12s %10s\n", runs, "workload", "lines", "plain loop", "Tine", "Tine/loop", "peak memory", "on Redis")
-	}
-	for _, w := range chosen {
-		w.lines = int(float64(w.lines) * scale)
-		if err := w.measure(dir, runs); err != nil {
-			return fmt.Errorf("%s: %w", w.name, err)
+	for _, p := range chosen {
+		if err := p.measure(s); err != nil {
+			return fmt.Errorf("%s: %w", p.name, err)
 		}
 	}
-	if slices.Contains(names, queries) {
-		if err := measureQueries(dir, max(time.Second, time.Duration(scale*float64(time.Minute)))); err != nil {
-			return err
-		}
+	if s.chart == "" {
+		return nil
 	}
-	if slices.Contains(names, tuples) {
-		if err := measureTuples(dir, runs, scale); err != nil {
-			return fmt.Errorf("tuples: %w", err)
-		}
-	}
-	if slices.Contains(names, cluster) {
-		return measureCluster(dir, runs, scale)
-	}
-	return nil
+	return os.WriteFile(s.chart, drawChart(s.results), 0o600)
 }
 
-const (
-	module  = "github.com/tine/tine"
-	queries = "queries"
-	tuples  = "tuples"
-	cluster = "cluster"
-)
-
-func choose(names []string) (chosen []workload, err error) {
+func choose(names []string) (chosen []part, err error) {
+	all := parts()
+	if len(names) == 0 {
+		return all, nil
+	}
+	var known []string
+	for _, p := range all {
+		known = append(known, p.name)
+	}
 	for _, name := range names {
-		i := slices.IndexFunc(workloads, func(w workload) bool { return w.name == name })
-		if i >= 0 {
-			chosen = append(chosen, workloads[i])
-		} else if name != queries && name != tuples && name != cluster {
-			return nil, fmt.Errorf("there is no workload %q", name)
+		i := slices.Index(known, name)
+		if i < 0 {
+			return nil, fmt.Errorf("there is no part %q: they are %s", name, known)
 		}
+		chosen = append(chosen, all[i])
 	}
 	return chosen, nil
 }
 
-// measure has the two take turns, so that a noisy machine affects both alike.
-func (w workload) measure(dir string, runs int) error {
-	files, err := w.generate(dir)
-	if err != nil {
-		return err
-	}
-	var loops, tines, onRedis []time.Duration
-	var peak int64
-	for range runs {
-		start := time.Now()
-		want, err := plainLoop(files, w.loop)
-		if err != nil {
-			return err
-		}
-		loops = append(loops, time.Since(start))
-		runtime.GC() // Now, and not beside the next run.
-		took, memory, err := w.onBolt(dir, files, want)
-		if err != nil {
-			return err
-		}
-		tines, peak = append(tines, took), max(peak, memory)
-		if took, err = w.onRedis(dir, files, want); err != nil {
-			return err
-		}
-		onRedis = append(onRedis, took)
-	}
-	loop, tine := median(loops), median(tines)
-	fmt.Printf("%-8s %10d %10.2f s %8.2f s %10.2f %9d MB %8.2f s\n", w.name, w.lines, loop, tine, tine/loop, peak/1e6, median(onRedis))
-	return nil
+// scaled returns a share of a time, and at least a second.
+func (s *session) scaled(d time.Duration) time.Duration {
+	return max(time.Second, time.Duration(s.scale*float64(d)))
+}
+
+// input returns a workload's files, at so many times its size.
+func (s *session) input(w workload, times float64) (workload, []string, error) {
+	w.lines = int(float64(w.lines) * s.scale * times)
+	files, err := w.generate(s.dir)
+	return w, files, err
 }
 
 func median(times []time.Duration) float64 {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -22,10 +20,11 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/drpc"
+	"github.com/tine/tine/internal/redistest"
 )
 
 const (
-	// Each tick appends 10 lines of 10 words, and sends one query.
+	// Each tick appends lines of 10 words, 10 of them as a rule, and sends one query.
 	tick         = time.Millisecond
 	linesPerTick = 10
 	warmUp       = 2 * time.Second
@@ -33,9 +32,10 @@ const (
 	probe = "PROBE"
 )
 
-// load is wordcount following a file that grows by 100,000 words a second, under
-// 1,000 queries a second. Neither rate waits for the program.
+// load is wordcount following a file that grows at some rate, under 1,000 queries a
+// second. Neither rate waits for the program.
 type load struct {
+	lines    int // In each tick.
 	input    *os.File
 	http     string
 	words    drpc.Query[string, int]
@@ -47,70 +47,71 @@ type load struct {
 	overGRPC, overHTTP, arrivals []time.Duration
 }
 
-func measureQueries(dir string, lasts time.Duration) (err error) {
-	work, err := os.MkdirTemp(dir, "queries")
+func measureQueries(s *session) error {
+	lasts := s.scaled(time.Minute)
+	l, err := runLoad(s.dir, "state.db", linesPerTick, lasts)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, os.RemoveAll(work)) }()
-	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // This process's pauses would count as the program's.
-	l := &load{ticks: int((warmUp + lasts) / tick)}
-	if l.input, err = os.Create(filepath.Join(work, "input")); err != nil {
-		return err
-	}
-	defer l.input.Close()
-	cmd := exec.Command(filepath.Join(dir, "wordcount"), "--input", l.input.Name(), "--http", "127.0.0.1:0", "--grpc", "127.0.0.1:0")
-	cmd.Dir = work
-	var grpcAddress string
-	if l.http, grpcAddress, err = startServing(cmd); err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, cmd.Process.Signal(os.Interrupt), cmd.Wait()) }()
-	client, err := drpc.Dial(grpcAddress, drpc.Credentials{})
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, client.Close()) }()
-	l.words = drpc.NewQuery[string, int](client, "words")
-	if err := l.run(); err != nil {
-		return err
-	}
-	fmt.Printf("\nqueries: %s at 100,000 words and 1,000 queries a second\n%-20s %8s %9s %9s %9s\n", lasts, "", "samples", "p50", "p99", "max")
+	fmt.Printf("\nqueries: %s at 100,000 words and 1,000 queries a second\n%s", lasts, latencyHeading)
 	printLatencies("point query, gRPC", l.overGRPC)
 	printLatencies("point query, HTTP", l.overHTTP)
 	printLatencies("arrival to query", l.arrivals)
 	return nil
 }
 
-var servingAt = regexp.MustCompile(`serving queries http=(\S+) grpc=(\S+)`)
-
-func startServing(cmd *exec.Cmd) (httpAddress, grpcAddress string, err error) {
-	log, err := cmd.StderrPipe()
-	if err != nil {
-		return "", "", err
-	}
-	if err := cmd.Start(); err != nil {
-		return "", "", err
-	}
-	for lines := bufio.NewScanner(log); lines.Scan(); {
-		if at := servingAt.FindStringSubmatch(lines.Text()); at != nil {
-			go func() { _, _ = io.Copy(os.Stderr, log) }()
-			return at[1], at[2], nil
+func measureLatencyCurve(s *session) error {
+	lasts := s.scaled(6 * time.Second)
+	fmt.Printf("\nlatency: from arrival to query, %s at each number of words a second\n%s", lasts, latencyHeading)
+	for _, lines := range []int{1, 10, 100, 300, 1000} {
+		measure := func(store, state string) error {
+			l, err := runLoad(s.dir, state, lines, lasts)
+			if err == nil {
+				printLatencies(fmt.Sprint(store, ", ", lines*10_000), l.arrivals)
+			}
+			return err
 		}
-		fmt.Fprintln(os.Stderr, lines.Text())
+		if err := errors.Join(measure("bbolt", "state.db"), withRedis(s.dir, func(r *redistest.Server) error { return measure("Redis", r.URL()) })); err != nil {
+			return err
+		}
 	}
-	return "", "", errors.Join(errors.New("the program served no queries"), cmd.Wait())
+	return nil
+}
+
+func runLoad(dir, state string, lines int, lasts time.Duration) (l *load, err error) {
+	work, err := os.MkdirTemp(dir, "queries")
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(work)) }()
+	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // This process's pauses would count as the program's.
+	l = &load{lines: lines, ticks: int((warmUp + lasts) / tick)}
+	if l.input, err = os.Create(filepath.Join(work, "input")); err != nil {
+		return nil, err
+	}
+	defer l.input.Close()
+	cmd := exec.Command(filepath.Join(dir, "wordcount"), "--input", l.input.Name(), "--state", state)
+	cmd.Dir = work
+	p, err := serve(cmd)
+	if err != nil {
+		return nil, err
+	}
+	l.http, l.words = p.http, drpc.NewQuery[string, int](p.client, "words")
+	return l, errors.Join(l.run(), p.end(os.Interrupt))
 }
 
 func (l *load) run() error {
 	next := words(rand.New(rand.NewPCG(1, 2)))
+	prepared := make([][]byte, 1000) // Making words costs more than counting them.
+	for i := range prepared {
+		prepared[i] = tickOfLines(l.lines, next)
+	}
 	start := time.Now()
 	l.measured = start.Add(warmUp)
 	group, ctx := errgroup.WithContext(context.Background())
 	group.Go(func() error { return l.observe(ctx) })
-	var lines []byte
 	for i := 0; i < l.ticks && ctx.Err() == nil; i++ {
-		lines = tickOfLines(lines[:0], next)
+		lines := prepared[i%len(prepared)]
 		word, _, _ := strings.Cut(string(lines[:10]), " ")
 		time.Sleep(time.Until(start.Add(time.Duration(i) * tick)))
 		l.mu.Lock()
@@ -124,8 +125,8 @@ func (l *load) run() error {
 	return group.Wait()
 }
 
-func tickOfLines(lines []byte, next func([]byte) []byte) []byte {
-	for range linesPerTick {
+func tickOfLines(n int, next func([]byte) []byte) (lines []byte) {
+	for range n {
 		lines = append(next(lines), '\n')
 	}
 	return append(lines, probe+"\n"...)
@@ -185,6 +186,8 @@ func (l *load) record(into *[]time.Duration, from, to time.Time) {
 		*into = append(*into, to.Sub(from))
 	}
 }
+
+var latencyHeading = fmt.Sprintf("%-20s %8s %9s %9s %9s\n", "", "samples", "p50", "p99", "max")
 
 func printLatencies(name string, samples []time.Duration) {
 	slices.Sort(samples)

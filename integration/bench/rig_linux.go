@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -149,16 +148,6 @@ func (r *rig) awaitProbes(n int) error {
 		}
 		return err
 	})
-}
-
-func await(holds func(context.Context) error) error {
-	for deadline := time.Now().Add(2 * time.Minute); ; time.Sleep(20 * time.Millisecond) {
-		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-		err := holds(ctx)
-		if cancel(); err == nil || time.Now().After(deadline) {
-			return err
-		}
-	}
 }
 
 // verify checks the table against the plain loop.

@@ -9,18 +9,16 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
-	"strconv"
 	"time"
 
 	"github.com/tine/tine/internal/redistest"
 )
 
 // onBolt is runTine on a new state file.
-func (w workload) onBolt(dir string, files []string, want map[string]*int64) (time.Duration, int64, error) {
+func (w workload) onBolt(dir string, files []string, want map[string]*int64) (outcome, error) {
 	state := filepath.Join(dir, w.name+".db")
 	if err := os.RemoveAll(state); err != nil {
-		return 0, 0, err
+		return outcome{}, err
 	}
 	defer os.Remove(state)
 	return w.runTine(dir, state, files, want)
@@ -31,55 +29,63 @@ func launchRedis(dir string) (*redistest.Server, error) {
 	return redistest.Launch(dir, "--appendonly", "yes", "--appendfsync", "always", "--slowlog-log-slower-than", "50000")
 }
 
-// onRedis is runTine on a new server.
-func (w workload) onRedis(dir string, files []string, want map[string]*int64) (took time.Duration, err error) {
+// withRedis calls use with a new server.
+func withRedis(dir string, use func(*redistest.Server) error) (err error) {
 	data, err := os.MkdirTemp(dir, "redis")
 	if err != nil {
-		return 0, err
+		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(data)) }()
 	server, err := launchRedis(data)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	defer server.Close()
-	if took, _, err = w.runTine(dir, server.URL(), files, want); err != nil {
-		return 0, err
-	}
-	slow, err := server.Client.SlowLogGet(context.Background(), -1).Result()
-	for _, call := range slow {
-		fmt.Fprintf(os.Stderr, "%s: %s kept Redis busy for %s\n", w.name, call.Args[0], call.Duration)
-	}
-	return took, err
+	return use(server)
 }
 
-// runTine times the example program, with default settings, from its start to its
-// exit. It returns that and its peak resident memory, and checks its table.
-func (w workload) runTine(dir, state string, files []string, want map[string]*int64) (took time.Duration, memory int64, err error) {
+// onRedis is runTine on a new server.
+func (w workload) onRedis(dir string, files []string, want map[string]*int64) (o outcome, err error) {
+	err = withRedis(dir, func(server *redistest.Server) (err error) {
+		if o, err = w.runTine(dir, server.URL(), files, want); err != nil {
+			return err
+		}
+		slow, err := server.Client.SlowLogGet(context.Background(), -1).Result()
+		for _, call := range slow {
+			fmt.Fprintf(os.Stderr, "%s: %s kept Redis busy for %s\n", w.name, call.Args[0], call.Duration)
+		}
+		return err
+	})
+	return o, err
+}
+
+// runTine times the example program, with default settings, from its start to its exit, and checks
+// its table. Its memory is the most that was resident and not of a mapped file, at any of 50 looks a second.
+func (w workload) runTine(dir, state string, files []string, want map[string]*int64) (o outcome, err error) {
 	line, err := w.commandLine(dir, state, files)
 	if err != nil {
-		return 0, 0, err
+		return o, err
 	}
 	cmd := exec.Command(line[0], append(line[1:], "--drain")...)
 	cmd.Stderr = os.Stderr
 	start := time.Now()
 	if err := cmd.Start(); err != nil {
-		return 0, 0, err
+		return o, err
 	}
 	ended := make(chan error)
 	go func() { ended <- cmd.Wait() }()
-	for running := true; running; {
+	for o.took == 0 {
 		select {
 		case err = <-ended:
-			took, running = time.Since(start), false
+			o.took = time.Since(start)
 		case <-time.After(20 * time.Millisecond):
-			memory = max(memory, peakMemory(cmd.Process.Pid))
+			o.memory = max(o.memory, fromProc(cmd.Process.Pid, "status", "RssAnon")<<10)
 		}
 	}
 	if err != nil {
-		return 0, 0, err
+		return o, err
 	}
-	return took, memory, w.check(dir, state, want)
+	return o, w.check(dir, state, want)
 }
 
 func (w workload) commandLine(dir, state string, files []string) ([]string, error) {
@@ -92,20 +98,6 @@ func (w workload) commandLine(dir, state string, files []string) ([]string, erro
 	}
 	flags, err := w.setUp(dir)
 	return append(line, flags...), err
-}
-
-var highWaterMark = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
-
-// peakMemory asks Linux, and is zero elsewhere. The figure that comes with a
-// child's exit would not do: it is never less than its parent's.
-func peakMemory(pid int) int64 {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	match := highWaterMark.FindSubmatch(status)
-	if match == nil {
-		return 0
-	}
-	kb, _ := strconv.ParseInt(string(match[1]), 10, 64)
-	return kb << 10
 }
 
 func (w workload) check(dir, state string, want map[string]*int64) error {

@@ -110,7 +110,8 @@ func (a *adder) Finish(context.Context) error {
 	return nil
 }
 
-func measureTuples(dir string, runs int, scale float64) error {
+func measureTuples(s *session) error {
+	dir, runs, scale := s.dir, s.runs, s.scale
 	const rate = 100_000
 	total := int(math.Ceil(30e6 * scale))
 	var times, p50s, p99s []time.Duration

@@ -17,6 +17,7 @@ type workload struct {
 	name           string
 	lines          int
 	program, table string
+	hasPeers       bool
 	// generator returns a function that appends the next line.
 	generator func(*rand.Rand) func([]byte) []byte
 	loop      func(line []byte, sums map[string]*int64)
@@ -26,12 +27,15 @@ type workload struct {
 	setUp func(dir string) ([]string, error)
 }
 
-var wordsWorkload = workload{name: "words", lines: 10_000_000, program: "wordcount", table: "counts", generator: words, loop: countWords, key: textKey}
+var wordsWorkload = workload{name: "words", lines: 10_000_000, program: "wordcount", table: "counts", hasPeers: true, generator: words, loop: countWords, key: textKey}
+
+var spendWorkload = workload{name: "spend", lines: 20_000_000, program: "spend", table: "totals", hasPeers: true, generator: paymentsOf(2e6, 0), loop: sumPayment, key: textKey}
 
 var workloads = []workload{
 	wordsWorkload,
-	{name: "spend", lines: 20_000_000, program: "spend", table: "totals", generator: payments, loop: sumPayment, key: textKey},
-	{name: "ads", lines: 6_000_000, program: "adviews", table: "views", generator: adEvents, loop: countView, key: viewKey, setUp: writeCampaigns},
+	spendWorkload,
+	{name: "ads", lines: 6_000_000, program: "adviews", table: "views", hasPeers: true, generator: adEvents, loop: countView, key: viewKey, setUp: writeCampaigns},
+	{name: "hot", lines: 20_000_000, program: "spend", table: "totals", generator: paymentsOf(2e6, 0.9), loop: sumPayment, key: textKey},
 }
 
 func textKey(dumped []byte) (key string, err error) {
@@ -63,9 +67,17 @@ func words(r *rand.Rand) func([]byte) []byte {
 	}
 }
 
-// payments makes lines such as "u01234567,4200", uniform over 2,000,000 users.
-func payments(r *rand.Rand) func([]byte) []byte {
-	return func(line []byte) []byte { return fmt.Appendf(line, "u%08d,%d", r.IntN(2_000_000), 1+r.IntN(9999)) }
+// paymentsOf makes lines such as "u01234567,4200". A share is of one user, and the rest are uniform over all.
+func paymentsOf(users int, hot float64) func(*rand.Rand) func([]byte) []byte {
+	return func(r *rand.Rand) func([]byte) []byte {
+		return func(line []byte) []byte {
+			user := r.IntN(users)
+			if hot > 0 && r.Float64() < hot {
+				user = 0
+			}
+			return fmt.Appendf(line, "u%08d,%d", user, 1+r.IntN(9999))
+		}
+	}
 }
 
 // generate deals the lines out to four files, unless an earlier run has.
