@@ -46,7 +46,7 @@ func newSettings(name string, options []Option) settings {
 		CacheBytes:   DefaultCacheSize,
 		JournalBytes: 512 << 20,
 		Now:          time.Now,
-		Random:       rand.Uint64,
+		Chance:       engine.Chance{Random: rand.Uint64},
 	}}
 	for _, option := range options {
 		option(&s)

@@ -12,6 +12,7 @@ import (
 	"github.com/fxamacker/cbor/v2"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/state"
 )
 
@@ -20,7 +21,7 @@ type crew struct {
 	own       *shift
 	followers []*follower
 
-	mu     sync.Mutex
+	mu     tasks.Lock
 	notice notice
 	gauges []gauge // The last of each worker.
 

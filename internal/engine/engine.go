@@ -10,6 +10,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/tasks"
 )
 
 // Engine is a running program. It is safe for concurrent use.
@@ -28,7 +29,7 @@ type Engine struct {
 	err       error // Set before done is closed, as is left.
 	left      bool
 
-	joining  sync.Mutex
+	joining  tasks.Lock
 	shift    atomic.Pointer[shift] // The newest, also after it has ended.
 	snapshot atomic.Pointer[shift]
 	leading  atomic.Pointer[leader]
@@ -61,6 +62,9 @@ type Health struct {
 // Start runs a program until it is stopped, drained or has failed, or ctx ends.
 // It returns once the tables can be read.
 func Start(ctx context.Context, p *Program, cfg Config) (*Engine, error) {
+	if chance, ok := ctx.Value(chanceKey{}).(Chance); ok {
+		cfg.Chance = chance
+	}
 	e := &Engine{program: p, cfg: cfg, dismissal: make(chan farewell, 1), done: make(chan struct{})}
 	e.self = coordinator.Worker{ID: fmt.Sprintf("%08x", uint32(cfg.Random())), Address: cfg.Cluster.Address, Tasks: cfg.Parallelism}
 	if e.clustered() {

@@ -31,7 +31,7 @@ type epoch struct {
 	cancel context.CancelFunc
 	begun  chan struct{} // Closed once the leader's loop knows of it.
 	work   sync.WaitGroup
-	ended  sync.Once
+	ended  tasks.Once
 
 	// Sinks outlast a failure until the next recovery, and then finish the write in
 	// hand. Otherwise a step that keeps failing would keep committed output from them.
@@ -55,7 +55,7 @@ type epoch struct {
 	grown      chan struct{} // The journal has changed.
 	news       chan struct{} // The workers should have a notice.
 	backlogged atomic.Bool   // The last cut left input behind.
-	pausing    sync.Mutex
+	pausing    tasks.Lock
 	paused     atomic.Bool
 	deliverers []*deliverer
 	refused    *refused

@@ -73,10 +73,22 @@ type Config struct {
 	CacheBytes, JournalBytes int
 	// Now is the clock that processing time and idleness go by.
 	Now func() time.Time
+	Chance
+}
+
+// Chance is all that an engine leaves to it, beside its clock.
+type Chance struct {
 	// Random gives tokens and the seeds of commit ids. One goroutine calls it.
 	Random func() uint64
 	// Schedule is as in [tasks.Graph].
 	Schedule func(context.Context, tasks.Address)
+}
+
+type chanceKey struct{}
+
+// WithChance returns a context under which [Start] takes a simulation's chance for that of its Config.
+func WithChance(ctx context.Context, c Chance) context.Context {
+	return context.WithValue(ctx, chanceKey{}, c)
 }
 
 // stageOf returns the stage that a source begins.

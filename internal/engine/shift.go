@@ -59,7 +59,7 @@ type shift struct {
 	graph   *tasks.Graph
 	failure chan error // Has the first, which does not end the shift: the leader does that.
 	work    sync.WaitGroup
-	awaited sync.Once
+	awaited tasks.Once
 	endedAt atomic.Pointer[time.Time]
 
 	gate        tasks.Gate

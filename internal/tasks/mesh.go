@@ -13,13 +13,19 @@ type Mesh struct {
 	dial func(ctx context.Context, home int, component string) (Link, error)
 
 	mu    sync.Mutex
-	links map[route]func() (Link, error)
+	links map[route]*dialled
 	fail  context.CancelCauseFunc
 }
 
 type route struct {
 	home      int
 	component string
+}
+
+type dialled struct {
+	once Once
+	link Link
+	err  error
 }
 
 // LinkError is a link that could not be opened, or has broken. Frames may have been lost.
@@ -34,7 +40,7 @@ func (e *LinkError) Unwrap() error { return e.Err }
 // NewMesh returns a mesh that lasts until ctx ends, or a link breaks. The other end
 // of what dial opens must pass each message to [Graph.Receive].
 func NewMesh(ctx context.Context, dial func(ctx context.Context, home int, component string) (Link, error)) *Mesh {
-	m := &Mesh{dial: dial, links: map[route]func() (Link, error){}}
+	m := &Mesh{dial: dial, links: map[route]*dialled{}}
 	m.ctx, m.fail = context.WithCancelCause(ctx)
 	return m
 }
@@ -45,7 +51,7 @@ func (m *Mesh) Context() context.Context { return m.ctx }
 
 // Send implements [Transport].
 func (m *Mesh) Send(_ context.Context, home int, component string, frame []byte) error {
-	link, err := m.link(home, component)()
+	link, err := m.link(home, component)
 	if err == nil {
 		err = link.Send(frame)
 	}
@@ -56,20 +62,20 @@ func (m *Mesh) Send(_ context.Context, home int, component string, frame []byte)
 	return nil
 }
 
-func (m *Mesh) link(home int, component string) func() (Link, error) {
+func (m *Mesh) link(home int, component string) (Link, error) {
 	m.mu.Lock()
-	defer m.mu.Unlock()
-	key := route{home, component}
-	if m.links[key] == nil {
-		m.links[key] = sync.OnceValues(func() (Link, error) {
-			link, err := m.dial(m.ctx, home, component)
-			if err == nil {
-				go m.watch(home, link)
-			}
-			return link, err
-		})
+	d := m.links[route{home, component}]
+	if d == nil {
+		d = &dialled{}
+		m.links[route{home, component}] = d
 	}
-	return m.links[key]
+	m.mu.Unlock()
+	d.once.Do(func() {
+		if d.link, d.err = m.dial(m.ctx, home, component); d.err == nil {
+			go m.watch(home, d.link)
+		}
+	})
+	return d.link, d.err
 }
 
 func (m *Mesh) watch(home int, link Link) {

@@ -1,0 +1,169 @@
+package simulation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/state"
+	"github.com/tine/tine/trident"
+)
+
+// witness is what the store has ever held, and what the sink has. world.serial guards it.
+type witness struct {
+	commits   map[batch.Commit]books
+	byTxID    map[batch.TxID][]books // A store that goes back gives a txid several histories.
+	delivered books
+	orders    map[order]bool
+	mark      batch.Commit
+}
+
+// stored reads a table straight from a ledger.
+func stored[K comparable, V any](w *world, ledger *memory, name string) map[K]V {
+	rows := map[K]V{}
+	keys, keyErr := batch.NewKeyCodec[K]()
+	values, valueErr := batch.NewCodec[V]()
+	err := state.Scan(forever, ledger, ledger.now().head, state.TableID{Kind: state.Values, Name: name}, func(key, value []byte) error {
+		var row batch.Pair[K, V]
+		err := errors.Join(keys.Decode(key, &row.Key), values.Decode(value, &row.Value))
+		rows[row.Key] = row.Value
+		return err
+	})
+	w.demand(errors.Join(keyErr, valueErr, err) == nil, "table %s does not read: %v", name, err)
+	return rows
+}
+
+// audit checks that the store holds whole batches, and sums them up.
+func (w *world) audit() (b books) {
+	ledger := w.ledger.frozen()
+	head := ledger.now().head
+	positions, err := state.ReadPositions(forever, ledger, head, "orders")
+	w.demand(err == nil, "the positions do not read: %v", err)
+	for account, cents := range stored[int, int](w, ledger, "balances") {
+		b = b.plus(ofAccount(account, cents))
+	}
+	for _, n := range stored[trident.WindowKey[int], int64](w, ledger, "windows") {
+		b.Windowed += int(n)
+	}
+	sequences := stored[int, sequence](w, ledger, "sequences")
+	for partition := range partitions {
+		read, _ := strconv.Atoi(string(positions[fmt.Sprint(partition)]))
+		w.demand(sequences[partition] == sequence{Last: read}, "once, in order: at %v partition %d is read up to %d, and its table has %+v", head.Commit, partition, read, sequences[partition])
+		b.Orders += read
+	}
+	w.demand(b.Cents == 0 && b.Windowed == b.Orders, "atomic: at %v the books are %+v", head.Commit, b)
+	return b
+}
+
+// checkWrite follows each write that the store takes.
+func (w *world) checkWrite(op string, epoch batch.Epoch, before state.Head) {
+	w.demand(epoch == before.Epoch, "fenced: the store took a write (%s) of epoch %v in epoch %v", op, epoch, before.Epoch)
+	now := w.ledger.now()
+	switch commit := now.head.Commit; op {
+	case "append":
+		w.demand(commit.TxID == before.Commit.TxID+1, "in order: %v was committed after %v", commit, before.Commit)
+		b := w.audit()
+		w.seen.commits[commit], w.seen.byTxID[commit.TxID] = b, append(w.seen.byTxID[commit.TxID], b)
+		size := 0
+		for _, entry := range now.journal {
+			size += len(entry.Data)
+		}
+		w.demand(size < w.journalSize+16<<10, "bounded: the journal has %d bytes, and its limit is %d", size, w.journalSize)
+	case "fold", "trim":
+		b := w.audit()
+		w.demand(b == w.seen.commits[commit], "a %s has changed the books at %v from %+v to %+v", op, commit, w.seen.commits[commit], b)
+	}
+}
+
+// checkDelivery follows each write that the sink takes.
+func (w *world) checkDelivery(out batch.Output[transfer]) {
+	s := &w.seen
+	for _, t := range out.Records {
+		w.demand(!s.orders[t.order], "once: the sink has got %+v twice", t.order)
+		s.orders[t.order], s.delivered = true, s.delivered.plus(ofAccount(t.From, -t.Cents)).plus(ofAccount(t.To, t.Cents)).plus(books{Orders: 1, Windowed: 1})
+	}
+	s.mark = out.Commit
+	w.demand(s.delivered == s.commits[out.Commit], "atomic: at %v the sink adds up to %+v, and the tables to %+v", out.Commit, s.delivered, s.commits[out.Commit])
+}
+
+// checkRead demands that a reply is as of the txid that it names.
+func (w *world) checkRead(what string, txid batch.TxID, err error, fits func(books) bool) {
+	if err != nil {
+		w.demand(errors.Is(err, batch.ErrTransient) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled), "a %s failed: %v", what, err)
+		return
+	}
+	w.count("reads checked")
+	w.serial.Lock()
+	defer w.serial.Unlock()
+	for _, b := range w.seen.byTxID[txid] {
+		if fits(b) {
+			return
+		}
+	}
+	w.demand(false, "committed reads: a %s at txid %d fits none of %+v", what, txid, w.seen.byTxID[txid])
+}
+
+func (w *world) read(ctx context.Context, p *process, h *trident.Handle) {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	if w.roll("read", 4) > 0 {
+		reply, err := p.bank.audit.CallOne(ctx, h, accounts)
+		w.checkRead(fmt.Sprintf("query (%+v)", reply.Result), reply.TxID, err, func(b books) bool { return b == reply.Result })
+		return
+	}
+	var sum books
+	txid, err := p.bank.balances.Scan(ctx, h, func(account, cents int) error {
+		sum = sum.plus(ofAccount(account, cents))
+		return nil
+	})
+	w.checkRead(fmt.Sprintf("scan (%+v)", sum), txid, err, func(b books) bool { return b.Cents == sum.Cents && b.Digest == sum.Digest })
+}
+
+// checkExit allows a process only the ends that the docs name.
+func (w *world) checkExit(p *process, err error) {
+	w.serial.Lock()
+	defer w.serial.Unlock()
+	switch {
+	case err == nil, p.ctx.Err() != nil, errors.Is(err, batch.ErrTransient):
+	case errors.Is(err, batch.ErrFenced) && !w.clustered:
+	case errors.Is(err, batch.ErrInvalid) && w.clustered && strings.Contains(err.Error(), "cannot join the cluster"):
+	case errors.Is(err, batch.ErrMismatch) && w.sinkIsAhead():
+		if !w.stranded.Swap(true) {
+			w.count("a stop because the sink has commits that the store has lost")
+		}
+	default:
+		w.demand(false, "%s has ended: %v", p.name, err)
+	}
+}
+
+// sinkIsAhead reports whether it has output of a commit that the store has lost.
+func (w *world) sinkIsAhead() bool {
+	ledger := w.ledger.frozen()
+	head := ledger.now().head
+	history, err := state.ReadHistory(forever, ledger, head, 0)
+	return w.losesWrites && err == nil && w.seen.mark.TxID > 0 && (w.seen.mark.TxID > head.Commit.TxID || !history.Has(w.seen.mark))
+}
+
+// finished reports whether all input has had its effect.
+func (w *world) finished(events int) bool {
+	w.serial.Lock()
+	defer w.serial.Unlock()
+	now, ledger := w.seen.commits[w.ledger.now().head.Commit], w.ledger.frozen()
+	if now.Orders != partitions*w.ordered() || w.hasSink && w.seen.delivered != now {
+		return false
+	}
+	tally, closed := stored[int, int64](w, ledger, "tally"), stored[int, int64](w, ledger, "closed")
+	for event, n := range tally {
+		w.demand(n == 1 && event < events, "once: event %d of %d has been counted %d times", event, events, n)
+	}
+	for partition := range partitions {
+		if want := max(0, w.ordered()/10*10-1); closed[partition] != int64(want) {
+			return false
+		}
+	}
+	return len(tally) == events
+}

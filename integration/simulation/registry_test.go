@@ -1,0 +1,142 @@
+package simulation
+
+import (
+	"context"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tine/tine/coordinator"
+)
+
+// registry stands for etcd.
+type registry struct {
+	mu     sync.Mutex
+	view   coordinator.View
+	leases map[coordinator.Worker]time.Time
+}
+
+func (r *registry) drop(gone func(coordinator.Worker) bool) {
+	r.view.Workers = slices.DeleteFunc(slices.Clone(r.view.Workers), gone)
+}
+
+// renew lists a worker, and stores its assignment if it leads.
+func (r *registry) renew(w coordinator.Worker, resigned bool, a *coordinator.Assignment) coordinator.View {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.drop(func(other coordinator.Worker) bool {
+		return time.Now().After(r.leases[other]) || resigned && other == w
+	})
+	if r.leases[w] = time.Now().Add(patience); !slices.Contains(r.view.Workers, w) {
+		r.view.Workers = append(r.view.Workers, w)
+	}
+	if leader, _ := r.view.Leader(); leader == w && a != nil {
+		r.view.Assignment = *a
+	}
+	return r.view
+}
+
+func (r *registry) leave(w coordinator.Worker) (last bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.drop(func(other coordinator.Worker) bool { return other == w })
+	return len(r.view.Workers) == 0
+}
+
+func (r *registry) wipe() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.view = coordinator.View{}
+}
+
+// member polls the registry, so its view is always a little old.
+type member struct {
+	p    *process
+	self coordinator.Worker
+	stop context.CancelFunc
+	done chan struct{}
+
+	mu       sync.Mutex
+	view     coordinator.View
+	changed  chan struct{}
+	assigned *coordinator.Assignment
+	resigned bool
+	trouble  error
+}
+
+func (p *process) Join(ctx context.Context, _ string, self coordinator.Worker) (coordinator.Membership, error) {
+	m := &member{p: p, self: self, changed: make(chan struct{}), done: make(chan struct{})}
+	if ctx, m.stop = context.WithCancel(ctx); m.refresh(ctx) != nil {
+		m.stop()
+		return nil, errOutage
+	}
+	go func() {
+		defer close(m.done)
+		for sleep(ctx, patience/10) == nil {
+			_ = m.refresh(ctx) // Trouble has it.
+		}
+	}()
+	return m, nil
+}
+
+func (m *member) refresh(ctx context.Context) error {
+	m.mu.Lock()
+	resigned, assigned := m.resigned, m.assigned
+	m.mu.Unlock()
+	view, err := call(ctx, m.p, " registry", &m.p.unlisted, func() (coordinator.View, error) { return m.p.registry.renew(m.self, resigned, assigned), nil })
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.trouble = err; err == nil && m.resigned == resigned {
+		if leader, _ := view.Leader(); leader != m.self {
+			m.assigned = nil
+		}
+		m.resigned = false
+		m.show(view)
+	}
+	return err
+}
+
+func (m *member) show(view coordinator.View) {
+	if !reflect.DeepEqual(view, m.view) {
+		close(m.changed)
+		m.view, m.changed = view, make(chan struct{})
+	}
+}
+
+func (m *member) View() (coordinator.View, <-chan struct{}) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.view, m.changed
+}
+
+func (m *member) Assign(a coordinator.Assignment) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	a.LeftOut = maps.Clone(a.LeftOut)
+	m.assigned = &a
+}
+
+func (m *member) Resign() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.resigned, m.assigned = true, nil
+	m.show(coordinator.View{Assignment: m.view.Assignment, Workers: slices.DeleteFunc(slices.Clone(m.view.Workers), func(w coordinator.Worker) bool { return w == m.self })})
+}
+
+func (m *member) Trouble() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.trouble
+}
+
+func (m *member) Leave() bool {
+	m.stop()
+	<-m.done
+	last, _ := call(m.p.ctx, m.p, " registry", &m.p.unlisted, func() (bool, error) { return m.p.registry.leave(m.self), nil })
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.show(coordinator.View{})
+	return last
+}

@@ -1,0 +1,92 @@
+package simulation
+
+import (
+	"context"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/state"
+)
+
+// remoteStore is the world's ledger, as one process reaches it.
+type remoteStore struct {
+	memories
+	p *process
+}
+
+func (s *remoteStore) Ledger(string) state.Ledger { return remoteLedger{s.p.ledger, s.p} }
+
+type remoteLedger struct {
+	*memory
+	p *process
+}
+
+var forever = context.Background()
+
+func (l remoteLedger) write(ctx context.Context, op string, epoch batch.Epoch, write func() error) error {
+	_, err := call(ctx, l.p, " store "+op, &l.p.storeDown, func() (none struct{}, err error) {
+		l.p.serial.Lock()
+		defer l.p.serial.Unlock()
+		before := l.now().head
+		if err = write(); err == nil {
+			l.p.checkWrite(op, epoch, before)
+		}
+		return none, err
+	})
+	return err
+}
+
+func (l remoteLedger) Head(ctx context.Context) (state.Head, error) {
+	return call(ctx, l.p, " store head", &l.p.storeDown, func() (state.Head, error) { return l.memory.Head(forever) })
+}
+
+func (l remoteLedger) Fence(ctx context.Context, token uint64) (state.Head, error) {
+	return call(ctx, l.p, " store fence", &l.p.storeDown, func() (state.Head, error) {
+		l.p.serial.Lock()
+		defer l.p.serial.Unlock()
+		return l.memory.Fence(forever, token)
+	})
+}
+
+func (l remoteLedger) Append(ctx context.Context, epoch batch.Epoch, parent batch.Commit, entry state.Entry) error {
+	return l.write(ctx, "append", epoch, func() error { return l.memory.Append(forever, epoch, parent, entry) })
+}
+
+func (l remoteLedger) Fold(ctx context.Context, epoch batch.Epoch, piece state.Piece) error {
+	return l.write(ctx, "fold", epoch, func() error { return l.memory.Fold(forever, epoch, piece) })
+}
+
+func (l remoteLedger) Put(ctx context.Context, epoch batch.Epoch, on state.Basis, changes []state.Change) error {
+	return l.write(ctx, "put", epoch, func() error { return l.memory.Put(forever, epoch, on, changes) })
+}
+
+func (l remoteLedger) Mark(ctx context.Context, epoch batch.Epoch, sink string, through batch.Commit) error {
+	return l.write(ctx, "mark", epoch, func() error { return l.memory.Mark(forever, epoch, sink, through) })
+}
+
+func (l remoteLedger) Trim(ctx context.Context, epoch batch.Epoch, through batch.Commit) error {
+	return l.write(ctx, "trim", epoch, func() error { return l.memory.Trim(forever, epoch, through) })
+}
+
+func (l remoteLedger) Alter(ctx context.Context, epoch batch.Epoch, catalog []byte, moves []state.Move) error {
+	return l.write(ctx, "alter", epoch, func() error { return l.memory.Alter(forever, epoch, catalog, moves) })
+}
+
+func (l remoteLedger) Entries(ctx context.Context, from batch.TxID, maxBytes int) ([]state.Entry, error) {
+	return call(ctx, l.p, " store entries", &l.p.storeDown, func() ([]state.Entry, error) { return l.memory.Entries(forever, from, min(maxBytes, 4<<10)) })
+}
+
+func (l remoteLedger) Get(ctx context.Context, table state.TableID, keys [][]byte) ([][]byte, state.Cursor, error) {
+	own := make([][]byte, len(keys)) // The request may outlive its caller.
+	for i, key := range keys {
+		own[i] = append([]byte{}, key...)
+	}
+	got, err := call(ctx, l.p, " store get "+table.Name, &l.p.storeDown, func() (got batch.Pair[state.Cursor, [][]byte], err error) {
+		got.Value, got.Key, err = l.memory.Get(forever, table, own)
+		return got, err
+	})
+	return got.Value, got.Key, err
+}
+
+func (l remoteLedger) Scan(ctx context.Context, table state.TableID, from []byte, limit int) (state.Page, error) {
+	return call(ctx, l.p, " store scan "+table.Name, &l.p.storeDown, func() (state.Page, error) { return l.memory.Scan(forever, table, from, min(limit, 9)) })
+}
