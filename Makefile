@@ -1,10 +1,14 @@
 # For example: make test TESTFLAGS=-race, or make bench BENCHFLAGS='-scale 0.1 words'.
 TESTFLAGS ?=
 BENCHFLAGS ?=
+SIMULATE ?= 1m
+SOAK ?= 20m
+DIST ?= bin/dist
+PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64
 
 export PATH := $(PATH):$(CURDIR)/bin:$(CURDIR)/bin/redis/bin
 
-.PHONY: test interop lint bench demo cluster generate servers
+.PHONY: test interop lint simulate soak dist bench demo cluster generate servers
 
 # Go's test cache cannot see the sources of the programs that integration/ builds.
 test: servers
@@ -19,6 +23,20 @@ interop: servers
 lint: bin/golangci-lint
 	go vet -tags interop ./...
 	bin/golangci-lint run --build-tags interop ./...
+
+simulate:
+	go test -count=1 -timeout 0 -v -run Seeds ./integration/simulation -for $(SIMULATE)
+
+soak: simulate servers
+	REQUIRE_SERVERS=1 go test -count=1 -timeout 0 -v -run Soak ./integration -soak $(SOAK)
+
+dist:
+	@set -e; for platform in $(PLATFORMS); do \
+		dir="$(DIST)/tine-$$platform"; rm -rf "$$dir"; mkdir -p "$$dir"; \
+		CGO_ENABLED=0 GOOS=$${platform%-*} GOARCH=$${platform#*-} go build -trimpath -ldflags=-s -o "$$dir/" ./cmd/tine ./examples/wordcount ./examples/weblog; \
+		cp LICENSE README.md CHANGELOG.md "$$dir"; mkdir "$$dir/docs"; cp docs/*.md docs/*.png docs/*.svg "$$dir/docs"; \
+		tar -C "$(DIST)" -czf "$$dir.tar.gz" "tine-$$platform"; rm -r "$$dir"; echo "$$dir.tar.gz"; \
+	done
 
 bench: servers
 	go run ./integration/bench $(BENCHFLAGS)

@@ -42,8 +42,8 @@ type worker struct {
 	front, toEtcd *proxy
 }
 
-func newCluster(t *testing.T) *cluster {
-	c := &cluster{program: "bank", etcd: etcdtest.Start(t), redis: redistest.Start(t), balances: table{}, counts: table{}}
+func newCluster(t *testing.T, redisArgs ...string) *cluster {
+	c := &cluster{program: "bank", etcd: etcdtest.Start(t), redis: redistest.Start(t, redisArgs...), balances: table{}, counts: table{}}
 	c.workspace = newWorkspace(t).with("TINE_STATE="+c.redis.URL(), "TINE_ETCD="+c.etcd.URL(), "TINE_PATIENCE=2s", "TINE_INPUT=*.txt", "TINE_GRPC=127.0.0.1:0")
 	c.write("part-0.txt", "")
 	t.Cleanup(func() {

@@ -32,7 +32,7 @@ func (w workspace) start(program string, args ...string) *process {
 	if !filepath.IsAbs(program) {
 		program = filepath.Join(binaries, program)
 	}
-	ctx, cancel := context.WithTimeout(w.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(w.t.Context(), patience+*soakFlag)
 	p := &process{t: w.t, cmd: exec.CommandContext(ctx, program, args...), ended: make(chan struct{})}
 	p.stdout.grown, p.stderr.grown = make(chan struct{}, 1), make(chan struct{}, 1)
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = w.dir, &p.stdout, &p.stderr

@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/tine/tine/connect/redisstream"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/trident"
 	"github.com/tine/tine/trident/app"
@@ -25,7 +26,8 @@ type posting struct {
 func main() {
 	version := flag.String("version", "1", "stands for a change of code")
 	t := trident.New("bank")
-	postings := trident.Each(trident.From(t, "lines", app.Input()), func(_ context.Context, line string, emit func(posting)) error {
+	lines := trident.From(t, "lines", app.Input())
+	postings := trident.Each(lines, func(_ context.Context, line string, emit func(posting)) error {
 		var from, to posting
 		if _, err := fmt.Sscan(line, &from.Account, &to.Account, &to.Cents); err != nil {
 			return trident.BadRecord(err)
@@ -46,6 +48,10 @@ func main() {
 	// The graph is built before the flags are parsed.
 	if os.Getenv("BANK_AUDIT") != "" {
 		trident.PersistentAggregate(byAccount, "audit", ops.Count[posting]())
+	}
+
+	if url := os.Getenv("BANK_SINK"); url != "" {
+		lines.To("copy", redisstream.ToData(url))
 	}
 
 	trident.NewQuery(t, "total", func(args trident.Stream[string]) trident.Stream[int64] {
