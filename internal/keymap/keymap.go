@@ -84,21 +84,29 @@ func (x *index) home(s slot) uint64 {
 	return hi ^ lo
 }
 
+// shortSlot has the key in pieces that overlap, and together cover it.
+func shortSlot(key []byte) slot {
+	n := len(key)
+	s := slot{tag: uint32(n)}
+	if n >= 4 {
+		s.a = uint64(binary.LittleEndian.Uint32(key))<<32 | uint64(binary.LittleEndian.Uint32(key[n-4:]))
+		s.b = binary.LittleEndian.Uint32(key[n/2-2:])
+	} else if n > 0 {
+		s.b = uint32(key[0])<<16 | uint32(key[n/2])<<8 | uint32(key[n-1])
+	}
+	return s
+}
+
 // find returns the number of a key. If it has none it gets the next, or else -1.
 func (x *index) find(key []byte, add bool) int {
 	if add && 2*len(x.ends) >= len(x.slots) {
 		x.grow()
 	}
-	n := len(key)
-	want := slot{tag: uint32(min(n, long))}
-	switch { // The pieces overlap, and together cover the key.
-	case n > short:
+	n, want := len(key), slot{tag: long}
+	if n > short {
 		want.a = maphash.Bytes(x.seed, key)
-	case n >= 4:
-		want.a = uint64(binary.LittleEndian.Uint32(key))<<32 | uint64(binary.LittleEndian.Uint32(key[n-4:]))
-		want.b = binary.LittleEndian.Uint32(key[n/2-2:])
-	case n > 0:
-		want.b = uint32(key[0])<<16 | uint32(key[n/2])<<8 | uint32(key[n-1])
+	} else {
+		want = shortSlot(key)
 	}
 	mask := uint64(len(x.slots) - 1)
 	for at := x.home(want); ; at++ {

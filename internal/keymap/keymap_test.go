@@ -3,6 +3,7 @@ package keymap_test
 import (
 	"bytes"
 	"math/rand/v2"
+	"strconv"
 	"testing"
 
 	"github.com/tine/tine/internal/keymap"
@@ -75,5 +76,32 @@ func TestResetKeepsTheMemory(t *testing.T) {
 		}
 	}); allocations > 0 {
 		t.Errorf("refilling took %v allocations", allocations)
+	}
+}
+
+func TestAGlanceFindsMostKeysAndNoWrongOne(t *testing.T) {
+	var m keymap.Map[int]
+	var g keymap.Glance
+	key := func(n int) []byte {
+		return append(bytes.Repeat([]byte{0}, n%12), strconv.Itoa(n / 12)[min(1, n%2):]...)
+	}
+	for n := range 5000 {
+		m.Add(key(2 * n))
+	}
+	for n := range 20_000 {
+		g.Want(key(n))
+	}
+	m.Look(&g)
+	found := 0
+	for n, i := range g.Found {
+		if i < 0 {
+			continue
+		}
+		if found++; !bytes.Equal(m.Key(int(i)), key(n)) {
+			t.Fatalf("%q was taken for %q", key(n), m.Key(int(i)))
+		}
+	}
+	if found < 2500 {
+		t.Errorf("it found %d keys", found)
 	}
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/keymap"
+	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/planner"
 )
@@ -16,6 +17,8 @@ const (
 	sampleKeys   = 32 << 10
 	bypassLength = 32 * sampleKeys
 	mostKeys     = 512 << 10
+	// A table with fewer keys stays in the processor's cache.
+	glanceKeys = 4 << 10
 )
 
 // bundle is accumulators of one shard with their keys, which may repeat.
@@ -60,6 +63,7 @@ type partial[K comparable, T, A any] struct {
 	merging bool
 
 	table   keymap.Map[A]
+	glance  keymap.Glance
 	records int // How many have gone into the table.
 	bypass  int // How many more go past it.
 	bundles perShard[bundle[A]]
@@ -76,8 +80,11 @@ func newPartial[K comparable, T, A any](s *Step, keys *batch.KeyCodec[K], agg op
 }
 
 func (p *partial[K, T, A]) Push(_ int, parcel Parcel) error {
-	before := p.table.Len()
-	if err := p.visit(parcel.(batch.Chunk[batch.Pair[K, T]])); err != nil {
+	before, c := p.table.Len(), parcel.(batch.Chunk[batch.Pair[K, T]])
+	if p.glance.Found = p.glance.Found[:0]; before >= glanceKeys {
+		p.lookAhead(c.Records)
+	}
+	if err := p.visit(c); err != nil {
 		return err
 	}
 	switch keys := p.table.Len(); {
@@ -90,13 +97,30 @@ func (p *partial[K, T, A]) Push(_ int, parcel Parcel) error {
 	return nil
 }
 
+// lookAhead finds the keys that the table has already. It gives up at once where keys are long.
+func (p *partial[K, T, A]) lookAhead(records []batch.Pair[K, T]) {
+	_ = tasks.Protect(func() error { // add will meet a key that does not encode.
+		for i := range records {
+			if !p.glance.Want(p.keys.Bytes(&records[i].Key, &p.scratch)) && i == 0 {
+				break
+			}
+		}
+		return nil
+	})
+	p.table.Look(&p.glance)
+}
+
 func (p *partial[K, T, A]) add(c batch.Chunk[batch.Pair[K, T]], at *Cursor) (err error) {
-	for at.Next() {
-		record := &c.Records[at.I]
-		p.merging = false
-		key := p.keys.Bytes(&record.Key, &p.scratch)
-		if len(key) > batch.MaxKeySize {
-			return oversized(key)
+	for found := p.glance.Found; at.Next(); {
+		record, i, added := &c.Records[at.I], -1, false
+		if p.merging = false; at.I < len(found) {
+			i = int(found[at.I])
+		}
+		var key []byte
+		if i < 0 {
+			if key = p.keys.Bytes(&record.Key, &p.scratch); len(key) > batch.MaxKeySize {
+				return oversized(key)
+			}
 		}
 		var one A
 		if p.initAll || p.bypass > 0 {
@@ -110,8 +134,9 @@ func (p *partial[K, T, A]) add(c batch.Chunk[batch.Pair[K, T]], at *Cursor) (err
 			continue
 		}
 		p.records++
-		p.merging = true
-		i, added := p.table.Add(key)
+		if p.merging = true; i < 0 {
+			i, added = p.table.Add(key)
+		}
 		switch acc := &p.table.Values[i]; {
 		case added && p.initAll:
 			*acc = one
