@@ -21,6 +21,9 @@ func (l *ledger) Scan(ctx context.Context, id state.TableID, start []byte, limit
 		if table == nil {
 			return err
 		}
+		if l.store.db.IsReadOnly() { // Such a reader passes each page once.
+			defer unmap(t.bucket.Tx())
+		}
 		m := merger{table: table, cursor: table.bucket.Cursor()}
 		if err := m.start(start); err != nil {
 			return err

@@ -53,12 +53,12 @@ func Open(path string) (*Store, error) {
 		if err := s.Close(); err != nil {
 			return nil, err
 		}
-		return open(path, false)
+		return open(path, false, nil)
 	}
 	if err := create(path); err != nil {
 		return nil, (&Store{path: path}).explain(err)
 	}
-	return open(path, false)
+	return open(path, false, nil)
 }
 
 // create builds the file under another name, so that a full disk or a crash
@@ -91,9 +91,10 @@ func create(path string) error {
 }
 
 // OpenReadOnly opens an existing state file for reading.
-func OpenReadOnly(path string) (*Store, error) { return open(path, true) }
+func OpenReadOnly(path string) (*Store, error) { return open(path, true, nil) }
 
-func open(path string, readOnly bool) (*Store, error) {
+// open passes the locked file to first, if that is set, before it follows any pointer in it.
+func open(path string, readOnly bool, first func(*Store, *os.File) error) (*Store, error) {
 	s := &Store{path: path, holds: map[hold]time.Time{}}
 	if info, err := os.Stat(path); err == nil && (info.IsDir() || readOnly && info.Size() == 0) {
 		return nil, s.foreign()
@@ -114,7 +115,17 @@ func open(path string, readOnly bool) (*Store, error) {
 		_ = file.Close()
 		return nil, err
 	}
-	if err := s.view(context.Background(), s.check); err != nil {
+	if s.replaced(file) { // By a compaction, while this waited for the lock.
+		_ = s.db.Close() // It is nobody's file now.
+		return open(path, readOnly, first)
+	}
+	if first != nil {
+		err = first(s, file)
+	}
+	if err == nil {
+		err = s.view(context.Background(), s.check)
+	}
+	if err != nil {
 		return nil, errors.Join(err, s.db.Close())
 	}
 	return s, nil

@@ -1,0 +1,194 @@
+package state
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/tine/tine/batch"
+)
+
+// Report is what [Check] has read of a topology, and what is wrong with it.
+type Report struct {
+	Topology string     `json:"topology"`
+	TxID     batch.TxID `json:"txid"`
+	// Entries counts those of the journal.
+	Entries int64  `json:"journal_entries"`
+	Parts   []Part `json:"parts"`
+	// Damage has the first fault of each part that has any.
+	Damage []Damage `json:"damage"`
+}
+
+// Part counts the rows of one table, or the output of one sink.
+type Part struct {
+	Kind Kind   `json:"kind"`
+	Name string `json:"name"`
+	// Rows is those in the table, and Changes those in the journal.
+	Rows    int64 `json:"rows"`
+	Changes int64 `json:"journal_rows"`
+}
+
+// Damage is a fault in the "head", the "catalog", the "journal", or a table as [TableID.String] names it.
+type Damage struct {
+	Part    string `json:"part"`
+	Problem string `json:"problem"`
+}
+
+// CheckOptions adds to a [Check] what only others know.
+type CheckOptions struct {
+	// Position, if set, gets each stored position of each source that is no inbox, older
+	// ones too. An error is damage to that source.
+	Position func(source, partition string, position []byte) error
+}
+
+// Check reads all that a topology has stored, and verifies it. Damage is in the
+// report; an error means that it could not tell.
+//
+// It holds a page or an entry at a time. It writes nothing, not even a hold, so the
+// topology may be running: a row must fit its type whichever commit it is of, and an
+// entry that is trimmed meanwhile is passed over.
+func Check(ctx context.Context, store Store, topology string, o CheckOptions) (Report, error) {
+	var suspected []Damage
+	for range 4 {
+		c := &checker{
+			Report: Report{Topology: topology, Parts: []Part{}, Damage: []Damage{}}, options: o,
+			ledger: store.Ledger(topology), parts: map[TableID]*Part{}, inboxes: map[string]*inboxCheck{},
+		}
+		err := c.run(ctx)
+		if err != nil && !errors.Is(err, ErrDiverged) {
+			return Report{}, err
+		}
+		now, unreadable := c.ledger.Head(ctx)
+		if unreadable != nil && !errors.Is(unreadable, batch.ErrCorrupt) {
+			return Report{}, unreadable
+		}
+		// A restore, a rename or a store that goes back can look like damage, but not twice in the same way.
+		unaltered := bytes.Equal(now.Catalog, c.head.Catalog) && now.Commit.TxID >= c.head.Commit.TxID
+		if err == nil && unaltered && (len(c.Damage) == 0 || now.Epoch == c.head.Epoch || slices.Equal(c.Damage, suspected)) {
+			return c.Report, nil
+		}
+		suspected = c.Damage
+	}
+	return Report{}, batch.Errorf(batch.ErrTransient, "topology %q kept being altered, or its store went back in time, during the check: run it again", topology)
+}
+
+// checker is one pass over a ledger.
+type checker struct {
+	Report
+	options CheckOptions
+	ledger  Ledger
+	head    Head
+	catalog Catalog
+	parts   map[TableID]*Part
+	inboxes map[string]*inboxCheck
+	history History
+}
+
+// note keeps an error that is damage, and returns any other.
+func (c *checker) note(part string, err error) error {
+	if !errors.Is(err, batch.ErrCorrupt) {
+		return err
+	}
+	c.blame(part, err.Error())
+	return nil
+}
+
+func (c *checker) blamed(part string) bool {
+	return slices.ContainsFunc(c.Damage, func(d Damage) bool { return d.Part == part })
+}
+
+func (c *checker) blame(part, problem string) {
+	if problem != "" && !c.blamed(part) {
+		c.Damage = append(c.Damage, Damage{part, problem})
+	}
+}
+
+func (c *checker) run(ctx context.Context) (err error) {
+	if c.head, err = c.ledger.Head(ctx); err != nil {
+		return c.note("head", err)
+	}
+	c.TxID = c.head.Commit.TxID
+	c.blame("head", c.head.flaw())
+	if c.catalog, err = ReadCatalog(c.head); err != nil {
+		return c.note("catalog", err)
+	}
+	if c.catalog.Unfinished {
+		return errUnfinished
+	}
+	if c.blame("catalog", c.catalog.flaw()); len(c.Damage) > 0 {
+		return nil // All else goes by these two.
+	}
+	tables := c.catalog.stored()
+	for _, name := range c.catalog.Names(Output) {
+		tables = append(tables, TableID{Output, name})
+	}
+	c.Parts = make([]Part, len(tables))
+	for i, id := range tables {
+		c.Parts[i], c.parts[id] = Part{Kind: id.Kind, Name: id.Name}, &c.Parts[i]
+	}
+	for name, schema := range c.catalog.Inboxes {
+		c.inboxes[name] = &inboxCheck{schema: schema}
+	}
+	// In this order, so that the commit of any event that is swept meanwhile is seen.
+	for _, kind := range []Kind{Events, Output, Positions, Values, Timers, Clock} {
+		if kind == Output {
+			err = c.note("journal", c.journal(ctx))
+		}
+		for _, id := range tables {
+			if err == nil && id.Kind == kind && kind != Output {
+				err = c.note(id.String(), c.table(ctx, id))
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.inboxes)) {
+		if !c.blamed("journal") && !c.blamed(TableID{Positions, name}.String()) { // They say what is counted.
+			c.blame(TableID{Events, name}.String(), c.inboxes[name].loss())
+		}
+	}
+	return err
+}
+
+// flaw says which of a head's promises it breaks, if any.
+func (h Head) flaw() string {
+	if h.Trimmed > h.Fold.Done || h.Fold.Done > h.Fold.Begun || h.Fold.Begun > h.Commit.TxID {
+		return fmt.Sprintf("it is trimmed to txid %d, folded to %d, folding to %d and committed to %d, which is out of order", h.Trimmed, h.Fold.Done, h.Fold.Begun, h.Commit.TxID)
+	}
+	for _, sink := range slices.Sorted(maps.Keys(h.Marks)) {
+		if h.Marks[sink].TxID > h.Commit.TxID {
+			return fmt.Sprintf("the mark of sink %q is past the last commit", sink)
+		}
+	}
+	return ""
+}
+
+func (c *checker) table(ctx context.Context, id TableID) error {
+	part := c.parts[id]
+	return c.eachRow(ctx, id, func(key, value []byte) {
+		part.Rows++
+		c.row(id, key, value)
+	})
+}
+
+// eachRow is not [Scan], which overlays the journal in memory, and fails if a fold overtakes it.
+func (c *checker) eachRow(ctx context.Context, id TableID, visit func(key, value []byte)) error {
+	for from := []byte{}; from != nil; {
+		page, err := c.ledger.Scan(ctx, id, from, scanRows)
+		if err != nil {
+			return err
+		}
+		if page.Fold.Pieces <= c.head.Fold.Pieces && page.Fold != c.head.Fold {
+			c.blame("head", "the tables are not folded as far as it says")
+		}
+		if page.Next != nil && bytes.Compare(page.Next, from) <= 0 {
+			return batch.Errorf(batch.ErrCorrupt, "its keys are out of order")
+		}
+		for key, value := range page.Rows.All() {
+			visit(key, value)
+		}
+		from = page.Next
+	}
+	return nil
+}

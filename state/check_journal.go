@@ -1,0 +1,83 @@
+package state
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/tine/tine/batch"
+)
+
+// journal reads up to the commit that is the last as it begins. After a trim it goes on with what is left.
+func (c *checker) journal(ctx context.Context) error {
+	first, err := c.ledger.Head(ctx)
+	c.TxID = first.Commit.TxID
+	for head, read := first, first.Trimmed; err == nil; {
+		// The eras of trimmed entries are in the table. An era's first entry has it too.
+		history := TableID{Positions, HistorySource}
+		if err := c.note(history.String(), c.eachRow(ctx, history, c.addEra)); err != nil {
+			return err
+		}
+		err = readJournal(ctx, c.ledger, read, first.Commit, func(e Entry, changes []Change) {
+			c.entry(first, e.Commit, changes)
+			read = e.Commit.TxID
+		})
+		if !errors.Is(err, ErrDiverged) {
+			break
+		}
+		if head, err = c.ledger.Head(ctx); err == nil && head.Trimmed <= read {
+			if head.Commit.TxID < first.Commit.TxID || head.Epoch != first.Epoch {
+				return ErrDiverged
+			}
+			return batch.Errorf(batch.ErrCorrupt, "it does not end at the head's %s", first.Commit)
+		}
+		read = head.Trimmed
+	}
+	if err == nil && !c.knows(first.Commit) {
+		c.blame("head", fmt.Sprintf("its %s is of no epoch that the store has", first.Commit))
+	}
+	return err
+}
+
+func (c *checker) knows(commit batch.Commit) bool {
+	return len(c.history) == 0 || c.history.Has(commit)
+}
+
+func (c *checker) addEra(first, seed []byte) {
+	if len(first) != 8 || len(seed) != 8 {
+		return // A deletion, or damage that its row will show.
+	}
+	era := Era{batch.TxID(binary.BigEndian.Uint64(first)), binary.BigEndian.Uint64(seed)}
+	if i, known := slices.BinarySearchFunc(c.history, era, func(a, b Era) int { return cmp.Compare(a.First, b.First) }); known {
+		c.history[i] = era
+	} else {
+		c.history = slices.Insert(c.history, i, era)
+	}
+}
+
+func (c *checker) entry(head Head, commit batch.Commit, changes []Change) {
+	c.Entries++
+	for _, change := range changes {
+		part := c.parts[change.Table]
+		if part == nil {
+			c.blame("catalog", fmt.Sprintf("it lacks %s, which txid %d changes", change.Table, commit.TxID))
+			continue
+		}
+		for key, value := range change.Rows.All() {
+			if part.Changes++; change.Table == (TableID{Positions, HistorySource}) {
+				c.addEra(key, value)
+			}
+			if value != nil {
+				c.row(change.Table, key, value)
+			}
+		}
+	}
+	named := append(slices.Collect(maps.Values(head.Marks)), batch.Commit{TxID: head.Fold.Begun, ID: head.Fold.ID})
+	if !c.knows(commit) || slices.ContainsFunc(named, func(n batch.Commit) bool { return n.TxID == commit.TxID && n != commit }) {
+		c.blame("journal", fmt.Sprintf("the entry of %s is of another history", commit))
+	}
+}

@@ -1,0 +1,96 @@
+package state
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+
+	"github.com/tine/tine/batch"
+)
+
+// row checks a row of a table, or of the journal.
+func (c *checker) row(id TableID, key, value []byte) {
+	var problem string
+	switch inbox := c.inboxes[id.Name]; {
+	case id.Kind == Values:
+		switch schema := c.catalog.Tables[id.Name]; {
+		case !conforms(schema.Key, key):
+			problem = "is no " + schema.Key.String()
+		case !conforms(schema.Value, value):
+			problem = "has a value that is no " + schema.Value.String()
+		}
+	case id.Kind == Output:
+		if schema := c.catalog.Sinks[id.Name].Record; !conforms(schema, value) {
+			c.blame(id.String(), "the journal has output that is no "+schema.String())
+		}
+	case id.Kind == Events:
+		problem = inbox.row(key, value)
+	case id.Kind == Timers:
+		problem = unless(len(key) >= 2 && key[0] == byte(batch.ShardOf(key)), "is no timer's")
+	case id.Kind == Clock, id.Name == RefusedSource:
+		problem = unless(json.Valid(value), "has a value that does not parse")
+	case id.Name == HistorySource:
+		problem = unless(len(key) == 8 && len(value) == 8, "is no epoch's")
+	case inbox != nil:
+		done, err := InboxPlaceOf(map[string][]byte{string(key): value})
+		inbox.counted, problem = max(inbox.counted, done.Passed), unless(err == nil, "has no position of an inbox")
+	case c.options.Position != nil:
+		if err := c.options.Position(id.Name, string(key), value); err != nil {
+			problem = "has a bad position: " + err.Error()
+		}
+	}
+	if problem != "" {
+		c.blame(id.String(), fmt.Sprintf("the key %.80q %s", key, problem))
+	}
+}
+
+func unless(ok bool, problem string) string {
+	if ok {
+		return ""
+	}
+	return problem
+}
+
+// inboxCheck follows an inbox's rows in key order. An event may be absent only once it is counted.
+type inboxCheck struct {
+	schema batch.Schema
+	// These are numbers of events: the last that was added, that was met, that was absent, and that is counted.
+	added, met, absent, counted uint64
+}
+
+func (c *inboxCheck) row(key, value []byte) (problem string) {
+	const malformed = "is not as an inbox writes it"
+	switch kind := string(key[:min(1, len(key))]); {
+	case string(key) == endRow:
+		end, err := InboxPlaceOf(map[string][]byte{InboxPartition: value})
+		c.added = end.Passed
+		return unless(err == nil, malformed)
+	case kind == idRow:
+		return unless(len(value) == 16, malformed)
+	case kind != idsRow && kind != eventsRow || len(key) != 9 || len(value) < 8 || !Rows(value[8:]).wellFormed():
+		return malformed
+	case kind == idsRow:
+		return ""
+	}
+	first := binary.BigEndian.Uint64(value)
+	if first <= c.met {
+		return "has events whose numbers are taken"
+	}
+	if first > c.met+1 {
+		c.absent = first - 1
+	}
+	c.met = first - 1
+	for _, event := range Rows(value[8:]).All() {
+		if c.met++; problem == "" && !conforms(c.schema, event) {
+			problem = fmt.Sprintf("has event %d, which is no %s", c.met, c.schema)
+		}
+	}
+	return problem
+}
+
+func (c *inboxCheck) loss() (problem string) {
+	if c.added > c.met {
+		c.absent = c.added
+	}
+	return unless(c.absent <= c.counted, fmt.Sprintf("event %d is missing, and only those up to %d are counted", c.absent, c.counted))
+}
