@@ -34,6 +34,7 @@ type renameCommand struct {
 	target
 	selection
 	To string `help:"The new name." placeholder:"NAME" required:""`
+	output
 }
 
 func (c renameCommand) Run(ctx context.Context) error {
@@ -44,13 +45,14 @@ func (c renameCommand) Run(ctx context.Context) error {
 	if err := batch.CheckName(string(moves[0].From.Kind), c.To); err != nil {
 		return usageError{err}
 	}
-	return c.alter(ctx, moves, func(string) error { return nil })
+	return c.alter(ctx, c.output, moves, func(stored) error { return nil })
 }
 
 type dropCommand struct {
 	target
 	selection
 	consent
+	output
 }
 
 var consequences = map[state.Kind]string{
@@ -64,36 +66,45 @@ func (c dropCommand) Run(ctx context.Context) error {
 	if len(moves) == 0 {
 		return usageError{errors.New("name a --table, --source or --sink")}
 	}
-	return c.alter(ctx, moves, func(topology string) error {
+	return c.alter(ctx, c.output, moves, func(s stored) error {
 		var warnings []string
 		for _, move := range moves {
-			warnings = append(warnings, fmt.Sprintf("This drops %s of topology %s: %s.", move.From, topology, consequences[move.From.Kind]))
+			warnings = append(warnings, fmt.Sprintf("This drops %s of topology %s in %s: %s.", move.From, s.name, s.where, consequences[move.From.Kind]))
 		}
-		return c.ask(strings.Join(warnings, "\n"))
+		return c.ask(strings.Join(warnings, "\n") + s.stopWarning())
 	})
 }
 
-func (t target) alter(ctx context.Context, moves []state.Move, confirm func(topology string) error) error {
-	err := t.change(ctx, func(s stored) (err error) {
+func (t target) alter(ctx context.Context, o output, moves []state.Move, confirm func(stored) error) error {
+	err := t.change(ctx, sound(func(s stored) (err error) {
 		for _, move := range moves {
 			err = errors.Join(err, s.catalog.Has(move.From))
 		}
 		if err != nil {
 			return err
 		}
-		return confirm(s.name)
-	}, func(store state.Store, topology string) error {
+		return confirm(s)
+	}), func(store state.Store, topology string) error {
 		return state.Alter(ctx, store.Ledger(topology), rand.Uint64(), moves...)
 	})
 	if err != nil {
 		return err
 	}
+	var done []moved
+	var text strings.Builder
 	for _, move := range moves {
-		if move.To == "" {
-			fmt.Printf("dropped %s\n", move.From)
+		if done = append(done, moved{move.From.Kind, move.From.Name, move.To}); move.To == "" {
+			fmt.Fprintf(&text, "dropped %s\n", move.From)
 		} else {
-			fmt.Printf("renamed %s to %s\n", move.From, move.To)
+			fmt.Fprintf(&text, "renamed %s to %s\n", move.From, move.To)
 		}
 	}
-	return nil
+	return show(o, done, text.String())
+}
+
+// moved is a rename, or with no To a drop.
+type moved struct {
+	Kind state.Kind `json:"kind"`
+	Name string     `json:"name"`
+	To   string     `json:"to,omitempty"`
 }

@@ -5,14 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"os/signal"
 	"path/filepath"
 	"syscall"
+	"time"
 
-	"github.com/tine/tine/drpc"
+	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/stores"
 	"github.com/tine/tine/state"
 	"github.com/tine/tine/state/bolt"
@@ -22,7 +22,8 @@ type backupCommand struct {
 	File string `arg:"" help:"The file to write."`
 	target
 	consent
-	remote `group:"A state file that is in use is read through the topology that has it open:"`
+	output
+	holder
 }
 
 // Run writes under another name, so that a file of the right name is always whole.
@@ -44,8 +45,17 @@ func (c backupCommand) Run(ctx context.Context) error {
 	if err := os.Rename(partial.Name(), c.File); err != nil {
 		return err
 	}
-	fmt.Printf("backed up topology %s at txid %d to %s\n", info.Topology, info.Commit.TxID, c.File)
-	return nil
+	return show(c.output, copied{info.Topology, info.Store, info.Commit.TxID, info.Taken, c.File},
+		fmt.Sprintf("backed up topology %s at txid %d to %s\n", info.Topology, info.Commit.TxID, c.File))
+}
+
+// copied is a backup that has been made from a store, or restored to one.
+type copied struct {
+	Topology string     `json:"topology"`
+	Store    string     `json:"store"`
+	TxID     batch.TxID `json:"txid"`
+	Taken    time.Time  `json:"taken"`
+	File     string     `json:"file"`
 }
 
 func (c backupCommand) checkFile() error {
@@ -70,27 +80,12 @@ func (c backupCommand) checkFile() error {
 }
 
 func (c backupCommand) write(ctx context.Context, to *os.File) (info state.BackupInfo, err error) {
-	err = c.read(ctx, func(_ string, s stored) (err error) {
+	location, err := c.readOne(ctx, func(s stored) (err error) {
 		info, err = state.Backup(ctx, s.store, s.name, to)
 		return err
 	})
-	if !errors.Is(err, bolt.ErrInUse) {
-		return info, err
+	if errors.Is(err, bolt.ErrInUse) {
+		return c.fetch(ctx, location, c.Topology, to)
 	}
-	location, _ := c.location() // It has just been found.
-	if err := c.use(func(client *drpc.Client) error { return client.Backup(ctx, to) }); err != nil {
-		return info, fmt.Errorf("%s is in use, so the topology that has it open must make the backup; give its address with --grpc: %w", location, err)
-	}
-	if _, err := to.Seek(0, io.SeekStart); err != nil {
-		return info, err
-	}
-	if info, err = state.Inspect(to); err != nil {
-		return info, err
-	}
-	// In a container the same file has another path, so only another file here shows a mistake.
-	wanted, _ := os.Stat(location)
-	if got, err := os.Stat(info.Store); err == nil && !os.SameFile(wanted, got) || cmp.Or(c.Topology, info.Topology) != info.Topology {
-		return info, fmt.Errorf("%s is topology %s on %s, and not the one that has %s open: give that one's address with --grpc", c.GRPC, info.Topology, info.Store, location)
-	}
-	return info, nil
+	return info, err
 }

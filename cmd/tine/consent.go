@@ -22,7 +22,7 @@ func (c consent) ask(warning string) error {
 	}
 	fmt.Fprintln(os.Stderr, warning)
 	if !term.IsTerminal(int(os.Stdin.Fd())) {
-		return usageError{errors.New("add --yes to go ahead")}
+		return usageError{errors.New("there is no terminal to ask at: add --yes to go ahead")}
 	}
 	fmt.Fprint(os.Stderr, "Go ahead? [y/N] ")
 	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n') // No answer is a no.

@@ -11,31 +11,47 @@ import (
 	"unicode/utf8"
 
 	"github.com/tine/tine/state"
+	"github.com/tine/tine/state/bolt"
 )
 
 type dumpCommand struct {
 	target
 	Table string `help:"The table to print." placeholder:"NAME" required:""`
+	alwaysJSON
+	holder
 }
 
 func (c dumpCommand) Run(ctx context.Context) error {
-	return c.read(ctx, func(_ string, s stored) error {
-		table := state.TableID{Kind: state.Values, Name: c.Table}
-		if err := s.catalog.Has(table); err != nil {
+	dump := sound(func(s stored) error { return s.dump(ctx, c.Table) })
+	location, err := c.readOne(ctx, dump)
+	if !errors.Is(err, bolt.ErrInUse) {
+		return err
+	}
+	return c.readCopy(ctx, location, c.Topology, func(store state.Store) error {
+		only, err := c.load(ctx, store, location)
+		if err != nil {
 			return err
 		}
-		schema, out := s.catalog.Tables[c.Table], bufio.NewWriter(os.Stdout)
-		err := s.scan(ctx, table, func(key, value []byte) error {
-			keyJSON, keyErr := schema.Key.JSON(key)
-			valueJSON, valueErr := schema.Value.JSON(value)
-			if err := errors.Join(keyErr, valueErr); err != nil {
-				return err
-			}
-			_, err := fmt.Fprintf(out, "{\"key\":%s,\"value\":%s%s}\n", keyJSON, valueJSON, exactKey(key, keyJSON))
-			return err
-		})
-		return errors.Join(err, out.Flush())
+		return dump(only[0])
 	})
+}
+
+func (s stored) dump(ctx context.Context, name string) error {
+	table := state.TableID{Kind: state.Values, Name: name}
+	if err := s.catalog.Has(table); err != nil {
+		return err
+	}
+	schema, out := s.catalog.Tables[name], bufio.NewWriter(os.Stdout)
+	err := s.scan(ctx, table, func(key, value []byte) error {
+		keyJSON, keyErr := schema.Key.JSON(key)
+		valueJSON, valueErr := schema.Value.JSON(value)
+		if err := errors.Join(keyErr, valueErr); err != nil {
+			return err
+		}
+		_, err := fmt.Fprintf(out, "{\"key\":%s,\"value\":%s%s}\n", keyJSON, valueJSON, exactKey(key, keyJSON))
+		return err
+	})
+	return errors.Join(err, out.Flush())
 }
 
 // scan reads a table. Only a shared store can change meanwhile.

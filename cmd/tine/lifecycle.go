@@ -146,12 +146,15 @@ func (p pausing) set(ctx context.Context, line *kong.Context, paused bool, do co
 	if p.State == "" {
 		return p.control(ctx, line, do)
 	}
-	return target{p.State, p.Topology}.change(ctx, func(stored) error { return nil }, func(store state.Store, topology string) error {
-		err := state.Pause(ctx, store.Ledger(topology), rand.Uint64(), paused)
-		if err == nil {
-			fmt.Printf("topology %s will start %s\n", topology, map[bool]query.State{true: query.Paused, false: query.Running}[paused])
+	return target{p.State, p.Topology}.change(ctx, sound(func(stored) error { return nil }), func(store state.Store, topology string) error {
+		if err := state.Pause(ctx, store.Ledger(topology), rand.Uint64(), paused); err != nil {
+			return err
 		}
-		return err
+		starts := map[bool]query.State{true: query.Paused, false: query.Running}[paused]
+		return show(output{p.JSON}, struct {
+			Topology string      `json:"topology"`
+			Starts   query.State `json:"starts"`
+		}{topology, starts}, fmt.Sprintf("topology %s will start %s\n", topology, starts))
 	})
 }
 

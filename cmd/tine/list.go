@@ -4,40 +4,95 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
+	"github.com/tine/tine/batch"
 	"github.com/tine/tine/state"
 )
 
-type listCommand struct{ target }
+type listCommand struct {
+	target
+	output
+}
+
+// listing is a stored topology, as a script gets it.
+type listing struct {
+	Topology   string         `json:"topology"`
+	Store      string         `json:"store"`
+	TxID       batch.TxID     `json:"txid"`
+	Paused     bool           `json:"paused"`
+	Unfinished bool           `json:"unfinished"`
+	Sources    []string       `json:"sources"`
+	Tables     []tableListing `json:"tables"`
+	Sinks      []sinkListing  `json:"sinks"`
+}
+
+type tableListing struct {
+	Name  string `json:"name"`
+	Key   string `json:"key"`
+	Value string `json:"value"`
+}
+
+type sinkListing struct {
+	Name string     `json:"name"`
+	TxID batch.TxID `json:"txid"`
+}
 
 func (c listCommand) Run(ctx context.Context) error {
 	locations, err := c.locations()
 	if err != nil {
 		return err
 	}
+	listings, text := []listing{}, ""
 	for _, location := range locations {
-		err = errors.Join(err, c.readAll(ctx, location, func(all []stored) error {
+		failure := c.readAll(ctx, location, func(all []stored) (damage error) {
 			for _, s := range all {
-				s.print()
+				if damage = errors.Join(damage, s.damage); s.damage == nil {
+					l := s.listing()
+					listings, text = append(listings, l), text+l.String()
+				}
 			}
-			return nil
-		}))
+			return damage
+		})
+		err = errors.Join(err, whileInUse(failure, location, "ask the running topology, with `tine status`, or with `tine query` for its tables"))
 	}
-	return err
+	if err != nil && len(listings) == 0 {
+		return err
+	}
+	return errors.Join(err, show(c.output, listings, text))
 }
 
-func (s stored) print() {
-	fmt.Printf("topology %s in %s, at txid %d\n", s.name, s.where, s.head.Commit.TxID)
-	if s.catalog.Unfinished {
-		fmt.Println("  a restore or a reset has not finished")
-	}
-	for _, name := range s.catalog.Names(state.Positions) {
-		fmt.Printf("  source %s\n", name)
+func (s stored) listing() listing {
+	l := listing{
+		Topology: s.name, Store: s.where, TxID: s.head.Commit.TxID, Paused: s.catalog.Paused, Unfinished: s.catalog.Unfinished,
+		Sources: append([]string{}, s.catalog.Names(state.Positions)...), Tables: []tableListing{}, Sinks: []sinkListing{},
 	}
 	for _, name := range s.catalog.Names(state.Values) {
-		fmt.Printf("  table %s: %s -> %s\n", name, s.catalog.Tables[name].Key, s.catalog.Tables[name].Value)
+		l.Tables = append(l.Tables, tableListing{name, s.catalog.Tables[name].Key.String(), s.catalog.Tables[name].Value.String()})
 	}
 	for _, name := range s.catalog.Names(state.Output) {
-		fmt.Printf("  sink %s: last given txid %d\n", name, s.head.Marks[name].TxID)
+		l.Sinks = append(l.Sinks, sinkListing{name, s.head.Marks[name].TxID})
 	}
+	return l
+}
+
+func (l listing) String() string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "topology %s in %s, at txid %d\n", l.Topology, l.Store, l.TxID)
+	if l.Unfinished {
+		text.WriteString("  a restore or a reset has not finished\n")
+	}
+	if l.Paused {
+		text.WriteString("  it is paused\n")
+	}
+	for _, name := range l.Sources {
+		fmt.Fprintf(&text, "  source %s\n", name)
+	}
+	for _, t := range l.Tables {
+		fmt.Fprintf(&text, "  table %s: %s -> %s\n", t.Name, t.Key, t.Value)
+	}
+	for _, s := range l.Sinks {
+		fmt.Fprintf(&text, "  sink %s: last given txid %d\n", s.Name, s.TxID)
+	}
+	return text.String()
 }

@@ -7,6 +7,7 @@
 //	tine watch --table counts
 //	tine state list
 //	tine state dump --table counts
+//	tine state check
 //	tine state rename --table counts --to totals
 //	tine state drop --table totals
 //	tine state backup monday.backup
@@ -36,6 +37,8 @@ type commands struct {
 	State     struct {
 		List    listCommand    `cmd:"" help:"List the topologies of a store, with their sources, tables and sinks."`
 		Dump    dumpCommand    `cmd:"" help:"Print a committed table as JSON Lines."`
+		Check   checkCommand   `cmd:"" help:"Read all that is stored, and report any damage."`
+		Compact compactCommand `cmd:"" help:"Rewrite a state file at its least size."`
 		Rename  renameCommand  `cmd:"" help:"Give a table, source or sink a new name."`
 		Drop    dropCommand    `cmd:"" help:"Delete tables, the positions of sources, or the progress of sinks."`
 		Backup  backupCommand  `cmd:"" help:"Write all that a topology has stored to one file. It may be running."`
@@ -51,10 +54,15 @@ type commands struct {
 // usageError is a command line that is wrong, as against a command that failed.
 type usageError struct{ error }
 
-func main() {
+func newParser() *kong.Kong {
 	parser := kong.Must(&commands{}, kong.Name("tine"), kong.Description("Query and control Tine topologies, and read and change what they have stored."),
 		kong.Vars{"grpc": drpc.DefaultGRPC}, kong.BindTo(context.Background(), (*context.Context)(nil)))
-	command, err := parser.Parse(os.Args[1:])
+	addManuals(parser.Model.Node, nil)
+	return parser
+}
+
+func main() {
+	command, err := newParser().Parse(os.Args[1:])
 	if err != nil {
 		err = usageError{err}
 	} else {

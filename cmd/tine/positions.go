@@ -17,24 +17,33 @@ import (
 
 type positions = map[string][]byte
 
-// sourceKind reads and moves the positions of one kind of source. Both functions return
-// lines to print, and describe fails with [batch.ErrMismatch] for those of another kind.
+// partition is where one stands, or what a seek has done to it.
+type partition struct {
+	Name string `json:"partition"`
+	// Next is the line, offset or event at which it goes on, and After the ID of a Redis stream.
+	Next   *int64 `json:"next,omitempty"`
+	After  string `json:"after,omitempty"`
+	Status string `json:"status,omitempty"`
+	Text   string `json:"text"`
+}
+
+// sourceKind reads and moves the positions of one kind of source.
+// describe fails with [batch.ErrMismatch] for those of another kind.
 type sourceKind struct {
-	describe func(ctx context.Context, p positions) ([]string, error)
-	seek     func(ctx context.Context, p positions, c seekCommand) (changed positions, done []string, err error)
+	describe func(ctx context.Context, p positions) ([]partition, error)
+	seek     func(ctx context.Context, p positions, c seekCommand) (changed positions, done []partition, err error)
 }
 
 var (
 	inboxKind   = sourceKind{describeInbox, seekInInbox}
-	sourceKinds = []sourceKind{{describeFiles, seekInFile}, serverKind(kafka.Partitions, kafka.Seek), serverKind(redisstream.Partitions, redisstream.Seek)}
+	sourceKinds = []sourceKind{{describeFiles, seekInFile}, serverKind(kafka.Partitions, kafka.Seek, ofKafka), serverKind(redisstream.Partitions, redisstream.Seek, ofStream)}
 	unknownKind = sourceKind{
-		describe: func(_ context.Context, p positions) (lines []string, _ error) {
-			for _, partition := range slices.Sorted(maps.Keys(p)) {
-				lines = append(lines, fmt.Sprintf("partition %q, of a source that tine does not know", partition))
-			}
-			return lines, nil
+		describe: func(_ context.Context, p positions) ([]partition, error) {
+			return each(slices.Sorted(maps.Keys(p)), func(name string) partition {
+				return partition{Name: name, Text: fmt.Sprintf("partition %q, of a source that tine does not know", name)}
+			}), nil
 		},
-		seek: func(context.Context, positions, seekCommand) (positions, []string, error) {
+		seek: func(context.Context, positions, seekCommand) (positions, []partition, error) {
 			return nil, nil, errors.New("tine does not know its positions: move such a source from Go, with state.Reposition")
 		},
 	}
@@ -52,22 +61,21 @@ func kindOf(ctx context.Context, catalog state.Catalog, source string, p positio
 	return unknownKind
 }
 
-func linesOf[S fmt.Stringer](all []S, err error) (lines []string, _ error) {
-	for _, s := range all {
-		lines = append(lines, s.String())
+func each[T any](all []T, of func(T) partition) (partitions []partition) {
+	for _, one := range all {
+		partitions = append(partitions, of(one))
 	}
-	return lines, err
+	return partitions
 }
 
-func describeFiles(ctx context.Context, p positions) (lines []string, _ error) {
+func describeFiles(ctx context.Context, p positions) ([]partition, error) {
 	files, err := file.Partitions(ctx, p)
-	for _, f := range files {
-		lines = append(lines, fmt.Sprintf("%s: %s, counted up to line %d", f.Path, f.Status, f.Lines))
-	}
-	return lines, err
+	return each(files, func(f file.Partition) partition {
+		return partition{Name: f.Path, Next: new(f.Lines + 1), Status: fmt.Sprint(f.Status), Text: fmt.Sprintf("%s: %s, counted up to line %d", f.Path, f.Status, f.Lines)}
+	}), err
 }
 
-func seekInFile(ctx context.Context, p positions, c seekCommand) (changed positions, done []string, err error) {
+func seekInFile(ctx context.Context, p positions, c seekCommand) (changed positions, done []partition, err error) {
 	var skips []file.Skip
 	switch line, malformed := strconv.ParseInt(c.To, 10, 64); {
 	case c.Lost:
@@ -81,16 +89,25 @@ func seekInFile(ctx context.Context, p positions, c seekCommand) (changed positi
 	default:
 		changed, skips, err = file.Seek(ctx, p, c.Partition, line)
 	}
-	done, err = linesOf(skips, err)
-	return changed, done, err
+	return changed, each(skips, func(s file.Skip) partition {
+		done := partition{Name: s.Path, Status: fmt.Sprint(s.Status), Text: s.String()}
+		if s.Next > 0 {
+			done.Next = &s.Next
+		}
+		return done
+	}), err
 }
 
 var errWhereTo = usageError{errors.New("give either --partition and --to, or for files --lost")}
 
-func serverKind[P fmt.Stringer](partitions func(positions) ([]P, error), seek func(p positions, partition, to string) (positions, error)) sourceKind {
+func serverKind[P any](partitions func(positions) ([]P, error), seek func(p positions, partition, to string) (positions, error), of func(P) partition) sourceKind {
+	describe := func(_ context.Context, p positions) ([]partition, error) {
+		all, err := partitions(p)
+		return each(all, of), err
+	}
 	return sourceKind{
-		describe: func(_ context.Context, p positions) ([]string, error) { return linesOf(partitions(p)) },
-		seek: func(_ context.Context, p positions, c seekCommand) (positions, []string, error) {
+		describe: describe,
+		seek: func(ctx context.Context, p positions, c seekCommand) (positions, []partition, error) {
 			if c.Partition == "" {
 				return nil, nil, errWhereTo
 			}
@@ -98,18 +115,30 @@ func serverKind[P fmt.Stringer](partitions func(positions) ([]P, error), seek fu
 			if err != nil {
 				return nil, nil, err
 			}
-			done, err := linesOf(partitions(changed))
+			done, err := describe(ctx, changed)
 			return changed, done, err
 		},
 	}
 }
 
-func describeInbox(_ context.Context, p positions) ([]string, error) {
-	place, err := state.InboxPlaceOf(p)
-	return []string{fmt.Sprintf("an inbox, counted up to event %d", place.Passed)}, err
+func ofKafka(p kafka.Partition) partition {
+	return partition{Name: p.Name, Next: &p.Offset, Status: p.Seek, Text: p.String()}
 }
 
-func seekInInbox(_ context.Context, p positions, c seekCommand) (positions, []string, error) {
+func ofStream(p redisstream.Partition) partition {
+	return partition{Name: p.Stream, After: p.ID, Text: p.String()}
+}
+
+func ofInbox(place state.InboxPlace, text string) []partition {
+	return []partition{{Name: state.InboxPartition, Next: new(int64(place.Passed + 1)), Text: text}}
+}
+
+func describeInbox(_ context.Context, p positions) ([]partition, error) {
+	place, err := state.InboxPlaceOf(p)
+	return ofInbox(place, fmt.Sprintf("an inbox, counted up to event %d", place.Passed)), err
+}
+
+func seekInInbox(_ context.Context, p positions, c seekCommand) (positions, []partition, error) {
 	place, err := state.InboxPlaceOf(p)
 	next, malformed := strconv.ParseUint(c.To, 10, 63)
 	switch {
@@ -124,5 +153,5 @@ func seekInInbox(_ context.Context, p positions, c seekCommand) (positions, []st
 	}
 	done := fmt.Sprintf("skipped events %d to %d; goes on at event %d", place.Passed+1, next-1, next)
 	place.Passed = next - 1
-	return positions{state.InboxPartition: place.Encode()}, []string{done}, nil
+	return positions{state.InboxPartition: place.Encode()}, ofInbox(place, done), nil
 }

@@ -33,6 +33,7 @@ type remote struct {
 
 // reading is those of a query or a watch.
 type reading struct {
+	alwaysJSON
 	remote
 	After   string `placeholder:"RECEIPT" help:"Wait until the events of this receipt are committed."`
 	AtLeast uint64 `placeholder:"TXID" help:"Wait until this txid is committed."`

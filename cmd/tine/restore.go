@@ -20,6 +20,7 @@ type restoreCommand struct {
 	State    string `env:"TINE_STATE" placeholder:"FILE|URL" help:"The state file, or a redis:// URL. Default: the topology's under .tine/."`
 	Topology string `env:"TINE_NAME"  placeholder:"NAME" help:"The name to restore it as. Default: its own."`
 	consent
+	output
 }
 
 func (c restoreCommand) Run(ctx context.Context) (err error) {
@@ -39,20 +40,21 @@ func (c restoreCommand) Run(ctx context.Context) (err error) {
 	location := cmp.Or(c.State, stores.Default(topology))
 	store, err := stores.Open(location, false)
 	if err != nil {
-		return err
+		return whileInUse(err, location, stopFirst)
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
 	head, _ := store.Ledger(topology).Head(ctx) // A topology that is damaged can be replaced.
 	replaced, _ := state.ReadCatalog(head)
 	if _, err = state.Restore(ctx, store, topology, backup, state.RestoreOptions{Overwrite: c.Yes, Recall: file.Recall}); errors.Is(err, state.ErrExists) {
-		if err = c.ask(fmt.Sprintf("%v. This replaces it with the backup of txid %d, and stops it if it is running.%s", err, info.Commit.TxID, inboxWarning(replaced))); err == nil {
+		if err = c.ask(fmt.Sprintf("%v. This replaces it, and its tables %q, with the backup of txid %d, and stops it if it is running.%s", err, replaced.Names(state.Values), info.Commit.TxID, inboxWarning(replaced))); err == nil {
 			_, err = state.Restore(ctx, store, topology, backup, state.RestoreOptions{Overwrite: true, Recall: file.Recall})
 		}
 	}
-	if err == nil {
-		fmt.Printf("restored topology %s in %s to txid %d, of %s\n", topology, shown(location, store), info.Commit.TxID, info.Taken.Format(time.RFC3339))
+	if noteTakeover(ctx, store, topology, head); err != nil {
+		return err
 	}
-	return err
+	return show(c.output, copied{topology, shown(location, store), info.Commit.TxID, info.Taken, c.File},
+		fmt.Sprintf("restored topology %s in %s to txid %d, of %s\n", topology, shown(location, store), info.Commit.TxID, info.Taken.Format(time.RFC3339)))
 }
 
 func inboxWarning(c state.Catalog) string {
@@ -65,18 +67,19 @@ func inboxWarning(c state.Catalog) string {
 type resetCommand struct {
 	target
 	consent
+	output
 }
 
+// Run takes a damaged topology too, since it is a way out of that.
 func (c resetCommand) Run(ctx context.Context) error {
 	return c.change(ctx, func(s stored) error {
-		return c.ask(fmt.Sprintf("This deletes topology %s in %s, at txid %d: its tables %q, its positions, and output that sinks have yet to get. It stops it if it is running.%s",
-			s.name, s.where, s.head.Commit.TxID, s.catalog.Names(state.Values), inboxWarning(s.catalog)))
+		return c.ask(fmt.Sprintf("This deletes topology %s in %s, at txid %d: its tables %q, its positions, and output that sinks have yet to get.%s%s",
+			s.name, s.where, s.head.Commit.TxID, s.catalog.Names(state.Values), inboxWarning(s.catalog), s.stopWarning()))
 	}, func(store state.Store, topology string) error {
 		if err := state.Reset(ctx, store, topology); err != nil {
 			return err
 		}
-		fmt.Printf("reset topology %s\n", topology)
-		return nil
+		return show(c.output, map[string]string{"topology": topology}, fmt.Sprintf("reset topology %s\n", topology))
 	})
 }
 
@@ -84,6 +87,7 @@ type resumeCommand struct {
 	target
 	Sink string `help:"The sink." placeholder:"NAME" required:""`
 	Mark string `help:"The sink's mark, as the error that stopped the topology gives it." placeholder:"TXID-ID" required:""`
+	output
 }
 
 func (c resumeCommand) Run(ctx context.Context) error {
@@ -92,14 +96,13 @@ func (c resumeCommand) Run(ctx context.Context) error {
 		return usageError{fmt.Errorf("%q is no mark: copy it from the error that stopped the topology", c.Mark)}
 	}
 	var after batch.TxID
-	return c.change(ctx, func(s stored) error {
+	return c.change(ctx, sound(func(s stored) error {
 		after = s.head.Marks[c.Sink].TxID
 		return s.catalog.Has(state.TableID{Kind: state.Output, Name: c.Sink})
-	}, func(store state.Store, topology string) error {
+	}), func(store state.Store, topology string) error {
 		if err := state.AcceptMark(ctx, store.Ledger(topology), rand.Uint64(), c.Sink, mark); err != nil {
 			return err
 		}
-		fmt.Printf("sink %s keeps what it has, and will get all output after txid %d\n", c.Sink, after)
-		return nil
+		return show(c.output, sinkListing{c.Sink, after}, fmt.Sprintf("sink %s keeps what it has, and will get all output after txid %d\n", c.Sink, after))
 	})
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -15,27 +16,59 @@ type sourceCommands struct {
 	Seek seekCommand       `cmd:"" help:"Skip input on purpose: lost lines, an edited file, a line over the limit. It never moves back."`
 }
 
-type sourceListCommand struct{ target }
+type sourceListCommand struct {
+	target
+	output
+}
+
+type sourceListing struct {
+	Source     string      `json:"source"`
+	Partitions []partition `json:"partitions"`
+}
 
 func (c sourceListCommand) Run(ctx context.Context) error {
-	return c.read(ctx, func(_ string, s stored) error {
+	location, err := c.readOne(ctx, sound(func(s stored) error {
+		all := []sourceListing{}
+		var text strings.Builder
 		for _, source := range s.catalog.Names(state.Positions) {
-			positions, err := state.ReadPositions(ctx, s.ledger, s.head, source)
-			var lines []string
-			if err == nil {
-				lines, err = kindOf(ctx, s.catalog, source, positions).describe(ctx, positions)
-			}
-			switch {
-			case err != nil:
+			partitions, err := s.partitions(ctx, source)
+			if err != nil {
 				return fmt.Errorf("source %s: %w", source, err)
-			case len(lines) == 0:
-				fmt.Printf("source %s: no positions yet\n", source)
-			default:
-				fmt.Printf("source %s\n  %s\n", source, strings.Join(lines, "\n  "))
+			}
+			if all = append(all, sourceListing{source, append([]partition{}, partitions...)}); len(partitions) == 0 {
+				fmt.Fprintf(&text, "source %s: no positions yet\n", source)
+			} else {
+				fmt.Fprintf(&text, "source %s\n  %s\n", source, lines(partitions, "\n  "))
 			}
 		}
+		return show(c.output, all, text.String())
+	}))
+	return whileInUse(err, location, "`tine status` shows how far behind each source is; to see its partitions, "+stopFirst)
+}
+
+// positions reads a source's, also while a topology folds them.
+func (s stored) positions(ctx context.Context, source string) (positions, error) {
+	p := positions{}
+	return p, s.scan(ctx, state.TableID{Kind: state.Positions, Name: source}, func(partition, position []byte) error {
+		p[string(partition)] = bytes.Clone(position)
 		return nil
 	})
+}
+
+func (s stored) partitions(ctx context.Context, source string) ([]partition, error) {
+	p, err := s.positions(ctx, source)
+	if err != nil {
+		return nil, err
+	}
+	return kindOf(ctx, s.catalog, source, p).describe(ctx, p)
+}
+
+func lines(all []partition, between string) string {
+	texts := make([]string, len(all))
+	for i, p := range all {
+		texts[i] = printable(p.Text)
+	}
+	return strings.Join(texts, between)
 }
 
 type seekCommand struct {
@@ -44,6 +77,8 @@ type seekCommand struct {
 	Partition string `help:"The file, the Redis stream, or Kafka's TOPIC/NUMBER." placeholder:"NAME"`
 	To        string `help:"Where to go on. A file: a line, or end. Kafka: an offset, oldest or end. Redis: an ID, or next. An inbox: an event's number." placeholder:"PLACE"`
 	Lost      bool   `help:"Give up the unread lines of all files that are gone, in place of --partition and --to."`
+	consent
+	output
 }
 
 func (c seekCommand) Run(ctx context.Context) error {
@@ -51,22 +86,32 @@ func (c seekCommand) Run(ctx context.Context) error {
 		return errWhereTo
 	}
 	var catalog state.Catalog
-	var done []string
+	var done []partition
 	seek := func(p positions) (changed positions, err error) {
 		changed, done, err = kindOf(ctx, catalog, c.Source, p).seek(ctx, p, c)
 		return changed, err
 	}
-	err := c.change(ctx, func(s stored) error {
+	err := c.change(ctx, sound(func(s stored) error {
 		catalog = s.catalog
-		return s.catalog.Has(state.TableID{Kind: state.Positions, Name: c.Source})
-	}, func(store state.Store, topology string) error {
+		if _, isInbox := catalog.Inboxes[c.Source]; !isInbox { // Any other input stays where it is.
+			return catalog.Has(state.TableID{Kind: state.Positions, Name: c.Source})
+		}
+		p, err := s.positions(ctx, c.Source)
+		if err == nil {
+			_, err = seek(p)
+		}
+		if err != nil || len(done) == 0 {
+			return err
+		}
+		return c.ask(fmt.Sprintf("This deletes the events before number %s that wait in inbox %s of topology %s. They cannot be read again.%s", c.To, c.Source, s.name, s.stopWarning()))
+	}), func(store state.Store, topology string) error {
 		if err := state.Reposition(ctx, store.Ledger(topology), rand.Uint64(), c.Source, seek); err != nil {
 			return fmt.Errorf("source %s: %w", c.Source, err)
 		}
 		return nil
 	})
-	if err == nil {
-		fmt.Println(cmp.Or(strings.Join(done, "\n"), "nothing to skip"))
+	if err != nil {
+		return err
 	}
-	return err
+	return show(c.output, sourceListing{c.Source, append([]partition{}, done...)}, cmp.Or(lines(done, "\n"), "nothing to skip")+"\n")
 }

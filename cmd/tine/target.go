@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -27,6 +28,8 @@ type stored struct {
 	ledger  state.Ledger
 	head    state.Head
 	catalog state.Catalog
+	// damage is why the head or the catalog could not be read.
+	damage error
 }
 
 // locations returns the stores that the flags can mean.
@@ -67,6 +70,46 @@ func shown(location string, store state.Store) string {
 	return location
 }
 
+// checkPath refuses, as [stores.Open] does and without showing it, a path that is a mistyped URL.
+func checkPath(path string) error {
+	if _, err := os.Stat(path); err == nil {
+		return nil
+	}
+	store, err := stores.Open(path, true)
+	if err != nil {
+		return err
+	}
+	return store.Close()
+}
+
+// names returns the topologies of a store that the flags can mean.
+func (t target) names(ctx context.Context, store state.Store, where string) ([]string, error) {
+	names, err := store.Topologies(ctx)
+	switch {
+	case err != nil || t.Topology == "":
+		return names, err
+	case !slices.Contains(names, t.Topology):
+		return nil, fmt.Errorf("there is no topology %q; %s has %q", t.Topology, where, names)
+	}
+	return []string{t.Topology}, nil
+}
+
+// load reads the heads of those topologies.
+func (t target) load(ctx context.Context, store state.Store, where string) ([]stored, error) {
+	names, err := t.names(ctx, store, where)
+	all := make([]stored, len(names))
+	for i, name := range names {
+		s := &all[i]
+		s.store, s.where, s.name, s.ledger = store, where, name, store.Ledger(name)
+		if s.head, s.damage = s.ledger.Head(ctx); s.damage == nil {
+			s.catalog, s.damage = state.ReadCatalog(s.head)
+		} else if !batch.Permanent(s.damage) {
+			return nil, s.damage
+		}
+	}
+	return all, err
+}
+
 // readAll passes the topologies of a store that the flags can mean to use.
 func (t target) readAll(ctx context.Context, location string, use func([]stored) error) (err error) {
 	store, err := stores.Open(location, true)
@@ -74,38 +117,19 @@ func (t target) readAll(ctx context.Context, location string, use func([]stored)
 		return err
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
-	location = shown(location, store)
-	names, err := store.Topologies(ctx)
+	all, err := t.load(ctx, store, shown(location, store))
 	if err != nil {
 		return err
-	}
-	if t.Topology != "" {
-		if !slices.Contains(names, t.Topology) {
-			return fmt.Errorf("there is no topology %q; %s has %q", t.Topology, location, names)
-		}
-		names = []string{t.Topology}
-	}
-	all := make([]stored, len(names))
-	for i, name := range names {
-		s := &all[i]
-		s.store, s.where, s.name, s.ledger = store, location, name, store.Ledger(name)
-		if s.head, err = s.ledger.Head(ctx); err != nil {
-			return err
-		}
-		if s.catalog, err = state.ReadCatalog(s.head); err != nil {
-			return err
-		}
 	}
 	return use(all)
 }
 
-// read passes the one topology that the flags mean to use.
-func (t target) read(ctx context.Context, use func(location string, s stored) error) error {
-	location, err := t.location()
-	if err != nil {
-		return err
+// readOne passes the one topology that the flags mean to use, damaged or not. It returns the store's location.
+func (t target) readOne(ctx context.Context, use func(stored) error) (location string, err error) {
+	if location, err = t.location(); err != nil {
+		return "", err
 	}
-	return t.readAll(ctx, location, func(all []stored) error {
+	return location, t.readAll(ctx, location, func(all []stored) error {
 		var names []string
 		for _, s := range all {
 			names = append(names, s.name)
@@ -114,26 +138,57 @@ func (t target) read(ctx context.Context, use func(location string, s stored) er
 		case 0:
 			return errors.New("the store holds no topology yet")
 		case 1:
-			return use(location, all[0])
+			return use(all[0])
 		}
 		return usageError{fmt.Errorf("choose one of the topologies %q with --topology", names)}
 	})
 }
 
+// sound keeps from use a topology whose head or catalog is damaged.
+func sound(use func(stored) error) func(stored) error {
+	return func(s stored) error {
+		if s.damage != nil {
+			return s.damage
+		}
+		return use(s)
+	}
+}
+
 // change first passes the one topology that the flags mean to check, so that a
 // mistake changes nothing, and then opens its store for writing.
 func (t target) change(ctx context.Context, check func(stored) error, write func(store state.Store, topology string) error) error {
-	var location, topology string
-	err := t.read(ctx, func(at string, s stored) error {
-		location, topology = at, s.name
+	var before stored
+	location, err := t.readOne(ctx, func(s stored) error {
+		before = s
 		return check(s)
 	})
 	if err != nil {
-		return err
+		return whileInUse(err, location, stopFirst)
 	}
 	store, err := stores.Open(location, false)
 	if err != nil {
-		return err
+		return whileInUse(err, location, stopFirst)
 	}
-	return errors.Join(write(store, topology), store.Close())
+	err = write(store, before.name)
+	noteTakeover(ctx, store, before.name, before.head)
+	return errors.Join(err, store.Close())
+}
+
+// noteTakeover speaks up after a write to a shared store, which cannot tell whether a topology runs on it.
+func noteTakeover(ctx context.Context, store state.Store, topology string, before state.Head) {
+	ledger := store.Ledger(topology)
+	if !ledger.Traits().Shared || before.Epoch.Count == 0 {
+		return
+	}
+	if now, err := ledger.Head(ctx); err == nil && !now.Epoch.SameLeader(before.Epoch) {
+		fmt.Fprintf(os.Stderr, "If topology %s was running, this has stopped it: start it again.\n", topology)
+	}
+}
+
+// stopWarning ends a question about a change.
+func (s stored) stopWarning() string {
+	if s.ledger.Traits().Shared {
+		return " If the topology is running, this stops it."
+	}
+	return ""
 }
