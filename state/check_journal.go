@@ -16,7 +16,7 @@ import (
 func (c *checker) journal(ctx context.Context) error {
 	first, err := c.ledger.Head(ctx)
 	c.TxID = first.Commit.TxID
-	for head, read := first, first.Trimmed; err == nil; {
+	for read := first.Trimmed; err == nil; {
 		// The eras of trimmed entries are in the table. An era's first entry has it too.
 		history := TableID{Positions, HistorySource}
 		if err := c.note(history.String(), c.eachRow(ctx, history, c.addEra)); err != nil {
@@ -29,6 +29,7 @@ func (c *checker) journal(ctx context.Context) error {
 		if !errors.Is(err, ErrDiverged) {
 			break
 		}
+		var head Head
 		if head, err = c.ledger.Head(ctx); err == nil && head.Trimmed <= read {
 			if head.Commit.TxID < first.Commit.TxID || head.Epoch != first.Epoch {
 				return ErrDiverged
