@@ -14,6 +14,8 @@ type Task struct {
 	ID, Index int
 	// Components has every spout and bolt by name. It must not be changed.
 	Components map[string]Component
+	// Tick is the interval of a bolt's ticks, or zero.
+	Tick time.Duration
 	// Drain says to treat the input that exists now as all there is.
 	Drain  bool
 	Logger *slog.Logger
@@ -60,5 +62,5 @@ func (t program) Wire(site *tasks.Site) {
 
 func (d *deployment) describe(p *part, index int) Task {
 	id := d.firstID[p.number] + index
-	return Task{Topology: d.Topology, Component: p.Name, ID: id, Index: index, Components: d.components, Drain: d.Drain, Logger: d.Logger.With("component", p.Name, "task", id)}
+	return Task{Topology: d.Topology, Component: p.Name, ID: id, Index: index, Components: d.components, Tick: p.tick, Drain: d.Drain, Logger: d.Logger.With("component", p.Name, "task", id)}
 }
