@@ -10,7 +10,7 @@ import (
 
 // Spout is one task of a source of tuples, whose messages have ids of some type. One goroutine
 // calls its methods, and an error of any makes the topology recover. It may also be an
-// [Activator], a [Finisher] and an [io.Closer].
+// [Activator], a [Waiter], a [Finisher] and an [io.Closer].
 type Spout[ID any] interface {
 	// Next emits the tuples that are ready, up to [SpoutOutput.Room]. It should not wait for more, since
 	// acks and a clean end wait for it. If it emits none, it is called again within 20 ms, or after
@@ -25,6 +25,12 @@ type Spout[ID any] interface {
 // Activator is a spout that is told when calls of Next begin, and when a pause or a clean end stops them.
 type Activator interface {
 	Activate(ctx context.Context, active bool) error
+}
+
+// Waiter is a spout that can have more to come though Next emits nothing, as while it
+// reconnects. A drain does not end while it is waiting. A stop does.
+type Waiter interface {
+	Waiting() bool
 }
 
 // SpoutOutput is the [Output] of a spout.
@@ -147,6 +153,7 @@ func runSpout[T, ID any](t *task, open OpenSpout[T, ID]) {
 func (s *spoutTask[ID]) run() {
 	alarm, active, poll := time.NewTimer(0), false, time.Duration(0)
 	debtor, _ := s.spout.(owing)
+	waiter, _ := s.spout.(Waiter)
 	for s.live() {
 		s.Turn(s.ctx, tasks.Address{Component: s.Component, Task: s.Index})
 		mode, changed := s.Gate.Mode()
@@ -172,7 +179,7 @@ func (s *spoutTask[ID]) run() {
 			poll = 0
 			continue
 		}
-		if s.pending() == 0 && !owes && (mode == tasks.Ending || active && s.Task.Drain && !more) {
+		if s.pending() == 0 && !owes && (mode == tasks.Ending || active && s.Task.Drain && !more && (waiter == nil || !waiter.Waiting())) {
 			return
 		}
 		poll = min(max(2*poll, time.Millisecond), slowestPoll)
