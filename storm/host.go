@@ -2,7 +2,7 @@ package storm
 
 // Host stands behind an [Output]. A topology has its own. Another lets a spout or a bolt
 // run elsewhere unchanged: in a test, or as package multilang does inside Apache Storm.
-// Its methods are those of the Output.
+// Its methods are those of the Output. It may also have [Output.Receivers].
 type Host interface {
 	Ack(Anchor)
 	Fail(a Anchor, cause error)

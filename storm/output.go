@@ -75,7 +75,12 @@ func directTo(task int) int {
 }
 
 // Receivers returns the IDs of the tasks that the last tuple went to. It holds until the next is emitted.
-func (o *Output[T]) Receivers() []int { return o.t.receivers }
+func (o *Output[T]) Receivers() []int {
+	if h, ok := o.t.host.(interface{ Receivers() []int }); ok {
+		return h.Receivers()
+	}
+	return o.t.receivers
+}
 
 // Ack says, once, that a tuple has been dealt with.
 func (o *Output[T]) Ack(a Anchor) {
