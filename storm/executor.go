@@ -125,7 +125,9 @@ func (e *executor) live() bool { return e.err == nil && e.ctx.Err() == nil }
 
 func (t *task) misused(err error) {
 	err = batch.Mark(batch.ErrInvalid, err)
-	if t.hosted {
+	if h, ok := t.host.(interface{ Abort(error) }); ok {
+		h.Abort(err)
+	} else if t.hosted {
 		t.host.Do(func() error { return err })
 	} else {
 		t.check(err)

@@ -2,7 +2,8 @@ package storm
 
 // Host stands behind an [Output]. A topology has its own. Another lets a spout or a bolt
 // run elsewhere unchanged: in a test, or as package multilang does inside Apache Storm.
-// Its methods are those of the Output. It may also have [Output.Receivers].
+// Its methods are those of the Output. It may also have [Output.Receivers], and an Abort(error),
+// which hears of a tuple that could not be emitted before its anchors are acked. Otherwise that goes to Do.
 type Host interface {
 	Ack(Anchor)
 	Fail(a Anchor, cause error)
