@@ -43,7 +43,7 @@ type bolt[T, U any] struct {
 	// Tuples have ids from 1 up. Those of ticks and heartbeats are negative, and are not kept.
 	pending map[int64]storm.Anchor
 	lastID  int64
-	// silent counts the beats since any message, and stalled those in which the task has waited for progress.
+	// silent counts the beats since any message, and stalled those in which no pending tuple has made progress.
 	silent, stalled int
 	// doubted says that the last message was a fail, after which libraries tend to exit.
 	doubted bool
@@ -105,16 +105,13 @@ func (b *bolt[T, U]) poll() {
 
 // await looks after the subprocess until a condition holds, or it has died.
 func (b *bolt[T, U]) await(ctx context.Context, done func() bool) error {
-	for b.stalled = 0; b.p != nil && !done(); {
+	for b.p != nil && !done() {
 		select {
 		case run, open := <-b.p.inbox:
 			b.receive(run, open)
 		case <-b.ticks: // It may hold its tuples until the next.
 			b.sendTick()
 		case <-b.beats.C:
-			if b.stalled++; b.stalled > b.patience {
-				b.die(b.hung(fmt.Sprintf("acked none of its %d pending tuples", len(b.pending))))
-			}
 			b.pulse()
 		case <-ctx.Done():
 			return ctx.Err()
@@ -183,8 +180,13 @@ func (b *bolt[T, U]) pulse() {
 	if b.p == nil {
 		return
 	}
-	if b.silent++; b.silent > b.patience {
+	if b.silent++; len(b.pending) > 0 {
+		b.stalled++
+	}
+	if b.silent > b.patience {
 		b.die(b.hung("answered no heartbeat"))
+	} else if b.stalled > b.patience {
+		b.die(b.hung(fmt.Sprintf("acked none of its %d pending tuples", len(b.pending))))
 	}
 	b.sendHeartbeat()
 }
@@ -266,5 +268,5 @@ func (b *bolt[T, U]) die(fault error) {
 		b.out.Fail(b.pending[id], cause)
 	}
 	clear(b.pending)
-	b.silent, b.doubted, b.reason = 0, false, ""
+	b.silent, b.stalled, b.doubted, b.reason = 0, 0, false, ""
 }

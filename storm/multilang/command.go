@@ -20,8 +20,8 @@ type Command struct {
 	Env []string
 	// Conf is a JSON object of settings, which the subprocess finds in its handshake.
 	Conf json.RawMessage
-	// Timeout is how long the subprocess may take to start, be silent, or keep its task
-	// waiting with no progress, before it is killed. The default is 30 s.
+	// Timeout is how long the subprocess may take to start, be silent, or hold tuples
+	// and ack none, before it is killed. The default is 30 s.
 	Timeout time.Duration
 	// MaxPending is how many tuples a bolt or a function may have neither acked nor
 	// failed. The default is 1,000. A spout has that of its [storm.SpoutNode].

@@ -24,9 +24,9 @@ type handshake struct {
 type conf struct {
 	Name       string                    `json:"topology.name"`
 	Tick       float64                   `json:"topology.tick.tuple.freq.secs,omitzero"`
-	MaxPending int                       `json:"topology.max.spout.pending,omitzero"`
+	MaxPending float64                   `json:"topology.max.spout.pending,omitzero"`
 	Drain      bool                      `json:"tine.drain"`
-	Rest       map[string]jsontext.Value `json:",inline"`
+	Rest       map[string]jsontext.Value `json:",embed"`
 }
 
 type taskContext struct {

@@ -46,7 +46,7 @@ const mostBegun = 64
 
 func (s *childSpout[ID]) room() int {
 	room := mostBegun - len(s.begun)
-	if most := s.hello.Conf.MaxPending; most > 0 {
+	if most := int(s.hello.Conf.MaxPending); most > 0 {
 		room = min(room, most-len(s.messages))
 	}
 	return max(0, room)
