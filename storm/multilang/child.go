@@ -240,7 +240,7 @@ func forward[T any](out storm.Emitter, stream storm.Named[T], c *child) error {
 	storm.Forward(out, stream, func(value T, task int, anchors []uint64) {
 		text := c.link(append(c.text[:0], head...), anchors)
 		if c.direct = task; task != 0 {
-			text = strconv.AppendInt(append(text, `,"task":`...), int64(task), 10)
+			text = strconv.AppendInt(append(text, `,"task":`...), c.taskOnWire(task), 10)
 		} else {
 			c.asked++
 		}
@@ -254,6 +254,15 @@ func forward[T any](out storm.Emitter, stream storm.Named[T], c *child) error {
 		}
 	})
 	return nil
+}
+
+// taskOnWire is for Apache Storm 2.8, which casts a task id to Long and dies if its parser
+// has made an Integer. It keeps only the low 32 bits, so a higher one does no harm.
+func (c *child) taskOnWire(task int) int64 {
+	if c.hello.Conf.StormID != "" {
+		return 1<<32 + int64(task)
+	}
+	return int64(task)
 }
 
 // run calls work if a spout or bolt has been opened, and then closes that.

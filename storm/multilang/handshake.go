@@ -23,6 +23,7 @@ type handshake struct {
 
 type conf struct {
 	Name       string                    `json:"topology.name"`
+	StormID    string                    `json:"storm.id,omitzero"`
 	Tick       float64                   `json:"topology.tick.tuple.freq.secs,omitzero"`
 	MaxPending float64                   `json:"topology.max.spout.pending,omitzero"`
 	Drain      bool                      `json:"tine.drain"`

@@ -90,7 +90,7 @@ func (w *widener) Execute(_ context.Context, in storm.Tuple[int]) error {
 // Tick speaks up once Storm has had time to send heartbeats.
 func (w *widener) Tick(context.Context) error {
 	if w.ticks++; w.ticks > 3 {
-		notes.Emit(w.out, fmt.Sprint(w.task.Topology, " 字 ", w.task.Tick, " ", slices.Equal(w.went, w.task.Components["print"].Tasks)))
+		notes.EmitDirect(w.out, w.task.Components["print"].Tasks[0], fmt.Sprint(w.task.Topology, " 字 ", w.task.Tick, " ", slices.Equal(w.went, w.task.Components["print"].Tasks)))
 		fmt.Println("a stray line")
 	}
 	return nil

@@ -2,6 +2,7 @@ package multilang
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"reflect"
 	"strings"
@@ -13,7 +14,7 @@ func cut(r io.Reader) (all []string, failed bool) {
 	for in := newFrames(r); ; {
 		frame, err := in.next()
 		if err != nil {
-			return all, err != io.EOF
+			return all, !errors.Is(err, io.EOF)
 		}
 		all = append(all, string(frame))
 	}

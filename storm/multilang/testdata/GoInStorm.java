@@ -30,7 +30,7 @@ public class GoInStorm {
         GoBolt(String... command) { super(command); changeChildCWD(false); }
         public void declareOutputFields(OutputFieldsDeclarer d) {
             d.declare(new Fields("n", "big", "half"));
-            d.declareStream("notes", new Fields("note"));
+            d.declareStream("notes", true, new Fields("note"));
         }
         public Map<String, Object> getComponentConfiguration() { return Map.of(Config.TOPOLOGY_TICK_TUPLE_FREQ_SECS, 1); }
     }
@@ -52,7 +52,7 @@ public class GoInStorm {
         TopologyBuilder builder = new TopologyBuilder();
         builder.setSpout("numbers", new GoSpout(args[0], "as", "counter", "20", "2"));
         builder.setBolt("go", new GoBolt(args[0], "as", "widener")).shuffleGrouping("numbers");
-        builder.setBolt("print", new Print()).fieldsGrouping("go", new Fields("n")).globalGrouping("go", "notes");
+        builder.setBolt("print", new Print()).fieldsGrouping("go", new Fields("n")).directGrouping("go", "notes");
         Config conf = new Config();
         conf.setMaxSpoutPending(5);
         // The ZooKeeper that a LocalCluster starts by itself would listen on every interface.
