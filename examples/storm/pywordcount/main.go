@@ -1,4 +1,4 @@
-// Pywordcount is the word count of examples/storm/wordcount, with a splitter in Python.
+// Pywordcount is the word count of examples/storm/gowordcount, with a splitter in Python.
 // It needs python3, and no package.
 //
 //	go run ./examples/storm/pywordcount --input LICENSE --drain
