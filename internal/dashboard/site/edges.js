@@ -1,0 +1,64 @@
+// @ts-check
+// Draws the links between the boxes of a plan, once the browser has placed those.
+
+import { svg } from "./dom.js";
+import { clip } from "./format.js";
+import { lanes } from "./layout.js";
+/** @import { Link } from "./layout.js" */
+
+const LANE = 9;
+const ARROW = 6;
+
+/** @type {(link: Link, path: string, x: number, y: number, label?: SVGElement) => SVGElement} */
+const edge = (link, path, x, y, label) =>
+  svg("g", { class: link.route ? "edge shuffle" : "edge" }, svg("path", { d: path }), svg("polygon", { points: `${x},${y} ${x - ARROW},${y - 3.5} ${x - ARROW},${y + 3.5}` }), label);
+
+/** @type {(box: DOMRect) => number} */
+const middle = (box) => box.top + box.height / 2;
+
+/**
+ * Spreads a box's links over its side, in the order of where they lead.
+ * @type {(box: DOMRect, link: Link, all: Link[], towards: (link: Link) => DOMRect) => number}
+ */
+function port(box, link, all, towards) {
+  const rank = all.toSorted((a, b) => middle(towards(a)) - middle(towards(b))).indexOf(link);
+  return middle(box) + (rank - (all.length - 1) / 2) * Math.min(22, box.height / (all.length + 1));
+}
+
+/** @type {(links: Link[], boxes: DOMRect[]) => SVGElement[]} */
+export const acrossColumns = (links, boxes) =>
+  links.map((link) => {
+    const [from, to] = [boxes[link.from], boxes[link.to]];
+    let x = from.right;
+    let y = port(from, link, links.filter((l) => l.from === link.from), (l) => boxes[l.path[1]]);
+    let path = `M${x},${y}`;
+    /** @type {(toX: number, toY: number) => string} */
+    const curve = (toX, toY) => `C${(x + toX) / 2},${y} ${(x + toX) / 2},${toY} ${toX},${toY}`;
+    for (const passage of link.path.slice(1, -1).map((slot) => boxes[slot])) {
+      path += `${curve(passage.left, middle(passage))}H${passage.right}`;
+      [x, y] = [passage.right, middle(passage)];
+    }
+    const endY = port(to, link, links.filter((l) => l.to === link.to), (l) => boxes[l.path[l.path.length - 2]]);
+    // The label goes on the side of the arrow that its curve leaves free.
+    const at = { x: to.left - ARROW - 1, y: endY + (endY > y + 12 ? 14 : -7) };
+    const label = svg("text", at, clip(link.route, Math.floor((to.left - x) / 6.5)), svg("title", {}, link.route));
+    return edge(link, path + curve(to.left - ARROW, endY), to.left, endY, label);
+  });
+
+/**
+ * The room that the links need beside a list.
+ * @type {(links: Link[]) => number}
+ */
+export const gutter = (links) => Math.min(120, 2 * ARROW + LANE * (1 + Math.max(0, ...lanes(links).values())));
+
+/** @type {(links: Link[], boxes: DOMRect[]) => SVGElement[]} */
+export function besideList(links, boxes) {
+  const laneOf = lanes(links);
+  const width = (gutter(links) - 2 * ARROW) / (1 + Math.max(0, ...laneOf.values()));
+  return links.map((link) => {
+    const [from, to] = [boxes[link.from], boxes[link.to]];
+    const x = from.left - 2 * ARROW - width * ((laneOf.get(link.from) ?? 0) + 0.5);
+    const y = to.top + 16 + 9 * Math.min(3, links.filter((l) => l.to === link.to).indexOf(link));
+    return edge(link, `M${from.left},${from.bottom - 10}H${x + 6}q-6,0 -6,6V${y - 6}q0,6 6,6H${to.left - ARROW}`, to.left, y);
+  });
+}

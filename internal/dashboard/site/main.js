@@ -1,0 +1,102 @@
+// @ts-check
+// Ties the page together: the feed of statuses, the choice of a view, and pause and resume.
+
+import { failureOf, token } from "./api.js";
+import { showCharts } from "./charts.js";
+import { byId, enable, onClick, show } from "./dom.js";
+import { showFaultCount, showFaults } from "./faults.js";
+import { Feed } from "./feed.js";
+import { moment } from "./format.js";
+import { askForToken } from "./login.js";
+import { showPanels } from "./panels.js";
+import { showPlan } from "./plan.js";
+import { openQueries } from "./queries.js";
+import { showDiagnosis, showSummary } from "./summary.js";
+import { openTables } from "./tables.js";
+import "./theme.js";
+/** @import { Sample, Status } from "./status.js" */
+
+/** @type {{status: Status, samples: Sample[], at: number} | undefined} */
+let last;
+let isLive = false;
+let view = "";
+/** Ends the requests of the view that is open. */
+let visit = new AbortController();
+/** @type {"Pausing…" | "Resuming…" | undefined} */
+let changing;
+
+const feed = new Feed({
+  heard(status, samples) {
+    const returns = !isLive;
+    [last, isLive] = [{ status, samples, at: Date.now() }, true];
+    showFrame();
+    showSummary(status);
+    showFaultCount(status);
+    if (returns) route();
+    else showView();
+  },
+  lost(title, text) {
+    isLive = false;
+    showFrame();
+    showDiagnosis("unknown", title, text);
+  },
+  signIn() {
+    [last, isLive] = [undefined, false];
+    visit.abort();
+    showFrame();
+    showDiagnosis("unknown", "Connecting", "");
+    return askForToken();
+  },
+});
+
+function showFrame() {
+  for (const id of ["tabs", "content", "pause"]) byId(id).hidden = !last;
+  byId("sign-out").hidden = !last || token.get() === null;
+  byId("content").classList.toggle("old", !isLive);
+  show(byId("old"), last && !isLive && `Not live: what follows is from ${moment(last.at)}. The page keeps trying.`);
+  show(byId("pause"), changing ?? (last?.status.state === "paused" ? "Resume" : "Pause"));
+  byId("pause").classList.toggle("primary", isLive && last?.status.state === "paused");
+  enable(byId("pause"), isLive && !changing);
+}
+
+/** Opens the view that the address names, such as #tables/counts. */
+function route() {
+  if (!last) return;
+  const views = last.status.storm ? ["overview", "errors"] : ["overview", "errors", "tables", "queries"];
+  const [wanted, encoded = ""] = location.hash.slice(1).split("/");
+  view = views.includes(wanted) ? wanted : views[0];
+  for (const tab of byId("tabs").querySelectorAll("a")) {
+    const name = tab.hash.slice(1);
+    tab.hidden = !views.includes(name);
+    tab.setAttribute("aria-current", name === view ? "page" : "false");
+    byId(`${name}-view`).hidden = name !== view;
+  }
+  visit.abort();
+  visit = new AbortController();
+  const name = new URLSearchParams(`name=${encoded}`).get("name") ?? ""; // Unlike decodeURIComponent, it takes any text.
+  if (view === "tables") void openTables(name, visit.signal);
+  if (view === "queries") void openQueries(name, visit.signal);
+  showView();
+}
+
+function showView() {
+  if (last && view === "errors") showFaults(last.status);
+  if (last && view === "overview") {
+    showPanels(last.status);
+    showPlan(last.status);
+    showCharts(last.status, last.samples);
+  }
+}
+
+onClick("pause", async () => {
+  const verb = last?.status.state === "paused" ? "resume" : "pause";
+  changing = verb === "pause" ? "Pausing…" : "Resuming…";
+  show(byId("control-problem"));
+  showFrame();
+  await feed.change(verb).catch((error) => show(byId("control-problem"), `The request to ${verb} has failed: ${failureOf(error).message}`));
+  changing = undefined;
+  showFrame();
+});
+
+addEventListener("hashchange", route);
+void feed.run();

@@ -1,0 +1,37 @@
+// @ts-check
+// The list from which a table or a query is chosen.
+
+import { ask, failureOf, sleep } from "./api.js";
+import { byId, html, show } from "./dom.js";
+import { empty, line } from "./widgets.js";
+
+/**
+ * Lists the topology's tables or queries, and returns the one that is wanted, or else the first.
+ * It tries until it has the names. It returns nothing if there are none, or once the signal is aborted.
+ * @param {"tables" | "queries"} kind
+ * @param {string} wanted
+ * @param {AbortSignal} signal
+ * @returns {Promise<string | undefined>}
+ */
+export async function choose(kind, wanted, signal) {
+  const id = kind === "tables" ? "table" : "query";
+  const list = byId(`${id}-names`);
+  while (!signal.aborted) {
+    try {
+      /** @type {string[]} */
+      const names = JSON.parse(await ask("drpc", { signal })).result[kind] ?? [];
+      const chosen = names.includes(wanted) ? wanted : names.at(0);
+      const links = names.map((name) => html("a", { href: `#${kind}/${encodeURIComponent(name)}`, "aria-current": name === chosen }, line(name)));
+      show(list, ...links, names.length === 0 && empty(`This topology has no ${kind}.`));
+      show(byId(`${id}-name`), line(chosen ?? ""));
+      byId(id).hidden = chosen === undefined;
+      return chosen;
+    } catch (error) {
+      if (signal.aborted) break;
+      show(list, empty(`The ${kind} cannot be listed: ${failureOf(error).message}`));
+      byId(id).hidden = true;
+      await sleep(2000);
+    }
+  }
+  return undefined;
+}

@@ -1,0 +1,102 @@
+// @ts-check
+// The table browser: pages of rows, by prefix if one is given, or one key.
+
+import { ask, failureOf } from "./api.js";
+import { byId, enable, find, html, onClick, onSubmit, show } from "./dom.js";
+import { clock, counted } from "./format.js";
+import { answer, members, parts } from "./json.js";
+import { choose } from "./names.js";
+import { key, text, value } from "./values.js";
+import { empty, table } from "./widgets.js";
+/** @import { Child } from "./dom.js" */
+
+const PAGE = 50;
+const COLUMNS = [{ title: "Key" }, { title: "Value" }];
+
+const prefixInput = find("prefix", HTMLInputElement);
+const keyInput = find("key", HTMLInputElement);
+let name = "";
+let prefix = "";
+/** Where each page starts, up to the one that is shown. */
+let trail = [""];
+let next = "";
+let refresh = () => {};
+let reading = new AbortController();
+
+/** @type {(wanted: string, signal: AbortSignal) => Promise<void>} */
+export async function openTables(wanted, signal) {
+  signal.addEventListener("abort", () => reading.abort());
+  const chosen = await choose("tables", wanted, signal);
+  if (chosen === undefined) return;
+  if (chosen === name) return refresh();
+  name = chosen;
+  prefix = prefixInput.value = keyInput.value = "";
+  show(byId("rows"));
+  turnTo([""]);
+}
+
+/**
+ * Shows what a read returns, unless another has begun meanwhile.
+ * @param {(get: (parameters: Record<string, string>) => Promise<ReturnType<typeof answer>>) => Promise<[string, Child]>} read
+ */
+async function load(read) {
+  reading.abort();
+  const { signal } = (reading = new AbortController());
+  refresh = () => load(read);
+  next = "";
+  enable(byId("previous"), trail.length > 1);
+  enable(byId("next"), false);
+  show(byId("table-state"), "reading…");
+  show(byId("table-problem"));
+  try {
+    const [state, rows] = await read(async (parameters) => answer(await ask(`tables/${encodeURIComponent(name)}?${new URLSearchParams(parameters)}`, { signal })));
+    show(byId("table-state"), `${state}, read at ${clock(Date.now())}`);
+    byId("rows").replaceChildren(rows || "");
+    enable(byId("next"), next !== "");
+  } catch (error) {
+    if (signal.aborted) return;
+    show(byId("table-state"));
+    show(byId("rows"));
+    show(byId("table-problem"), failureOf(error).message);
+  }
+}
+
+/** @type {(json: string) => Child[]} */
+function row(json) {
+  const found = members(json);
+  const exact = found.get("key_base64");
+  const note = exact && html("div", { class: "note" }, text(`base64 ${JSON.parse(exact)}`));
+  return [html("div", {}, key(found.get("key") ?? ""), note), value(found.get("value") ?? "")];
+}
+
+/** @type {(starts: string[]) => void} */
+function turnTo(starts) {
+  trail = starts;
+  void load(async (get) => {
+    let page = { txid: "", result: "", next: starts[starts.length - 1] };
+    // A page may be empty without being the last.
+    do page = await get({ prefix, from: page.next, limit: String(PAGE) });
+    while (page.result === "[]" && page.next);
+    next = page.next;
+    const rows = [...parts(page.result)].map(row);
+    const none = starts.length > 1 ? "There are no more rows." : prefix ? "No key begins with that." : "The table is empty.";
+    return [`page ${starts.length}, ${counted(rows.length, "row")} as of txid ${page.txid}`, rows.length > 0 ? table(COLUMNS, rows) : empty(none)];
+  });
+}
+
+onSubmit("scan", () => {
+  prefix = prefixInput.value;
+  turnTo([""]);
+});
+onSubmit("look-up", () => {
+  const wanted = keyInput.value;
+  trail = [""];
+  void load(async (get) => {
+    const { txid, result } = await get({ key: wanted });
+    const [found] = parts(result);
+    return [`as of txid ${txid}`, found === "null" ? empty("The table has no value for that key.") : table(COLUMNS, [[text(wanted), value(found)]])];
+  });
+});
+onClick("previous", () => turnTo(trail.slice(0, -1)));
+onClick("next", () => turnTo([...trail, next]));
+onClick("refresh", () => refresh());
