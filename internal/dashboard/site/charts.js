@@ -13,6 +13,7 @@ import { bytes, clock, compact, day, duration, lag, moment, rate } from "./forma
  * @property {(sample: Sample) => number | undefined} of
  * @property {(sample: Sample) => string} read
  * @property {(value: number, range: number) => string} tick
+ * @property {number} [least] Its axis goes at least this high.
  * @property {boolean} [isTime] Its axis does not start at zero.
  */
 
@@ -37,11 +38,11 @@ export function showCharts(status, all) {
 
   const inRecords = samples.some((s) => s.records_behind > 0);
   series = [
-    { id: "rate", title: "Throughput", of: (s) => s.rate, read: (s) => `${rate(s.rate)}/s`, tick: compact },
+    { id: "rate", title: "Throughput", of: (s) => s.rate, read: (s) => `${rate(s.rate)}/s`, tick: compact, least: 2 },
     { id: "latency", title: status.storm ? "Ack latency" : "Commit latency", of: (s) => s.latency || undefined, read: (s) => duration(s.latency), tick: duration },
   ];
   if (status.sources.length > 0 || !status.storm) {
-    series.push({ id: "lag", title: "Lag", of: (s) => (inRecords ? s.records_behind : s.bytes_behind), read: lag, tick: inRecords ? compact : bytes });
+    series.push({ id: "lag", title: "Lag", of: (s) => (inRecords ? s.records_behind : s.bytes_behind), read: lag, tick: inRecords ? compact : bytes, least: 2 });
   }
   if (status.clocks || samples.some((s) => s.watermark)) {
     series.push({
@@ -77,7 +78,7 @@ function chart(s) {
   const values = samples.flatMap((sample) => s.of(sample) ?? []);
   const most = Math.max(...values);
   const low = s.isTime ? Math.min(...values) : 0;
-  const high = s.isTime ? most : most > 0 ? ceiling(most) : 0;
+  const high = s.isTime ? most : most > 0 ? ceiling(Math.max(most, s.least ?? 0)) : 0;
   /** @type {(time: number) => number} */
   const x = (time) => Math.round(10 * (LEFT + ((right - LEFT) * (time - start)) / (end - start))) / 10;
   /** @type {(value: number) => number} */
@@ -113,7 +114,7 @@ function chart(s) {
       { height: HEIGHT, "aria-hidden": true },
       svg("path", { class: "grid", d: [TOP, (TOP + BOTTOM) / 2, BOTTOM].map((at) => `M${LEFT},${at + 0.5}H${right}`).join("") }),
       svg("g", {}, ...ticks.map((tick) => svg("text", { x: LEFT - 6, y: y(tick) + 4, "text-anchor": "end" }, tick || s.isTime ? s.tick(tick, high - low) : "0"))),
-      svg("text", { x: LEFT, y: HEIGHT - 3 }, picked === undefined ? `${(end - start) / 60e3} min before` : ""),
+      svg("text", { x: LEFT, y: HEIGHT - 3 }, picked === undefined ? `${(end - start) / 60e3} min earlier` : ""),
       svg("text", { x: right, y: HEIGHT - 3, "text-anchor": "end" }, clock(shown?.time ?? end)),
       svg("path", { class: "area", d: s.isTime ? "" : area }),
       svg("path", { class: "stroke", d: stroke }),

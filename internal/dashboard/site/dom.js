@@ -49,12 +49,11 @@ const keyOf = (node) => (node instanceof Element ? node.getAttribute("data-key")
  */
 export function show(parent, ...children) {
   const wanted = nodes(children);
-  const keyed = new Map([...parent.children].map((child) => [keyOf(child), child]));
+  const keyed = Map.groupBy(parent.children, keyOf);
   let next = parent.firstChild;
   for (const node of wanted) {
     const key = keyOf(node);
-    const old = key === null ? next : keyed.get(key);
-    keyed.delete(key);
+    const old = key === null ? next : keyed.get(key)?.shift();
     const kept = old?.nodeName === node.nodeName && keyOf(old) === key ? update(old, node) : node;
     if (kept === next) next = next.nextSibling;
     else parent.insertBefore(kept, next);

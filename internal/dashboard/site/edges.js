@@ -18,11 +18,11 @@ const middle = (box) => box.top + box.height / 2;
 
 /**
  * Spreads a box's links over its side, in the order of where they lead.
- * @type {(box: DOMRect, link: Link, all: Link[], towards: (link: Link) => DOMRect) => number}
+ * @type {(box: DOMRect, link: Link, all: Link[], apart: number, towards: (link: Link) => DOMRect) => number}
  */
-function port(box, link, all, towards) {
+function port(box, link, all, apart, towards) {
   const rank = all.toSorted((a, b) => middle(towards(a)) - middle(towards(b))).indexOf(link);
-  return middle(box) + (rank - (all.length - 1) / 2) * Math.min(22, box.height / (all.length + 1));
+  return middle(box) + (rank - (all.length - 1) / 2) * Math.min(apart, box.height / (all.length + 1));
 }
 
 /** @type {(links: Link[], boxes: DOMRect[]) => SVGElement[]} */
@@ -30,7 +30,7 @@ export const acrossColumns = (links, boxes) =>
   links.map((link) => {
     const [from, to] = [boxes[link.from], boxes[link.to]];
     let x = from.right;
-    let y = port(from, link, links.filter((l) => l.from === link.from), (l) => boxes[l.path[1]]);
+    let y = port(from, link, links.filter((l) => l.from === link.from), 4, (l) => boxes[l.path[1]]);
     let path = `M${x},${y}`;
     /** @type {(toX: number, toY: number) => string} */
     const curve = (toX, toY) => `C${(x + toX) / 2},${y} ${(x + toX) / 2},${toY} ${toX},${toY}`;
@@ -38,11 +38,11 @@ export const acrossColumns = (links, boxes) =>
       path += `${curve(passage.left, middle(passage))}H${passage.right}`;
       [x, y] = [passage.right, middle(passage)];
     }
-    const endY = port(to, link, links.filter((l) => l.to === link.to), (l) => boxes[l.path[l.path.length - 2]]);
-    // The label goes on the side of the arrow that its curve leaves free.
-    const at = { x: to.left - ARROW - 1, y: endY + (endY > y + 12 ? 14 : -7) };
-    const label = svg("text", at, clip(link.route, Math.floor((to.left - x) / 6.5)), svg("title", {}, link.route));
-    return edge(link, path + curve(to.left - ARROW, endY), to.left, endY, label);
+    const endY = port(to, link, links.filter((l) => l.to === link.to), 24, (l) => boxes[l.path[l.path.length - 2]]);
+    // The link ends in a straight piece. Its label goes on the side that the curve leaves free.
+    const at = { x: to.left - ARROW, y: endY + (endY > y + 12 ? 14 : -6) };
+    const label = svg("text", at, clip(link.route, Math.floor((to.left - x) / 6)), svg("title", {}, link.route));
+    return edge(link, `${path}${curve(to.left - 0.35 * (to.left - x), endY)}H${to.left - ARROW}`, to.left, endY, label);
   });
 
 /**

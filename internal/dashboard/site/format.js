@@ -20,17 +20,27 @@ export const rate = (n) => (n < 10 ? String(Number(n.toFixed(1))) : count(n));
 /** @type {(share: number) => string} */
 export const percent = (share) => (share > 0 && share < 0.005 ? "<1%" : `${count(100 * share)}%`);
 
-/** @type {(n: number, units: [number, string][]) => string} */
-function scaled(n, units) {
-  const [size, unit] = units.findLast(([size]) => n >= size) ?? units[0];
+/**
+ * Uses the largest unit of which there are at least so many.
+ * @type {(n: number, least: number, units: Record<string, number>) => string}
+ */
+function scaled(n, least, units) {
+  const all = Object.entries(units);
+  const [unit, size] = all.findLast(([, size]) => n >= least * size) ?? all[0];
   return `${rough.format(n / size)} ${unit}`;
 }
 
 /** @type {(n: number) => string} */
-export const bytes = (n) => scaled(n, [[1, "B"], [1e3, "kB"], [1e6, "MB"], [1e9, "GB"], [1e12, "TB"]]);
+export const bytes = (n) => scaled(n, 1, { B: 1, kB: 1e3, MB: 1e6, GB: 1e9, TB: 1e12 });
+
+/**
+ * For sizes whose limits are set in powers of two.
+ * @type {(n: number) => string}
+ */
+export const binaryBytes = (n) => scaled(n, 1, { B: 1, KiB: 2 ** 10, MiB: 2 ** 20, GiB: 2 ** 30 });
 
 /** @type {(seconds: number) => string} */
-export const duration = (seconds) => scaled(seconds, [[1e-3, "ms"], [1, "s"], [60, "min"], [3600, "h"], [86400, "days"], [31557600, "years"]]);
+export const duration = (seconds) => scaled(seconds, 2, { ms: 1e-3, s: 1, min: 60, h: 3600, days: 86400, years: 31557600 });
 
 /** @type {(behind: {records_behind: number, bytes_behind: number}) => string} */
 export function lag({ records_behind: records, bytes_behind: size }) {

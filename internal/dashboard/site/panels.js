@@ -28,7 +28,7 @@ const trouble = (who, trouble) => trouble && html("div", { class: "problem" }, t
 function batches({ batches = [] }) {
   const columns = [{ title: "Txid" }, { title: "Phase" }, { title: "Attempt", number: true }, { title: "Records", number: true }, { title: "Age", number: true }];
   const rows = batches.map((b) => [count(b.txid), phase(b.phase), html("span", { class: b.attempt > 1 && "bad" }, count(b.attempt)), count(b.records), duration(b.seconds)]);
-  return card("batches", "Batches in flight", "the oldest commits first", table(columns, rows), rows.length === 0 && empty("None at this moment."));
+  return card("batches", "Batches in flight", "the oldest first", table(columns, rows), rows.length === 0 && empty("None at this moment."));
 }
 
 /** @type {(status: Status) => HTMLElement} */

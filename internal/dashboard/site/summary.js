@@ -2,7 +2,7 @@
 // The top of the page: the topology's name, its diagnosis and its key figures.
 
 import { byId, find, html, show } from "./dom.js";
-import { bytes, clock, compact, count, counted, day, duration, lag, percent, rate } from "./format.js";
+import { binaryBytes, bytes, clock, compact, count, counted, day, duration, lag, percent, rate } from "./format.js";
 import { line } from "./widgets.js";
 /** @import { Component, Status } from "./status.js" */
 
@@ -46,7 +46,7 @@ function tridentFigures(status) {
     figure("rate", "Throughput", now && rate(now.rate), "records a second"),
     lagFigure(status),
     watermarkFigure(status),
-    figure("journal", "Journal", bytes(journal), `${percent(journal / limit)} of ${bytes(limit)}`),
+    figure("journal", "Journal", binaryBytes(journal), `${percent(journal / limit)} of ${binaryBytes(limit)}`),
     busiestFigure(status),
   ];
 }
@@ -70,7 +70,7 @@ function stormFigures(status) {
 function lagFigure({ now, sources, state, diagnosis }) {
   if (!now || sources.length === 0) return figure("lag", "Lag", undefined, "not known");
   // A source measures its lag as it reads, so the figure stands still when the source does.
-  const note = state !== "running" || diagnosis.level === "stuck" ? "at the last read" : "left to read";
+  const note = state !== "running" || diagnosis.level === "stuck" ? "at the last read" : "in the sources";
   if (now.records_behind === 0) return figure("lag", "Lag", lag(now), note);
   return figure("lag", "Lag", compact(now.records_behind), `records ${now.bytes_behind > 0 ? `and ${bytes(now.bytes_behind)} ` : ""}${note}`);
 }
