@@ -127,8 +127,8 @@ func (p page) enter(selector, text string) {
 // open goes to a table or a query by its links.
 func (p page) open(view, name string) {
 	p.t.Helper()
-	if tab := fmt.Sprintf(`a[href="#%s"]`, view); !strings.Contains(must(chromedp.Run(p.ctx, chromedp.Location())), "#"+view) {
-		p.press(tab)
+	if !strings.Contains(must(chromedp.Run(p.ctx, chromedp.Location())), "#"+view) {
+		p.press(fmt.Sprintf(`a[href="#%s"]`, view))
 	}
 	link := fmt.Sprintf(`a[href="#%s/%s"]`, view, name)
 	if p.sees(link, name); !must(chromedp.Run(p.ctx, chromedp.AttributeValue(link, "aria-current"))).Exists {

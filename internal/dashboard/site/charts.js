@@ -39,10 +39,23 @@ export function showCharts(status, all) {
   const inRecords = samples.some((s) => s.records_behind > 0);
   series = [
     { id: "rate", title: "Throughput", of: (s) => s.rate, read: (s) => `${rate(s.rate)}/s`, tick: compact, least: 2 },
-    { id: "latency", title: status.storm ? "Ack latency" : "Commit latency", of: (s) => s.latency || undefined, read: (s) => duration(s.latency), tick: duration },
+    {
+      id: "latency",
+      title: status.storm ? "Ack latency" : "Commit latency",
+      of: (s) => s.latency || undefined,
+      read: (s) => duration(s.latency),
+      tick: duration,
+    },
   ];
   if (status.sources.length > 0 || !status.storm) {
-    series.push({ id: "lag", title: "Lag", of: (s) => (inRecords ? s.records_behind : s.bytes_behind), read: lag, tick: inRecords ? compact : bytes, least: 2 });
+    series.push({
+      id: "lag",
+      title: "Lag",
+      of: (s) => (inRecords ? s.records_behind : s.bytes_behind),
+      read: lag,
+      tick: inRecords ? compact : bytes,
+      least: 2,
+    });
   }
   if (status.clocks || samples.some((s) => s.watermark)) {
     series.push({
@@ -94,7 +107,8 @@ function chart(s) {
     runs.at(-1)?.push([x(sample.time), y(value)]);
     previous = sample.time;
   }
-  const stroke = runs.map((run) => `M${run.join("L")}h0`).join("");
+  const stroke = runs.map((run) => `M${run.join("L")}`).join("");
+  const dots = runs.map((run) => (run.length === 1 ? `M${run[0]}h0` : "")).join("");
   const area = runs.map((run) => `M${run[0][0]},${BOTTOM}L${run.join("L")}V${BOTTOM}z`).join("");
   const ticks = values.length === 0 ? [] : high > low ? [low, (low + high) / 2, high] : [low];
   const shown = samples.findLast((sample) => sample.time <= (picked ?? end));
@@ -113,11 +127,18 @@ function chart(s) {
       "svg",
       { height: HEIGHT, "aria-hidden": true },
       svg("path", { class: "grid", d: [TOP, (TOP + BOTTOM) / 2, BOTTOM].map((at) => `M${LEFT},${at + 0.5}H${right}`).join("") }),
-      svg("g", {}, ...ticks.map((tick) => svg("text", { x: LEFT - 6, y: y(tick) + 4, "text-anchor": "end" }, tick || s.isTime ? s.tick(tick, high - low) : "0"))),
+      svg(
+        "g",
+        {},
+        ...ticks.map((tick) =>
+          svg("text", { x: LEFT - 6, y: y(tick) + 4, "text-anchor": "end" }, tick || s.isTime ? s.tick(tick, high - low) : "0"),
+        ),
+      ),
       svg("text", { x: LEFT, y: HEIGHT - 3 }, picked === undefined ? `${(end - start) / 60e3} min earlier` : ""),
       svg("text", { x: right, y: HEIGHT - 3, "text-anchor": "end" }, clock(shown?.time ?? end)),
       svg("path", { class: "area", d: s.isTime ? "" : area }),
       svg("path", { class: "stroke", d: stroke }),
+      svg("path", { class: "stroke dots", d: dots }),
       shown && value !== undefined && svg("circle", { cx: x(shown.time), cy: y(value), r: 3 }),
       shown && picked !== undefined && svg("path", { class: "cursor", d: `M${x(shown.time)},${TOP}V${BOTTOM}` }),
     ),

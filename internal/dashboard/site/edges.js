@@ -9,9 +9,14 @@ import { lanes } from "./layout.js";
 const LANE = 9;
 const ARROW = 6;
 
-/** @type {(link: Link, path: string, x: number, y: number, label?: SVGElement) => SVGElement} */
-const edge = (link, path, x, y, label) =>
-  svg("g", { class: link.route ? "edge shuffle" : "edge" }, svg("path", { d: path }), svg("polygon", { points: `${x},${y} ${x - ARROW},${y - 3.5} ${x - ARROW},${y + 3.5}` }), label);
+/** @type {(link: Link, path: string, x: number, y: number) => SVGElement} */
+const edge = (link, path, x, y) =>
+  svg(
+    "g",
+    { class: link.route ? "edge shuffle" : "edge" },
+    svg("path", { d: path }),
+    svg("polygon", { points: `${x},${y} ${x - ARROW},${y - 3.5} ${x - ARROW},${y + 3.5}` }),
+  );
 
 /** @type {(box: DOMRect) => number} */
 const middle = (box) => box.top + box.height / 2;
@@ -26,11 +31,15 @@ function port(box, link, all, apart, towards) {
 }
 
 /** @type {(links: Link[], boxes: DOMRect[]) => SVGElement[]} */
-export const acrossColumns = (links, boxes) =>
-  links.map((link) => {
+export function acrossColumns(links, boxes) {
+  /** @type {SVGElement[]} */
+  const labels = [];
+  const edges = links.map((link) => {
     const [from, to] = [boxes[link.from], boxes[link.to]];
-    let x = from.right;
-    let y = port(from, link, links.filter((l) => l.from === link.from), 4, (l) => boxes[l.path[1]]);
+    const leaving = links.filter((l) => l.from === link.from);
+    const arriving = links.filter((l) => l.to === link.to);
+    const endY = port(to, link, arriving, 24, (l) => boxes[l.path[l.path.length - 2]]);
+    let [x, y] = [from.right, port(from, link, leaving, 4, (l) => boxes[l.path[1]])];
     let path = `M${x},${y}`;
     /** @type {(toX: number, toY: number) => string} */
     const curve = (toX, toY) => `C${(x + toX) / 2},${y} ${(x + toX) / 2},${toY} ${toX},${toY}`;
@@ -38,12 +47,14 @@ export const acrossColumns = (links, boxes) =>
       path += `${curve(passage.left, middle(passage))}H${passage.right}`;
       [x, y] = [passage.right, middle(passage)];
     }
-    const endY = port(to, link, links.filter((l) => l.to === link.to), 24, (l) => boxes[l.path[l.path.length - 2]]);
-    // The link ends in a straight piece. Its label goes on the side that the curve leaves free.
-    const at = { x: to.left - ARROW, y: endY + (endY > y + 12 ? 14 : -6) };
-    const label = svg("text", at, clip(link.route, Math.floor((to.left - x) / 6)), svg("title", {}, link.route));
-    return edge(link, `${path}${curve(to.left - 0.35 * (to.left - x), endY)}H${to.left - ARROW}`, to.left, endY, label);
+    // A lone link's label goes on the side that its curve leaves free. Those of several must not meet.
+    const below = arriving.length === 1 && endY > y + 12;
+    const at = { class: "route", x: to.left - ARROW, y: endY + (below ? 14 : -6) };
+    if (link.route) labels.push(svg("text", at, clip(link.route, Math.round((to.left - x) / 6)), svg("title", {}, link.route)));
+    return edge(link, `${path}${curve(to.left - 0.35 * (to.left - x), endY)}H${to.left - ARROW}`, to.left, endY);
   });
+  return [...edges, ...labels];
+}
 
 /**
  * The room that the links need beside a list.
@@ -55,7 +66,8 @@ export const gutter = (links) => Math.min(120, 2 * ARROW + LANE * (1 + Math.max(
 export function besideList(links, boxes) {
   const laneOf = lanes(links);
   const width = (gutter(links) - 2 * ARROW) / (1 + Math.max(0, ...laneOf.values()));
-  return links.map((link) => {
+  const shufflesOnTop = links.toSorted((a, b) => a.route.length - b.route.length);
+  return shufflesOnTop.map((link) => {
     const [from, to] = [boxes[link.from], boxes[link.to]];
     const x = from.left - 2 * ARROW - width * ((laneOf.get(link.from) ?? 0) + 0.5);
     const y = to.top + 16 + 9 * Math.min(3, links.filter((l) => l.to === link.to).indexOf(link));

@@ -21,7 +21,9 @@ export async function choose(kind, wanted, signal) {
       /** @type {string[]} */
       const names = JSON.parse(await ask("drpc", { signal })).result[kind] ?? [];
       const chosen = names.includes(wanted) ? wanted : names.at(0);
-      const links = names.map((name) => html("a", { href: `#${kind}/${encodeURIComponent(name)}`, "aria-current": name === chosen }, line(name)));
+      const links = names.map((name) =>
+        html("a", { href: `#${kind}/${encodeURIComponent(name)}`, "aria-current": name === chosen }, line(name)),
+      );
       show(list, ...links, names.length === 0 && empty(`This topology has no ${kind}.`));
       show(byId(`${id}-name`), line(chosen ?? ""));
       byId(id).hidden = chosen === undefined;

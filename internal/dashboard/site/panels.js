@@ -26,8 +26,20 @@ const trouble = (who, trouble) => trouble && html("div", { class: "problem" }, t
 
 /** @type {(status: Status) => HTMLElement} */
 function batches({ batches = [] }) {
-  const columns = [{ title: "Txid" }, { title: "Phase" }, { title: "Attempt", number: true }, { title: "Records", number: true }, { title: "Age", number: true }];
-  const rows = batches.map((b) => [count(b.txid), phase(b.phase), html("span", { class: b.attempt > 1 && "bad" }, count(b.attempt)), count(b.records), duration(b.seconds)]);
+  const columns = [
+    { title: "Txid" },
+    { title: "Phase" },
+    { title: "Attempt", number: true },
+    { title: "Records", number: true },
+    { title: "Age", number: true },
+  ];
+  const rows = batches.map((b) => [
+    count(b.txid),
+    phase(b.phase),
+    html("span", { class: b.attempt > 1 && "bad" }, count(b.attempt)),
+    count(b.records),
+    duration(b.seconds),
+  ]);
   return card("batches", "Batches in flight", "the oldest first", table(columns, rows), rows.length === 0 && empty("None at this moment."));
 }
 
@@ -36,14 +48,21 @@ function workers({ workers, storm, store = "" }) {
   const mixed = workers.some((w) => w.build !== workers[0].build);
   /** @type {{title: string, number?: boolean, of: (w: Worker) => Child}[]} */
   const columns = [
-    { title: "Worker", of: (w) => html("div", {}, line(w.id), html("div", { class: "note" }, line(w.address ?? ""), mixed && line(`build ${w.build}`))) },
+    {
+      title: "Worker",
+      of: (w) => html("div", {}, line(w.id), html("div", { class: "note" }, line(w.address ?? ""), mixed && line(`build ${w.build}`))),
+    },
     { title: "Role", of: (w) => html("span", { class: `pill ${w.trouble ? "bad" : w.role === "leader" ? "leader" : ""}` }, w.role) },
     { title: "Tasks", number: true, of: (w) => count(w.tasks) },
     ...(storm ? [] : [{ title: "Shards", number: true, of: (/** @type {Worker} */ w) => count(w.shards) }]),
     { title: "Busy", number: true, of: (w) => html("span", { class: "gauge" }, bar(w.busy), html("span", {}, percent(w.busy))) },
   ];
   const rows = workers.map((w) => columns.map((column) => column.of(w)));
-  const where = html("span", { class: "line", title: store }, store && `store ${store.includes("://") ? store : store.split(/[/\\]/).at(-1)}`);
+  const where = html(
+    "span",
+    { class: "line", title: store },
+    store && `store ${store.includes("://") ? store : store.split(/[/\\]/).at(-1)}`,
+  );
   return card("workers", "Workers", where, table(columns, rows), ...workers.map((w) => trouble(w.id, w.trouble)));
 }
 
@@ -51,10 +70,17 @@ function workers({ workers, storm, store = "" }) {
 function ends({ sources, sinks = [] }) {
   const rows = [
     ...sources.map((s) => [line(s.name), "source", lag(s)]),
-    ...sinks.map((s) => [line(s.name), "sink", html("span", { class: s.trouble && "bad" }, s.commits_behind ? counted(s.commits_behind, "commit") : "none")]),
+    ...sinks.map((s) => [
+      line(s.name),
+      "sink",
+      html("span", { class: s.trouble && "bad" }, s.commits_behind ? counted(s.commits_behind, "commit") : "none"),
+    ]),
   ];
   const list = table([{ title: "Name" }, { title: "Kind" }, { title: "Lag", number: true }], rows);
-  return rows.length > 0 && card("ends", sinks.length > 0 ? "Sources and sinks" : "Sources", "", list, ...sinks.map((s) => trouble(s.name, s.trouble)));
+  return (
+    rows.length > 0 &&
+    card("ends", sinks.length > 0 ? "Sources and sinks" : "Sources", "", list, ...sinks.map((s) => trouble(s.name, s.trouble)))
+  );
 }
 
 /** @type {(status: Status) => Child} */

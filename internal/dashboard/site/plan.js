@@ -34,7 +34,11 @@ export function showPlan(latest) {
   plan.className = listed ? "listed" : "layered";
   plan.style.paddingLeft = listed ? `${gutter(links)}px` : "";
   show(nodes, ...(listed ? [[...components.keys()]] : columns).map((slots) => html("div", { class: "column" }, ...slots.map(box))));
-  show(byId("legend"), html("span", { class: "swatch" }), status.storm ? "grouping · rates are tuples a second" : "shuffle · rates are records a second into each step");
+  show(
+    byId("legend"),
+    html("span", { class: "swatch" }),
+    status.storm ? "grouping · rates are tuples a second" : "shuffle · rates are records a second into each step",
+  );
 
   drawEdges = () => {
     const origin = plan.getBoundingClientRect();
@@ -61,25 +65,33 @@ const item = (name, value, kind) => html("li", { class: kind }, line(name), html
 /** @type {(status: Status, index: number, links: Link[]) => HTMLElement} */
 function node({ components = [], sinks = [] }, index, links) {
   const c = components[index];
-  const inputs = links.filter((link) => link.to === index).map((link) => `${title(components[link.from])}${link.route && ` (${link.route})`}`);
+  const inputs = links
+    .filter((link) => link.to === index)
+    .map((link) => `${title(components[link.from])}${link.route && ` (${link.route})`}`);
   const failing = (c.kind === "sink" && sinks.some((sink) => sink.name === c.name && sink.trouble)) || Boolean(c.failed?.rate);
   const items = c.kind === "spout" || c.kind === "bolt" ? acks(c) : steps(c);
   const marks = [c.kind, c.busiest && "busiest", c.busy >= SATURATED && "saturated", failing && "failing"];
   return html(
     "article",
     { class: `node ${marks.filter(Boolean).join(" ")}`, "data-slot": index },
-    html("div", { class: "row" }, html("h3", {}, line(title(c))), html("strong", {}, `${compact(c.records.rate)}/s`)),
+    html("div", { class: "row" }, html("h3", { title: title(c) }, title(c)), html("strong", {}, `${compact(c.records.rate)}/s`)),
     html("div", { class: "row note" }, counted(c.tasks, "task"), bar(c.busy), html("span", { class: "busy" }, `${percent(c.busy)} busy`)),
     html("p", { class: "inputs note" }, inputs.length > 0 && `from ${inputs.join(", ")}`),
     html("ol", {}, ...items.slice(0, MOST_STEPS)),
     items.length > MOST_STEPS &&
-      html("details", {}, html("summary", { class: "note" }, counted(items.length - MOST_STEPS, "more step")), html("ol", {}, ...items.slice(MOST_STEPS))),
+      html(
+        "details",
+        {},
+        html("summary", { class: "note" }, counted(items.length - MOST_STEPS, "more step")),
+        html("ol", {}, ...items.slice(MOST_STEPS)),
+      ),
     (failing || c.busiest) && html("span", { class: "mark" }, failing ? "failing" : "busiest"),
   );
 }
 
 /** @type {(c: Component) => HTMLElement[]} */
-const steps = (c) => (c.steps ?? []).map((step) => item(step.name, compact(step.records.rate), /^(table|sink) /.test(step.name) && "keeps"));
+const steps = (c) =>
+  (c.steps ?? []).map((step) => item(step.name, compact(step.records.rate), /^(table|sink) /.test(step.name) && "keeps"));
 
 /** @type {(c: Component) => HTMLElement[]} */
 const acks = (c) => [

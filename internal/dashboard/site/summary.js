@@ -2,7 +2,7 @@
 // The top of the page: the topology's name, its diagnosis and its key figures.
 
 import { byId, find, html, show } from "./dom.js";
-import { binaryBytes, bytes, clock, compact, count, counted, day, duration, lag, percent, rate } from "./format.js";
+import { binaryBytes, bytes, clock, compact, count, counted, day, duration, percent, rate } from "./format.js";
 import { line } from "./widgets.js";
 /** @import { Component, Status } from "./status.js" */
 
@@ -36,7 +36,13 @@ export function showSummary(status) {
 
 /** @type {(id: string, title: string, value: string | undefined, note: string) => HTMLElement} */
 const figure = (id, title, value, note) =>
-  html("div", {}, html("dt", {}, title), html("dd", { id, class: "figure" }, line(value ?? "–")), html("dd", { class: "note" }, note));
+  html(
+    "div",
+    {},
+    html("dt", {}, title),
+    html("dd", { id, class: value && value.length > 9 ? "figure long" : "figure" }, line(value ?? "–")),
+    html("dd", { class: "note" }, note),
+  );
 
 /** @type {(status: Status) => HTMLElement[]} */
 function tridentFigures(status) {
@@ -57,22 +63,39 @@ function stormFigures(status) {
   /** @type {(of: (spout: Component) => number | undefined) => string} */
   const sum = (of) => count(spouts.reduce((total, spout) => total + (of(spout) ?? 0), 0));
   return [
-    figure("acked", "Acked", sum((spout) => spout.acked?.total), "messages"),
+    figure(
+      "acked",
+      "Acked",
+      sum((spout) => spout.acked?.total),
+      "messages",
+    ),
     figure("rate", "Throughput", status.now && rate(status.now.rate), "acks a second"),
     lagFigure(status),
-    figure("pending", "Pending", sum((spout) => spout.pending), "messages"),
-    figure("failed", "Failed", sum((spout) => spout.failed?.total), "messages"),
+    figure(
+      "pending",
+      "Pending",
+      sum((spout) => spout.pending),
+      "messages",
+    ),
+    figure(
+      "failed",
+      "Failed",
+      sum((spout) => spout.failed?.total),
+      "messages",
+    ),
     busiestFigure(status),
   ];
 }
 
 /** @type {(status: Status) => HTMLElement} */
-function lagFigure({ now, sources, state, diagnosis }) {
-  if (!now || sources.length === 0) return figure("lag", "Lag", undefined, "not known");
+function lagFigure({ sources, state, diagnosis }) {
+  if (sources.length === 0) return figure("lag", "Lag", undefined, "not known");
+  const records = sources.reduce((sum, source) => sum + source.records_behind, 0);
+  const size = sources.reduce((sum, source) => sum + source.bytes_behind, 0);
   // A source measures its lag as it reads, so the figure stands still when the source does.
   const note = state !== "running" || diagnosis.level === "stuck" ? "at the last read" : "in the sources";
-  if (now.records_behind === 0) return figure("lag", "Lag", lag(now), note);
-  return figure("lag", "Lag", compact(now.records_behind), `records ${now.bytes_behind > 0 ? `and ${bytes(now.bytes_behind)} ` : ""}${note}`);
+  if (records === 0) return figure("lag", "Lag", size > 0 ? bytes(size) : "none", note);
+  return figure("lag", "Lag", compact(records), `records ${size > 0 ? `and ${bytes(size)} ` : ""}${note}`);
 }
 
 /** @type {(status: Status) => HTMLElement} */

@@ -49,7 +49,9 @@ async function load(read) {
   show(byId("table-state"), "reading…");
   show(byId("table-problem"));
   try {
-    const [state, rows] = await read(async (parameters) => answer(await ask(`tables/${encodeURIComponent(name)}?${new URLSearchParams(parameters)}`, { signal })));
+    const [state, rows] = await read(async (parameters) =>
+      answer(await ask(`tables/${encodeURIComponent(name)}?${new URLSearchParams(parameters)}`, { signal })),
+    );
     show(byId("table-state"), `${state}, read at ${clock(Date.now())}`);
     byId("rows").replaceChildren(rows || "");
     enable(byId("next"), next !== "");
@@ -80,7 +82,10 @@ function turnTo(starts) {
     next = page.next;
     const rows = [...parts(page.result)].map(row);
     const none = starts.length > 1 ? "There are no more rows." : prefix ? "No key begins with that." : "The table is empty.";
-    return [`page ${starts.length}, ${counted(rows.length, "row")} as of txid ${page.txid}`, rows.length > 0 ? table(COLUMNS, rows) : empty(none)];
+    return [
+      `page ${starts.length}, ${counted(rows.length, "row")} as of txid ${page.txid}`,
+      rows.length > 0 ? table(COLUMNS, rows) : empty(none),
+    ];
   });
 }
 
@@ -94,7 +99,10 @@ onSubmit("look-up", () => {
   void load(async (get) => {
     const { txid, result } = await get({ key: wanted });
     const [found] = parts(result);
-    return [`as of txid ${txid}`, found === "null" ? empty("The table has no value for that key.") : table(COLUMNS, [[text(wanted), value(found)]])];
+    return [
+      `as of txid ${txid}`,
+      found === "null" ? empty("The table has no value for that key.") : table(COLUMNS, [[text(wanted), value(found)]]),
+    ];
   });
 });
 onClick("previous", () => turnTo(trail.slice(0, -1)));

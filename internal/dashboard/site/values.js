@@ -15,7 +15,8 @@ const MOST_COLUMNS = 8;
 const MOST_INDENT = 20;
 
 /** @type {(length: number) => Child} */
-const cutNote = (length) => length > FULL && html("p", { class: "note" }, `These are the first ${count(FULL)} of ${count(length)} characters.`);
+const cutNote = (length) =>
+  length > FULL && html("p", { class: "note" }, `These are the first ${count(FULL)} of ${count(length)} characters.`);
 
 /** @type {(length: number, brief: Child[], full: () => string) => HTMLElement} */
 function folded(length, brief, full) {
@@ -52,7 +53,8 @@ const coloured = (all) =>
   });
 
 /** @type {(json: string) => HTMLElement} */
-export const value = (json) => folded(json.length, coloured(spaced(clip(json, BRIEF), false)), () => spaced(clip(json, FULL), true).join(""));
+export const value = (json) =>
+  folded(json.length, coloured(spaced(clip(json, BRIEF), false)), () => spaced(clip(json, FULL), true).join(""));
 
 /**
  * A string stands with no quotes, as it is typed, unless that would hide some of it.
