@@ -73,6 +73,7 @@ function route() {
   }
   visit.abort();
   visit = new AbortController();
+  show(byId("control-problem"));
   const name = new URLSearchParams(`name=${encoded}`).get("name") ?? ""; // Unlike decodeURIComponent, it takes any text.
   if (view === "tables") void openTables(name, visit.signal);
   if (view === "queries") void openQueries(name, visit.signal);
