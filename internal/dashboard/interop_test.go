@@ -31,6 +31,11 @@ func TestInteropOverviewFollowsCommitsAndPauses(t *testing.T) {
 		p.await(`document.querySelector("#txid").textContent === %s`, fmt.Sprint(n.Health().TxID))
 	}
 
+	n.add(note{Key: "slow"})
+	p.await(`document.querySelector("#batches tbody tr")?.textContent.startsWith(%s)`, fmt.Sprint(n.Health().TxID+1, "processing"))
+	close(n.goOn)
+	p.sees("#batches", "None at this moment")
+
 	for _, step := range []struct {
 		state         query.State
 		level, button string

@@ -36,8 +36,9 @@ type notes struct {
 	t     *testing.T
 	inbox trident.Inbox[note]
 	sent  int
-	// failing makes every batch fail.
+	// failing makes every batch fail, and a note with the key "slow" waits until goOn is closed.
 	failing atomic.Bool
+	goOn    chan struct{}
 }
 
 func start(t *testing.T, topology *trident.Topology) *trident.Handle {
@@ -53,8 +54,14 @@ func start(t *testing.T, topology *trident.Topology) *trident.Handle {
 
 func startNotes(t *testing.T) *notes {
 	topology := trident.New("notes")
-	n := &notes{t: t, inbox: trident.NewInbox[note](topology, "notes")}
+	n := &notes{t: t, inbox: trident.NewInbox[note](topology, "notes"), goOn: make(chan struct{})}
 	checked := trident.Each(n.inbox.Events(), func(_ context.Context, record note, emit func(note)) error {
+		if record.Key == "slow" {
+			select {
+			case <-n.goOn:
+			case <-t.Context().Done():
+			}
+		}
 		if n.failing.Load() {
 			return trident.Transient(errors.New("down: " + markup))
 		}
