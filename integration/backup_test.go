@@ -93,8 +93,8 @@ func TestProgramWaitsForRedisUntilItIsInterrupted(t *testing.T) {
 	w.write("a.txt", "the\n")
 	args := []string{"--input", "a.txt", "--drain", "--state", server.URL()}
 	patient, impatient := w.start("wordcount", args...), w.start("wordcount", args...)
-	patient.awaitLog("connection refused")
-	impatient.awaitLog("connection refused")
+	patient.awaitLog("refuses connections")
+	impatient.awaitLog("refuses connections")
 	impatient.signal(syscall.SIGINT)
 	impatient.wait().exits(1).says("stopped before it had started")
 

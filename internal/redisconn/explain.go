@@ -27,8 +27,8 @@ func (c *Client) explain(err error) error {
 	switch {
 	case err == nil, batch.Permanent(err), errors.Is(err, batch.ErrTransient):
 		return err
-	case errors.Is(err, syscall.ECONNREFUSED):
-		return batch.Errorf(batch.ErrTransient, "%s refuses connections: %w", c, err)
+	case errors.Is(err, syscall.ECONNREFUSED) && !c.address.sentinel(): // With a Sentinel, the error says which server.
+		return batch.Errorf(batch.ErrTransient, "%s refuses connections", c)
 	case begins("OOM"):
 		return batch.Errorf(batch.ErrTransient, "%s is out of memory: raise its maxmemory, or free some", c)
 	case slices.ContainsFunc(refusals, begins):
