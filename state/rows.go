@@ -73,6 +73,9 @@ func (r Rows) First() (key, value []byte, size int) {
 	if keySize|valueSize >= 0x80 {
 		k, n := binary.Uvarint(r)
 		v, m := binary.Uvarint(r[n:])
+		if m <= 0 { // A size of zero would keep its caller in a loop.
+			panic("a row is malformed")
+		}
 		keySize, valueSize, at = int(k), int(v), n+m
 	}
 	end := at + keySize
