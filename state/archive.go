@@ -157,7 +157,7 @@ func readArchive(backup io.Reader, visit archiveVisitor) (m manifest, err error)
 		case damage != nil:
 		case kind == tableFrame:
 			damage = json.Unmarshal(content, &table)
-		case kind == rowsFrame && table.Kind != "" && Rows(content).wellFormed():
+		case kind == rowsFrame && table.Kind != "" && Rows(content).wellFormed(false):
 			err = visit.rows(table, content)
 		case kind == entryFrame && len(content) >= entryHeader:
 			err = visit.entry(Entry{Commit: commitOf(content), Data: content})

@@ -71,6 +71,9 @@ func (e Entry) changes() ([]Change, error) {
 			}
 			fields[i], rest = rest[n:][:size:size], rest[n:][size:]
 		}
+		if !Rows(fields[2]).wellFormed(true) {
+			return nil, damagedJournal(e.Commit.TxID, "has malformed rows")
+		}
 		if string(table.Kind) != string(fields[0]) || table.Name != string(fields[1]) {
 			table = TableID{Kind(fields[0]), string(fields[1])}
 		}

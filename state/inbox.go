@@ -133,7 +133,7 @@ func (in *Inbox) scan(ctx context.Context, row string, group uint64, atOnce int,
 			if string(key[:1]) != row {
 				return nil
 			}
-			if len(key) != 9 || len(value) < 8 || !Rows(value[8:]).wellFormed() {
+			if len(key) != 9 || len(value) < 8 || !Rows(value[8:]).wellFormed(false) {
 				return in.damaged()
 			}
 			if !visit(binary.BigEndian.Uint64(key[1:]), value) {

@@ -53,15 +53,19 @@ func (r Rows) visit(visit func(key, value []byte) error) error {
 	return nil
 }
 
-// wellFormed reports whether bytes from outside are whole rows, with no deletion.
-func (r Rows) wellFormed() bool {
+// wellFormed reports whether bytes from outside are whole rows.
+func (r Rows) wellFormed(mayDelete bool) bool {
 	for len(r) > 0 {
 		key, n := binary.Uvarint(r)
 		value, m := binary.Uvarint(r[max(n, 0):])
-		if n <= 0 || m <= 0 || value == 0 || key > uint64(len(r)) || value > uint64(len(r)) || n+m+int(key+value-1) > len(r) {
+		if n <= 0 || m <= 0 || value == 0 && !mayDelete || key > uint64(len(r)) || value > uint64(len(r)) {
 			return false
 		}
-		r = r[n+m+int(key+value-1):]
+		size := n + m + int(key+max(value, 1)-1)
+		if size > len(r) {
+			return false
+		}
+		r = r[size:]
 	}
 	return true
 }
