@@ -80,7 +80,7 @@ type restore struct {
 	table       TableID
 	shards      [batch.Shards]Rows
 	rows, bytes int
-	last        []byte // Its last key. An inbox's late ids begin a new order.
+	last        []byte // Its last key. One that is not above it, such as an inbox's late id, begins a new piece.
 }
 
 func (r *restore) replace(ctx context.Context, backup io.ReadSeeker, m manifest, o RestoreOptions) error {
@@ -191,7 +191,7 @@ func (r *restore) load(ctx context.Context, backup io.ReadSeeker, m manifest) er
 func (r *restore) add(ctx context.Context, table TableID, rows Rows) error {
 	most := r.ledger.Traits().PieceRows
 	for key, value := range rows.All() {
-		if table != r.table || r.rows == most || r.bytes >= 4*pieceBytes || table.Kind == Events && string(key) <= string(r.last) {
+		if table != r.table || r.rows == most || r.bytes >= 4*pieceBytes || string(key) <= string(r.last) {
 			if err := r.flush(ctx); err != nil {
 				return err
 			}
