@@ -12,6 +12,7 @@ import (
 	"io"
 	"io/fs"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/tine/tine/batch"
@@ -93,7 +94,7 @@ func inspect(backup io.Reader) (manifest, error) {
 	m, err := readArchive(backup, archiveVisitor{
 		rows: func(TableID, Rows) error { return nil },
 		entry: func(e Entry) error {
-			if _, err := e.changes(); err != nil || entries > 0 && e.Commit.TxID != last.TxID+1 {
+			if changes, err := e.changes(); err != nil || slices.ContainsFunc(changes, misplaced) || entries > 0 && e.Commit.TxID != last.TxID+1 {
 				return damagedBackup(errors.New("a journal entry is not whole, or out of place"))
 			}
 			last, entries = e.Commit, entries+1
@@ -104,6 +105,16 @@ func inspect(backup io.Reader) (manifest, error) {
 		err = damagedBackup(errors.New("its journal does not end at its commit"))
 	}
 	return m, err
+}
+
+// misplaced reports whether a fold would put a row where no read looks for it.
+func misplaced(c Change) bool {
+	for key := range c.Rows.All() {
+		if c.Table.Kind != Output && batch.ShardOf(key) != c.Shard {
+			return true
+		}
+	}
+	return false
 }
 
 func damagedBackup(cause error) error {
