@@ -65,9 +65,12 @@ func tupleTree(t Type, tuple []byte) (tree any, rest []byte, err error) {
 		}
 		return fields, tuple, nil
 	case kindList:
+		if t.Size < 0 || t.Size > MaxKeySize {
+			return nil, nil, fmt.Errorf("no key has %d elements", t.Size)
+		}
 		list := make([]any, t.Size)
 		for i := range list {
-			if list[i], tuple, err = tupleTree(t.Parts[0].Type, tuple); err != nil {
+			if list[i], tuple, err = tupleTree(t.part(0), tuple); err != nil {
 				return nil, nil, err
 			}
 		}

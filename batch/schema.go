@@ -75,9 +75,9 @@ func (t Type) String() string {
 	case kindBytes:
 		return t.brackets() + "byte"
 	case kindList:
-		return t.brackets() + t.Parts[0].Type.String()
+		return t.brackets() + t.part(0).String()
 	case kindMap:
-		return fmt.Sprintf("map[%s]%s", t.Parts[0].Type, t.Parts[1].Type)
+		return fmt.Sprintf("map[%s]%s", t.part(0), t.part(1))
 	case kindStruct:
 		fields := make([]string, len(t.Parts))
 		for i, p := range t.Parts {
@@ -87,6 +87,14 @@ func (t Type) String() string {
 	default:
 		return cmp.Or(t.Name, string(t.Kind))
 	}
+}
+
+// part is zero if a damaged catalog lacks it.
+func (t Type) part(i int) Type {
+	if i >= len(t.Parts) {
+		return Type{}
+	}
+	return t.Parts[i].Type
 }
 
 func (t Type) brackets() string {
