@@ -83,6 +83,9 @@ func (blockWire[T]) Decode(src []byte) (Parcel, error) {
 	for range in.Count() {
 		b.Numbers = append(b.Numbers, in.Number())
 	}
+	if b.from < 0 || b.from > b.to || b.to > b.Len {
+		return nil, errors.New("its range of records is not within its block")
+	}
 	return b, in.Err
 }
 

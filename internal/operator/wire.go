@@ -1,6 +1,8 @@
 package operator
 
 import (
+	"errors"
+
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/tasks"
 )
@@ -100,11 +102,16 @@ func (w bundleWire[A]) Decode(src []byte) (Parcel, error) {
 		b := &bundles[n]
 		b.shard, b.keys, b.sizes = batch.Shard(in.Number()), in.Bytes(), make([]uint16, in.Count())
 		b.accs = make([]A, len(b.sizes))
+		left := len(b.keys)
 		for i := range b.sizes {
 			b.sizes[i] = uint16(in.Number())
+			left -= int(b.sizes[i])
 			if err := w.acc.decode(in, &b.accs[i]); err != nil {
 				return nil, err
 			}
+		}
+		if left != 0 {
+			return nil, errors.New("its keys do not have the sizes that it gives")
 		}
 	}
 	return bundles, in.Err
