@@ -56,7 +56,7 @@ func openCatalog(patterns []string, from batch.Resume) (*catalog, error) {
 	for key, stored := range from.Positions {
 		t := &tracked{key: key}
 		number, err := strconv.Atoi(key)
-		if err := cmp.Or(err, codec.Decode(stored, &t.position)); err != nil || t.Path == "" {
+		if err := cmp.Or(err, codec.Decode(stored, &t.position)); err != nil || t.Path == "" || t.Offset < 0 || t.Lines < 0 {
 			return nil, batch.Errorf(batch.ErrMismatch, "its stored positions are not those of files: give this source a new name")
 		}
 		t.stored, c.files, c.nextKey = t.position, append(c.files, t), max(c.nextKey, number+1)
