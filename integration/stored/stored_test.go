@@ -1,0 +1,177 @@
+package stored
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/tine/tine/internal/redistest"
+	"github.com/tine/tine/state"
+	"github.com/tine/tine/state/bolt"
+	"github.com/tine/tine/state/redis"
+	"github.com/tine/tine/trident"
+)
+
+// The files of a format. The backup is of the state file, and so shares its sink.
+const (
+	boltFile, boltSink   = "state.db.gz", "state.sink.json.gz"
+	redisFile, redisSink = "redis.txt.gz", "redis.sink.json.gz"
+	backupFile           = "state.backup"
+)
+
+// A fixture's inbox has had so many notes, and the later half is unread.
+const notes = 6
+
+func TestStoredDataStaysReadable(t *testing.T) {
+	out := &sink{}
+	p := newProgram(last, out)
+	h := p.start(t.Context(), t, openBolt(t, filepath.Join(t.TempDir(), "new.db")), 0)
+	p.note(t, h, 1, notes+1)
+	want := p.results(t, h, out)
+	steps := map[string]bool{}
+	for _, l := range out.Lines {
+		steps[l.Step] = true
+	}
+	if len(steps) != len(p.outputs)-2 {
+		t.Fatalf("%d of %d steps have output, and all should but the days and the refused one", len(steps), len(p.outputs))
+	}
+
+	for _, format := range must(os.ReadDir("testdata"))(t) {
+		dir := filepath.Join("testdata", format.Name())
+		t.Run(format.Name()+"/bbolt", func(t *testing.T) {
+			path := filepath.Join(t.TempDir(), "old.db")
+			check(t, os.WriteFile(path, unzip(t, dir, boltFile), 0o600))
+			goOn(t, unsettled(t, openBolt(t, path)), unzip(t, dir, boltSink), want)
+		})
+		t.Run(format.Name()+"/redis", func(t *testing.T) {
+			server := redistest.Start(t)
+			loadRedis(t, server, unzip(t, dir, redisFile))
+			goOn(t, unsettled(t, openRedis(t, server)), unzip(t, dir, redisSink), want)
+		})
+		t.Run(format.Name()+"/backup", func(t *testing.T) {
+			store, backup := openBolt(t, filepath.Join(t.TempDir(), "restored.db")), must(os.ReadFile(filepath.Join(dir, backupFile)))(t)
+			must(state.Restore(t.Context(), store, name, bytes.NewReader(backup), state.RestoreOptions{}))(t)
+			goOn(t, store, unzip(t, dir, boltSink), want)
+		})
+	}
+}
+
+// unsettled checks that a store has both rows and a journal, and owes its sink some of that.
+func unsettled(t *testing.T, store state.Store) state.Store {
+	t.Helper()
+	head := must(store.Ledger(name).Head(t.Context()))(t)
+	if mark := head.Marks["out"].TxID; head.Fold.Done == 0 || head.Fold.Begun >= head.Commit.TxID || mark == 0 || mark >= head.Commit.TxID {
+		t.Fatalf("it is at %s, with the fold at %+v and the marks %v", head.Commit, head.Fold, head.Marks)
+	}
+	return store
+}
+
+// goOn runs the rest of the input, and wants the results of a run that never stopped.
+func goOn(t *testing.T, store state.Store, storedSink []byte, want map[string]string) {
+	out := &sink{}
+	check(t, json.Unmarshal(storedSink, out))
+	p := newProgram(last, out)
+	h := p.start(t.Context(), t, store, 65*time.Minute)
+	if added := p.note(t, h, 1, notes+1); added != 1 {
+		t.Errorf("the inbox took %d notes for new, and only one is", added)
+	}
+	must(h.Resume(t.Context()))(t)
+	check(t, h.CatchUp(t.Context()))
+
+	if total, _, err := p.total.Get(t.Context(), h, trident.All{}); total != last*(last+1)/2 {
+		t.Errorf("the total is %d: %v", total, err)
+	}
+	if late := h.Health().Late; late != 1 {
+		t.Errorf("%d events were late, and one is behind the stored watermark", late)
+	}
+	for n := int64(1); n <= last; n++ { // The folded ones are over an hour old.
+		if _, found, err := p.recent.Get(t.Context(), h, n); found != (n > folded) || err != nil {
+			t.Errorf("event %d is recent: %t, %v", n, found, err)
+		}
+	}
+	got := p.results(t, h, out)
+	for key, value := range want {
+		if got[key] != value {
+			t.Errorf("%.200s is %.200q, and should be %.200q", key, got[key], value)
+		}
+		delete(got, key)
+	}
+	for key := range got {
+		t.Errorf("%.200s should not be there", key)
+	}
+}
+
+// start runs the program with a clock that stands still. No event is in its future, so watermarks move.
+func (p *program) start(ctx context.Context, t *testing.T, store state.Store, after time.Duration) *trident.Handle {
+	t.Helper()
+	h := must(trident.Start(ctx, p.Topology, store, trident.WithParallelism(2), trident.WithBatchSize(25),
+		trident.WithClock(func() time.Time { return start.Add(time.Hour + after) }), trident.WithLogger(slog.New(slog.DiscardHandler))))(t)
+	t.Cleanup(func() { _ = h.Wait() }) // Its context has ended.
+	return h
+}
+
+// note appends a range of notes, and returns how many were new.
+func (p *program) note(t *testing.T, h *trident.Handle, from, to int64) int {
+	t.Helper()
+	var all []trident.Pair[string, event]
+	for n := from; n <= to; n++ {
+		all = append(all, trident.Pair[string, event]{Key: fmt.Sprint("note-", n), Value: eventOf(n)})
+	}
+	return must(p.notes.AppendAll(t.Context(), h, all))(t).Added
+}
+
+// results ends a run, and returns each row, and an x for each time that the sink got a line.
+func (p *program) results(t *testing.T, h *trident.Handle, out *sink) map[string]string {
+	t.Helper()
+	check(t, h.CatchUp(t.Context()))
+	check(t, h.CatchUp(t.Context())) // A delivery may have made a dead letter.
+	results := map[string]string{}
+	for _, scan := range p.scanners {
+		check(t, scan(t.Context(), h, results))
+	}
+	check(t, h.Close())
+	for _, l := range out.Lines {
+		results["the line "+l.Step+" "+l.Text] += "x"
+	}
+	return results
+}
+
+func openBolt(t *testing.T, path string) state.Store {
+	store := must(bolt.Open(path))(t)
+	t.Cleanup(func() { check(t, store.Close()) })
+	return store
+}
+
+func openRedis(t *testing.T, server *redistest.Server) state.Store {
+	store := must(redis.Open(server.URL()))(t)
+	t.Cleanup(func() { check(t, store.Close()) })
+	return store
+}
+
+func unzip(t *testing.T, dir, file string) []byte {
+	zipped := must(os.ReadFile(filepath.Join(dir, file)))(t)
+	return must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(zipped)))(t)))(t)
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func must[T any](value T, err error) func(*testing.T) T {
+	return func(t *testing.T) T {
+		t.Helper()
+		check(t, err)
+		return value
+	}
+}
