@@ -66,3 +66,15 @@ bin/golangci-lint: tools/go.mod tools/go.sum
 bin/etcd: tools/go.mod tools/go.sum
 	go build -C tools -o ../$@ go.etcd.io/etcd/server/v3
 	touch $@
+
+# Each fuzz target in turn. For example: make fuzz FUZZTIME=1m FUZZPKGS=./state/...
+FUZZTIME ?= 10s
+FUZZPKGS ?= ./...
+.PHONY: fuzz
+fuzz:
+	@set -e; for dir in $$(go list -f '{{.Dir}}' $(FUZZPKGS)); do \
+		for target in $$(grep -Ehos '^func Fuzz[[:alnum:]_]*' "$$dir"/*_test.go | cut -c6-); do \
+			echo "$$target in $$dir"; \
+			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) "$$dir"; \
+		done; \
+	done

@@ -1,0 +1,69 @@
+package operator
+
+import (
+	"reflect"
+	"testing"
+
+	"github.com/tine/tine/batch"
+)
+
+// fuzzWire wants what a wire accepts to come back the same, and to be fit for use.
+func fuzzWire[P Parcel](f *testing.F, wire Wire, seed P, use func(t *testing.T, parcel P, frameSize int)) {
+	frame, err := wire.Append(nil, seed)
+	if got, wrong := wire.Decode(frame); err != nil || wrong != nil || !reflect.DeepEqual(got, seed) {
+		f.Fatalf("%v came back as %v: %v, %v", seed, got, err, wrong)
+	}
+	f.Add(frame)
+	f.Fuzz(func(t *testing.T, frame []byte) {
+		parcel, err := wire.Decode(frame)
+		if err != nil {
+			return
+		}
+		use(t, parcel.(P), len(frame))
+		encoded, err := wire.Append(nil, parcel)
+		if again, wrong := wire.Decode(encoded); err != nil || wrong != nil || !reflect.DeepEqual(again, parcel) {
+			t.Fatalf("%v came back as %v: %v, %v", parcel, again, err, wrong)
+		}
+	})
+}
+
+var someOrigin = batch.Origin{Source: "in", Partition: "a.log", Sequence: 2}
+
+func FuzzChunk(f *testing.F) {
+	type record = batch.Pair[[2]string, []int]
+	keys, _ := batch.NewKeyCodec[[2]string]()
+	pairs, _ := pairField[[2]string, []int](keys)
+	seed := batch.Chunk[record]{Origin: someOrigin, Records: []record{{Key: [2]string{"a", "b"}, Value: []int{1}}, {}}, Offsets: []int64{300, 7}}
+	fuzzWire(f, chunkWire[record]{pairs}, seed, func(t *testing.T, c batch.Chunk[record], size int) {
+		if c.Size() > size || len(c.Offsets) != c.Size() {
+			t.Fatalf("%d bytes made %d records and %d offsets", size, c.Size(), len(c.Offsets))
+		}
+	})
+}
+
+func FuzzBundles(f *testing.F) {
+	accs, _ := valueField[string]()
+	seed := bundleSet[string]{{shard: 200, keys: []byte("abc"), sizes: []uint16{1, 2}, accs: []string{"x", ""}}}
+	f.Add([]byte("\x01\x00\x01k\x01\x09\x00"))
+	fuzzWire(f, bundleWire[string]{accs}, seed, func(t *testing.T, set bundleSet[string], size int) {
+		for _, b := range set {
+			total := 0
+			for key := range b.eachKey {
+				total += len(key)
+			}
+			if total != len(b.keys) || set.Size() > size {
+				t.Fatalf("%d bytes made %d accumulators, and keys of %d bytes out of %d", size, set.Size(), total, len(b.keys))
+			}
+		}
+	})
+}
+
+func FuzzBlock(f *testing.F) {
+	seed := block[string]{Block: batch.Block[string]{Partition: "a.log", First: 5, Len: 3, Numbers: []int64{5, 6, 9}, Ref: []byte("ref")}, origin: someOrigin, from: 1, to: 3}
+	f.Add([]byte{0, 0, 0, 0, 1, 2, 0, 3, 0})
+	fuzzWire(f, blockWire[string]{}, seed, func(t *testing.T, b block[string], size int) {
+		if b.from < 0 || b.from > b.to || b.to > b.Len || len(b.Numbers) > size {
+			t.Fatalf("%d bytes made the records from %d to %d of %d, with %d numbers", size, b.from, b.to, b.Len, len(b.Numbers))
+		}
+	})
+}
