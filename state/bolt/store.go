@@ -228,7 +228,7 @@ func (s *Store) explain(err error) error {
 		return batch.Errorf(ErrInUse, "state file %s is in use by another process: stop that one, or choose another file", s.path)
 	case errors.Is(err, bolterrors.ErrInvalid), errors.Is(err, bolterrors.ErrVersionMismatch), strings.Contains(err.Error(), "file size too small"):
 		return s.foreign()
-	case errors.Is(err, bolterrors.ErrChecksum):
+	case errors.Is(err, bolterrors.ErrChecksum), errors.Is(err, bolterrors.ErrKeyRequired):
 		return s.damaged(err.Error())
 	case errors.Is(err, fs.ErrNotExist):
 		return batch.Errorf(batch.ErrInvalid, "there is no state file %s", s.path)
