@@ -3,6 +3,7 @@ package tasks
 import (
 	"bytes"
 	"encoding/binary"
+	"slices"
 	"testing"
 )
 
@@ -10,7 +11,8 @@ func FuzzFrame(f *testing.F) {
 	f.Add([]byte("\x03abc\x07\x00\x00\x00\x00\x00\x00\x00\x09"), int64(-1))
 	f.Add(bytes.Repeat([]byte{0xff}, 200), int64(300))
 	f.Fuzz(func(t *testing.T, data []byte, n int64) {
-		in := Frame{Rest: Sized(append(AppendBytes(AppendNumber(nil, n), data), append([]byte{0}, data...)...), len(AppendBytes(AppendNumber(nil, n), data)))}
+		head := AppendBytes(AppendNumber(nil, n), data)
+		in := Frame{Rest: Sized(slices.Concat(head, []byte{0}, data), len(head))}
 		if in.Number() != n || !bytes.Equal(in.Bytes(), data) || !bytes.Equal(in.Bytes(), data) || len(in.Rest) > 0 || in.Err != nil {
 			t.Fatalf("it did not come back: %q is left, %v", in.Rest, in.Err)
 		}

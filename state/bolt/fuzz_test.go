@@ -66,10 +66,14 @@ func FuzzBlock(f *testing.F) {
 	f.Add([]byte("\x00\x00\x7f\x7f"), []byte{})
 	f.Add([]byte("\x01\x00\x02"), []byte("k"))
 	f.Add([]byte("\xff\xdf\xc8"), []byte("k"))
+	f.Add([]byte("\x00\x00\x00\x01"), bytes.Repeat([]byte("k"), blockBytes))
 	s := unsynced(f)
 	f.Fuzz(func(t *testing.T, content, name []byte) {
+		if len(content)+len(name) > batch.MaxKeySize {
+			return
+		}
 		var change state.Rows
-		change.Put(rowKey(nil, 7, name[:min(len(name), batch.MaxKeySize)]), []byte("new"))
+		change.Put(rowKey(nil, 7, name), []byte("new"))
 		err := withTable(s, func(table *table) error {
 			if err := cmp.Or(table.bucket.Put(lastBlock, seal(lastBlock, bytes.Clone(content))), table.apply(change)); err != nil {
 				return err
