@@ -3,5 +3,5 @@
 //
 // bbolt checks only its own two header pages, so every record and block of rows here
 // carries a checksum, and a damaged page is reported instead of crashing the
-// program. docs/storage.md describes the format.
+// program. docs/stored-format.md describes the format.
 package bolt
