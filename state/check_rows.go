@@ -67,7 +67,7 @@ func (c *inboxCheck) row(key, value []byte) (problem string) {
 		return unless(err == nil, malformed)
 	case kind == idRow:
 		return unless(len(value) == 16, malformed)
-	case kind != idsRow && kind != eventsRow || len(key) != 9 || len(value) < 8 || !Rows(value[8:]).wellFormed():
+	case kind != idsRow && kind != eventsRow || len(key) != 9 || len(value) < 8 || !Rows(value[8:]).wellFormed(false):
 		return malformed
 	case kind == idsRow:
 		return ""
