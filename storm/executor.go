@@ -181,7 +181,9 @@ func (e *executor) note(r report) {
 
 func (e *executor) flush() {
 	for _, spout := range e.due {
-		e.reports[spout] = e.ackers[spout].send(e, e.reports[spout])
+		if e.err == nil { // Else it may have acked the parent of a tuple that it could not emit.
+			e.reports[spout] = e.ackers[spout].send(e, e.reports[spout])
+		}
 	}
 	e.due = e.due[:0]
 	for _, send := range e.unsent {
@@ -270,7 +272,7 @@ func (a ackerAt) send(e *executor, reports []report) []report {
 	if a.local != nil {
 		a.local.take(e.now(), reports)
 	} else {
-		e.err = cmp.Or(e.err, a.input.Send(e.ctx, a.index, a.index+1, reports)) // They are encoded at once.
+		e.err = a.input.Send(e.ctx, a.index, a.index+1, reports) // They are encoded at once.
 	}
 	return reports[:0]
 }
