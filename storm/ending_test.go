@@ -2,10 +2,12 @@ package storm_test
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"time"
 
 	"github.com/tine/tine/storm"
+	"github.com/tine/tine/trident"
 )
 
 // closing is a bolt with a Close.
@@ -31,4 +33,14 @@ func TestAMessageIsNotAckedIfOneOfItsTuplesWentNowhere(t *testing.T) {
 	collect(topology, "end", lost.Direct())
 	failsWith(t, drain(t, topology), "task 999")
 	equal(t, spout.acked.len(), 0)
+}
+
+func TestTheContextOfATaskThatFailsEndsBeforeItIsClosed(t *testing.T) {
+	topology := storm.New("test")
+	storm.AddBolt(topology, "strict", func(ctx context.Context, _ storm.Task, _ *storm.Output[int]) (storm.Bolt[int], error) {
+		return &closing{func(context.Context, storm.Tuple[int]) error { return trident.BadRecord(errors.New("never")) }, func() { <-ctx.Done() }}, nil
+	}, (&numbers{n: 1}).in(topology).Shuffle())
+	h, _ := start(t, topology, newStore(t))
+	eventually(t, "it stops", func() bool { return h.Health().Stopped })
+	failsWith(t, h.Wait(), "never")
 }

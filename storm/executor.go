@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -50,8 +51,8 @@ type task struct {
 	outlets []interface{ streamName() string }
 	ends    []func() // Each tells the tasks of a bolt that this one has ended.
 
-	finish func(context.Context) error
-	close  func() error
+	finish  func(context.Context) error
+	closers []func() error // They are called last to first, once the context has ended.
 
 	// These are of the tuple that is being emitted.
 	roots     []uint64
@@ -72,15 +73,15 @@ func (d *deployment) execute(ctx context.Context, p *part, index int, woken chan
 		e.end()
 		return nil
 	}))
-	if e.watch.Stop(); e.err == nil {
-		<-ctx.Done()
+	if e.watch.Stop(); e.err != nil {
+		d.Fail(e.err)
 	}
+	<-ctx.Done()
 	for _, t := range e.members {
-		if t.close == nil {
-			continue
-		}
-		if err := tasks.Protect(t.close); err != nil {
-			t.Logger.Warn("closing failed", "cause", err)
+		for _, closer := range slices.Backward(t.closers) {
+			if err := tasks.Protect(closer); err != nil {
+				t.Logger.Warn("closing failed", "cause", err)
+			}
 		}
 	}
 	return e.err
@@ -106,7 +107,7 @@ func adopt[C comparable](t *task, component C, err error) (ok bool) {
 		return false
 	}
 	if c, ok := any(component).(io.Closer); ok {
-		t.close = c.Close
+		t.closers = append(t.closers, c.Close)
 	}
 	if f, ok := any(component).(Finisher); ok {
 		t.finish = f.Finish

@@ -145,7 +145,7 @@ func runSpout[T, ID any](t *task, open OpenSpout[T, ID]) {
 	s := &spoutTask[ID]{task: t, acker: t.ackers[t.ID].local, window: t.part.maxPending, turnedAt: t.now()}
 	spout, err := open(t.ctx, t.Task, &SpoutOutput[T, ID]{newOutput[T](t), s.track, s.room})
 	if s.spout = spout; adopt(t, spout, err) {
-		defer s.abandon()
+		t.closers = append(t.closers, s.abandon)
 		s.run()
 	}
 }
@@ -266,13 +266,17 @@ func (s *spoutTask[ID]) release(slot uint32) message[ID] {
 }
 
 // abandon fails the messages that are pending, so that a spout can hand them back to where they came from.
-func (s *spoutTask[ID]) abandon() {
+func (s *spoutTask[ID]) abandon() error {
 	s.meter.Pending.Add(int64(-s.metered))
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), time.Second)
 	defer cancel()
 	for _, m := range s.messages {
-		if m.at != 0 && s.spout.Fail(ctx, m.id) != nil {
-			return // The task has its error already, or is no longer heard.
+		if m.at == 0 {
+			continue
+		}
+		if err := s.spout.Fail(ctx, m.id); err != nil {
+			return fmt.Errorf("fail a pending message: %w", err)
 		}
 	}
+	return nil
 }

@@ -17,6 +17,7 @@ type Graph struct {
 	Schedule func(context.Context, Address)
 
 	runners   []runner
+	fail      context.CancelCauseFunc
 	receivers map[string]func(ctx context.Context, frame []byte) error
 }
 

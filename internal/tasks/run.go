@@ -16,6 +16,7 @@ type Running struct {
 // one of them fails.
 func (g *Graph) Run(ctx context.Context) *Running {
 	ctx, cancel := context.WithCancelCause(ctx)
+	g.fail = cancel
 	r := &Running{ctx: ctx, done: make(chan struct{})}
 	var tasks sync.WaitGroup
 	for _, c := range g.runners {
@@ -37,6 +38,9 @@ func (g *Graph) Run(ctx context.Context) *Running {
 	}()
 	return r
 }
+
+// Fail stops the graph at once, for a task that has things to close before it can return its error.
+func (g *Graph) Fail(err error) { g.fail(err) }
 
 // Stopping is closed at the first failure, or when the context ends. A task
 // that hangs cannot hold it up.
