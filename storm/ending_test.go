@@ -44,3 +44,19 @@ func TestTheContextOfATaskThatFailsEndsBeforeItIsClosed(t *testing.T) {
 	eventually(t, "it stops", func() bool { return h.Health().Stopped })
 	failsWith(t, h.Wait(), "never")
 }
+
+func TestACallThatIsAskedForBeforeTheEndIsMade(t *testing.T) {
+	for range 20 { // The call would race with the end.
+		topology, spout := storm.New("test"), &numbers{n: 1, emit: func(out *storm.SpoutOutput[int, int], n int) { out.Emit(n) }}
+		seen, _ := collect(topology, "end", addBolt(topology, "later", func(_ storm.Task, out *storm.Output[int], tuple storm.Tuple[int]) error {
+			time.Sleep(time.Millisecond) // For the spout to end.
+			out.Do(func() error {
+				out.Emit(tuple.Value)
+				return nil
+			})
+			return nil
+		}, spout.in(topology).Shuffle()).Shuffle())
+		must(t, drain(t, topology))
+		equal(t, seen.len(), 1)
+	}
+}

@@ -137,6 +137,9 @@ func (t *task) misused(err error) {
 
 // end comes when all senders have ended.
 func (e *executor) end() {
+	if e.live() {
+		e.runCalls()
+	}
 	for _, t := range e.members {
 		if e.current = t; t.finish != nil && e.live() {
 			e.check(t.finish(e.ctx))

@@ -98,7 +98,7 @@ func (o *Output[T]) Fail(a Anchor, cause error) {
 func (o *Output[T]) Extend(a Anchor) { o.t.host.Extend(a) }
 
 // Do has the task's goroutine make a call soon, in which it can emit and ack. It is safe on any
-// goroutine, and never waits. An error of the call ends the task, and none is made after its end.
+// goroutine, and never waits. An error of the call ends the task, and none is made once its Finish is due.
 func (o *Output[T]) Do(call func() error) { o.t.host.Do(call) }
 
 // outlet is one stream of one task.
