@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tine/tine/batch"
 	"github.com/tine/tine/storm"
 	"github.com/tine/tine/trident"
 )
@@ -59,4 +60,22 @@ func TestACallThatIsAskedForBeforeTheEndIsMade(t *testing.T) {
 		must(t, drain(t, topology))
 		equal(t, seen.len(), 1)
 	}
+}
+
+// opener is a source of one function.
+type opener func(context.Context, batch.Resume) (batch.Reader[int], error)
+
+func (open opener) Open(ctx context.Context, from batch.Resume) (batch.Reader[int], error) {
+	return open(ctx, from)
+}
+
+func TestWakesDoNotPileUpForASpoutThatIsBusy(t *testing.T) {
+	topology, wakes := storm.New("test"), make(chan func(), 1)
+	storm.From(topology, "in", opener(func(ctx context.Context, from batch.Resume) (batch.Reader[int], error) {
+		wakes <- from.Wake
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}))
+	start(t, topology, newStore(t))
+	equal(t, testing.AllocsPerRun(100_000, <-wakes), 0)
 }

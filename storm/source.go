@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/tine/tine/batch"
@@ -69,11 +70,16 @@ func openSource[T any](source batch.Source[T], out *SpoutOutput[T, record[T]]) (
 	t := out.t
 	s := &sourceSpout[T]{out: out, checkpoint: t.Checkpoint(t.part.number), more: true}
 	from := t.Resume(t.part.number)
+	var waiting atomic.Bool
+	woken := func() error {
+		waiting.Store(false)
+		s.more = s.more || !from.Drain
+		return nil
+	}
 	from.Shared, from.Wake = false, func() {
-		out.Do(func() error {
-			s.more = s.more || !from.Drain
-			return nil
-		})
+		if !waiting.Swap(true) {
+			out.Do(woken)
+		}
 	}
 	if s.reader, err = source.Open(t.ctx, from); err != nil {
 		return nil, err
