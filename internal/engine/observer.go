@@ -19,9 +19,18 @@ type observer struct {
 	// waitingSince is when work for the next commit first failed or was cut, and zero while there is none.
 	waitingSince time.Time
 	// hang is the call that was under way at the last time-out.
-	hang string
+	hang   string
+	outage outage
 
 	loggedAt time.Time // Zero unless the log last said that it is stuck.
+}
+
+// outage is a run of failures of spouts and bolts. A recovery does not end it, since they
+// are opened afterwards, and need no commit to fail again.
+type outage struct {
+	cause  error // The latest, or nil.
+	first  time.Time
+	downAt time.Time // When they were last seen not to run.
 }
 
 type totals struct {
@@ -115,12 +124,24 @@ func (l *leader) timeWait(status coordinator.Status, committed bool) {
 	if waits && o.waitingSince.IsZero() {
 		o.waitingSince = time.Now()
 	}
+	switch {
+	case o.outage.cause == nil:
+	case !l.running() || status.Trouble != nil:
+		o.outage.downAt = time.Now()
+	case committed || time.Since(o.outage.downAt) > l.patience():
+		o.outage = outage{}
+	}
 }
+
+func (l *leader) patience() time.Duration { return min(stuckAfter, l.cfg.Timeout/2) }
 
 // retrying notes the failure that ends an epoch, before its tasks are let go.
 func (l *leader) retrying(cause error) {
 	l.cfg.Logger.Warn("retrying from the last commit", "txid", l.machine.Status().Committed+1, "cause", cause)
 	l.annals.retry(cause.Error())
+	if o := &l.observer.outage; l.program.Storm != nil {
+		o.cause, o.first = cause, cmp.Or(o.first, time.Now())
+	}
 	if l.observer.hang = ""; errors.As(cause, new(*coordinator.TimeoutError)) {
 		if call, took := l.longestCall(l.pulses()); took >= l.cfg.Timeout/2 {
 			l.observer.hang = fmt.Sprintf("%s did not return within the batch timeout of %s", call, spoken(l.cfg.Timeout))
@@ -144,9 +165,12 @@ func (l *leader) longestCall(pulses []workerPulse) (what string, took time.Durat
 
 // examine gathers what a diagnosis needs beside the status.
 func (l *leader) examine(s query.Status, pulses []workerPulse) findings {
-	f := findings{Status: s, patience: min(stuckAfter, l.cfg.Timeout/2), trouble: l.machine.Status().Trouble, hang: l.observer.hang, registry: l.member.Trouble()}
+	f := findings{Status: s, patience: l.patience(), trouble: l.machine.Status().Trouble, hang: l.observer.hang, registry: l.member.Trouble()}
 	if f.held, f.storeCall = l.health.Load().Held, l.meters.store.Read().Longest; !l.observer.waitingSince.IsZero() {
 		f.waited = time.Since(l.observer.waitingSince)
+	}
+	if o := l.observer.outage; o.cause != nil && (f.trouble != nil || o.downAt.Sub(o.first) >= f.patience) {
+		f.trouble, f.waited = o.cause, max(f.waited, time.Since(o.first))
 	}
 	f.call, f.callTook = l.longestCall(pulses)
 	for i := range s.Sinks {

@@ -1,0 +1,55 @@
+package storm_test
+
+import (
+	"context"
+	"errors"
+	"regexp"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/query"
+	"github.com/tine/tine/storm"
+	"github.com/tine/tine/trident"
+	"github.com/tine/tine/trident/tridenttest"
+)
+
+// With this time-out, a wait of a second counts as being stuck.
+var impatient = trident.WithBatchTimeout(2 * time.Second)
+
+func diagnosed(t *testing.T, h *trident.Handle, level query.Level, pattern string) (status query.Status) {
+	t.Helper()
+	defer func() {
+		if t.Failed() {
+			t.Logf("the diagnosis was %+v", status.Diagnosis)
+		}
+	}()
+	eventually(t, "the diagnosis is "+pattern, func() bool {
+		status, _ = h.Status(t.Context())
+		return status.Diagnosis.Level == level && regexp.MustCompile(pattern).MatchString(status.Diagnosis.Text)
+	})
+	return status
+}
+
+func TestASourceThatStaysDownIsStuck(t *testing.T) {
+	t.Parallel()
+	topology, up := storm.New("test"), atomic.Bool{}
+	storm.From(topology, "in", opener(func(ctx context.Context, from batch.Resume) (batch.Reader[int], error) {
+		if up.Load() {
+			return tridenttest.NewFeed(1).Open(ctx, from)
+		}
+		time.Sleep(50 * time.Millisecond) // So each recovery seems to have worked.
+		return nil, trident.Transient(errors.New("it is down"))
+	}))
+	h, _ := start(t, topology, newStore(t), impatient)
+	const down = `held up for .*: spout in .* it is down$`
+	diagnosed(t, h, query.Stuck, down)
+	for retries := h.Metrics().Retries; h.Metrics().Retries < retries+2; time.Sleep(2 * time.Millisecond) {
+		if status, _ := h.Status(t.Context()); status.Diagnosis.Level != query.Stuck {
+			t.Fatalf("the diagnosis is %+v", status.Diagnosis)
+		}
+	}
+	up.Store(true)
+	diagnosed(t, h, query.Healthy, "")
+}
