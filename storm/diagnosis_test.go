@@ -3,12 +3,16 @@ package storm_test
 import (
 	"context"
 	"errors"
+	"os"
+	"path/filepath"
 	"regexp"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/connect/file"
 	"github.com/tine/tine/query"
 	"github.com/tine/tine/storm"
 	"github.com/tine/tine/trident"
@@ -52,4 +56,13 @@ func TestASourceThatStaysDownIsStuck(t *testing.T) {
 	}
 	up.Store(true)
 	diagnosed(t, h, query.Healthy, "")
+}
+
+func TestABacklogShowsBeforeAnyOfItIsAcked(t *testing.T) {
+	t.Parallel()
+	topology, path := storm.New("test"), filepath.Join(t.TempDir(), "lines")
+	must(t, os.WriteFile(path, []byte(strings.Repeat("123456789\n", 100_000)), 0o600))
+	(&holder{}).in(topology, "end", storm.As(storm.From(topology, "in", file.Lines(path)).MaxPending(10).Timeout(time.Hour).Shuffle(), func(string) int { return 0 }))
+	h, _ := start(t, topology, newStore(t))
+	diagnosed(t, h, query.Behind, `^1.0 MB behind`)
 }

@@ -27,14 +27,28 @@ type Checkpoint struct {
 func (c *Checkpoint) Offer(cut batch.Cut) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(cut.Positions) == 0 && cut.Lag == c.cut.Lag && cut.Backlog == c.cut.Backlog {
+	if len(cut.Positions) == 0 {
 		return
 	}
-	if c.cut.Lag, c.cut.Backlog = cut.Lag, cut.Backlog; c.taken == nil {
-		c.cut.Positions, c.taken, c.waking = map[string][]byte{}, make(chan struct{}), time.AfterFunc(checkpointEvery, c.wakeReader)
-	}
-	if maps.Copy(c.cut.Positions, cut.Positions); cut.Committed != nil && len(cut.Positions) > 0 {
+	c.changed()
+	if maps.Copy(c.cut.Positions, cut.Positions); cut.Committed != nil {
 		c.committed = append(c.committed, cut.Committed)
+	}
+}
+
+// Behind says how many bytes and records the latest read has left.
+func (c *Checkpoint) Behind(backlog, lag int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if backlog != c.cut.Backlog || lag != c.cut.Lag {
+		c.cut.Backlog, c.cut.Lag = backlog, lag
+		c.changed()
+	}
+}
+
+func (c *Checkpoint) changed() {
+	if c.taken == nil {
+		c.cut.Positions, c.taken, c.waking = map[string][]byte{}, make(chan struct{}), time.AfterFunc(checkpointEvery, c.wakeReader)
 	}
 }
 
