@@ -144,6 +144,9 @@ func (b *bolt[T, U]) start(t *task) func(Tuple[T]) {
 		} else if err != nil {
 			out.Fail(tuple.Anchor, err)
 		}
+		if t.watch.Beat() {
+			t.overdue = true
+		}
 	}
 }
 
@@ -168,6 +171,8 @@ func (b *bolt[T, U]) deployFused(d *deployment) {
 	in, to := b.inputs[0], b.receivers(d)
 	d.subscribers[in.from.number] = append(d.subscribers[in.from.number], func(sender *task) {
 		t, from := sender.add(b.part, sender.Index), &Sender{sender.Component, in.stream, sender.ID}
+		t.meter.Watch(t.ctx) // It counts as a task, though its time is its sender's.
+		t.watch.Doing(new(t.titles()))
 		execute := b.start(t)
 		t.current = sender
 		in.tap(sender, to, func(_ int, value T) {
@@ -243,13 +248,13 @@ func serve[T any](t *task, packets <-chan packet[T], senders int, execute func(T
 		}
 		t.Turn(t.ctx, tasks.Address{Component: t.Component, Task: t.Index})
 		t.watch.Start()
-		// The clock is read at strides that double while the tuples are quick.
+		// The clock is read at strides that double while the tuples are quick, and when they may no longer be.
 		for i, stride, look, flushed := 0, 1, 1, t.now(); i < len(p) && t.err == nil; {
 			execute(p[i])
-			if i++; i < look || i == len(p) {
+			if i++; i < look && !t.overdue || i == len(p) {
 				continue
 			}
-			if stride = min(2*stride, 32); t.now()-flushed > linger {
+			if stride, t.overdue = min(2*stride, 32), false; t.now()-flushed > linger {
 				if t.ctx.Err() != nil {
 					return
 				}

@@ -66,3 +66,40 @@ func TestABacklogShowsBeforeAnyOfItIsAcked(t *testing.T) {
 	h, _ := start(t, topology, newStore(t))
 	diagnosed(t, h, query.Behind, `^1.0 MB behind`)
 }
+
+func TestABoltThatTurnsSlowStillHasItsAcksSent(t *testing.T) {
+	t.Parallel()
+	topology, spout := storm.New("test"), &numbers{n: 30}
+	storm.AddBasicBolt(topology, "uneven", func(_ context.Context, n int, _ func(int)) error {
+		if n == 30 && spout.acked.len() < 16 {
+			t.Errorf("only %d are acked", spout.acked.len())
+		}
+		if n > 15 && spout.acked.len() < 16 {
+			time.Sleep(500 * time.Millisecond)
+		}
+		return nil
+	}, spout.in(topology).Global())
+	must(t, drain(t, topology))
+}
+
+func TestASlowBoltInItsSpoutsGoroutineHoldsUpNoAcks(t *testing.T) {
+	t.Parallel()
+	topology, spout := storm.New("test"), &numbers{n: 10}
+	storm.AddBasicBolt(topology, "slow", func(_ context.Context, n int, _ func(int)) error {
+		equal(t, spout.acked.len(), n-1)
+		time.Sleep(20 * time.Millisecond)
+		return nil
+	}, spout.in(topology).None())
+	must(t, drain(t, topology))
+}
+
+func TestABoltThatHangsInItsSendersGoroutineIsNamed(t *testing.T) {
+	t.Parallel()
+	topology := storm.New("test")
+	storm.AddBasicBolt(topology, "hung", func(ctx context.Context, _ int, _ func(int)) error {
+		<-ctx.Done()
+		return nil
+	}, (&numbers{n: 1}).in(topology).None())
+	h, _ := start(t, topology, newStore(t), impatient)
+	equal(t, diagnosed(t, h, query.Stuck, `^spout numbers or bolt hung has not returned`).Components[1].Tasks, 1)
+}

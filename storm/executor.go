@@ -8,6 +8,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -26,6 +27,7 @@ type executor struct {
 	current *task
 	err     error // The first that ends it.
 
+	overdue bool       // A bolt should look at the clock.
 	unsent  []func()   // For the packets that have been begun.
 	reports [][]report // By spout task.
 	due     []int      // The spout tasks that have some.
@@ -95,6 +97,15 @@ func (e *executor) add(p *part, index int) *task {
 	}
 	e.current = t
 	return t
+}
+
+// titles names all who may be at work in the goroutine.
+func (e *executor) titles() string {
+	var all []string
+	for _, t := range e.members {
+		all = append(all, t.part.Title())
+	}
+	return strings.Join(all, " or ")
 }
 
 // adopt notes which of the optional methods a spout or bolt has.

@@ -127,6 +127,7 @@ type spoutTask[ID any] struct {
 	finished []outcome
 	metered  int // What the meter has for pending.
 
+	burst     int // The most messages in one call of Next.
 	window    int
 	turnedAt  time.Duration
 	narrowAt  time.Duration // No time-out narrows the window again before.
@@ -139,10 +140,16 @@ type message[ID any] struct {
 	generation uint32
 }
 
-const slowestPoll = 20 * time.Millisecond
+const (
+	slowestPoll = 20 * time.Millisecond
+	mostBurst   = 2 * packetSize
+)
 
 func runSpout[T, ID any](t *task, open OpenSpout[T, ID]) {
-	s := &spoutTask[ID]{task: t, acker: t.ackers[t.ID].local, window: t.part.maxPending, turnedAt: t.now()}
+	s := &spoutTask[ID]{task: t, acker: t.ackers[t.ID].local, burst: mostBurst, window: t.part.maxPending, turnedAt: t.now()}
+	if len(t.members) > 1 {
+		s.burst = 1
+	}
 	spout, err := open(t.ctx, t.Task, &SpoutOutput[T, ID]{newOutput[T](t), s.track, s.room})
 	if s.spout = spout; adopt(t, spout, err) {
 		t.closers = append(t.closers, s.abandon)
@@ -168,7 +175,7 @@ func (s *spoutTask[ID]) run() {
 			owes, _ = debtor.owes()
 		}
 		if s.err == nil && s.room() > 0 && (active || owes) {
-			s.check(s.spout.Next(s.ctx))
+			s.next()
 		}
 		if debtor != nil {
 			owes, more = debtor.owes()
@@ -195,11 +202,22 @@ func (s *spoutTask[ID]) run() {
 	}
 }
 
+// next keeps the calls short in which fused bolts run, since acks and a clean end wait for them.
+func (s *spoutTask[ID]) next() {
+	switch s.check(s.spout.Next(s.ctx)); {
+	case len(s.members) == 1:
+	case s.now()-s.turnedAt > slowestPoll/2:
+		s.burst = max(1, s.burst/2)
+	case len(s.begun) >= s.burst:
+		s.burst = min(2*s.burst, mostBurst)
+	}
+}
+
 func (s *spoutTask[ID]) pending() int { return len(s.messages) - len(s.free) }
 
 // room is in small parts, so that bolts work on one while the spout makes the next.
 func (s *spoutTask[ID]) room() int {
-	return max(0, min(s.window-s.pending(), 2*packetSize-len(s.begun)))
+	return max(0, min(s.window-s.pending(), s.burst-len(s.begun)))
 }
 
 func (s *spoutTask[ID]) track(id ID) Anchor {

@@ -61,14 +61,14 @@ func (m *Meter) Read() Reading {
 	r.Tasks, r.Waited = len(m.watches), float64(m.Waited.Load())/1e6
 	for w := range m.watches {
 		now, since := w.now(), w.since.Load()
-		if beats := w.beats.Load(); beats != w.seen.beats {
-			w.seen.beats, w.seen.at = beats, now
+		if w.beat.Swap(false) {
+			w.beatAt = now
 		}
 		if since == 0 {
 			continue
 		}
 		r.Busy += time.Duration(max(0, now-since))
-		if quiet := time.Duration(now - max(since, w.seen.at)); quiet > r.Longest {
+		if quiet := time.Duration(now - max(since, w.beatAt)); quiet > r.Longest {
 			r.Longest, r.Doing = quiet, *w.doing.Load()
 		}
 	}
@@ -87,12 +87,12 @@ func (m *Meter) Note(text func() string) (kept bool) {
 
 // Watch is one task's stopwatch. Only that task's goroutine may call it.
 type Watch struct {
-	meter *Meter
-	began time.Time
-	since atomic.Int64 // Zero while it is stopped.
-	doing atomic.Pointer[string]
-	beats atomic.Int64
-	seen  struct{ beats, at int64 } // When the meter last found a new beat. Under its lock.
+	meter  *Meter
+	began  time.Time
+	since  atomic.Int64 // Zero while it is stopped.
+	doing  atomic.Pointer[string]
+	beat   atomic.Bool
+	beatAt int64 // When the meter last found one. Under its lock.
 }
 
 type watchKey struct{}
@@ -146,11 +146,10 @@ func (w *Watch) Lap() {
 	w.Start()
 }
 
-// Beat says that a piece of work is getting on. It reads no clock, and does nothing to a nil Watch.
-func (w *Watch) Beat() {
-	if w != nil {
-		w.beats.Add(1)
-	}
+// Beat says that a piece of work is getting on. It is cheap enough for each record, and does nothing
+// to a nil Watch. It reports whether it is the first since the meter was read, as that is each second.
+func (w *Watch) Beat() (first bool) {
+	return w != nil && !w.beat.Load() && !w.beat.Swap(true)
 }
 
 // Doing says what the work is now, and returns what it was.
