@@ -2,6 +2,7 @@ package storm
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -19,6 +20,7 @@ import (
 type acker struct {
 	timeout time.Duration
 	wake    func()
+	late    atomic.Bool // A tuple has been dealt with after its tree timed out.
 
 	mu       sync.Mutex
 	trees    []tree
@@ -29,6 +31,7 @@ type tree struct {
 	word       uint64
 	deadline   time.Duration // Zero until it is first heard of.
 	generation uint32
+	lapsed     bool // One that had the slot timed out, and none has been acked since.
 }
 
 // A root is its spout's task ID, its slot among that task's trees, and the number of
@@ -75,6 +78,9 @@ func (a *acker) take(now time.Duration, reports []report) {
 		}
 		t := &a.trees[slot]
 		if r.root != rootOf(spoutOf(r.root), slot, t.generation) {
+			if t.lapsed {
+				a.late.Store(true)
+			}
 			continue // It has failed already.
 		}
 		if t.word ^= r.edges; t.deadline == 0 || r.kind == extended {
@@ -90,7 +96,8 @@ func (a *acker) take(now time.Duration, reports []report) {
 }
 
 func (a *acker) finish(slot uint32, v verdict) {
-	a.trees[slot], a.finished = tree{generation: a.trees[slot].generation + 1}, append(a.finished, outcome{slot, v})
+	t := &a.trees[slot]
+	*t, a.finished = tree{generation: t.generation + 1, lapsed: v == timedOut || t.lapsed && v != acked}, append(a.finished, outcome{slot, v})
 }
 
 // expire fails the trees whose time is over.

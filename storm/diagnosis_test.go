@@ -103,3 +103,31 @@ func TestABoltThatHangsInItsSendersGoroutineIsNamed(t *testing.T) {
 	h, _ := start(t, topology, newStore(t), impatient)
 	equal(t, diagnosed(t, h, query.Stuck, `^spout numbers or bolt hung has not returned`).Components[1].Tasks, 1)
 }
+
+func TestASlowBoltWithABacklogIsBehindAndNothingTimesOut(t *testing.T) {
+	t.Parallel()
+	topology, spout := storm.New("test"), &numbers{n: 100_000}
+	storm.AddBasicBolt(topology, "slow", func(context.Context, int, func(int)) error {
+		time.Sleep(10 * time.Millisecond)
+		return nil
+	}, spout.in(topology).Timeout(20*time.Second).Shuffle()).Parallelism(1)
+	h, _ := start(t, topology, newStore(t))
+	status := diagnosed(t, h, query.Behind, `^working at .*; bolt slow is the busiest`)
+	if pending := status.Components[0].Pending; pending > 2000 || spout.failed.len() > 0 {
+		t.Errorf("%d messages are pending, which is more than the bolt can do in time, and %d have failed", pending, spout.failed.len())
+	}
+}
+
+func TestAMessageThatIsNeverAckedHoldsUpNoOthers(t *testing.T) {
+	t.Parallel()
+	topology, spout := storm.New("test"), &numbers{n: 1}
+	(&holder{}).in(topology, "end", spout.in(topology).Timeout(20*time.Millisecond).Shuffle())
+	start(t, topology, newStore(t))
+	eventually(t, "it times out", func() bool { return spout.failed.len() == 1 })
+	room := make(chan int, 1)
+	spout.out.Do(func() error {
+		room <- spout.out.Room()
+		return nil
+	})
+	equal(t, <-room, 32)
+}

@@ -59,7 +59,7 @@ func (n SpoutNode[T]) Parallelism(tasks int) SpoutNode[T] {
 }
 
 // MaxPending sets how many messages of each task may be neither acked nor failed. The default is 4,096.
-// While messages time out, fewer are allowed, so that slow bolts do not get only tuples that are too old.
+// Fewer are allowed at first, and while bolts are too slow to work off so many within the time-out.
 func (n SpoutNode[T]) MaxPending(messages int) SpoutNode[T] {
 	n.node().maxPending = within(n.from, "the cap on pending messages", messages, 1, 1<<(slotBits-2))
 	return n
@@ -128,9 +128,8 @@ type spoutTask[ID any] struct {
 	metered  int // What the meter has for pending.
 
 	burst     int // The most messages in one call of Next.
-	window    int
+	window    window
 	turnedAt  time.Duration
-	narrowAt  time.Duration // No time-out narrows the window again before.
 	expiredAt time.Duration
 }
 
@@ -146,7 +145,7 @@ const (
 )
 
 func runSpout[T, ID any](t *task, open OpenSpout[T, ID]) {
-	s := &spoutTask[ID]{task: t, acker: t.ackers[t.ID].local, burst: mostBurst, window: t.part.maxPending, turnedAt: t.now()}
+	s := &spoutTask[ID]{task: t, acker: t.ackers[t.ID].local, burst: mostBurst, window: newWindow(t.part.maxPending, t.part.timeout), turnedAt: t.now()}
 	if len(t.members) > 1 {
 		s.burst = 1
 	}
@@ -169,6 +168,7 @@ func (s *spoutTask[ID]) run() {
 		}
 		active, s.turnedAt = mode == tasks.Active, s.now()
 		s.settle()
+		s.window.update(s.turnedAt, s.pending())
 		s.runCalls()
 		var owes, more bool
 		if debtor != nil {
@@ -217,7 +217,7 @@ func (s *spoutTask[ID]) pending() int { return len(s.messages) - len(s.free) }
 
 // room is in small parts, so that bolts work on one while the spout makes the next.
 func (s *spoutTask[ID]) room() int {
-	return max(0, min(s.window-s.pending(), s.burst-len(s.begun)))
+	return max(0, min(s.window.room(s.pending()), s.burst-len(s.begun)))
 }
 
 func (s *spoutTask[ID]) track(id ID) Anchor {
@@ -243,6 +243,7 @@ func (s *spoutTask[ID]) send() {
 	s.begun = s.begun[:0]
 	s.meter.Pending.Add(int64(s.pending() - s.metered))
 	s.metered = s.pending()
+	s.window.update(s.turnedAt, s.pending())
 	s.flush()
 }
 
@@ -253,7 +254,9 @@ func (s *spoutTask[ID]) settle() {
 		s.acker.expire(now)
 		s.expiredAt = now
 	}
-	s.finished = s.acker.collect(s.finished)
+	if s.finished = s.acker.collect(s.finished); s.acker.late.Swap(false) {
+		s.window.late(now)
+	}
 	var waited time.Duration
 	defer func() { s.meter.Waited.Add(waited.Microseconds()) }()
 	for _, f := range s.finished {
@@ -263,13 +266,11 @@ func (s *spoutTask[ID]) settle() {
 		m := s.release(f.slot)
 		switch {
 		case f.verdict == acked:
-			if s.acked, waited = s.acked+1, waited+now-m.at; now-m.at < timeout/2 {
-				s.window = min(s.window+1, s.part.maxPending)
-			}
+			s.acked, waited = s.acked+1, waited+now-m.at
+			s.window.acked(now, now-m.at)
 			s.check(s.spout.Ack(s.ctx, m.id))
 			continue
-		case f.verdict == timedOut && now >= s.narrowAt:
-			s.window, s.narrowAt = max(1, min(s.window, s.pending()+1)/2), now+timeout/4
+		case f.verdict == timedOut && s.window.timedOut(now, s.pending()):
 			s.complain("messages time out", fmt.Errorf("a message was not acked within %s: a bolt is too slow, or does not ack", timeout))
 		}
 		s.failed++

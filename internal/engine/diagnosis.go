@@ -122,8 +122,10 @@ func (f findings) pace() (query.Level, string) {
 		rate = fmt.Sprintf("%.1f %s a second", f.Now.Rate, unit)
 	}
 	var limit string
+	var queued bool // Messages wait for a bolt that does all that it can.
 	if i := slices.IndexFunc(f.Components, func(c query.Component) bool { return c.Busiest }); i >= 0 {
 		limit = fmt.Sprintf("; %s is the busiest, at %.0f%%", f.Components[i].Title(), 100*f.Components[i].Busy)
+		queued = f.Storm && f.Components[i].Busy >= 0.9 && f.Now.Latency >= 1
 	}
 	if f.held {
 		limit = "; the sources wait until the journal has been folded into " + f.Store
@@ -133,7 +135,7 @@ func (f findings) pace() (query.Level, string) {
 		return query.Behind, fmt.Sprintf("%s behind, at %s%s", counted(int(records), "record"), rate, limit)
 	case records == 0 && bytes >= 1e5:
 		return query.Behind, english.Sprintf("%.1f MB behind, at %s%s", float64(bytes)/1e6, rate, limit)
-	case f.held || f.waited >= f.patience:
+	case f.held || queued || f.waited >= f.patience:
 		return query.Behind, "working at " + rate + limit
 	case f.Now.Rate > 0:
 		return query.Healthy, "keeping up, at " + rate
