@@ -131,3 +131,35 @@ func TestAMessageThatIsNeverAckedHoldsUpNoOthers(t *testing.T) {
 	})
 	equal(t, <-room, 32)
 }
+
+func TestASpoutThatGetsOnlyFailuresIsStuck(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		acks  int
+		err   error
+		cause string
+	}{
+		"never acks": {0, nil, `a message was not acked within 300ms; bolt faulty has yet to ack \d+ tuples?`},
+		"acks twice": {2, nil, `a message was not acked within 300ms; bolt faulty acks some tuples twice`},
+		"fails":      {0, errors.New("it is down"), `bolt faulty: it is down$`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			topology, mended := storm.New("test"), atomic.Bool{}
+			addBolt(topology, "faulty", func(_ storm.Task, out *storm.Output[int], tuple storm.Tuple[int]) error {
+				if mended.Load() {
+					out.Ack(tuple.Anchor)
+					return nil
+				}
+				for range c.acks {
+					out.Ack(tuple.Anchor)
+				}
+				return c.err
+			}, storm.From(topology, "in", tridenttest.NewFeed(1, 2)).Timeout(300*time.Millisecond).Shuffle())
+			h, _ := start(t, topology, newStore(t), impatient)
+			diagnosed(t, h, query.Stuck, `^spout in has had no message acked for [\d.]+ s: .*`+c.cause)
+			mended.Store(true)
+			diagnosed(t, h, query.Healthy, "")
+		})
+	}
+}

@@ -256,14 +256,14 @@ func (h taskHost) Extend(a Anchor) { h.tell(a, extended) }
 
 func (h taskHost) Fail(a Anchor, cause error) {
 	h.tell(a, failed)
-	h.complain("a tuple failed", cmp.Or(cause, errNoCause))
+	h.complain("a tuple failed", cmp.Or(cause, errNoCause), false)
 }
 
 var errNoCause = errors.New("no cause was given")
 
 // complain shows a fault, and logs one a second at most.
-func (t *task) complain(what string, cause error) {
-	if t.ctx.Err() == nil && t.meter.Note(cause.Error) {
+func (t *task) complain(what string, cause error, timedOut bool) {
+	if t.ctx.Err() == nil && t.meter.Note(cause.Error, timedOut) {
 		t.Logger.Warn(what, "cause", cause)
 	}
 }

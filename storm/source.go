@@ -154,6 +154,9 @@ func (s *sourceSpout[T]) advance() {
 }
 
 func (s *sourceSpout[T]) Ack(_ context.Context, r record[T]) error {
+	if r.failures > 0 {
+		s.out.t.watch.Retrying.Add(-1)
+	}
 	if r.cut.unacked--; r.cut.unacked == 0 {
 		s.advance()
 	}
@@ -163,7 +166,9 @@ func (s *sourceSpout[T]) Ack(_ context.Context, r record[T]) error {
 // Fail has a record sent again at once, and from then on after pauses that grow to 5 s.
 func (s *sourceSpout[T]) Fail(_ context.Context, r record[T]) error {
 	pause := min(25*time.Millisecond<<min(r.failures, 10), 5*time.Second) * time.Duration(cmp.Compare(r.failures, 0))
-	r.failures++
+	if r.failures++; r.failures == 1 {
+		s.out.t.watch.Retrying.Add(1)
+	}
 	s.retries = append(s.retries, retry[T]{r, time.Now().Add(pause)})
 	return nil
 }

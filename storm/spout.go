@@ -1,6 +1,7 @@
 package storm
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -131,6 +132,9 @@ type spoutTask[ID any] struct {
 	window    window
 	turnedAt  time.Duration
 	expiredAt time.Duration
+
+	ackedAt, failedAt time.Duration
+	failingSince      time.Duration // Zero unless there are failures, and no ack after them.
 }
 
 type message[ID any] struct {
@@ -181,6 +185,7 @@ func (s *spoutTask[ID]) run() {
 			owes, more = debtor.owes()
 		}
 		worked := s.emitted > 0 || len(s.begun) > 0
+		s.showFailing(owes)
 		if s.send(); worked || more && active && !owes && s.room() > 0 {
 			s.watch.Lap()
 			poll = 0
@@ -268,14 +273,24 @@ func (s *spoutTask[ID]) settle() {
 		case f.verdict == acked:
 			s.acked, waited = s.acked+1, waited+now-m.at
 			s.window.acked(now, now-m.at)
+			s.ackedAt, s.failingSince = now, 0
 			s.check(s.spout.Ack(s.ctx, m.id))
 			continue
 		case f.verdict == timedOut && s.window.timedOut(now, s.pending()):
-			s.complain("messages time out", fmt.Errorf("a message was not acked within %s: a bolt is too slow, or does not ack", timeout))
+			s.complain("messages time out", fmt.Errorf("a message was not acked within %s", timeout), true)
 		}
 		s.failed++
+		s.failedAt, s.failingSince = now, cmp.Or(s.failingSince, max(m.at, s.ackedAt))
 		s.check(s.spout.Fail(s.ctx, m.id))
 	}
+}
+
+// showFailing forgets failures that the spout has let rest.
+func (s *spoutTask[ID]) showFailing(owes bool) {
+	if s.pending() == 0 && !owes && s.turnedAt-s.failedAt > time.Second {
+		s.failingSince = 0
+	}
+	s.watch.Failing.Store(int64(s.failedAt - cmp.Or(s.failingSince, s.failedAt)))
 }
 
 func (s *spoutTask[ID]) release(slot uint32) message[ID] {

@@ -28,7 +28,7 @@ type findings struct {
 	callTook  time.Duration
 	sinks     []sinkFindings
 	held      bool
-	fault     string // A spout's or a bolt's, of the last seconds.
+	tuples    tupleFindings
 	registry  error
 }
 
@@ -36,7 +36,7 @@ type sinkFindings struct{ call, failing time.Duration }
 
 // diagnose names the gravest thing that is wrong, and the cause before its effects.
 func (f findings) diagnose() query.Diagnosis {
-	for _, check := range []func() (query.Level, string){f.commits, f.deliveries, f.halt, f.faults} {
+	for _, check := range []func() (query.Level, string){f.commits, f.deliveries, f.halt, f.acks, f.faults} {
 		if level, text := check(); text != "" {
 			return query.Diagnosis{Level: level, Text: shorten(text, 2*mostText)}
 		}
@@ -99,6 +99,17 @@ func (f findings) halt() (query.Level, string) {
 	return "", ""
 }
 
+func (f findings) acks() (query.Level, string) {
+	t := f.tuples
+	if t.failing < f.patience {
+		return "", ""
+	}
+	if t.culprit != t.spout {
+		t.fault = t.culprit + ": " + t.fault
+	}
+	return query.Stuck, fmt.Sprintf("%s has had no message acked for %s: %s", t.spout, spoken(t.failing), t.fault)
+}
+
 func (f findings) faults() (query.Level, string) {
 	if i := slices.IndexFunc(f.Workers, func(w query.WorkerStatus) bool { return w.Trouble != "" }); i >= 0 && f.registry == nil {
 		return query.Degraded, fmt.Sprintf("worker %s is %s: %s", f.Workers[i].ID, f.Workers[i].Role, f.Workers[i].Trouble)
@@ -106,8 +117,8 @@ func (f findings) faults() (query.Level, string) {
 	if f.registry != nil {
 		return query.Degraded, "commits go on, but no worker can join or take over: " + f.registry.Error()
 	}
-	if f.fault != "" {
-		return query.Degraded, "tuples are failing in " + f.fault
+	if f.tuples.fresh {
+		return query.Degraded, "tuples are failing in " + f.tuples.culprit + ": " + f.tuples.fault
 	}
 	return "", ""
 }

@@ -106,7 +106,7 @@ func (l *leader) noteFaults() {
 	for _, p := range l.pulses() {
 		for i, a := range p.latest {
 			key := [2]string{p.worker.ID, l.meters.components[i].Title()}
-			if seen[key] = a.Fault.At; a.Fault.At.After(l.observer.faults[key]) && time.Since(a.Fault.At) < rateSpan*pulseInterval {
+			if seen[key] = a.Fault.At; a.Fault.At.After(l.observer.faults[key]) && a.Fault.Age < rateSpan*pulseInterval {
 				l.annals.incident(a.Fault.At, key[1]+": "+a.Fault.Text)
 			}
 		}
@@ -181,12 +181,6 @@ func (l *leader) examine(s query.Status, pulses []workerPulse) findings {
 		}
 		f.sinks = append(f.sinks, sink)
 	}
-	for _, p := range pulses {
-		for i, a := range p.latest {
-			if time.Since(a.Fault.At) < stuckAfter {
-				f.fault = l.meters.components[i].Title() + ": " + a.Fault.Text
-			}
-		}
-	}
+	f.tuples = examineTuples(s.Components, pulses)
 	return f
 }

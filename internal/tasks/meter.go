@@ -27,6 +27,10 @@ type Meter struct {
 type Fault struct {
 	At   time.Time
 	Text string
+	// Age is as of the reading, since workers' clocks may differ.
+	Age time.Duration
+	// TimedOut says that it is a spout's, which cannot tell the bolt that is to blame.
+	TimedOut bool
 }
 
 // Reading is a [Meter] at one moment.
@@ -41,6 +45,10 @@ type Reading struct {
 	Longest time.Duration
 	Doing   string
 	Fault   Fault
+	// Failing is the longest that a spout's task has had failures and no ack, and
+	// Retrying says that one has a message that has failed, and is yet to be acked.
+	Failing  time.Duration
+	Retrying bool
 }
 
 // Count adds to the counts.
@@ -57,9 +65,12 @@ func (m *Meter) Count(in, out, acked, failed int64) {
 func (m *Meter) Read() Reading {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	r := Reading{In: m.In.Load(), Out: m.Out.Load(), Acked: m.Acked.Load(), Failed: m.Failed.Load(), Pending: m.Pending.Load(), Busy: time.Duration(m.busy.Load()), Fault: m.fault}
+	// In is added to first and read last, so that it never seems to be less than Acked.
+	r := Reading{Acked: m.Acked.Load(), Failed: m.Failed.Load(), In: m.In.Load(), Out: m.Out.Load(), Pending: m.Pending.Load(), Busy: time.Duration(m.busy.Load()), Fault: m.fault}
 	r.Tasks, r.Waited = len(m.watches), float64(m.Waited.Load())/1e6
+	r.Fault.Age = time.Since(r.Fault.At)
 	for w := range m.watches {
+		r.Failing, r.Retrying = max(r.Failing, time.Duration(w.Failing.Load())), r.Retrying || w.Retrying.Load() > 0
 		now, since := w.now(), w.since.Load()
 		if w.beat.Swap(false) {
 			w.beatAt = now
@@ -76,17 +87,20 @@ func (m *Meter) Read() Reading {
 }
 
 // Note keeps a fault, and reports that it has, unless it kept one less than a second ago.
-func (m *Meter) Note(text func() string) (kept bool) {
+func (m *Meter) Note(text func() string, timedOut bool) (kept bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if kept = time.Since(m.fault.At) >= time.Second; kept {
-		m.fault = Fault{time.Now(), text()}
+		m.fault = Fault{At: time.Now(), Text: text(), TimedOut: timedOut}
 	}
 	return kept
 }
 
 // Watch is one task's stopwatch. Only that task's goroutine may call it.
 type Watch struct {
+	// Failing and Retrying are for a spout to set, as in [Reading].
+	Failing, Retrying atomic.Int64
+
 	meter  *Meter
 	began  time.Time
 	since  atomic.Int64 // Zero while it is stopped.
