@@ -209,3 +209,16 @@ func TestTheStatusCountsEachStepAndOnlyCommittedDeadLetters(t *testing.T) {
 	}
 	equal(t, slices.ContainsFunc(m.Leader.Errors, func(e query.Incident) bool { return strings.Contains(e.Text, "outage") }), true)
 }
+
+func TestTheStatusShowsNoPasswordOfAnError(t *testing.T) {
+	t.Parallel()
+	topology, numbers := ticking()
+	numbers.ToFunc("hook", func(context.Context, string, int) error {
+		return trident.Transient(errors.New("https://me:hunter2@host/a@b and host=db password=hunter2 are down"))
+	})
+	status := diagnosed(t, start(t.Context(), t, topology, newStore(t), impatient), query.Stuck, "are down")
+	const want = "sink hook: https://me:***@host/a@b and host=db password=*** are down"
+	if shown := fmt.Sprintf("%+v", status); strings.Contains(shown, "hunter2") || status.Errors[0].Text != want {
+		t.Errorf("the status is %s", shown)
+	}
+}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -49,10 +50,15 @@ func shorten(text string, most int) string {
 	return strings.Clone(text)
 }
 
+var password = regexp.MustCompile(`(?i)(://[^\s/:]*:)[^\s/]*(@)|(password=)[^\s"&]*`)
+
+// redact is for an error that all who may query will see.
+func redact(text string) string { return password.ReplaceAllString(text, "$1$3***$2") }
+
 func (a *annals) incident(at time.Time, text string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if text = shorten(text, 4*mostText); len(a.errors) == 0 || a.errors[0].Text != text {
+	if text = shorten(redact(text), 4*mostText); len(a.errors) == 0 || a.errors[0].Text != text {
 		a.errors = newest(a.errors, query.Incident{Text: text})
 	}
 	a.errors[0].At, a.errors[0].Times = at, a.errors[0].Times+1
@@ -76,6 +82,7 @@ func (a *annals) commit(txid batch.TxID, records int, took time.Duration, dead o
 		}
 	}
 	for _, letter := range dead.Last {
+		letter.Error = redact(letter.Error)
 		for _, text := range []*string{&letter.Place, &letter.Record, &letter.Key, &letter.Error} {
 			*text = shorten(*text, mostText)
 		}

@@ -38,7 +38,7 @@ type sinkFindings struct{ call, failing time.Duration }
 func (f findings) diagnose() query.Diagnosis {
 	for _, check := range []func() (query.Level, string){f.commits, f.deliveries, f.halt, f.acks, f.faults} {
 		if level, text := check(); text != "" {
-			return query.Diagnosis{Level: level, Text: shorten(text, 2*mostText)}
+			return query.Diagnosis{Level: level, Text: shorten(redact(text), 2*mostText)}
 		}
 	}
 	level, text := f.pace()

@@ -109,5 +109,5 @@ func textOf(err error) string {
 	if err == nil {
 		return ""
 	}
-	return err.Error()
+	return redact(err.Error())
 }
