@@ -62,7 +62,7 @@ func TestABacklogShowsBeforeAnyOfItIsAcked(t *testing.T) {
 	t.Parallel()
 	topology, path := storm.New("test"), filepath.Join(t.TempDir(), "lines")
 	must(t, os.WriteFile(path, []byte(strings.Repeat("123456789\n", 100_000)), 0o600))
-	(&holder{}).in(topology, "end", storm.As(storm.From(topology, "in", file.Lines(path)).MaxPending(10).Timeout(time.Hour).Shuffle(), func(string) int { return 0 }))
+	(&holder{}).in(topology, storm.As(storm.From(topology, "in", file.Lines(path)).MaxPending(10).Timeout(time.Hour).Shuffle(), func(string) int { return 0 }))
 	h, _ := start(t, topology, newStore(t))
 	diagnosed(t, h, query.Behind, `^1.0 MB behind`)
 }
@@ -121,7 +121,7 @@ func TestASlowBoltWithABacklogIsBehindAndNothingTimesOut(t *testing.T) {
 func TestAMessageThatIsNeverAckedHoldsUpNoOthers(t *testing.T) {
 	t.Parallel()
 	topology, spout := storm.New("test"), &numbers{n: 1}
-	(&holder{}).in(topology, "end", spout.in(topology).Timeout(20*time.Millisecond).Shuffle())
+	(&holder{}).in(topology, spout.in(topology).Timeout(20*time.Millisecond).Shuffle())
 	start(t, topology, newStore(t))
 	eventually(t, "it times out", func() bool { return spout.failed.len() == 1 })
 	room := make(chan int, 1)

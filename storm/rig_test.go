@@ -185,8 +185,8 @@ type holder struct {
 	out    *storm.Output[int]
 }
 
-func (h *holder) in(t *storm.Topology, name string, inputs ...storm.Input[int]) storm.BoltNode[int] {
-	return storm.AddBolt(t, name, func(_ context.Context, _ storm.Task, out *storm.Output[int]) (storm.Bolt[int], error) {
+func (h *holder) in(t *storm.Topology, inputs ...storm.Input[int]) {
+	storm.AddBolt(t, "end", func(_ context.Context, _ storm.Task, out *storm.Output[int]) (storm.Bolt[int], error) {
 		h.out = out
 		return h, nil
 	}, inputs...).Parallelism(1)

@@ -191,7 +191,7 @@ func (s *spoutTask[ID]) run() {
 			poll = 0
 			continue
 		}
-		if s.pending() == 0 && !owes && (mode == tasks.Ending || active && s.Task.Drain && !more && (waiter == nil || !waiter.Waiting())) {
+		if s.pending() == 0 && !owes && (mode == tasks.Ending || active && s.Drain && !more && (waiter == nil || !waiter.Waiting())) {
 			return
 		}
 		poll = min(max(2*poll, time.Millisecond), slowestPoll)

@@ -45,7 +45,7 @@ func TestAnErrorFailsItsMessage(t *testing.T) {
 
 func TestATupleWithNoAnchorIsNotWaitedFor(t *testing.T) {
 	topology, spout, end := storm.New("test"), &numbers{n: 2}, &holder{}
-	end.in(topology, "end", addBolt(topology, "loose", func(_ storm.Task, out *storm.Output[int], tuple storm.Tuple[int]) error {
+	end.in(topology, addBolt(topology, "loose", func(_ storm.Task, out *storm.Output[int], tuple storm.Tuple[int]) error {
 		out.Emit(tuple.Value)
 		out.Ack(tuple.Anchor)
 		return nil
@@ -56,7 +56,7 @@ func TestATupleWithNoAnchorIsNotWaitedFor(t *testing.T) {
 
 func TestAMessageTimesOutOnce(t *testing.T) {
 	topology, spout, end := storm.New("test"), &numbers{n: 3}, &holder{}
-	end.in(topology, "end", spout.in(topology).Timeout(20*time.Millisecond).Shuffle())
+	end.in(topology, spout.in(topology).Timeout(20*time.Millisecond).Shuffle())
 	h, _ := start(t, topology, newStore(t))
 	eventually(t, "they fail", func() bool { return spout.failed.len() == 3 })
 	end.ack(end.await(t, 3)...)
@@ -73,7 +73,7 @@ func TestPendingMessagesAreCapped(t *testing.T) {
 		}
 		out.Emit(n, out.Track(n))
 	}
-	end.in(topology, "end", spout.in(topology).MaxPending(5).Shuffle())
+	end.in(topology, spout.in(topology).MaxPending(5).Shuffle())
 	h, _ := start(t, topology, newStore(t), trident.WithDrain())
 	for i := range 20 {
 		end.ack(end.await(t, min(i+5, 20))[i])
@@ -140,7 +140,7 @@ func TestPauseResumeAndStop(t *testing.T) {
 
 func TestAStopFailsWhatIsNeverAcked(t *testing.T) {
 	topology, spout, end := storm.New("test"), &numbers{n: 2}, &holder{}
-	end.in(topology, "end", spout.in(topology).Shuffle())
+	end.in(topology, spout.in(topology).Shuffle())
 	h, _ := start(t, topology, newStore(t), trident.WithBatchTimeout(2*time.Second))
 	end.await(t, 2)
 	must(t, h.Close())
@@ -170,7 +170,7 @@ func TestASourceGoesOnAfterTheLastRecordThatIsDoneWithAllBeforeIt(t *testing.T) 
 		return storm.As(storm.From(topology, "in", file.Lines(path)).Global(), func(line string) int { return len(line) })
 	}
 	topology, first := storm.New("test"), &holder{}
-	first.in(topology, "end", lines(topology))
+	first.in(topology, lines(topology))
 	h, crash := start(t, topology, store)
 	for n := range 3 {
 		_, err := fmt.Fprintln(f, strings.Repeat("x", n+1))
