@@ -30,6 +30,8 @@ linters:
     rules:
       # Examples clean up as a user's code would.
       - {linters: [errcheck], path: _test\.go$, source: '^\s*defer '}
+      # Such a function has the type that an interface or a field asks for.
+      - {linters: [unparam], text: '\(error\) is always nil'}
       # Which form of a condition reads better is the author's call.
       - {linters: [staticcheck], text: QF1001}
 

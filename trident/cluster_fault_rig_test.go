@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"net"
 	"sync"
@@ -35,16 +36,10 @@ func newGate(t *testing.T, to string) *gate {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	g := &gate{addr: l.Addr().String()}
-	t.Cleanup(func() { l.Close(); g.set(true) })
+	t.Cleanup(func() { _ = l.Close(); g.set(true) })
 	pipe := func(a, b net.Conn) {
-		buf := make([]byte, 1<<15)
-		for {
-			n, err := a.Read(buf)
-			if b.Write(buf[:n]); err != nil {
-				b.Close()
-				return
-			}
-		}
+		_, _ = io.Copy(b, a)
+		_ = b.Close()
 	}
 	go func() {
 		for {
@@ -54,7 +49,7 @@ func newGate(t *testing.T, to string) *gate {
 			}
 			g.mu.Lock()
 			if g.shut {
-				c.Close()
+				_ = c.Close()
 			} else if d, err := net.Dial("tcp", to); err == nil {
 				g.conns = append(g.conns, c, d)
 				go pipe(c, d)
@@ -71,7 +66,7 @@ func (g *gate) set(shut bool) {
 	defer g.mu.Unlock()
 	if g.shut = shut; shut {
 		for _, c := range g.conns {
-			c.Close()
+			_ = c.Close()
 		}
 	}
 }
@@ -132,7 +127,7 @@ func (s *site) newNode(t *testing.T, build string, patience time.Duration) (*nod
 	n.Network = network
 	server := grpc.NewServer(grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 10 * time.Second}))
 	network.Register(server)
-	go server.Serve(l)
+	go func() { _ = server.Serve(l) }()
 	t.Cleanup(func() { server.Stop(); network.Close() })
 	return n, trident.WithCluster(trident.Cluster{Registry: registry, Network: n, Address: n.addr, Build: build, Patience: patience})
 }
@@ -165,12 +160,9 @@ func (l headlessLedger) Head(ctx context.Context) (state.Head, error) {
 	return l.Ledger.Head(ctx)
 }
 
-func folded(t *testing.T, s *site) state.Head {
-	var head state.Head
+func folded(t *testing.T, s *site) {
 	eventually(t, "all is folded", func() bool {
-		var err error
-		head, err = s.store.Ledger("test").Head(t.Context())
+		head, err := s.store.Ledger("test").Head(t.Context())
 		return err == nil && head.Fold.Done == head.Commit.TxID
 	})
-	return head
 }

@@ -205,7 +205,7 @@ func TestReplacedLeaderOutlivesItsTrimmedSource(t *testing.T) {
 	must(t, a.CatchUp(t.Context()))
 	stale.Store(true)
 	feed.Add(1, 2, 3)
-	go a.CatchUp(t.Context())
+	go func() { _ = a.CatchUp(t.Context()) }()
 	a.toEtcd.set(true)
 	a.deaf.Store(true)
 	time.Sleep(3500 * time.Millisecond) // Its lease runs out.
@@ -347,7 +347,7 @@ func TestLateFramesFromBeforeTheStoreWentBackCountNothing(t *testing.T) {
 	held := make(chan []byte, 2)
 	b.delay.Store(&held)
 	feed.Add(upTo(100)...)
-	go a.CatchUp(t.Context())
+	go func() { _ = a.CatchUp(t.Context()) }()
 	eventually(t, "B has sent its partial counts of txid 5", func() bool { return len(held) == 2 })
 	down.Store(true)
 	s.redis.Kill()

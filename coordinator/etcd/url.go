@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/url"
 	"strings"
@@ -39,9 +40,7 @@ func parseAddress(urls string) (a address, err error) {
 		secure, a.endpoints = u.Scheme == "https", append(a.endpoints, u.Scheme+"://"+net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "2379")))
 		password, _ := u.User.Password()
 		a.user, a.password, a.prefix = cmp.Or(a.user, u.User.Username()), cmp.Or(a.password, password), cmp.Or(a.prefix, strings.TrimRight(u.Path, "/"))
-		for name, values := range u.Query() {
-			params[name] = values
-		}
+		maps.Copy(params, u.Query())
 	}
 	if a.prefix = cmp.Or(a.prefix, "/tine") + "/"; len(a.endpoints) == 0 {
 		return a, errors.New("there is none")

@@ -73,10 +73,10 @@ top paths of the 5 minutes before 2020-03-01 13:00:01 UTC
 
 func TestSteadyPathWinsThoughItIsNeverInTheTopOfAMinute(t *testing.T) {
 	lines, w, kit := start(t)
-	for minute := range time.Duration(5) {
-		lines.Add(line("ada", minute*time.Minute, "/steady", 200))
+	for minute := range 5 {
+		lines.Add(line("ada", time.Duration(minute)*time.Minute, "/steady", 200))
 		for i := range 2 * topSize {
-			lines.Add(line("ada", minute*time.Minute, fmt.Sprintf("/%d/%d", minute, i/2), 200))
+			lines.Add(line("ada", time.Duration(minute)*time.Minute, fmt.Sprintf("/%d/%d", minute, i/2), 200))
 		}
 		kit.Commit()
 	}

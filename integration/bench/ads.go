@@ -12,6 +12,8 @@ import (
 	"time"
 )
 
+const campaignsFile = "campaigns.csv"
+
 const adWindow = 10_000 // In milliseconds.
 
 // adIDs has 1,000 ads, and campaignOf puts them in 100 campaigns.
@@ -43,7 +45,7 @@ func adEvents(r *rand.Rand) func([]byte) []byte {
 }
 
 func writeCampaigns(dir string) (flags []string, err error) {
-	path, rows := filepath.Join(dir, "campaigns.csv"), []byte("ad_id,campaign_id\n")
+	path, rows := filepath.Join(dir, campaignsFile), []byte("ad_id,campaign_id\n")
 	for _, ad := range adIDs {
 		rows = fmt.Appendf(rows, "%s,%s\n", ad, campaignOf[ad])
 	}

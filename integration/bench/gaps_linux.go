@@ -111,7 +111,7 @@ func (p *pulse) watch(ctx context.Context, url, topology string) error {
 	if err != nil {
 		return err
 	}
-	defer store.Close()
+	defer func() { _ = store.Close() }() // It was only read.
 	ledger := store.Ledger(topology)
 	for seen := batch.TxID(0); ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
 		head, err := ledger.Head(context.WithoutCancel(ctx))

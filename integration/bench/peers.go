@@ -1,5 +1,32 @@
 package main
 
-func (w workload) peers(dir string, files []string, want *map[string]*int64) ([]*engine, error) {
-	return nil, nil
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"github.com/tine/tine/integration/bench/peers"
+)
+
+// peers returns the other engines. want is the plain loop's result by the time that they run.
+func (w workload) peers(dir string, files []string, want *map[string]*int64) (all []*engine, err error) {
+	installed, err := peers.Install(context.Background(), filepath.Join("bin", "peers"))
+	for _, p := range installed {
+		all = append(all, &engine{name: p.Name, isPeer: true, run: func() (outcome, error) {
+			ctx, cancel := context.WithTimeout(context.Background(), 20*time.Minute)
+			defer cancel()
+			result, err := p.Run(ctx, peers.Job{Workload: w.name, Files: files, Campaigns: filepath.Join(dir, campaignsFile), Scratch: dir})
+			if err != nil {
+				return outcome{}, err
+			}
+			for key, sum := range *want {
+				if result.Table[key] != *sum || len(result.Table) != len(*want) {
+					return outcome{}, fmt.Errorf("it has %d keys and %d for %q, and the plain loop %d and %d", len(result.Table), result.Table[key], key, len(*want), *sum)
+				}
+			}
+			return outcome{result.Time, result.Memory}, nil
+		}})
+	}
+	return all, err
 }

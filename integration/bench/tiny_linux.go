@@ -87,7 +87,7 @@ func (r *rig) read() (m meters, err error) {
 	if err != nil {
 		return m, err
 	}
-	defer etcd.Close()
+	defer func() { _ = etcd.Close() }() // It was only read.
 	revised, err := etcd.Get(ctx, "/")
 	if err != nil {
 		return m, err

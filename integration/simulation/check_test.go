@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -99,12 +100,7 @@ func (w *world) checkRead(what string, txid batch.TxID, err error, fits func(boo
 	w.count("reads checked")
 	w.serial.Lock()
 	defer w.serial.Unlock()
-	for _, b := range w.seen.byTxID[txid] {
-		if fits(b) {
-			return
-		}
-	}
-	w.demand(false, "committed reads: a %s at txid %d fits none of %+v", what, txid, w.seen.byTxID[txid])
+	w.demand(slices.ContainsFunc(w.seen.byTxID[txid], fits), "committed reads: a %s at txid %d fits none of %+v", what, txid, w.seen.byTxID[txid])
 }
 
 func (w *world) read(ctx context.Context, p *process, h *trident.Handle) {

@@ -142,7 +142,7 @@ func (w *world) count(what string) {
 
 func (w *world) note(fault, detail string) {
 	w.count(fault)
-	fmt.Fprintf(&w.log, "time=%s %s: %s\n", time.Now().Format("15:04:05.000"), fault, detail)
+	w.log.add(fault + ": " + detail)
 }
 
 func (w *world) demand(holds bool, format string, args ...any) {
@@ -185,7 +185,7 @@ func (w *world) start(ctx context.Context) {
 	w.running.Go(func() {
 		defer p.crash()
 		err := p.run()
-		fmt.Fprintf(&w.log, "time=%s %s has ended: %v\n", time.Now().Format("15:04:05.000"), p.name, err)
+		w.log.add(fmt.Sprint(p.name, " has ended: ", err))
 		w.checkExit(p, err)
 	})
 }
@@ -193,6 +193,10 @@ func (w *world) start(ctx context.Context) {
 type transcript struct {
 	mu   sync.Mutex
 	text bytes.Buffer
+}
+
+func (t *transcript) add(line string) {
+	_, _ = fmt.Fprintf(t, "time=%s %s\n", time.Now().Format("15:04:05.000"), line)
 }
 
 func (t *transcript) Write(line []byte) (int, error) {

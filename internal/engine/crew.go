@@ -116,11 +116,9 @@ func (e *epoch) enlistFollower(worker int, briefing cbor.RawMessage, unfolded []
 		defer f.Close()
 		e.listen(worker, f, breakOff)
 	})
-	for change := range handOut(append(unfolded, state.Change{})) {
-		if f.Send(encode(change)) != nil {
-			break // listen says why.
-		}
-	}
+	handOut(append(unfolded, state.Change{}))(func(change state.Change, _ error) bool {
+		return f.Send(encode(change)) == nil // listen says why not.
+	})
 	e.crew.gauges[worker], err = f.gauge()
 	return err
 }

@@ -37,7 +37,8 @@ func (s *shift) lookUp(ctx context.Context, all lookUp) ([][]byte, error) {
 	group, ctx := errgroup.WithContext(ctx)
 	for owner, indexes := range byOwner {
 		group.Go(func() (err error) {
-			some, found := all, [][]byte(nil)
+			var found [][]byte
+			some := all
 			if some.Keys = pick(all.Keys, indexes); owner == s.You {
 				found, err = s.lookUpHere(ctx, some)
 			} else {

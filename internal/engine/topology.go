@@ -43,7 +43,7 @@ func (s *shift) wire(transport tasks.Transport) *tasks.Graph {
 		Serve(func(context.Context, int) (tasks.Handler[report], error) { return reporter{s.epoch}, nil })
 	for stage, spread := range w.spreads {
 		c := tasks.Component{Name: p.Plan.StageName(stage), Homes: s.Layout.homes(p.Plan.Stages[stage]), Meter: &s.meters.stages[stage]}
-		w.stages = append(w.stages, tasks.NewInput(g, c, queue, messageWire(p.wires[stage])).Serve(func(ctx context.Context, task int) (tasks.Handler[message], error) {
+		w.stages = append(w.stages, tasks.NewInput(g, c, queue, p.wires[stage]).Serve(func(ctx context.Context, task int) (tasks.Handler[message], error) {
 			return newStageTask(ctx, s, w, stage, task-spread.Near.First), nil
 		}))
 	}

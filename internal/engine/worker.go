@@ -232,7 +232,7 @@ func (e *Engine) standing(s *shift) error {
 	if e.leading.Load() != nil {
 		why = cmp.Or(e.health.Load().Trouble, why)
 	}
-	return fmt.Errorf("%w: %w", errOut, cmp.Or(why, errors.New("no leader has enlisted it")))
+	return fmt.Errorf("%w: %w", errOut, cmp.Or(why, errors.New("no leader has enlisted it: `tine status` says what the leader waits for")))
 }
 
 var errOut = batch.Errorf(batch.ErrTransient, "this worker is out of the cluster")

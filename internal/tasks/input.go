@@ -50,7 +50,8 @@ func (in *Input[T]) Queue(task int) <-chan T { return in.queues[task] }
 // Send gives a message to the tasks from first to last-1, and waits while a queue is
 // full. It then belongs to its receivers, and if they are several, none may change it.
 func (in *Input[T]) Send(ctx context.Context, first, last int, message T) (err error) {
-	for end := first; first < last && err == nil; first = end {
+	var end int
+	for ; first < last && err == nil; first = end {
 		if end = in.sameHome(first, last); in.queues[first] == nil {
 			err = in.transmit(ctx, first, end, message)
 			continue
