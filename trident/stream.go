@@ -57,7 +57,7 @@ func Map[T, U any](s Stream[T], f func(T) U) Stream[U] {
 // returns a slice, wrap the result in [slices.Values].
 func FlatMap[T, U any](s Stream[T], f func(T) iter.Seq[U]) Stream[U] {
 	return each(s, planner.Node{Name: "FlatMap"}, f != nil, func(_ context.Context, out *operator.Emitter[U]) func(T) error {
-		yield := out.Yield
+		yield := out.Yielder()
 		return func(record T) error {
 			if results := f(record); results != nil {
 				results(yield)

@@ -39,6 +39,18 @@ func (e *Emitter[U]) Yield(record U) bool {
 	return true
 }
 
+// Yielder returns Yield as a function. A method value would cost a second call for each record.
+func (e *Emitter[U]) Yielder() func(U) bool {
+	return func(record U) bool {
+		n, records, offsets := e.n, e.records, e.offsets
+		if n >= len(records) || n >= len(offsets) {
+			return e.Yield(record)
+		}
+		records[n], offsets[n], e.n = record, e.offset, n+1
+		return true
+	}
+}
+
 func (e *Emitter[U]) makeRoom() bool {
 	if e.n >= vector && !e.holds {
 		e.flush()
