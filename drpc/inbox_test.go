@@ -3,6 +3,7 @@ package drpc_test
 import (
 	"bytes"
 	"compress/gzip"
+	"errors"
 	"net/http"
 	"strings"
 	"testing"
@@ -53,6 +54,9 @@ func TestEventsAsAgentsSendThemAreOneAndTheSame(t *testing.T) {
 	spent, _, err := drpc.NewTable[string, int64](r.client, "spent").After(posted.Receipt).Get(t.Context(), "ada")
 	must(t, err)
 	equal(t, spent, 29)
+	if _, err := drpc.NewQuery[string, []string](r.client, "echo").After("payments:99").Call(t.Context(), ""); !errors.Is(err, query.ErrArgument) {
+		t.Errorf("a query after a receipt that was never given: %v", err)
+	}
 }
 
 func TestPostThatIsWrongAddsNothing(t *testing.T) {

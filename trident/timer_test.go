@@ -49,6 +49,30 @@ func TestTimerFiresOnceAcrossRestartsAndRetries(t *testing.T) {
 	equal(t, tridenttest.Rows(k, table), map[string]int{})
 }
 
+func TestATimerCanBeReadAndCleared(t *testing.T) {
+	type state = trident.TimedState[string, int]
+	topology, feed, in := fed(at("a", 0), at("b", 0))
+	fired, _ := trident.EachWithTimer(byKey(in), "toggles", trident.ProcessingTime[hit](), func(_ context.Context, s state, _ hit, emit func(string)) error {
+		if due, isSet := s.Timer(); isSet {
+			emit(fmt.Sprint(s.Key(), " had ", due.Sub(s.Time()), " left"))
+			s.ClearTimer()
+		} else {
+			s.SetTimer(s.Time().Add(time.Minute))
+		}
+		return nil
+	}, func(_ context.Context, s state, emit func(string)) error {
+		emit(s.Key() + " fired")
+		return nil
+	})
+	out := collect(trident.Values(fired), "out")
+	k := tridenttest.Start(t, topology)
+	k.Advance(20 * time.Second)
+	feed.Add(at("a", 0))
+	k.Restart()
+	k.Advance(time.Hour)
+	has(t, out, "a had 40s left", "b fired")
+}
+
 func TestDeadLetterLeavesTheTimerAsItWas(t *testing.T) {
 	topology, _, in := fed(at("a", 0), hit{Key: "a", At: 50, N: -1}, at("b", 61))
 	out, _ := silences(in, hitTime)
