@@ -139,6 +139,7 @@ func (c *cluster) load() {
 	ctx, cancel := context.WithCancel(c.t.Context())
 	var all sync.WaitGroup
 	var answers int
+	files := c.workspace // A test may change its variables meanwhile.
 	all.Go(func() {
 		transfers := workload{line: func(r *rand.Rand, _ table) string {
 			from, to, cents := fmt.Sprint("a", r.IntN(200)), fmt.Sprint("a", r.IntN(200)), 1+r.Int64N(999)
@@ -149,7 +150,7 @@ func (c *cluster) load() {
 			return fmt.Sprint(from, " ", to, " ", cents)
 		}}
 		for r := rand.New(rand.NewPCG(*seedFlag, 0)); ctx.Err() == nil; time.Sleep(25 * time.Millisecond) {
-			transfers.feed(c.workspace, r, 40, nil)
+			transfers.feed(files, r, 40, nil)
 		}
 	})
 	all.Go(func() {

@@ -97,11 +97,14 @@ func (n *node) Dial(ctx context.Context, address string) (storm.Link, error) {
 type delayed struct {
 	ctx   context.Context
 	held  chan []byte
-	stage bool
+	stage atomic.Bool
 }
 
 func (d *delayed) Send(m []byte) error {
-	if d.stage = d.stage || bytes.Contains(m, []byte("stage 3")); d.stage {
+	if bytes.Contains(m, []byte("stage 3")) {
+		d.stage.Store(true)
+	}
+	if d.stage.Load() {
 		select {
 		case d.held <- m:
 		default:

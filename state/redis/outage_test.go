@@ -151,7 +151,7 @@ func TestSinkThatIsAheadOfAnOlderServerStopsTheTopology(t *testing.T) {
 	j.isExact()
 	server.Kill()
 	must(t, server.Restart())
-	failsWith(t, j.Wait(), batch.ErrMismatch, "tine sink resume --sink out --mark 1-")
+	failsWith(t, j.Wait(), batch.ErrMismatch, "is ahead of the store", "tine sink resume --sink out --mark ")
 	if n := len(out.Records()); n != 10 {
 		t.Errorf("the sink has %d records", n)
 	}
@@ -168,7 +168,7 @@ func TestTopologyWaitsForAServerAndSaysWhy(t *testing.T) {
 		return func(t *testing.T, s *redistest.Server) { must(t, s.Signal(signal)) }
 	}
 	for why, o := range map[string]outage{
-		"connection refused": {func(_ *testing.T, s *redistest.Server) { s.Kill() }, func(t *testing.T, s *redistest.Server) { must(t, s.Restart()) }},
+		"refuses connections": {func(_ *testing.T, s *redistest.Server) { s.Kill() }, func(t *testing.T, s *redistest.Server) { must(t, s.Restart()) }},
 		"timeout":            {signal(syscall.SIGSTOP), signal(syscall.SIGCONT)},
 		"out of memory":      {config("maxmemory", "1"), config("maxmemory", "0")},
 		"NOREPLICAS":         {config("min-replicas-to-write", "1"), config("min-replicas-to-write", "0")},
