@@ -151,7 +151,7 @@ func TestSinkThatIsAheadOfAnOlderServerStopsTheTopology(t *testing.T) {
 	j.isExact()
 	server.Kill()
 	must(t, server.Restart())
-	failsWith(t, j.Wait(), batch.ErrMismatch, "is ahead of the store", "tine sink resume --sink out --mark ")
+	failsWith(t, j.Wait(), batch.ErrMismatch, "run `tine sink resume --sink out --mark ")
 	if n := len(out.Records()); n != 10 {
 		t.Errorf("the sink has %d records", n)
 	}
