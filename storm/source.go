@@ -71,7 +71,7 @@ func openSource[T any](source batch.Source[T], out *SpoutOutput[T, record[T]]) (
 	s := &sourceSpout[T]{out: out, checkpoint: t.Checkpoint(t.part.number), more: true}
 	from := t.Resume(t.part.number)
 	var waiting atomic.Bool
-	woken := func() error { //nolint:unparam // It is a call for Do.
+	woken := func() error {
 		waiting.Store(false)
 		s.more = s.more || !from.Drain
 		return nil

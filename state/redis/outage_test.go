@@ -169,9 +169,9 @@ func TestTopologyWaitsForAServerAndSaysWhy(t *testing.T) {
 	}
 	for why, o := range map[string]outage{
 		"refuses connections": {func(_ *testing.T, s *redistest.Server) { s.Kill() }, func(t *testing.T, s *redistest.Server) { must(t, s.Restart()) }},
-		"timeout":            {signal(syscall.SIGSTOP), signal(syscall.SIGCONT)},
-		"out of memory":      {config("maxmemory", "1"), config("maxmemory", "0")},
-		"NOREPLICAS":         {config("min-replicas-to-write", "1"), config("min-replicas-to-write", "0")},
+		"timeout":             {signal(syscall.SIGSTOP), signal(syscall.SIGCONT)},
+		"out of memory":       {config("maxmemory", "1"), config("maxmemory", "0")},
+		"NOREPLICAS":          {config("min-replicas-to-write", "1"), config("min-replicas-to-write", "0")},
 	} {
 		t.Run(why, func(t *testing.T) {
 			j, server := newJob(t), redistest.Start(t, "--appendonly", "yes", "--appendfsync", "always")
