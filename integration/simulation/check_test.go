@@ -127,6 +127,8 @@ func (w *world) checkExit(p *process, err error) {
 	case err == nil, p.ctx.Err() != nil, errors.Is(err, batch.ErrTransient):
 	case errors.Is(err, batch.ErrFenced) && !w.clustered:
 	case errors.Is(err, batch.ErrInvalid) && w.clustered && strings.Contains(err.Error(), "cannot join the cluster"):
+	case strings.Contains(err.Error(), "is stuck in") && (w.stallRate > 0 || w.faults > 0):
+		w.count("an end because a batch that could not shrink timed out")
 	case errors.Is(err, batch.ErrMismatch) && w.sinkIsAhead():
 		if !w.stranded.Swap(true) {
 			w.count("a stop because the sink has commits that the store has lost")
