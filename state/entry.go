@@ -118,13 +118,23 @@ func readJournal(ctx context.Context, ledger Ledger, after batch.TxID, through b
 	return nil
 }
 
-// missingEntry tells a ledger that has moved from one that is damaged.
+// missingEntry tells a ledger that has moved from one that is damaged. It may have gone back in
+// time and on again since the read, so the entry must be missing between two heads of one epoch that have it.
 func missingEntry(ctx context.Context, ledger Ledger, txid batch.TxID) error {
-	head, err := ledger.Head(ctx)
+	before, err := ledger.Head(ctx)
+	if err != nil {
+		return err
+	}
+	entries, err := ledger.Entries(ctx, txid, 1)
+	if err != nil {
+		return err
+	}
+	after, err := ledger.Head(ctx)
+	has := func(h Head) bool { return h.Trimmed < txid && txid <= h.Commit.TxID }
 	switch {
 	case err != nil:
 		return err
-	case txid <= head.Trimmed || txid > head.Commit.TxID:
+	case len(entries) > 0 && entries[0].Commit.TxID == txid, !has(before), !has(after), before.Epoch != after.Epoch:
 		return ErrDiverged
 	default:
 		return damagedJournal(txid, "is missing")

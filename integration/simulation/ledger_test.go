@@ -3,6 +3,7 @@ package simulation
 import (
 	"bytes"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -247,4 +248,29 @@ func TestTheSimulatedStoreKeepsTheContract(t *testing.T) {
 		}
 		return stores[dir]
 	})
+}
+
+// relapsed is a ledger that is back in time for its first read of the journal.
+type relapsed struct {
+	*memory
+	read bool
+}
+
+func (l *relapsed) Entries(ctx context.Context, from batch.TxID, maxBytes int) ([]state.Entry, error) {
+	if !l.read {
+		l.read = true
+		return nil, nil
+	}
+	return l.memory.Entries(ctx, from, maxBytes)
+}
+
+func TestAStoreThatGoesBackAndOnAgainIsNotTakenForDamaged(t *testing.T) {
+	ledger := newMemory()
+	head, _ := ledger.Fence(t.Context(), 1)
+	if err := ledger.Append(t.Context(), head.Epoch, head.Commit, state.Entry{Commit: batch.Commit{TxID: 1}}); err != nil {
+		t.Fatal(err)
+	}
+	if _, _, err := state.Recover(t.Context(), &relapsed{memory: ledger}, ledger.now().head); !errors.Is(err, state.ErrDiverged) {
+		t.Errorf("got %v", err)
+	}
 }
