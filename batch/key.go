@@ -6,9 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"slices"
 	"time"
 	"unsafe"
+
+	"github.com/tine/tine/internal/prefix"
 )
 
 // MaxKeySize is the most bytes that an encoded key may have.
@@ -65,7 +66,7 @@ func (c *KeyCodec[K]) Append(buf []byte, key *K) []byte {
 	for _, l := range c.leaves {
 		field := unsafe.Add(unsafe.Pointer(key), l.offset)
 		if c.schema.Encoding == Tuple {
-			buf = setSize(l.append(append(buf, 0), field), len(buf))
+			buf = prefix.Size(l.append(append(buf, 0), field), len(buf))
 		} else {
 			buf = l.append(buf, field)
 		}
@@ -74,17 +75,6 @@ func (c *KeyCodec[K]) Append(buf []byte, key *K) []byte {
 		return ShardOf(buf[first : len(buf)-windowSize-1]).Place(buf)
 	}
 	return buf
-}
-
-// setSize writes the size of what follows a byte that was kept for it. Only a long field has to move.
-func setSize(buf []byte, at int) []byte {
-	size := len(buf) - at - 1
-	if size < 0x80 {
-		buf[at] = byte(size)
-		return buf
-	}
-	var long [binary.MaxVarintLen64]byte
-	return slices.Replace(buf, at, at+1, binary.AppendUvarint(long[:0], uint64(size))...)
 }
 
 // Decode reads an encoded key into a zero K.

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/prefix"
 	"github.com/tine/tine/internal/tasks"
 )
 
@@ -33,7 +34,7 @@ func (w packetWire[T]) Append(dst []byte, p packet[T]) (_ []byte, err error) {
 		}
 		start := len(dst)
 		dst, err = w.values.Append(append(dst, 0), &p[i].Value)
-		dst = tasks.Sized(dst, start)
+		dst = prefix.Size(dst, start)
 	}
 	return dst, err
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/prefix"
 	"github.com/tine/tine/internal/tasks"
 )
 
@@ -23,7 +24,7 @@ func valueField[T any]() (field[T], error) {
 		append: func(dst []byte, value *T) ([]byte, error) {
 			start := len(dst)
 			dst, err := codec.Append(append(dst, 0), value)
-			return tasks.Sized(dst, start), err
+			return prefix.Size(dst, start), err
 		},
 		decode: func(in *tasks.Frame, into *T) error { return codec.Decode(in.Bytes(), into) },
 	}, err
@@ -34,7 +35,7 @@ func pairField[K comparable, T any](keys *batch.KeyCodec[K]) (field[batch.Pair[K
 	value, err := valueField[T]()
 	return field[batch.Pair[K, T]]{
 		append: func(dst []byte, pair *batch.Pair[K, T]) ([]byte, error) {
-			return value.append(tasks.Sized(keys.Append(append(dst, 0), &pair.Key), len(dst)), &pair.Value)
+			return value.append(prefix.Size(keys.Append(append(dst, 0), &pair.Key), len(dst)), &pair.Value)
 		},
 		decode: func(in *tasks.Frame, into *batch.Pair[K, T]) error {
 			if err := keys.Decode(in.Bytes(), &into.Key); err != nil {

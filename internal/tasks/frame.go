@@ -7,20 +7,6 @@ import (
 	"github.com/tine/tine/batch"
 )
 
-// Sized puts the length of what follows a spare byte in its place.
-func Sized(dst []byte, spare int) []byte {
-	size := len(dst) - spare - 1
-	if size < 0x80 {
-		dst[spare] = byte(size)
-		return dst
-	}
-	prefix := binary.AppendUvarint(nil, uint64(size))
-	dst = append(dst, prefix[1:]...)
-	copy(dst[spare+len(prefix):], dst[spare+1:])
-	copy(dst[spare:], prefix)
-	return dst
-}
-
 func AppendBytes[B string | []byte](dst []byte, b B) []byte {
 	return append(AppendNumber(dst, len(b)), b...)
 }

@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"slices"
 	"testing"
+
+	"github.com/tine/tine/internal/prefix"
 )
 
 func FuzzFrame(f *testing.F) {
@@ -12,7 +14,7 @@ func FuzzFrame(f *testing.F) {
 	f.Add(bytes.Repeat([]byte{0xff}, 200), int64(300))
 	f.Fuzz(func(t *testing.T, data []byte, n int64) {
 		head := AppendBytes(AppendNumber(nil, n), data)
-		in := Frame{Rest: Sized(slices.Concat(head, []byte{0}, data), len(head))}
+		in := Frame{Rest: prefix.Size(slices.Concat(head, []byte{0}, data), len(head))}
 		if in.Number() != n || !bytes.Equal(in.Bytes(), data) || !bytes.Equal(in.Bytes(), data) || len(in.Rest) > 0 || in.Err != nil {
 			t.Fatalf("it did not come back: %q is left, %v", in.Rest, in.Err)
 		}
