@@ -2,7 +2,6 @@ package state
 
 import (
 	"context"
-	"hash/maphash"
 	"math"
 	"sync"
 	"sync/atomic"
@@ -11,9 +10,8 @@ import (
 )
 
 // Cache holds, for one worker's shards, the values that batches have prepared,
-// those that are committed
-// but not folded, and as many others as its budget allows. It reads the rest
-// from the store. It can show each table as of any txid from the last commit on.
+// those that are committed but not folded, and as many others as its budget allows. It
+// reads the rest from the store. It can show each table as of any txid from the last commit on.
 //
 // Values stay encoded. So a step that changes its accumulator in place cannot
 // touch a committed value, no value pins the input that it came from, and a run
@@ -36,7 +34,7 @@ type Cache struct {
 	committed batch.TxID
 	pins      map[batch.TxID]int
 	kept      batch.TxID
-	swept     sweep // The furthest that any compaction may have gone.
+	swept     sweep // The furthest that any shard may have gone.
 }
 
 // CacheConfig says what a [Cache] holds.
@@ -68,7 +66,7 @@ func NewCache(ctx context.Context, ledger Ledger, head Head, cfg CacheConfig) (*
 		c.tables[id] = t
 		for i := range t.shards {
 			s := &t.shards[i]
-			s.versions, s.complete = newVersions(maphash.MakeSeed(), 0, 0), len(page.Rows) == 0 && page.Next == nil
+			s.versions, s.complete = newVersions(), len(page.Rows) == 0 && page.Next == nil
 			if old := cfg.Earlier; old != nil && old.owns[i] && c.owns[i] {
 				s.inherit(&old.tables[id].shards[i], c.committed)
 				c.evicting.Store(old.Evicting())
@@ -130,7 +128,7 @@ func (c *Cache) Release(folded batch.TxID) {
 	}
 	c.shrink(false)
 	c.shrink(true)
-	if c.Full() && c.Bytes() > pinBytes && c.sweep(0).floor < folded {
+	if c.Full() && c.Bytes() > pinBytes && c.sweep().floor < folded {
 		c.revoked.Store(uint64(folded))
 		c.shrink(true)
 	}

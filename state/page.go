@@ -86,7 +86,7 @@ func (t *Table) overlay(stored Page, folded batch.TxID, of Window, changed func(
 	w := window{Window: of}
 	w.After = min(stored.Fold.Done, w.TxID)
 	w.endAt(stored.Next)
-	// The logs are read after the store, so they have every key that a fold may have changed there.
+	// The caches are read after the store, so they have every key that a fold may have changed there.
 	parts, err := changed(w.Window)
 	if err != nil {
 		return Page{}, err
@@ -114,16 +114,19 @@ func (t *Table) changed(of Window, shards []shard) (Page, error) {
 		return Page{}, err
 	}
 	defer unpin()
-	w, clean := window{Window: of}, t.cache.sweep(0).clean
+	w, clean := window{Window: of}, t.cache.sweep().clean
 	for i := range shards {
 		s := &shards[i]
 		s.mu.Lock()
-		s.changed(w.After, clean, func(key []byte, at int) {
-			if w.covers(key) {
-				w.add(key, s.valueAt(at, w.TxID))
+		overtaken := w.TxID < s.floor
+		s.changed(w.After, clean, func(key []byte, c cell) {
+			if !overtaken && w.covers(key) {
+				w.add(bytes.Clone(key), bytes.Clone(s.valueAt(c, w.TxID)))
 			}
 		})
-		s.mu.Unlock()
+		if s.mu.Unlock(); overtaken {
+			return Page{}, ErrOvertaken
+		}
 	}
 	return w.page(true), t.cache.checkPin(w.After)
 }

@@ -87,11 +87,17 @@ func (c *Cache) checkPin(txid batch.TxID) error {
 	return nil
 }
 
-func (c *Cache) sweep(evict int) sweep {
+// sweep says what the shards may let go of.
+type sweep struct {
+	floor batch.TxID // No reader is at a txid before this.
+	clean batch.TxID // The tables hold all up to this, which is at most floor.
+}
+
+func (c *Cache) sweep() sweep {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	floor := min(c.floor(), max(c.kept, batch.TxID(c.revoked.Load())))
-	s := sweep{floor: floor, clean: min(floor, batch.TxID(c.folded.Load())), evict: evict, roomy: c.bytes.Load() < c.budget/4*3}
+	s := sweep{floor: floor, clean: min(floor, batch.TxID(c.folded.Load()))}
 	c.swept.floor, c.swept.clean = max(c.swept.floor, s.floor), max(c.swept.clean, s.clean)
 	return s
 }

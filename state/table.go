@@ -1,6 +1,7 @@
 package state
 
 import (
+	"bytes"
 	"context"
 	"math"
 	"sync"
@@ -19,29 +20,34 @@ type Table struct {
 type shard struct {
 	mu sync.Mutex
 	versions
-	// complete says that the store has no key that the log lacks, which spares
+	// complete says that the store has no key that lacks a cell, which spares
 	// each new key a read.
 	complete bool
 }
 
 // Read sets values[i] to the value of keys[i] as of a txid, or to nil if it has
-// none. The keys are of one shard. The txid is pinned, or not yet committed. The
-// values must not be changed.
+// none. The keys are of one shard. The txid is pinned, or not yet committed.
 func (t *Table) Read(ctx context.Context, of batch.Shard, txid batch.TxID, keys, values [][]byte) error {
 	s := &t.shards[of]
-	if missed := s.read(txid, keys, values); len(missed) > 0 {
-		if err := t.fetch(ctx, s, txid, keys, values, missed); err != nil {
-			return err
-		}
+	missed, err := s.read(txid, keys, values)
+	if err == nil && len(missed) > 0 {
+		err = t.fetch(ctx, s, txid, keys, values, missed)
+	}
+	if err != nil {
+		return err
 	}
 	return t.cache.checkPin(txid)
 }
 
 // read returns the indexes of the keys that only the store knows of.
-func (s *shard) read(txid batch.TxID, keys, values [][]byte) (missed []int) {
+func (s *shard) read(txid batch.TxID, keys, values [][]byte) (missed []int, _ error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if txid < s.floor {
+		return nil, ErrOvertaken
+	}
 	var hashes [128]uint64
+	copies := make([]byte, 0, 8*len(keys))
 	for from := 0; from < len(keys); from += len(hashes) {
 		some := keys[from:min(from+len(hashes), len(keys))]
 		for n, key := range some {
@@ -49,14 +55,23 @@ func (s *shard) read(txid batch.TxID, keys, values [][]byte) (missed []int) {
 		}
 		s.warm(hashes[:len(some)])
 		for n, key := range some {
-			var known bool
-			if values[from+n], known = s.get(key, hashes[n], txid); !known && !s.complete {
+			value, known := s.get(key, hashes[n], txid)
+			if value != nil {
+				if len(value) > cap(copies) {
+					copies = make([]byte, 0, len(value)+min(len(value)*(len(keys)-from-n-1), copyBytes))
+				}
+				value, copies = append(copies, value...)[:len(value):len(value)], copies[len(value):len(value)]
+			}
+			if values[from+n] = value; !known && !s.complete {
 				missed = append(missed, from+n)
 			}
 		}
 	}
-	return missed
+	return missed, nil
 }
+
+// copyBytes is the most that a read allocates for values that it has yet to see.
+const copyBytes = 64 << 10
 
 func (t *Table) fetch(ctx context.Context, s *shard, txid batch.TxID, keys, values [][]byte, missed []int) error {
 	folded := batch.TxID(t.cache.folded.Load())
@@ -71,13 +86,16 @@ func (t *Table) fetch(ctx context.Context, s *shard, txid batch.TxID, keys, valu
 	if err := t.cache.standsOn(cursor, folded); err != nil {
 		return err
 	}
-	// A key that a later batch has written meanwhile is in the log by now.
+	// A key that a later batch has written meanwhile has a cell by now.
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if txid < s.floor {
+		return ErrOvertaken
+	}
 	for n, i := range missed {
 		if values[i] = found[n]; cursor.Begun > txid {
 			if value, known := s.get(keys[i], s.hash(keys[i]), txid); known {
-				values[i] = value
+				values[i] = bytes.Clone(value)
 			}
 		}
 	}
@@ -108,36 +126,39 @@ func (c Cursor) serves(of Head, folded, txid batch.TxID) error {
 // Write records what a batch makes of one shard. before holds, for each row, what
 // Read gave for its key. It may be nil if nobody reads at an earlier txid.
 func (t *Table) Write(of batch.Shard, txid batch.TxID, rows Rows, before [][]byte) error {
-	need := len(rows)
-	for range rows.All() {
-		need += recordHeader
-	}
 	c, s := t.cache, &t.shards[of]
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer c.account(s, s.size())
-	if !s.complete && before != nil {
-		need *= 2 // A guess at the values from before. The log grows if it is short.
-	}
-	if len(s.log)+need > cap(s.log) {
-		evict := 0
-		if c.bytes.Load()+int64(need) > c.budget/8*7 {
-			evict = len(s.log) / 2
+	s.begin(txid, c.sweep().floor, len(rows))
+	for i := 0; len(rows) > 0; {
+		if len(s.buffer) > mostShardBytes || len(s.past[len(s.past)-1].log) > mostShardBytes {
+			return errShardTooLarge
 		}
-		if err := s.compactFor(c, evict, need); err != nil {
-			return err
-		}
-	}
-	for i := 0; len(rows) > 0; i++ {
 		var old []byte
 		if before != nil {
 			old = before[i]
 		}
-		key, _, size := rows.First()
-		s.put(txid, key, rows[:size], old)
-		rows = rows[size:]
+		if key, _, size := rows.First(); s.put(key, rows[:size], old) {
+			rows, i = rows[size:], i+1
+		} else {
+			s.makeRoom(c, rows)
+		}
 	}
 	return nil
+}
+
+// makeRoom is for a cell for each of some rows.
+func (s *shard) makeRoom(c *Cache, rows Rows) {
+	need, evict := 0, 0
+	for len(rows) > 0 && need < mostShardBytes {
+		_, _, size := rows.First()
+		need, rows = need+cellSize(rows[:size]), rows[size:]
+	}
+	if c.bytes.Load()+int64(need) > c.budget/8*7 {
+		evict = len(s.buffer) / 2
+	}
+	s.compactFor(c, evict, need)
 }
 
 func (c *Cache) account(s *shard, sizeBefore int) {
@@ -146,22 +167,21 @@ func (c *Cache) account(s *shard, sizeBefore int) {
 	}
 }
 
-func (s *shard) compactFor(c *Cache, evict, more int) error {
-	evicted, err := s.compact(c.sweep(evict), more)
-	if evicted {
+func (s *shard) compactFor(c *Cache, evict, more int) {
+	if s.compact(c.sweep().clean, evict, more) {
 		s.complete = false
 		c.evicting.Store(true)
 	}
-	return err
 }
 
 func (s *shard) shrink(c *Cache, all bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer c.account(s, s.size())
-	evict := len(s.log) / 2
+	evict := len(s.buffer) / 2
 	if all {
 		evict = math.MaxInt
 	}
-	_ = s.compactFor(c, evict, 0) // A shard that is too large says so at its next write.
+	s.forget(c.sweep().floor)
+	s.compactFor(c, evict, 0)
 }

@@ -1,266 +1,206 @@
 package state
 
 import (
-	"encoding/binary"
+	"cmp"
 	"hash/maphash"
 	"math"
+	"slices"
 
 	"github.com/tine/tine/batch"
 )
 
 // versions holds the recent values of one shard's keys, encoded.
 //
-// It is a log in one buffer, with a hash index of each key's newest record. A
-// write appends a record that points to the one it replaces, so a reader at an
-// older txid follows the chain. A full log is copied to a new one, without what
-// no reader needs. A row is never changed once written, so values can be used
-// after the shard's lock is released. Nothing here is a pointer, so the garbage
-// collector does not look at it, and its size is known to the byte.
+// Each key has one cell, which a write changes in place. The old cell is first copied
+// to the undo log of the write's txid, so a reader at an earlier txid follows links from
+// log to log. A log is dropped whole once no reader is before its txid. So rewriting keys
+// leaves no garbage, but what is read from a cell must be copied under the shard's lock.
 //
-// A key that is in the log at all has its value there for every txid that can be
+// A key that has a cell at all has its value here for every txid that can be
 // read. So a fold can overwrite the store's rows without a thought for readers.
-//
-// A record is: flags (1 byte), txid (7), offset of the replaced record (4), row.
 type versions struct {
-	seed   maphash.Seed
-	slots  []uint64 // A key's hash in the high half, and its record's offset in the low.
-	log    []byte   // Starts with a spare byte, so that offset 0 can mean none.
-	keys   int
-	recent int    // No record before this offset waits for a fold.
-	warmed uint64 // Only keeps the compiler from dropping the loads of warm.
+	cells
+	recent    []uint32 // The offset of each cell that waits for a fold, and of some others.
+	past      []undo   // By txid.
+	pastBytes int
+	floor     batch.TxID // No earlier txid can be read.
+}
+
+// undo has the cells that a txid has replaced, without their spare bytes.
+type undo struct {
+	txid batch.TxID
+	log  []byte // Starts with a spare byte.
 }
 
 const (
-	recordHeader = 12
-
-	replaced = 1 << 0 // The key has a newer record.
-	kept     = 1 << 1 // A compaction is taking it along.
+	undoBytes = 32 // What an undo costs beside its log.
+	// Offsets have 32 bits, and one more value must fit.
+	mostShardBytes = math.MaxInt32 - 1<<28
 )
 
-func newVersions(seed maphash.Seed, keys, bytes int) versions {
-	slots := 8
-	for 3*slots < 4*keys {
-		slots *= 2
-	}
-	return versions{seed: seed, slots: make([]uint64, slots), log: make([]byte, 1, 1+bytes), recent: 1}
+var errShardTooLarge = batch.Errorf(batch.ErrTooLarge, "one shard has nearly 2 GiB of values in memory: lower the batch size or the cache budget")
+
+func newVersions() versions { return versions{cells: newCells(maphash.MakeSeed(), 0, 0)} }
+
+func (v *versions) size() int {
+	return 8*len(v.slots) + cap(v.buffer) + 4*cap(v.recent) + v.pastBytes
 }
 
-func (v *versions) size() int { return 8*len(v.slots) + cap(v.log) }
-
-func (v *versions) txid(at int) batch.TxID {
-	return batch.TxID(binary.LittleEndian.Uint64(v.log[at:]) >> 8)
-}
-
-func (v *versions) previous(at int) int { return int(binary.LittleEndian.Uint32(v.log[at+8:])) }
-
-func (v *versions) row(at int) (key, value []byte, size int) {
-	return Rows(v.log[at+recordHeader:]).First()
-}
-
-func (v *versions) hash(key []byte) uint64 { return maphash.Bytes(v.seed, key) >> 32 }
-
-// warm touches the memory that finding some hashes will read. These loads do not
-// depend on each other, so the processor waits for many at once.
-func (v *versions) warm(hashes []uint64) {
-	var sum uint64
-	mask := uint64(len(v.slots) - 1)
-	for _, hash := range hashes {
-		sum += v.slots[hash&mask]
-	}
-	for _, hash := range hashes {
-		slot := v.slots[hash&mask]
-		if next := v.slots[(hash+1)&mask]; next>>32 == hash {
-			slot = next
-		}
-		at := int(uint32(slot))
-		sum += uint64(v.log[at] + v.log[min(at+2*recordHeader, len(v.log)-1)])
-	}
-	v.warmed = sum
-}
-
-// find returns the slot of a key, or the empty slot where it belongs.
-func (v *versions) find(key []byte, hash uint64) *uint64 {
-	mask := uint64(len(v.slots) - 1)
-	for i := hash & mask; ; i = (i + 1) & mask {
-		slot := &v.slots[i]
-		if *slot == 0 {
-			return slot
-		}
-		if *slot>>32 == hash {
-			if have, _, _ := v.row(int(uint32(*slot))); string(have) == string(key) {
-				return slot
-			}
-		}
-	}
-}
-
-// get returns a key's value as of a txid, and whether the key is in the log.
+// get returns a key's value as of a txid, and whether the key has a cell.
 func (v *versions) get(key []byte, hash uint64, txid batch.TxID) (value []byte, known bool) {
-	at := int(uint32(*v.find(key, hash)))
-	return v.valueAt(at, txid), at != 0
-}
-
-// valueAt follows the chain from a key's newest record to its value as of a txid.
-func (v *versions) valueAt(at int, txid batch.TxID) []byte {
-	for ; at != 0; at = v.previous(at) {
-		if v.txid(at) <= txid {
-			_, value, _ := v.row(at)
-			return value
-		}
+	slot, value, _ := v.find(key, hash)
+	if c := v.at(*slot); *slot != 0 && c.txid() > txid {
+		value = v.valueAt(c, txid)
 	}
-	return nil
+	return value, *slot != 0
 }
 
-// changed visits each key that was written after a txid, with its newest record.
+// valueAt follows the links from a key's cell to its value as of a txid, which is not below the floor.
+func (v *versions) valueAt(c cell, txid batch.TxID) []byte {
+	for c.txid() > txid {
+		if c.link() == 0 {
+			return nil
+		}
+		i, _ := slices.BinarySearchFunc(v.past, c.txid(), func(u undo, txid batch.TxID) int { return cmp.Compare(u.txid, txid) })
+		c = v.past[i].log[c.link():]
+	}
+	_, value, _ := c.row()
+	return value
+}
+
+// changed visits each key that was written after a txid, with its cell.
 // No caller will ask for writes up to clean again.
-func (v *versions) changed(after, clean batch.TxID, visit func(key []byte, at int)) {
-	for at := v.recent; at < len(v.log); {
-		key, _, size := v.row(at)
-		next := at + recordHeader + size
-		if at == v.recent && v.txid(at) <= clean {
-			v.recent = next
+func (v *versions) changed(after, clean batch.TxID, visit func(key []byte, c cell)) {
+	v.recent = slices.DeleteFunc(v.recent, func(at uint32) bool {
+		c := cell(v.buffer[at:])
+		if c[0]&dead == 0 && c.txid() > after {
+			key, _, _ := c.row()
+			visit(key, c)
 		}
-		if v.txid(at) > after && v.log[at]&replaced == 0 {
-			visit(key, at)
+		if c[0]&dead != 0 || c.txid() <= clean {
+			c[0] &^= listed
 		}
-		at = next
-	}
+		return c[0]&listed == 0
+	})
 }
 
-// asOf returns a log with one record for each key that has a value at a txid.
+// asOf returns a copy with only the values of a txid, all of which count as clean.
 func (v *versions) asOf(txid batch.TxID) versions {
-	var rows Rows
-	for at := 1; at < len(v.log); {
-		key, _, size := v.row(at)
-		if v.log[at]&replaced == 0 {
-			if value := v.valueAt(at, txid); value != nil {
-				rows.Put(key, value)
-			}
+	next := versions{cells: newCells(v.seed, v.keys, len(v.buffer))}
+	var row Rows
+	for _, c := range v.all {
+		if value := v.valueAt(c, txid); value != nil {
+			key, _, _ := c.row()
+			row = row[:0]
+			row.Put(key, value)
+			next.index(v.hash(key)<<32 | next.add(0, 0, 0, row))
+			next.keys++
 		}
-		at += recordHeader + size
-	}
-	next := newVersions(v.seed, v.keys, len(rows)+v.keys*recordHeader)
-	for len(rows) > 0 {
-		key, _, size := rows.First()
-		next.put(0, key, rows[:size], nil)
-		rows = rows[size:]
 	}
 	return next
 }
 
-// put makes a row its key's newest. before is the value that it replaces, or nil.
-func (v *versions) put(txid batch.TxID, key []byte, row Rows, before []byte) {
-	if 4*(v.keys+1) > 3*len(v.slots) {
-		v.growIndex()
+// begin drops what only a reader before a floor could need, and opens the log of a txid
+// that is about to replace some bytes of rows.
+func (v *versions) begin(txid, floor batch.TxID, bytes int) {
+	spare := v.forget(floor)
+	if n := len(v.past); n > 0 && v.past[n-1].txid == txid {
+		return
 	}
-	hash := v.hash(key)
-	slot := v.find(key, hash)
-	previous := uint32(*slot)
-	if previous == 0 {
-		v.keys++
+	// A cell's header is about as large as a small row.
+	if want := min(2*bytes, len(v.buffer)); cap(spare) <= want/2 || cap(spare) > 4*want+64 {
+		spare = make([]byte, 0, 1+want)
 	}
-	if previous == 0 && before != nil {
-		previous, v.log = uint32(len(v.log)), append(v.log, make([]byte, recordHeader)...) // As of txid 0.
-		(*Rows)(&v.log).Put(key, before)
-	}
-	if previous != 0 {
-		v.log[previous] |= replaced
-	}
-	*slot = hash<<32 | uint64(len(v.log))
-	v.log = binary.LittleEndian.AppendUint64(v.log, uint64(txid)<<8)
-	v.log = binary.LittleEndian.AppendUint32(v.log, previous)
-	v.log = append(v.log, row...)
+	v.past, v.pastBytes = append(v.past, undo{txid, spare[:1]}), v.pastBytes+cap(spare)+undoBytes
 }
 
-func (v *versions) growIndex() {
-	old := v.slots
-	v.slots = make([]uint64, 2*len(old))
-	for _, slot := range old {
-		if slot != 0 {
-			v.index(slot)
+// forget drops the logs up to a floor, and returns the last.
+func (v *versions) forget(floor batch.TxID) (log []byte) {
+	for v.floor = max(v.floor, floor); len(v.past) > 0 && v.past[0].txid <= floor; {
+		log, v.past[0] = v.past[0].log, undo{}
+		v.past, v.pastBytes = v.past[1:], v.pastBytes-cap(log)-undoBytes
+	}
+	return log
+}
+
+// put makes a row its key's newest, under the txid that has begun. before is the value that it
+// replaces, or nil. It does nothing if the row needs a new cell and the buffer has no room.
+func (v *versions) put(key []byte, row Rows, before []byte) (done bool) {
+	v.reserve()
+	hash, u := v.hash(key), &v.past[len(v.past)-1]
+	slot, _, size := v.find(key, hash)
+	old, spare, link := v.at(*slot), -1, uint32(0)
+	if *slot != 0 {
+		spare = size + old.spare() - len(row)
+	}
+	fits := 0 <= spare && spare <= mostSpare
+	if !fits && len(v.buffer)+cellSize(row) > cap(v.buffer) {
+		return false
+	}
+	switch had := cap(u.log); {
+	case *slot != 0 && old.txid() == u.txid:
+		link = old.link()
+	case *slot != 0:
+		link, u.log = uint32(len(u.log)), append(u.log, old[:cellHeader+size]...)
+		v.pastBytes += cap(u.log) - had
+	case before != nil:
+		link, u.log = uint32(len(u.log)), appendCell(u.log, 0, 0, 0, nil) // As of txid 0.
+		(*Rows)(&u.log).Put(key, before)
+		v.pastBytes += cap(u.log) - had
+	}
+	if fits {
+		if old[0]&listed == 0 {
+			v.recent = append(v.recent, uint32(*slot))
 		}
+		appendCell(old[:0], listed|byte(spare), u.txid, link, row)
+		return true
 	}
-}
-
-// index adds the slot of a key that has none.
-func (v *versions) index(slot uint64) {
-	mask := uint64(len(v.slots) - 1)
-	i := slot >> 32 & mask
-	for v.slots[i] != 0 {
-		i = (i + 1) & mask
+	if *slot == 0 {
+		v.keys++
+	} else {
+		old[0] |= dead
 	}
-	v.slots[i] = slot
+	*slot = hash<<32 | v.add(listed, u.txid, link, row)
+	v.recent = append(v.recent, uint32(*slot))
+	return true
 }
 
-// sweep says what a compaction may leave out.
-type sweep struct {
-	floor batch.TxID // No reader is at a txid before this.
-	clean batch.TxID // The tables hold all up to this, which is at most floor.
-	evict int        // How many bytes of clean values to drop, oldest first.
-	roomy bool       // The budget allows a larger log, which is compacted less often.
+// cellSize leaves room for a number to gain a few digits.
+func cellSize(row Rows) int { return cellHeader + len(row) + min(2+len(row)/16, mostSpare/2) }
+
+// add appends a cell, and returns its offset.
+func (v *versions) add(flags byte, txid batch.TxID, link uint32, row Rows) uint64 {
+	at, spare := len(v.buffer), cellSize(row)-cellHeader-len(row)
+	v.buffer = append(appendCell(v.buffer, flags|byte(spare), txid, link, row), make([]byte, spare)...)
+	return uint64(at)
 }
 
-// compact moves to a new log with what must be kept and room for more bytes, and
-// reports whether it evicted a value.
-func (v *versions) compact(s sweep, more int) (evicted bool, err error) {
-	keys, bytes, evicted := v.mark(s)
-	if uint64(bytes+more) > math.MaxUint32/2-1 {
-		return false, batch.Errorf(batch.ErrTooLarge, "one shard has over 2 GiB of values in memory: lower the batch size or the cache budget")
+// compact moves to a new buffer with room for more bytes. It leaves behind some bytes of the
+// values that are clean, oldest first, and reports whether there were any.
+func (v *versions) compact(clean batch.TxID, evict, more int) (evicted bool) {
+	keys, bytes, unfolded := 0, 0, 0
+	for _, c := range v.all {
+		switch _, value, _ := c.row(); {
+		case c.txid() > clean:
+			keys, bytes, unfolded = keys+1, bytes+len(c), unfolded+1
+		case value == nil: // The table lacks the key too.
+			c[0] |= dead
+		case evict > 0:
+			c[0] |= dead
+			evict, evicted = evict-len(c), true
+		default:
+			c[0] &^= listed
+			keys, bytes = keys+1, bytes+len(c)
+		}
 	}
 	if more > 0 {
-		more += (bytes + more) / 2
+		more = max(more, (bytes+more)/2)
 	}
-	if more > 0 && s.roomy {
-		more += bytes / 2
-	}
-	next := newVersions(v.seed, keys, bytes+more)
-	// Each record that moves leaves its new offset behind, in place of its link.
-	moved := func(at int) uint32 {
-		if v.log[at]&kept == 0 { // As the spare byte never is.
-			return 0
-		}
-		return uint32(v.previous(at))
-	}
-	for at := 1; at < len(v.log); {
-		_, _, size := v.row(at)
-		record, to := v.log[at:][:recordHeader+size], len(next.log)
-		if record[0]&kept != 0 {
-			next.log = append(next.log, record...)
-			next.log[to] &^= kept
-			binary.LittleEndian.PutUint32(next.log[to+8:], moved(v.previous(at)))
-			binary.LittleEndian.PutUint32(record[8:], uint32(to))
-		}
-		at += len(record)
-	}
-	for _, slot := range v.slots {
-		if to := moved(int(uint32(slot))); to != 0 {
-			next.index(slot>>32<<32 | uint64(to))
+	v.cells, v.recent = v.repack(keys, bytes+more), make([]uint32, 0, unfolded)
+	for at, c := range v.all {
+		if c[0]&listed != 0 {
+			v.recent = append(v.recent, uint32(at))
 		}
 	}
-	next.keys = keys
-	*v = next
-	return evicted, nil
-}
-
-// mark flags the records to keep, and counts their keys and bytes.
-func (v *versions) mark(s sweep) (keys, bytes int, evicted bool) {
-	for at := 1; at < len(v.log); {
-		_, value, size := v.row(at)
-		size += recordHeader
-		txid := v.txid(at)
-		if previous := v.previous(at); previous != 0 && txid > s.floor {
-			_, _, size := v.row(previous) // It is the value at a txid that can still be read.
-			v.log[previous], bytes = v.log[previous]|kept, bytes+recordHeader+size
-		}
-		switch v.log[at] &^= kept; {
-		case v.log[at] == replaced:
-		case txid <= s.clean && value == nil: // The table lacks the key too.
-		case txid <= s.clean && s.evict > 0:
-			s.evict, evicted = s.evict-size, true
-		default:
-			v.log[at], keys, bytes = kept, keys+1, bytes+size
-		}
-		at += size
-	}
-	return keys, bytes, evicted
+	return evicted
 }
