@@ -1,43 +1,70 @@
 package keymap
 
-import "slices"
+import (
+	"slices"
+	"unsafe"
+)
 
-// Glance looks for many keys at once. In a map that has outgrown the processor's cache
-// that is quicker than one at a time, since its reads of memory wait together.
+// Glance looks for many keys at once. That is quicker than one at a time: its loops have few
+// branches to guess at, and in a map that has outgrown the processor's cache, its reads of memory wait together.
 type Glance struct {
-	wanted, seen []slot
-	// Found has the number of each key, or -1 if that takes a closer look: the key is new,
-	// or long, or not in the first place where it could be.
-	Found []int32
+	// Found has the number of each key, or -1 if the map lacks it.
+	Found  []int32
+	wanted []slot
+	seen   []slot
+	missed []int32
 }
 
-// Want adds a key to look for, and reports whether it is short enough to be found.
-func (g *Glance) Want(key []byte) bool {
-	want := slot{tag: lenMask} // No slot has this length.
-	if len(key) <= short {
-		want = shortSlot(key)
+// Look sets g.Found for some keys.
+func (x *index) Look(keys []string, g *Glance) {
+	n := len(keys)
+	g.Found, g.wanted, g.seen, g.missed = sized(g.Found, n), sized(g.wanted, n), sized(g.seen, n), sized(g.missed, n)
+	if len(x.slots) == 0 {
+		x.grow()
 	}
-	g.wanted = append(g.wanted, want)
-	return len(key) <= short
+	x.aim(keys, g.wanted, g.Found)
+	gather(x.slots, g.Found, g.seen)
+	for _, i := range g.missed[:match(g.wanted, g.seen, g.Found, g.missed)] {
+		g.Found[i] = int32(x.find(bytesOf(keys[i]), false))
+	}
 }
 
-// Look sets g.Found for the keys that it has wanted since the last time. The map must not be empty.
-func (m *Map[V]) Look(g *Glance) {
-	found, mask := slices.Grow(g.Found[:0], len(g.wanted))[:len(g.wanted)], uint64(len(m.slots)-1)
-	for i, want := range g.wanted {
-		found[i] = int32(m.home(want) & mask)
+func sized[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }
+
+func bytesOf(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
+
+// aim works out each key's slot, and the first place where it could be.
+func (x *index) aim(keys []string, wanted []slot, homes []int32) {
+	mask, mix := uint64(len(x.slots)-1), x.mix
+	wanted, homes = wanted[:len(keys)], homes[:len(keys)]
+	for i, key := range keys {
+		want := slot{tag: lenMask} // No slot has this length.
+		if len(key) <= short {
+			want = shortSlot(bytesOf(key))
+		}
+		wanted[i], homes[i] = want, int32(mix.home(want)&mask)
 	}
-	slots, seen := m.slots, slices.Grow(g.seen[:0], len(found))[:len(found)]
-	for i, at := range found { // With nothing else in the loop, more reads are under way at once.
+}
+
+// gather has nothing else in its loop, so that more reads are under way at once.
+//
+//go:noinline
+func gather(slots []slot, homes []int32, seen []slot) {
+	seen = seen[:len(homes)]
+	for i, at := range homes {
 		seen[i] = slots[at]
 	}
-	for i, want := range g.wanted {
+}
+
+// match sets the numbers of the keys that were in their first places, and lists and counts the others.
+func match(wanted, seen []slot, found, missed []int32) (misses int) {
+	seen, found = seen[:len(wanted)], found[:len(wanted)]
+	for i, want := range wanted {
 		s := seen[i]
-		number := s.tag >> lenBits
+		found[i], missed[misses] = int32(s.tag>>lenBits)-1, int32(i)
 		if (s.a^want.a)|uint64(s.b^want.b)|uint64(s.tag&lenMask^want.tag) != 0 {
-			number = 0
+			misses++
 		}
-		found[i] = int32(number) - 1
 	}
-	g.Found, g.wanted, g.seen = found, g.wanted[:0], seen
+	return misses
 }

@@ -56,7 +56,7 @@ type index struct {
 	keys  []byte
 	// The seeds are random, so that no input can be made to collide.
 	seed maphash.Seed
-	mix  [2]uint64
+	mix  mixer
 }
 
 // slot holds a short key's bytes, or a longer key's hash, in a and b.
@@ -78,10 +78,11 @@ const (
 // Key returns key i. It is valid until the next Reset.
 func (x *index) Key(i int) []byte { return x.keys[x.ends[i]:x.ends[i+1]] }
 
-func (x *index) home(s slot) uint64 {
-	hi, lo := bits.Mul64(s.a^x.mix[0], (uint64(s.b)<<lenBits|uint64(s.tag&lenMask))^x.mix[1])
-	hi, lo = bits.Mul64(hi^lo, 0x9e3779b97f4a7c15)
-	return hi ^ lo
+type mixer struct{ a, b uint64 }
+
+func (m mixer) home(s slot) uint64 {
+	hi, lo := bits.Mul64(s.a^m.a, (uint64(s.b)<<lenBits|uint64(s.tag&lenMask))^m.b)
+	return (hi ^ lo) * 0x9e3779b97f4a7c15 >> 32
 }
 
 // shortSlot has the key in pieces that overlap, and together cover it.
@@ -109,7 +110,7 @@ func (x *index) find(key []byte, add bool) int {
 		want = shortSlot(key)
 	}
 	mask := uint64(len(x.slots) - 1)
-	for at := x.home(want); ; at++ {
+	for at := x.mix.home(want); ; at++ {
 		s := &x.slots[at&mask]
 		i := int(s.tag>>lenBits) - 1
 		if s.a == want.a && s.b == want.b && s.tag&lenMask == want.tag && i >= 0 && (n <= short || string(x.Key(i)) == string(key)) {
@@ -131,7 +132,7 @@ func (x *index) find(key []byte, add bool) int {
 func (x *index) grow() {
 	if x.slots == nil {
 		x.seed, x.ends = maphash.MakeSeed(), []int{0}
-		x.mix = [2]uint64{maphash.String(x.seed, "a"), maphash.String(x.seed, "b")}
+		x.mix = mixer{maphash.String(x.seed, "a"), maphash.String(x.seed, "b")}
 	}
 	if len(x.slots) >= 1<<(32-lenBits) {
 		panic("keymap: too many keys")
@@ -143,7 +144,7 @@ func (x *index) grow() {
 		if s.tag == 0 {
 			continue
 		}
-		at := x.home(s)
+		at := x.mix.home(s)
 		for x.slots[at&mask].tag != 0 {
 			at++
 		}

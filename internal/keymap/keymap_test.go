@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"math/rand/v2"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/tine/tine/internal/keymap"
@@ -79,29 +80,24 @@ func TestResetKeepsTheMemory(t *testing.T) {
 	}
 }
 
-func TestAGlanceFindsMostKeysAndNoWrongOne(t *testing.T) {
+func TestAGlanceFindsWhatAddWould(t *testing.T) {
 	var m keymap.Map[int]
 	var g keymap.Glance
-	key := func(n int) []byte {
-		return append(bytes.Repeat([]byte{0}, n%12), strconv.Itoa(n / 12)[min(1, n%2):]...)
-	}
-	for n := range 5000 {
-		m.Add(key(2 * n))
-	}
+	var keys []string
 	for n := range 20_000 {
-		g.Want(key(n))
+		keys = append(keys, strings.Repeat("\x00", n%16)+strconv.Itoa(n / 16)[n%2:])
 	}
-	m.Look(&g)
-	found := 0
-	for n, i := range g.Found {
-		if i < 0 {
-			continue
+	numbers := map[string]int32{}
+	for _, added := range [][]string{nil, keys[1:2], keys[:5000], keys} {
+		for _, key := range added {
+			i, _ := m.Add([]byte(key))
+			numbers[key] = int32(i) + 1
 		}
-		if found++; !bytes.Equal(m.Key(int(i)), key(n)) {
-			t.Fatalf("%q was taken for %q", key(n), m.Key(int(i)))
+		m.Look(keys, &g)
+		for n, key := range keys {
+			if g.Found[n] != numbers[key]-1 {
+				t.Fatalf("among %d keys, %q has the number %d, want %d", m.Len(), key, g.Found[n], numbers[key]-1)
+			}
 		}
-	}
-	if found < 2500 {
-		t.Errorf("it found %d keys", found)
 	}
 }

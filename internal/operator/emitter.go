@@ -40,6 +40,8 @@ func (e *Emitter[U]) Yield(record U) bool {
 }
 
 // Yielder returns Yield as a function. A method value would cost a second call for each record.
+//
+//go:noinline
 func (e *Emitter[U]) Yielder() func(U) bool {
 	return func(record U) bool {
 		n, records, offsets := e.n, e.records, e.offsets

@@ -5,7 +5,6 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/keymap"
-	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/planner"
 )
@@ -17,8 +16,6 @@ const (
 	sampleKeys   = 32 << 10
 	bypassLength = 32 * sampleKeys
 	mostKeys     = 512 << 10
-	// A table with fewer keys stays in the processor's cache.
-	glanceKeys = 4 << 10
 )
 
 // bundle is accumulators of one shard with their keys, which may repeat.
@@ -55,8 +52,8 @@ func (s bundleSet[A]) Size() (n int) {
 // the end of the batch.
 type partial[K comparable, T, A any] struct {
 	visitor[batch.Pair[K, T]]
-	keys *batch.KeyCodec[K]
-	agg  ops.Aggregator[T, A] // Its Add may be nil.
+	encoded encodedKeys[K, T]
+	agg     ops.Aggregator[T, A] // Its Add may be nil.
 	// Add and Merge work in place, and cannot be undone. So with dead letters,
 	// every record has to pass Init before it touches an accumulator.
 	initAll bool
@@ -68,11 +65,10 @@ type partial[K comparable, T, A any] struct {
 	bypass  int // How many more go past it.
 	bundles perShard[bundle[A]]
 	sizes   struct{ keys, accs int } // Those of an average bundle of the last batch.
-	scratch []byte
 }
 
 func newPartial[K comparable, T, A any](s *Step, keys *batch.KeyCodec[K], agg ops.Aggregator[T, A]) *partial[K, T, A] {
-	p := &partial[K, T, A]{keys: keys, agg: agg, initAll: s.hasDeadLetters() || agg.Add == nil}
+	p := &partial[K, T, A]{encoded: encodedKeys[K, T]{codec: keys}, agg: agg, initAll: s.hasDeadLetters() || agg.Add == nil}
 	p.agg.Init = agg.Complete().Init
 	p.visitor = visitor[batch.Pair[K, T]]{step: s, show: showPair[K, T], loop: p.add}
 	p.undo = func(batch.Chunk[batch.Pair[K, T]], int) bool { return !p.merging }
@@ -81,13 +77,17 @@ func newPartial[K comparable, T, A any](s *Step, keys *batch.KeyCodec[K], agg op
 
 func (p *partial[K, T, A]) Push(_ int, parcel Parcel) error {
 	before, c := p.table.Len(), parcel.(batch.Chunk[batch.Pair[K, T]])
-	if p.glance.Found = p.glance.Found[:0]; before >= glanceKeys {
-		p.lookAhead(c.Records)
+	p.encoded.load(c.Records)
+	if p.bypass == 0 {
+		p.table.Look(p.encoded.keys, &p.glance)
+		p.records += len(c.Records)
 	}
 	if err := p.visit(c); err != nil {
 		return err
 	}
 	switch keys := p.table.Len(); {
+	case p.bypass > 0:
+		p.bypass = max(0, p.bypass-len(c.Records))
 	case before < sampleKeys && keys >= sampleKeys && p.records < keys+keys/10:
 		p.bypass = bypassLength
 		p.spill()
@@ -97,59 +97,60 @@ func (p *partial[K, T, A]) Push(_ int, parcel Parcel) error {
 	return nil
 }
 
-// lookAhead finds the keys that the table has already. It gives up at once where keys are long.
-func (p *partial[K, T, A]) lookAhead(records []batch.Pair[K, T]) {
-	_ = tasks.Protect(func() error { // add will meet a key that does not encode.
-		for i := range records {
-			if !p.glance.Want(p.keys.Bytes(&records[i].Key, &p.scratch)) && i == 0 {
-				break
-			}
-		}
-		return nil
-	})
-	p.table.Look(&p.glance)
+func (p *partial[K, T, A]) add(c batch.Chunk[batch.Pair[K, T]], at *Cursor) error {
+	if p.bypass > 0 {
+		return p.scatter(c.Records, at)
+	}
+	return p.combine(c.Records, at)
 }
 
-func (p *partial[K, T, A]) add(c batch.Chunk[batch.Pair[K, T]], at *Cursor) (err error) {
-	for found := p.glance.Found; at.Next(); {
-		record, i, added := &c.Records[at.I], -1, false
-		if p.merging = false; at.I < len(found) {
-			i = int(found[at.I])
-		}
-		var key []byte
-		if i < 0 {
-			if key = p.keys.Bytes(&record.Key, &p.scratch); len(key) > batch.MaxKeySize {
-				return oversized(key)
-			}
-		}
+// combine takes records into the table.
+func (p *partial[K, T, A]) combine(records []batch.Pair[K, T], at *Cursor) (err error) {
+	for at.Next() {
 		var one A
-		if p.initAll || p.bypass > 0 {
-			if one, err = p.agg.Init(record.Value); err != nil {
+		if p.merging = false; p.initAll {
+			if one, err = p.agg.Init(records[at.I].Value); err != nil {
 				return err
 			}
 		}
-		if p.bypass > 0 {
-			p.bypass--
-			p.put(key, one)
-			continue
-		}
-		p.records++
-		if p.merging = true; i < 0 {
+		i, added := int(p.glance.Found[at.I]), false
+		if i < 0 {
+			key, err := p.encoded.key(at.I)
+			if err != nil {
+				return err
+			}
 			i, added = p.table.Add(key)
 		}
+		p.merging = true
 		switch acc := &p.table.Values[i]; {
-		case added && p.initAll:
-			*acc = one
-		case added:
-			*acc, err = p.agg.Init(record.Value)
-		case p.agg.Add != nil:
-			*acc, err = p.agg.Add(*acc, record.Value)
-		default:
+		case !added && p.agg.Add != nil:
+			*acc, err = p.agg.Add(*acc, records[at.I].Value)
+		case !added:
 			*acc, err = p.agg.Merge(*acc, one)
+		case p.initAll:
+			*acc = one
+		default:
+			*acc, err = p.agg.Init(records[at.I].Value)
 		}
 		if err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// scatter sends records past the table.
+func (p *partial[K, T, A]) scatter(records []batch.Pair[K, T], at *Cursor) error {
+	for p.merging = false; at.Next(); {
+		key, err := p.encoded.key(at.I)
+		if err != nil {
+			return err
+		}
+		one, err := p.agg.Init(records[at.I].Value)
+		if err != nil {
+			return err
+		}
+		p.put(key, one)
 	}
 	return nil
 }
@@ -174,6 +175,7 @@ func (p *partial[K, T, A]) spill() {
 
 func (p *partial[K, T, A]) Finish() error {
 	p.spill()
+	p.encoded.release()
 	all := make(bundleSet[A], 0, len(p.bundles.values))
 	keys, accs := 0, 0
 	for _, b := range p.bundles.all() {

@@ -102,6 +102,8 @@ func (t *transform[T, U]) Finish() error {
 }
 
 // Map is [Transform] with a function of one record.
+//
+//go:noinline
 func Map[T, U any](f func(T) U) Spec {
 	return Transform(func(in []T, out []U, at *Cursor) {
 		for at.Next() {
@@ -111,6 +113,8 @@ func Map[T, U any](f func(T) U) Spec {
 }
 
 // Key is a step that pairs each record with a key.
+//
+//go:noinline
 func Key[K, T any](key func(T) K) Spec {
 	return Transform(func(in []T, out []batch.Pair[K, T], at *Cursor) {
 		for at.Next() {
