@@ -77,6 +77,10 @@ func intScalar[N int | int8 | int16 | int32 | int64]() scalar {
 		typ:    Type{Kind: kindInt, Size: bits},
 		append: func(dst []byte, p unsafe.Pointer) []byte { return strconv.AppendInt(dst, int64(*(*N)(p)), 10) },
 		parse: func(src []byte, p unsafe.Pointer) error {
+			if n, err := strconv.Atoi(string(src)); err == nil && int(N(n)) == n { // It is the quicker of the two.
+				*(*N)(p) = N(n)
+				return nil
+			}
 			n, err := strconv.ParseInt(string(src), 10, bits)
 			*(*N)(p) = N(n)
 			return err

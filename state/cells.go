@@ -76,16 +76,16 @@ func (t *cells) warm(hashes []uint64) {
 	t.warmed = sum
 }
 
-// find returns the slot of a key with the value and the size of its row, or else the empty slot where it belongs.
-func (t *cells) find(key []byte, hash uint64) (slot *uint64, value []byte, size int) {
+// find returns the slot of a key with its value, or else the empty slot where it belongs.
+func (t *cells) find(key []byte, hash uint64) (slot *uint64, value []byte) {
 	mask := uint64(len(t.slots) - 1)
 	for i := hash & mask; ; i = (i + 1) & mask {
 		if slot = &t.slots[i]; *slot == 0 {
-			return slot, nil, 0
+			return slot, nil
 		}
 		if *slot>>32 == hash {
-			if have, value, size := t.at(*slot).row(); string(have) == string(key) {
-				return slot, value, size
+			if have, value, _ := t.at(*slot).row(); string(have) == string(key) {
+				return slot, value
 			}
 		}
 	}

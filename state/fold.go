@@ -27,6 +27,7 @@ func (j *Journal) Fold(ctx context.Context, pace Pace) error {
 	}
 	j.awaitScans(ctx, head.Commit.TxID, pace.Patience)
 	overlay, rest := newOverlay(), pace.breaks()
+	overlay.pace = pace
 	err := readJournal(ctx, j.ledger, head.Fold.Done, head.Commit, func(_ Entry, changes []Change) {
 		overlay.addAll(changes, isFolded)
 		rest()

@@ -147,7 +147,7 @@ func (m *model) page() {
 }
 
 func (m *model) fold() {
-	m.ok(m.foldAt(state.Pace{AtLeisure: func() bool { return m.next()%2 == 0 }}))
+	m.ok(m.foldAt(state.Pace{Urgency: func() state.Urgency { return state.Urgency(m.next() % 3) }}))
 }
 
 func (m *model) trim() {

@@ -1,11 +1,11 @@
 package state
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/binary"
 	"maps"
+	"runtime"
 	"slices"
+	"sync"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/keymap"
@@ -14,70 +14,106 @@ import (
 // overlay is what a stretch of the journal adds to the tables: the newest row
 // of each key. Recoveries, folds and scans all start from one.
 //
-// Rows pile up by shard and are merged a shard at a time, which keeps the hash
-// table in the processor's cache. A pile is merged whenever it is full, and then
-// left at least half empty, so memory follows the number of keys and not of entries.
+// Changes pile up by shard and are merged a shard at a time, which keeps the hash table in
+// the processor's cache. All piles are merged whenever they hold on to entries of twice the
+// size that the last merge left, so memory follows the number of keys and not of entries.
 type overlay struct {
-	tables  map[TableID]*[batch.Shards]Rows
-	newest  keymap.Map[Rows]
-	scratch Rows
+	tables       map[TableID]*[batch.Shards]pile
+	held, merged int // In bytes.
+	pace         Pace
+	newest       keymap.Map[Rows]
 }
 
-const pileGrowth = 3
+type pile struct {
+	merged Rows
+	newer  []Rows // In their entries' memory.
+}
 
-func newOverlay() *overlay { return &overlay{tables: map[TableID]*[batch.Shards]Rows{}} }
+const leastHeld = 2 << 20
 
+func newOverlay() *overlay { return &overlay{tables: map[TableID]*[batch.Shards]pile{}} }
+
+// addAll takes in the changes of an entry.
 func (o *overlay) addAll(changes []Change, wanted func(TableID) bool) {
+	if o.held > max(leastHeld, 2*o.merged) {
+		o.mergeAll()
+	}
 	for _, c := range changes {
-		if wanted(c.Table) {
-			o.add(c)
+		if o.held += len(c.Rows) + changeBytes; !wanted(c.Table) {
+			continue
 		}
+		if o.tables[c.Table] == nil {
+			o.tables[c.Table] = new([batch.Shards]pile)
+		}
+		p := &o.tables[c.Table][c.Shard]
+		p.newer = append(p.newer, c.Rows)
 	}
 }
+
+// changeBytes is about what holding a change costs beside its rows.
+const changeBytes = 64
 
 func isFolded(t TableID) bool { return t.Kind != Output }
 
-func (o *overlay) add(c Change) {
-	piles := o.tables[c.Table]
-	if piles == nil {
-		piles = new([batch.Shards]Rows)
-		o.tables[c.Table] = piles
+func (o *overlay) mergeAll() {
+	workers := min(runtime.GOMAXPROCS(0), 1+o.held/leastHeld/2)
+	if o.pace.urgency() == AtLeisure {
+		workers = 1
 	}
-	pile := &piles[c.Shard]
-	if len(*pile)+len(c.Rows) > cap(*pile) {
-		o.scratch = o.scratch[:0]
-		for _, row := range o.merge(*pile) {
-			o.scratch = append(o.scratch, row...)
-		}
-		if need := len(o.scratch) + len(c.Rows); 2*need > cap(*pile) {
-			*pile = make(Rows, 0, pileGrowth*need)
-		}
-		*pile = append((*pile)[:0], o.scratch...)
+	var group sync.WaitGroup
+	for first := 1; first < workers; first++ {
+		group.Go(func() { o.mergeSome(first, workers, new(keymap.Map[Rows])) })
 	}
-	*pile = append(*pile, c.Rows...)
-}
-
-// merge returns the last row of each key, until the next merge.
-func (o *overlay) merge(rows Rows) []Rows {
+	o.mergeSome(0, workers, &o.newest)
+	group.Wait()
 	o.newest.Reset()
-	for len(rows) > 0 {
-		key, _, size := rows.First()
-		i, _ := o.newest.Add(key)
-		o.newest.Values[i], rows = rows[:size], rows[size:]
+	o.held, o.merged = 0, 0
+	for _, piles := range o.tables {
+		for i := range piles {
+			o.merged += len(piles[i].merged)
+		}
 	}
-	return o.newest.Values
 }
 
-// take removes a shard of a table, and returns its rows, each key once. They are
+func (o *overlay) mergeSome(first, step int, newest *keymap.Map[Rows]) {
+	rest := o.pace.breaks()
+	for _, piles := range o.tables {
+		for shard := first; shard < batch.Shards; shard += step {
+			if p := &piles[shard]; len(p.newer) > 0 {
+				*p = pile{merged: slices.Concat(p.merge(newest)...)}
+				rest()
+			}
+		}
+	}
+}
+
+// merge returns the last row of each key, until the map is used again.
+func (p *pile) merge(newest *keymap.Map[Rows]) []Rows {
+	newest.Reset()
+	add := func(rows Rows) {
+		for len(rows) > 0 {
+			key, _, size := rows.First()
+			i, _ := newest.Add(key)
+			newest.Values[i], rows = rows[:size], rows[size:]
+		}
+	}
+	add(p.merged)
+	for _, rows := range p.newer {
+		add(rows)
+	}
+	return newest.Values
+}
+
+// take removes a shard of a table, and returns its rows, each key once. The list is
 // valid until the next take.
 func (o *overlay) take(table TableID, shard int) []Rows {
 	piles := o.tables[table]
 	if piles == nil {
 		return nil
 	}
-	rows := piles[shard]
-	piles[shard] = nil
-	return o.merge(rows)
+	p := piles[shard]
+	piles[shard] = pile{}
+	return p.merge(&o.newest)
 }
 
 func (o *overlay) tableIDs() []TableID {
@@ -88,29 +124,14 @@ func (o *overlay) tableIDs() []TableID {
 
 // sorted joins single rows in key order.
 func sorted(rows []Rows) Rows {
-	// Most comparisons are settled by the first eight bytes, without a look at the row.
-	type ref struct {
-		prefix uint64
-		row    int
-	}
-	refs, size := make([]ref, len(rows)), 0
+	keys, size := make([][]byte, len(rows)), 0
 	for i, row := range rows {
-		var prefix [8]byte
-		key, _, _ := row.First()
-		copy(prefix[:], key)
-		refs[i], size = ref{binary.BigEndian.Uint64(prefix[:]), i}, size+len(row)
+		keys[i], _, _ = row.First()
+		size += len(row)
 	}
-	slices.SortFunc(refs, func(a, b ref) int {
-		if a.prefix != b.prefix {
-			return cmp.Compare(a.prefix, b.prefix)
-		}
-		x, _, _ := rows[a.row].First()
-		y, _, _ := rows[b.row].First()
-		return bytes.Compare(x, y)
-	})
 	all := make(Rows, 0, size)
-	for _, r := range refs {
-		all = append(all, rows[r.row]...)
+	for _, i := range keymap.Order(keys) {
+		all = append(all, rows[i]...)
 	}
 	return all
 }

@@ -7,22 +7,35 @@ import "time"
 type Pace struct {
 	// Patience is how long scans of earlier commits get to end first.
 	Patience time.Duration
-	// AtLeisure, if set, reports whether nothing is waiting for the fold. It then
-	// writes small pieces, and rests as much as it works, since one that takes every
-	// core for a moment shows in the latency of queries and commits.
-	AtLeisure func() bool
+	// Urgency, if set, is asked as the fold goes on.
+	Urgency func() Urgency
+}
+
+// Urgency is what waits for a fold.
+type Urgency int
+
+const (
+	// Awaited is for when no batch is cut until the fold has ended.
+	Awaited Urgency = iota
+	// Pressing is for when commits go on, and will soon need the room.
+	Pressing
+	// AtLeisure is for when nothing waits. The fold then rests as much as it works, since
+	// one that takes every core for a moment shows in the latency of queries and commits.
+	AtLeisure
+)
+
+func (p Pace) urgency() Urgency {
+	if p.Urgency == nil {
+		return Awaited
+	}
+	return p.Urgency()
 }
 
 // The size of a piece bounds how long a commit can wait behind a fold.
-const pieceBytes, leisurePieceBytes = 256 << 10, 16 << 10
-
-func (p Pace) atLeisure() bool { return p.AtLeisure != nil && p.AtLeisure() }
+const awaitedBytes, pressingBytes, leisureBytes = 1 << 20, 256 << 10, 16 << 10
 
 func (p Pace) pieceBytes() int {
-	if p.atLeisure() {
-		return leisurePieceBytes
-	}
-	return pieceBytes
+	return [...]int{Awaited: awaitedBytes, Pressing: pressingBytes, AtLeisure: leisureBytes}[p.urgency()]
 }
 
 // breaks returns a function for one goroutine to call between steps of its work.
@@ -30,7 +43,7 @@ func (p Pace) breaks() func() {
 	since := time.Now()
 	return func() {
 		if worked := time.Since(since); worked >= time.Millisecond {
-			if p.atLeisure() {
+			if p.urgency() == AtLeisure {
 				time.Sleep(min(worked, 10*time.Millisecond))
 			}
 			since = time.Now()

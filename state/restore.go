@@ -191,7 +191,7 @@ func (r *restore) load(ctx context.Context, backup io.ReadSeeker, m manifest) er
 func (r *restore) add(ctx context.Context, table TableID, rows Rows) error {
 	most := r.ledger.Traits().PieceRows
 	for key, value := range rows.All() {
-		if table != r.table || r.rows == most || r.bytes >= 4*pieceBytes || string(key) <= string(r.last) {
+		if table != r.table || r.rows == most || r.bytes >= awaitedBytes || string(key) <= string(r.last) {
 			if err := r.flush(ctx); err != nil {
 				return err
 			}

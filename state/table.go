@@ -28,8 +28,12 @@ type shard struct {
 // Read sets values[i] to the value of keys[i] as of a txid, or to nil if it has
 // none. The keys are of one shard. The txid is pinned, or not yet committed.
 func (t *Table) Read(ctx context.Context, of batch.Shard, txid batch.TxID, keys, values [][]byte) error {
+	return t.read(ctx, of, txid, keys, values, &found{})
+}
+
+func (t *Table) read(ctx context.Context, of batch.Shard, txid batch.TxID, keys, values [][]byte, f *found) error {
 	s := &t.shards[of]
-	missed, err := s.read(txid, keys, values)
+	missed, err := s.read(txid, keys, values, f)
 	if err == nil && len(missed) > 0 {
 		err = t.fetch(ctx, s, txid, keys, values, missed)
 	}
@@ -40,14 +44,14 @@ func (t *Table) Read(ctx context.Context, of batch.Shard, txid batch.TxID, keys,
 }
 
 // read returns the indexes of the keys that only the store knows of.
-func (s *shard) read(txid batch.TxID, keys, values [][]byte) (missed []int, _ error) {
+func (s *shard) read(txid batch.TxID, keys, values [][]byte, f *found) (missed []int, _ error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if txid < s.floor {
 		return nil, ErrOvertaken
 	}
 	var hashes [128]uint64
-	copies := make([]byte, 0, 8*len(keys))
+	f.packing, f.copies = s.packing, f.copies[:0]
 	for from := 0; from < len(keys); from += len(hashes) {
 		some := keys[from:min(from+len(hashes), len(keys))]
 		for n, key := range some {
@@ -55,23 +59,17 @@ func (s *shard) read(txid batch.TxID, keys, values [][]byte) (missed []int, _ er
 		}
 		s.warm(hashes[:len(some)])
 		for n, key := range some {
-			value, known := s.get(key, hashes[n], txid)
-			if value != nil {
-				if len(value) > cap(copies) {
-					copies = make([]byte, 0, len(value)+min(len(value)*(len(keys)-from-n-1), copyBytes))
-				}
-				value, copies = append(copies, value...)[:len(value):len(value)], copies[len(value):len(value)]
+			value, at := s.get(key, hashes[n], txid)
+			if values[from+n] = f.keep(value); f.places != nil {
+				f.places[from+n] = at
 			}
-			if values[from+n] = value; !known && !s.complete {
+			if at == 0 && !s.complete {
 				missed = append(missed, from+n)
 			}
 		}
 	}
 	return missed, nil
 }
-
-// copyBytes is the most that a read allocates for values that it has yet to see.
-const copyBytes = 64 << 10
 
 func (t *Table) fetch(ctx context.Context, s *shard, txid batch.TxID, keys, values [][]byte, missed []int) error {
 	folded := batch.TxID(t.cache.folded.Load())
@@ -94,7 +92,7 @@ func (t *Table) fetch(ctx context.Context, s *shard, txid batch.TxID, keys, valu
 	}
 	for n, i := range missed {
 		if values[i] = found[n]; cursor.Begun > txid {
-			if value, known := s.get(keys[i], s.hash(keys[i]), txid); known {
+			if value, at := s.get(keys[i], s.hash(keys[i]), txid); at != 0 {
 				values[i] = bytes.Clone(value)
 			}
 		}
@@ -126,24 +124,34 @@ func (c Cursor) serves(of Head, folded, txid batch.TxID) error {
 // Write records what a batch makes of one shard. before holds, for each row, what
 // Read gave for its key. It may be nil if nobody reads at an earlier txid.
 func (t *Table) Write(of batch.Shard, txid batch.TxID, rows Rows, before [][]byte) error {
+	return t.write(of, txid, rows, before, nil)
+}
+
+// write takes before by key and not by row, if it is told where those were found.
+func (t *Table) write(of batch.Shard, txid batch.TxID, rows Rows, before [][]byte, f *found) error {
 	c, s := t.cache, &t.shards[of]
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer c.account(s, s.size())
 	s.begin(txid, c.sweep().floor, len(rows))
-	for i := 0; len(rows) > 0; {
-		if len(s.buffer) > mostShardBytes || len(s.past[len(s.past)-1].log) > mostShardBytes {
+	for n := 0; len(rows) > 0; n++ {
+		if len(s.buffer) > mostShardBytes || len(s.undoing().log) > mostShardBytes {
 			return errShardTooLarge
 		}
+		key, _, size := rows.First()
+		i, done := n, false
+		if f != nil {
+			i = int(f.written[n])
+			done = f.packing == s.packing && s.overwrite(f.places[i], rows[:size])
+		}
 		var old []byte
-		if before != nil {
+		if !done && before != nil {
 			old = before[i]
 		}
-		if key, _, size := rows.First(); s.put(key, rows[:size], old) {
-			rows, i = rows[size:], i+1
-		} else {
+		for !done && !s.put(key, rows[:size], old) {
 			s.makeRoom(c, rows)
 		}
+		rows = rows[size:]
 	}
 	return nil
 }

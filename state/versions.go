@@ -24,6 +24,7 @@ type versions struct {
 	past      []undo   // By txid.
 	pastBytes int
 	floor     batch.TxID // No earlier txid can be read.
+	packing   int        // Counts the times that the cells have moved.
 }
 
 // undo has the cells that a txid has replaced, without their spare bytes.
@@ -46,13 +47,13 @@ func (v *versions) size() int {
 	return 8*len(v.slots) + cap(v.buffer) + 4*cap(v.recent) + v.pastBytes
 }
 
-// get returns a key's value as of a txid, and whether the key has a cell.
-func (v *versions) get(key []byte, hash uint64, txid batch.TxID) (value []byte, known bool) {
-	slot, value, _ := v.find(key, hash)
+// get returns a key's value as of a txid, and the offset of its cell, or 0.
+func (v *versions) get(key []byte, hash uint64, txid batch.TxID) (value []byte, at uint32) {
+	slot, value := v.find(key, hash)
 	if c := v.at(*slot); *slot != 0 && c.txid() > txid {
 		value = v.valueAt(c, txid)
 	}
-	return value, *slot != 0
+	return value, uint32(*slot)
 }
 
 // valueAt follows the links from a key's cell to its value as of a txid, which is not below the floor.
@@ -123,44 +124,64 @@ func (v *versions) forget(floor batch.TxID) (log []byte) {
 	return log
 }
 
-// put makes a row its key's newest, under the txid that has begun. before is the value that it
-// replaces, or nil. It does nothing if the row needs a new cell and the buffer has no room.
-func (v *versions) put(key []byte, row Rows, before []byte) (done bool) {
-	v.reserve()
-	hash, u := v.hash(key), &v.past[len(v.past)-1]
-	slot, _, size := v.find(key, hash)
-	old, spare, link := v.at(*slot), -1, uint32(0)
-	if *slot != 0 {
-		spare = size + old.spare() - len(row)
+// undoing returns the log of the txid that has begun.
+func (v *versions) undoing() *undo { return &v.past[len(v.past)-1] }
+
+// save keeps a cell that is about to be replaced, and returns the link to it.
+func (v *versions) save(old cell) uint32 {
+	u := v.undoing()
+	if old.txid() == u.txid {
+		return old.link()
 	}
-	fits := 0 <= spare && spare <= mostSpare
-	if !fits && len(v.buffer)+cellSize(row) > cap(v.buffer) {
+	link, had := len(u.log), cap(u.log)
+	u.log = append(u.log, old...)
+	v.pastBytes += cap(u.log) - had
+	return uint32(link)
+}
+
+// overwrite puts a row in the cell at an offset, if there is one and it fits.
+func (v *versions) overwrite(at uint32, row Rows) (done bool) {
+	c := cell(v.buffer[at:])
+	if at == 0 || c[0]&dead != 0 {
 		return false
 	}
-	switch had := cap(u.log); {
-	case *slot != 0 && old.txid() == u.txid:
-		link = old.link()
-	case *slot != 0:
-		link, u.log = uint32(len(u.log)), append(u.log, old[:cellHeader+size]...)
-		v.pastBytes += cap(u.log) - had
-	case before != nil:
-		link, u.log = uint32(len(u.log)), appendCell(u.log, 0, 0, 0, nil) // As of txid 0.
-		(*Rows)(&u.log).Put(key, before)
-		v.pastBytes += cap(u.log) - had
+	_, _, size := c.row()
+	spare := size + c.spare() - len(row)
+	if spare < 0 || spare > mostSpare {
+		return false
 	}
-	if fits {
-		if old[0]&listed == 0 {
-			v.recent = append(v.recent, uint32(*slot))
-		}
-		appendCell(old[:0], listed|byte(spare), u.txid, link, row)
+	if c[0]&listed == 0 {
+		v.recent = append(v.recent, at)
+	}
+	appendCell(c[:0], listed|byte(spare), v.undoing().txid, v.save(c[:cellHeader+size]), row)
+	return true
+}
+
+// put makes a row its key's newest. before is the value that it replaces, or nil. It does
+// nothing if the row needs a new cell and the buffer has no room.
+func (v *versions) put(key []byte, row Rows, before []byte) (done bool) {
+	v.reserve()
+	hash, link := v.hash(key), uint32(0)
+	slot, _ := v.find(key, hash)
+	switch old := v.at(*slot); {
+	case v.overwrite(uint32(*slot), row):
 		return true
-	}
-	if *slot == 0 {
-		v.keys++
-	} else {
+	case len(v.buffer)+cellSize(row) > cap(v.buffer):
+		return false
+	case *slot != 0:
+		_, _, size := old.row()
+		link = v.save(old[:cellHeader+size])
 		old[0] |= dead
+	case before != nil:
+		var room [64]byte
+		first := Rows(room[:cellHeader]) // As of txid 0.
+		first.Put(key, before)
+		link = v.save(cell(first))
+		fallthrough
+	default:
+		v.keys++
 	}
-	*slot = hash<<32 | v.add(listed, u.txid, link, row)
+	*slot = hash<<32 | v.add(listed, v.undoing().txid, link, row)
 	v.recent = append(v.recent, uint32(*slot))
 	return true
 }
@@ -196,6 +217,7 @@ func (v *versions) compact(clean batch.TxID, evict, more int) (evicted bool) {
 	if more > 0 {
 		more = max(more, (bytes+more)/2)
 	}
+	v.packing++
 	v.cells, v.recent = v.repack(keys, bytes+more), make([]uint32, 0, unfolded)
 	for at, c := range v.all {
 		if c[0]&listed != 0 {

@@ -26,13 +26,19 @@ func (e *epoch) mustFold() bool {
 	return e.full() || b.Unfolded >= e.cfg.JournalBytes/4*3 || e.crew.evicting.Load() && b.Unfolded >= e.cfg.CacheBytes/8*e.layout.active()
 }
 
-func (e *epoch) atLeisure() bool {
+func (e *epoch) urgency() state.Urgency {
 	select {
 	case <-e.flush:
-		return false
+		return state.Awaited
 	default:
-		return !e.mustFold()
 	}
+	switch {
+	case e.full():
+		return state.Awaited
+	case e.mustFold():
+		return state.Pressing
+	}
+	return state.AtLeisure
 }
 
 // fold keeps the journal short, and empties it for a clean end.
@@ -55,7 +61,7 @@ func (e *epoch) fold() error {
 			continue
 		}
 		start := time.Now()
-		if err := e.journal.FoldAndTrim(e.ctx, state.Pace{Patience: e.cfg.Timeout, AtLeisure: e.atLeisure}); err != nil {
+		if err := e.journal.FoldAndTrim(e.ctx, state.Pace{Patience: e.cfg.Timeout, Urgency: e.urgency}); err != nil {
 			return err
 		}
 		if err := e.announce(func(n *notice) { n.Folded = e.journal.Head().Fold.Done }); err != nil {

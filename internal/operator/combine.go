@@ -54,7 +54,7 @@ func (c *combiner[K, A]) finishShard(shard batch.Shard, bundles []bundle[A]) err
 		return c.view.failed(c.merged.Key(c.at), err)
 	}
 	for i := range c.merged.Len() {
-		c.view.keys = append(c.view.keys, c.merged.Key(i))
+		c.view.Keys = append(c.view.Keys, c.merged.Key(i))
 	}
 	if err := c.view.load(shard); err != nil {
 		return err
@@ -81,10 +81,10 @@ func (c *combiner[K, A]) mergeBundles(bundles []bundle[A]) (err error) {
 }
 
 func (c *combiner[K, A]) mergeStored() (err error) {
-	for i, stored := range c.view.stored {
+	for i, stored := range c.view.Stored {
 		acc := &c.merged.Values[i]
 		if c.at = i; stored != nil {
-			if err := c.view.Values.Decode(stored, &c.old); err != nil {
+			if err := c.view.table.Values.Decode(stored, &c.old); err != nil {
 				return err
 			}
 			if *acc, err = c.merge(c.old, *acc); err != nil {

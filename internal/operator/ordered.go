@@ -110,18 +110,18 @@ func (o *ordered[K, T, V, U]) Finish() error {
 }
 
 func (o *ordered[K, T, V, U]) finishShard(shard batch.Shard) error {
-	o.view.keys = o.appendKeys(o.view.keys)
+	o.view.Keys = o.appendKeys(o.view.Keys)
 	if err := o.view.load(shard); err != nil {
 		return err
 	}
-	for i, stored := range o.view.stored {
+	for i, stored := range o.view.Stored {
 		o.saved = checkpoint{value: stored, results: len(o.results)}
 		err := o.replay.Run(o.group(i))
 		if err == nil {
 			err = tasks.Protect(func() error { return o.settle(i) })
 		}
 		if err != nil {
-			return cmp.Or(o.fatal, o.view.failed(o.view.keys[i], err))
+			return cmp.Or(o.fatal, o.view.failed(o.view.Keys[i], err))
 		}
 	}
 	return o.view.store()
@@ -147,7 +147,7 @@ func (o *ordered[K, T, V, U]) setAside(record int, err error) error {
 
 func (o *ordered[K, T, V, U]) save() (err error) {
 	if o.saved = (checkpoint{set: o.cell.Set, results: len(o.results)}); o.cell.Exists {
-		o.saved.value, err = o.view.Values.Append([]byte{}, &o.cell.Value)
+		o.saved.value, err = o.view.table.Values.Append([]byte{}, &o.cell.Value)
 	}
 	return err
 }
@@ -157,14 +157,14 @@ func (o *ordered[K, T, V, U]) restore() error {
 	if o.cell = (Cell[V]{Exists: o.saved.value != nil, Set: o.saved.set}); !o.cell.Exists {
 		return nil
 	}
-	return o.view.Values.Decode(o.saved.value, &o.cell.Value)
+	return o.view.table.Values.Decode(o.saved.value, &o.cell.Value)
 }
 
 // settle stores what the batch has made of key i. A value that was changed in
 // place counts as set, since later records of the batch have seen the change.
 func (o *ordered[K, T, V, U]) settle(i int) error {
 	if !o.cell.Exists {
-		o.view.delete(i)
+		o.view.Set(i, nil)
 		return nil
 	}
 	changed, err := o.view.put(i, &o.cell.Value)

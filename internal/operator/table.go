@@ -2,7 +2,6 @@ package operator
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/state"
@@ -25,35 +24,29 @@ func oversized(key []byte) error {
 
 // shardView is a task's hold on a table, one shard of one batch at a time.
 type shardView[K comparable, V any] struct {
-	Table[K, V]
+	table Table[K, V]
 	step  *Step
 	cache *state.Table // Nil if the values are not kept.
 	out   *Emitter[batch.Pair[K, V]]
 
-	shard        batch.Shard
-	keys, stored [][]byte
-	rows         state.Rows
-	before       [][]byte // The value that each row replaces.
-	scratch      []byte
+	state.Draft
+	shard   batch.Shard
+	scratch []byte
 }
 
 func newShardView[K comparable, V any](s *Step, t Table[K, V]) *shardView[K, V] {
-	return &shardView[K, V]{Table: t, step: s, cache: s.cache.Table(t.ID()), out: newEmitter[batch.Pair[K, V]](s, NewValues)}
+	return &shardView[K, V]{table: t, scratch: []byte{}, step: s, cache: s.cache.Table(t.ID()), out: newEmitter[batch.Pair[K, V]](s, NewValues)}
 }
 
-// load reads the values of v.keys into v.stored, which has nil for no value.
+// load reads the values of v.Keys into v.Stored.
 func (v *shardView[K, V]) load(shard batch.Shard) error {
-	v.shard, v.stored = shard, slices.Grow(v.stored[:0], len(v.keys))[:len(v.keys)]
-	if v.cache == nil {
-		return v.step.Err()
-	}
-	if v.step.loading != nil {
-		if err := v.step.loading(shard, v.keys); err != nil {
+	if v.shard = shard; v.step.loading != nil && v.cache != nil {
+		if err := v.step.loading(shard, v.Keys); err != nil {
 			return err
 		}
 	}
-	if err := v.cache.Read(v.step.ctx, shard, v.step.TxID, v.keys, v.stored); err != nil {
-		return fmt.Errorf("read %s: %w", v.ID(), err)
+	if err := v.Load(v.step.ctx, v.cache, shard, v.step.TxID); err != nil {
+		return fmt.Errorf("read %s: %w", v.table.ID(), err)
 	}
 	return v.step.Err()
 }
@@ -63,41 +56,29 @@ func (v *shardView[K, V]) put(i int, value *V) (changed bool, err error) {
 	if v.cache == nil {
 		return true, nil
 	}
-	if v.scratch, err = v.Values.Append(v.scratch[:0], value); err != nil {
-		return false, err
-	}
-	if v.stored[i] != nil && string(v.stored[i]) == string(v.scratch) {
-		return false, nil
-	}
-	v.rows.Put(v.keys[i], v.scratch)
-	v.before = append(v.before, v.stored[i])
-	return true, nil
-}
-
-func (v *shardView[K, V]) delete(i int) {
-	if v.stored[i] != nil {
-		v.rows.Delete(v.keys[i])
-		v.before = append(v.before, v.stored[i])
-	}
+	v.scratch, err = v.table.Values.Append(v.scratch[:0], value)
+	return err == nil && v.Set(i, v.scratch), err
 }
 
 // announce emits key i with its new value, which the step must not touch again.
 func (v *shardView[K, V]) announce(i int, value *V) error {
 	if v.step.updated != nil {
-		v.step.updated(v.shard, v.keys[i])
+		v.step.updated(v.shard, v.Keys[i])
 	}
 	if len(v.step.Outputs[NewValues]) == 0 {
 		return nil
 	}
 	pair := batch.Pair[K, V]{Value: *value}
-	if err := v.Keys.Decode(v.keys[i], &pair.Key); err != nil {
+	if err := v.table.Keys.Decode(v.Keys[i], &pair.Key); err != nil {
 		return err
 	}
 	v.out.Emit(pair)
 	return nil
 }
 
-func (v *shardView[K, V]) failed(key []byte, err error) error { return v.failedAt(v.step, key, err) }
+func (v *shardView[K, V]) failed(key []byte, err error) error {
+	return v.table.failedAt(v.step, key, err)
+}
 
 // failedAt names a key in an error.
 func (t Table[K, V]) failedAt(s *Step, key []byte, err error) error {
@@ -107,15 +88,9 @@ func (t Table[K, V]) failedAt(s *Step, key []byte, err error) error {
 
 // store shows the shard's changes to later batches, and hands them to the commit.
 func (v *shardView[K, V]) store() error {
-	clear(v.stored)
-	if v.keys = v.keys[:0]; len(v.rows) == 0 {
-		return nil
+	rows, err := v.Write()
+	if len(rows) > 0 {
+		v.step.Changes = append(v.step.Changes, Change{Change: state.Change{Table: v.table.ID(), Shard: v.shard, Rows: rows}})
 	}
-	rows := slices.Clone(v.rows)
-	v.rows = v.rows[:0]
-	v.step.Changes = append(v.step.Changes, Change{Change: state.Change{Table: v.ID(), Shard: v.shard, Rows: rows}})
-	err := v.cache.Write(v.shard, v.step.TxID, rows, v.before)
-	clear(v.before)
-	v.before = v.before[:0]
 	return err
 }

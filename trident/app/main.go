@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"runtime"
 	"syscall"
 
 	"github.com/tine/tine/drpc"
@@ -65,16 +64,11 @@ func explain(t *trident.Topology, f flags) error {
 	return err
 }
 
-// heapFloor is allocated and never touched, so it takes no memory. Go collects
-// whenever the heap has doubled, which for a small one is dozens of times a second,
-// and each time shows in the latency of queries. Go has no setting for a least heap.
-const heapFloor = 32 << 20
-
 func run(t *trident.Topology, f flags, reports []Report) (err error) {
 	if _, err := t.Plan(f.options()...); err != nil {
 		return err // Before a state file is made for it.
 	}
-	defer runtime.KeepAlive(make([]byte, heapFloor))
+	defer paceCollector()()
 	signalled, release := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer release()
 	store, err := stores.Open(cmp.Or(f.state, stores.Default(f.name)), false)
