@@ -32,6 +32,8 @@ func newPace(cfg Config) pace {
 
 func (p *pace) finished(records int, took time.Duration) {
 	switch {
+	case took < p.timeout/(16*growth*growth):
+		p.size = max(p.size, min(growth*growth*records, p.most))
 	case took < p.timeout/16:
 		p.size = max(p.size, min(growth*records, p.most))
 	case records <= p.slowRecords/2 && took > p.slowTook/10*9 && took < p.slowTook/10*11:

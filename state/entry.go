@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"hash/crc32"
+	"slices"
 
 	"github.com/tine/tine/batch"
 )
@@ -25,12 +26,13 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-func encodeEntry(commit batch.Commit, changes []Change) Entry {
+// encodeEntry uses the memory of room, if that is enough.
+func encodeEntry(room []byte, commit batch.Commit, changes []Change) Entry {
 	size := entryHeader + entryTrailer
 	for _, c := range changes {
 		size += 1 + 3*binary.MaxVarintLen64 + len(c.Table.Kind) + len(c.Table.Name) + len(c.Rows)
 	}
-	data := append(make([]byte, 0, size), entryVersion)
+	data := append(slices.Grow(room[:0], size), entryVersion)
 	data = binary.BigEndian.AppendUint64(data, uint64(commit.TxID))
 	data = binary.BigEndian.AppendUint64(data, commit.ID)
 	for _, c := range changes {

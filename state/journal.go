@@ -20,6 +20,7 @@ type Journal struct {
 
 	ledger  Ledger
 	retired atomic.Bool
+	room    []byte // The last entry, whose memory serves the next.
 
 	mu      sync.Mutex
 	head    Head
@@ -133,7 +134,10 @@ func (j *Journal) spent() int {
 // Commit stores a batch on top of the last.
 func (j *Journal) Commit(ctx context.Context, commit batch.Commit, changes []Change) error {
 	head := j.Head()
-	entry := encodeEntry(commit, changes)
+	entry := encodeEntry(j.room, commit, changes)
+	if j.room = entry.Data; cap(j.room) > 4*len(j.room) {
+		j.room = nil
+	}
 	if err := j.ledger.Append(ctx, head.Epoch, head.Commit, entry); err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ import (
 // of each key. Recoveries, folds and scans all start from one.
 //
 // Changes pile up by shard and are merged a shard at a time, which keeps the hash table in
-// the processor's cache. All piles are merged whenever they hold on to entries of twice the
+// the processor's cache. All piles are merged whenever they hold on to entries of three times the
 // size that the last merge left, so memory follows the number of keys and not of entries.
 type overlay struct {
 	tables       map[TableID]*[batch.Shards]pile
@@ -35,7 +35,7 @@ func newOverlay() *overlay { return &overlay{tables: map[TableID]*[batch.Shards]
 
 // addAll takes in the changes of an entry.
 func (o *overlay) addAll(changes []Change, wanted func(TableID) bool) {
-	if o.held > max(leastHeld, 2*o.merged) {
+	if o.held > max(leastHeld, 3*o.merged) {
 		o.mergeAll()
 	}
 	for _, c := range changes {
@@ -124,13 +124,15 @@ func (o *overlay) tableIDs() []TableID {
 
 // sorted joins single rows in key order.
 func sorted(rows []Rows) Rows {
-	keys, size := make([][]byte, len(rows)), 0
-	for i, row := range rows {
-		keys[i], _, _ = row.First()
+	size := 0
+	for _, row := range rows {
 		size += len(row)
 	}
 	all := make(Rows, 0, size)
-	for _, i := range keymap.Order(keys) {
+	for _, i := range keymap.Order(len(rows), func(i int) []byte {
+		key, _, _ := rows[i].First()
+		return key
+	}) {
 		all = append(all, rows[i]...)
 	}
 	return all

@@ -175,7 +175,7 @@ func (r *restore) load(ctx context.Context, backup io.ReadSeeker, m manifest) er
 	}
 	var err error
 	if m.Trimmed == m.Commit.TxID && m.Trimmed > 0 {
-		err = commit(encodeEntry(m.Commit, nil))
+		err = commit(encodeEntry(nil, m.Commit, nil))
 	} else {
 		err = pass(archiveVisitor{rows: func(TableID, Rows) error { return nil }, entry: commit})
 	}

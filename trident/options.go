@@ -19,7 +19,7 @@ type Option func(*settings)
 
 // The defaults of [WithBatchSize], [WithBatchTimeout] and [WithCacheSize].
 const (
-	DefaultBatchSize    = 1_000_000
+	DefaultBatchSize    = 2_000_000
 	DefaultBatchTimeout = 30 * time.Second
 	DefaultCacheSize    = 256 << 20
 )
@@ -78,7 +78,7 @@ func WithParallelism(tasks int) Option {
 	return func(s *settings) { s.Parallelism, s.problems = tasks, append(s.problems, checkParallelism(tasks)) }
 }
 
-// WithBatchSize sets the most source records in a batch. The default is 1,000,000,
+// WithBatchSize sets the most source records in a batch. The default is 2,000,000,
 // and a batch also ends at about 32 MiB of input. A batch never waits to be full.
 func WithBatchSize(records int) Option {
 	return positive("the batch size", records, func(s *settings) *int { return &s.Limit.Records })

@@ -75,7 +75,7 @@ func FlatMap[T, U any](s Stream[T], f func(T) iter.Seq[U]) Stream[U] {
 // [Transient] or [BadRecord] to change that.
 func Each[T, U any](s Stream[T], f func(ctx context.Context, record T, emit func(U)) error) Stream[U] {
 	return each(s, planner.Node{Name: "Each"}, f != nil, func(ctx context.Context, out *operator.Emitter[U]) func(T) error {
-		emit := out.Emit
+		emit := out.Emitter()
 		return func(record T) error { return f(ctx, record, emit) }
 	})
 }

@@ -97,8 +97,12 @@ func (f framing) split(data []byte, into []string) ([]string, error) {
 		return nil, err
 	}
 	for text != "" {
-		var line string
-		line, text, _ = strings.Cut(text, "\n")
+		line := text
+		if end := strings.IndexByte(text, '\n'); end >= 0 { // strings.Cut takes twice as long.
+			line, text = text[:end], text[end+1:]
+		} else {
+			text = ""
+		}
 		into = append(into, strings.TrimSuffix(line, "\r"))
 	}
 	return into, nil

@@ -1,8 +1,11 @@
 package engine
 
 import (
+	"math"
+	"slices"
 	"time"
 
+	"github.com/tine/tine/batch"
 	"github.com/tine/tine/state"
 )
 
@@ -25,6 +28,21 @@ func (e *epoch) mustFold() bool {
 	b := e.journal.Backlog()
 	return e.full() || b.Unfolded >= e.cfg.JournalBytes/4*3 || e.crew.evicting.Load() && b.Unfolded >= e.cfg.CacheBytes/8*e.layout.active()
 }
+
+// noteBacklog is told of each reading of a batch, which has a commit for certain if a position has moved.
+func (e *epoch) noteBacklog(txid batch.TxID, moved bool) {
+	switch {
+	case slices.ContainsFunc(e.readings, func(r reading) bool { return r.More }):
+		e.catchesUp.Store(math.MaxUint64)
+	case e.catchesUp.Load() != math.MaxUint64:
+	case moved:
+		e.catchesUp.Store(uint64(txid))
+	default:
+		e.catchesUp.Store(uint64(txid - 1))
+	}
+}
+
+func (e *epoch) backlogged() bool { return uint64(e.journal.Head().Commit.TxID) < e.catchesUp.Load() }
 
 func (e *epoch) urgency() state.Urgency {
 	select {
@@ -51,7 +69,7 @@ func (e *epoch) fold() error {
 		case <-e.grown:
 		case <-timer.C:
 			timer.Reset(foldInterval)
-			due = func() bool { return e.mustFold() || !e.backlogged.Load() || e.cfg.Ledger.Traits().Shared }
+			due = func() bool { return e.mustFold() || !e.backlogged() || e.cfg.Ledger.Traits().Shared }
 		case <-e.flush:
 			flush = true
 		case <-e.ctx.Done():

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/tine/tine/batch"
@@ -75,7 +74,7 @@ func (l *leader) report(r report) error {
 	if len(e.clocks) > 0 {
 		b.leave(left{r.Reading.Name, r.Reading.Reader, coordinator.Unread{More: r.Reading.More, Partitions: r.Reading.Unread}})
 	}
-	e.backlogged.Store(slices.ContainsFunc(e.readings, func(r reading) bool { return r.More }))
+	e.noteBacklog(r.TxID, r.Reading.Moved)
 	l.machine.Read(attempt, r.Reading.Reading)
 	return nil
 }

@@ -7,16 +7,16 @@ import (
 	"slices"
 )
 
-// Order returns the indexes of some keys, in the order of their bytes.
+// Order returns the indexes of n keys, in the order of their bytes.
 //
 // It sorts numbers that have an index below the first bits in which the keys differ,
 // which settles most comparisons without a look at a key.
-func Order(keys [][]byte) []uint64 {
-	order, shared := make([]uint64, len(keys)), sharedPrefix(keys)
-	index := uint64(1)<<bits.Len(uint(len(keys))) - 1
-	for i, key := range keys {
+func Order(n int, key func(int) []byte) []uint64 {
+	order, shared := make([]uint64, n), sharedPrefix(n, key)
+	index := uint64(1)<<bits.Len(uint(n)) - 1
+	for i := range order {
 		var start [8]byte
-		copy(start[:], key[shared:])
+		copy(start[:], key(i)[shared:])
 		order[i] = binary.BigEndian.Uint64(start[:])&^index | uint64(i)
 	}
 	slices.Sort(order)
@@ -26,25 +26,22 @@ func Order(keys [][]byte) []uint64 {
 			rest[n] &= index
 		}
 		if n > 1 {
-			slices.SortFunc(rest[:n], func(a, b uint64) int { return bytes.Compare(keys[a], keys[b]) })
+			slices.SortFunc(rest[:n], func(a, b uint64) int { return bytes.Compare(key(int(a)), key(int(b))) })
 		}
 		rest = rest[n:]
 	}
 	return order
 }
 
-func sharedPrefix(keys [][]byte) int {
-	if len(keys) == 0 {
+func sharedPrefix(n int, key func(int) []byte) int {
+	if n == 0 {
 		return 0
 	}
-	shared := keys[0]
-	for _, key := range keys {
-		if !bytes.HasPrefix(key, shared) {
-			n := 0
-			for n < len(key) && key[n] == shared[n] {
-				n++
-			}
-			shared = shared[:n]
+	shared := key(0)
+	for i := 1; i < n && len(shared) > 0; i++ {
+		other := key(i)
+		for !bytes.HasPrefix(other, shared) {
+			shared = shared[:min(len(shared)-1, len(other))]
 		}
 	}
 	return len(shared)

@@ -10,10 +10,13 @@ import (
 // Combine is a step that aggregates pairs with a combiner, in two halves. Each
 // key that a batch touches comes out on [NewValues].
 func Combine[K comparable, T, A any](table Table[K, A], agg ops.Aggregator[T, A]) Spec {
+	spare := new(spareBundles[A])
 	return Spec{
 		Routers: []Router{byShard[A]()},
-		Partial: func(s *Step) Operator { return newPartial(s, table.Keys, agg) },
-		Open:    func(s *Step) Operator { return &combiner[K, A]{view: newShardView(s, table), merge: agg.Merge} },
+		Partial: func(s *Step) Operator { return newPartial(s, table.Keys, agg, spare) },
+		Open: func(s *Step) Operator {
+			return &combiner[K, A]{view: newShardView(s, table), merge: agg.Merge, spare: spare}
+		},
 	}
 }
 
@@ -22,7 +25,8 @@ func Combine[K comparable, T, A any](table Table[K, A], agg ops.Aggregator[T, A]
 type combiner[K comparable, A any] struct {
 	view    *shardView[K, A]
 	merge   func(a, b A) (A, error)
-	bundles perShard[[]bundle[A]]
+	bundles perShard[[]*bundle[A]]
+	spare   *spareBundles[A]
 	merged  keymap.Map[A]
 	old     A
 	at      int // The key in hand, for an error.
@@ -41,6 +45,9 @@ func (c *combiner[K, A]) Finish() error {
 		if err := c.finishShard(shard, *bundles); err != nil {
 			return err
 		}
+		for _, b := range *bundles {
+			c.spare.put(b)
+		}
 		clear(*bundles)
 		*bundles = (*bundles)[:0]
 		c.merged.Reset()
@@ -49,7 +56,7 @@ func (c *combiner[K, A]) Finish() error {
 	return c.view.out.finish()
 }
 
-func (c *combiner[K, A]) finishShard(shard batch.Shard, bundles []bundle[A]) error {
+func (c *combiner[K, A]) finishShard(shard batch.Shard, bundles []*bundle[A]) error {
 	if err := tasks.Protect(func() error { return c.mergeBundles(bundles) }); err != nil {
 		return c.view.failed(c.merged.Key(c.at), err)
 	}
@@ -65,7 +72,7 @@ func (c *combiner[K, A]) finishShard(shard batch.Shard, bundles []bundle[A]) err
 	return c.view.store()
 }
 
-func (c *combiner[K, A]) mergeBundles(bundles []bundle[A]) (err error) {
+func (c *combiner[K, A]) mergeBundles(bundles []*bundle[A]) (err error) {
 	for _, b := range bundles {
 		keys := b.keys
 		for n, size := range b.sizes {

@@ -53,6 +53,11 @@ func (e *Emitter[U]) Yielder() func(U) bool {
 	}
 }
 
+// Emitter is to Emit what Yielder is to Yield.
+//
+//go:noinline
+func (e *Emitter[U]) Emitter() func(U) { return func(record U) { e.Yield(record) } }
+
 func (e *Emitter[U]) makeRoom() bool {
 	if e.n >= vector && !e.holds {
 		e.flush()

@@ -6,7 +6,6 @@ import (
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/keymap"
 	"github.com/tine/tine/ops"
-	"github.com/tine/tine/planner"
 )
 
 // Combining pays only where keys repeat. So once a sample of keys has come with
@@ -17,36 +16,6 @@ const (
 	bypassLength = 32 * sampleKeys
 	mostKeys     = 512 << 10
 )
-
-// bundle is accumulators of one shard with their keys, which may repeat.
-type bundle[A any] struct {
-	shard batch.Shard
-	keys  []byte
-	sizes []uint16 // Those of the keys, which follow each other in keys.
-	accs  []A
-}
-
-func (b *bundle[A]) add(key []byte, acc A) {
-	b.keys = append(b.keys, key...)
-	b.sizes = append(b.sizes, uint16(len(key)))
-	b.accs = append(b.accs, acc)
-}
-
-func (b *bundle[A]) eachKey(yield func([]byte) bool) {
-	for i, keys := 0, b.keys; i < len(b.sizes) && yield(keys[:b.sizes[i]]); i++ {
-		keys = keys[b.sizes[i]:]
-	}
-}
-
-// bundleSet is a parcel.
-type bundleSet[A any] []bundle[A]
-
-func (s bundleSet[A]) Size() (n int) {
-	for i := range s {
-		n += len(s[i].accs)
-	}
-	return n
-}
 
 // partial reduces a task's records by key, and sends them as a bundleSet at
 // the end of the batch.
@@ -63,12 +32,13 @@ type partial[K comparable, T, A any] struct {
 	glance  keymap.Glance
 	records int // How many have gone into the table.
 	bypass  int // How many more go past it.
-	bundles perShard[bundle[A]]
+	bundles [batch.Shards]*bundle[A]
+	spare   *spareBundles[A]
 	sizes   struct{ keys, accs int } // Those of an average bundle of the last batch.
 }
 
-func newPartial[K comparable, T, A any](s *Step, keys *batch.KeyCodec[K], agg ops.Aggregator[T, A]) *partial[K, T, A] {
-	p := &partial[K, T, A]{encoded: encodedKeys[K, T]{codec: keys}, agg: agg, initAll: s.hasDeadLetters() || agg.Add == nil}
+func newPartial[K comparable, T, A any](s *Step, keys *batch.KeyCodec[K], agg ops.Aggregator[T, A], spare *spareBundles[A]) *partial[K, T, A] {
+	p := &partial[K, T, A]{encoded: encodedKeys[K, T]{codec: keys}, agg: agg, spare: spare, initAll: s.hasDeadLetters() || agg.Add == nil}
 	p.agg.Init = agg.Complete().Init
 	p.visitor = visitor[batch.Pair[K, T]]{step: s, show: showPair[K, T], loop: p.add}
 	p.undo = func(batch.Chunk[batch.Pair[K, T]], int) bool { return !p.merging }
@@ -157,10 +127,12 @@ func (p *partial[K, T, A]) scatter(records []batch.Pair[K, T], at *Cursor) error
 
 func (p *partial[K, T, A]) put(key []byte, acc A) {
 	shard := batch.ShardOf(key)
-	b := p.bundles.at(shard)
-	if b.accs == nil {
-		keys, accs := p.sizes.keys*5/4, p.sizes.accs*5/4
-		*b = bundle[A]{shard: shard, keys: make([]byte, 0, keys), sizes: make([]uint16, 0, accs), accs: make([]A, 0, accs)}
+	b := p.bundles[shard]
+	if b == nil {
+		b = p.spare.get()
+		keys, accs := p.sizes.keys*9/8, p.sizes.accs*9/8
+		b.shard, b.keys, b.sizes, b.accs = shard, slices.Grow(b.keys, keys), slices.Grow(b.sizes, accs), slices.Grow(b.accs, accs)
+		p.bundles[shard] = b
 	}
 	b.add(key, acc)
 }
@@ -176,43 +148,16 @@ func (p *partial[K, T, A]) spill() {
 func (p *partial[K, T, A]) Finish() error {
 	p.spill()
 	p.encoded.release()
-	all := make(bundleSet[A], 0, len(p.bundles.values))
+	var all bundleSet[A]
 	keys, accs := 0, 0
-	for _, b := range p.bundles.all() {
-		all, keys, accs, *b = append(all, *b), keys+len(b.keys), accs+len(b.accs), bundle[A]{}
+	for _, b := range &p.bundles {
+		if b != nil {
+			all, keys, accs = append(all, b), keys+len(b.keys), accs+len(b.accs)
+		}
 	}
-	if p.bundles.reset(); len(all) > 0 {
+	if clear(p.bundles[:]); len(all) > 0 {
 		p.sizes.keys, p.sizes.accs = keys/len(all), accs/len(all)
 		p.step.send(Main, all)
 	}
 	return nil
-}
-
-// byShard routes bundles, which are given away and so need no copy.
-func byShard[A any]() Router {
-	return Router{Open: toOwners[A], Wire: func() (Wire, error) {
-		acc, err := valueField[A]()
-		return bundleWire[A]{acc}, err
-	}}
-}
-
-func toOwners[A any](e Edge) func(Parcel) error {
-	return func(p Parcel) error {
-		if e.Route != planner.ByKey {
-			return e.Send(e.only(), p)
-		}
-		rest := p.(bundleSet[A])
-		slices.SortFunc(rest, func(a, b bundle[A]) int { return e.Owners[a.shard] - e.Owners[b.shard] })
-		for len(rest) > 0 {
-			task, n := e.Owners[rest[0].shard], 1
-			for n < len(rest) && e.Owners[rest[n].shard] == task {
-				n++
-			}
-			if err := e.Send(task, rest[:n]); err != nil {
-				return err
-			}
-			rest = rest[n:]
-		}
-		return nil
-	}
 }

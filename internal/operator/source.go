@@ -149,8 +149,12 @@ func (d *decoder[T]) Push(_ int, p Parcel) (err error) {
 func (d *decoder[T]) send(b block[T], from, to int) {
 	for ; from < to; from += vector {
 		n := min(vector, to-from)
-		for i := range n {
-			d.offsets[i] = b.Number(from + i)
+		if b.Numbers != nil {
+			copy(d.offsets[:n], b.Numbers[from:])
+		} else {
+			for i := range n {
+				d.offsets[i] = b.First + int64(from+i)
+			}
 		}
 		d.step.send(Main, batch.Chunk[T]{Origin: b.origin, Records: d.records[from : from+n], Offsets: d.offsets[:n]})
 	}

@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"bytes"
 	"errors"
 
 	"github.com/tine/tine/batch"
@@ -100,8 +101,9 @@ func (w bundleWire[A]) Decode(src []byte) (Parcel, error) {
 	in := &tasks.Frame{Rest: src}
 	bundles := make(bundleSet[A], in.Count())
 	for n := range bundles {
-		b := &bundles[n]
-		b.shard, b.keys, b.sizes = batch.Shard(in.Number()), in.Bytes(), make([]uint16, in.Count())
+		b := new(bundle[A])
+		bundles[n] = b
+		b.shard, b.keys, b.sizes = batch.Shard(in.Number()), bytes.Clone(in.Bytes()), make([]uint16, in.Count())
 		b.accs = make([]A, len(b.sizes))
 		left := len(b.keys)
 		for i := range b.sizes {

@@ -90,7 +90,7 @@ func from(rows state.Rows, key []byte) state.Rows {
 // apply merges sorted changes into the blocks.
 func (t *table) apply(changes state.Rows) error {
 	t.bucket.FillPercent = 0.9
-	var merged state.Rows
+	merged := make(state.Rows, 0, len(changes)+2*blockBytes)
 	for c := t.bucket.Cursor(); len(changes) > 0; {
 		first, _, _ := changes.First()
 		b, err := t.seek(c, first)

@@ -79,8 +79,14 @@ func (l *ledger) Put(ctx context.Context, epoch batch.Epoch, on state.Basis, cha
 }
 
 func (t *txn) apply(changes []state.Change) error {
+	size := 0
+	for _, c := range changes {
+		size += len(c.Rows)
+	}
+	rows := make(state.Rows, 0, size+size/4)
 	for rest := changes; len(rest) > 0; {
-		id, rows, key := rest[0].Table, state.Rows(nil), []byte(nil)
+		id, key := rest[0].Table, []byte(nil)
+		rows = rows[:0]
 		for ; len(rest) > 0 && rest[0].Table == id; rest = rest[1:] {
 			for name, value := range rest[0].Rows.All() {
 				key = rowKey(key, rest[0].Shard, name)
