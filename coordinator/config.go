@@ -16,6 +16,8 @@ type Config struct {
 	Limit batch.Limit
 	// InFlight is the most batches that are cut and not yet committed.
 	InFlight int
+	// Crowd is the most records that they may have together, if they are more than two.
+	Crowd int
 	// Timeout is how long the oldest batch may take to be cut and processed.
 	Timeout time.Duration
 	// Attempts is how often a batch is tried before an error of no kind stops the topology.

@@ -139,9 +139,15 @@ func (m *Machine) timeLimit() (time.Time, bool) {
 
 // mayCut is the one place where backpressure acts.
 func (m *Machine) mayCut() bool {
-	room := m.cfg.InFlight
-	if m.retries.failures > 0 {
+	room, records := m.cfg.InFlight, m.pace.size
+	for _, b := range m.flight {
+		records += b.records
+	}
+	switch {
+	case m.retries.failures > 0:
 		room = 1
+	case records > m.cfg.Crowd:
+		room = min(room, 2)
 	}
 	n := len(m.flight)
 	return n < room && (!m.regrouping || m.stopping) && (n == 0 || m.flight[n-1].phase != cutting) && (m.ticks() || slices.Contains(m.readable(), true))

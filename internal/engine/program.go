@@ -118,9 +118,12 @@ func (p *Program) firstReader(source int, l *layout) (n int) {
 	return n
 }
 
+// crowd is a worker's share of [coordinator.Config.Crowd]. Two batches of half as many keep it busy.
+const crowd = 4_000_000
+
 func (p *Program) machine(cfg Config, l *layout) coordinator.Config {
 	c := coordinator.Config{Limit: cfg.Limit, InFlight: cfg.InFlight, Timeout: cfg.Timeout, Attempts: cfg.Attempts, Drain: cfg.Drain, Interval: cfg.Interval}
-	c.Limit.Bytes *= l.active() // It is there to bound each worker's memory.
+	c.Limit.Bytes, c.Crowd = c.Limit.Bytes*l.active(), crowd*l.active() // They are there to bound each worker's memory.
 	for _, s := range p.Sources {
 		reader := coordinator.Source{Stage: p.stageOf(s), Urgent: s.Name == refusedName || s.Spout}
 		c.Sources = append(c.Sources, slices.Repeat([]coordinator.Source{reader}, l.readers(s))...)

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/keymap"
 	"github.com/tine/tine/state"
 )
 
@@ -112,20 +113,30 @@ func (l *ledger) Get(ctx context.Context, id state.TableID, keys [][]byte) (valu
 		if table == nil {
 			return err
 		}
-		c, key := table.bucket.Cursor(), []byte(nil)
-		for i, name := range keys {
-			key = rowKey(key, batch.ShardOf(name), name)
-			b, err := table.seek(c, key)
-			if err != nil {
-				return err
-			}
-			if rows := from(b.rows, key); len(rows) > 0 {
-				if found, value, _ := rows.First(); bytes.Equal(found, key) {
-					values[i] = bytes.Clone(value)
-				}
-			}
-		}
-		return nil
+		return table.get(keys, values)
 	})
 	return values, fold, err
+}
+
+// get goes through the keys in order, so that it reads no block twice.
+func (t *table) get(names, values [][]byte) (err error) {
+	keys := make([][]byte, len(names))
+	for i, name := range names {
+		keys[i] = rowKey(make([]byte, 0, rowKeyPrefix+len(name)), batch.ShardOf(name), name)
+	}
+	var b block
+	c := t.bucket.Cursor()
+	for _, i := range keymap.Order(len(keys), func(i int) []byte { return keys[i] }) {
+		if bytes.Compare(keys[i], b.upTo) > 0 {
+			if b, err = t.seek(c, keys[i]); err != nil {
+				return err
+			}
+		}
+		if b.rows = from(b.rows, keys[i]); len(b.rows) > 0 {
+			if found, value, _ := b.rows.First(); bytes.Equal(found, keys[i]) {
+				values[i] = bytes.Clone(value)
+			}
+		}
+	}
+	return nil
 }
