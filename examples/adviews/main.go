@@ -24,14 +24,11 @@ import (
 	"github.com/tine/tine/trident/app"
 )
 
+// event has the fields that the job needs.
 type event struct {
-	User   string `json:"user_id"`
-	Page   string `json:"page_id"`
-	Ad     string `json:"ad_id"`
-	AdType string `json:"ad_type"`
-	Type   string `json:"event_type"`
-	Time   string `json:"event_time"`
-	IP     string `json:"ip_address"`
+	Ad   string `json:"ad_id"`
+	Type string `json:"event_type"`
+	Time string `json:"event_time"`
 }
 
 // view is a campaign, with a time in Unix milliseconds.
