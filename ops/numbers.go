@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 
 	"github.com/tine/tine/batch"
 )
@@ -44,7 +43,7 @@ func add[N Number](a, b N) (N, error) {
 
 // finite refuses the values that would spoil an accumulator for good.
 func finite[N Number](n N) error {
-	if f := float64(n); math.IsNaN(f) || math.IsInf(f, 0) {
+	if n*0 != 0 { // Only NaN and the infinities make this NaN.
 		return batch.Errorf(batch.ErrBadRecord, "%v is not a finite number", n)
 	}
 	return nil

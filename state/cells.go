@@ -109,11 +109,11 @@ func (t *cells) all(yield func(at int, c cell) bool) {
 // reserve makes sure of a slot for one more key.
 func (t *cells) reserve() {
 	if 4*(t.keys+1) > 3*len(t.slots) {
-		t.grow()
+		t.growIndex()
 	}
 }
 
-func (t *cells) grow() {
+func (t *cells) growIndex() {
 	old := t.slots
 	t.slots = make([]uint64, 2*len(old))
 	for _, slot := range old {

@@ -56,6 +56,10 @@ func (r Rows) visit(visit func(key, value []byte) error) error {
 // wellFormed reports whether bytes from outside are whole rows.
 func (r Rows) wellFormed(mayDelete bool) bool {
 	for len(r) > 0 {
+		if len(r) > 1 && r[0]|r[1] < 0x80 && r[1] > 0 && int(r[0])+int(r[1]) < len(r) { // As most rows are.
+			r = r[1+int(r[0])+int(r[1]):]
+			continue
+		}
 		key, n := binary.Uvarint(r)
 		value, m := binary.Uvarint(r[max(n, 0):])
 		if n <= 0 || m <= 0 || value == 0 && !mayDelete || key > uint64(len(r)) || value > uint64(len(r)) {

@@ -138,7 +138,10 @@ func (t *Table) write(of batch.Shard, txid batch.TxID, rows Rows, before [][]byt
 		if len(s.buffer) > mostShardBytes || len(s.undoing().log) > mostShardBytes {
 			return errShardTooLarge
 		}
-		key, _, size := rows.First()
+		key, value, size := rows.First()
+		if value == nil {
+			s.garbage += cellSize(rows[:size])
+		}
 		i, done := n, false
 		if f != nil {
 			i = int(f.written[n])
@@ -166,7 +169,9 @@ func (s *shard) makeRoom(c *Cache, rows Rows) {
 	if c.bytes.Load()+int64(need) > c.budget/8*7 {
 		evict = len(s.buffer) / 2
 	}
-	s.compactFor(c, evict, need)
+	if evict > 0 || !s.grow(need) {
+		s.compactFor(c, evict, need)
+	}
 }
 
 func (c *Cache) account(s *shard, sizeBefore int) {

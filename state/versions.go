@@ -23,6 +23,7 @@ type versions struct {
 	recent    []uint32 // The offset of each cell that waits for a fold, and of some others.
 	past      []undo   // By txid.
 	pastBytes int
+	garbage   int        // At least the bytes of the cells that are dead, or are deletions.
 	floor     batch.TxID // No earlier txid can be read.
 	packing   int        // Counts the times that the cells have moved.
 }
@@ -172,6 +173,7 @@ func (v *versions) put(key []byte, row Rows, before []byte) (done bool) {
 		_, _, size := old.row()
 		link = v.save(old[:cellHeader+size])
 		old[0] |= dead
+		v.garbage += cellHeader + size
 	case before != nil:
 		var room [64]byte
 		first := Rows(room[:cellHeader]) // As of txid 0.
@@ -196,14 +198,26 @@ func (v *versions) add(flags byte, txid batch.TxID, link uint32, row Rows) uint6
 	return uint64(at)
 }
 
+// grow makes room for more bytes, and reports whether it did. It does not where a compaction would gain much of that.
+func (v *versions) grow(more int) bool {
+	if v.garbage > len(v.buffer)/8 {
+		return false
+	}
+	v.buffer = append(make([]byte, 0, len(v.buffer)+max(more, len(v.buffer)/2)), v.buffer...)
+	return true
+}
+
 // compact moves to a new buffer with room for more bytes. It leaves behind some bytes of the
 // values that are clean, oldest first, and reports whether there were any.
 func (v *versions) compact(clean batch.TxID, evict, more int) (evicted bool) {
-	keys, bytes, unfolded := 0, 0, 0
+	keys, bytes, unfolded, deleted := 0, 0, 0, 0
 	for _, c := range v.all {
 		switch _, value, _ := c.row(); {
 		case c.txid() > clean:
 			keys, bytes, unfolded = keys+1, bytes+len(c), unfolded+1
+			if value == nil {
+				deleted += len(c)
+			}
 		case value == nil: // The table lacks the key too.
 			c[0] |= dead
 		case evict > 0:
@@ -217,7 +231,7 @@ func (v *versions) compact(clean batch.TxID, evict, more int) (evicted bool) {
 	if more > 0 {
 		more = max(more, (bytes+more)/2)
 	}
-	v.packing++
+	v.packing, v.garbage = v.packing+1, deleted
 	v.cells, v.recent = v.repack(keys, bytes+more), make([]uint32, 0, unfolded)
 	for at, c := range v.all {
 		if c[0]&listed != 0 {

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
-	"slices"
 
 	"go.etcd.io/bbolt"
 
@@ -95,7 +94,7 @@ func (l *ledger) Entries(ctx context.Context, from batch.TxID, maxBytes int) (en
 				}
 				parts = append(parts, part)
 			}
-			entries = append(entries, state.Entry{Commit: commit, Data: slices.Concat(parts...)})
+			entries = append(entries, state.Entry{Commit: commit, Data: bytes.Join(parts, nil)})
 			size += len(entries[len(entries)-1].Data)
 		}
 		if size >= unmapBytes {
