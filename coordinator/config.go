@@ -14,9 +14,12 @@ type Config struct {
 	Stages []Stage
 	// Limit bounds a batch.
 	Limit batch.Limit
+	// Changes, if not zero, says that a batch does not hold on to its input. Under a backlog Limit.Bytes
+	// then stretches, for as long as batches are quick and their changes have fewer bytes than this.
+	Changes int
 	// InFlight is the most batches that are cut and not yet committed.
 	InFlight int
-	// Crowd is the most records that they may have together, if they are more than two.
+	// Crowd is the most records that more than two of them may have. Stretched batches too go two at a time.
 	Crowd int
 	// Timeout is how long the oldest batch may take to be cut and processed.
 	Timeout time.Duration

@@ -73,6 +73,10 @@ type inFlight struct {
 	working []int     // For each stage, the tasks that have not reported.
 	records int
 	moved   bool // Or a timer is due.
+
+	size, stretch int // The pace at its cut.
+	more          bool
+	changes       int // In bytes.
 }
 
 // New returns a machine whose first action is [Recover].
@@ -146,7 +150,7 @@ func (m *Machine) mayCut() bool {
 	switch {
 	case m.retries.failures > 0:
 		room = 1
-	case records > m.cfg.Crowd:
+	case records > m.cfg.Crowd || m.pace.stretch > 1:
 		room = min(room, 2)
 	}
 	n := len(m.flight)
@@ -178,12 +182,14 @@ func (m *Machine) cut(now time.Time) Cut {
 		oldest:  now,
 		reading: make([]bool, len(m.ready)),
 		moved:   m.ticks(),
+		size:    m.pace.size,
+		stretch: m.pace.stretch,
 	}
 	final := b.moved && m.exhausted()
 	for _, s := range m.cfg.Stages {
 		b.working = append(b.working, s.Tasks)
 	}
-	limits := share(batch.Limit{Records: m.pace.size, Bytes: m.cfg.Limit.Bytes}, m.readable(), m.cuts)
+	limits := share(batch.Limit{Records: m.pace.size, Bytes: m.cfg.Limit.Bytes * b.stretch}, m.readable(), m.cuts)
 	for i, limit := range limits {
 		if limit.Records > 0 {
 			b.reading[i], m.ready[i] = true, false
@@ -251,7 +257,7 @@ func (m *Machine) Read(a batch.Attempt, r Reading) {
 	b.reading[r.Source] = false
 	b.records += r.Records
 	m.slice.over = m.slice.over || r.More && !m.cfg.Sources[r.Source].Urgent
-	b.moved = b.moved || r.Moved
+	b.moved, b.more = b.moved || r.Moved, b.more || r.More
 	m.ready[r.Source] = m.ready[r.Source] || r.More
 	switch {
 	case slices.Contains(b.reading, true):
@@ -273,16 +279,18 @@ func (m *Machine) Fired(a batch.Attempt, timers int) {
 	}
 }
 
-// Finished reports that a task of a stage has handed over its changes.
-func (m *Machine) Finished(now time.Time, a batch.Attempt, stage int) {
+// Finished reports that a task of a stage has handed over so many bytes of changes.
+func (m *Machine) Finished(now time.Time, a batch.Attempt, stage, changes int) {
 	b := m.find(a, processing)
 	if b == nil {
 		return
 	}
 	b.working[stage]--
+	b.changes += changes
 	if slices.Max(b.working) == 0 {
 		b.phase = prepared
 		m.pace.finished(b.records, now.Sub(b.cutAt))
+		m.pace.restretch(b, m.cfg.Changes, now.Sub(b.cutAt))
 		for _, later := range m.flight { // The wait behind this batch is no cost of theirs.
 			later.cutAt = now
 		}

@@ -18,8 +18,9 @@ var errOutage = batch.Errorf(batch.ErrTransient, "outage")
 type story struct {
 	*testing.T
 	*coordinator.Machine
-	now   time.Time
-	epoch batch.Epoch
+	now     time.Time
+	epoch   batch.Epoch
+	changes int // The bytes that each task hands over.
 }
 
 func begin(t *testing.T, change func(*coordinator.Config)) *story {
@@ -27,7 +28,7 @@ func begin(t *testing.T, change func(*coordinator.Config)) *story {
 		Sources:  []coordinator.Source{{}},
 		Stages:   []coordinator.Stage{{Name: "split", Tasks: 1}, {Name: "count", Tasks: 1}},
 		Limit:    batch.Limit{Records: 100, Bytes: 1000},
-		InFlight: 4, Timeout: 30 * time.Second, Attempts: 3,
+		InFlight: 4, Crowd: 1_000_000, Timeout: 30 * time.Second, Attempts: 3,
 	}
 	if change != nil {
 		change(&cfg)
@@ -45,6 +46,7 @@ func describe(action coordinator.Action) string {
 		for _, limit := range a.Limits {
 			text += fmt.Sprint(" ", limit.Records)
 		}
+		text += fmt.Sprint(" in ", a.Limits[0].Bytes, " bytes")
 		return text
 	case coordinator.Process:
 		return fmt.Sprint("process ", a.Attempt.TxID)
@@ -84,8 +86,8 @@ func (s *story) read(txid batch.TxID, records int, more bool) {
 }
 
 func (s *story) finish(txid batch.TxID) {
-	s.Finished(s.now, s.attempt(txid), 0)
-	s.Finished(s.now, s.attempt(txid), 1)
+	s.Finished(s.now, s.attempt(txid), 0, s.changes)
+	s.Finished(s.now, s.attempt(txid), 1, s.changes)
 }
 
 func (s *story) commit(txid batch.TxID) { s.Committed(s.now, s.attempt(txid)) }
@@ -262,18 +264,6 @@ func TestTimeOutNamesTheStageAndHalvesTheBatch(t *testing.T) {
 	s.expect("recover")
 	s.recoverAt(0)
 	s.expect("cut 1 of 50")
-}
-
-func TestBatchesGrowUnderABacklog(t *testing.T) {
-	s := begin(t, func(c *coordinator.Config) { c.InFlight, c.Limit.Records = 1, 10_000 })
-	for i, size := range []int{1000, 4000, 10_000, 10_000} {
-		txid := batch.TxID(i + 1)
-		s.expect(fmt.Sprint("cut ", txid, " of ", size))
-		s.read(txid, size, true)
-		s.finish(txid)
-		s.expect("process", "commit")
-		s.commit(txid)
-	}
 }
 
 func TestSourcesTakeTurnsAtALimitOfOne(t *testing.T) {

@@ -10,6 +10,9 @@ const (
 	// slowRecord is the cost of a record that the first batch allows for.
 	slowRecord = 30 * time.Millisecond
 	growth     = 4
+	// mostStretch is how far the limit on bytes stretches, and stretchedTime how long a batch may then take.
+	mostStretch   = 4
+	stretchedTime = time.Second
 )
 
 // pace sizes batches. Large ones are cheaper for each record, but nobody knows
@@ -18,6 +21,7 @@ const (
 type pace struct {
 	size, most int
 	timeout    time.Duration
+	stretch    int // What the limit on bytes is multiplied by.
 	// slow is the last batch that made it shrink.
 	slowRecords int
 	slowTook    time.Duration
@@ -25,9 +29,9 @@ type pace struct {
 
 func newPace(cfg Config) pace {
 	if cfg.Interval > 0 { // A slice should be one batch.
-		return pace{size: cfg.Limit.Records, most: cfg.Limit.Records, timeout: cfg.Timeout}
+		return pace{size: cfg.Limit.Records, most: cfg.Limit.Records, timeout: cfg.Timeout, stretch: 1}
 	}
-	return pace{size: min(max(1, int(cfg.Timeout/slowRecord)), cfg.Limit.Records), most: cfg.Limit.Records, timeout: cfg.Timeout}
+	return pace{size: min(max(1, int(cfg.Timeout/slowRecord)), cfg.Limit.Records), most: cfg.Limit.Records, timeout: cfg.Timeout, stretch: 1}
 }
 
 func (p *pace) finished(records int, took time.Duration) {
@@ -45,6 +49,16 @@ func (p *pace) finished(records int, took time.Duration) {
 }
 
 func (p *pace) halve(records int) { p.size = max(1, min(p.size, records/2)) }
+
+// restretch follows [Config.Changes].
+func (p *pace) restretch(b *inFlight, budget int, took time.Duration) {
+	switch {
+	case b.changes > 2*budget || took > 2*stretchedTime:
+		p.stretch = max(1, b.stretch/2)
+	case b.changes < budget && took < stretchedTime/2 && b.more && b.records < b.size: // It ended at the limit on bytes.
+		p.stretch = min(2*b.stretch, mostStretch)
+	}
+}
 
 // share divides a limit among the sources that are ready. Those from first on
 // get the remainder, so that a limit below their number starves none.

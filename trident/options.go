@@ -19,7 +19,7 @@ type Option func(*settings)
 
 // The defaults of [WithBatchSize], [WithBatchTimeout] and [WithCacheSize].
 const (
-	DefaultBatchSize    = 2_000_000
+	DefaultBatchSize    = 4_000_000
 	DefaultBatchTimeout = 30 * time.Second
 	DefaultCacheSize    = 256 << 20
 )

@@ -63,7 +63,11 @@ func (l *leader) report(r report) error {
 		b.letters.Add(r.Letters)
 		b.finished[r.Stage]++
 		e.tick()
-		l.machine.Finished(time.Now(), attempt, r.Stage)
+		bytes := 0
+		for _, c := range r.Changes {
+			bytes += len(c.Rows)
+		}
+		l.machine.Finished(time.Now(), attempt, r.Stage, bytes)
 		return nil
 	}
 	if err := e.claim(r); err != nil {

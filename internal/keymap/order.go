@@ -19,7 +19,7 @@ func Order(n int, key func(int) []byte) []uint64 {
 		copy(start[:], key(i)[shared:])
 		order[i] = binary.BigEndian.Uint64(start[:])&^index | uint64(i)
 	}
-	slices.Sort(order)
+	order = sortAbove(order, index)
 	for rest := order; len(rest) > 0; {
 		n, start := 0, rest[0]&^index
 		for ; n < len(rest) && rest[n]&^index == start; n++ {
@@ -31,6 +31,32 @@ func Order(n int, key func(int) []byte) []uint64 {
 		rest = rest[n:]
 	}
 	return order
+}
+
+// sortAbove sorts numbers by the bits above some low ones. Many are sorted a byte at a
+// time, which takes a third as long as comparing them.
+func sortAbove(numbers []uint64, low uint64) []uint64 {
+	if len(numbers) < 256 {
+		slices.Sort(numbers)
+		return numbers
+	}
+	spare := make([]uint64, len(numbers))
+	for shift := bits.Len64(low); shift < 64; shift += 8 {
+		var places [256]int
+		for _, n := range numbers {
+			places[byte(n>>shift)]++
+		}
+		at := 0
+		for digit, count := range &places {
+			places[digit], at = at, at+count
+		}
+		for _, n := range numbers {
+			spare[places[byte(n>>shift)]] = n
+			places[byte(n>>shift)]++
+		}
+		numbers, spare = spare, numbers
+	}
+	return numbers
 }
 
 func sharedPrefix(n int, key func(int) []byte) int {

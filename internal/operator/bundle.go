@@ -22,6 +22,11 @@ func (b *bundle[A]) add(key []byte, acc A) {
 	b.accs = append(b.accs, acc)
 }
 
+func (b *bundle[A]) reset() {
+	clear(b.accs)
+	b.keys, b.sizes, b.accs = b.keys[:0], b.sizes[:0], b.accs[:0]
+}
+
 func (b *bundle[A]) eachKey(yield func([]byte) bool) {
 	for i, keys := 0, b.keys; i < len(b.sizes) && yield(keys[:b.sizes[i]]); i++ {
 		keys = keys[b.sizes[i]:]
@@ -49,8 +54,7 @@ func (s *spareBundles[A]) get() *bundle[A] {
 }
 
 func (s *spareBundles[A]) put(b *bundle[A]) {
-	clear(b.accs)
-	b.keys, b.sizes, b.accs = b.keys[:0], b.sizes[:0], b.accs[:0]
+	b.reset()
 	s.pool.Put(b)
 }
 

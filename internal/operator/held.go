@@ -98,7 +98,7 @@ func (h *held[K, T]) eachShard(visit func(batch.Shard) error) error {
 		if err := visit(shard); err != nil {
 			return err
 		}
-		*b = bundle[int]{keys: b.keys[:0], sizes: b.sizes[:0], accs: b.accs[:0]}
+		b.reset()
 	}
 	h.shards.reset()
 	return nil

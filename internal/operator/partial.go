@@ -1,8 +1,6 @@
 package operator
 
 import (
-	"slices"
-
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/keymap"
 	"github.com/tine/tine/ops"
@@ -32,13 +30,11 @@ type partial[K comparable, T, A any] struct {
 	glance  keymap.Glance
 	records int // How many have gone into the table.
 	bypass  int // How many more go past it.
-	bundles [batch.Shards]*bundle[A]
-	spare   *spareBundles[A]
-	sizes   struct{ keys, accs int } // Those of an average bundle of the last batch.
+	out     bundler[A]
 }
 
 func newPartial[K comparable, T, A any](s *Step, keys *batch.KeyCodec[K], agg ops.Aggregator[T, A], spare *spareBundles[A]) *partial[K, T, A] {
-	p := &partial[K, T, A]{encoded: encodedKeys[K, T]{codec: keys}, agg: agg, spare: spare, initAll: s.hasDeadLetters() || agg.Add == nil}
+	p := &partial[K, T, A]{encoded: encodedKeys[K, T]{codec: keys}, agg: agg, out: bundler[A]{spare: spare}, initAll: s.hasDeadLetters() || agg.Add == nil}
 	p.agg.Init = agg.Complete().Init
 	p.visitor = visitor[batch.Pair[K, T]]{step: s, show: showPair[K, T], loop: p.add}
 	p.undo = func(batch.Chunk[batch.Pair[K, T]], int) bool { return !p.merging }
@@ -120,26 +116,14 @@ func (p *partial[K, T, A]) scatter(records []batch.Pair[K, T], at *Cursor) error
 		if err != nil {
 			return err
 		}
-		p.put(key, one)
+		p.out.stage(key, one)
 	}
 	return nil
 }
 
-func (p *partial[K, T, A]) put(key []byte, acc A) {
-	shard := batch.ShardOf(key)
-	b := p.bundles[shard]
-	if b == nil {
-		b = p.spare.get()
-		keys, accs := p.sizes.keys*9/8, p.sizes.accs*9/8
-		b.shard, b.keys, b.sizes, b.accs = shard, slices.Grow(b.keys, keys), slices.Grow(b.sizes, accs), slices.Grow(b.accs, accs)
-		p.bundles[shard] = b
-	}
-	b.add(key, acc)
-}
-
 func (p *partial[K, T, A]) spill() {
 	for i, acc := range p.table.Values {
-		p.put(p.table.Key(i), acc)
+		p.out.put(p.table.Key(i), acc)
 	}
 	p.table.Reset()
 	p.records = 0
@@ -148,15 +132,7 @@ func (p *partial[K, T, A]) spill() {
 func (p *partial[K, T, A]) Finish() error {
 	p.spill()
 	p.encoded.release()
-	var all bundleSet[A]
-	keys, accs := 0, 0
-	for _, b := range &p.bundles {
-		if b != nil {
-			all, keys, accs = append(all, b), keys+len(b.keys), accs+len(b.accs)
-		}
-	}
-	if clear(p.bundles[:]); len(all) > 0 {
-		p.sizes.keys, p.sizes.accs = keys/len(all), accs/len(all)
+	if all := p.out.take(); len(all) > 0 {
 		p.step.send(Main, all)
 	}
 	return nil
