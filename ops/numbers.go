@@ -19,7 +19,6 @@ var ErrOverflow = errors.New("the sum overflows")
 // Count counts records.
 func Count[T any]() Aggregator[T, int64] {
 	return Aggregator[T, int64]{
-		Init:  func(T) (int64, error) { return 1, nil },
 		Add:   func(n int64, _ T) (int64, error) { return n + 1, nil },
 		Merge: add[int64],
 		Zero:  zero[int64],

@@ -13,7 +13,7 @@ func Combine[K comparable, T, A any](table Table[K, A], agg ops.Aggregator[T, A]
 	spare := new(spareBundles[A])
 	return Spec{
 		Routers: []Router{byShard[A]()},
-		Partial: func(s *Step) Operator { return newPartial(s, table.Keys, agg, spare) },
+		Partial: func(s *Step) Operator { return newPartial(s, table, agg, spare) },
 		Open: func(s *Step) Operator {
 			return &combiner[K, A]{view: newShardView(s, table), merge: agg.Merge, spare: spare}
 		},

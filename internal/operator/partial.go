@@ -3,6 +3,7 @@ package operator
 import (
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/keymap"
+	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/ops"
 )
 
@@ -24,6 +25,9 @@ type partial[K comparable, T, A any] struct {
 	// Add and Merge work in place, and cannot be undone. So with dead letters,
 	// every record has to pass Init before it touches an accumulator.
 	initAll bool
+	// But nothing changes a number or a string in place. If Init is only Add to zero, it is
+	// then enough to ask it about a record that Add has failed on.
+	recheck bool
 	merging bool
 
 	table   keymap.Map[A]
@@ -33,11 +37,12 @@ type partial[K comparable, T, A any] struct {
 	out     bundler[A]
 }
 
-func newPartial[K comparable, T, A any](s *Step, keys *batch.KeyCodec[K], agg ops.Aggregator[T, A], spare *spareBundles[A]) *partial[K, T, A] {
-	p := &partial[K, T, A]{encoded: encodedKeys[K, T]{codec: keys}, agg: agg, out: bundler[A]{spare: spare}, initAll: s.hasDeadLetters() || agg.Add == nil}
+func newPartial[K comparable, T, A any](s *Step, table Table[K, A], agg ops.Aggregator[T, A], spare *spareBundles[A]) *partial[K, T, A] {
+	p := &partial[K, T, A]{encoded: encodedKeys[K, T]{codec: table.Keys}, agg: agg, out: bundler[A]{spare: spare}}
+	p.recheck = s.hasDeadLetters() && agg.Init == nil && table.Values != nil && table.Values.Schema().Encoding == batch.Text
+	p.initAll = s.hasDeadLetters() && !p.recheck || agg.Add == nil
 	p.agg.Init = agg.Complete().Init
-	p.visitor = visitor[batch.Pair[K, T]]{step: s, show: showPair[K, T], loop: p.add}
-	p.undo = func(batch.Chunk[batch.Pair[K, T]], int) bool { return !p.merging }
+	p.visitor = visitor[batch.Pair[K, T]]{step: s, show: showPair[K, T], loop: p.add, undo: p.isBad}
 	return p
 }
 
@@ -71,38 +76,64 @@ func (p *partial[K, T, A]) add(c batch.Chunk[batch.Pair[K, T]], at *Cursor) erro
 }
 
 // combine takes records into the table.
-func (p *partial[K, T, A]) combine(records []batch.Pair[K, T], at *Cursor) (err error) {
-	for at.Next() {
-		var one A
-		if p.merging = false; p.initAll {
-			if one, err = p.agg.Init(records[at.I].Value); err != nil {
+func (p *partial[K, T, A]) combine(records []batch.Pair[K, T], at *Cursor) error {
+	found := p.glance.Found[:len(records)]
+	for p.merging = true; at.Next(); {
+		i, record := found[at.I], records[at.I].Value
+		if i < 0 || p.initAll {
+			if err := p.initAndCombine(at.I, record); err != nil {
 				return err
 			}
+			continue
 		}
-		i, added := int(p.glance.Found[at.I]), false
-		if i < 0 {
-			key, err := p.encoded.key(at.I)
-			if err != nil {
-				return err
-			}
-			i, added = p.table.Add(key)
-		}
-		p.merging = true
-		switch acc := &p.table.Values[i]; {
-		case !added && p.agg.Add != nil:
-			*acc, err = p.agg.Add(*acc, records[at.I].Value)
-		case !added:
-			*acc, err = p.agg.Merge(*acc, one)
-		case p.initAll:
-			*acc = one
-		default:
-			*acc, err = p.agg.Init(records[at.I].Value)
-		}
+		acc := &p.table.Values[i]
+		next, err := p.agg.Add(*acc, record)
 		if err != nil {
 			return err
 		}
+		*acc = next
 	}
 	return nil
+}
+
+// initAndCombine is for a record that must pass Init, or whose key was new at the start of its chunk.
+func (p *partial[K, T, A]) initAndCombine(n int, record T) (err error) {
+	var one A
+	p.merging = false
+	i, added, inits := int(p.glance.Found[n]), false, p.initAll || p.recheck
+	if inits {
+		if one, err = p.agg.Init(record); err != nil {
+			return err
+		}
+	}
+	if i < 0 {
+		key, err := p.encoded.key(n)
+		if err != nil {
+			return err
+		}
+		i, added = p.table.Add(key)
+	}
+	p.merging = true
+	switch acc := p.table.Values[i]; {
+	case !added && p.agg.Add != nil:
+		one, err = p.agg.Add(acc, record)
+	case !added:
+		one, err = p.agg.Merge(acc, one)
+	case !inits:
+		one, err = p.agg.Init(record)
+	}
+	if err == nil {
+		p.table.Values[i] = one
+	}
+	return err
+}
+
+// isBad reports whether a record whose call has failed has left no trace, and is to blame.
+func (p *partial[K, T, A]) isBad(c batch.Chunk[batch.Pair[K, T]], i int) bool {
+	return !p.merging || p.recheck && tasks.Protect(func() error {
+		_, err := p.agg.Init(c.Records[i].Value)
+		return err
+	}) != nil
 }
 
 // scatter sends records past the table.
