@@ -1,8 +1,11 @@
 package main
 
 import (
+	"errors"
 	"fmt"
-	"runtime"
+	"io"
+	"os"
+	"runtime/debug"
 	"slices"
 	"time"
 )
@@ -54,7 +57,9 @@ func (w workload) compareEngines(s *session) error {
 	}
 	for run := range s.runs * len(c.engines) {
 		e := c.engines[run%len(c.engines)]
-		runtime.GC() // Now, and not beside the run.
+		if err := s.settle(files); err != nil {
+			return err
+		}
 		o, err := e.run()
 		if err != nil {
 			return fmt.Errorf("%s: %w", e.name, err)
@@ -63,6 +68,24 @@ func (w workload) compareEngines(s *session) error {
 	}
 	c.print()
 	s.results = append(s.results, c)
+	return nil
+}
+
+// settle gives every run the same start: the input in the file cache, and the machine done with
+// the gigabytes that the last engine has written and freed.
+func (s *session) settle(files []string) error {
+	debug.FreeOSMemory()
+	time.Sleep(time.Duration(min(1, s.scale) * float64(5*time.Second)))
+	for _, path := range files {
+		f, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		_, err = io.Copy(io.Discard, f)
+		if err := errors.Join(err, f.Close()); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 

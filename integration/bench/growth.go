@@ -26,6 +26,9 @@ func (s *session) tenfold(title string, small, large workload) error {
 		if err != nil {
 			return err
 		}
+		if err := s.settle(files); err != nil {
+			return err
+		}
 		o, err := w.onBolt(s.dir, files, want)
 		if err != nil {
 			return err
