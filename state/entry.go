@@ -88,7 +88,7 @@ func damagedJournal(txid batch.TxID, problem string) error {
 	return batch.Errorf(batch.ErrCorrupt, "the store is damaged: the journal entry of txid %d %s; restore it from a copy, or remove it to compute everything again", txid, problem)
 }
 
-const readBytes = 4 << 20
+const readBytes = 1 << 20
 
 // readJournal visits the entries after a txid, up to and including a commit.
 func readJournal(ctx context.Context, ledger Ledger, after batch.TxID, through batch.Commit, visit func(Entry, []Change)) error {

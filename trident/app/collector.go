@@ -15,7 +15,7 @@ const (
 	// heapFloor is allocated and never touched, so it takes no memory. Go has no setting for a least heap.
 	heapFloor = 32 << 20
 	// leastGrowth is what any heap may gain between collections, if that is no more than doubling.
-	leastGrowth = 64 << 20
+	leastGrowth = 48 << 20
 )
 
 // paceCollector lets the heap grow between collections by a quarter, and by as much again as
@@ -44,7 +44,7 @@ func paceCollector() (stop func()) {
 	}
 }
 
-// growthPercent goes in tens, since each change stops the program for a moment.
+// growthPercent goes in fives, since each change stops the program for a moment.
 func growthPercent(live, withPointers uint64) uint64 {
-	return min(100, (100*max(leastGrowth, live/4+withPointers)/(live+1)+9)/10*10)
+	return min(100, (100*max(leastGrowth, live/4+withPointers)/(live+1)+2)/5*5)
 }
