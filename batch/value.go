@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"bytes"
 	"math"
 	"reflect"
 	"sync"
@@ -63,7 +64,7 @@ func (c *Codec[V]) Decode(src []byte, into *V) error {
 	} else {
 		var zero V
 		*into = zero
-		err = cborDecoder().Unmarshal(src, into)
+		err = cborDecoder().Unmarshal(bytes.Clone(src), into) // An UnmarshalBinary might keep what it is given.
 	}
 	if err != nil {
 		return Errorf(ErrCorrupt, "a stored value is no %s: %w", c.schema, err)

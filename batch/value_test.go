@@ -1,6 +1,7 @@
 package batch_test
 
 import (
+	"errors"
 	"math"
 	"math/big"
 	"net/netip"
@@ -202,4 +203,29 @@ func TestDamagedValues(t *testing.T) {
 	damagedValue[order](t, "")
 	damagedValue[[]int](t, "\x82\x01")
 	damagedValue[[]int](t, "\x81\x01\x01")
+}
+
+// keeper breaks the rule that UnmarshalBinary copies what it keeps.
+type keeper struct{ data []byte }
+
+func (k keeper) MarshalBinary() ([]byte, error) { return k.data, nil }
+
+func (k *keeper) UnmarshalBinary(data []byte) error {
+	k.data = data
+	return nil
+}
+
+func TestDecodedValueSharesNoMemoryWithItsBytes(t *testing.T) {
+	codec, err := batch.NewCodec[keeper]()
+	if err != nil {
+		t.Fatal(err)
+	}
+	var decoded keeper
+	encoded, err := codec.Append(nil, &keeper{[]byte("kept")})
+	if err := errors.Join(err, codec.Decode(encoded, &decoded)); err != nil {
+		t.Fatal(err)
+	}
+	if clear(encoded); string(decoded.data) != "kept" {
+		t.Errorf("it has become %q", decoded.data)
+	}
 }

@@ -14,12 +14,13 @@ type Config struct {
 	Stages []Stage
 	// Limit bounds a batch.
 	Limit batch.Limit
-	// Changes, if not zero, says that a batch does not hold on to its input. Under a backlog Limit.Bytes
-	// then stretches, for as long as batches are quick and their changes have fewer bytes than this.
+	// Changes, if not zero, says that a batch does not hold on to its input. Under a backlog Limit.Bytes then
+	// doubles after a quick batch with fewer bytes of changes than this, and halves after one with over twice as many.
 	Changes int
 	// InFlight is the most batches that are cut and not yet committed.
 	InFlight int
-	// Crowd is the most records that more than two of them may have. Stretched batches too go two at a time.
+	// Crowd is a number of records. With more in flight, counting the next batch, only two
+	// batches run at once. The same holds while Limit.Bytes is stretched.
 	Crowd int
 	// Timeout is how long the oldest batch may take to be cut and processed.
 	Timeout time.Duration

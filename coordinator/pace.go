@@ -53,9 +53,9 @@ func (p *pace) halve(records int) { p.size = max(1, min(p.size, records/2)) }
 // restretch follows [Config.Changes].
 func (p *pace) restretch(b *inFlight, budget int, took time.Duration) {
 	switch {
-	case b.changes > 2*budget || took > 2*stretchedTime:
+	case !b.more || b.changes > 2*budget || took > 2*stretchedTime:
 		p.stretch = max(1, b.stretch/2)
-	case b.changes < budget && took < stretchedTime/2 && b.more && b.records < b.size: // It ended at the limit on bytes.
+	case b.changes < budget && took < stretchedTime/2 && b.records < b.size: // It ended at the limit on bytes.
 		p.stretch = min(2*b.stretch, mostStretch)
 	}
 }

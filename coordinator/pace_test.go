@@ -43,7 +43,14 @@ func TestLimitOnBytesStretchesWhileBatchesAreLight(t *testing.T) {
 	s.pass(7, "100 in 4000 bytes", 40, 0)
 	s.changes = 0
 	s.pass(8, "100 in 2000 bytes", 20, 3*time.Second)
-	s.expect("cut 9 of 100 in 1000 bytes")
+	s.pass(9, "100 in 1000 bytes", 10, 0)
+	s.expect("cut 10 of 100 in 2000 bytes")
+	s.read(10, 1, false) // The backlog has ended.
+	s.finish(10)
+	s.expect("process", "commit")
+	s.commit(10)
+	s.Woke(0)
+	s.expect("cut 11 of 100 in 1000 bytes")
 }
 
 func TestLimitOnBytesHoldsWhereInputIsHeld(t *testing.T) {

@@ -142,11 +142,11 @@ func (g Graph) movesAgain(n int) bool {
 	return true
 }
 
-// HoldsInput reports whether a batch may keep or move its sources' records, or what is made of
-// each, other than by combining them. Those that leave by one port are taken to be few.
+// HoldsInput reports whether a batch's memory follows the size of its input: whether some step
+// keeps or moves records that no combiner has reduced. Those that leave by rarePort are taken to be few.
 func (g Graph) HoldsInput(rarePort int) bool {
 	order, _ := g.order()
-	takes := make([]bool, len(g)) // Whether a node gets such records.
+	takes := make([]bool, len(g)) // Whether a node gets records that are not reduced.
 	for _, n := range order {
 		node := g[n]
 		takes[n] = len(node.Inputs) == 0
@@ -154,7 +154,7 @@ func (g Graph) HoldsInput(rarePort int) bool {
 			if !takes[in.From] || g[in.From].Combines && !in.Early || in.Port == rarePort {
 				continue
 			}
-			if takes[n] = true; !node.Combines && in.Need != Fused || len(node.After)+len(node.Apart) > 0 && !node.Combines {
+			if takes[n] = true; !node.Combines && (in.Need != Fused || len(node.After)+len(node.Apart) > 0) {
 				return true
 			}
 		}

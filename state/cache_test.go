@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/tine/tine/batch"
 	"github.com/tine/tine/state"
 )
 
@@ -130,4 +131,58 @@ func TestTransfersNeverMoveTheTotal(t *testing.T) {
 		group.Wait()
 		r.ok(check())
 	}
+}
+
+func TestValuesThatWereReadOutlastLaterWrites(t *testing.T) {
+	r, key := newRig(t, roomy), [][]byte{[]byte("a")}
+	r.run(rows{"a": "1"})
+	values := make([][]byte, 1)
+	r.ok(r.cache.Table(counts).Read(t.Context(), batch.ShardOf(key[0]), r.next(), key, values))
+	if r.run(rows{"a": "2"}); string(values[0]) != "1" {
+		t.Errorf("a value that was read as 1 has become %s", values[0])
+	}
+}
+
+func TestReadBeforeEveryPinIsRefused(t *testing.T) {
+	r := newRig(t, roomy)
+	first := r.run(rows{"a": "1"})
+	r.run(rows{"a": "2"})
+	r.run(rows{"a": "3"})
+	_, err := r.read(counts, first.TxID, "a")
+	wantError(t, err, state.ErrOvertaken)
+}
+
+func TestDraftOutlastsAnEvictionOfItsKeys(t *testing.T) {
+	r, keys := newRig(t, 0), crowded(2, 1)
+	r.run(rows{keys[0]: "1", keys[1]: "1"})
+	d, pinned := state.Draft{Keys: [][]byte{[]byte(keys[0])}}, r.next()-1
+	r.ok(d.Load(t.Context(), r.cache.Table(counts), 0, r.next()))
+	r.fold()
+	r.prepare(r.next(), rows{keys[1]: "2"}.changes(counts)) // It takes the place of the other's cell.
+	d.Set(0, []byte("3"))
+	_, err := d.Write()
+	r.ok(err)
+	for txid, want := range map[batch.TxID]rows{pinned: {keys[0]: "1", keys[1]: "1"}, r.next(): {keys[0]: "3", keys[1]: "2"}} {
+		got, err := r.read(counts, txid, keys...)
+		r.ok(err)
+		r.wantRows(fmt.Sprint("a read at txid ", txid), got, want)
+	}
+}
+
+func TestFoldOfALongJournalHasEachKeysLastValue(t *testing.T) {
+	r, random, all := newRig(t, roomy), rand.New(rand.NewPCG(1, 0)), rows{}
+	for round := range 12 {
+		changed := rows{}
+		for range 1000 {
+			key := strconv.Itoa(random.IntN(3000))
+			if changed[key] = gone; random.IntN(10) > 0 {
+				changed[key] = fmt.Sprintf("%02000d", round)
+			}
+		}
+		r.run(changed)
+		all = all.with(changed)
+	}
+	r.wantStored(counts, all)
+	r.fold()
+	r.wantStored(counts, all)
 }

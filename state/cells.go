@@ -18,7 +18,7 @@ type cell []byte
 const (
 	cellHeader = 12
 
-	dead      = 1 << 7 // It is in no slot.
+	dead      = 1 << 7 // Another has replaced it, or a compaction is leaving it behind.
 	listed    = 1 << 6 // It is in versions.recent.
 	mostSpare = listed - 1
 )

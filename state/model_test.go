@@ -71,7 +71,7 @@ func (m *model) prepareNext() {
 			key := m.keys[m.random.IntN(len(m.keys))]
 			keys, want[key] = append(keys, key), before.get(key)
 			if changed[key] = gone; m.random.Float64() > deletions {
-				changed[key] = strings.Repeat(fmt.Sprint(txid, ","), m.random.IntN(60))
+				changed[key] = strings.Repeat(fmt.Sprint(txid, ","), m.random.IntN([]int{3, 60}[len(key)%2])) // Short ones fit their old cells.
 			}
 		}
 		got, err := m.read(table, txid, keys...)

@@ -195,11 +195,28 @@ func (r *rig) prepare(txid batch.TxID, changes []state.Change) {
 			for key := range c.Rows.All() {
 				keys = append(keys, key)
 			}
-			before := make([][]byte, len(keys))
-			r.ok(table.Read(context.WithValue(r.Context(), spared{}, true), c.Shard, txid, keys, before))
-			r.ok(table.Write(c.Shard, txid, c.Rows, before))
+			ctx, before := context.WithValue(r.Context(), spared{}, true), make([][]byte, len(keys))
+			r.ok(table.Read(ctx, c.Shard, txid, keys, before))
+			if (int(txid)+int(c.Shard))%2 == 0 {
+				r.ok(table.Write(c.Shard, txid, c.Rows, before))
+			} else {
+				r.draft(ctx, table, txid, c, keys)
+			}
 		}
 	}
+}
+
+// draft is the other way to prepare a change.
+func (r *rig) draft(ctx context.Context, table *state.Table, txid batch.TxID, c state.Change, keys [][]byte) {
+	r.Helper()
+	d, i := state.Draft{Keys: keys}, 0
+	r.ok(d.Load(ctx, table, c.Shard, txid))
+	for _, value := range c.Rows.All() {
+		d.Set(i, value)
+		i++
+	}
+	_, err := d.Write()
+	r.ok(err)
 }
 
 func (r *rig) commit(changes []state.Change) error {

@@ -20,7 +20,7 @@ type Table struct {
 type shard struct {
 	mu sync.Mutex
 	versions
-	// complete says that the store has no key that lacks a cell, which spares
+	// complete says that every key in the store has a cell, which spares
 	// each new key a read.
 	complete bool
 }
@@ -127,7 +127,7 @@ func (t *Table) Write(of batch.Shard, txid batch.TxID, rows Rows, before [][]byt
 	return t.write(of, txid, rows, before, nil)
 }
 
-// write takes before by key and not by row, if it is told where those were found.
+// write is Write. If f is set, before is indexed by key, through f.written.
 func (t *Table) write(of batch.Shard, txid batch.TxID, rows Rows, before [][]byte, f *found) error {
 	c, s := t.cache, &t.shards[of]
 	s.mu.Lock()
@@ -159,7 +159,7 @@ func (t *Table) write(of batch.Shard, txid batch.TxID, rows Rows, before [][]byt
 	return nil
 }
 
-// makeRoom is for a cell for each of some rows.
+// makeRoom makes sure that each of some rows could have a new cell.
 func (s *shard) makeRoom(c *Cache, rows Rows) {
 	need, evict := 0, 0
 	for len(rows) > 0 && need < mostShardBytes {

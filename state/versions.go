@@ -23,7 +23,7 @@ type versions struct {
 	recent    []uint32 // The offset of each cell that waits for a fold, and of some others.
 	past      []undo   // By txid.
 	pastBytes int
-	garbage   int        // At least the bytes of the cells that are dead, or are deletions.
+	garbage   int        // About the bytes of the cells that are dead, or are deletions.
 	floor     batch.TxID // No earlier txid can be read.
 	packing   int        // Counts the times that the cells have moved.
 }
@@ -173,7 +173,7 @@ func (v *versions) put(key []byte, row Rows, before []byte) (done bool) {
 		_, _, size := old.row()
 		link = v.save(old[:cellHeader+size])
 		old[0] |= dead
-		v.garbage += cellHeader + size
+		v.garbage += cellHeader + size + old.spare()
 	case before != nil:
 		var room [64]byte
 		first := Rows(room[:cellHeader]) // As of txid 0.

@@ -253,12 +253,14 @@ func (k *textKey) UnmarshalText(text []byte) error {
 }
 
 func TestKeyThatDoesNotEncodeIsSetAsideAtAnyParallelism(t *testing.T) {
-	for _, tasks := range []int{1, 3} {
-		topology, _, in := fed(textKey{"a"}, textKey{}, textKey{"b"})
-		counts := trident.PersistentAggregate(trident.GroupBy(in, ops.Self), "counts", ops.Reducer(func(n int, _ textKey) int { return n + 1 }))
-		dead := collect(topology.DeadLetters(), "dead")
-		equal(t, len(rows(t, drain(t, topology, newStore(t), trident.WithParallelism(tasks)), counts)), 2)
-		equal(t, len(dead.Records()), 1)
+	for _, count := range []ops.Aggregator[textKey, int64]{ops.Reducer(func(n int64, _ textKey) int64 { return n + 1 }), ops.Count[textKey]()} {
+		for _, tasks := range []int{1, 3} {
+			topology, _, in := fed(textKey{"a"}, textKey{}, textKey{"b"})
+			counts := trident.PersistentAggregate(trident.GroupBy(in, ops.Self), "counts", count)
+			dead := collect(topology.DeadLetters(), "dead")
+			equal(t, rows(t, drain(t, topology, newStore(t), trident.WithParallelism(tasks)), counts), map[textKey]int64{{"a"}: 1, {"b"}: 1})
+			equal(t, len(dead.Records()), 1)
+		}
 	}
 }
 

@@ -78,8 +78,9 @@ func WithParallelism(tasks int) Option {
 	return func(s *settings) { s.Parallelism, s.problems = tasks, append(s.problems, checkParallelism(tasks)) }
 }
 
-// WithBatchSize sets the most source records in a batch. The default is 2,000,000,
-// and a batch also ends at about 32 MiB of input. A batch never waits to be full.
+// WithBatchSize sets the most source records in a batch. The default is 4,000,000,
+// and a batch also ends at about 32 MiB of input, or up to 128 MiB if all of it goes
+// straight into combiners. A batch never waits to be full.
 func WithBatchSize(records int) Option {
 	return positive("the batch size", records, func(s *settings) *int { return &s.Limit.Records })
 }

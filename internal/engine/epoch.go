@@ -54,7 +54,7 @@ type epoch struct {
 	flush      chan struct{} // Closed for a clean end.
 	grown      chan struct{} // The journal has changed.
 	news       chan struct{} // The workers should have a notice.
-	catchesUp  atomic.Uint64 // The txid whose commit ends the last backlog, or the greatest if it has yet to be cut.
+	catchesUp  atomic.Uint64 // The txid whose commit ends the last backlog, or MaxUint64 if it has yet to be cut.
 	pausing    tasks.Lock
 	paused     atomic.Bool
 	deliverers []*deliverer

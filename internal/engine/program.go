@@ -125,7 +125,7 @@ func (p *Program) machine(cfg Config, l *layout) coordinator.Config {
 	c := coordinator.Config{Limit: cfg.Limit, InFlight: cfg.InFlight, Timeout: cfg.Timeout, Attempts: cfg.Attempts, Drain: cfg.Drain, Interval: cfg.Interval}
 	c.Limit.Bytes, c.Crowd = c.Limit.Bytes*l.active(), crowd*l.active() // They are there to bound each worker's memory.
 	if !p.Graph.HoldsInput(operator.DeadLetters) {
-		c.Changes = cfg.CacheBytes / 10 // Twice as many, in two batches, with their old values, must fit the cache.
+		c.Changes = cfg.CacheBytes / 10 // The next two batches may each have twice the changes, which take over twice their size in the cache.
 	}
 	for _, s := range p.Sources {
 		reader := coordinator.Source{Stage: p.stageOf(s), Urgent: s.Name == refusedName || s.Spout}

@@ -3,6 +3,7 @@ package keymap_test
 import (
 	"bytes"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -97,6 +98,28 @@ func TestAGlanceFindsWhatAddWould(t *testing.T) {
 		for n, key := range keys {
 			if g.Found[n] != numbers[key]-1 {
 				t.Fatalf("among %d keys, %q has the number %d, want %d", m.Len(), key, g.Found[n], numbers[key]-1)
+			}
+		}
+	}
+}
+
+func TestOrderIsThatOfTheBytes(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 0))
+	for _, n := range []int{0, 1, 2, 255, 256, 257, 5000} {
+		for _, prefix := range []string{"", "u", "a prefix that all keys have"} {
+			keys := make([]string, n)
+			for i := range keys {
+				keys[i] = prefix
+				for range random.IntN(14) {
+					keys[i] += []string{"\x00", "\x01", "\x80", "\xff"}[random.IntN(4)]
+				}
+			}
+			var got []string
+			for _, i := range keymap.Order(n, func(i int) []byte { return []byte(keys[i]) }) {
+				got = append(got, keys[i])
+			}
+			if slices.Sort(keys); !slices.Equal(got, keys) {
+				t.Errorf("%d keys that begin with %q are out of order", n, prefix)
 			}
 		}
 	}

@@ -53,7 +53,11 @@ func (s *spareBundles[A]) get() *bundle[A] {
 	return new(bundle[A])
 }
 
+// put drops a bundle that was mostly empty. Or each in turn would serve the busiest shard, and keep that size.
 func (s *spareBundles[A]) put(b *bundle[A]) {
+	if cap(b.accs) > 4*len(b.accs)+64 || cap(b.keys) > 4*len(b.keys)+1024 {
+		return
+	}
 	b.reset()
 	s.pool.Put(b)
 }

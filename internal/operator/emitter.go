@@ -40,6 +40,7 @@ func (e *Emitter[U]) Yield(record U) bool {
 }
 
 // Yielder returns Yield as a function. A method value would cost a second call for each record.
+// It is not inlined, like [Map].
 //
 //go:noinline
 func (e *Emitter[U]) Yielder() func(U) bool {

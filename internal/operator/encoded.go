@@ -12,7 +12,7 @@ import (
 type encodedKeys[K comparable, T any] struct {
 	codec *batch.KeyCodec[K]
 	keys  []string
-	// failed has the error of each key that does not encode. Its place in keys has one that no table has.
+	// failed has the error of each key that does not encode. In keys it has an oversized placeholder.
 	failed map[int]error
 	buffer []byte
 }

@@ -103,6 +103,9 @@ func (t *transform[T, U]) Finish() error {
 
 // Map is [Transform] with a function of one record.
 //
+// Where the compiler inlines a function, it inlines no call within that function's closures.
+// So those that make a closure for each record to pass through are kept from being inlined.
+//
 //go:noinline
 func Map[T, U any](f func(T) U) Spec {
 	return Transform(func(in []T, out []U, at *Cursor) {
@@ -112,7 +115,7 @@ func Map[T, U any](f func(T) U) Spec {
 	})
 }
 
-// Key is a step that pairs each record with a key.
+// Key is a step that pairs each record with a key. It is not inlined, like [Map].
 //
 //go:noinline
 func Key[K, T any](key func(T) K) Spec {

@@ -18,8 +18,8 @@ const (
 	leastGrowth = 48 << 20
 )
 
-// paceCollector lets the heap grow between collections by a quarter, and by as much again as
-// has pointers. It leaves alone a percentage that the user has set.
+// paceCollector lets the heap grow between collections by a quarter, plus the bytes that the
+// collector must scan. It leaves alone a percentage that the user has set.
 func paceCollector() (stop func()) {
 	floor := make([]byte, heapFloor)
 	var stopped atomic.Bool
