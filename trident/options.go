@@ -93,6 +93,7 @@ func WithBatchInterval(interval time.Duration) Option {
 }
 
 // WithInFlight sets the most batches that are under way at once. The default is 4.
+// Very large ones go two at a time.
 func WithInFlight(batches int) Option {
 	return positive("the number of batches in flight", batches, func(s *settings) *int { return &s.InFlight })
 }
