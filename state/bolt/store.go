@@ -100,7 +100,9 @@ func open(path string, readOnly bool, first func(*Store, *os.File) error) (*Stor
 		return nil, s.foreign()
 	}
 	var file *os.File
-	options := &bbolt.Options{Timeout: lockWait, ReadOnly: readOnly, FreelistType: bbolt.FreelistMapType}
+	// bbolt's default list of free pages hands out the lowest, so tables stay together. Its hash map
+	// scatters them until no gap takes a part of an entry, and the file grows to many times its data.
+	options := &bbolt.Options{Timeout: lockWait, ReadOnly: readOnly}
 	options.OpenFile = func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
 		file, err = os.OpenFile(name, flag, mode)
 		return file, err
