@@ -181,7 +181,11 @@ func (c *Cache) account(s *shard, sizeBefore int) {
 }
 
 func (s *shard) compactFor(c *Cache, evict, more int) {
-	if s.compact(c.sweep().clean, evict, more) {
+	slack := 2
+	if c.Full() { // A fold is about to empty the shard, so room to grow would go unused.
+		slack = 8
+	}
+	if s.compact(c.sweep().clean, evict, more, slack) {
 		s.complete = false
 		c.evicting.Store(true)
 	}

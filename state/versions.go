@@ -207,9 +207,9 @@ func (v *versions) grow(more int) bool {
 	return true
 }
 
-// compact moves to a new buffer with room for more bytes. It leaves behind some bytes of the
-// values that are clean, oldest first, and reports whether there were any.
-func (v *versions) compact(clean batch.TxID, evict, more int) (evicted bool) {
+// compact moves to a new buffer with room for more bytes, or for one part in slack if that is more. It
+// leaves behind some bytes of the values that are clean, oldest first, and reports whether there were any.
+func (v *versions) compact(clean batch.TxID, evict, more, slack int) (evicted bool) {
 	keys, bytes, unfolded, deleted := 0, 0, 0, 0
 	for _, c := range v.all {
 		switch _, value, _ := c.row(); {
@@ -229,7 +229,7 @@ func (v *versions) compact(clean batch.TxID, evict, more int) (evicted bool) {
 		}
 	}
 	if more > 0 {
-		more = max(more, (bytes+more)/2)
+		more = max(more, (bytes+more)/slack)
 	}
 	v.packing, v.garbage = v.packing+1, deleted
 	v.cells, v.recent = v.repack(keys, bytes+more), make([]uint32, 0, unfolded)

@@ -18,7 +18,7 @@ const (
 	leastGrowth = 48 << 20
 )
 
-// paceCollector lets the heap grow between collections by a quarter, plus the bytes that the
+// paceCollector lets the heap grow between collections by an eighth, plus the bytes that the
 // collector must scan. It leaves alone a percentage that the user has set.
 func paceCollector() (stop func()) {
 	floor := make([]byte, heapFloor)
@@ -46,5 +46,5 @@ func paceCollector() (stop func()) {
 
 // growthPercent goes in fives, since each change stops the program for a moment.
 func growthPercent(live, withPointers uint64) uint64 {
-	return min(100, (100*max(leastGrowth, live/4+withPointers)/(live+1)+2)/5*5)
+	return min(100, (100*max(leastGrowth, live/8+withPointers)/(live+1)+2)/5*5)
 }

@@ -7,8 +7,8 @@ func TestHeapGrowsByWhatACollectionCosts(t *testing.T) {
 		{0, 0, 100},
 		{40 << 20, 1 << 20, 100},
 		{96 << 20, 1 << 20, 50},
-		{1000 << 20, 1 << 20, 25},
-		{1000 << 20, 400 << 20, 65},
+		{1000 << 20, 1 << 20, 10},
+		{1000 << 20, 400 << 20, 50},
 		{1000 << 20, 1000 << 20, 100},
 	} {
 		if got := growthPercent(c.live, c.withPointers); got != c.percent {
