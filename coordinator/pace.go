@@ -10,6 +10,9 @@ const (
 	// slowRecord is the cost of a record that the first batch allows for.
 	slowRecord = 30 * time.Millisecond
 	growth     = 4
+	// Only records that cost less than cheapRecord skip a step of growth. Dearer ones gain
+	// nothing by it, and a worker that joins has to wait for the batches in flight.
+	cheapRecord = 10 * time.Microsecond
 	// mostStretch is how far the limit on bytes stretches, and stretchedTime how long a batch may then take.
 	mostStretch   = 4
 	stretchedTime = time.Second
@@ -36,7 +39,7 @@ func newPace(cfg Config) pace {
 
 func (p *pace) finished(records int, took time.Duration) {
 	switch {
-	case took < p.timeout/(16*growth*growth):
+	case took < p.timeout/(16*growth*growth) && took < time.Duration(records)*cheapRecord:
 		p.size = max(p.size, min(growth*growth*records, p.most))
 	case took < p.timeout/16:
 		p.size = max(p.size, min(growth*records, p.most))

@@ -30,6 +30,12 @@ func TestBatchesGrowUnderABacklog(t *testing.T) {
 	s.expect("cut 6 of 100000 ")
 }
 
+func TestBatchesOfDearRecordsGrowStepByStep(t *testing.T) {
+	s := begin(t, func(c *coordinator.Config) { c.InFlight, c.Limit.Records = 1, 100_000 })
+	s.pass(1, "1000 ", 1000, 45*time.Millisecond)
+	s.expect("cut 2 of 4000 ")
+}
+
 func TestLimitOnBytesStretchesWhileBatchesAreLight(t *testing.T) {
 	s := begin(t, func(c *coordinator.Config) { c.InFlight, c.Changes = 1, 100 })
 	s.pass(1, "100 in 1000 bytes", 100, 0) // It ended at the limit on records.
