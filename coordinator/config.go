@@ -60,3 +60,15 @@ type TimeoutError struct {
 func (e *TimeoutError) Error() string {
 	return fmt.Sprintf("txid %d is stuck in %s after %s: look for a call that blocks, or raise the batch timeout", e.TxID, e.Stuck, e.Limit)
 }
+
+// Timers says whether timers need a batch.
+type Timers int
+
+const (
+	// NoneDue leaves batches to the sources.
+	NoneDue Timers = iota
+	// SomeDue asks for a batch, even with no input.
+	SomeDue
+	// Overdue also makes the sources wait, since the last batch could not fire them all.
+	Overdue
+)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/retry"
 	"github.com/tine/tine/state"
 )
 
@@ -39,7 +40,7 @@ type Machine struct {
 	stopping                bool
 	regrouping, handingOver bool
 
-	retries Retries // Since the last commit.
+	retries retry.Counter // Since the last commit.
 	trouble error
 	retryAt time.Time
 }
@@ -81,7 +82,7 @@ type inFlight struct {
 
 // New returns a machine whose first action is [Recover].
 func New(cfg Config) *Machine {
-	return &Machine{cfg: cfg, ready: make([]bool, len(cfg.Sources)), pace: newPace(cfg), retries: Retries{Attempts: cfg.Attempts}}
+	return &Machine{cfg: cfg, ready: make([]bool, len(cfg.Sources)), pace: newPace(cfg), retries: retry.Counter{Attempts: cfg.Attempts}}
 }
 
 // Next returns the next thing to do, or nil if there is none before another
@@ -148,7 +149,7 @@ func (m *Machine) mayCut() bool {
 		records += b.records
 	}
 	switch {
-	case m.retries.failures > 0:
+	case m.retries.Failures() > 0:
 		room = 1
 	case records > m.cfg.Crowd || m.pace.stretch > 1:
 		room = min(room, 2)
@@ -333,7 +334,7 @@ func (m *Machine) Committed(now time.Time, a batch.Attempt) {
 	m.progress()
 }
 
-func (m *Machine) progress() { m.retries, m.trouble = Retries{Attempts: m.cfg.Attempts}, nil }
+func (m *Machine) progress() { m.retries, m.trouble = retry.Counter{Attempts: m.cfg.Attempts}, nil }
 
 // Flushed reports that the journal is empty.
 func (m *Machine) Flushed(epoch batch.Epoch) {
@@ -387,7 +388,7 @@ func (m *Machine) fail(now time.Time, err error) {
 	}
 	// It may be this batch that does not fit, or that has too many calls for all to get through.
 	if len(m.flight) > 0 {
-		again := m.retries.failures > 0 && m.flight[0].phase == processing && errors.Is(err, batch.ErrTransient)
+		again := m.retries.Failures() > 0 && m.flight[0].phase == processing && errors.Is(err, batch.ErrTransient)
 		if again || errors.Is(err, state.ErrFull) {
 			m.pace.halve(m.flight[0].records)
 		}

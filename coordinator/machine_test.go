@@ -310,3 +310,42 @@ func TestIdleTopologyForgetsOldFailures(t *testing.T) {
 		s.read(1, 0, false)
 	}
 }
+
+func TestWorkersRegroupAtACommit(t *testing.T) {
+	s := begin(t, nil)
+	s.expect("cut 1")
+	s.Regroup(true)
+	s.read(1, 100, true)
+	s.expect("process 1")
+	s.finish(1)
+	s.expect("commit 1")
+	s.commit(1)
+	s.expect("abort: <nil>", "recover")
+	s.Regroup(false)
+	s.recoverAt(1)
+	s.expect("cut 2")
+}
+
+func TestLostWorkerCostsNoAttemptAndNoWait(t *testing.T) {
+	s := begin(t, nil)
+	for range 10 {
+		s.expect("cut 1")
+		s.Lost(s.now, s.epoch, errOutage)
+		s.expect("abort: outage", "recover")
+		s.recoverAt(0)
+	}
+}
+
+func TestLeaderThatHandsOverLeavesTheJournalToItsHeir(t *testing.T) {
+	s := begin(t, nil)
+	s.expect("cut 1")
+	s.Owe(true)
+	s.HandOver(true)
+	s.Stop()
+	s.read(1, 100, true)
+	s.expect("process 1")
+	s.finish(1)
+	s.expect("commit 1")
+	s.commit(1)
+	s.expect("exit: <nil>")
+}

@@ -49,7 +49,7 @@ type Batch struct {
 func (m *Machine) Flight() (all []Batch) {
 	phases := [...]string{cutting: "cutting", processing: "processing", prepared: "prepared", committing: "committing"}
 	for _, b := range m.flight {
-		all = append(all, Batch{b.attempt.TxID, m.retries.failures + 1, phases[b.phase], b.records, b.began})
+		all = append(all, Batch{b.attempt.TxID, m.retries.Failures() + 1, phases[b.phase], b.records, b.began})
 	}
 	return all
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/tasks"
 )
 
@@ -42,7 +43,7 @@ type Step struct {
 // Link says where a step's input comes from, and how.
 type Link struct {
 	Stage, Step, Port int
-	Route             Route
+	Route             graph.Route
 	// Reason says why a link repartitions.
 	Reason string
 }
@@ -56,7 +57,7 @@ type placement struct {
 
 type planning struct {
 	Plan
-	graph  Graph
+	graph  graph.Graph
 	placed []placement
 	names  map[string]int
 	tasks  int
@@ -66,13 +67,13 @@ type planning struct {
 
 // New plans a graph for a default number of tasks in each stage. A plan that is shared
 // by the workers of a cluster has the same stages and links whatever that number.
-func New(g Graph, tasks int, shared bool) (Plan, error) {
-	order, err := g.order()
+func New(g graph.Graph, tasks int, shared bool) (Plan, error) {
+	order, err := g.Order()
 	if err != nil {
 		return Plan{}, err
 	}
 	p := &planning{graph: g, placed: make([]placement, len(g)), names: map[string]int{}, tasks: tasks, shared: shared}
-	p.serial = !shared && tasks == 1 && !slices.ContainsFunc(g, func(n Node) bool { return n.Tasks > 1 })
+	p.serial = !shared && tasks == 1 && !slices.ContainsFunc(g, func(n graph.Node) bool { return n.Tasks > 1 })
 	for _, n := range order {
 		p.place(n)
 	}
@@ -100,11 +101,11 @@ func (p *planning) place(n int) {
 	byKey := len(node.Inputs) > 0 && !node.Rekeys
 	for i, in := range node.Inputs {
 		link := &step.Inputs[i]
-		if link.Route == Fused && link.Stage != stage {
-			link.Route = Local
+		if link.Route == graph.Fused && link.Stage != stage {
+			link.Route = graph.Local
 		}
-		stays := p.placed[in.From].byKey && (in.Need == ByKey || link.Route == Fused && (node.KeepsKey || node.OnlyMoves))
-		byKey = byKey && (link.Route == ByKey || stays)
+		stays := p.placed[in.From].byKey && (in.Need == graph.ByKey || link.Route == graph.Fused && (node.KeepsKey || node.OnlyMoves))
+		byKey = byKey && (link.Route == graph.ByKey || stays)
 	}
 	for _, earlier := range node.After {
 		if s := &p.Stages[stage]; p.placed[earlier].stage != stage && !slices.Contains(s.After, p.placed[earlier].stage) {
@@ -130,32 +131,32 @@ func (p *planning) add(stage int, step Step) int {
 	return len(s.Steps) - 1
 }
 
-func (p *planning) mustMove(n int, in Input) bool {
+func (p *planning) mustMove(n int, in graph.Input) bool {
 	node, from := p.graph[n], p.placed[in.From]
 	single := p.Stages[from.stage].Single
 	switch {
 	case !in.Need.Repartitions() || p.serial:
 		return false
-	case node.OnlyMoves && in.Need != Broadcast && p.graph.movesAgain(n):
+	case node.OnlyMoves && in.Need != graph.Broadcast && p.graph.MovesAgain(n):
 		return false
-	case in.Need == Global:
+	case in.Need == graph.Global:
 		return !single
-	case in.Need == ByKey && single:
+	case in.Need == graph.ByKey && single:
 		// One task has every key, but a table is spread over all of them.
 		return node.AtOwner || node.OnlyMoves || len(node.Inputs) > 1 || node.Tasks > 1
-	case in.Need == ByKey:
+	case in.Need == graph.ByKey:
 		return !from.byKey
 	}
 	return true
 }
 
-func reason(node Node, need Route) string {
+func reason(node graph.Node, need graph.Route) string {
 	switch {
-	case node.OnlyMoves || need != ByKey && need != Global:
+	case node.OnlyMoves || need != graph.ByKey && need != graph.Global:
 		return "the program asks for it"
 	case node.AtOwner:
 		return "each key's row is at the owner of its shard"
-	case need == Global:
+	case need == graph.Global:
 		return "one task must see the whole batch"
 	default:
 		return "one task must see all of a key's records"
@@ -164,16 +165,16 @@ func reason(node Node, need Route) string {
 
 // stageFor fuses a node into the last stage that feeds it without a move, if all
 // else that it needs is done by then. Otherwise it starts a stage.
-func (p *planning) stageFor(node Node, links []Link) int {
+func (p *planning) stageFor(node graph.Node, links []Link) int {
 	last, single := -1, len(links) > 0 || node.Single
 	for _, link := range links {
-		if link.Route == Fused {
+		if link.Route == graph.Fused {
 			last = max(last, link.Stage)
 		}
-		single = single && (link.Route == Global || link.Route == Fused && p.Stages[link.Stage].Single)
+		single = single && (link.Route == graph.Global || link.Route == graph.Fused && p.Stages[link.Stage].Single)
 	}
 	fits := last >= 0 && p.Stages[last].Single == single &&
-		!slices.ContainsFunc(links, func(l Link) bool { return l.Route != Fused && l.Stage >= last }) &&
+		!slices.ContainsFunc(links, func(l Link) bool { return l.Route != graph.Fused && l.Stage >= last }) &&
 		!slices.ContainsFunc(node.After, func(n int) bool { return p.placed[n].stage > last }) &&
 		!slices.ContainsFunc(node.Apart, func(n int) bool { return p.placed[n].stage >= last })
 	if fits {
@@ -212,8 +213,8 @@ func (p *planning) realign(s *Stage) {
 	for _, step := range s.Steps {
 		for i, link := range step.Inputs {
 			from := p.Stages[link.Stage]
-			if link.Route == Local && p.graph[step.Node].Inputs[i].Need == ByKey && (from.Tasks != s.Tasks || p.shared && from.Asked != s.Asked) {
-				step.Inputs[i].Route, step.Inputs[i].Reason = ByKey, "the two stages differ in parallelism"
+			if link.Route == graph.Local && p.graph[step.Node].Inputs[i].Need == graph.ByKey && (from.Tasks != s.Tasks || p.shared && from.Asked != s.Asked) {
+				step.Inputs[i].Route, step.Inputs[i].Reason = graph.ByKey, "the two stages differ in parallelism"
 			}
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/tine/tine/internal/graph"
 )
 
 // StageName names a stage by its number and its steps.
@@ -66,7 +68,7 @@ func (p Plan) String() string {
 				switch {
 				case link.Route.Repartitions():
 					fmt.Fprintf(&b, "    <= shuffled %s from %s: %s\n", link.Route, p.from(link), link.Reason)
-				case link.Route == Local || link.Step != i-1 || len(step.Inputs) > 1:
+				case link.Route == graph.Local || link.Step != i-1 || len(step.Inputs) > 1:
 					near = append(near, p.from(link))
 				}
 			}

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/state"
 )
 
@@ -26,7 +27,7 @@ func stocked(t *testing.T) *rig {
 }
 
 func (r *rig) alter(moves ...state.Move) error {
-	return state.Alter(r.Context(), r.ledger, 8, moves...)
+	return journal.Alter(r.Context(), r.ledger, 8, moves...)
 }
 
 func (r *rig) wantNames(want string) {

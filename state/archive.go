@@ -168,7 +168,7 @@ func readArchive(backup io.Reader, visit archiveVisitor) (m manifest, err error)
 		case damage != nil:
 		case kind == tableFrame:
 			damage = json.Unmarshal(content, &table)
-		case kind == rowsFrame && table.Kind != "" && Rows(content).wellFormed(false):
+		case kind == rowsFrame && table.Kind != "" && Rows(content).WellFormed(false):
 			err = visit.rows(table, content)
 		case kind == entryFrame && len(content) >= entryHeader:
 			err = visit.entry(Entry{Commit: commitOf(content), Data: content})

@@ -77,7 +77,7 @@ func ScanLive(ctx context.Context, ledger Ledger, table TableID, spool io.ReadWr
 		return err
 	}
 	return overlay.scan(table, func(visit func(key, value []byte) error) error {
-		_, err := readArchive(spool, archiveVisitor{rows: func(_ TableID, rows Rows) error { return rows.visit(visit) }})
+		_, err := readArchive(spool, archiveVisitor{rows: func(_ TableID, rows Rows) error { return rows.Visit(visit) }})
 		return err
 	}, visit)
 }
@@ -170,7 +170,7 @@ func (b *backup) copyEntry(e Entry, changes []Change) {
 }
 
 func (b *backup) readJournal(ctx context.Context, visit func(Entry, []Change)) error {
-	err := readJournal(ctx, b.ledger, b.first.Trimmed, b.last.Commit, func(e Entry, changes []Change) {
+	err := ReadJournal(ctx, b.ledger, b.first.Trimmed, b.last.Commit, func(e Entry, changes []Change) {
 		if seen, ok := b.seen[e.Commit.TxID]; ok && seen != e.Commit {
 			b.out.err = errUnsteady
 		}

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/cache"
 	"github.com/tine/tine/state"
 )
 
@@ -155,7 +156,7 @@ func TestReadBeforeEveryPinIsRefused(t *testing.T) {
 func TestDraftOutlastsAnEvictionOfItsKeys(t *testing.T) {
 	r, keys := newRig(t, 0), crowded(2, 1)
 	r.run(rows{keys[0]: "1", keys[1]: "1"})
-	d, pinned := state.Draft{Keys: [][]byte{[]byte(keys[0])}}, r.next()-1
+	d, pinned := cache.Draft{Keys: [][]byte{[]byte(keys[0])}}, r.next()-1
 	r.ok(d.Load(t.Context(), r.cache.Table(counts), 0, r.next()))
 	r.fold()
 	r.prepare(r.next(), rows{keys[1]: "2"}.changes(counts)) // It takes the place of the other's cell.

@@ -103,7 +103,7 @@ func (c Catalog) Fit(head Head) (Catalog, error) {
 	if err != nil {
 		return c, err
 	}
-	c.Sinks, c.Paused, c.Seen = maps.Clone(c.Sinks), stored.Paused, stored.Seen.at(head)
+	c.Sinks, c.Paused, c.Seen = maps.Clone(c.Sinks), stored.Paused, stored.Seen.At(head)
 	for name, sink := range c.Sinks {
 		sink.Accepted = stored.Sinks[name].Accepted
 		c.Sinks[name] = sink
@@ -218,4 +218,29 @@ func retyped(table, part string, old, now batch.Schema) error {
 		"table %[1]q holds %[2]s of type %[3]s, and the program's are %[4]s: change the type back, "+
 			"or run `tine state drop --table %[1]s` to start the table empty",
 		table, part, old, now)
+}
+
+// Names lists, in order, the catalog's tables, sources or sinks.
+func (c Catalog) Names(kind Kind) []string {
+	switch kind {
+	case Values:
+		return slices.Sorted(maps.Keys(c.Tables))
+	case Positions:
+		return slices.Sorted(slices.Values(c.Sources))
+	case Timers, Clock:
+		return slices.DeleteFunc(c.Names(Values), func(name string) bool { return !c.Tables[name].Timed() })
+	case Events:
+		return slices.Sorted(maps.Keys(c.Inboxes))
+	case Output:
+		return slices.Sorted(maps.Keys(c.Sinks))
+	}
+	return nil
+}
+
+// Has says, in an error that lists the others, if the catalog lacks a table, source or sink.
+func (c Catalog) Has(id TableID) error {
+	if names := c.Names(id.Kind); !slices.Contains(names, id.Name) {
+		return batch.Errorf(batch.ErrInvalid, "there is no %s %q; the topology has %q", id.Kind, id.Name, names)
+	}
+	return nil
 }

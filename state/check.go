@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/history"
 )
 
 // Report is what [Check] has read of a topology, and what is wrong with it.
@@ -84,7 +85,7 @@ type checker struct {
 	catalog Catalog
 	parts   map[TableID]*Part
 	inboxes map[string]*inboxCheck
-	history History
+	history history.History
 }
 
 // note keeps an error that is damage, and returns any other.

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/history"
 )
 
 // journal reads up to the commit that is the last as it begins. After a trim it goes on with what is left.
@@ -18,11 +19,11 @@ func (c *checker) journal(ctx context.Context) error {
 	c.TxID = first.Commit.TxID
 	for read := first.Trimmed; err == nil; {
 		// The eras of trimmed entries are in the table. An era's first entry has it too.
-		history := TableID{Positions, HistorySource}
-		if err := c.note(history.String(), c.eachRow(ctx, history, c.addEra)); err != nil {
+		eras := TableID{Positions, HistorySource}
+		if err := c.note(eras.String(), c.eachRow(ctx, eras, c.addEra)); err != nil {
 			return err
 		}
-		err = readJournal(ctx, c.ledger, read, first.Commit, func(e Entry, changes []Change) {
+		err = ReadJournal(ctx, c.ledger, read, first.Commit, func(e Entry, changes []Change) {
 			c.entry(first, e.Commit, changes)
 			read = e.Commit.TxID
 		})
@@ -52,8 +53,8 @@ func (c *checker) addEra(first, seed []byte) {
 	if len(first) != 8 || len(seed) != 8 {
 		return // A deletion, or damage that its row will show.
 	}
-	era := Era{batch.TxID(binary.BigEndian.Uint64(first)), binary.BigEndian.Uint64(seed)}
-	if i, known := slices.BinarySearchFunc(c.history, era, func(a, b Era) int { return cmp.Compare(a.First, b.First) }); known {
+	era := history.Era{First: batch.TxID(binary.BigEndian.Uint64(first)), Seed: binary.BigEndian.Uint64(seed)}
+	if i, known := slices.BinarySearchFunc(c.history, era, func(a, b history.Era) int { return cmp.Compare(a.First, b.First) }); known {
 		c.history[i] = era
 	} else {
 		c.history = slices.Insert(c.history, i, era)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/inboxrow"
 )
 
 // row checks a row of a table, or of the journal.
@@ -32,7 +33,7 @@ func (c *checker) row(id TableID, key, value []byte) {
 	case id.Name == HistorySource:
 		problem = unless(len(key) == 8 && len(value) == 8, "is no epoch's")
 	case inbox != nil:
-		done, err := InboxPlaceOf(map[string][]byte{string(key): value})
+		done, err := inboxrow.PlaceOf(map[string][]byte{string(key): value})
 		inbox.counted, problem = max(inbox.counted, done.Passed), unless(err == nil, "has no position of an inbox")
 	case c.options.Position != nil:
 		if err := c.options.Position(id.Name, string(key), value); err != nil {
@@ -61,19 +62,19 @@ type inboxCheck struct {
 func (c *inboxCheck) row(key, value []byte) (problem string) {
 	const malformed = "is not as an inbox writes it"
 	switch kind := string(key[:min(1, len(key))]); {
-	case string(key) == endRow:
-		end, err := InboxPlaceOf(map[string][]byte{InboxPartition: value})
+	case string(key) == inboxrow.End:
+		end, err := inboxrow.PlaceOf(map[string][]byte{inboxrow.Partition: value})
 		c.added = end.Passed
 		return unless(err == nil, malformed)
-	case string(key) == erasRow:
-		_, ok := parseEras(value)
+	case string(key) == inboxrow.ErasKey:
+		_, ok := inboxrow.ParseEras(value)
 		return unless(ok, malformed)
-	case kind == idRow:
-		_, ok := parseRemembered(value)
+	case kind == inboxrow.ID:
+		_, ok := inboxrow.ParseRemembered(value)
 		return unless(ok, malformed)
-	case kind != idsRow && kind != eventsRow || len(key) != 9 || len(value) < 8 || !Rows(value[8:]).wellFormed(false):
+	case kind != inboxrow.IDs && kind != inboxrow.Events || len(key) != 9 || len(value) < 8 || !Rows(value[8:]).WellFormed(false):
 		return malformed
-	case kind == idsRow:
+	case kind == inboxrow.IDs:
 		return ""
 	}
 	first := binary.BigEndian.Uint64(value)

@@ -8,6 +8,10 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/history"
+	"github.com/tine/tine/internal/inbox"
+	"github.com/tine/tine/internal/inboxrow"
+	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/state"
 )
 
@@ -32,7 +36,7 @@ type order struct {
 // checked is a rig with a catalog, an inbox of three events, and folded and unfolded commits.
 type checked struct {
 	*rig
-	inbox *state.Inbox
+	inbox *inbox.Inbox
 }
 
 func newChecked(t *testing.T) checked {
@@ -43,29 +47,29 @@ func newChecked(t *testing.T) checked {
 		Sources: []string{"in"}, Inboxes: map[string]batch.Schema{"in": number}, Sinks: map[string]state.SinkSchema{"out": {Record: number}},
 	}
 	r.ok(r.ledger.Alter(t.Context(), r.head().Epoch, catalog.Encode(), nil))
-	inbox, err := state.OpenInbox(t.Context(), r.ledger, r.head().Epoch, "in", state.InboxPlace{}, 0, time.Hour)
+	inbox, err := inbox.Open(t.Context(), r.ledger, r.head().Epoch, "in", inboxrow.Place{}, 0, time.Hour)
 	r.ok(err)
 	c := checked{r, inbox}
 	for _, event := range []string{"1", "2", "3"} {
 		c.add(event)
 	}
-	r.run(rows{"a": "1", "b": "2"}, state.History{r.era}.Changes()...)
+	r.run(rows{"a": "1", "b": "2"}, state.PositionChanges(state.HistorySource, history.History{r.era}.Rows())...)
 	r.fold()
 	r.run(rows{"a": gone}, append(rows{"7": encoded(r, order{Cents: []int16{5}, At: new(time.Now())})}.changes(totals), output("out", "1", "2"))...)
 	return c
 }
 
 func (c checked) add(event string) {
-	w, err := c.inbox.Add(c.Context(), [][]state.Event{{{ID: event, Data: []byte(event), Digest: 1}}}, time.Now(), false)
+	w, err := c.inbox.Add(c.Context(), [][]inbox.Event{{{ID: event, Data: []byte(event), Digest: 1}}}, time.Now(), false)
 	c.ok(err)
 	c.inbox.Publish(w)
 }
 
 // sweep deletes the first events, and with counted commits them before.
 func (c checked) sweep(events uint64, counted bool) {
-	place := state.InboxPlace{Passed: events, Group: events}
+	place := inboxrow.Place{Passed: events, Group: events}
 	if counted {
-		c.run(nil, state.PositionChanges("in", map[string][]byte{state.InboxPartition: place.Encode()})...)
+		c.run(nil, state.PositionChanges("in", map[string][]byte{inboxrow.Partition: place.Encode()})...)
 	}
 	c.inbox.Done(place, 0)
 	_, err := c.inbox.Sweep(c.Context(), time.Now())
@@ -126,7 +130,9 @@ func TestCheckNamesDamage(t *testing.T) {
 			c.ok(c.ledger.Alter(c.Context(), c.head().Epoch, []byte(strings.ReplaceAll(string(c.head().Catalog), `"list"`, `"map"`)), nil))
 		},
 		"journal: the entry of txid 3": func(c checked) {
-			c.ok(c.journal.Commit(c.Context(), batch.Commit{TxID: 3, ID: 1}, nil))
+			stored, err := c.journal.Commit(c.Context(), batch.Commit{TxID: 3, ID: 1}, nil)
+			c.ok(err)
+			c.journal.Publish(stored)
 			c.run(nil)
 		},
 		"inbox in: event 2 is missing": func(c checked) { c.sweep(2, false) },
@@ -151,13 +157,13 @@ func TestCheckIsNotMisledByARunningTopology(t *testing.T) {
 		"restart": func(c checked) {
 			deliver(c)
 			c.ok(c.recover())
-			c.run(nil, state.History{c.era}.Changes()...)
+			c.run(nil, state.PositionChanges(state.HistorySource, history.History{c.era}.Rows())...)
 			c.fold()
 			c.run(rows{"c": "3"})
 		},
 		"rename": func(c checked) {
 			deliver(c)
-			c.ok(state.Alter(c.Context(), c.ledger, 9, state.Move{From: counts}, state.Move{From: totals, To: "counts"}))
+			c.ok(journal.Alter(c.Context(), c.ledger, 9, state.Move{From: counts}, state.Move{From: totals, To: "counts"}))
 		},
 		"reset": func(c checked) { c.ok(state.Reset(c.Context(), c.store, "main")) },
 	} {

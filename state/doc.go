@@ -2,11 +2,11 @@
 // that they change together or not at all.
 //
 // Writing scattered keys in place is slow in any store, so a commit only appends
-// one entry to a [Journal]. An entry holds absolute new values and deletions. In
-// the background, a fold merges many entries into the tables, and then trims
-// them. A key's value is therefore its table's row overlaid with the unfolded
-// journal, and the [Cache] always holds that overlay.
+// one [Entry] to a journal. An entry holds absolute new values and deletions. In
+// the background, a [Fold] merges many entries into the tables, and then they are
+// trimmed. A key's value is therefore its table's row overlaid with the unfolded journal.
 //
 // A [Store] supplies the few atomic operations that this needs. Package
-// state/bolt is one, and state/storetest checks any other.
+// state/bolt is one, and state/storetest checks any other. [Backup], [Restore],
+// [Check], [Reset] and [Reposition] work on any of them.
 package state

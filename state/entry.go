@@ -26,8 +26,8 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// encodeEntry uses the memory of room, if that is enough.
-func encodeEntry(room []byte, commit batch.Commit, changes []Change) Entry {
+// NewEntry encodes a batch for the journal. It uses the memory of room, if that is enough.
+func NewEntry(room []byte, commit batch.Commit, changes []Change) Entry {
 	size := entryHeader + entryTrailer
 	for _, c := range changes {
 		size += 1 + 3*binary.MaxVarintLen64 + len(c.Table.Kind) + len(c.Table.Name) + len(c.Rows)
@@ -73,7 +73,7 @@ func (e Entry) changes() ([]Change, error) {
 			}
 			fields[i], rest = rest[n:][:size:size], rest[n:][size:]
 		}
-		if !Rows(fields[2]).wellFormed(true) {
+		if !Rows(fields[2]).WellFormed(true) {
 			return nil, damagedJournal(e.Commit.TxID, "has malformed rows")
 		}
 		if string(table.Kind) != string(fields[0]) || table.Name != string(fields[1]) {
@@ -90,8 +90,8 @@ func damagedJournal(txid batch.TxID, problem string) error {
 
 const readBytes = 1 << 20
 
-// readJournal visits the entries after a txid, up to and including a commit.
-func readJournal(ctx context.Context, ledger Ledger, after batch.TxID, through batch.Commit, visit func(Entry, []Change)) error {
+// ReadJournal visits the entries after a txid, up to and including a commit.
+func ReadJournal(ctx context.Context, ledger Ledger, after batch.TxID, through batch.Commit, visit func(Entry, []Change)) error {
 	var entries []Entry
 	for txid := after + 1; txid <= through.TxID; txid++ {
 		if len(entries) == 0 {

@@ -27,10 +27,10 @@ func FuzzRows(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var put Rows
 		put.Put(data[:len(data)/3], data[len(data)/3:])
-		if key, value, size := put.First(); !put.wellFormed(false) || size != len(put) || string(key)+string(value) != string(data) {
+		if key, value, size := put.First(); !put.WellFormed(false) || size != len(put) || string(key)+string(value) != string(data) {
 			t.Fatalf("the row came back as %q and %q", key, value)
 		}
-		if !Rows(data).wellFormed(false) {
+		if !Rows(data).WellFormed(false) {
 			return
 		}
 		var again Rows
@@ -39,7 +39,7 @@ func FuzzRows(f *testing.F) {
 				t.Fatalf("the deletion of %q has passed", key)
 			}
 		}
-		if len(again) > len(data) || !again.wellFormed(false) {
+		if len(again) > len(data) || !again.WellFormed(false) {
 			t.Fatalf("written again, the rows are %q", again)
 		}
 	})
@@ -50,7 +50,7 @@ func FuzzEntry(f *testing.F) {
 	rows := someRows()
 	rows.Delete([]byte("gone"))
 	for _, changes := range [][]Change{nil, {{TableID{Values, "t"}, 3, rows}, {TableID{Output, "s"}, 0, rows}}, {{TableID{Values, "t"}, 3, rows[:5]}}} {
-		data := encodeEntry(nil, batch.Commit{TxID: 1, ID: 2}, changes).Data
+		data := NewEntry(nil, batch.Commit{TxID: 1, ID: 2}, changes).Data
 		f.Add(data[:len(data)-entryTrailer])
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
@@ -66,7 +66,7 @@ func FuzzEntry(f *testing.F) {
 			return
 		}
 		newOverlay().addAll(changes, func(TableID) bool { return true })
-		if again, err := encodeEntry(nil, e.Commit, changes).changes(); err != nil || !reflect.DeepEqual(again, changes) {
+		if again, err := NewEntry(nil, e.Commit, changes).changes(); err != nil || !reflect.DeepEqual(again, changes) {
 			t.Fatalf("%v came back as %v: %v", changes, again, err)
 		}
 	})
@@ -78,7 +78,7 @@ func FuzzArchive(f *testing.F) {
 	a, commit := newArchiveWriter(&backup), batch.Commit{TxID: 1, ID: 2}
 	writeJSON(a, tableFrame, TableID{Values, "t"})
 	a.frame(rowsFrame, someRows())
-	a.frame(entryFrame, encodeEntry(nil, commit, nil).Data)
+	a.frame(entryFrame, NewEntry(nil, commit, nil).Data)
 	writeJSON(a, lastFrame, manifest{BackupInfo: BackupInfo{Commit: commit}})
 	closed := a.Close()
 	in, err := openArchive(&backup)

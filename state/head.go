@@ -142,3 +142,24 @@ func (h *Head) Reset(base batch.Commit, marks map[string]batch.Commit) {
 	h.Commit, h.Trimmed, h.Marks, h.Puts = base, base.TxID, maps.Clone(marks), nil
 	h.Fold = Cursor{Done: base.TxID, Begun: base.TxID, ID: base.ID, Pieces: h.Fold.Pieces}
 }
+
+// Serves says whether tables at this cursor can stand under an overlay of the
+// txids after folded, up to and including txid, in the history of a head.
+func (c Cursor) Serves(of Head, folded, txid batch.TxID) error {
+	switch {
+	case c.Done < folded, c.Begun == of.Commit.TxID && c.ID != of.Commit.ID, c.Begun == of.Fold.Begun && c.ID != of.Fold.ID:
+		return ErrDiverged
+	case c.Begun > txid:
+		return ErrOvertaken
+	}
+	return nil
+}
+
+// Rename does to an entry of a map what a [Move] does to a table.
+func Rename[V any](m map[string]V, from, to string) {
+	value, ok := m[from]
+	delete(m, from)
+	if delete(m, to); ok && to != "" {
+		m[to] = value
+	}
+}

@@ -1,10 +1,13 @@
 package state
 
 import (
-	"cmp"
 	"context"
+	"encoding/binary"
 	"maps"
 	"slices"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/inboxrow"
 )
 
 // inboxCopy is how much of an inbox a backup has. An event that comes during the backup may
@@ -17,11 +20,11 @@ type inboxCopy struct {
 func (c *inboxCopy) notePage(rows Rows) {
 	for key, value := range rows.All() {
 		switch {
-		case string(key) == endRow:
-			end, _ := InboxPlaceOf(map[string][]byte{InboxPartition: value})
+		case string(key) == inboxrow.End:
+			end, _ := inboxrow.PlaceOf(map[string][]byte{inboxrow.Partition: value})
 			c.first = end.Group
-		case string(key[:1]) == eventsRow && len(value) >= 8:
-			first, events := unpack(value)
+		case string(key[:1]) == inboxrow.Events && len(value) >= 8:
+			first, events := unpackGroup(value)
 			c.last = max(c.last, first-1+uint64(len(events)))
 		}
 	}
@@ -29,42 +32,70 @@ func (c *inboxCopy) notePage(rows Rows) {
 
 func (c *inboxCopy) notePositions(rows Rows) {
 	for _, value := range rows.All() {
-		done, _ := InboxPlaceOf(map[string][]byte{InboxPartition: value})
+		done, _ := inboxrow.PlaceOf(map[string][]byte{inboxrow.Partition: value})
 		c.last = max(c.last, done.Passed)
 	}
 }
 
+// unpackGroup splits the row of a group into its number and its list.
+func unpackGroup(value []byte) (number uint64, list [][]byte) {
+	for _, item := range Rows(value[8:]).All() {
+		list = append(list, item)
+	}
+	return binary.BigEndian.Uint64(value), list
+}
+
 // copyLateIDs copies the ids of those events, and of none that the backup lacks.
-func (b *backup) copyLateIDs(ctx context.Context, name string) (err error) {
-	in, c, late := &Inbox{ledger: b.ledger, table: TableID{Events, name}}, b.inboxes[name], map[string][]byte{}
-	writeJSON(b.out, tableFrame, in.table)
-	flush := func() {
+func (b *backup) copyLateIDs(ctx context.Context, name string) error {
+	table, c := TableID{Events, name}, b.inboxes[name]
+	writeJSON(b.out, tableFrame, table)
+	for from := inboxrow.GroupKey(inboxrow.IDs, c.first); from != nil; {
+		page, err := b.ledger.Scan(ctx, table, from, 64)
+		if err != nil {
+			return err
+		}
+		from = page.Next
+		late := map[string][]byte{}
+		for key, value := range page.Rows.All() {
+			more, err := b.noteLateIDs(ctx, table, key, value, late)
+			if err != nil {
+				return err
+			}
+			if !more {
+				from = nil
+				break
+			}
+		}
 		var rows Rows
 		for _, key := range slices.Sorted(maps.Keys(late)) {
 			rows.Put([]byte(key), late[key])
 		}
 		b.out.frame(rowsFrame, rows)
-		clear(late)
 	}
-	failed := in.scan(ctx, idsRow, c.first, 64, func(group uint64, value []byte) (more bool) {
-		at, keys := unpack(value)
-		for i, id := range keys {
-			keys[i] = append([]byte(idRow), id...)
+	return nil
+}
+
+// noteLateIDs adds to late the rows for the ids of one group, and reports whether a later group may have any.
+func (b *backup) noteLateIDs(ctx context.Context, table TableID, key, group []byte, late map[string][]byte) (more bool, _ error) {
+	if string(key[:1]) != inboxrow.IDs {
+		return false, nil
+	}
+	if len(group) < 8 || !Rows(group[8:]).WellFormed(false) {
+		return false, batch.Errorf(batch.ErrCorrupt, "the store is damaged: ids of %s are not as they were written", table)
+	}
+	at, keys := unpackGroup(group)
+	for i, id := range keys {
+		keys[i] = append([]byte(inboxrow.ID), id...)
+	}
+	rows, _, err := b.ledger.Get(ctx, table, keys)
+	last := b.inboxes[table.Name].last
+	for i, row := range rows {
+		r, ok := inboxrow.ParseRemembered(row)
+		if ok && r.Number <= last {
+			late[string(keys[i])] = row
+			late[string(key)] = group
 		}
-		var known [][]byte
-		known, _, err = b.ledger.Get(ctx, in.table, keys)
-		for i, row := range known {
-			r, ok := parseRemembered(row)
-			if ok && r.number <= c.last {
-				late[string(keys[i])], late[string(groupKey(idsRow, group))] = row, value
-			}
-			more = more || !ok || r.number < c.last || r.at != at
-		}
-		if len(late) >= scanRows {
-			flush()
-		}
-		return more
-	})
-	flush()
-	return cmp.Or(err, failed)
+		more = more || !ok || r.Number < last || r.At != at
+	}
+	return more, err
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/cache"
 	"github.com/tine/tine/state"
 )
 
@@ -122,7 +123,7 @@ func (m *model) page() {
 	table, prefix, limit := tables[m.random.IntN(len(tables))], []string{"", "1", "27"}[m.random.IntN(3)], 1+m.random.IntN(40)
 	var got, want []string
 	for from := []byte{}; from != nil; {
-		txid, page, next, err := m.cache.Table(table).Page(m.Context(), []byte(prefix), from, limit, func(w state.Window) ([]state.Page, error) {
+		txid, page, next, err := m.cache.Table(table).Page(m.Context(), []byte(prefix), from, limit, func(w cache.Range) ([]state.Page, error) {
 			part, err := m.cache.Table(table).Changed(w)
 			return []state.Page{part}, err
 		})

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/state"
 )
 
@@ -29,7 +30,7 @@ func TestOutputStaysUntilEachSinkHasIt(t *testing.T) {
 		r.fold()
 		r.ok(r.recover())
 		got, backlog := r.head().Trimmed, r.journal.Backlog()
-		if got != want || backlog != (state.Backlog{Bytes: backlog.Bytes, Owing: owing}) || (backlog.Bytes > 0) != owing {
+		if got != want || backlog != (journal.Backlog{Bytes: backlog.Bytes, Owing: owing}) || (backlog.Bytes > 0) != owing {
 			t.Fatalf("trimmed to %d with backlog %+v, want %d", got, backlog, want)
 		}
 	}

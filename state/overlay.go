@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"runtime"
 	"slices"
@@ -136,4 +137,27 @@ func sorted(rows []Rows) Rows {
 		all = append(all, rows[i]...)
 	}
 	return all
+}
+
+// Replay visits every entry in the journal of a head. It returns what those that are
+// not folded add to some tables: a change for each shard, with each key once.
+func Replay(ctx context.Context, ledger Ledger, head Head, tables []TableID, visit func(Entry, []Change)) (unfolded []Change, _ error) {
+	overlay := newOverlay()
+	err := ReadJournal(ctx, ledger, head.Trimmed, head.Commit, func(entry Entry, changes []Change) {
+		visit(entry, changes)
+		if entry.Commit.TxID > head.Fold.Done {
+			overlay.addAll(changes, func(t TableID) bool { return slices.Contains(tables, t) })
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, id := range overlay.tableIDs() {
+		for shard := range batch.Shards {
+			if rows := overlay.take(id, shard); len(rows) > 0 {
+				unfolded = append(unfolded, Change{Table: id, Shard: batch.Shard(shard), Rows: slices.Concat(rows...)})
+			}
+		}
+	}
+	return unfolded, nil
 }

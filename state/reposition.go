@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/history"
 )
 
 // ReadPositions returns the position of each partition of a source, as of the last
@@ -69,21 +70,22 @@ func Reposition(ctx context.Context, ledger Ledger, token uint64, source string,
 			return err
 		}
 	}
-	j, _, err := Recover(ctx, ledger, head)
-	if err != nil {
-		return err
-	}
-	return j.commitAlone(ctx, PositionChanges(source, changed))
+	_, err = commitAlone(ctx, ledger, head, PositionChanges(source, changed))
+	return err
 }
 
 // commitAlone makes the one commit of an epoch that runs no batches.
-func (j *Journal) commitAlone(ctx context.Context, changes []Change) error {
-	head := j.Head()
-	history, err := ReadHistory(ctx, j.ledger, head, rand.Uint64())
+func commitAlone(ctx context.Context, ledger Ledger, head Head, changes []Change) (batch.Commit, error) {
+	era := history.Era{First: head.Commit.TxID + 1, Seed: rand.Uint64()}
+	h, err := history.Read(era, func(visit func(first, seed []byte) error) error {
+		return Scan(ctx, ledger, head, TableID{Positions, HistorySource}, visit)
+	})
 	if err != nil {
-		return err
+		return batch.Commit{}, err
 	}
-	return j.Commit(ctx, history.Commit(head.Commit.TxID+1), slices.Concat(SeenChanges(head), changes, history.Changes()))
+	changes = slices.Concat(SeenChanges(head), changes, PositionChanges(HistorySource, h.Rows()))
+	entry := NewEntry(nil, h.Commit(era.First), changes)
+	return entry.Commit, ledger.Append(ctx, head.Epoch, head.Commit, entry)
 }
 
 // PositionChanges turns a source's positions into rows, which commit like those of

@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/tine/tine/batch"
 )
@@ -96,14 +97,13 @@ func (r *restore) replace(ctx context.Context, backup io.ReadSeeker, m manifest,
 	if err := r.load(ctx, backup, m); err != nil {
 		return err
 	}
-	j, _, err := Recover(ctx, r.ledger, r.head)
-	if err != nil {
+	if err := r.recall(ctx, m.Catalog.Sources, o); err != nil {
 		return err
 	}
-	if err := r.recall(ctx, j, m.Catalog.Sources, o); err != nil {
+	if err := Fold(ctx, r.ledger, r.head, Pace{}, func(Cursor) {}); err != nil {
 		return err
 	}
-	if err := j.FoldAndTrim(ctx, Pace{}); err != nil {
+	if err := r.trim(ctx); err != nil {
 		return err
 	}
 	return r.ledger.Alter(ctx, r.head.Epoch, m.Catalog.Encode(), nil)
@@ -123,7 +123,7 @@ func (r *restore) noteReached(ctx context.Context) error {
 	return nil
 }
 
-func (r *restore) recall(ctx context.Context, j *Journal, sources []string, o RestoreOptions) error {
+func (r *restore) recall(ctx context.Context, sources []string, o RestoreOptions) error {
 	var changes []Change
 	for _, source := range sources {
 		if len(r.reached[source]) == 0 {
@@ -142,7 +142,32 @@ func (r *restore) recall(ctx context.Context, j *Journal, sources []string, o Re
 	if len(changes) == 0 {
 		return nil
 	}
-	return j.commitAlone(ctx, changes)
+	commit, err := commitAlone(ctx, r.ledger, r.head, changes)
+	r.head.Commit = commit
+	return err
+}
+
+// trim drops the entries before the first whose output a sink has yet to get.
+func (r *restore) trim(ctx context.Context) error {
+	var delivered []batch.Commit
+	owed := false
+	err := ReadJournal(ctx, r.ledger, r.head.Trimmed, r.head.Commit, func(e Entry, changes []Change) {
+		owed = owed || slices.ContainsFunc(changes, func(c Change) bool {
+			return c.Table.Kind == Output && e.Commit.TxID > r.head.Marks[c.Table.Name].TxID
+		})
+		if !owed {
+			delivered = append(delivered, e.Commit)
+		}
+	})
+	for some := range slices.Chunk(delivered, 100) { // So that no one call holds up the store's other users.
+		if err == nil {
+			err = r.ledger.Trim(ctx, r.head.Epoch, some[len(some)-1])
+		}
+	}
+	if errors.Is(err, ErrHeld) {
+		return nil
+	}
+	return err
 }
 
 // wipe leaves the ledger empty and unfinished.
@@ -175,7 +200,7 @@ func (r *restore) load(ctx context.Context, backup io.ReadSeeker, m manifest) er
 	}
 	var err error
 	if m.Trimmed == m.Commit.TxID && m.Trimmed > 0 {
-		err = commit(encodeEntry(nil, m.Commit, nil))
+		err = commit(NewEntry(nil, m.Commit, nil))
 	} else {
 		err = pass(archiveVisitor{rows: func(TableID, Rows) error { return nil }, entry: commit})
 	}

@@ -13,6 +13,9 @@ import (
 	"testing"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/cache"
+	"github.com/tine/tine/internal/history"
+	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/state"
 	"github.com/tine/tine/state/bolt"
 )
@@ -83,15 +86,15 @@ const roomy = 1 << 30
 
 // rig is a journal on a real file, behind a ledger that can fail.
 type rig struct {
-	cache    *state.Cache
-	heirloom *state.Cache // If set, a recovery starts from it.
+	cache    *cache.Cache
+	heirloom *cache.Cache // If set, a recovery starts from it.
 	*testing.T
 	path    string
 	store   *bolt.Store
 	ledger  *faulty
 	budget  int
-	journal *state.Journal
-	era     state.Era
+	journal *journal.Journal
+	era     history.Era
 }
 
 func newRig(t *testing.T, budget int) *rig {
@@ -147,25 +150,21 @@ func (r *rig) recover() error {
 	if err != nil {
 		return err
 	}
-	r.era = state.Era{First: head.Commit.TxID + 1, Seed: r.era.Seed + 1}
-	cfg := state.CacheConfig{Era: r.era, Tables: []state.TableID{counts, totals}, Budget: r.budget, Earlier: r.heirloom}
+	r.era = history.Era{First: head.Commit.TxID + 1, Seed: r.era.Seed + 1}
+	cfg := cache.Config{Era: r.era, Tables: []state.TableID{counts, totals}, Budget: r.budget, Earlier: r.heirloom}
 	for shard := range cfg.Shards {
 		cfg.Shards[shard] = true
 	}
-	journal, unfolded, err := state.Recover(r.Context(), r.ledger, head, cfg.Tables...)
+	journal, unfolded, err := journal.Recover(r.Context(), r.ledger, head, cfg.Tables...)
 	if err != nil {
 		return err
 	}
-	cache, err := state.NewCache(r.Context(), r.ledger, head, cfg)
+	cache, err := cache.New(r.Context(), r.ledger, head, cfg)
 	if err != nil {
 		return err
 	}
 	for _, c := range unfolded {
 		r.ok(cache.Load(c))
-	}
-	journal.Publish = func(_ context.Context, c batch.Commit) error {
-		cache.Publish(c.TxID)
-		return nil
 	}
 	r.journal, r.cache = journal, cache
 	return nil
@@ -207,9 +206,9 @@ func (r *rig) prepare(txid batch.TxID, changes []state.Change) {
 }
 
 // draft is the other way to prepare a change.
-func (r *rig) draft(ctx context.Context, table *state.Table, txid batch.TxID, c state.Change, keys [][]byte) {
+func (r *rig) draft(ctx context.Context, table *cache.Table, txid batch.TxID, c state.Change, keys [][]byte) {
 	r.Helper()
-	d, i := state.Draft{Keys: keys}, 0
+	d, i := cache.Draft{Keys: keys}, 0
 	r.ok(d.Load(ctx, table, c.Shard, txid))
 	for _, value := range c.Rows.All() {
 		d.Set(i, value)
@@ -220,7 +219,12 @@ func (r *rig) draft(ctx context.Context, table *state.Table, txid batch.TxID, c 
 }
 
 func (r *rig) commit(changes []state.Change) error {
-	return r.journal.Commit(r.Context(), state.History{r.era}.Commit(r.next()), changes)
+	stored, err := r.journal.Commit(r.Context(), history.History{r.era}.Commit(r.next()), changes)
+	if err == nil {
+		r.cache.Publish(stored.Commit.TxID)
+		r.journal.Publish(stored)
+	}
+	return err
 }
 
 // run prepares and commits a batch that changes the table counts.

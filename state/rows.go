@@ -1,6 +1,7 @@
 package state
 
 import (
+	"bytes"
 	"encoding/binary"
 	"iter"
 )
@@ -44,7 +45,8 @@ func (r Rows) All() iter.Seq2[[]byte, []byte] {
 	}
 }
 
-func (r Rows) visit(visit func(key, value []byte) error) error {
+// Visit is All for a function that may fail. It stops at the first error.
+func (r Rows) Visit(visit func(key, value []byte) error) error {
 	for key, value := range r.All() {
 		if err := visit(key, value); err != nil {
 			return err
@@ -53,8 +55,8 @@ func (r Rows) visit(visit func(key, value []byte) error) error {
 	return nil
 }
 
-// wellFormed reports whether bytes from outside are whole rows.
-func (r Rows) wellFormed(mayDelete bool) bool {
+// WellFormed reports whether bytes from outside are whole rows.
+func (r Rows) WellFormed(mayDelete bool) bool {
 	for len(r) > 0 {
 		if len(r) > 1 && r[0]|r[1] < 0x80 && r[1] > 0 && int(r[0])+int(r[1]) < len(r) { // As most rows are.
 			r = r[1+int(r[0])+int(r[1]):]
@@ -92,4 +94,38 @@ func (r Rows) First() (key, value []byte, size int) {
 	}
 	size = end + valueSize - 1
 	return r[at:end:end], r[end:size:size], size
+}
+
+// Over visits the rows that older gives, overlaid with these, which replace or delete those of
+// the same key. Both must be in key order, and so is the result.
+func (r Rows) Over(older func(visit func(key, value []byte) error) error, visit func(key, value []byte) error) error {
+	// catchUp visits the newer rows up to a key, or all for nil, and reports whether one has that key.
+	catchUp := func(upTo []byte) (replaced bool, _ error) {
+		for len(r) > 0 {
+			key, value, size := r.First()
+			order := bytes.Compare(key, upTo)
+			if upTo != nil && order > 0 {
+				break
+			}
+			r = r[size:]
+			replaced = order == 0
+			if value == nil {
+				continue
+			}
+			if err := visit(key, value); err != nil {
+				return false, err
+			}
+		}
+		return replaced, nil
+	}
+	err := older(func(key, value []byte) error {
+		if replaced, err := catchUp(key); err != nil || replaced {
+			return err
+		}
+		return visit(key, value)
+	})
+	if err == nil {
+		_, err = catchUp(nil)
+	}
+	return err
 }

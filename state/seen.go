@@ -15,8 +15,8 @@ type Seen struct {
 	Sources map[string]Rows `json:"sources"`
 }
 
-// at returns nil unless it holds for a head.
-func (s *Seen) at(head Head) *Seen {
+// At returns nil unless it holds for a head.
+func (s *Seen) At(head Head) *Seen {
 	if s == nil || s.After != head.Commit {
 		return nil
 	}
@@ -26,12 +26,12 @@ func (s *Seen) at(head Head) *Seen {
 // seenPositions returns those that hold for a head, by source and partition. A catalog that is damaged has none.
 func seenPositions(head Head) map[string]map[string][]byte {
 	catalog, _ := ReadCatalog(head)
-	all, seen := map[string]map[string][]byte{}, catalog.Seen.at(head)
+	all, seen := map[string]map[string][]byte{}, catalog.Seen.At(head)
 	if seen == nil {
 		return all
 	}
 	for _, source := range catalog.Sources {
-		if rows := seen.Sources[source]; rows.wellFormed(false) {
+		if rows := seen.Sources[source]; rows.WellFormed(false) {
 			all[source] = map[string][]byte{}
 			for partition, position := range rows.All() {
 				all[source][string(partition)] = position

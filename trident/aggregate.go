@@ -3,13 +3,13 @@ package trident
 import (
 	"errors"
 
+	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/ops"
-	"github.com/tine/tine/planner"
 )
 
 // aggregate adds the step behind every aggregation. Its results are on the port NewValues.
-func aggregate[K comparable, T, A any](s Grouped[K, T], like planner.Node, need planner.Route, table operator.Table[K, A], agg ops.Aggregator[T, A]) *node {
+func aggregate[K comparable, T, A any](s Grouped[K, T], like graph.Node, need graph.Route, table operator.Table[K, A], agg ops.Aggregator[T, A]) *node {
 	t := s.outlet.owner()
 	t.check(checkAggregator(agg))
 	like.Combines = agg.Merge != nil
@@ -33,49 +33,49 @@ func checkAggregator[T, A any](agg ops.Aggregator[T, A]) error {
 
 // aggregateBatch aggregates within each batch. The accumulator is not stored, but
 // it must be storable, since encoding it is how a failed call is undone.
-func aggregateBatch[K comparable, T, A any](s Grouped[K, T], name string, need planner.Route, agg ops.Aggregator[T, A]) Grouped[K, A] {
+func aggregateBatch[K comparable, T, A any](s Grouped[K, T], name string, need graph.Route, agg ops.Aggregator[T, A]) Grouped[K, A] {
 	t := s.outlet.owner()
 	table := operator.Table[K, A]{Keys: keyCodec[K](t), Values: valueCodec[A](t)}
-	return streamOf[Pair[K, A]](t, aggregate(s, planner.Node{Name: name, KeepsKey: true}, need, table, agg), operator.NewValues)
+	return streamOf[Pair[K, A]](t, aggregate(s, graph.Node{Name: name, KeepsKey: true}, need, table, agg), operator.NewValues)
 }
 
-func aggregateAll[T, A any](s Stream[T], name string, need planner.Route, agg ops.Aggregator[T, A]) Stream[A] {
+func aggregateAll[T, A any](s Stream[T], name string, need graph.Route, agg ops.Aggregator[T, A]) Stream[A] {
 	keyed := aggregateBatch(GroupAll(s), name, need, agg)
 	results := Values(keyed)
-	if need == planner.Global && s.outlet.topology.parent != nil && agg.Zero != nil {
-		results = local[A](results, planner.Node{Name: "zero if empty"}, true, operator.OrZero(agg.Zero))
+	if need == graph.Global && s.outlet.topology.parent != nil && agg.Zero != nil {
+		results = local[A](results, graph.Node{Name: "zero if empty"}, true, operator.OrZero(agg.Zero))
 	}
-	results.outlet.node.helps, results.outlet.node.single = keyed.outlet.node, need == planner.Global
+	results.outlet.node.helps, results.outlet.node.single = keyed.outlet.node, need == graph.Global
 	return results
 }
 
 // Aggregate emits one result for each batch that has records. For a result over
 // all batches, use [PersistentAggregate] on [GroupAll].
 func Aggregate[T, A any](s Stream[T], agg ops.Aggregator[T, A]) Stream[A] {
-	return aggregateAll(s, "Aggregate", planner.Global, agg)
+	return aggregateAll(s, "Aggregate", graph.Global, agg)
 }
 
 // AggregateByKey emits one result for each key of each batch.
 func AggregateByKey[K comparable, T, A any](s Grouped[K, T], agg ops.Aggregator[T, A]) Grouped[K, A] {
-	return aggregateBatch(s, "AggregateByKey", planner.ByKey, agg)
+	return aggregateBatch(s, "AggregateByKey", graph.ByKey, agg)
 }
 
 // PartitionAggregate is [Aggregate] within each task: it moves no records, and
 // emits one result for each task that has some.
 func PartitionAggregate[T, A any](s Stream[T], agg ops.Aggregator[T, A]) Stream[A] {
-	return aggregateAll(s, "PartitionAggregate", planner.Fused, agg)
+	return aggregateAll(s, "PartitionAggregate", graph.Fused, agg)
 }
 
 // PartitionAggregateByKey is [AggregateByKey] within each task: it moves no
 // records, so a key has a result in each task that has records of it.
 func PartitionAggregateByKey[K comparable, T, A any](s Grouped[K, T], agg ops.Aggregator[T, A]) Grouped[K, A] {
-	return aggregateBatch(s, "PartitionAggregateByKey", planner.Fused, agg)
+	return aggregateBatch(s, "PartitionAggregateByKey", graph.Fused, agg)
 }
 
 // PersistentAggregate keeps a result for each key, over all batches, in a table.
 // The name identifies the table in the store.
 func PersistentAggregate[K comparable, T, A any](s Grouped[K, T], name string, agg ops.Aggregator[T, A]) Table[K, A] {
 	table := newTable[K, A](s.outlet.owner(), name)
-	table.outlet.node = aggregate(s, table.node(), planner.ByKey, table.stored, agg)
+	table.outlet.node = aggregate(s, table.node(), graph.ByKey, table.stored, agg)
 	return table
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/internal/redistest"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/state"
@@ -223,7 +224,7 @@ func TestSinkThatIsAheadOfARestoreGoesOnWhenTold(t *testing.T) {
 	var mark batch.Commit
 	_, err = fmt.Fscanf(strings.NewReader(regexp.MustCompile(`--mark \S+`).FindString(err.Error())), "--mark %d-%x", &mark.TxID, &mark.ID)
 	must(t, err)
-	must(t, state.AcceptMark(t.Context(), store.Ledger("test"), 1, "out", mark))
+	must(t, journal.AcceptMark(t.Context(), store.Ledger("test"), 1, "out", mark))
 	drain(t, topology, store)
 	feed.Add(3)
 	drain(t, topology, store)

@@ -5,16 +5,16 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/tine/tine/coordinator"
 	"github.com/tine/tine/internal/engine"
+	"github.com/tine/tine/internal/eventtime"
+	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/operator"
-	"github.com/tine/tine/planner"
 )
 
 // Clock says what the time of a record is, and so how time passes for the step that gets it.
 type Clock[T any] struct {
 	time  func(T) time.Time
-	input coordinator.TimedInput
+	input eventtime.TimedInput
 	kind  string
 
 	dropsLate, eager bool
@@ -26,7 +26,7 @@ const eventTime, processingTime = "event time", "processing time"
 // the watermark: the latest time of the source partition that is furthest behind, less the lag.
 // A record with the zero time is a bad one.
 func EventTime[T any](of func(T) time.Time) Clock[T] {
-	return Clock[T]{time: of, input: coordinator.TimedInput{Idle: 10 * time.Second}, kind: eventTime}
+	return Clock[T]{time: of, input: eventtime.TimedInput{Idle: 10 * time.Second}, kind: eventTime}
 }
 
 // ProcessingTime gives each record the time of its batch, by the leader's clock.
@@ -110,14 +110,14 @@ type timed struct {
 }
 
 // stampWith adds the step that gives one input its times.
-func stampWith[K comparable, T any](c *timed, s Grouped[K, T], clock Clock[T], like planner.Node, spec func(operator.Stamper[T]) operator.Spec) *node {
+func stampWith[K comparable, T any](c *timed, s Grouped[K, T], clock Clock[T], like graph.Node, spec func(operator.Stamper[T]) operator.Spec) *node {
 	if c.check(clock.check()); c.kind != "" && c.kind != clock.kind {
 		c.check(errors.New("one side is on event time, and the other on processing time"))
 	}
 	like.Name = "time for " + c.Table
 	by := operator.Stamper[T]{Table: c.Table, Input: len(c.Stamps), Time: clock.time, DropsLate: clock.dropsLate}
 	by.Rises = c.Ordered && clock.input.Lag > 0
-	n := c.add(like, spec(by), planner.Fused, s.outlet)
+	n := c.add(like, spec(by), graph.Fused, s.outlet)
 	n.fallible, c.kind, c.Stamps = true, clock.kind, append(c.Stamps, n.index)
 	if clock.kind == eventTime {
 		c.Inputs, c.eager = append(c.Inputs, clock.input), append(c.eager, clock.eager)

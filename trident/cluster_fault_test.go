@@ -13,11 +13,11 @@ import (
 	"github.com/fxamacker/cbor/v2"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/coordinator"
 	"github.com/tine/tine/coordinator/etcd"
+	"github.com/tine/tine/internal/cluster"
+	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/query"
-	"github.com/tine/tine/state"
 	"github.com/tine/tine/trident"
 	"github.com/tine/tine/trident/tridenttest"
 )
@@ -134,7 +134,7 @@ func TestReplacedLeaderOutlivesItsSinksRefusal(t *testing.T) {
 		return write()
 	}})
 	s := newSite(t)
-	must(t, state.Pause(t.Context(), s.store.Ledger("test"), 1, true))
+	must(t, journal.Pause(t.Context(), s.store.Ledger("test"), 1, true))
 	a, b := s.node(t, "1", 2*time.Second, topology, s.store), s.node(t, "1", 2*time.Second, topology, s.store)
 	awaitRoles(t, b.Handle, query.Leader, query.Follower)
 	succeeds[query.Status](t)(a.Resume(t.Context()))
@@ -296,7 +296,7 @@ func TestWorkerThatCannotDialIsTheOneLeftOut(t *testing.T) {
 	})
 }
 
-func greet(t *testing.T, s *site, from *node, errand string, request func(coordinator.Worker) any) {
+func greet(t *testing.T, s *site, from *node, errand string, request func(cluster.Worker) any) {
 	registry, _ := etcd.New(s.etcd.URL(), time.Second, nil)
 	views, err := registry.Views(t.Context())
 	must(t, err)
@@ -316,7 +316,7 @@ func TestBriefingWithNoEpochEndsNoWorker(t *testing.T) {
 	topology, _, in := fed(1)
 	total(in)
 	a, b := s.node(t, "1", 2*time.Second, topology, s.store), s.node(t, "1", 2*time.Second, topology, s.store)
-	greet(t, s, a, "enlist", func(coordinator.Worker) any {
+	greet(t, s, a, "enlist", func(cluster.Worker) any {
 		return map[string]any{"Head": map[string]any{"Catalog": []byte("junk")}}
 	})
 	succeeds[query.Status](t)(a.Rebalance(t.Context(), 0))

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/tine/tine/internal/etcdtest"
+	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/internal/redistest"
 	"github.com/tine/tine/query"
 	"github.com/tine/tine/state"
@@ -83,7 +84,7 @@ func (s *site) joinAs(t *testing.T, build string, topology *trident.Topology, st
 // gather starts workers on a paused topology, so that all have a part in its first batch.
 func (s *site) gather(t *testing.T, n int, topology *trident.Topology, name string, options func() []trident.Option) (workers []worker) {
 	t.Helper()
-	must(t, state.Pause(t.Context(), s.store.Ledger(name), 1, true))
+	must(t, journal.Pause(t.Context(), s.store.Ledger(name), 1, true))
 	for range n {
 		workers = append(workers, s.join(t, topology, append(options(), trident.WithName(name))...))
 	}

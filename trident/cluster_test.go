@@ -18,6 +18,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/connect/file"
+	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/query"
 	"github.com/tine/tine/state"
@@ -78,7 +79,7 @@ func TestRecordsCrossOnlyAtARepartitioning(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
-			must(t, state.Pause(t.Context(), s.store.Ledger("test"), 1, true))
+			must(t, journal.Pause(t.Context(), s.store.Ledger("test"), 1, true))
 			var calls [3]atomic.Int64
 			var last worker
 			for i := range calls {
@@ -227,7 +228,7 @@ func TestAJoinMovesOnlyTheNewWorkersShards(t *testing.T) {
 	s := newSite(t)
 	var fetched [3]atomic.Int64
 	join := func(i int) worker { return s.joinAs(t, "1", topology, reading{s.store, &fetched[i]}) }
-	must(t, state.Pause(t.Context(), s.store.Ledger("test"), 1, true))
+	must(t, journal.Pause(t.Context(), s.store.Ledger("test"), 1, true))
 	first := join(0)
 	resume(t, join(1))
 	must(t, first.CatchUp(t.Context()))
@@ -275,7 +276,7 @@ func TestLeaderThatWasPausedBeforeAWriteChangesNothing(t *testing.T) {
 			in.To("out", hookedSink[int]{sink, func(_ batch.Output[int], write func() error) error { return hook("sink", write) }})
 
 			s := newSite(t)
-			must(t, state.Pause(t.Context(), s.store.Ledger("test"), 1, true))
+			must(t, journal.Pause(t.Context(), s.store.Ledger("test"), 1, true))
 			a, b := s.joinAs(t, "1", topology, hooked{s.store, hook}), s.join(t, topology)
 			id := awaitRoles(t, b.Handle, query.Leader, query.Follower).Workers[0].ID
 			resume(t, a)
@@ -337,7 +338,7 @@ func (partsReader) Close() error { return nil }
 func TestPartitionsAreDividedAmongTheWorkers(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	must(t, state.Pause(t.Context(), s.store.Ledger("test"), 1, true))
+	must(t, journal.Pause(t.Context(), s.store.Ledger("test"), 1, true))
 	var read [3]atomic.Int64
 	var workers []worker
 	var lists trident.Table[int, []int]
@@ -405,7 +406,7 @@ func TestKeysAndValuesOfEveryKindCross(t *testing.T) {
 func TestFailureOnAFollowerStopsEveryWorker(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	must(t, state.Pause(t.Context(), s.store.Ledger("test"), 1, true))
+	must(t, journal.Pause(t.Context(), s.store.Ledger("test"), 1, true))
 	var workers []worker
 	for i := range 2 {
 		topology, _, in := fed(upTo(100)...)

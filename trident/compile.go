@@ -8,6 +8,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/engine"
+	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/planner"
 	"github.com/tine/tine/state"
@@ -109,23 +110,23 @@ func (t *Topology) catalog() state.Catalog {
 // fail on a record, but for those that handle dead letters themselves.
 func (t *Topology) wireDeadLetters(p *engine.Program) error {
 	below, kept := p.Graph.Downstream(t.dead.index), false
-	var inputs []planner.Input
+	var inputs []graph.Input
 	for i, n := range t.nodes {
 		if n.fallible && !below[i] {
-			inputs = append(inputs, planner.Input{From: i, Port: operator.DeadLetters, Early: true})
+			inputs = append(inputs, graph.Input{From: i, Port: operator.DeadLetters, Early: true})
 		}
 		if n.fallible && !below[i] && n.Combines { // The second half has dead letters when it is careful.
-			inputs = append(inputs, planner.Input{From: i, Port: operator.DeadLetters})
+			inputs = append(inputs, graph.Input{From: i, Port: operator.DeadLetters})
 		}
-		kept = kept || slices.ContainsFunc(n.Inputs, func(in planner.Input) bool { return in.From == t.dead.index })
+		kept = kept || slices.ContainsFunc(n.Inputs, func(in graph.Input) bool { return in.From == t.dead.index })
 	}
 	for i, sink := range t.sinks {
 		p.Sinks[i].DeadLetters = !below[sink.node]
 	}
 	if len(inputs) == 0 || slices.ContainsFunc(p.Sinks, func(s engine.Sink) bool { return s.DeadLetters }) {
 		p.Sources = append(p.Sources, engine.Source{Source: engine.Refused(), Node: len(p.Graph)})
-		inputs = append(inputs, planner.Input{From: len(p.Graph)})
-		p.Graph = append(p.Graph, planner.Node{Name: "refused by sinks", Site: t.dead.Site})
+		inputs = append(inputs, graph.Input{From: len(p.Graph)})
+		p.Graph = append(p.Graph, graph.Node{Name: "refused by sinks", Site: t.dead.Site})
 	}
 	if p.Graph[t.dead.index].Inputs = inputs; !kept {
 		return fmt.Errorf("%s: nothing takes the dead letters, so they would be lost: lead them to a sink or a table", t.dead.Site)

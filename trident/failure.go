@@ -2,8 +2,8 @@ package trident
 
 import (
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/operator"
-	"github.com/tine/tine/planner"
 )
 
 // Transient marks an error as an outage. The work is retried until it heals, and
@@ -26,7 +26,7 @@ type DeadLetter = batch.DeadLetter
 // batch goes on. Steps and sinks that the dead letters lead to have none themselves.
 func (t *Topology) DeadLetters() Stream[DeadLetter] {
 	if t.dead == nil {
-		t.dead = t.add(planner.Node{Name: "dead letters"}, operator.Spec{}, planner.Fused)
+		t.dead = t.add(graph.Node{Name: "dead letters"}, operator.Spec{}, graph.Fused)
 		t.dead.spec = operator.PassLetters
 	}
 	return streamOf[DeadLetter](t, t.dead, operator.Main)

@@ -2,8 +2,8 @@ package trident
 
 import (
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/operator"
-	"github.com/tine/tine/planner"
 )
 
 // Pair is a value with its key.
@@ -24,7 +24,7 @@ func GroupBy[T any, K comparable](s Stream[T], key func(T) K) Grouped[K, T] {
 }
 
 func groupAs[T any, K comparable](s Stream[T], name string, key func(T) K) Grouped[K, T] {
-	return local[Pair[K, T]](s, planner.Node{Name: name, OnlyKeys: true}, key != nil, operator.Key(key))
+	return local[Pair[K, T]](s, graph.Node{Name: name, OnlyKeys: true}, key != nil, operator.Key(key))
 }
 
 // All is the one key of [GroupAll].
@@ -37,14 +37,14 @@ func GroupAll[T any](s Stream[T]) Grouped[All, T] {
 
 // MapValues replaces each value with the result of a function, and keeps its key.
 func MapValues[K comparable, T, U any](s Grouped[K, T], f func(T) U) Grouped[K, U] {
-	return mapAs(s, planner.Node{Name: "MapValues", KeepsKey: true}, f != nil, func(p Pair[K, T]) Pair[K, U] {
+	return mapAs(s, graph.Node{Name: "MapValues", KeepsKey: true}, f != nil, func(p Pair[K, T]) Pair[K, U] {
 		return Pair[K, U]{Key: p.Key, Value: f(p.Value)}
 	})
 }
 
 // Values drops the keys.
 func Values[K comparable, T any](s Grouped[K, T]) Stream[T] {
-	return infallible(mapAs(s, planner.Node{Name: "Values"}, true, func(p Pair[K, T]) T { return p.Value }))
+	return infallible(mapAs(s, graph.Node{Name: "Values"}, true, func(p Pair[K, T]) T { return p.Value }))
 }
 
 // infallible marks a step that runs nothing of the user's, and so has no dead letters.

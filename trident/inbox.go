@@ -11,9 +11,11 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/engine"
+	"github.com/tine/tine/internal/graph"
+	"github.com/tine/tine/internal/inbox"
+	"github.com/tine/tine/internal/inboxrow"
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/internal/text"
-	"github.com/tine/tine/planner"
 	"github.com/tine/tine/query"
 	"github.com/tine/tine/state"
 )
@@ -39,7 +41,7 @@ func NewInbox[T any](t *Topology, name string) Inbox[T] {
 		return operator.NewSource(name, inboxSource[T]{events, in.codec})
 	}
 	erased := in.settings.Typed(nil)
-	n := t.add(planner.Node{Name: "inbox " + name}, erased.Spec, planner.Fused)
+	n := t.add(graph.Node{Name: "inbox " + name}, erased.Spec, graph.Fused)
 	n.fallible, in.events = true, streamOf[T](t, n, operator.Main)
 	if in.codec != nil && t.parent == nil {
 		t.sources = append(t.sources, func() engine.Source { return engine.Source{Source: erased, Node: n.index, Inbox: in.settings} })
@@ -97,7 +99,7 @@ func (in Inbox[T]) post(ctx context.Context, h *Handle, p query.Post) (query.Pos
 	return in.append(ctx, h, in.encode(digest, text.Events[T](p)))
 }
 
-func (in Inbox[T]) append(ctx context.Context, h *Handle, events iter.Seq2[state.Event, error]) (query.Posted, error) {
+func (in Inbox[T]) append(ctx context.Context, h *Handle, events iter.Seq2[inbox.Event, error]) (query.Posted, error) {
 	if _, ok := h.served.inboxes[in.name]; !ok || in.events.outlet.topology != h.topology {
 		return query.Posted{}, batch.Errorf(batch.ErrInvalid, "inbox %q is no part of the topology that this handle runs", in.name)
 	}
@@ -110,12 +112,12 @@ func (in Inbox[T]) append(ctx context.Context, h *Handle, events iter.Seq2[state
 }
 
 // encode gives the digest to the first event, so that a conflict is found before any is stored.
-func (in Inbox[T]) encode(digest uint64, events iter.Seq2[Pair[string, T], error]) iter.Seq2[state.Event, error] {
-	return func(yield func(state.Event, error) bool) {
+func (in Inbox[T]) encode(digest uint64, events iter.Seq2[Pair[string, T], error]) iter.Seq2[inbox.Event, error] {
+	return func(yield func(inbox.Event, error) bool) {
 		number := 0
 		for event, err := range events {
 			number++
-			encoded := state.Event{ID: event.Key}
+			encoded := inbox.Event{ID: event.Key}
 			if number == 1 {
 				encoded.Digest = digest
 			}
@@ -150,7 +152,7 @@ func (h *Handle) AwaitReceipt(ctx context.Context, receipt query.Receipt) error 
 		err = batch.Errorf(query.ErrArgument, "there is no inbox %.100q", inbox)
 	}
 	if err == nil {
-		_, err = h.engine.AwaitEvent(ctx, inbox, state.EventRef{Number: number, Era: era})
+		_, err = h.engine.AwaitEvent(ctx, inbox, inboxrow.EventRef{Number: number, Era: era})
 	}
 	if err != nil {
 		return fmt.Errorf("waiting for a receipt: %w", err)

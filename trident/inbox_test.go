@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/inboxrow"
+	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/query"
 	"github.com/tine/tine/state"
@@ -200,12 +202,12 @@ func TestWaitingEventsSurviveABackupARenameAndASeek(t *testing.T) {
 		s = newSumming("renamed")
 		_, err := trident.Start(t.Context(), s.topology, store)
 		failsWith(t, err, batch.ErrMismatch, `inbox "in"`, "tine state rename --source in")
-		must(t, state.Alter(t.Context(), store.Ledger("test"), 1, state.Move{From: state.TableID{Kind: state.Positions, Name: "in"}, To: "renamed"}))
+		must(t, journal.Alter(t.Context(), store.Ledger("test"), 1, state.Move{From: state.TableID{Kind: state.Positions, Name: "in"}, To: "renamed"}))
 		skip := func(events uint64) {
 			must(t, state.Reposition(t.Context(), store.Ledger("test"), 1, "renamed", func(positions map[string][]byte) (map[string][]byte, error) {
-				place, err := state.InboxPlaceOf(positions)
+				place, err := inboxrow.PlaceOf(positions)
 				place.Passed += events
-				return map[string][]byte{state.InboxPartition: place.Encode()}, err
+				return map[string][]byte{inboxrow.Partition: place.Encode()}, err
 			}))
 		}
 		skip(1)

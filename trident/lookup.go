@@ -4,9 +4,9 @@ import (
 	"context"
 	"maps"
 
+	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/ops"
-	"github.com/tine/tine/planner"
 )
 
 // Queryable is what [StateQuery] reads: a [Table], a [Static] map or a [Lookup].
@@ -42,13 +42,13 @@ func StateQuery[K comparable, T, V any](s Grouped[K, T], from Queryable[K, V]) G
 	t := s.outlet.owner()
 	if table == nil {
 		spec := operator.MapChunk(lookUpAll[K, T](lookup))
-		return local[Pair[K, ops.Found[T, V]]](s, planner.Node{Name: "StateQuery", KeepsKey: true}, lookup != nil, spec)
+		return local[Pair[K, ops.Found[T, V]]](s, graph.Node{Name: "StateQuery", KeepsKey: true}, lookup != nil, spec)
 	}
-	like := planner.Node{Name: "StateQuery " + table.stored.Name, KeepsKey: true, AtOwner: true}
+	like := graph.Node{Name: "StateQuery " + table.stored.Name, KeepsKey: true, AtOwner: true}
 	if t.root().owns(table.outlet) && t.parent == nil {
 		like.After = []int{table.outlet.node.index}
 	}
-	n := t.add(like, operator.Query[K, T](table.stored), planner.ByKey, s.outlet)
+	n := t.add(like, operator.Query[K, T](table.stored), graph.ByKey, s.outlet)
 	n.fallible = true
 	return streamOf[Pair[K, ops.Found[T, V]]](t, n, operator.Main)
 }
@@ -57,7 +57,7 @@ func StateQuery[K comparable, T, V any](s Grouped[K, T], from Queryable[K, V]) G
 // for a record whose key has none.
 func FoundValues[K comparable, T, V any](s Grouped[K, ops.Found[T, V]]) Stream[V] {
 	type found = Pair[K, ops.Found[T, V]]
-	return infallible(each(s, planner.Node{Name: "FoundValues"}, true, func(_ context.Context, out *operator.Emitter[V]) func(found) error {
+	return infallible(each(s, graph.Node{Name: "FoundValues"}, true, func(_ context.Context, out *operator.Emitter[V]) func(found) error {
 		return func(record found) error {
 			if record.Value.OK {
 				out.Emit(record.Value.Value)

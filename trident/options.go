@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/cluster"
 	"github.com/tine/tine/internal/engine"
 	"github.com/tine/tine/storm"
 )
@@ -119,7 +119,7 @@ func WithJournalSize(bytes int) Option {
 // Cluster is how the workers of a topology find and reach each other. Package
 // trident/cluster makes one of etcd and gRPC.
 type Cluster struct {
-	Registry coordinator.Registry
+	Registry cluster.Registry
 	Network  storm.Network
 	// Address is this worker's on the network, and Build names its code.
 	Address, Build string

@@ -10,8 +10,8 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/callsite"
+	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/operator"
-	"github.com/tine/tine/planner"
 	"github.com/tine/tine/query"
 	"github.com/tine/tine/state"
 )
@@ -38,9 +38,9 @@ func NewQuery[A, R any](t *Topology, name string, build func(args Stream[A]) Str
 	if t.require(build != nil, "the function of NewQuery"); build == nil {
 		return q
 	}
-	args := q.scope.add(planner.Node{Name: "argument", Single: true}, operator.Pass[A](1), planner.Fused)
+	args := q.scope.add(graph.Node{Name: "argument", Single: true}, operator.Pass[A](1), graph.Fused)
 	result := build(streamOf[A](q.scope, args, operator.Main)).outlet
-	q.scope.add(planner.Node{Name: "result"}, operator.Result[R](), planner.Fused, result)
+	q.scope.add(graph.Node{Name: "result"}, operator.Result[R](), graph.Fused, result)
 	q.single = result.node.single
 	t.queries[name], t.served.queries[name] = q.scope, q
 	return q

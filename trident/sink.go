@@ -5,9 +5,9 @@ import (
 	"sync/atomic"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/internal/tasks"
-	"github.com/tine/tine/planner"
 	"github.com/tine/tine/state"
 )
 
@@ -20,7 +20,7 @@ func (s Stream[T]) To(name string, to batch.Sink[T]) {
 	t.require(to != nil, "the sink")
 	codec := valueCodec[T](t)
 	erased := operator.NewSink(name, to, codec)
-	n := t.add(planner.Node{Name: "sink " + name}, erased.Spec, planner.Fused, s.outlet)
+	n := t.add(graph.Node{Name: "sink " + name}, erased.Spec, graph.Fused, s.outlet)
 	if n.fallible = true; codec != nil {
 		t.sinks = append(t.sinks, sink{Sink: erased, node: n.index, schema: codec.Schema()})
 	}

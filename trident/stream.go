@@ -7,8 +7,8 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/engine"
+	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/operator"
-	"github.com/tine/tine/planner"
 	"github.com/tine/tine/state"
 )
 
@@ -23,26 +23,26 @@ func From[T any](t *Topology, name string, source batch.Source[T]) Stream[T] {
 	t.require(source != nil, "the source")
 	// How a source is shared may depend on flags that have yet to be parsed.
 	erase := func() operator.Source { return operator.NewSource(name, source) }
-	n := t.add(planner.Node{Name: "source " + name}, operator.Spec{}, planner.Fused)
+	n := t.add(graph.Node{Name: "source " + name}, operator.Spec{}, graph.Fused)
 	n.fallible, n.spec = true, func(int) operator.Spec { return erase().Spec }
 	t.sources = append(t.sources, func() engine.Source { return engine.Source{Source: erase(), Node: n.index} })
 	return streamOf[T](t, n, operator.Main)
 }
 
 // local adds a step that runs a function of the user's, wherever the records are.
-func local[U, T any](s Stream[T], like planner.Node, hasFunc bool, spec operator.Spec) Stream[U] {
+func local[U, T any](s Stream[T], like graph.Node, hasFunc bool, spec operator.Spec) Stream[U] {
 	t := s.outlet.owner()
 	t.require(hasFunc, "the function of "+like.Name)
-	n := t.add(like, spec, planner.Fused, s.outlet)
+	n := t.add(like, spec, graph.Fused, s.outlet)
 	n.fallible = true
 	return streamOf[U](t, n, operator.Main)
 }
 
-func each[T, U any](s Stream[T], like planner.Node, hasFunc bool, bind func(context.Context, *operator.Emitter[U]) func(T) error) Stream[U] {
+func each[T, U any](s Stream[T], like graph.Node, hasFunc bool, bind func(context.Context, *operator.Emitter[U]) func(T) error) Stream[U] {
 	return local[U](s, like, hasFunc, operator.Each(bind))
 }
 
-func mapAs[T, U any](s Stream[T], like planner.Node, hasFunc bool, f func(T) U) Stream[U] {
+func mapAs[T, U any](s Stream[T], like graph.Node, hasFunc bool, f func(T) U) Stream[U] {
 	mapped := local[U](s, like, hasFunc, operator.Map(f))
 	mapped.outlet.node.single = s.outlet.node.single
 	return mapped
@@ -50,13 +50,13 @@ func mapAs[T, U any](s Stream[T], like planner.Node, hasFunc bool, f func(T) U) 
 
 // Map replaces each record with the result of a function.
 func Map[T, U any](s Stream[T], f func(T) U) Stream[U] {
-	return mapAs(s, planner.Node{Name: "Map"}, f != nil, f)
+	return mapAs(s, graph.Node{Name: "Map"}, f != nil, f)
 }
 
 // FlatMap replaces each record with any number of others. For a function that
 // returns a slice, wrap the result in [slices.Values].
 func FlatMap[T, U any](s Stream[T], f func(T) iter.Seq[U]) Stream[U] {
-	return each(s, planner.Node{Name: "FlatMap"}, f != nil, func(_ context.Context, out *operator.Emitter[U]) func(T) error {
+	return each(s, graph.Node{Name: "FlatMap"}, f != nil, func(_ context.Context, out *operator.Emitter[U]) func(T) error {
 		yield := out.Yielder()
 		return func(record T) error {
 			if results := f(record); results != nil {
@@ -74,7 +74,7 @@ func FlatMap[T, U any](s Stream[T], f func(T) iter.Seq[U]) Stream[U] {
 // An error is retried a few times, and then stops the topology. Mark it with
 // [Transient] or [BadRecord] to change that.
 func Each[T, U any](s Stream[T], f func(ctx context.Context, record T, emit func(U)) error) Stream[U] {
-	return each(s, planner.Node{Name: "Each"}, f != nil, func(ctx context.Context, out *operator.Emitter[U]) func(T) error {
+	return each(s, graph.Node{Name: "Each"}, f != nil, func(ctx context.Context, out *operator.Emitter[U]) func(T) error {
 		emit := out.Emitter()
 		return func(record T) error { return f(ctx, record, emit) }
 	})
@@ -84,12 +84,12 @@ func Each[T, U any](s Stream[T], f func(ctx context.Context, record T, emit func
 // rule a few hundred, and returns one result for each, in order. If it panics or
 // reports a [BadRecord], the run is halved until the record is found.
 func MapChunk[T, U any](s Stream[T], f func(ctx context.Context, records []T) ([]U, error)) Stream[U] {
-	return local[U](s, planner.Node{Name: "MapChunk"}, f != nil, operator.MapChunk(f))
+	return local[U](s, graph.Node{Name: "MapChunk"}, f != nil, operator.MapChunk(f))
 }
 
 // Filter keeps the records for which a function returns true.
 func (s Stream[T]) Filter(keep func(T) bool) Stream[T] {
-	return each(s, planner.Node{Name: "Filter", KeepsKey: true}, keep != nil, func(_ context.Context, out *operator.Emitter[T]) func(T) error {
+	return each(s, graph.Node{Name: "Filter", KeepsKey: true}, keep != nil, func(_ context.Context, out *operator.Emitter[T]) func(T) error {
 		return func(record T) error {
 			if keep(record) {
 				out.Emit(record)
@@ -102,7 +102,7 @@ func (s Stream[T]) Filter(keep func(T) bool) Stream[T] {
 // Peek shows each record to a function, for logging or debugging. The function
 // also sees the records of attempts that fail, and so may see one twice.
 func (s Stream[T]) Peek(look func(T)) Stream[T] {
-	return mapAs(s, planner.Node{Name: "Peek", KeepsKey: true}, look != nil, func(record T) T {
+	return mapAs(s, graph.Node{Name: "Peek", KeepsKey: true}, look != nil, func(record T) T {
 		look(record)
 		return record
 	})
@@ -114,7 +114,7 @@ func Merge[T any](first Stream[T], more ...Stream[T]) Stream[T] {
 	for _, s := range more {
 		inputs = append(inputs, s.outlet)
 	}
-	n := t.add(planner.Node{Name: "Merge", KeepsKey: true}, operator.Pass[T](len(inputs)), planner.Fused, inputs...)
+	n := t.add(graph.Node{Name: "Merge", KeepsKey: true}, operator.Pass[T](len(inputs)), graph.Fused, inputs...)
 	return streamOf[T](t, n, operator.Main)
 }
 

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/operator"
-	"github.com/tine/tine/planner"
 	"github.com/tine/tine/state"
 )
 
@@ -31,8 +31,8 @@ func newTable[K comparable, V any](t *Topology, name string) Table[K, V] {
 	return table
 }
 
-func (t Table[K, V]) node() planner.Node {
-	return planner.Node{Name: "table " + t.stored.Name, KeepsKey: true, AtOwner: true}
+func (t Table[K, V]) node() graph.Node {
+	return graph.Node{Name: "table " + t.stored.Name, KeepsKey: true, AtOwner: true}
 }
 
 // NewValues has each key that a batch has updated, once, with the value that the
@@ -52,12 +52,12 @@ func (t Table[K, V]) Parallelism(tasks int) Table[K, V] {
 //
 // The stream cannot depend on the table. To delete by a key's value, use [EachWithState].
 func Delete[K comparable, V, T any](table Table[K, V], keys Grouped[K, T]) {
-	like := planner.Node{Name: "Delete from " + table.stored.Name, KeepsKey: true}
+	like := graph.Node{Name: "Delete from " + table.stored.Name, KeepsKey: true}
 	bare := infallible(mapAs(keys, like, true, func(p Pair[K, T]) Pair[K, struct{}] { return Pair[K, struct{}]{Key: p.Key} }))
 	if table.outlet.node.timed && !table.outlet.owner().tables[table.stored.Name].Expires {
 		table.outlet.owner().check(fmt.Errorf("the rows of table %s go with its timers, so they cannot be deleted from outside", table.stored.Name))
 	}
-	table.outlet.owner().connect(table.outlet.node, bare.outlet, planner.ByKey)
+	table.outlet.owner().connect(table.outlet.node, bare.outlet, graph.ByKey)
 	table.outlet.node.Combines = false
 }
 
@@ -89,7 +89,7 @@ func EachWithState[K comparable, T, V, U any](s Grouped[K, T], name string, f fu
 	t := s.outlet.owner()
 	t.require(f != nil, "the function of EachWithState")
 	table := newTable[K, V](t, name)
-	n := t.add(table.node(), operator.Spec{}, planner.ByKey, s.outlet)
+	n := t.add(table.node(), operator.Spec{}, graph.ByKey, s.outlet)
 	n.fallible, table.outlet.node = true, n
 	n.spec = func(inputs int) operator.Spec {
 		return operator.Ordered(table.stored, inputs-1, func(ctx context.Context, record Pair[K, T], cell *operator.Cell[V], emit func(U)) error {

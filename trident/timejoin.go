@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/tine/tine/internal/engine"
+	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/ops"
-	"github.com/tine/tine/planner"
 )
 
 // Side is one input of a join over time. Its records are stored while they wait.
@@ -80,7 +80,7 @@ func joinOverTime[K comparable, L, R any](left Side[K, L], right Side[K, R], nam
 }
 
 func sideOf[K comparable, T, U any](c *timed, s Side[K, T], wrap func(T) U) Grouped[K, operator.Stamped[U]] {
-	return infallible(mapAs(stamped(c, s.records, s.clock), planner.Node{Name: "side of " + c.Table, KeepsKey: true}, true, func(p Pair[K, operator.Stamped[T]]) Pair[K, operator.Stamped[U]] {
+	return infallible(mapAs(stamped(c, s.records, s.clock), graph.Node{Name: "side of " + c.Table, KeepsKey: true}, true, func(p Pair[K, operator.Stamped[T]]) Pair[K, operator.Stamped[U]] {
 		return Pair[K, operator.Stamped[U]]{Key: p.Key, Value: operator.Stamped[U]{At: p.Value.At, Value: wrap(p.Value.Value)}}
 	}))
 }

@@ -7,20 +7,20 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tine/tine/coordinator"
 	"github.com/tine/tine/internal/engine"
+	"github.com/tine/tine/internal/eventtime"
+	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/operator"
-	"github.com/tine/tine/planner"
 )
 
 func stamped[K comparable, T any](c *timed, s Grouped[K, T], clock Clock[T]) Grouped[K, operator.Stamped[T]] {
-	return streamOf[Pair[K, operator.Stamped[T]]](c.Topology, stampWith(c, s, clock, planner.Node{KeepsKey: true}, operator.Stamp[K, T]), operator.Main)
+	return streamOf[Pair[K, operator.Stamped[T]]](c.Topology, stampWith(c, s, clock, graph.Node{KeepsKey: true}, operator.Stamp[K, T]), operator.Main)
 }
 
 // withAlarms adds the step behind all keyed state that has timers.
 func withAlarms[K comparable, T, V, U any](c *timed, s Grouped[K, operator.Stamped[T]], what string, funcs operator.TimedFuncs[K, T, V, U]) (out Grouped[K, U], late Grouped[K, T], table Table[K, V]) {
 	table = newTable[K, V](c.Topology, c.Table)
-	n := c.add(table.node(), operator.Timed(table.stored, funcs), planner.ByKey, s.outlet)
+	n := c.add(table.node(), operator.Timed(table.stored, funcs), graph.ByKey, s.outlet)
 	n.fallible, table.outlet.node = true, n
 	c.drive(n, what)
 	return streamOf[Pair[K, U]](c.Topology, n, operator.Main), streamOf[Pair[K, T]](c.Topology, n, operator.Late), table
@@ -43,16 +43,16 @@ func (s TimedState[K, V]) SetTimer(at time.Time) {
 	if err != nil {
 		panic(err)
 	}
-	s.cell.Alarms[coordinator.Expiring] = micros
-	s.cell.Hold = operator.Hold{At: min(s.cell.At, micros), Until: coordinator.Never}
+	s.cell.Alarms[eventtime.Expiring] = micros
+	s.cell.Hold = operator.Hold{At: min(s.cell.At, micros), Until: eventtime.Never}
 }
 
 // ClearTimer removes the key's timer. Deleting the value does not.
-func (s TimedState[K, V]) ClearTimer() { s.cell.Alarms[coordinator.Expiring] = coordinator.Never }
+func (s TimedState[K, V]) ClearTimer() { s.cell.Alarms[eventtime.Expiring] = eventtime.Never }
 
 // Timer returns the time for which the key's timer is set, if it is.
 func (s TimedState[K, V]) Timer() (time.Time, bool) {
-	if at := s.cell.Alarms[coordinator.Expiring]; at != coordinator.Never {
+	if at := s.cell.Alarms[eventtime.Expiring]; at != eventtime.Never {
 		return time.UnixMicro(at).UTC(), true
 	}
 	return time.Time{}, false
@@ -80,7 +80,7 @@ func EachWithTimer[K comparable, T, V, U any](s Grouped[K, T], name string, cloc
 		},
 		Alarm: func(ctx context.Context, c *cell, _ int, emit func(U)) error {
 			err := onTimer(ctx, stateOf(c), emit)
-			if err == nil && c.Alarms[coordinator.Expiring] <= c.At {
+			if err == nil && c.Alarms[eventtime.Expiring] <= c.At {
 				return errors.New("its timer was set again, and for no later time, so it would fire without end")
 			}
 			return err
@@ -106,12 +106,12 @@ func Dedup[K comparable, T any](s Grouped[K, T], name string, clock Clock[T], wi
 	}
 	arm := func(c *cell) {
 		if c.Exists = len(c.Value) > 0; c.Exists {
-			c.Alarms[coordinator.Expiring] = c.Value[0] + reach
+			c.Alarms[eventtime.Expiring] = c.Value[0] + reach
 		}
 	}
 	out, _, _ := withAlarms(c, stamped(c, s, clock), "keys that were seen", operator.TimedFuncs[K, T, []int64, T]{
 		Record: func(_ context.Context, c *cell, record T, emit func(T)) error {
-			if c.At < c.Tick.Before[coordinator.Expiring] { // The record that it repeats may be forgotten.
+			if c.At < c.Tick.Before[eventtime.Expiring] { // The record that it repeats may be forgotten.
 				return c.Late()
 			}
 			if i, _ := slices.BinarySearch(c.Value, c.At-reach+1); i == len(c.Value) || c.Value[i] >= c.At+reach {

@@ -7,9 +7,9 @@ import (
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/callsite"
 	"github.com/tine/tine/internal/engine"
+	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/internal/tasks"
-	"github.com/tine/tine/planner"
 	"github.com/tine/tine/state"
 )
 
@@ -38,7 +38,7 @@ type Topology struct {
 
 // node is a step as the user added it.
 type node struct {
-	planner.Node
+	graph.Node
 	index int
 	// spec is called when the graph is complete, with the number of inputs.
 	spec func(inputs int) operator.Spec
@@ -139,14 +139,14 @@ func (t *Topology) describe() string {
 	return fmt.Sprintf("topology %q from %s", t.name, t.site)
 }
 
-func (t *Topology) connect(n *node, from outlet, need planner.Route) {
+func (t *Topology) connect(n *node, from outlet, need graph.Route) {
 	if t.owns(from) {
-		n.Inputs = append(n.Inputs, planner.Input{From: from.node.index, Port: from.port, Need: need})
+		n.Inputs = append(n.Inputs, graph.Input{From: from.node.index, Port: from.port, Need: need})
 	}
 }
 
 // add adds a node that has the same need of all its inputs.
-func (t *Topology) add(like planner.Node, spec operator.Spec, need planner.Route, inputs ...outlet) *node {
+func (t *Topology) add(like graph.Node, spec operator.Spec, need graph.Route, inputs ...outlet) *node {
 	n := &node{Node: like, index: len(t.nodes), spec: func(int) operator.Spec { return spec }}
 	n.Site = callsite.Outside()
 	for _, from := range inputs {

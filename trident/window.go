@@ -9,9 +9,9 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/engine"
+	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/ops"
-	"github.com/tine/tine/planner"
 	"github.com/tine/tine/query"
 )
 
@@ -43,10 +43,10 @@ func Window[K comparable, T, A any](s Grouped[K, T], name string, clock Clock[T]
 	w := operator.Windowing[K, T, A]{Table: table.stored, Windows: windows, Agg: agg}
 	c := &timed{Topology: t, Clock: engine.Clock{Table: name, Keep: keep.time, SortsLate: true, Revises: true, Windows: &windows}}
 	c.Ordered = agg.Merge == nil
-	assign := stampWith(c, s, clock, planner.Node{}, w.Assign)
+	assign := stampWith(c, s, clock, graph.Node{}, w.Assign)
 	like := table.node()
 	like.Combines, like.KeepsKey, like.Rekeys = agg.Merge != nil, false, true
-	n := t.add(like, operator.Spec{}, planner.ByKey, outlet{t, assign, operator.Main})
+	n := t.add(like, operator.Spec{}, graph.ByKey, outlet{t, assign, operator.Main})
 	n.fallible, n.spec, table.outlet.node = true, func(int) operator.Spec { return w.Close() }, n
 	what := windows.String()
 	if windows.Overlap() && agg.Merge != nil {
@@ -80,7 +80,7 @@ func WindowQuery[K comparable, T, A any](spans Grouped[K, ops.Window], w Windowe
 	if t.root().owns(w.Table.outlet); t.parent == nil {
 		t.check(errors.New("WindowQuery is for queries: in the topology, use StateQuery on the table"))
 	}
-	return local[Pair[K, ops.Found[ops.Window, A]]](spans, planner.Node{Name: "WindowQuery " + w.windowing.Name, KeepsKey: true}, true, w.windowing.Over())
+	return local[Pair[K, ops.Found[ops.Window, A]]](spans, graph.Node{Name: "WindowQuery " + w.windowing.Name, KeepsKey: true}, true, w.windowing.Over())
 }
 
 // Sessions is what [SessionWindow] makes.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/state"
 )
 
@@ -85,7 +86,7 @@ func (t target) alter(ctx context.Context, o output, moves []state.Move, confirm
 		}
 		return confirm(s)
 	}), func(store state.Store, topology string) error {
-		return state.Alter(ctx, store.Ledger(topology), rand.Uint64(), moves...)
+		return journal.Alter(ctx, store.Ledger(topology), rand.Uint64(), moves...)
 	})
 	if err != nil {
 		return err

@@ -11,9 +11,10 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/tine/tine/coordinator"
 	"github.com/tine/tine/coordinator/etcd"
 	"github.com/tine/tine/drpc"
+	"github.com/tine/tine/internal/cluster"
+	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/query"
 	"github.com/tine/tine/state"
 )
@@ -31,7 +32,7 @@ type running struct {
 const answerWithin = 5 * time.Second
 
 // views returns the topologies in etcd, or nil if the flags name a worker instead.
-func (r running) views(ctx context.Context, line *kong.Context) (map[string]coordinator.View, error) {
+func (r running) views(ctx context.Context, line *kong.Context) (map[string]cluster.View, error) {
 	if r.Etcd == "" || slices.ContainsFunc(line.Path, func(p *kong.Path) bool { return p.Flag != nil && p.Flag.Name == "grpc" }) {
 		return nil, nil
 	}
@@ -42,7 +43,7 @@ func (r running) views(ctx context.Context, line *kong.Context) (map[string]coor
 	return registry.Views(ctx)
 }
 
-func (r running) pick(views map[string]coordinator.View) (topology string, err error) {
+func (r running) pick(views map[string]cluster.View) (topology string, err error) {
 	names := slices.Sorted(maps.Keys(views))
 	switch {
 	case slices.Contains(names, r.Topology):
@@ -83,7 +84,7 @@ func (r running) send(ctx context.Context, addresses []string, do command) (stat
 }
 
 // addresses has the leader's first, and then a few others in case that has just died.
-func addresses(view coordinator.View) []string {
+func addresses(view cluster.View) []string {
 	leader, _ := view.Leader()
 	all := []string{leader.Address}
 	for _, w := range view.Workers {
@@ -147,7 +148,7 @@ func (p pausing) set(ctx context.Context, line *kong.Context, paused bool, do co
 		return p.control(ctx, line, do)
 	}
 	return target{p.State, p.Topology}.change(ctx, sound(func(stored) error { return nil }), func(store state.Store, topology string) error {
-		if err := state.Pause(ctx, store.Ledger(topology), rand.Uint64(), paused); err != nil {
+		if err := journal.Pause(ctx, store.Ledger(topology), rand.Uint64(), paused); err != nil {
 			return err
 		}
 		starts := map[bool]query.State{true: query.Paused, false: query.Running}[paused]

@@ -12,6 +12,7 @@ import (
 	"github.com/tine/tine/connect/file"
 	"github.com/tine/tine/connect/kafka"
 	"github.com/tine/tine/connect/redisstream"
+	"github.com/tine/tine/internal/inboxrow"
 	"github.com/tine/tine/state"
 )
 
@@ -129,17 +130,17 @@ func ofStream(p redisstream.Partition) partition {
 	return partition{Name: p.Stream, After: p.ID, Text: p.String()}
 }
 
-func ofInbox(place state.InboxPlace, text string) []partition {
-	return []partition{{Name: state.InboxPartition, Next: new(int64(place.Passed + 1)), Text: text}}
+func ofInbox(place inboxrow.Place, text string) []partition {
+	return []partition{{Name: inboxrow.Partition, Next: new(int64(place.Passed + 1)), Text: text}}
 }
 
 func describeInbox(_ context.Context, p positions) ([]partition, error) {
-	place, err := state.InboxPlaceOf(p)
+	place, err := inboxrow.PlaceOf(p)
 	return ofInbox(place, fmt.Sprintf("an inbox, counted up to event %d", place.Passed)), err
 }
 
 func seekInInbox(_ context.Context, p positions, c seekCommand) (positions, []partition, error) {
-	place, err := state.InboxPlaceOf(p)
+	place, err := inboxrow.PlaceOf(p)
 	next, malformed := strconv.ParseUint(c.To, 10, 63)
 	switch {
 	case err != nil:
@@ -153,5 +154,5 @@ func seekInInbox(_ context.Context, p positions, c seekCommand) (positions, []pa
 	}
 	done := fmt.Sprintf("skipped events %d to %d; goes on at event %d", place.Passed+1, next-1, next)
 	place.Passed = next - 1
-	return positions{state.InboxPartition: place.Encode()}, ofInbox(place, done), nil
+	return positions{inboxrow.Partition: place.Encode()}, ofInbox(place, done), nil
 }

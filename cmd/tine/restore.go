@@ -11,6 +11,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/connect/file"
+	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/internal/stores"
 	"github.com/tine/tine/state"
 )
@@ -100,7 +101,7 @@ func (c resumeCommand) Run(ctx context.Context) error {
 		after = s.head.Marks[c.Sink].TxID
 		return s.catalog.Has(state.TableID{Kind: state.Output, Name: c.Sink})
 	}), func(store state.Store, topology string) error {
-		if err := state.AcceptMark(ctx, store.Ledger(topology), rand.Uint64(), c.Sink, mark); err != nil {
+		if err := journal.AcceptMark(ctx, store.Ledger(topology), rand.Uint64(), c.Sink, mark); err != nil {
 			return err
 		}
 		return show(c.output, sinkListing{c.Sink, after}, fmt.Sprintf("sink %s keeps what it has, and will get all output after txid %d\n", c.Sink, after))

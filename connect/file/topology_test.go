@@ -12,6 +12,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/connect/file"
+	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/state"
 	"github.com/tine/tine/state/bolt"
@@ -204,7 +205,7 @@ func TestASourceThatIsDroppedAfterAFailedBatchStartsFromNothing(t *testing.T) {
 	c.append("a.log", "bad\n")
 	c.expectError(c.drain(), batch.ErrBadRecord)
 	moves := []state.Move{{From: state.TableID{Kind: state.Positions, Name: "lines"}}, {From: state.TableID{Kind: state.Values, Name: "counts"}}}
-	c.must(state.Alter(c.Context(), c.store.Ledger("lines"), 1, moves...))
+	c.must(journal.Alter(c.Context(), c.store.Ledger("lines"), 1, moves...))
 	c.step = func(string) error { return nil }
 	c.must(c.drain())
 	c.expectCounted("one", "bad")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/connect/connecttest"
+	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/state"
 	"github.com/tine/tine/trident"
 	"github.com/tine/tine/trident/tridenttest"
@@ -137,7 +138,7 @@ func TestRenamedSinkGoesOnAsTheErrorSays(t *testing.T) {
 	r := newRig(t)
 	r.add(2)
 	must(t, r.drain(Lines(r.dir)))
-	must(t, state.Alter(t.Context(), r.store.Ledger("test"), 1, state.Move{From: state.TableID{Kind: state.Output, Name: "out"}, To: "log"}))
+	must(t, journal.Alter(t.Context(), r.store.Ledger("test"), 1, state.Move{From: state.TableID{Kind: state.Output, Name: "out"}, To: "log"}))
 	renamed := trident.New("test")
 	trident.From(renamed, "in", r.feed).To("log", Lines(r.dir))
 	r.add(2)
@@ -156,7 +157,7 @@ func TestLostMarkIsReplacedOnlyOnPurpose(t *testing.T) {
 	must(t, errors.Join(os.RemoveAll(hidden), os.Mkdir(hidden, 0o777)))
 	r.add(2)
 	failsWith(t, r.drain(Lines(r.dir)), batch.ErrMismatch, "tine sink resume --sink out --mark 0-")
-	must(t, state.AcceptMark(t.Context(), r.store.Ledger("test"), 1, "out", batch.Commit{}))
+	must(t, journal.AcceptMark(t.Context(), r.store.Ledger("test"), 1, "out", batch.Commit{}))
 	must(t, r.drain(Lines(r.dir)))
 	r.wantAll()
 }

@@ -17,7 +17,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/cluster"
 )
 
 // client is a connection to etcd.
@@ -72,21 +72,21 @@ func (c *client) explain(err error) error {
 const workersDir, assignmentKey = "workers/", "assignment"
 
 // views reads the topologies whose keys begin with a prefix, and the revision of that moment.
-func (c *client) views(ctx context.Context, prefix string) (map[string]coordinator.View, int64, error) {
+func (c *client) views(ctx context.Context, prefix string) (map[string]cluster.View, int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.patience)
 	defer cancel()
 	reply, err := c.Get(ctx, prefix, clientv3.WithPrefix(), clientv3.WithSort(clientv3.SortByCreateRevision, clientv3.SortAscend))
 	if err != nil {
 		return nil, 0, c.explain(err)
 	}
-	views := map[string]coordinator.View{}
+	views := map[string]cluster.View{}
 	for _, kv := range reply.Kvs {
 		topology, key, _ := strings.Cut(strings.TrimPrefix(string(kv.Key), c.address.prefix), "/")
 		view := views[topology]
-		var w coordinator.Worker
+		var w cluster.Worker
 		// What another program has put there is passed over.
 		if key == assignmentKey && json.Unmarshal(kv.Value, &view.Assignment) != nil {
-			view.Assignment = coordinator.Assignment{}
+			view.Assignment = cluster.Assignment{}
 		} else if json.Unmarshal(kv.Value, &w) == nil && key == workersDir+w.ID && w.Tasks > 0 && w.Tasks <= batch.Shards {
 			view.Workers = append(view.Workers, w)
 		}

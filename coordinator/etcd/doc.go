@@ -1,4 +1,4 @@
-// Package etcd is a [coordinator.Registry] in etcd.
+// Package etcd is a [cluster.Registry] in etcd.
 //
 //	PREFIX/TOPOLOGY/workers/ID   a worker, under its lease
 //	PREFIX/TOPOLOGY/assignment   the build that runs, and the owner of each shard

@@ -11,9 +11,9 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/coordinator"
 	"github.com/tine/tine/coordinator/etcd"
 	"github.com/tine/tine/internal/certtest"
+	"github.com/tine/tine/internal/cluster"
 	"github.com/tine/tine/internal/etcdtest"
 )
 
@@ -27,29 +27,29 @@ func must[T any](t *testing.T) func(T, error) T {
 	}
 }
 
-func tryJoin(t *testing.T, url, id, build string, patience time.Duration) (coordinator.Membership, error) {
+func tryJoin(t *testing.T, url, id, build string, patience time.Duration) (cluster.Membership, error) {
 	registry, err := etcd.New(url, patience, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return nil, err
 	}
-	m, err := registry.Join(t.Context(), "test", coordinator.Worker{ID: id, Build: build, Tasks: 1})
+	m, err := registry.Join(t.Context(), "test", cluster.Worker{ID: id, Build: build, Tasks: 1})
 	if err == nil {
 		t.Cleanup(func() { m.Leave() })
 	}
 	return m, err
 }
 
-func join(t *testing.T, url, id, build string) coordinator.Membership {
+func join(t *testing.T, url, id, build string) cluster.Membership {
 	t.Helper()
-	return must[coordinator.Membership](t)(tryJoin(t, url, id, build, 4*time.Second))
+	return must[cluster.Membership](t)(tryJoin(t, url, id, build, 4*time.Second))
 }
 
 // sees waits for a view with these workers, in order, and this build.
-func sees(t *testing.T, m coordinator.Membership, build string, ids ...string) {
+func sees(t *testing.T, m cluster.Membership, build string, ids ...string) {
 	t.Helper()
 	for {
 		view, changed := m.View()
-		if view.Assignment.Build == build && slices.EqualFunc(view.Workers, ids, func(w coordinator.Worker, id string) bool { return w.ID == id }) {
+		if view.Assignment.Build == build && slices.EqualFunc(view.Workers, ids, func(w cluster.Worker, id string) bool { return w.ID == id }) {
 			return
 		}
 		select {
@@ -67,8 +67,8 @@ func TestWorkersComeResignAndLeave(t *testing.T) {
 	join(t, server.URL()+"/other", "stranger", "1")
 	sees(t, b, "", "b", "a")
 
-	a.Assign(coordinator.Assignment{Build: "not the leader's"})
-	b.Assign(coordinator.Assignment{Build: "1"})
+	a.Assign(cluster.Assignment{Build: "not the leader's"})
+	b.Assign(cluster.Assignment{Build: "1"})
 	sees(t, a, "1", "b", "a")
 
 	b.Resign()
@@ -89,7 +89,7 @@ func TestAssignmentThatDoesNotChangeIsNotWritten(t *testing.T) {
 	server := etcdtest.Start(t)
 	m := join(t, server.URL(), "a", "1")
 	for range 100 {
-		m.Assign(coordinator.Assignment{Build: "1", Owners: []string{"a"}, LeftOut: map[string]string{"b": "no file caf\xe9"}})
+		m.Assign(cluster.Assignment{Build: "1", Owners: []string{"a"}, LeftOut: map[string]string{"b": "no file caf\xe9"}})
 		sees(t, m, "1", "a")
 	}
 	join(t, server.URL(), "b", "1")
@@ -103,13 +103,13 @@ func TestRunningBuildComesBackFirstAfterAWipe(t *testing.T) {
 	t.Parallel()
 	server := etcdtest.Start(t)
 	old, standby := join(t, server.URL(), "old", "1"), join(t, server.URL(), "standby", "2")
-	old.Assign(coordinator.Assignment{Build: "1"})
+	old.Assign(cluster.Assignment{Build: "1"})
 	sees(t, standby, "1", "old", "standby")
 	server.Kill()
 	must[int](t)(0, server.Wipe())
 	registry := must[*etcd.Registry](t)(etcd.New(server.URL(), time.Minute, nil))
 	for ; ; time.Sleep(10 * time.Millisecond) {
-		view := must[map[string]coordinator.View](t)(registry.Views(t.Context()))["test"]
+		view := must[map[string]cluster.View](t)(registry.Views(t.Context()))["test"]
 		if leader, known := view.Leader(); known && leader.ID != "old" {
 			t.Fatalf("the standby leads in %+v", view)
 		} else if len(view.Workers) == 2 && view.Assignment.Build == "1" {

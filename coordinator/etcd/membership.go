@@ -13,13 +13,13 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/concurrency"
 
-	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/cluster"
 )
 
 // membership is a loop that makes etcd say what this worker wants it to, and reads what it says.
 type membership struct {
 	*client
-	self     coordinator.Worker
+	self     cluster.Worker
 	topology string
 	cancel   context.CancelFunc
 	wake     chan struct{}
@@ -27,9 +27,9 @@ type membership struct {
 	session  *concurrency.Session // The loop's.
 
 	mu       sync.Mutex
-	view     coordinator.View
+	view     cluster.View
 	changed  chan struct{}
-	assigned *coordinator.Assignment
+	assigned *cluster.Assignment
 	resigned bool // The key that etcd has, if any, is of the place that was given up.
 	trouble  error
 }
@@ -118,7 +118,7 @@ func (m *membership) alive() bool {
 }
 
 // list puts this worker's key under a new lease. A key that is still there keeps its age.
-func (m *membership) list(ctx context.Context, resigned bool, now coordinator.View) error {
+func (m *membership) list(ctx context.Context, resigned bool, now cluster.View) error {
 	// If etcd has lost all, the build that runs must be the first to come back.
 	if before, _ := m.View(); now.Assignment.Build == "" && before.Assignment.Build != "" && before.Assignment.Build != m.self.Build {
 		m.await(ctx, m.patience, nil)
@@ -150,7 +150,7 @@ func (m *membership) list(ctx context.Context, resigned bool, now coordinator.Vi
 }
 
 // show passes on a view, and returns the assignment that this worker wants if it leads.
-func (m *membership) show(view coordinator.View) *coordinator.Assignment {
+func (m *membership) show(view cluster.View) *cluster.Assignment {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.resigned {
@@ -163,7 +163,7 @@ func (m *membership) show(view coordinator.View) *coordinator.Assignment {
 	return m.assigned
 }
 
-func (m *membership) set(view coordinator.View) {
+func (m *membership) set(view cluster.View) {
 	if !reflect.DeepEqual(view, m.view) {
 		close(m.changed)
 		m.view, m.changed = view, make(chan struct{})
@@ -171,7 +171,7 @@ func (m *membership) set(view coordinator.View) {
 }
 
 // store writes an assignment, unless this worker's key has gone or another has been written since a revision.
-func (m *membership) store(ctx context.Context, a coordinator.Assignment, revision int64) error {
+func (m *membership) store(ctx context.Context, a cluster.Assignment, revision int64) error {
 	ctx, cancel := context.WithTimeout(ctx, m.patience)
 	defer cancel()
 	listed := clientv3.Compare(clientv3.CreateRevision(m.key()), ">", 0)
@@ -187,13 +187,13 @@ func (m *membership) nudge() {
 	}
 }
 
-func (m *membership) View() (coordinator.View, <-chan struct{}) {
+func (m *membership) View() (cluster.View, <-chan struct{}) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.view, m.changed
 }
 
-func (m *membership) Assign(a coordinator.Assignment) {
+func (m *membership) Assign(a cluster.Assignment) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	a.LeftOut = maps.Clone(a.LeftOut)
@@ -210,7 +210,7 @@ func (m *membership) Resign() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.resigned, m.assigned = true, nil
-	m.set(coordinator.View{Assignment: m.view.Assignment, Workers: slices.DeleteFunc(slices.Clone(m.view.Workers), func(w coordinator.Worker) bool { return w == m.self })})
+	m.set(cluster.View{Assignment: m.view.Assignment, Workers: slices.DeleteFunc(slices.Clone(m.view.Workers), func(w cluster.Worker) bool { return w == m.self })})
 	m.nudge()
 }
 
@@ -232,6 +232,6 @@ func (m *membership) Leave() (last bool) {
 	_ = m.Close() // It only says that it was cancelled.
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.set(coordinator.View{})
+	m.set(cluster.View{})
 	return last
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/cluster"
 )
 
 // Registry is an etcd cluster. It can hold any number of topologies.
@@ -35,19 +35,19 @@ func New(urls string, patience time.Duration, logger *slog.Logger) (*Registry, e
 func (r *Registry) String() string { return r.address.String() }
 
 // Views returns the topologies that have workers.
-func (r *Registry) Views(ctx context.Context) (map[string]coordinator.View, error) {
+func (r *Registry) Views(ctx context.Context) (map[string]cluster.View, error) {
 	c, err := r.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = c.Close() }() // It only says that it was cancelled.
 	views, _, err := c.views(ctx, r.address.prefix)
-	maps.DeleteFunc(views, func(_ string, v coordinator.View) bool { return len(v.Workers) == 0 })
+	maps.DeleteFunc(views, func(_ string, v cluster.View) bool { return len(v.Workers) == 0 })
 	return views, err
 }
 
-// Join implements [coordinator.Registry]. It fails if etcd does not answer within the patience.
-func (r *Registry) Join(ctx context.Context, topology string, self coordinator.Worker) (coordinator.Membership, error) {
+// Join implements [cluster.Registry]. It fails if etcd does not answer within the patience.
+func (r *Registry) Join(ctx context.Context, topology string, self cluster.Worker) (cluster.Membership, error) {
 	c, err := r.connect(ctx)
 	if err != nil {
 		return nil, err

@@ -10,7 +10,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/cluster"
 	"github.com/tine/tine/internal/etcdtest"
 )
 
@@ -43,7 +43,7 @@ func awaitCalls(t *testing.T, server *etcdtest.Server, method string, least int)
 func TestIdleWorkerNeitherLogsInNorWrites(t *testing.T) {
 	t.Parallel()
 	server, url := withLogin(t)
-	must[coordinator.Membership](t)(tryJoin(t, url, "a", "1", 6*time.Second))
+	must[cluster.Membership](t)(tryJoin(t, url, "a", "1", 6*time.Second))
 	awaitCalls(t, server, "LeaseKeepAlive", 1)
 	before := awaitCalls(t, server, "Watch", 1)
 	after := awaitCalls(t, server, "Range", before["Range"]+3)
@@ -58,7 +58,7 @@ func TestIdleWorkerNeitherLogsInNorWrites(t *testing.T) {
 func TestWatchFollowsARestore(t *testing.T) {
 	t.Parallel()
 	server := etcdtest.Start(t)
-	m := must[coordinator.Membership](t)(tryJoin(t, server.URL(), "a", "1", time.Hour))
+	m := must[cluster.Membership](t)(tryJoin(t, server.URL(), "a", "1", time.Hour))
 	server.Kill()
 	restore := must[func() error](t)(server.Save())
 	must[int](t)(0, server.Restart())
@@ -66,12 +66,12 @@ func TestWatchFollowsARestore(t *testing.T) {
 	for range 100 {
 		must[*clientv3.PutResponse](t)(client.Put(t.Context(), "/elsewhere", ""))
 	}
-	m.Assign(coordinator.Assignment{Build: "1"})
+	m.Assign(cluster.Assignment{Build: "1"})
 	sees(t, m, "1", "a")
 
 	server.Kill()
 	must[int](t)(0, restore())
-	m.Assign(coordinator.Assignment{Build: "2"})
+	m.Assign(cluster.Assignment{Build: "2"})
 	sees(t, m, "2", "a")
 	join(t, server.URL(), "b", "2")
 	sees(t, m, "2", "a", "b")

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/tine/tine/internal/etcdtest"
+	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/internal/redistest"
 	"github.com/tine/tine/query"
 	"github.com/tine/tine/state"
@@ -86,7 +87,7 @@ type worker struct {
 
 // gather starts a leader and a follower, and returns once both have a part.
 func (s *site) gather(t *testing.T, topology *trident.Topology) (leader, follower worker) {
-	must(t, state.Pause(t.Context(), s.store.Ledger("test"), 1, true))
+	must(t, journal.Pause(t.Context(), s.store.Ledger("test"), 1, true))
 	leader, follower = s.join(t, topology), s.join(t, topology)
 	eventually(t, "both workers have a part", func() bool {
 		status, _ := leader.Status(t.Context())

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/state"
 	"github.com/tine/tine/trident"
 )
@@ -142,7 +143,7 @@ func (w *world) checkExit(p *process, err error) {
 func (w *world) sinkIsAhead() bool {
 	ledger := w.ledger.frozen()
 	head := ledger.now().head
-	history, err := state.ReadHistory(forever, ledger, head, 0)
+	history, err := journal.ReadHistory(forever, ledger, head, 0)
 	return w.losesWrites && err == nil && w.seen.mark.TxID > 0 && (w.seen.mark.TxID > head.Commit.TxID || !history.Has(w.seen.mark))
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/state"
 	"github.com/tine/tine/state/storetest"
 )
@@ -270,7 +271,7 @@ func TestAStoreThatGoesBackAndOnAgainIsNotTakenForDamaged(t *testing.T) {
 	if err := ledger.Append(t.Context(), head.Epoch, head.Commit, state.Entry{Commit: batch.Commit{TxID: 1}}); err != nil {
 		t.Fatal(err)
 	}
-	if _, _, err := state.Recover(t.Context(), &relapsed{memory: ledger}, ledger.now().head); !errors.Is(err, state.ErrDiverged) {
+	if _, _, err := journal.Recover(t.Context(), &relapsed{memory: ledger}, ledger.now().head); !errors.Is(err, state.ErrDiverged) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -8,25 +8,25 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/cluster"
 )
 
 // registry stands for etcd.
 type registry struct {
 	mu     sync.Mutex
-	view   coordinator.View
-	leases map[coordinator.Worker]time.Time
+	view   cluster.View
+	leases map[cluster.Worker]time.Time
 }
 
-func (r *registry) drop(gone func(coordinator.Worker) bool) {
+func (r *registry) drop(gone func(cluster.Worker) bool) {
 	r.view.Workers = slices.DeleteFunc(slices.Clone(r.view.Workers), gone)
 }
 
 // renew lists a worker, and stores its assignment if it leads.
-func (r *registry) renew(w coordinator.Worker, resigned bool, a *coordinator.Assignment) coordinator.View {
+func (r *registry) renew(w cluster.Worker, resigned bool, a *cluster.Assignment) cluster.View {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.drop(func(other coordinator.Worker) bool {
+	r.drop(func(other cluster.Worker) bool {
 		return time.Now().After(r.leases[other]) || resigned && other == w
 	})
 	if r.leases[w] = time.Now().Add(patience); !slices.Contains(r.view.Workers, w) {
@@ -38,35 +38,35 @@ func (r *registry) renew(w coordinator.Worker, resigned bool, a *coordinator.Ass
 	return r.view
 }
 
-func (r *registry) leave(w coordinator.Worker) (last bool) {
+func (r *registry) leave(w cluster.Worker) (last bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.drop(func(other coordinator.Worker) bool { return other == w })
+	r.drop(func(other cluster.Worker) bool { return other == w })
 	return len(r.view.Workers) == 0
 }
 
 func (r *registry) wipe() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.view = coordinator.View{}
+	r.view = cluster.View{}
 }
 
 // member polls the registry, so its view is always a little old.
 type member struct {
 	p    *process
-	self coordinator.Worker
+	self cluster.Worker
 	stop context.CancelFunc
 	done chan struct{}
 
 	mu       sync.Mutex
-	view     coordinator.View
+	view     cluster.View
 	changed  chan struct{}
-	assigned *coordinator.Assignment
+	assigned *cluster.Assignment
 	resigned bool
 	trouble  error
 }
 
-func (p *process) Join(ctx context.Context, _ string, self coordinator.Worker) (coordinator.Membership, error) {
+func (p *process) Join(ctx context.Context, _ string, self cluster.Worker) (cluster.Membership, error) {
 	m := &member{p: p, self: self, changed: make(chan struct{}), done: make(chan struct{})}
 	if ctx, m.stop = context.WithCancel(ctx); m.refresh(ctx) != nil {
 		m.stop()
@@ -85,7 +85,7 @@ func (m *member) refresh(ctx context.Context) error {
 	m.mu.Lock()
 	resigned, assigned := m.resigned, m.assigned
 	m.mu.Unlock()
-	view, err := call(ctx, m.p, " registry", &m.p.unlisted, func() (coordinator.View, error) { return m.p.registry.renew(m.self, resigned, assigned), nil })
+	view, err := call(ctx, m.p, " registry", &m.p.unlisted, func() (cluster.View, error) { return m.p.registry.renew(m.self, resigned, assigned), nil })
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.trouble = err; err == nil && m.resigned == resigned {
@@ -98,20 +98,20 @@ func (m *member) refresh(ctx context.Context) error {
 	return err
 }
 
-func (m *member) show(view coordinator.View) {
+func (m *member) show(view cluster.View) {
 	if !reflect.DeepEqual(view, m.view) {
 		close(m.changed)
 		m.view, m.changed = view, make(chan struct{})
 	}
 }
 
-func (m *member) View() (coordinator.View, <-chan struct{}) {
+func (m *member) View() (cluster.View, <-chan struct{}) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.view, m.changed
 }
 
-func (m *member) Assign(a coordinator.Assignment) {
+func (m *member) Assign(a cluster.Assignment) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	a.LeftOut = maps.Clone(a.LeftOut)
@@ -122,7 +122,7 @@ func (m *member) Resign() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.resigned, m.assigned = true, nil
-	m.show(coordinator.View{Assignment: m.view.Assignment, Workers: slices.DeleteFunc(slices.Clone(m.view.Workers), func(w coordinator.Worker) bool { return w == m.self })})
+	m.show(cluster.View{Assignment: m.view.Assignment, Workers: slices.DeleteFunc(slices.Clone(m.view.Workers), func(w cluster.Worker) bool { return w == m.self })})
 }
 
 func (m *member) Trouble() error {
@@ -137,6 +137,6 @@ func (m *member) Leave() bool {
 	last, _ := call(m.p.ctx, m.p, " registry", &m.p.unlisted, func() (bool, error) { return m.p.registry.leave(m.self), nil })
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.show(coordinator.View{})
+	m.show(cluster.View{})
 	return last
 }

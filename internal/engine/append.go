@@ -6,30 +6,31 @@ import (
 	"slices"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/inbox"
+	"github.com/tine/tine/internal/inboxrow"
 	"github.com/tine/tine/query"
-	"github.com/tine/tine/state"
 )
 
 // Appended says what became of some events.
 type Appended struct {
 	// Last is the one with the highest number.
-	Last            state.EventRef
+	Last            inboxrow.EventRef
 	Added, Repeated int
 }
 
 type appendRequest struct {
 	Inbox  string
-	Events []state.Event
+	Events []inbox.Event
 	// After is the last of the earlier parts of the same append.
-	After state.EventRef
+	After inboxrow.EventRef
 }
 
 // Append returns once some events are durable. If one comes with an error, none is added.
 // It holds only the events of one write at a time, and so loops twice over more than that.
-func (e *Engine) Append(ctx context.Context, inbox string, events iter.Seq2[state.Event, error]) (all Appended, _ error) {
-	var last []state.Event
+func (e *Engine) Append(ctx context.Context, name string, events iter.Seq2[inbox.Event, error]) (all Appended, _ error) {
+	var last []inbox.Event
 	parts := 0
-	err := inWrites(events, func(part []state.Event) error {
+	err := inWrites(events, func(part []inbox.Event) error {
 		last = part
 		parts++
 		return ctx.Err()
@@ -37,16 +38,16 @@ func (e *Engine) Append(ctx context.Context, inbox string, events iter.Seq2[stat
 	switch {
 	case err != nil:
 	case parts == 1:
-		err = e.appendPart(ctx, inbox, last, &all)
+		err = e.appendPart(ctx, name, last, &all)
 	case parts > 1:
-		err = inWrites(events, func(part []state.Event) error { return e.appendPart(ctx, inbox, part, &all) })
+		err = inWrites(events, func(part []inbox.Event) error { return e.appendPart(ctx, name, part, &all) })
 	}
 	return all, err
 }
 
 // inWrites visits events in parts that fit a write.
-func inWrites(events iter.Seq2[state.Event, error], visit func([]state.Event) error) error {
-	var part []state.Event
+func inWrites(events iter.Seq2[inbox.Event, error], visit func([]inbox.Event) error) error {
+	var part []inbox.Event
 	size := 0
 	for event, err := range events {
 		if err != nil {
@@ -69,18 +70,18 @@ func inWrites(events iter.Seq2[state.Event, error], visit func([]state.Event) er
 }
 
 // appendPart simply repeats an attempt whose outcome is unknown, which the ids make safe while they are remembered.
-func (e *Engine) appendPart(ctx context.Context, inbox string, events []state.Event, all *Appended) error {
+func (e *Engine) appendPart(ctx context.Context, name string, events []inbox.Event, all *Appended) error {
 	patience := e.cfg.Timeout
 	for _, s := range e.program.Sources {
-		if s.Name == inbox && s.Inbox != nil {
+		if s.Name == name && s.Inbox != nil {
 			patience = min(patience, s.Inbox.Remember/2)
 		}
 	}
-	some, err := atLeader(ctx, e, toAppend, appendRequest{inbox, events, all.Last}, patience, (*leader).append)
+	some, err := atLeader(ctx, e, toAppend, appendRequest{name, events, all.Last}, patience, (*leader).append)
 	if err != nil {
 		return err
 	}
-	e.known.acknowledge(map[string]uint64{inbox: some.Last.Number})
+	e.known.acknowledge(map[string]uint64{name: some.Last.Number})
 	if some.Last.Number > all.Last.Number {
 		all.Last = some.Last
 	}
@@ -112,7 +113,7 @@ func (l *leader) append(ctx context.Context, r appendRequest) (a Appended, err e
 	}
 }
 
-func appended(in *intake, o state.Outcome) (Appended, error) {
+func appended(in *intake, o inbox.Outcome) (Appended, error) {
 	switch {
 	case o.Conflict:
 		return Appended{}, batch.Errorf(query.ErrConflict, "inbox %s has had this Idempotency-Key with another body, so nothing "+
@@ -136,12 +137,12 @@ func (l *leader) findIntake(name string) (*intake, error) {
 
 type receipt struct {
 	Inbox string
-	Event state.EventRef
+	Event inboxrow.EventRef
 }
 
 // AwaitEvent waits until this worker's readers see an event of an inbox, and returns the txid that they are at.
-func (e *Engine) AwaitEvent(ctx context.Context, inbox string, event state.EventRef) (batch.TxID, error) {
-	txid, err := atLeader(ctx, e, toAwait, receipt{inbox, event}, 0, (*leader).awaitEvent)
+func (e *Engine) AwaitEvent(ctx context.Context, name string, event inboxrow.EventRef) (batch.TxID, error) {
+	txid, err := atLeader(ctx, e, toAwait, receipt{name, event}, 0, (*leader).awaitEvent)
 	if err != nil {
 		return 0, err
 	}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/eventtime"
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/state"
@@ -20,7 +20,7 @@ type Clock struct {
 	Table string
 	Node  int
 	// Inputs is empty for processing time. Stamps has the nodes that give records their times.
-	Inputs []coordinator.TimedInput
+	Inputs []eventtime.TimedInput
 	Stamps []int
 	// Keep is how far the frontier follows the watermark, unless it is Forever.
 	Keep time.Duration
@@ -53,17 +53,17 @@ const Forever time.Duration = math.MaxInt64
 
 // clockState is a clock's row in the store, under the empty key. Each partition has another, under its JSON.
 type clockState struct {
-	coordinator.WatermarkState
+	eventtime.WatermarkState
 	Frontier int64 `json:"frontier"`
 	// The earliest timers are here so that an idle topology need not look.
-	coordinator.Earliest
+	eventtime.Earliest
 	Late int64 `json:"late"`
 }
 
 // clock is the leader's account of one step's time. Only its loop touches it.
 type clock struct {
 	Clock
-	watermark *coordinator.Watermark
+	watermark *eventtime.Watermark
 	frontier  int64
 	ticked    batch.TxID // The last batch that has had its tick.
 	stored    clockState // As of the last batch that was handed to the committer.
@@ -78,20 +78,20 @@ type clock struct {
 
 // timing is what a batch has for one clock.
 type timing struct {
-	stamps map[coordinator.Partition]*coordinator.Stamps
+	stamps map[eventtime.Partition]*eventtime.Stamps
 	state  clockState
 	rows   map[string][]byte
-	tick   coordinator.Tick
+	tick   eventtime.Tick
 }
 
 func newTiming() *timing {
-	return &timing{stamps: map[coordinator.Partition]*coordinator.Stamps{}, state: clockState{Earliest: coordinator.NoneEarliest}}
+	return &timing{stamps: map[eventtime.Partition]*eventtime.Stamps{}, state: clockState{Earliest: eventtime.NoneEarliest}}
 }
 
 func (t *timing) add(from operator.Timing) {
 	for _, s := range from.Stamps {
 		if t.stamps[s.Key] == nil {
-			t.stamps[s.Key] = coordinator.NewStamps()
+			t.stamps[s.Key] = eventtime.NewStamps()
 		}
 		t.stamps[s.Key].Merge(s.Value)
 	}
@@ -106,7 +106,7 @@ func (t *timing) behind() bool {
 	if order := t.tick.Order; order != nil && t.state.Waiting <= order.Release {
 		return true
 	}
-	return t.state.Next[coordinator.Closing] <= t.tick.Due(coordinator.Closing) || t.state.Next[coordinator.Expiring] <= t.tick.Due(coordinator.Expiring)
+	return t.state.Next[eventtime.Closing] <= t.tick.Due(eventtime.Closing) || t.state.Next[eventtime.Expiring] <= t.tick.Due(eventtime.Expiring)
 }
 
 func (c Clock) id() state.TableID { return state.TableID{Kind: state.Clock, Name: c.Table} }
@@ -119,24 +119,24 @@ type storedPartition struct {
 }
 
 func (e *epoch) openClock(ctx context.Context, spec Clock) (*clock, error) {
-	dawn := coordinator.Dawn
+	dawn := eventtime.Dawn
 	c := &clock{Clock: spec, ticked: e.first - 1, stored: newTiming().state}
-	c.stored.WatermarkState, c.stored.Frontier = coordinator.WatermarkState{At: dawn, Furthest: dawn}, dawn
-	partitions := map[coordinator.Partition]*coordinator.Progress{}
+	c.stored.WatermarkState, c.stored.Frontier = eventtime.WatermarkState{At: dawn, Furthest: dawn}, dawn
+	partitions := map[eventtime.Partition]*eventtime.Progress{}
 	err := state.Scan(ctx, e.cfg.Ledger, e.journal.Head(), spec.id(), func(key, value []byte) (err error) {
 		var p storedPartition
 		if len(key) == 0 {
 			err = json.Unmarshal(value, &c.stored)
 		} else if err = json.Unmarshal(key, &p); err == nil {
-			progress := &coordinator.Progress{}
-			partitions[coordinator.Partition{Input: p.Input, Source: p.Source, Name: string(p.Name)}], err = progress, json.Unmarshal(value, progress)
+			progress := &eventtime.Progress{}
+			partitions[eventtime.Partition{Input: p.Input, Source: p.Source, Name: string(p.Name)}], err = progress, json.Unmarshal(value, progress)
 		}
 		if err != nil {
 			return batch.Errorf(batch.ErrCorrupt, "the store is damaged: the %s does not parse: %w", spec.id(), err)
 		}
 		return nil
 	})
-	if err == nil && c.stored.Waiting != coordinator.Never && !spec.Ordered {
+	if err == nil && c.stored.Waiting != eventtime.Never && !spec.Ordered {
 		err = batch.Errorf(batch.ErrMismatch, "table %s has records that wait for their turn, "+
 			"and its aggregator now has Merge: drain with the earlier program first", spec.Table)
 	}
@@ -144,14 +144,14 @@ func (e *epoch) openClock(ctx context.Context, spec Clock) (*clock, error) {
 	for _, source := range e.program.Sources {
 		readers[source.Name] = e.layout.readers(source)
 	}
-	c.frontier, c.watermark = c.stored.Frontier, coordinator.NewWatermark(spec.Inputs, readers, e.cfg.Drain, e.cfg.Now().UnixMicro(), c.stored.WatermarkState, partitions)
+	c.frontier, c.watermark = c.stored.Frontier, eventtime.NewWatermark(spec.Inputs, readers, e.cfg.Drain, e.cfg.Now().UnixMicro(), c.stored.WatermarkState, partitions)
 	return c, err
 }
 
 // earliestAt returns the earliest time that a result can carry, once time has come so far.
 func (c Clock) earliestAt(at int64) int64 {
-	if c.Windows == nil || at == coordinator.Dawn {
-		return coordinator.Before(at, c.Reach)
+	if c.Windows == nil || at == eventtime.Dawn {
+		return eventtime.Before(at, c.Reach)
 	}
 	first, _ := c.Windows.Around(time.UnixMicro(at))
 	return first.Start.UnixMicro()
@@ -160,15 +160,15 @@ func (c Clock) earliestAt(at int64) int64 {
 // ceilings returns how far the watermark and the frontier may go, given the states of the steps that
 // this one follows. The watermark waits for their first results, and the frontier for their revisions.
 func (c *clock) ceilings(stateOf func(*clock) clockState) (watermark, frontier int64) {
-	watermark, frontier = coordinator.Never, coordinator.Never
+	watermark, frontier = eventtime.Never, eventtime.Never
 	for i, follows := range c.Follows {
 		up := c.followed[i]
 		s := stateOf(up)
 		if follows.Eager {
-			watermark = min(watermark, coordinator.Before(s.At, follows.Lag))
+			watermark = min(watermark, eventtime.Before(s.At, follows.Lag))
 			continue
 		}
-		watermark = min(watermark, coordinator.Before(min(up.earliestAt(s.At), s.Hold), follows.Lag))
+		watermark = min(watermark, eventtime.Before(min(up.earliestAt(s.At), s.Hold), follows.Lag))
 		if c.Revises && up.Revises {
 			frontier = min(frontier, up.earliestAt(s.Frontier))
 		}
@@ -180,11 +180,11 @@ func (c *clock) frontierAt(watermark, ceiling int64) int64 {
 	if c.Keep == Forever {
 		return c.frontier
 	}
-	return max(c.frontier, min(coordinator.Before(watermark, c.Keep), ceiling))
+	return max(c.frontier, min(eventtime.Before(watermark, c.Keep), ceiling))
 }
 
 // advance moves on by a batch that the steps before this one have finished.
-func (c *clock) advance(b *prepared, tick coordinator.Tick) {
+func (c *clock) advance(b *prepared, tick eventtime.Tick) {
 	t, w := b.timing(c.Table), c.watermark
 	ceiling, frontierCeiling := c.ceilings(func(up *clock) clockState { return b.timing(up.Table).state })
 	tick.Before, tick.Holds = [...]int64{w.At, c.frontier}, c.holds
@@ -196,7 +196,7 @@ func (c *clock) advance(b *prepared, tick coordinator.Tick) {
 		w.At = max(w.At, tick.Now)
 		tick.Now = w.At
 	} else {
-		var rises []coordinator.Rises
+		var rises []eventtime.Rises
 		if c.Ordered && c.Inputs[0].Lag > 0 {
 			rises = w.Rises(t.stamps, tick.Now)
 		}
@@ -206,7 +206,7 @@ func (c *clock) advance(b *prepared, tick coordinator.Tick) {
 			tick.Order = w.Order(rises, forecast.Release, tick.Now)
 		}
 		if c.Ordered && tick.Final {
-			tick.Order.Release = coordinator.Never - 1
+			tick.Order.Release = eventtime.Never - 1
 		}
 	}
 	c.frontier = c.frontierAt(w.At, frontierCeiling)
@@ -236,20 +236,20 @@ func encodeJSON[T any](value T) []byte {
 // overdue reports whether the last commit has left timers that were due.
 func (c *clock) overdue() bool {
 	s := c.stored
-	return s.Next[coordinator.Closing] <= s.At || s.Next[coordinator.Expiring] <= s.Frontier || s.Waiting < s.At
+	return s.Next[eventtime.Closing] <= s.At || s.Next[eventtime.Expiring] <= s.Frontier || s.Waiting < s.At
 }
 
 // open reports whether a drain has windows to close, or records to release.
 func (c *clock) open() bool {
-	return min(c.stored.Next[coordinator.Closing], c.stored.Waiting) != coordinator.Never
+	return min(c.stored.Next[eventtime.Closing], c.stored.Waiting) != eventtime.Never
 }
 
 // lookAgain is how often a clock that waits for one which runs on is looked at.
 const lookAgain = int64(time.Second / time.Microsecond)
 
 // peek returns where a batch with no records would move an event clock.
-func (c *clock) peek(now int64) (_ coordinator.Forecast, frontier int64) {
-	until := coordinator.Never
+func (c *clock) peek(now int64) (_ eventtime.Forecast, frontier int64) {
+	until := eventtime.Never
 	ceiling, frontierCeiling := c.ceilings(func(up *clock) clockState {
 		s := up.stored
 		f, frontier := up.peek(now)
@@ -266,12 +266,12 @@ func (c *clock) peek(now int64) (_ coordinator.Forecast, frontier int64) {
 
 // wakeAt returns when a batch with no records would have something to fire, or when to look again.
 func (c *clock) wakeAt(now int64) int64 {
-	closing, expiry := c.stored.Next[coordinator.Closing], c.stored.Next[coordinator.Expiring]
+	closing, expiry := c.stored.Next[eventtime.Closing], c.stored.Next[eventtime.Expiring]
 	due := min(closing, c.stored.Waiting)
-	if expiry != coordinator.Never && c.Keep != Forever {
+	if expiry != eventtime.Never && c.Keep != Forever {
 		due = min(due, expiry+c.Keep.Microseconds())
 	}
-	if due == coordinator.Never || len(c.Inputs) == 0 {
+	if due == eventtime.Never || len(c.Inputs) == 0 {
 		return due
 	}
 	switch f, frontier := c.peek(now); {

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"sync/atomic"
 
+	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/tasks"
-	"github.com/tine/tine/planner"
 	"github.com/tine/tine/query"
 )
 
@@ -86,7 +86,7 @@ func (m *meters) showPlan(p *Program) {
 				if link.Route.Repartitions() {
 					edge.Route = link.Route.String()
 				}
-				if link.Route != planner.Fused && !slices.Contains(c.Inputs, edge) {
+				if link.Route != graph.Fused && !slices.Contains(c.Inputs, edge) {
 					c.Inputs = append(c.Inputs, edge)
 				}
 			}

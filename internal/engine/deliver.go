@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/internal/retry"
 	"github.com/tine/tine/internal/tasks"
-	"github.com/tine/tine/state"
 )
 
 // deliverer takes one sink through the journal's output, in txid order. A sink
@@ -26,7 +26,7 @@ type deliverer struct {
 	watch *tasks.Watch
 
 	hurried atomic.Bool
-	retries coordinator.Retries
+	retries retry.Counter
 	marked  bool // The sink's mark has been found to fit.
 
 	// Only the leader's loop touches these.
@@ -111,7 +111,7 @@ func (d *deliverer) session() error {
 	defer func() { e.logClose(d.call(w.Close)) }()
 	for wrote := false; ; {
 		if err := e.journal.Mark(e.sinkCtx, d.sink.Name, mark); err != nil {
-			if strange, ok := errors.AsType[*state.MarkError](err); ok {
+			if strange, ok := errors.AsType[*journal.MarkError](err); ok {
 				strange.Target = e.cfg.Target
 			}
 			return fmt.Errorf("sink %s: %w", d.sink.Name, err)
@@ -120,7 +120,7 @@ func (d *deliverer) session() error {
 		_, owed := e.journal.Owed(d.sink.Name, 0)
 		healed := wrote || !owed
 		if healed {
-			d.retries = coordinator.Retries{Attempts: e.cfg.Attempts}
+			d.retries = retry.Counter{Attempts: e.cfg.Attempts}
 		}
 		e.tell(func(*leader) {
 			if d.opened = true; healed {

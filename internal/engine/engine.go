@@ -11,7 +11,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/cluster"
 	"github.com/tine/tine/internal/tasks"
 )
 
@@ -19,8 +19,8 @@ import (
 type Engine struct {
 	program *Program
 	cfg     Config
-	self    coordinator.Worker
-	member  coordinator.Membership // Set before any link is served.
+	self    cluster.Worker
+	member  cluster.Membership // Set before any link is served.
 
 	life      context.Context // Ends with the engine, or as in a crash.
 	leaving   context.Context // Ends with that, or for a clean end.
@@ -70,7 +70,7 @@ func Start(ctx context.Context, p *Program, cfg Config) (*Engine, error) {
 		cfg.Chance = chance
 	}
 	e := &Engine{program: p, cfg: cfg, dismissal: make(chan farewell, 1), done: make(chan struct{})}
-	e.self = coordinator.Worker{ID: fmt.Sprintf("%08x", uint32(cfg.Random())), Address: cfg.Cluster.Address, Tasks: cfg.Parallelism}
+	e.self = cluster.Worker{ID: fmt.Sprintf("%08x", uint32(cfg.Random())), Address: cfg.Cluster.Address, Tasks: cfg.Parallelism}
 	if e.clustered() {
 		e.self.Build = cfg.Cluster.Build + "-" + p.fingerprint(cfg)
 	}

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/history"
+	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/state"
@@ -20,8 +22,8 @@ type epoch struct {
 	leader    *leader
 	id        batch.Epoch
 	first     batch.TxID
-	journal   *state.Journal
-	history   state.History
+	journal   *journal.Journal
+	history   history.History
 	reached   map[string]map[string][]byte // By source, as in [batch.Resume].
 	caution   caution
 	moved     []state.Change // The positions of the batch that is being committed.
@@ -67,7 +69,7 @@ type epoch struct {
 	storm      winding
 }
 
-func newEpoch(ctx context.Context, l *leader, lay layout, journal *state.Journal, history state.History, positions []map[string][]byte) (*epoch, error) {
+func newEpoch(ctx context.Context, l *leader, lay layout, journal *journal.Journal, history history.History, positions []map[string][]byte) (*epoch, error) {
 	head := journal.Head()
 	e := &epoch{
 		Engine:    l.Engine,
@@ -90,10 +92,6 @@ func newEpoch(ctx context.Context, l *leader, lay layout, journal *state.Journal
 		flush:     make(chan struct{}),
 		news:      make(chan struct{}, 1),
 		grown:     make(chan struct{}, 1),
-	}
-	journal.Publish = func(ctx context.Context, commit batch.Commit) error {
-		defer tasks.Waiting(ctx)() // For the workers, and not the store.
-		return e.announce(func(n *notice) { n.Commit, n.Moved = commit, e.moved })
 	}
 	catalog, err := state.ReadCatalog(head)
 	if err != nil {
@@ -229,7 +227,7 @@ func (e *epoch) commit() error {
 			var seen []state.Change
 			if b.commit.TxID == e.first {
 				seen = state.SeenChanges(e.journal.Head())
-				changes = slices.Concat(seen, changes, e.history.Changes())
+				changes = slices.Concat(seen, changes, state.PositionChanges(state.HistorySource, e.history.Rows()))
 			}
 			e.moved = nil
 			for _, c := range changes {
@@ -237,9 +235,16 @@ func (e *epoch) commit() error {
 					e.moved = append(e.moved, c)
 				}
 			}
-			if err := store.Time(func() error { return e.journal.Commit(ctx, b.commit, changes) }); err != nil {
+			store.Start()
+			stored, err := e.journal.Commit(ctx, b.commit, changes)
+			store.Stop()
+			if err == nil {
+				err = e.announce(func(n *notice) { n.Commit, n.Moved = b.commit, e.moved })
+			}
+			if err != nil {
 				return err
 			}
+			e.journal.Publish(stored)
 			e.annals.commit(b.commit.TxID, b.records, time.Since(b.began), b.letters)
 			e.feed.publish(b.commit, changes)
 			if err := e.refused.observe(b.changes); err != nil {

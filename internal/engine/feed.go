@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/query"
 	"github.com/tine/tine/state"
 )
@@ -98,7 +99,7 @@ type unreported struct {
 }
 
 // missed reads, during a recovery, what subscribers have not been told.
-func (f *feed) missed(ctx context.Context, j *state.Journal) (all []unreported) {
+func (f *feed) missed(ctx context.Context, j *journal.Journal) (all []unreported) {
 	if last, subscribed := f.position(); subscribed {
 		// If that fails, resume finds the gap.
 		_ = j.Since(ctx, last.TxID, func(commit batch.Commit, changes []state.Change) { all = append(all, unreported{commit, changes}) })

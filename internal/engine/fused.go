@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 
+	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/planner"
@@ -10,7 +11,7 @@ import (
 
 // Pipeline is a graph that has been checked and planned.
 type Pipeline struct {
-	Graph planner.Graph
+	Graph graph.Graph
 	Plan  planner.Plan
 	// Specs holds the operator of each node.
 	Specs []operator.Spec
@@ -43,7 +44,7 @@ func (p *Pipeline) fuse(task *operator.Task, spreads []operator.Spread, stage, i
 					continue
 				}
 				consume := func(parcel operator.Parcel) error { return f.feed(i, input, parcel) }
-				if link.Route != planner.Fused {
+				if link.Route != graph.Fused {
 					emit := sendTo(to)
 					send := func(task int, parcel operator.Parcel) error {
 						return emit(message{task: task, step: i, input: input, parcel: parcel})

@@ -4,7 +4,7 @@ import (
 	"reflect"
 	"testing"
 
-	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/eventtime"
 	"github.com/tine/tine/internal/operator"
 )
 
@@ -21,7 +21,7 @@ func (rawWire) Decode(src []byte) (operator.Parcel, error) { return rawParcel(sr
 
 func FuzzMessage(f *testing.F) {
 	wire := messageWire{{2, 1}: rawWire{}}
-	for _, m := range []message{{txid: 7}, {txid: 7, step: 2, input: 1, parcel: rawParcel("abc")}, {txid: 7, parcel: tick{"t", coordinator.Tick{Now: -5, Final: true, Budget: 9}}}} {
+	for _, m := range []message{{txid: 7}, {txid: 7, step: 2, input: 1, parcel: rawParcel("abc")}, {txid: 7, parcel: tick{"t", eventtime.Tick{Now: -5, Final: true, Budget: 9}}}} {
 		frame, _ := wire.Append(nil, m)
 		if got, err := wire.Decode(frame); err != nil || got != m {
 			f.Fatalf("%v came back as %v: %v", m, got, err)

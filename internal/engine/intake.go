@@ -7,8 +7,9 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/inbox"
+	"github.com/tine/tine/internal/inboxrow"
 	"github.com/tine/tine/internal/operator"
-	"github.com/tine/tine/state"
 )
 
 // Inbox makes a source one whose events are appended to the store.
@@ -30,7 +31,7 @@ const writeEvents, writeBytes = 1000, 1 << 20
 // intake is the leader's one writer of an inbox. What has come during a write shares the next.
 // Like a sink it outlasts a failure until the next recovery, so a step that keeps failing turns no event away.
 type intake struct {
-	*state.Inbox
+	*inbox.Inbox
 	epoch    *epoch
 	source   Source
 	requests chan *posting
@@ -41,8 +42,8 @@ type intake struct {
 }
 
 type posting struct {
-	events  []state.Event
-	outcome state.Outcome
+	events  []inbox.Event
+	outcome inbox.Outcome
 	done    chan struct{}
 }
 
@@ -52,9 +53,9 @@ func (e *epoch) openIntakes(ctx context.Context) error {
 			continue
 		}
 		in := &intake{epoch: e, source: source, requests: make(chan *posting), ended: make(chan struct{})}
-		done, err := state.InboxPlaceOf(e.positions[i])
+		done, err := inboxrow.PlaceOf(e.positions[i])
 		if err == nil {
-			in.Inbox, err = state.OpenInbox(ctx, e.cfg.Ledger, e.id, source.Name, done, e.first-1, source.Inbox.Remember)
+			in.Inbox, err = inbox.Open(ctx, e.cfg.Ledger, e.id, source.Name, done, e.first-1, source.Inbox.Remember)
 		}
 		if err != nil {
 			return fmt.Errorf("inbox %s: %w", source.Name, err)
@@ -127,7 +128,7 @@ func (in *intake) gather(first *posting) []*posting {
 	return all
 }
 
-func sizeOfEvents(events []state.Event) (size int) {
+func sizeOfEvents(events []inbox.Event) (size int) {
 	for _, e := range events {
 		size += len(e.ID) + len(e.Data)
 	}
@@ -146,7 +147,7 @@ func (in *intake) Open(from batch.Resume) func(context.Context, batch.Limit) ([]
 			return nil, 0, cut, err
 		}
 		if to != at {
-			at, cut.Positions, cut.Committed = to, map[string][]byte{state.InboxPartition: to.Encode()}, func() { in.Done(to, in.epoch.crew.own.cache.Committed()) }
+			at, cut.Positions, cut.Committed = to, map[string][]byte{inboxrow.Partition: to.Encode()}, func() { in.Done(to, in.epoch.crew.own.cache.Committed()) }
 		}
 		_, end := in.Places()
 		cut.Lag, cut.Backlog = int64(end.Passed-at.Passed), end.Bytes-at.Bytes

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tine/tine/state"
+	"github.com/tine/tine/internal/inbox"
 )
 
 // A write may begin while earlier ones wait to be durable, so that a store that syncs once a second
@@ -14,7 +14,7 @@ const writeGap, mostUnsettled = 25 * time.Millisecond, 16
 
 // unsettled is a write whose senders have no answer yet.
 type unsettled struct {
-	state.Write
+	inbox.Write
 	postings []*posting
 	began    time.Time
 	durable  chan error
@@ -36,7 +36,7 @@ func (in *intake) nextWrite() (requests <-chan *posting, spaced <-chan time.Time
 }
 
 func (in *intake) write(postings []*posting) error {
-	posts := make([][]state.Event, len(postings))
+	posts := make([][]inbox.Event, len(postings))
 	for i, p := range postings {
 		posts[i] = p.events
 	}
@@ -84,11 +84,11 @@ func (in *intake) settleAll() (err error) {
 }
 
 // settle lets a durable write be read, and answers its senders.
-func (in *intake) settle(w state.Write, postings []*posting) {
+func (in *intake) settle(w inbox.Write, postings []*posting) {
 	in.Publish(w)
 	_, end := in.Places()
 	in.epoch.known.acknowledge(map[string]uint64{in.source.Name: end.Passed})
-	added := slices.ContainsFunc(w.Outcomes, func(o state.Outcome) bool { return o.Added > 0 })
+	added := slices.ContainsFunc(w.Outcomes, func(o inbox.Outcome) bool { return o.Added > 0 })
 	if wake := in.wake.Load(); wake != nil && added {
 		(*wake)()
 	}

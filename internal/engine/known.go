@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/history"
 	"github.com/tine/tine/state"
 )
 
@@ -61,7 +62,7 @@ func (k *known) advance(commit batch.Commit, moved []state.Change) {
 
 // lostFrom returns the positions of commits that a store has lost, if any, and the last of those
 // commits if this is the first time that it is missed.
-func (k *known) lostFrom(head batch.Commit, history state.History) (positions map[string]map[string][]byte, last batch.Commit) {
+func (k *known) lostFrom(head batch.Commit, history history.History) (positions map[string]map[string][]byte, last batch.Commit) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	switch {

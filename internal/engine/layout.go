@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/cluster"
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/planner"
 	"github.com/tine/tine/query"
@@ -14,27 +14,27 @@ import (
 // layout is where an epoch's work is. Tasks and readers are numbered through the workers.
 type layout struct {
 	// Workers has the leader first, and last the standbys, which have no Tasks.
-	Workers []coordinator.Worker
+	Workers []cluster.Worker
 	// Owners has the worker of each shard.
 	Owners [batch.Shards]int
 }
 
-func newLayout(workers []coordinator.Worker, earlier []string) layout {
+func newLayout(workers []cluster.Worker, earlier []string) layout {
 	l := layout{Workers: workers}
-	l.Owners = coordinator.Deal(earlier, workers[:l.active()])
+	l.Owners = cluster.Deal(earlier, workers[:l.active()])
 	return l
 }
 
 // active counts the workers that run batches.
 func (l *layout) active() int {
-	if i := slices.IndexFunc(l.Workers, func(w coordinator.Worker) bool { return w.Tasks == 0 }); i >= 0 {
+	if i := slices.IndexFunc(l.Workers, func(w cluster.Worker) bool { return w.Tasks == 0 }); i >= 0 {
 		return i
 	}
 	return len(l.Workers)
 }
 
 func (l *layout) find(id string) int {
-	return slices.IndexFunc(l.Workers, func(w coordinator.Worker) bool { return w.ID == id })
+	return slices.IndexFunc(l.Workers, func(w cluster.Worker) bool { return w.ID == id })
 }
 
 func (l *layout) shards(worker int) (n int) {
@@ -105,7 +105,7 @@ func (l *layout) role(worker int) query.Role {
 	return query.Standby
 }
 
-// ownerIDs is as in [coordinator.Assignment].
+// ownerIDs is as in [cluster.Assignment].
 func (l *layout) ownerIDs() (ids []string) {
 	for _, owner := range l.Owners {
 		ids = append(ids, l.Workers[owner].ID)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/cluster"
 	"github.com/tine/tine/state"
 )
 
@@ -24,8 +25,8 @@ type leader struct {
 	result  error // Set before ended is closed.
 
 	roster     *roster
-	assignment coordinator.Assignment
-	wanted     []coordinator.Worker
+	assignment cluster.Assignment
+	wanted     []cluster.Worker
 	rebalances bool
 	regroups   bool
 
@@ -57,7 +58,7 @@ func newLeader(e *Engine) *leader {
 	l := &leader{Engine: e, token: uint32(e.cfg.Random()), events: make(chan func()), ended: make(chan struct{})}
 	l.roster = &roster{Engine: e, changed: make(chan struct{}, 1), cutOff: make(chan error, 1)}
 	l.observer.totals = []totals{{time.Now(), e.annals.metrics()}}
-	l.machine = coordinator.New(e.program.machine(e.cfg, &layout{Workers: []coordinator.Worker{e.self}}, false))
+	l.machine = coordinator.New(e.program.machine(e.cfg, &layout{Workers: []cluster.Worker{e.self}}, false))
 	return l
 }
 
@@ -138,9 +139,9 @@ func (l *leader) verdict(ctx context.Context, err error) error {
 }
 
 // takeOver goes on from the last leader's assignment, with the workers that are there.
-func (l *leader) takeOver(ctx context.Context, view coordinator.View) {
+func (l *leader) takeOver(ctx context.Context, view cluster.View) {
 	if l.assignment = view.Assignment; l.assignment.Build != l.self.Build {
-		l.assignment = coordinator.Assignment{Build: l.self.Build}
+		l.assignment = cluster.Assignment{Build: l.self.Build}
 	}
 	l.member.Assign(l.assignment)
 	l.roster.update(ctx, view)

@@ -11,7 +11,7 @@ import (
 	"github.com/fxamacker/cbor/v2"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/cluster"
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/query"
 	"github.com/tine/tine/state"
@@ -97,17 +97,17 @@ func answer[T any](link storm.Link, value T, err error) error {
 // errUnreached is a worker that did not answer, or not as itself.
 var errUnreached = batch.Mark(batch.ErrTransient, errors.New("out of reach"))
 
-func unreached(w coordinator.Worker, err error) error {
+func unreached(w cluster.Worker, err error) error {
 	return batch.Errorf(errUnreached, "%s is out of reach: %v", w, err)
 }
 
 // peer is a link that this worker has opened.
 type peer struct {
 	storm.Link
-	worker coordinator.Worker
+	worker cluster.Worker
 }
 
-func dial[R any](ctx context.Context, e *Engine, w coordinator.Worker, why errand, epoch batch.Epoch, request R) (peer, error) {
+func dial[R any](ctx context.Context, e *Engine, w cluster.Worker, why errand, epoch batch.Epoch, request R) (peer, error) {
 	link, err := e.cfg.Cluster.Network.Dial(ctx, w.Address)
 	if err != nil {
 		return peer{}, cmp.Or(context.Cause(ctx), unreached(w, err))
@@ -125,7 +125,7 @@ func receive[T any](ctx context.Context, p peer) (T, error) {
 }
 
 // ask is for an errand with one reply.
-func ask[T, R any](ctx context.Context, e *Engine, w coordinator.Worker, why errand, epoch batch.Epoch, request R) (none T, _ error) {
+func ask[T, R any](ctx context.Context, e *Engine, w cluster.Worker, why errand, epoch batch.Epoch, request R) (none T, _ error) {
 	p, err := dial(ctx, e, w, why, epoch, request)
 	if err != nil {
 		return none, err
@@ -154,7 +154,7 @@ func (e *Engine) serve(ctx context.Context, link storm.Link) {
 func (e *Engine) runErrand(ctx context.Context, link storm.Link, g greeting) error {
 	switch g.Errand {
 	case toLook:
-		return respond(ctx, link, g, func(ctx context.Context, _ batch.Epoch, asker coordinator.Worker) (outlook, error) {
+		return respond(ctx, link, g, func(ctx context.Context, _ batch.Epoch, asker cluster.Worker) (outlook, error) {
 			return e.look(ctx, asker), nil
 		})
 	case toVet:

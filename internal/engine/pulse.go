@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/cluster"
 	"github.com/tine/tine/query"
 )
 
@@ -81,7 +81,7 @@ func (e *Engine) ownPulse() workerPulse {
 }
 
 type workerPulse struct {
-	worker coordinator.Worker
+	worker cluster.Worker
 	*pulse // Nil in a worker's first second.
 	latest []activity
 	load   load

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/cluster"
 	"github.com/tine/tine/internal/operator"
 )
 
@@ -21,7 +21,7 @@ type Query struct {
 
 // NewQuery returns the query of a pipeline that was planned for so many tasks.
 func NewQuery(p Pipeline, tasks int) *Query {
-	here := layout{Workers: []coordinator.Worker{{Tasks: tasks}}}
+	here := layout{Workers: []cluster.Worker{{Tasks: tasks}}}
 	return &Query{p, here.spreads(p.Plan, 0)}
 }
 

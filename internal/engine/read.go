@@ -8,7 +8,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/cache"
+	"github.com/tine/tine/internal/cluster"
+	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/internal/retry"
 	"github.com/tine/tine/state"
 )
@@ -26,10 +28,10 @@ func (e *Engine) Get(ctx context.Context, table state.TableID, keys [][]byte, mo
 	return txid, values, err
 }
 
-// Page is [state.Table.Page].
+// Page is [cache.Table.Page].
 func (e *Engine) Page(ctx context.Context, table state.TableID, prefix, from []byte, limit int) (txid batch.TxID, rows state.Rows, next []byte, err error) {
 	err = e.read(ctx, func(s *shift) (_ bool, err error) {
-		txid, rows, next, err = s.cache.Table(table).Page(ctx, prefix, from, limit, func(w state.Window) ([]state.Page, error) {
+		txid, rows, next, err = s.cache.Table(table).Page(ctx, prefix, from, limit, func(w cache.Range) ([]state.Page, error) {
 			parts := make([]state.Page, s.Layout.active())
 			group, ctx := errgroup.WithContext(ctx)
 			for worker := range parts {
@@ -51,7 +53,7 @@ func (e *Engine) Page(ctx context.Context, table state.TableID, prefix, from []b
 
 type pageRequest struct {
 	Table  state.TableID
-	Window state.Window
+	Window cache.Range
 }
 
 func (e *Engine) pageForPeer(_ context.Context, epoch batch.Epoch, r pageRequest) (state.Page, error) {
@@ -105,9 +107,9 @@ func (e *Engine) readable(ctx context.Context, stopped bool) (*shift, error) {
 		if err != nil {
 			return nil, err
 		}
-		s := &shift{Engine: e, briefing: briefing{Head: head, Layout: layout{Workers: []coordinator.Worker{e.self}}}}
+		s := &shift{Engine: e, briefing: briefing{Head: head, Layout: layout{Workers: []cluster.Worker{e.self}}}}
 		var unfolded []state.Change
-		if s.journal, unfolded, err = state.Recover(ctx, e.cfg.Ledger, head, e.program.tables()...); err == nil {
+		if s.journal, unfolded, err = journal.Recover(ctx, e.cfg.Ledger, head, e.program.tables()...); err == nil {
 			err = s.load(ctx, nil, handOut(unfolded))
 		}
 		if err == nil {

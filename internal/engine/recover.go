@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/state"
 )
 
@@ -53,20 +54,20 @@ func (l *leader) recover(ctx context.Context, previous *epoch, lay layout, token
 	if fenced(); err != nil {
 		return nil, nil, err
 	}
-	journal, unfolded, err := state.Recover(ctx, l.cfg.Ledger, head, l.program.tables()...)
+	j, unfolded, err := journal.Recover(ctx, l.cfg.Ledger, head, l.program.tables()...)
 	if err != nil {
 		return nil, nil, err
 	}
 	if s := l.shift.Load(); s != nil && s.journal != nil {
-		journal.Succeed(s.journal)
+		j.Succeed(s.journal)
 	}
 	if full { // The next commit would fail before a fold was due.
-		if err := journal.FoldAndTrim(ctx, state.Pace{}); err != nil {
+		if err := j.FoldAndTrim(ctx, state.Pace{}); err != nil {
 			return nil, nil, err
 		}
-		head = journal.Head()
+		head = j.Head()
 	}
-	history, err := state.ReadHistory(ctx, l.cfg.Ledger, head, seed)
+	history, err := journal.ReadHistory(ctx, l.cfg.Ledger, head, seed)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -76,7 +77,7 @@ func (l *leader) recover(ctx context.Context, previous *epoch, lay layout, token
 			return nil, nil, err
 		}
 	}
-	e, err := newEpoch(ctx, l, lay, journal, history, positions)
+	e, err := newEpoch(ctx, l, lay, j, history, positions)
 	return e, unfolded, err
 }
 

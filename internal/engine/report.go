@@ -6,6 +6,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/eventtime"
 	"github.com/tine/tine/internal/operator"
 )
 
@@ -79,7 +80,7 @@ func (l *leader) report(r report) error {
 	b.records += r.Reading.Records
 	e.readings[r.Reading.Source] = *r.Reading
 	if len(e.clocks) > 0 {
-		b.leave(left{r.Reading.Name, r.Reading.Reader, coordinator.Unread{More: r.Reading.More, Partitions: r.Reading.Unread}})
+		b.leave(left{r.Reading.Name, r.Reading.Reader, eventtime.Unread{More: r.Reading.More, Partitions: r.Reading.Unread}})
 	}
 	e.noteBacklog(r.TxID, r.Reading.Moved)
 	l.machine.Read(attempt, r.Reading.Reading)

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/cluster"
 	"github.com/tine/tine/internal/retry"
 )
 
@@ -35,7 +35,7 @@ type roster struct {
 }
 
 type candidate struct {
-	coordinator.Worker
+	cluster.Worker
 	forget  context.CancelFunc
 	wake    chan struct{}
 	vetted  chan struct{} // Closed after the first time.
@@ -50,7 +50,7 @@ type candidate struct {
 }
 
 // update takes in the workers of a view.
-func (r *roster) update(ctx context.Context, view coordinator.View) {
+func (r *roster) update(ctx context.Context, view cluster.View) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	var listed []*candidate
@@ -70,7 +70,7 @@ func (r *roster) update(ctx context.Context, view coordinator.View) {
 	nudge(r.changed)
 }
 
-func (r *roster) add(ctx context.Context, w coordinator.Worker) *candidate {
+func (r *roster) add(ctx context.Context, w cluster.Worker) *candidate {
 	c := &candidate{Worker: w, wake: make(chan struct{}, 1), vetted: make(chan struct{}), accused: map[string]time.Time{}}
 	ctx, c.forget = context.WithCancel(ctx)
 	vetted := sync.OnceFunc(func() { close(c.vetted) })
@@ -224,8 +224,8 @@ func (r *roster) list() (all []candidate) {
 }
 
 // wanted returns the workers for a layout. tasks, if not zero, replaces their own.
-func (r *roster) wanted(tasks int) []coordinator.Worker {
-	workers, standbys := []coordinator.Worker{r.self}, []coordinator.Worker(nil)
+func (r *roster) wanted(tasks int) []cluster.Worker {
+	workers, standbys := []cluster.Worker{r.self}, []cluster.Worker(nil)
 	for _, c := range r.list() {
 		switch {
 		case !c.fit:

@@ -10,6 +10,9 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/cache"
+	"github.com/tine/tine/internal/history"
+	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/state"
@@ -19,7 +22,7 @@ import (
 // briefing is what a worker is told at the start of an epoch.
 type briefing struct {
 	Head   state.Head
-	Era    state.Era
+	Era    history.Era
 	Layout layout
 	// You is the worker's number in the layout.
 	You int
@@ -54,10 +57,10 @@ type gauge struct {
 type shift struct {
 	*Engine
 	briefing
-	cache *state.Cache
+	cache *cache.Cache
 	// epoch is set on the leader, and journal there and in a snapshot.
 	epoch   *epoch
-	journal *state.Journal
+	journal *journal.Journal
 
 	ctx     context.Context
 	end     context.CancelCauseFunc
@@ -120,7 +123,7 @@ func (e *Engine) confirm(ctx context.Context, epoch batch.Epoch) error {
 }
 
 func (s *shift) load(ctx context.Context, earlier *shift, unfolded iter.Seq2[state.Change, error]) (err error) {
-	cfg := state.CacheConfig{Tables: s.program.tables(), Era: s.Era, Budget: s.cfg.CacheBytes}
+	cfg := cache.Config{Tables: s.program.tables(), Era: s.Era, Budget: s.cfg.CacheBytes}
 	for shard, owner := range s.Layout.Owners {
 		cfg.Shards[shard] = owner == s.You
 	}
@@ -128,7 +131,7 @@ func (s *shift) load(ctx context.Context, earlier *shift, unfolded iter.Seq2[sta
 	if earlier != nil && s.follows(earlier) && s.Head.Epoch.Count == earlier.Head.Epoch.Count+1 {
 		cfg.Earlier = earlier.cache
 	}
-	if s.cache, err = state.NewCache(ctx, timedReads{s.cfg.Ledger, &s.meters.store}, s.Head, cfg); err != nil {
+	if s.cache, err = cache.New(ctx, timedReads{s.cfg.Ledger, &s.meters.store}, s.Head, cfg); err != nil {
 		return err
 	}
 	if len(s.Layout.Workers) > 1 {
@@ -156,7 +159,7 @@ func (s *shift) commitOf(txid batch.TxID) batch.Commit {
 	if txid == s.Head.Commit.TxID {
 		return s.Head.Commit
 	}
-	return state.History{s.Era}.Commit(txid)
+	return history.History{s.Era}.Commit(txid)
 }
 
 func (s *shift) retire() {

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/eventtime"
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/internal/tasks"
 )
@@ -26,7 +26,7 @@ type stageTask struct {
 	ended    int
 	later    map[batch.TxID][]message
 	gates    int // How many ticks a batch needs before it begins.
-	ticks    map[batch.TxID]map[string]coordinator.Tick
+	ticks    map[batch.TxID]map[string]eventtime.Tick
 }
 
 func newStageTask(ctx context.Context, s *shift, w *wiring, stage, index int) *stageTask {
@@ -40,7 +40,7 @@ func newStageTask(ctx context.Context, s *shift, w *wiring, stage, index int) *s
 		t.audience = append(t.audience, p.partners(stage, other, spread))
 	}
 	task := operator.NewTask(ctx, s.cache, s.readTable, s.Head.Commit.TxID+1, t.locals)
-	task.Now, t.gates, t.ticks = s.cfg.Now, p.gates(stage), map[batch.TxID]map[string]coordinator.Tick{}
+	task.Now, t.gates, t.ticks = s.cfg.Now, p.gates(stage), map[batch.TxID]map[string]eventtime.Tick{}
 	task.Retrying = s.retryingCall
 	task.Careful, task.Budget = s.Caution.Careful, s.Caution.budget()/max(1, w.spreads[stage].Near.Count)
 	for shard, owner := range w.spreads[stage].Owners {
@@ -62,7 +62,7 @@ func (t *stageTask) Handle(ctx context.Context, m message) error {
 	if tick, isTick := m.parcel.(tick); !isTick {
 		t.later[m.txid] = append(t.later[m.txid], m)
 	} else if t.ticks[m.txid] == nil {
-		t.ticks[m.txid] = map[string]coordinator.Tick{tick.Table: tick.Tick}
+		t.ticks[m.txid] = map[string]eventtime.Tick{tick.Table: tick.Tick}
 	} else {
 		t.ticks[m.txid][tick.Table] = tick.Tick
 	}

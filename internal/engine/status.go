@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/cluster"
 	"github.com/tine/tine/internal/text"
 	"github.com/tine/tine/query"
 )
@@ -43,7 +43,7 @@ func (l *leader) findings() findings {
 	h := l.health.Load()
 	s := query.Status{Topology: l.cfg.Name, Storm: l.program.Storm != nil, State: query.Running, TxID: h.TxID, Now: l.observer.now, Store: l.cfg.Store, JournalLimit: l.cfg.JournalBytes, Sources: []query.SourceStatus{}}
 	l.annals.describe(&s)
-	lay := &layout{Workers: []coordinator.Worker{l.self}}
+	lay := &layout{Workers: []cluster.Worker{l.self}}
 	if e := l.epoch; e != nil {
 		lay, s.Sources, s.Sinks, s.Clocks, s.JournalBytes = &e.layout, e.lags(), e.sinkStatus(), e.clockStatus(), e.journal.Backlog().Bytes
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/eventtime"
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/query"
 )
@@ -19,7 +20,7 @@ import (
 // tick is a message's parcel.
 type tick struct {
 	Table string
-	coordinator.Tick
+	eventtime.Tick
 }
 
 // posted is a tick on its way to a stage.
@@ -60,7 +61,7 @@ func (e *epoch) openClocks(ctx context.Context) error {
 		}
 		c.hearers, c.nextHearers = p.hearers(spec)
 		e.clocks = append(e.clocks, c)
-		e.post(c.nextHearers, e.first, c, coordinator.Tick{After: [...]int64{c.watermark.At, c.frontier}}.Next())
+		e.post(c.nextHearers, e.first, c, eventtime.Tick{After: [...]int64{c.watermark.At, c.frontier}}.Next())
 	}
 	for _, c := range e.clocks {
 		if len(c.Inputs) == 0 {
@@ -82,7 +83,7 @@ func (e *epoch) openClocks(ctx context.Context) error {
 	return nil
 }
 
-func (e *epoch) post(stages []int, txid batch.TxID, c *clock, t coordinator.Tick) {
+func (e *epoch) post(stages []int, txid batch.TxID, c *clock, t eventtime.Tick) {
 	for _, stage := range stages {
 		e.ticks <- posted{stage, message{txid: txid, parcel: tick{c.Table, t}}}
 	}
@@ -92,7 +93,7 @@ func (e *epoch) post(stages []int, txid batch.TxID, c *clock, t coordinator.Tick
 type left struct {
 	source string
 	reader int
-	coordinator.Unread
+	eventtime.Unread
 }
 
 // leave lets a reader's last word replace its earlier ones, from cuts that made no batch.
@@ -104,7 +105,7 @@ func (b *prepared) leave(word left) {
 func (e *epoch) passOver(b *prepared, waiting func(reader int) bool) {
 	for i, r := range e.readings {
 		if reported := r.Name != ""; reported && waiting(i) {
-			b.leave(left{r.Name, r.Reader, coordinator.Unread{More: true}})
+			b.leave(left{r.Name, r.Reader, eventtime.Unread{More: true}})
 		}
 	}
 }
@@ -133,7 +134,7 @@ func (e *epoch) tick() {
 			t, now := b.timing(c.Table), e.cfg.Now().UnixMicro()
 			c.read(b.left, now)
 			tasks := e.tasks[c.hearers[0]]
-			c.advance(b, coordinator.Tick{Now: now, Final: b.final, Budget: (b.size + tasks - 1) / tasks})
+			c.advance(b, eventtime.Tick{Now: now, Final: b.final, Budget: (b.size + tasks - 1) / tasks})
 			e.post(c.hearers, c.ticked, c, t.tick)
 			e.post(c.nextHearers, c.ticked+1, c, t.tick.Next())
 		}
@@ -162,7 +163,7 @@ func (e *epoch) timers(status coordinator.Status) (_ coordinator.Timers, wait ti
 	if len(e.clocks) == 0 || status.InFlight > 0 {
 		return coordinator.NoneDue, 0
 	}
-	now, wake := e.cfg.Now().UnixMicro(), coordinator.Never
+	now, wake := e.cfg.Now().UnixMicro(), eventtime.Never
 	for _, c := range e.clocks {
 		var left []left
 		if empty := e.batches[c.ticked+1]; empty != nil { // Its cut found nothing, and so made no batch.
@@ -184,7 +185,7 @@ func (e *epoch) timers(status coordinator.Status) (_ coordinator.Timers, wait ti
 	switch {
 	case wake <= now:
 		return coordinator.SomeDue, 0
-	case wake == coordinator.Never:
+	case wake == eventtime.Never:
 		return coordinator.NoneDue, 0
 	}
 	return coordinator.NoneDue, time.Duration(min(wake-now, time.Minute.Microseconds())) * time.Microsecond // The clock may be set meanwhile.
@@ -196,7 +197,7 @@ func (e *epoch) clockStatus() (all []query.ClockStatus) {
 			continue
 		}
 		all = append(all, query.ClockStatus{Table: c.Table, Late: c.stored.Late})
-		if c.stored.At != coordinator.Dawn {
+		if c.stored.At != eventtime.Dawn {
 			all[len(all)-1].Watermark = time.UnixMicro(c.stored.At).UTC()
 		}
 	}

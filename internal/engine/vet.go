@@ -9,13 +9,13 @@ import (
 	"slices"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/cluster"
 	"github.com/tine/tine/internal/tasks"
 )
 
 // outlook is what a worker sees of the world. Two that are to share batches must see the same.
 type outlook struct {
-	Worker coordinator.Worker
+	Worker cluster.Worker
 	Store  string
 	// Epoch is a hash of the store's, which tells stores apart however their URLs are spelt.
 	Epoch   [sha256.Size]byte
@@ -27,7 +27,7 @@ var errCutOff = errors.New("this worker cannot read the store, and another can")
 
 // vet says why a worker cannot be given work. The error is nil also if the store is down,
 // which is no fault of the worker's.
-func (e *Engine) vet(ctx context.Context, w coordinator.Worker) error {
+func (e *Engine) vet(ctx context.Context, w cluster.Worker) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*e.cfg.Cluster.Patience)
 	defer cancel()
 	ours, before := e.hashEpoch(ctx)
@@ -50,7 +50,7 @@ func (e *Engine) vet(ctx context.Context, w coordinator.Worker) error {
 
 // beVetted dials the leader back. Only the registry is trusted with where to send this
 // worker's credentials, and so with whose samples it reads.
-func (e *Engine) beVetted(ctx context.Context, _ batch.Epoch, leader coordinator.Worker) (ours outlook, err error) {
+func (e *Engine) beVetted(ctx context.Context, _ batch.Epoch, leader cluster.Worker) (ours outlook, err error) {
 	if view, _ := e.member.View(); slices.Contains(view.Workers, leader) {
 		theirs, err := ask[outlook](ctx, e, leader, toLook, batch.Epoch{}, e.self)
 		if err != nil {
@@ -68,7 +68,7 @@ func (e *Engine) beVetted(ctx context.Context, _ batch.Epoch, leader coordinator
 }
 
 // look leaves out the epoch, and for a worker of another build, whose sources may be others, the samples.
-func (e *Engine) look(ctx context.Context, other coordinator.Worker) outlook {
+func (e *Engine) look(ctx context.Context, other cluster.Worker) outlook {
 	o := outlook{Worker: e.self, Store: e.cfg.Store, Samples: make([][][]byte, len(e.program.Sources))}
 	for i, source := range e.program.Sources {
 		if source.Samples != nil && other.Build == e.self.Build {

@@ -9,13 +9,14 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/cluster"
+	"github.com/tine/tine/internal/retry"
 	"github.com/tine/tine/storm"
 )
 
 // Cluster is how a worker finds and reaches the others. The zero Cluster has no others.
 type Cluster struct {
-	Registry coordinator.Registry
+	Registry cluster.Registry
 	Network  storm.Network
 	// Address is this worker's on the network, and Build names its code.
 	Address, Build string
@@ -26,16 +27,16 @@ type Cluster struct {
 func (e *Engine) clustered() bool { return e.cfg.Cluster.Registry != nil }
 
 // alone is the membership of a lone process.
-type alone struct{ self coordinator.Worker }
+type alone struct{ self cluster.Worker }
 
-func (a alone) View() (coordinator.View, <-chan struct{}) {
-	return coordinator.View{Workers: []coordinator.Worker{a.self}}, nil
+func (a alone) View() (cluster.View, <-chan struct{}) {
+	return cluster.View{Workers: []cluster.Worker{a.self}}, nil
 }
 
-func (alone) Assign(coordinator.Assignment) {}
-func (alone) Resign()                       {}
-func (alone) Trouble() error                { return nil }
-func (alone) Leave() bool                   { return false }
+func (alone) Assign(cluster.Assignment) {}
+func (alone) Resign()                   {}
+func (alone) Trouble() error            { return nil }
+func (alone) Leave() bool               { return false }
 
 // work is a worker's life.
 func (e *Engine) work() error {
@@ -105,7 +106,7 @@ func (e *Engine) register() (err error) {
 		return batch.Errorf(batch.ErrInvalid, "a cluster needs a store that every worker can reach, and %s is a file: use --state redis://HOST:PORT, to which `tine state backup` and `restore` move a topology", e.cfg.Store)
 	}
 	// A program that does not fit must not be listed, or it could come to lead.
-	for retries := (coordinator.Retries{Attempts: e.cfg.Attempts}); ; {
+	for retries := (retry.Counter{Attempts: e.cfg.Attempts}); ; {
 		head, err := e.cfg.Ledger.Head(e.life)
 		if err == nil {
 			if _, err = e.program.Catalog.Fit(head); err == nil {

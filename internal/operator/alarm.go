@@ -2,23 +2,23 @@ package operator
 
 import (
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/eventtime"
 )
 
-// Alarms has the time at which a key wants to be called in each queue, or [coordinator.Never].
-type Alarms [coordinator.Queues]int64
+// Alarms has the time at which a key wants to be called in each queue, or [eventtime.Never].
+type Alarms [eventtime.Queues]int64
 
-var noAlarms = Alarms{coordinator.Never, coordinator.Never}
+var noAlarms = Alarms{eventtime.Never, eventtime.Never}
 
 // Schedule is what a key has beside its value. It is stored for as long as it has an alarm.
 type Schedule struct {
 	Alarms Alarms
 	Hold   Hold
-	// Horizon is the time before which the key's past is forgotten, or [coordinator.Never] if its step has not said.
+	// Horizon is the time before which the key's past is forgotten, or [eventtime.Never] if its step has not said.
 	Horizon int64
 }
 
-var noSchedule = Schedule{Alarms: noAlarms, Hold: NoHold, Horizon: coordinator.Never}
+var noSchedule = Schedule{Alarms: noAlarms, Hold: NoHold, Horizon: eventtime.Never}
 
 // storedSchedule also has what the key's timers are set to. A timer is not moved to a later
 // time, as each record of a session would have it: it fires early, and is set again.
@@ -28,7 +28,7 @@ type storedSchedule struct {
 }
 
 // A schedule's row has two times for each queue, and then, unless they are unset, the hold and the horizon.
-const alarmsSize, scheduleSize = 16 * coordinator.Queues, alarmsSize + 24
+const alarmsSize, scheduleSize = 16 * eventtime.Queues, alarmsSize + 24
 
 func (t *timers) schedule(key []byte) storedSchedule {
 	s := storedSchedule{noSchedule, noAlarms}
@@ -54,11 +54,11 @@ func (t *timers) reschedule(key []byte, was storedSchedule, next Schedule) {
 	row := make([]byte, 0, scheduleSize)
 	for queue, due := range next.Alarms {
 		set := was.set[queue]
-		if due < set || due == coordinator.Never {
-			if set != coordinator.Never {
+		if due < set || due == eventtime.Never {
+			if set != eventtime.Never {
 				t.rows.set(t.key(queue, set, key), nil)
 			}
-			if set = due; due != coordinator.Never {
+			if set = due; due != eventtime.Never {
 				t.set(t.key(queue, due, key), nil)
 			}
 		}
@@ -67,7 +67,7 @@ func (t *timers) reschedule(key []byte, was storedSchedule, next Schedule) {
 	switch {
 	case next.Alarms == noAlarms:
 		row = nil
-	case next.Hold != NoHold || next.Horizon != coordinator.Never:
+	case next.Hold != NoHold || next.Horizon != eventtime.Never:
 		for _, at := range []int64{next.Hold.At, next.Hold.Until, next.Horizon} {
 			row = batch.AppendTime(row, at)
 		}

@@ -3,7 +3,7 @@ package operator
 import (
 	"context"
 
-	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/eventtime"
 	"github.com/tine/tine/ops"
 )
 
@@ -17,7 +17,7 @@ func (j AsOfJoin[K, L, R]) Funcs() TimedFuncs[K, ops.Joined[L, R], Waiting[L, R]
 }
 
 func (AsOfJoin[K, L, R]) record(_ context.Context, cell *TimedCell[K, Waiting[L, R]], r ops.Joined[L, R], _ func(ops.Joined[L, R])) error {
-	w, late := &cell.Value, cell.At < cell.Tick.Before[coordinator.Closing]
+	w, late := &cell.Value, cell.At < cell.Tick.Before[eventtime.Closing]
 	switch {
 	case r.HasRight: // However late, it holds for the records to come.
 		for _, left := range w.Left[after(w.Left, cell.At-1):] {
@@ -39,7 +39,7 @@ func (AsOfJoin[K, L, R]) arm(cell *TimedCell[K, Waiting[L, R]]) {
 	cell.Alarms, cell.Exists = noAlarms, len(w.Left)+len(w.Right) > 0
 	armSide(&cell.Alarms, w.Left, 0, true)
 	if len(w.Right) > 1 {
-		cell.Alarms[coordinator.Expiring] = min(cell.Alarms[coordinator.Expiring], w.Right[1].At+1)
+		cell.Alarms[eventtime.Expiring] = min(cell.Alarms[eventtime.Expiring], w.Right[1].At+1)
 	}
 }
 
@@ -56,10 +56,10 @@ func (j AsOfJoin[K, L, R]) alarm(_ context.Context, cell *TimedCell[K, Waiting[L
 		emit(joined)
 		w.Left[i].Done = true
 	}
-	if passed := min(cell.Due, cell.Tick.After[coordinator.Closing]); passed != coordinator.Dawn {
+	if passed := min(cell.Due, cell.Tick.After[eventtime.Closing]); passed != eventtime.Dawn {
 		w.Left = w.Left[after(w.Left, passed-1):]
 	}
-	if queue == coordinator.Expiring {
+	if queue == eventtime.Expiring {
 		w.Right = w.Right[max(0, after(w.Right, cell.Due-1)-1):]
 	}
 	j.arm(cell)

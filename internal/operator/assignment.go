@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/eventtime"
 	"github.com/tine/tine/ops"
 )
 
@@ -32,11 +32,11 @@ func (a *assignment) rowsAt(at int64) []batch.Window {
 }
 
 func (a *assignment) find(at int64) {
-	before := [...]int64{coordinator.Dawn, coordinator.Dawn}
+	before := [...]int64{eventtime.Dawn, eventtime.Dawn}
 	if tick, gated := a.step.Ticks[a.table]; gated {
 		before = tick.Before
 	}
-	frontier := before[coordinator.Expiring]
+	frontier := before[eventtime.Expiring]
 	slice := a.windows.Slice(time.UnixMicro(at))
 	first, last := slice, slice
 	if a.windows.Overlap() {
@@ -45,7 +45,7 @@ func (a *assignment) find(at int64) {
 	a.from, a.to, a.txid = slice.Start.UnixMicro(), slice.End.UnixMicro(), a.step.TxID
 	a.rows, a.late, a.refusal = a.rows[:0], first.End.UnixMicro() <= frontier, nil
 	if a.late {
-		a.refusal = a.step.refuseLate(a.dropsLate, a.table, at, before[coordinator.Closing])
+		a.refusal = a.step.refuseLate(a.dropsLate, a.table, at, before[eventtime.Closing])
 	}
 	switch {
 	case a.refusal != nil:

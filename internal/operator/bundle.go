@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/planner"
+	"github.com/tine/tine/internal/graph"
 )
 
 // bundle is accumulators of one shard with their keys, which may repeat.
@@ -72,7 +72,7 @@ func byShard[A any]() Router {
 
 func toOwners[A any](e Edge) func(Parcel) error {
 	return func(p Parcel) error {
-		if e.Route != planner.ByKey {
+		if e.Route != graph.ByKey {
 			return e.Send(e.only(), p)
 		}
 		rest := p.(bundleSet[A])

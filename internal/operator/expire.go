@@ -2,7 +2,7 @@ package operator
 
 import (
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/eventtime"
 )
 
 // Expire makes a step that keeps a table delete each key that has not been updated since its clock's frontier.
@@ -33,7 +33,7 @@ func (e *expiring) Finish() error {
 		return err
 	}
 	wanted := noSchedule
-	wanted.Alarms[coordinator.Expiring] = e.tick().Now
+	wanted.Alarms[eventtime.Expiring] = e.tick().Now
 	for shard, b := range e.updates.all() {
 		e.turnTo(shard)
 		for key := range b.eachKey {
@@ -63,7 +63,7 @@ func (e *expiring) catchUp(shard batch.Shard, keys [][]byte) error {
 	}
 	e.turnTo(shard)
 	for _, key := range keys {
-		e.expect(coordinator.Expiring, key)
+		e.expect(eventtime.Expiring, key)
 	}
 	for _, key := range keys {
 		e.expire(key, e.schedule(key))
@@ -80,7 +80,7 @@ func (e *expiring) ring(_ int, key, _ []byte) error {
 
 func (e *expiring) expire(key []byte, stored storedSchedule) {
 	next := stored.Schedule
-	if next.Alarms[coordinator.Expiring] <= e.tick().Due(coordinator.Expiring) {
+	if next.Alarms[eventtime.Expiring] <= e.tick().Due(eventtime.Expiring) {
 		next = noSchedule
 		e.values.get(key) // Queries may still need it.
 		e.values.set(key, nil)

@@ -1,17 +1,19 @@
 package operator
 
-import "github.com/tine/tine/coordinator"
+import (
+	"github.com/tine/tine/internal/eventtime"
+)
 
 // Hold is the earliest event time that a key may still emit, such as the start of its open
 // session. The watermarks of later steps wait for it. It is kept as a timer that never fires, in
 // the queue holdQueue, so the earliest of a shard is found without a search.
 type Hold struct {
-	// At is [coordinator.Never] for none. The hold lapses once the step's watermark has reached Until.
+	// At is [eventtime.Never] for none. The hold lapses once the step's watermark has reached Until.
 	At, Until int64
 }
 
 // NoHold lets later steps go on.
-var NoHold = Hold{coordinator.Never, coordinator.Never}
+var NoHold = Hold{eventtime.Never, eventtime.Never}
 
 // checkedHold is the first timer of a shard's holds, once it has been found to be in force.
 type checkedHold struct {
@@ -20,15 +22,15 @@ type checkedHold struct {
 }
 
 func (t *timers) moveHold(key []byte, from, to Hold) {
-	lapsed := from.Until <= t.tick().After[coordinator.Closing] // Its timer may have been dropped.
+	lapsed := from.Until <= t.tick().After[eventtime.Closing] // Its timer may have been dropped.
 	if from.At == to.At && !lapsed {
 		return
 	}
 	t.holds[t.rows.shard] = checkedHold{}
-	if from.At != coordinator.Never {
+	if from.At != eventtime.Never {
 		t.rows.set(t.key(holdQueue, from.At, key), nil)
 	}
-	if to.At != coordinator.Never {
+	if to.At != eventtime.Never {
 		t.set(t.key(holdQueue, to.At, key), nil)
 	}
 }
@@ -36,10 +38,10 @@ func (t *timers) moveHold(key []byte, from, to Hold) {
 // earliestHold returns that of the shard in hand. It drops those before it that are gone or have lapsed.
 func (t *timers) earliestHold() (int64, error) {
 	q, checked := &t.queues[t.rows.shard][holdQueue], &t.holds[t.rows.shard]
-	watermark := t.tick().After[coordinator.Closing]
+	watermark := t.tick().After[eventtime.Closing]
 	for {
 		if err := t.refill(q, holdQueue); err != nil || len(q.keys) == 0 {
-			return coordinator.Never, err
+			return eventtime.Never, err
 		}
 		if q.keys[0] == checked.timer && checked.until > watermark {
 			return q.next(), nil

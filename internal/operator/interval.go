@@ -6,7 +6,7 @@ import (
 	"sort"
 	"time"
 
-	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/eventtime"
 	"github.com/tine/tine/ops"
 )
 
@@ -46,7 +46,7 @@ func (j IntervalJoin[K, L, R]) Funcs() TimedFuncs[K, ops.Joined[L, R], Waiting[L
 }
 
 func (j IntervalJoin[K, L, R]) record(_ context.Context, cell *TimedCell[K, Waiting[L, R]], r ops.Joined[L, R], emit func(ops.Joined[L, R])) error {
-	if cell.At < cell.Tick.Before[coordinator.Closing] { // Its partners may be gone.
+	if cell.At < cell.Tick.Before[eventtime.Closing] { // Its partners may be gone.
 		return cell.Late()
 	}
 	w, before, after := &cell.Value, j.Before.Microseconds(), j.After.Microseconds()
@@ -86,9 +86,9 @@ func (j IntervalJoin[K, L, R]) arm(cell *TimedCell[K, Waiting[L, R]]) {
 
 func armSide[T any](alarms *Alarms, side []Waiter[T], reach time.Duration, outer bool) {
 	for _, w := range side {
-		queue := coordinator.Expiring
+		queue := eventtime.Expiring
 		if outer && !w.Done {
-			queue = coordinator.Closing
+			queue = eventtime.Closing
 		}
 		alarms[queue] = min(alarms[queue], w.At+reach.Microseconds()+1)
 	}
@@ -110,7 +110,7 @@ func giveUp[T any](side []Waiter[T], queue int, due int64, reach time.Duration, 
 			side[i].Done, side[i].Alone = true, true
 		}
 	}
-	if queue == coordinator.Expiring {
+	if queue == eventtime.Expiring {
 		return side[past:]
 	}
 	return side

@@ -6,7 +6,8 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/cache"
+	"github.com/tine/tine/internal/eventtime"
 	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/state"
 )
@@ -82,7 +83,7 @@ type Task struct {
 	Shards []batch.Shard
 	// Now is the worker's clock, and Ticks has the time of the batch in hand for each table that goes by one.
 	Now   func() time.Time
-	Ticks map[string]coordinator.Tick
+	Ticks map[string]eventtime.Tick
 	// Timings collects what the batch has for those clocks.
 	Timings []Timing
 	// Letters collects its dead letters.
@@ -102,7 +103,7 @@ type Task struct {
 
 	emitted int64
 	read    Read
-	cache   *state.Cache
+	cache   *cache.Cache
 	locals  *Locals
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
@@ -124,7 +125,7 @@ type taskKey struct{}
 
 // NewTask returns a task that lasts until ctx ends, or one of its steps fails.
 // cache has the shards of its worker, and read is for look-ups.
-func NewTask(ctx context.Context, cache *state.Cache, read Read, txid batch.TxID, locals *Locals) *Task {
+func NewTask(ctx context.Context, cache *cache.Cache, read Read, txid batch.TxID, locals *Locals) *Task {
 	t := &Task{TxID: txid, cache: cache, read: read, locals: locals}
 	t.ctx, t.cancel = context.WithCancelCause(context.WithValue(ctx, taskKey{}, t))
 	context.AfterFunc(t.ctx, func() { t.halted.Store(true) })

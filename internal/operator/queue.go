@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/eventtime"
 )
 
 // queueSize is how many of a shard's timers are read at once. Twice as many are held at most.
@@ -67,7 +67,7 @@ func (q *queue) pop() []byte {
 
 func (q *queue) next() int64 {
 	if len(q.keys) == 0 {
-		return coordinator.Never
+		return eventtime.Never
 	}
 	return dueOf(q.keys[0])
 }

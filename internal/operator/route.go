@@ -2,8 +2,8 @@ package operator
 
 import (
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/tasks"
-	"github.com/tine/tine/planner"
 )
 
 // Router is how the parcels of one input go to another task.
@@ -16,7 +16,7 @@ type Router struct {
 
 // Edge leads from one task to the tasks of another stage, which are numbered through all workers.
 type Edge struct {
-	Route planner.Route
+	Route graph.Route
 	// Sender is the number of the task that sends, among those of its worker.
 	Sender int
 	Spread
@@ -38,7 +38,7 @@ type Span struct{ First, Count int }
 
 // only returns the one task that a Local or a Global route leads to.
 func (e Edge) only() int {
-	if e.Route == planner.Global {
+	if e.Route == graph.Global {
 		return 0
 	}
 	return e.Near.First + e.Sender%e.Near.Count
@@ -59,14 +59,14 @@ func blindly[T any](e Edge) func(Parcel) error {
 	return func(p Parcel) error {
 		c := clone(p.(batch.Chunk[T]))
 		switch e.Route {
-		case planner.Broadcast:
+		case graph.Broadcast:
 			for task := range e.Tasks {
 				if err := e.Send(task, c); err != nil {
 					return err
 				}
 			}
 			return nil
-		case planner.Shuffle:
+		case graph.Shuffle:
 			n := len(c.Records)
 			for i, parts := 0, min(n, e.Tasks); i < parts; i++ {
 				next = (next + 1) % e.Tasks
@@ -126,7 +126,7 @@ func scatter[T any](e Edge, pick func(*T) int) func(Parcel) error {
 
 func byKey[K comparable, T any](keys *batch.KeyCodec[K]) Router {
 	return chunkRouter(func(e Edge) func(Parcel) error {
-		if e.Route != planner.ByKey {
+		if e.Route != graph.ByKey {
 			return blindly[batch.Pair[K, T]](e)
 		}
 		var scratch []byte
@@ -146,7 +146,7 @@ func PartitionByKey[K comparable, T any](keys *batch.KeyCodec[K]) Spec {
 func PartitionByNumber[T any]() Spec {
 	spec := Map(func(p batch.Pair[int, T]) T { return p.Value })
 	spec.Routers[0].Open = func(e Edge) func(Parcel) error {
-		if e.Route != planner.Custom {
+		if e.Route != graph.Custom {
 			return blindly[batch.Pair[int, T]](e)
 		}
 		return scatter(e, func(p *batch.Pair[int, T]) int { return (p.Key%e.Tasks + e.Tasks) % e.Tasks })

@@ -9,11 +9,11 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/eventtime"
 	"github.com/tine/tine/internal/tasks"
 )
 
-// sequencer puts a task's records in the order of their turns, which [coordinator.Order] defines.
+// sequencer puts a task's records in the order of their turns, which [eventtime.Order] defines.
 // A record whose turn has not come, because another partition is behind, is stored as a timer in
 // the queue waitingQueue, and joins the batch in which that comes due.
 type sequencer[K comparable, T any] struct {
@@ -82,9 +82,9 @@ func (s *sequencer[K, T]) sequence(records []heldRecord[K, Stamped[T]]) ([]heldR
 	return records, nil
 }
 
-func (s *sequencer[K, T]) giveTurns(records []heldRecord[K, Stamped[T]], tick coordinator.Tick) {
+func (s *sequencer[K, T]) giveTurns(records []heldRecord[K, Stamped[T]], tick eventtime.Tick) {
 	var origin batch.Origin
-	rises, rank := coordinator.Rises{Before: coordinator.Dawn}, uint64(0)
+	rises, rank := eventtime.Rises{Before: eventtime.Dawn}, uint64(0)
 	s.ordered = slices.Grow(s.ordered, len(records))
 	for _, r := range records {
 		if *r.origin != origin && !tick.Order.Derived {
@@ -92,9 +92,9 @@ func (s *sequencer[K, T]) giveTurns(records []heldRecord[K, Stamped[T]], tick co
 			rises = tick.Order.Of(origin.Source, origin.Partition)
 			rank = xxh3.HashString(origin.Source + "\x00" + origin.Partition)
 		}
-		turn, ok := tick.Order.Turn(coordinator.Stamp{Sequence: origin.Sequence, Offset: r.offset, Time: r.Value.At}, rises, tick.Now)
+		turn, ok := tick.Order.Turn(eventtime.Stamp{Sequence: origin.Sequence, Offset: r.offset, Time: r.Value.At}, rises, tick.Now)
 		if !ok {
-			turn = tick.After[coordinator.Closing]
+			turn = tick.After[eventtime.Closing]
 		}
 		s.ordered = append(s.ordered, sequenced[K, T]{heldRecord: r, turn: turn, rank: rank, stray: !ok})
 	}
@@ -102,12 +102,12 @@ func (s *sequencer[K, T]) giveTurns(records []heldRecord[K, Stamped[T]], tick co
 
 // storeEarly takes out the records from an index on that must wait, and stores them: those whose turns
 // have not come, and with a backlog of stored records that are due, those that would overtake it.
-func (s *sequencer[K, T]) storeEarly(from int, tick coordinator.Tick, backlog bool) error {
+func (s *sequencer[K, T]) storeEarly(from int, tick eventtime.Tick, backlog bool) error {
 	var early perShard[[]int]
 	var scratch []byte
 	all := s.ordered
 	for i := from; i < len(all); i++ {
-		missed := all[i].stray || all[i].turn < tick.Before[coordinator.Closing]
+		missed := all[i].stray || all[i].turn < tick.Before[eventtime.Closing]
 		if missed || !backlog && all[i].turn <= tick.Order.Release {
 			continue
 		}

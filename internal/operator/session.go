@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/eventtime"
 	"github.com/tine/tine/ops"
 )
 
@@ -37,7 +37,7 @@ func (s Sessions[K, T, A]) record(_ context.Context, cell *TimedCell[K, []ops.Se
 	joined := ops.Session[A]{Window: batch.Window{Start: at, End: at.Add(s.Gap)}}
 	from := sort.Search(len(all), func(i int) bool { return all[i].Window.End.After(at) })
 	to := sort.Search(len(all), func(i int) bool { return !all[i].Window.Start.Before(joined.Window.End) })
-	frontier, horizon := cell.Tick.Before[coordinator.Expiring], s.horizon(cell)
+	frontier, horizon := cell.Tick.Before[eventtime.Expiring], s.horizon(cell)
 	if cell.At < horizon || from == to && joined.Window.End.UnixMicro() <= frontier {
 		return cell.Late()
 	}
@@ -59,14 +59,14 @@ func (s Sessions[K, T, A]) record(_ context.Context, cell *TimedCell[K, []ops.Se
 }
 
 func (s Sessions[K, T, A]) horizon(cell *TimedCell[K, []ops.Session[A]]) int64 {
-	frontier := cell.Tick.Before[coordinator.Expiring]
+	frontier := cell.Tick.Before[eventtime.Expiring]
 	switch {
-	case cell.Horizon != coordinator.Never:
+	case cell.Horizon != eventtime.Never:
 		return cell.Horizon
 	case len(cell.Value) > 0: // Format 1 has no horizons.
 		return min(frontier, cell.Value[0].Window.Start.UnixMicro())
 	}
-	return coordinator.Before(frontier, s.Gap)
+	return eventtime.Before(frontier, s.Gap)
 }
 
 func (s Sessions[K, T, A]) absorb(into *ops.Session[A], other ops.Session[A]) (err error) {
@@ -132,24 +132,24 @@ func (s Sessions[K, T, A]) reduce(joined *ops.Session[A], all, parts []ops.Sessi
 func (s Sessions[K, T, A]) arm(cell *TimedCell[K, []ops.Session[A]]) {
 	cell.Alarms, cell.Hold, cell.Exists = noAlarms, NoHold, len(cell.Value) > 0
 	for _, session := range cell.Value {
-		queue, end := coordinator.Closing, session.Window.End.UnixMicro()
+		queue, end := eventtime.Closing, session.Window.End.UnixMicro()
 		if session.Closed {
-			queue = coordinator.Expiring
+			queue = eventtime.Expiring
 		}
 		cell.Alarms[queue] = min(cell.Alarms[queue], end)
 		// One that a drain has closed may yet grow.
-		if !session.Closed || end > cell.Tick.After[coordinator.Closing] {
+		if !session.Closed || end > cell.Tick.After[eventtime.Closing] {
 			cell.Hold = Hold{At: min(cell.Hold.At, session.Window.Start.UnixMicro()), Until: end}
 		}
 	}
-	if !cell.Exists && cell.Horizon != coordinator.Never {
-		cell.Alarms[coordinator.Expiring] = cell.Horizon + s.Gap.Microseconds()
+	if !cell.Exists && cell.Horizon != eventtime.Never {
+		cell.Alarms[eventtime.Expiring] = cell.Horizon + s.Gap.Microseconds()
 	}
 }
 
 func (s Sessions[K, T, A]) alarm(_ context.Context, cell *TimedCell[K, []ops.Session[A]], queue int, emit func(ops.Result[A])) (err error) {
 	due := func(session ops.Session[A]) bool { return session.Window.End.UnixMicro() <= cell.Due }
-	if queue == coordinator.Expiring {
+	if queue == eventtime.Expiring {
 		if len(cell.Value) == 0 {
 			return nil // The horizon's time is up.
 		}
@@ -158,7 +158,7 @@ func (s Sessions[K, T, A]) alarm(_ context.Context, cell *TimedCell[K, []ops.Ses
 		}
 	}
 	for i := range cell.Value {
-		if session := &cell.Value[i]; queue == coordinator.Closing && !session.Closed && due(*session) {
+		if session := &cell.Value[i]; queue == eventtime.Closing && !session.Closed && due(*session) {
 			value, failed := copyOf(s.Accs, session.Value)
 			emit(ops.Result[A]{Window: session.Window, Value: value, Replaces: session.Replaces})
 			session.Closed, session.Replaces, err = true, nil, cmp.Or(err, failed)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/cache"
 	"github.com/tine/tine/internal/keymap"
 	"github.com/tine/tine/state"
 )
@@ -14,7 +15,7 @@ import (
 type sheet struct {
 	step  *Step
 	id    state.TableID
-	table *state.Table
+	table *cache.Table
 	shard batch.Shard
 	rows  keymap.Map[sheetRow]
 	err   error

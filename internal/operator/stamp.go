@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/eventtime"
 )
 
 // Stamper says which table's clock some records move, and how to tell their time.
@@ -13,7 +13,7 @@ type Stamper[T any] struct {
 	Input int
 	// Time is nil for processing time.
 	Time func(T) time.Time
-	// Rises says that the step needs them for its [coordinator.Order].
+	// Rises says that the step needs them for its [eventtime.Order].
 	Rises bool
 	// DropsLate says that a late record is no bad one, even if no step takes it.
 	DropsLate bool
@@ -43,7 +43,7 @@ type passStamped[K comparable, T any] func(record *batch.Pair[K, T], at int64) (
 // stamp calls the function that bind returns for each record.
 func stamp[K comparable, T, U any](by Stamper[T], bind func(*Step, *Emitter[U]) passStamped[K, T]) Spec {
 	return Spec{Routers: []Router{anywhere[batch.Pair[K, T]]()}, Open: func(s *Step) Operator {
-		o := &stamping[K, T, U]{Stamper: by, out: newEmitter[U](s, Main), late: newEmitter[batch.Pair[K, T]](s, Late), stamps: map[coordinator.Partition]*coordinator.Stamps{}}
+		o := &stamping[K, T, U]{Stamper: by, out: newEmitter[U](s, Main), late: newEmitter[batch.Pair[K, T]](s, Late), stamps: map[eventtime.Partition]*eventtime.Stamps{}}
 		o.pass, o.visitor = bind(s, o.out), visitor[batch.Pair[K, T]]{step: s, show: showPair[K, T], loop: o.loop}
 		return o
 	}}
@@ -56,7 +56,7 @@ type stamping[K comparable, T, U any] struct {
 	out  *Emitter[U]
 	late *Emitter[batch.Pair[K, T]]
 
-	stamps map[coordinator.Partition]*coordinator.Stamps
+	stamps map[eventtime.Partition]*eventtime.Stamps
 	lates  int
 }
 
@@ -83,7 +83,7 @@ func (o *stamping[K, T, U]) Push(_ int, p Parcel) error {
 }
 
 func (o *stamping[K, T, U]) loop(c batch.Chunk[batch.Pair[K, T]], cursor *Cursor) (err error) {
-	partition := coordinator.Partition{Input: o.Input, Source: c.Origin.Source, Name: c.Origin.Partition}
+	partition := eventtime.Partition{Input: o.Input, Source: c.Origin.Source, Name: c.Origin.Partition}
 	stamps, now, at := o.stamps[partition], o.step.Now().UnixMicro(), o.step.Ticks[o.Table].Now
 	for cursor.Next() {
 		record, offset := &c.Records[cursor.I], c.Offsets[cursor.I]
@@ -92,10 +92,10 @@ func (o *stamping[K, T, U]) loop(c batch.Chunk[batch.Pair[K, T]], cursor *Cursor
 				return err
 			}
 			if stamps == nil {
-				stamps = coordinator.NewStamps()
+				stamps = eventtime.NewStamps()
 				o.stamps[partition] = stamps
 			}
-			stamp := coordinator.Stamp{Sequence: c.Origin.Sequence, Offset: offset, Time: at}
+			stamp := eventtime.Stamp{Sequence: c.Origin.Sequence, Offset: offset, Time: at}
 			stamps.Add(stamp, now)
 			if o.Rises {
 				stamps.AddRise(stamp, now)
@@ -119,7 +119,7 @@ func (o *stamping[K, T, U]) loop(c batch.Chunk[batch.Pair[K, T]], cursor *Cursor
 func (o *stamping[K, T, U]) Finish() error {
 	timing := Timing{Table: o.Table, Late: o.lates}
 	for partition, stamps := range o.stamps {
-		timing.Stamps = append(timing.Stamps, batch.Pair[coordinator.Partition, *coordinator.Stamps]{Key: partition, Value: stamps})
+		timing.Stamps = append(timing.Stamps, batch.Pair[eventtime.Partition, *eventtime.Stamps]{Key: partition, Value: stamps})
 	}
 	o.step.Timings, o.lates = append(o.step.Timings, timing), 0
 	clear(o.stamps)

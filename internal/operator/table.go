@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/cache"
 	"github.com/tine/tine/state"
 )
 
@@ -26,10 +27,10 @@ func oversized(key []byte) error {
 type shardView[K comparable, V any] struct {
 	table Table[K, V]
 	step  *Step
-	cache *state.Table // Nil if the values are not kept.
+	cache *cache.Table // Nil if the values are not kept.
 	out   *Emitter[batch.Pair[K, V]]
 
-	state.Draft
+	cache.Draft
 	shard   batch.Shard
 	scratch []byte
 }

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/eventtime"
 	"github.com/tine/tine/internal/tasks"
 )
 
@@ -16,7 +16,7 @@ type TimedCell[K comparable, V any] struct {
 	Cell[V]
 	Schedule
 	Key  K
-	Tick coordinator.Tick
+	Tick eventtime.Tick
 	// At is the time of the record or the alarm in hand, and Due how far that alarm's queue has come.
 	At, Due int64
 	// Late marks the record in hand as late. If that makes it a bad record, it returns the error to fail with.
@@ -69,8 +69,8 @@ type timed[K comparable, T, V, U any] struct {
 	replay    Replay
 
 	cell          TimedCell[K, V]
-	before        [coordinator.Queues]int64 // As in the batch's tick.
-	key, stored   []byte                    // The key in hand, and its value from before the batch.
+	before        [eventtime.Queues]int64 // As in the batch's tick.
+	key, stored   []byte                  // The key in hand, and its value from before the batch.
 	saved         checkpoint
 	savedSchedule Schedule
 	inHand        int // A record, or anAlarm.
@@ -201,7 +201,7 @@ func (o *timed[K, T, V, U]) catchUp(first int) (err error) {
 func (o *timed[K, T, V, U]) work(key []byte, rung int, change func() error) error {
 	schedule := o.schedule(key)
 	if rung >= 0 {
-		schedule.set[rung] = coordinator.Never
+		schedule.set[rung] = eventtime.Never
 	}
 	stored := o.values.get(key)
 	if err := cmp.Or(o.values.err, o.rows.err); err != nil {
@@ -275,12 +275,12 @@ func (o *timed[K, T, V, U]) play(record int) error {
 
 // ringUpTo rings the key's alarm for as long as it is due. Its failure is not that of the next record.
 func (o *timed[K, T, V, U]) ringUpTo(turn int64) error {
-	for doubted := 0; o.cell.Alarms[coordinator.Expiring] <= turn && doubted < mostDoubted; {
-		if o.cell.Alarms[coordinator.Expiring] > o.cell.Tick.Order.Trusted {
+	for doubted := 0; o.cell.Alarms[eventtime.Expiring] <= turn && doubted < mostDoubted; {
+		if o.cell.Alarms[eventtime.Expiring] > o.cell.Tick.Order.Trusted {
 			doubted++
 		}
 		o.fired++
-		err := tasks.Protect(func() error { return o.alarm(coordinator.Expiring, turn) })
+		err := tasks.Protect(func() error { return o.alarm(eventtime.Expiring, turn) })
 		err = cmp.Or(err, o.step.Err())
 		if err != nil && !errors.Is(err, batch.ErrTransient) {
 			o.fatal = o.failedAt(o.step, o.key, err)
@@ -294,7 +294,7 @@ func (o *timed[K, T, V, U]) ringUpTo(turn int64) error {
 
 func (o *timed[K, T, V, U]) markLate() error {
 	r := o.records[o.inHand].Value
-	err := o.step.refuseLate(o.DropsLate(r.Value), o.Name, r.At, o.before[coordinator.Closing])
+	err := o.step.refuseLate(o.DropsLate(r.Value), o.Name, r.At, o.before[eventtime.Closing])
 	if err != nil {
 		o.late++
 	}
@@ -352,6 +352,6 @@ func (o *timed[K, T, V, U]) ringSaved(queue int, due int64) error {
 
 func (o *timed[K, T, V, U]) alarm(queue int, due int64) error {
 	o.inHand, o.cell.At, o.cell.Due = anAlarm, o.cell.Alarms[queue], due
-	o.cell.Alarms[queue] = coordinator.Never
+	o.cell.Alarms[queue] = eventtime.Never
 	return o.Alarm(o.step.ctx, &o.cell, queue, o.emit)
 }

@@ -5,7 +5,8 @@ import (
 	"fmt"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/cache"
+	"github.com/tine/tine/internal/eventtime"
 	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/state"
 )
@@ -14,9 +15,9 @@ import (
 type Timing struct {
 	// Table names the step's clock.
 	Table  string
-	Stamps []batch.Pair[coordinator.Partition, *coordinator.Stamps]
+	Stamps []batch.Pair[eventtime.Partition, *eventtime.Stamps]
 	// Earliest is set by the step that has the timers.
-	Earliest    *coordinator.Earliest
+	Earliest    *eventtime.Earliest
 	Fired, Late int
 }
 
@@ -26,7 +27,7 @@ type Timing struct {
 type timers struct {
 	step         *Step
 	values, rows *sheet
-	ahead        state.Lookahead
+	ahead        cache.Lookahead
 	queues       [batch.Shards][allQueues]queue
 	holds        [batch.Shards]checkedHold
 	fired, late  int
@@ -34,7 +35,7 @@ type timers struct {
 
 // Two more queues follow those of the alarms: see [Hold] and [sequencer].
 const (
-	holdQueue = coordinator.Queues + iota
+	holdQueue = eventtime.Queues + iota
 	waitingQueue
 	allQueues
 )
@@ -50,7 +51,7 @@ func newTimers(s *Step, table string) *timers {
 	return t
 }
 
-func (t *timers) tick() coordinator.Tick { return t.step.Ticks[t.values.id.Name] }
+func (t *timers) tick() eventtime.Tick { return t.step.Ticks[t.values.id.Name] }
 
 // turnTo must come before any work on a shard, and flush after it.
 func (t *timers) turnTo(shard batch.Shard) { t.values.shard, t.rows.shard = shard, shard }
@@ -87,7 +88,7 @@ func (t *timers) fire(r ringer) error {
 	for n := range shards {
 		t.turnTo(shards[(n+int(t.step.TxID%batch.Shards))%len(shards)]) // So that none waits for ever behind the others.
 		// Nothing expires before it has closed, since the budget ends both.
-		for queue := range coordinator.Queues {
+		for queue := range eventtime.Queues {
 			if err := t.fireQueue(r, queue, tick.Due(queue), tick.Budget); err != nil {
 				return err
 			}
@@ -167,7 +168,7 @@ func (t *timers) refill(q *queue, number int) error {
 
 // report tells the leader when the next timers are due. It comes after the last change of a batch.
 func (t *timers) report() error {
-	tick, earliest := t.tick(), coordinator.NoneEarliest
+	tick, earliest := t.tick(), eventtime.NoneEarliest
 	for _, shard := range t.step.Shards {
 		t.turnTo(shard)
 		for number := range allQueues {
@@ -179,8 +180,8 @@ func (t *timers) report() error {
 			}
 		}
 		queues := &t.queues[shard]
-		found := coordinator.Earliest{Hold: coordinator.Never, Waiting: queues[waitingQueue].next()}
-		found.Next = [...]int64{queues[coordinator.Closing].next(), queues[coordinator.Expiring].next()}
+		found := eventtime.Earliest{Hold: eventtime.Never, Waiting: queues[waitingQueue].next()}
+		found.Next = [...]int64{queues[eventtime.Closing].next(), queues[eventtime.Expiring].next()}
 		if tick.Holds {
 			var err error
 			found.Hold, err = t.earliestHold()

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/eventtime"
 	"github.com/tine/tine/ops"
 )
 
@@ -149,7 +149,7 @@ func (c *closing[K, T, A]) arm(change Change) error {
 			c.set(timers[i], append([]byte{wasEmitted}, before[i]...))
 		}
 		if before[i] == nil { // Also if windows are kept for ever, which may be changed.
-			c.set(c.key(coordinator.Expiring, untils[i], key), []byte{0})
+			c.set(c.key(eventtime.Expiring, untils[i], key), []byte{0})
 		}
 	}
 	return c.flush()
@@ -162,14 +162,14 @@ func (c *closing[K, T, A]) around(key []byte) (first WindowKey[K], until int64, 
 	}
 	var last batch.Window
 	first.Window, last = c.Windows.Around(first.Window.Start)
-	if frontier := c.tick().Before[coordinator.Expiring]; first.Window.End.UnixMicro() <= frontier {
+	if frontier := c.tick().Before[eventtime.Expiring]; first.Window.End.UnixMicro() <= frontier {
 		first.Window, _ = c.Windows.Around(time.UnixMicro(frontier))
 	}
 	return first, last.End.UnixMicro(), nil
 }
 
 func (c *closing[K, T, A]) closingTimer(of WindowKey[K]) []byte {
-	return c.key(coordinator.Closing, of.Window.End.UnixMicro(), c.Keys.Append(nil, &of))
+	return c.key(eventtime.Closing, of.Window.End.UnixMicro(), c.Keys.Append(nil, &of))
 }
 
 // chain has a sliding window emitted, and then those after it up to an end. Chains that meet become one.
@@ -180,7 +180,7 @@ func (c *closing[K, T, A]) chain(timer []byte, until int64) {
 }
 
 func (c *closing[K, T, A]) expect(queue int, key []byte) {
-	if queue == coordinator.Expiring || !c.sliced() {
+	if queue == eventtime.Expiring || !c.sliced() {
 		c.values.want(key)
 	} else {
 		c.rows.want(c.sideKey(emittedRow, key))
@@ -189,10 +189,10 @@ func (c *closing[K, T, A]) expect(queue int, key []byte) {
 
 func (c *closing[K, T, A]) ring(queue int, key, note []byte) (err error) {
 	switch {
-	case queue == coordinator.Expiring && note[0] == emittedRow:
+	case queue == eventtime.Expiring && note[0] == emittedRow:
 		c.rows.set(c.sideKey(emittedRow, key), nil)
 		return nil
-	case queue == coordinator.Expiring:
+	case queue == eventtime.Expiring:
 		c.values.get(key) // Queries may still need it.
 		c.values.set(key, nil)
 		return nil
@@ -238,7 +238,7 @@ func (c *closing[K, T, A]) slide(window WindowKey[K], key []byte, until int64) (
 	}
 	side := c.sideKey(emittedRow, key)
 	if emitted = c.rows.get(side); emitted == nil {
-		c.set(c.key(coordinator.Expiring, window.Window.End.UnixMicro(), key), []byte{emittedRow})
+		c.set(c.key(eventtime.Expiring, window.Window.End.UnixMicro(), key), []byte{emittedRow})
 	}
 	c.rows.set(side, value)
 	if window.Window = c.Windows.Next(window.Window); window.Window.End.UnixMicro() <= until {

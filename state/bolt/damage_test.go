@@ -15,6 +15,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/state"
 	"github.com/tine/tine/state/bolt"
 )
@@ -182,7 +183,7 @@ func TestFoldDoesNotSealDamage(t *testing.T) {
 	ok(t, err)
 	head, err := store.Ledger("main").Fence(t.Context(), 8)
 	ok(t, err)
-	journal, _, err := state.Recover(t.Context(), store.Ledger("main"), head)
+	journal, _, err := journal.Recover(t.Context(), store.Ledger("main"), head)
 	ok(t, err)
 	wantError(t, journal.Fold(t.Context(), state.Pace{}), batch.ErrCorrupt, "table counts")
 	ok(t, store.Close())

@@ -14,6 +14,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/state"
 	"github.com/tine/tine/state/bolt"
 )
@@ -32,7 +33,7 @@ type file struct {
 	*testing.T
 	path    string
 	store   *bolt.Store
-	journal *state.Journal
+	journal *journal.Journal
 }
 
 func newFile(t *testing.T) *file {
@@ -44,7 +45,7 @@ func newFile(t *testing.T) *file {
 	t.Cleanup(func() { ok(t, f.store.Close()) })
 	head, err := f.store.Ledger("main").Fence(t.Context(), 7)
 	ok(t, err)
-	f.journal, _, err = state.Recover(t.Context(), f.store.Ledger("main"), head)
+	f.journal, _, err = journal.Recover(t.Context(), f.store.Ledger("main"), head)
 	ok(t, err)
 	return f
 }
@@ -59,7 +60,9 @@ func (f *file) commit(rows map[string][]byte, more ...state.Change) batch.Commit
 	}
 	txid := f.journal.Head().Commit.TxID + 1
 	commit := batch.Commit{TxID: txid, ID: 0xc0 + uint64(txid)}
-	ok(f.T, f.journal.Commit(f.Context(), commit, append(changes, more...)))
+	stored, err := f.journal.Commit(f.Context(), commit, append(changes, more...))
+	ok(f.T, err)
+	f.journal.Publish(stored)
 	return commit
 }
 

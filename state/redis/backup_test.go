@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/internal/redistest"
 	"github.com/tine/tine/state"
 )
@@ -45,11 +46,13 @@ func TestBackupLeavesOutAPageOfALostHistory(t *testing.T) {
 		head, err := ledger.Fence(ctx, 1)
 		must(t, err)
 		must(t, ledger.Alter(ctx, head.Epoch, state.Catalog{Tables: map[string]state.TableSchema{table.Name: {}}}.Encode(), nil))
-		j, _, err := state.Recover(ctx, ledger, head)
+		j, _, err := journal.Recover(ctx, ledger, head)
 		must(t, err)
 		c := state.Change{Table: table, Shard: batch.ShardOf([]byte(key))}
 		c.Rows.Put([]byte(key), nil)
-		must(t, j.Commit(ctx, batch.Commit{TxID: head.Commit.TxID + 1, ID: uint64(key[0])}, []state.Change{c}))
+		stored, err := j.Commit(ctx, batch.Commit{TxID: head.Commit.TxID + 1, ID: uint64(key[0])}, []state.Change{c})
+		must(t, err)
+		j.Publish(stored)
 		must(t, j.Fold(ctx, state.Pace{}))
 	}
 	commit("a")

@@ -1,0 +1,148 @@
+package cache
+
+import (
+	"context"
+	"math"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/history"
+	"github.com/tine/tine/state"
+)
+
+// Cache holds, for one worker's shards, the values that batches have prepared,
+// those that are committed but not folded, and as many others as its budget allows. It
+// reads the rest from the store. It can show each table as of any txid from the last commit on.
+//
+// Values stay encoded. So a step that changes its accumulator in place cannot
+// touch a committed value, no value pins the input that it came from, and a run
+// that never crashes sees exactly the values that a recovered one does.
+type Cache struct {
+	ledger state.Ledger
+	head   state.Head // That it began at.
+	era    history.Era
+	budget int64
+	owns   [batch.Shards]bool
+	tables map[state.TableID]*Table
+
+	bytes    atomic.Int64
+	folded   atomic.Uint64
+	revoked  atomic.Uint64 // Pins before this txid count for nothing.
+	retired  atomic.Bool
+	evicting atomic.Bool
+
+	mu        sync.Mutex
+	committed batch.TxID
+	pins      map[batch.TxID]int
+	kept      batch.TxID
+	swept     sweep // The furthest that any shard may have gone.
+}
+
+// Config says what a [Cache] holds.
+type Config struct {
+	Tables []state.TableID
+	// Era gives the ids of the commits to come.
+	Era history.Era
+	// Shards says which are this worker's. No other may be read or written.
+	Shards [batch.Shards]bool
+	// Budget is in bytes.
+	Budget int
+	// Earlier, if set, has had every write up to the same commit, and has not been told
+	// of a later one. What it holds of these shards need not be read from the store again.
+	Earlier *Cache
+}
+
+// New returns a cache at the last commit of a head. Before any other use, it must
+// [Cache.Load] what [state.Replay] has for its shards.
+func New(ctx context.Context, ledger state.Ledger, head state.Head, cfg Config) (*Cache, error) {
+	c := &Cache{ledger: ledger, head: head, era: cfg.Era, budget: int64(cfg.Budget), owns: cfg.Shards, tables: map[state.TableID]*Table{}}
+	c.committed, c.kept, c.pins = head.Commit.TxID, math.MaxUint64, map[batch.TxID]int{}
+	c.folded.Store(uint64(head.Fold.Done))
+	for _, id := range cfg.Tables {
+		page, err := ledger.Scan(ctx, id, nil, 1)
+		if err != nil {
+			return nil, err
+		}
+		t := &Table{cache: c, id: id}
+		c.tables[id] = t
+		for i := range t.shards {
+			s := &t.shards[i]
+			s.versions, s.complete = newVersions(), len(page.Rows) == 0 && page.Next == nil
+			if old := cfg.Earlier; old != nil && old.owns[i] && c.owns[i] {
+				s.inherit(&old.tables[id].shards[i], c.committed)
+				c.evicting.Store(old.Evicting())
+			}
+			c.bytes.Add(int64(s.size()))
+		}
+	}
+	return c, nil
+}
+
+// inherit takes over the values that another shard has as of a txid. They count as
+// clean, since those that are not will be loaded on top.
+func (s *shard) inherit(old *shard, txid batch.TxID) {
+	old.mu.Lock()
+	defer old.mu.Unlock()
+	s.versions, s.complete = old.asOf(txid), old.complete
+}
+
+// Load takes in values that are committed and not folded.
+func (c *Cache) Load(unfolded state.Change) error {
+	return c.tables[unfolded.Table].Write(unfolded.Shard, c.committed, unfolded.Rows, nil)
+}
+
+// Table returns one of the tables that the cache was set up with, or nil.
+func (c *Cache) Table(id state.TableID) *Table { return c.tables[id] }
+
+// Bytes returns the memory that the cache holds.
+func (c *Cache) Bytes() int { return int(c.bytes.Load()) }
+
+// Full reports whether the cache is over its budget. Only a fold can mend that.
+func (c *Cache) Full() bool { return c.bytes.Load() > c.budget }
+
+// Evicting reports whether the state has outgrown the cache.
+func (c *Cache) Evicting() bool { return c.evicting.Load() }
+
+// Committed returns the txid of the last commit.
+func (c *Cache) Committed() batch.TxID {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.committed
+}
+
+// Publish shows readers a commit. It must come before any fold of that commit.
+func (c *Cache) Publish(txid batch.TxID) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.committed = txid
+}
+
+// pinBytes is what pins may always cost, so that queries get through a tiny cache.
+const pinBytes = 32 << 20
+
+// Release makes the values up to a txid evictable, and gets back under budget:
+// first without the older half of each shard, then without all that is clean, and
+// last without what is pinned.
+func (c *Cache) Release(folded batch.TxID) {
+	if c.folded.Swap(uint64(folded)) == uint64(folded) {
+		return
+	}
+	c.shrink(false)
+	c.shrink(true)
+	if c.Full() && c.Bytes() > pinBytes && c.sweep().floor < folded {
+		c.revoked.Store(uint64(folded))
+		c.shrink(true)
+	}
+}
+
+func (c *Cache) shrink(all bool) {
+	if !c.Full() {
+		return
+	}
+	for _, t := range c.tables {
+		for i := range t.shards {
+			t.shards[i].shrink(c, all)
+		}
+	}
+}

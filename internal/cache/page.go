@@ -1,0 +1,193 @@
+package cache
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/state"
+)
+
+// pageBytes ends a page early, so that it fits a message.
+const pageBytes = 1 << 20
+
+// Range asks for the least keys of a range that have changed after a txid, with their values as of TxID.
+type Range struct {
+	// Keys begin with Prefix, and lie from From on and before End, unless that is nil.
+	Prefix, From, End []byte
+	Limit             int
+	After, TxID       batch.TxID
+}
+
+// Page reads, as of the last commit, at most limit rows in key order: those from
+// a key on that begin with a prefix. next is where to go on, or nil at the end.
+// A page may be short, or even empty, without being the last. changed must return
+// [Table.Changed] of every worker that has shards.
+//
+// It costs a page of the store and a pass over the unfolded writes, whatever the
+// size of the table.
+func (t *Table) Page(ctx context.Context, prefix, from []byte, limit int, changed func(Range) ([]state.Page, error)) (txid batch.TxID, rows state.Rows, next []byte, err error) {
+	folded, txid, unpin := t.cache.pinUnfolded()
+	defer unpin()
+	w := Range{Prefix: prefix, From: later(prefix, from), Limit: limit, TxID: txid}
+	page, err := t.cache.ledger.Scan(ctx, t.id, w.From, limit)
+	if err == nil {
+		page, err = t.overlay(page, folded, w, changed)
+	}
+	return txid, page.Rows, page.Next, err
+}
+
+func later(a, b []byte) []byte { return slices.MaxFunc([][]byte{a, b}, bytes.Compare) }
+
+// Lookahead is [Table.Page] for the writer of some shards. It keeps the store's last page,
+// which in a small table serves the prefixes of all of them.
+type Lookahead struct {
+	Table  *Table
+	from   []byte
+	stored state.Page
+}
+
+// Page reads as of the batch that is being prepared. The keys with the prefix must all be of the shard.
+func (l *Lookahead) Page(ctx context.Context, shard batch.Shard, txid batch.TxID, prefix, from []byte, limit int) (page state.Page, err error) {
+	t, w := l.Table, Range{Prefix: prefix, From: later(prefix, from), Limit: limit, TxID: txid}
+	for {
+		folded, _, unpin := t.cache.pinUnfolded()
+		if !l.covers(w) || l.stored.Fold.Done < folded {
+			l.from = w.From
+			l.stored, err = t.cache.ledger.Scan(ctx, t.id, w.From, limit)
+		}
+		if err == nil {
+			page, err = t.overlay(l.stored, folded, w, func(w Range) ([]state.Page, error) {
+				part, err := t.changed(w, t.shards[shard:][:1])
+				return []state.Page{part}, err
+			})
+		}
+		if unpin(); err != nil {
+			l.from = nil
+		}
+		// Only a fold that has just ended can have overtaken it.
+		if !errors.Is(err, state.ErrOvertaken) || t.cache.folded.Load() == uint64(folded) {
+			return page, err
+		}
+	}
+}
+
+func (l *Lookahead) covers(w Range) bool {
+	next := l.stored.Next
+	return l.from != nil && bytes.Compare(l.from, w.From) <= 0 && (next == nil || bytes.Compare(w.From, next) < 0 && !bytes.HasPrefix(next, w.Prefix))
+}
+
+// overlay brings a page of the store up to date.
+func (t *Table) overlay(stored state.Page, folded batch.TxID, of Range, changed func(Range) ([]state.Page, error)) (state.Page, error) {
+	if err := t.cache.standsOn(stored.Fold, folded); err != nil {
+		return state.Page{}, err
+	}
+	w := collector{Range: of}
+	w.After = min(stored.Fold.Done, w.TxID)
+	w.endAt(stored.Next)
+	// The caches are read after the store, so they have every key that a fold may have changed there.
+	parts, err := changed(w.Range)
+	if err != nil {
+		return state.Page{}, err
+	}
+	for _, part := range parts {
+		w.endAt(part.Next)
+	}
+	for _, part := range parts {
+		for key, value := range part.Rows.All() {
+			if w.covers(key) {
+				w.add(key, value)
+			}
+		}
+	}
+	newer := w.page()
+	w.End = newer.Next
+
+	var page state.Page
+	rows := 0
+	err = newer.Rows.Over(stored.Rows.Visit, func(key, value []byte) error {
+		switch {
+		case !w.covers(key):
+		case rows == w.Limit || len(page.Rows) >= pageBytes:
+			w.End = key
+		default:
+			page.Rows.Put(key, value)
+			rows++
+		}
+		return nil
+	})
+	page.Next = w.End
+	return page, cmp.Or(err, t.cache.checkPin(folded))
+}
+
+// Changed returns this worker's part of a range, with deletions. If Next is set, the
+// keys from there on are left out.
+func (t *Table) Changed(of Range) (state.Page, error) { return t.changed(of, t.shards[:]) }
+
+func (t *Table) changed(of Range, shards []shard) (state.Page, error) {
+	unpin, err := t.cache.pinChanges(of.After, of.TxID)
+	if err != nil {
+		return state.Page{}, err
+	}
+	defer unpin()
+	w, clean := collector{Range: of}, t.cache.sweep().clean
+	for i := range shards {
+		s := &shards[i]
+		s.mu.Lock()
+		overtaken := w.TxID < s.floor
+		s.changed(w.After, clean, func(key []byte, c cell) {
+			if !overtaken && w.covers(key) {
+				w.add(bytes.Clone(key), bytes.Clone(s.valueAt(c, w.TxID)))
+			}
+		})
+		if s.mu.Unlock(); overtaken {
+			return state.Page{}, state.ErrOvertaken
+		}
+	}
+	return w.page(), t.cache.checkPin(w.After)
+}
+
+// collector keeps the least keys of a range.
+type collector struct {
+	Range
+	rows []batch.Pair[[]byte, []byte]
+}
+
+func (w *collector) covers(key []byte) bool {
+	return bytes.HasPrefix(key, w.Prefix) && bytes.Compare(key, w.From) >= 0 && (w.End == nil || bytes.Compare(key, w.End) < 0)
+}
+
+func (w *collector) add(key, value []byte) {
+	if w.rows = append(w.rows, batch.Pair[[]byte, []byte]{Key: key, Value: value}); len(w.rows) > 2*w.Limit {
+		w.narrow()
+	}
+}
+
+func (w *collector) narrow() {
+	slices.SortFunc(w.rows, func(a, b batch.Pair[[]byte, []byte]) int { return bytes.Compare(a.Key, b.Key) })
+	if len(w.rows) > w.Limit {
+		w.rows, w.End = w.rows[:w.Limit], w.rows[w.Limit].Key
+	}
+}
+
+func (w *collector) endAt(key []byte) {
+	if key != nil && w.covers(key) {
+		w.End = key
+	}
+}
+
+func (w *collector) page() (page state.Page) {
+	w.narrow()
+	for _, row := range w.rows {
+		if len(page.Rows) >= pageBytes {
+			page.Next = row.Key
+			return page
+		}
+		page.Rows.Set(row.Key, row.Value)
+	}
+	page.Next = w.End
+	return page
+}

@@ -1,0 +1,63 @@
+package cluster
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/tine/tine/batch"
+)
+
+// Assignment is how a leader has dealt out the work. The next leader starts from it.
+type Assignment struct {
+	// Build is the one that runs.
+	Build string `json:"build"`
+	// Owners has the ID of each shard's worker.
+	Owners []string `json:"owners,omitempty"`
+	// Tasks, if not zero, is the parallelism of every worker, in place of its own.
+	Tasks int `json:"tasks,omitempty"`
+	// LeftOut says, by ID, why some workers have no part.
+	LeftOut map[string]string `json:"left_out,omitempty"`
+}
+
+// Deal returns the index of each shard's worker. Each gets shards in proportion to its
+// tasks, and no more shards move from the earlier owners than that takes.
+func Deal(earlier []string, workers []Worker) (owners [batch.Shards]int) {
+	index, held, tasks := map[string]int{}, make([]int, len(workers)), 0
+	for i, w := range workers {
+		index[w.ID], tasks = i, tasks+w.Tasks
+	}
+	for shard := range owners {
+		owners[shard] = -1
+		if len(earlier) == batch.Shards {
+			if i, stays := index[earlier[shard]]; stays {
+				owners[shard] = i
+				held[i]++
+			}
+		}
+	}
+	room, order, spare := make([]int, len(workers)), make([]int, len(workers)), batch.Shards
+	for i, w := range workers {
+		room[i], order[i] = batch.Shards*w.Tasks/tasks, i
+		spare -= room[i]
+	}
+	// What rounding leaves over goes to those that would otherwise lose a shard.
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(held[b]-room[b], held[a]-room[a]) })
+	for _, i := range order[:spare] {
+		room[i]++
+	}
+	var loose []int
+	for shard, i := range owners {
+		if i >= 0 && room[i] > 0 {
+			room[i]--
+		} else {
+			loose = append(loose, shard)
+		}
+	}
+	for i, n := range room {
+		for _, shard := range loose[:n] {
+			owners[shard] = i
+		}
+		loose = loose[n:]
+	}
+	return owners
+}

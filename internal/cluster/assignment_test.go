@@ -1,0 +1,61 @@
+package cluster_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/cluster"
+)
+
+func TestShardsFollowTasksAndMoveOnlyToThoseThatGain(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 2))
+	var workers []cluster.Worker
+	var earlier []string
+	for step := range 2000 {
+		if len(workers) < 2 || r.IntN(step/1000+2) > 0 {
+			workers = append(workers, cluster.Worker{ID: fmt.Sprint(step), Tasks: 1 + r.IntN(8)})
+		} else {
+			gone := r.IntN(len(workers))
+			workers = slices.Delete(workers, gone, gone+1)
+		}
+		var now []string
+		held, lost, gained, tasks := map[string]int{}, map[string]bool{}, map[string]bool{}, 0
+		for shard, owner := range cluster.Deal(earlier, workers) {
+			id := workers[owner].ID
+			now = append(now, id)
+			if held[id]++; earlier != nil && earlier[shard] != id {
+				lost[earlier[shard]], gained[id] = true, true
+			}
+		}
+		for _, w := range workers {
+			tasks += w.Tasks
+		}
+		for _, w := range workers {
+			if least := batch.Shards * w.Tasks / tasks; held[w.ID] != least && held[w.ID] != least+1 || lost[w.ID] && gained[w.ID] {
+				t.Fatalf("step %d: %+v has %d shards among %d tasks; lost some: %t, gained some: %t", step, w, held[w.ID], tasks, lost[w.ID], gained[w.ID])
+			}
+		}
+		for shard, owner := range cluster.Deal(now, workers) {
+			if workers[owner].ID != now[shard] {
+				t.Fatalf("step %d: shard %d moves although the workers are the same", step, shard)
+			}
+		}
+		earlier = now
+	}
+}
+
+func TestOldestWorkerOfTheRunningBuildLeads(t *testing.T) {
+	view := cluster.View{Workers: []cluster.Worker{{ID: "a", Build: "new"}, {ID: "b", Build: "old"}, {ID: "c", Build: "old"}}}
+	for running, want := range map[string]string{"old": "b", "new": "a", "gone": "a", "": "a"} {
+		view.Assignment.Build = running
+		if leader, ok := view.Leader(); !ok || leader.ID != want {
+			t.Errorf("with the build %q running, %q leads, want %s", running, leader.ID, want)
+		}
+	}
+	if _, ok := (cluster.View{}).Leader(); ok {
+		t.Error("a cluster with no workers has a leader")
+	}
+}

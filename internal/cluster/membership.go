@@ -1,0 +1,61 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"slices"
+)
+
+// Worker is a process of a cluster.
+type Worker struct {
+	// ID is random, so a process that restarts is another worker.
+	ID string `json:"id"`
+	// Address is where the others dial it.
+	Address string `json:"address"`
+	// Build names its code and its plan. Only workers of one build share a batch.
+	Build string `json:"build"`
+	// Tasks is its parallelism.
+	Tasks int `json:"tasks"`
+}
+
+func (w Worker) String() string { return fmt.Sprintf("worker %s at %s", w.ID, w.Address) }
+
+// View is a cluster at one moment. It may be out of date, which costs time and never
+// a result: it says who should lead, and the store says who may write.
+type View struct {
+	// Workers has the longest-serving first.
+	Workers    []Worker
+	Assignment Assignment
+}
+
+// Leader returns the longest-serving worker of the build that runs. Once the last of
+// those has left it is the longest-serving of all, and the cluster switches to its build.
+func (v View) Leader() (Worker, bool) {
+	if len(v.Workers) == 0 {
+		return Worker{}, false
+	}
+	running := slices.IndexFunc(v.Workers, func(w Worker) bool { return w.Build == v.Assignment.Build })
+	return v.Workers[max(running, 0)], true
+}
+
+// Registry is where the workers of a cluster find each other. Package etcd has one.
+type Registry interface {
+	// Join lists a worker until it leaves, or has been silent for some seconds.
+	Join(ctx context.Context, topology string, self Worker) (Membership, error)
+}
+
+// Membership is one worker's place in a [Registry]. It is safe for concurrent use,
+// and no method but Leave waits. It rides out outages, and lists the worker again if
+// the registry has dropped it.
+type Membership interface {
+	// View returns the newest view, and a channel that is closed when there is a newer.
+	View() (View, <-chan struct{})
+	// Assign has an assignment stored for as long as this worker leads.
+	Assign(Assignment)
+	// Resign takes the worker out of the view, and lists it again as the newest.
+	Resign()
+	// Trouble says why the view may be out of date, or is nil.
+	Trouble() error
+	// Leave takes the worker out for good, empties its view, and reports whether it was the last.
+	Leave() (last bool)
+}

@@ -1,0 +1,108 @@
+package eventtime
+
+import (
+	"slices"
+	"sort"
+)
+
+// Order gives each record of a batch its turn, for a step whose results depend on the order of
+// its records. A turn is the watermark that the record's partition has reached with it, had
+// its records come one by one. So it does not depend on where batches are cut, or on how fast
+// each partition is read.
+//
+// A step that takes records by their turns, and fires the timers in between, sees each partition
+// in source order, and the partitions merged by time.
+type Order struct {
+	// Release is the last turn that has come: no record with an earlier one can follow.
+	Release int64
+	// Trusted is the last turn that some partition is known to have reached. A later one, up to Possible, is
+	// that of a partition's last record, which the next may yet confirm. Beyond that it is a stray's.
+	Trusted, Possible int64
+	// Single says that there is only one partition, so that no record need wait.
+	Single bool
+	// Derived says that records are the results of earlier steps. They have no source order, so
+	// Lag is zero, and their times are their turns.
+	Derived bool
+	Lag     int64
+	// Rises has the records that raised each partition's highest time, unless Lag is zero.
+	Rises []Rises
+}
+
+// Rises lists, in source order, the records of a partition that are later than all before them.
+type Rises struct {
+	Source, Partition string
+	// Before is the highest time of earlier batches.
+	Before  int64
+	Records []Stamp
+}
+
+// Of returns the rises of a partition.
+func (o *Order) Of(source, partition string) Rises {
+	for _, r := range o.Rises {
+		if r.Source == source && r.Partition == partition {
+			return r
+		}
+	}
+	return Rises{Before: Dawn}
+}
+
+// Turn returns that of a record, given the rises of its partition. A stray, or one from the future, has none.
+func (o *Order) Turn(record Stamp, rises Rises, now int64) (turn int64, ok bool) {
+	if inFuture(record.Time, now) {
+		return Dawn, false
+	}
+	highest := max(record.Time, rises.Before)
+	if n := sort.Search(len(rises.Records), func(i int) bool { return rises.Records[i].compare(record) > 0 }); n > 0 {
+		highest = max(highest, rises.Records[n-1].Time)
+	}
+	// Within the lag no turn is after its record's time. The bound keeps a stray from delaying the records after it.
+	turn = min(record.Time, highest-o.Lag)
+	return turn, min(turn, record.Time-o.Lag) <= o.Possible
+}
+
+func newRises(p Partition, before int64, candidates []Stamp) Rises {
+	rises := Rises{Source: p.Source, Partition: p.Name, Before: before, Records: candidates[:0]}
+	slices.SortFunc(candidates, Stamp.compare)
+	for _, record := range candidates {
+		if record.Time > before {
+			rises.Records, before = append(rises.Records, record), record.Time
+		}
+	}
+	return rises
+}
+
+// Rises returns those of a batch. Call it before [Watermark.Stamp].
+func (w *Watermark) Rises(all map[Partition]*Stamps, now int64) (rises []Rises) {
+	for p, stamps := range all {
+		before := Dawn
+		if progress := w.partitions[p]; progress != nil {
+			before = progress.Reached
+			// The last time may be a leap that this batch confirms.
+			if n := len(progress.Last); n > 0 && !inFuture(progress.Last[n-1], now) {
+				before = max(before, progress.Last[n-1])
+			}
+		}
+		rises = append(rises, newRises(p, before, stamps.Rises))
+	}
+	return rises
+}
+
+// Order returns that of a batch, for a step with one input. release is as in [Forecast].
+func (w *Watermark) Order(rises []Rises, release, now int64) *Order {
+	in := w.inputs[0]
+	single := len(in.Sources) == 1 && len(w.partitions) <= 1
+	// An earlier step that has records wait keeps the order only of each key's.
+	if in.Derived || in.Capped && !single {
+		return &Order{Release: release, Trusted: Never, Possible: Never, Derived: true}
+	}
+	o := &Order{Release: release, Trusted: w.Furthest, Possible: w.Furthest, Single: single, Lag: in.Lag.Microseconds(), Rises: rises}
+	for _, progress := range w.partitions {
+		if n := len(progress.Last); n > 0 && !inFuture(progress.Last[n-1], now) {
+			o.Possible = max(o.Possible, progress.Last[n-1])
+		}
+	}
+	if single {
+		o.Release = Never - 1
+	}
+	return o
+}

@@ -1,0 +1,178 @@
+package inbox
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/inboxrow"
+	"github.com/tine/tine/state"
+)
+
+// Inbox is the leader's hold on an inbox, for one epoch. One goroutine may add and sweep
+// while another reads. After any error of a write, take a new epoch.
+type Inbox struct {
+	ledger   state.Ledger
+	epoch    batch.Epoch
+	table    state.TableID
+	remember time.Duration
+	eras     inboxrow.Eras // The last is this epoch's, which is stored with its first events.
+
+	mu        sync.Mutex
+	end, done inboxrow.Place // The end is that of the durable events.
+	written   inboxrow.Place // It is ahead of the end while writes wait to be durable.
+	doneBy    batch.TxID     // It has committed done, or is later.
+
+	puts       uint64
+	erasStored bool
+	storedEnd  []byte    // That row as it was last read or written.
+	swept      uint64    // No earlier group has its events.
+	forgetAt   time.Time // No id is due before, and none at all if it is zero.
+}
+
+// Open returns an inbox whose events are committed up to a place by a txid. It drops an id for as long as it remembers it.
+func Open(ctx context.Context, ledger state.Ledger, epoch batch.Epoch, name string, done inboxrow.Place, doneBy batch.TxID, remember time.Duration) (*Inbox, error) {
+	in := &Inbox{ledger: ledger, epoch: epoch, table: state.TableID{Kind: state.Events, Name: name}, remember: remember, done: done, forgetAt: time.Unix(0, 0)}
+	head, err := ledger.Head(ctx)
+	if err != nil {
+		return nil, err
+	}
+	in.puts, in.doneBy = head.Puts[name], doneBy
+	stored, _, err := ledger.Get(ctx, in.table, [][]byte{[]byte(inboxrow.End), []byte(inboxrow.ErasKey)})
+	if err == nil && stored[0] != nil {
+		in.storedEnd = stored[0]
+		in.end, err = inboxrow.PlaceOf(map[string][]byte{inboxrow.Partition: stored[0]})
+	}
+	if err != nil {
+		return nil, err
+	}
+	eras, ok := inboxrow.ParseEras(stored[1])
+	if !ok {
+		return nil, in.damaged()
+	}
+	if done.Group > in.end.Group {
+		in.end = done
+	}
+	err = in.scan(ctx, inboxrow.Events, in.end.Group, scanGroups, func(group uint64, value []byte) bool {
+		first, events := unpack(value)
+		in.end = inboxrow.Place{Passed: first - 1 + uint64(len(events)), Group: group + 1, Bytes: in.end.Bytes + int64(len(value))}
+		return true
+	})
+	if done.Passed >= in.end.Passed { // A seek may lead past the end.
+		in.end.Passed = done.Passed
+		in.done = in.end
+	}
+	in.written = in.end
+	in.eras = eras.Then(inboxrow.EventRef{Number: in.end.Passed + 1, Era: max(1, rand.Uint32())})
+	return in, err
+}
+
+// unpack splits a number and a list.
+func unpack(value []byte) (number uint64, list [][]byte) {
+	for _, item := range state.Rows(value[8:]).All() {
+		list = append(list, item)
+	}
+	return binary.BigEndian.Uint64(value), list
+}
+
+// scan visits the groups' rows of one kind, until visit returns false.
+func (in *Inbox) scan(ctx context.Context, row string, group uint64, atOnce int, visit func(group uint64, value []byte) bool) error {
+	for from := inboxrow.GroupKey(row, group); from != nil; {
+		page, err := in.ledger.Scan(ctx, in.table, from, atOnce)
+		if err != nil {
+			return err
+		}
+		for key, value := range page.Rows.All() {
+			if string(key[:1]) != row {
+				return nil
+			}
+			if len(key) != 9 || len(value) < 8 || !state.Rows(value[8:]).WellFormed(false) {
+				return in.damaged()
+			}
+			if !visit(binary.BigEndian.Uint64(key[1:]), value) {
+				return nil
+			}
+		}
+		from = page.Next
+	}
+	return nil
+}
+
+func (in *Inbox) damaged() error {
+	return batch.Errorf(batch.ErrCorrupt, "the store is damaged: events of %s are missing, or not as they were written", in.table)
+}
+
+// Places returns how far events are committed, and their end.
+func (in *Inbox) Places() (done, end inboxrow.Place) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.done, in.end
+}
+
+// Done notes that the events before a place are committed by a txid.
+func (in *Inbox) Done(place inboxrow.Place, by batch.TxID) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.done, in.doneBy = place, by
+}
+
+// nextBasis makes a store refuse a put if it has lost an earlier one, or the commit of what is done.
+func (in *Inbox) nextBasis() state.Basis {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.puts++
+	return state.Basis{Inbox: in.table.Name, Puts: in.puts - 1, TxID: in.doneBy}
+}
+
+// Read returns the events after a place, within a limit, and the place after them.
+func (in *Inbox) Read(ctx context.Context, from inboxrow.Place, limit batch.Limit) (events [][]byte, to inboxrow.Place, err error) {
+	_, end := in.Places()
+	if to = from; to.Passed >= end.Passed {
+		return nil, to, nil
+	}
+	whole := true
+	err = in.scan(ctx, inboxrow.Events, to.Group, int(min(end.Group-to.Group, 256)), func(group uint64, value []byte) bool {
+		first, all := unpack(value)
+		if whole = first <= to.Passed+1; !whole {
+			return false
+		}
+		rest := all[min(to.Passed+1-first, uint64(len(all))):]
+		n := min(len(rest), limit.Records-len(events))
+		if events, to.Passed = append(events, rest[:n]...), to.Passed+uint64(n); n == len(rest) {
+			to.Group, to.Bytes = group+1, to.Bytes+int64(len(value))
+		}
+		return to.Group < end.Group && len(events) < limit.Records && to.Bytes-from.Bytes < int64(limit.Bytes)
+	})
+	if err == nil && (!whole || to == from) {
+		return nil, to, in.missing(ctx)
+	}
+	if to.Passed == end.Passed {
+		to = end // A seek may have left groups out.
+	}
+	return events, to, err
+}
+
+// missing tells a store that has moved on or gone back from one that is damaged.
+func (in *Inbox) missing(ctx context.Context) error {
+	head, err := in.ledger.Head(ctx)
+	if err == nil {
+		err = head.Admit(in.epoch)
+	}
+	if err != nil {
+		return err
+	}
+	in.mu.Lock()
+	end := in.written
+	in.mu.Unlock()
+	if stored, _, err := in.ledger.Get(ctx, in.table, [][]byte{[]byte(inboxrow.End)}); err != nil || !bytes.Equal(stored[0], end.Encode()) {
+		return state.ErrDiverged
+	}
+	return in.damaged()
+}
+
+// scanGroups is how many groups are read at once when an inbox is opened.
+const scanGroups = 8192

@@ -1,0 +1,62 @@
+package inbox
+
+import (
+	"context"
+	"time"
+
+	"github.com/tine/tine/internal/inboxrow"
+	"github.com/tine/tine/state"
+)
+
+// sweepRows bounds how long an append can wait behind a sweep.
+const sweepRows = 1000
+
+// Sweep deletes some of the events that are committed, and of the ids that are due, and
+// reports whether there may be more. With neither it does not touch the store.
+func (in *Inbox) Sweep(ctx context.Context, now time.Time) (more bool, err error) {
+	gone := map[string][]byte{}
+	done, _ := in.Places()
+	swept, forgetAt := in.swept, in.forgetAt
+	if swept == 0 && done.Group > 0 {
+		swept = done.Group
+		err = in.scan(ctx, inboxrow.Events, 0, 1, func(first uint64, _ []byte) bool { swept = min(swept, first); return false })
+	}
+	for ; swept < done.Group && len(gone) < sweepRows; swept++ {
+		gone[string(inboxrow.GroupKey(inboxrow.Events, swept))] = nil
+	}
+	if err == nil && !forgetAt.IsZero() && !now.Before(forgetAt) {
+		forgetAt, err = in.forget(ctx, now, gone)
+	}
+	if err == nil && len(gone) > 0 {
+		err = in.ledger.Put(ctx, in.epoch, in.nextBasis(), state.ChangesOf(in.table, gone))
+	}
+	in.swept, in.forgetAt = swept, forgetAt
+	return len(gone) >= sweepRows, err
+}
+
+// forget adds the rows of old ids to gone, and returns when the next are due.
+func (in *Inbox) forget(ctx context.Context, now time.Time, gone map[string][]byte) (next time.Time, err error) {
+	var keys [][]byte
+	err = in.scan(ctx, inboxrow.IDs, 0, 64, func(group uint64, value []byte) bool {
+		stamp, ids := unpack(value)
+		if in.recalls(stamp, now) || len(keys) >= sweepRows {
+			next = time.Unix(0, int64(stamp)).Add(in.remember)
+			return false
+		}
+		gone[string(inboxrow.GroupKey(inboxrow.IDs, group))] = nil
+		for _, id := range ids {
+			keys = append(keys, append([]byte(inboxrow.ID), id...))
+		}
+		return true
+	})
+	if err != nil || len(keys) == 0 {
+		return next, err
+	}
+	known, _, err := in.ledger.Get(ctx, in.table, keys)
+	for i, value := range known {
+		if r, ok := inboxrow.ParseRemembered(value); !ok || !in.recalls(r.At, now) { // Else it has come again since.
+			gone[string(keys[i])] = nil
+		}
+	}
+	return next, err
+}

@@ -1,0 +1,140 @@
+package journal
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/state"
+)
+
+// afterMove returns the catalog as a move leaves it.
+func afterMove(c state.Catalog, move state.Move) (state.Catalog, error) {
+	if err := c.Has(move.From); err != nil {
+		return c, err
+	}
+	if err := batch.CheckName(string(move.From.Kind), move.To); move.To != "" && err != nil {
+		return c, err
+	}
+	if c.Has(state.TableID{Kind: move.From.Kind, Name: move.To}) == nil {
+		return c, batch.Errorf(batch.ErrInvalid, "there is a %s %q already: drop that first", move.From.Kind, move.To)
+	}
+	switch move.From.Kind {
+	case state.Values:
+		state.Rename(c.Tables, move.From.Name, move.To)
+	case state.Output:
+		state.Rename(c.Sinks, move.From.Name, move.To)
+	default:
+		state.Rename(c.Inboxes, move.From.Name, move.To)
+		if c.Seen != nil {
+			state.Rename(c.Seen.Sources, move.From.Name, move.To)
+		}
+		if c.Sources = slices.DeleteFunc(c.Sources, func(name string) bool { return name == move.From.Name }); move.To != "" {
+			c.Sources = append(c.Sources, move.To)
+		}
+	}
+	return c, nil
+}
+
+func catalogAfter(head state.Head, moves []state.Move) (state.Catalog, error) {
+	catalog, err := state.ReadCatalog(head)
+	for i := 0; i < len(moves) && err == nil; i++ {
+		catalog, err = afterMove(catalog, moves[i])
+	}
+	return catalog, err
+}
+
+// companions has the kinds that go with a table or a source of the same name, if it has them.
+var companions = map[state.Kind][]state.Kind{state.Values: {state.Timers, state.Clock}, state.Positions: {state.Events}}
+
+// Alter renames or drops tables, sources and sinks, all or none. It takes over the
+// ledger with the given token, so a topology that is running on it stops.
+//
+// The journal knows things by name, so it is emptied first. That is refused while
+// it holds output for a sink that is not being dropped. The output of one that
+// is may be gone even if Alter fails.
+func Alter(ctx context.Context, ledger state.Ledger, token uint64, moves ...state.Move) error {
+	// Look before fencing, so that a wrong name stops nothing.
+	head, err := ledger.Head(ctx)
+	if err != nil {
+		return err
+	}
+	if _, err := catalogAfter(head, moves); err != nil {
+		return err
+	}
+	if head, err = ledger.Fence(ctx, token); err != nil {
+		return err
+	}
+	catalog, err := catalogAfter(head, moves)
+	if err != nil {
+		return err
+	}
+	j, _, err := Recover(ctx, ledger, head)
+	if err != nil {
+		return err
+	}
+	for _, sink := range slices.Sorted(maps.Keys(j.owed)) {
+		if !slices.Contains(moves, state.Move{From: state.TableID{Kind: state.Output, Name: sink}}) {
+			return batch.Errorf(batch.ErrInvalid, "sink %[1]q has yet to get some output: run the program until it has, or discard that output by adding `--sink %[1]s` to a `tine state drop`", sink)
+		}
+		delete(j.owed, sink)
+	}
+	if err := j.FoldAndTrim(ctx, state.Pace{}); err != nil {
+		return err
+	}
+	if j.Backlog().Bytes > 0 {
+		return state.ErrHeld
+	}
+	for _, move := range moves {
+		for _, kind := range companions[move.From.Kind] {
+			moves = append(slices.Clip(moves), state.Move{From: state.TableID{Kind: kind, Name: move.From.Name}, To: move.To})
+		}
+	}
+	return ledger.Alter(ctx, head.Epoch, catalog.Encode(), moves)
+}
+
+// AcceptMark lets a sink go on from a mark that is not of the ledger's history, as
+// after a restore. The sink then gets all output that follows what the ledger last
+// gave it, whatever it holds already. A topology that is running on the ledger stops.
+func AcceptMark(ctx context.Context, ledger state.Ledger, token uint64, sink string, mark batch.Commit) error {
+	accept := func(head state.Head, err error) (state.Head, error) {
+		catalog, unreadable := state.ReadCatalog(head)
+		if err := cmp.Or(err, unreadable, catalog.Has(state.TableID{Kind: state.Output, Name: sink})); err != nil {
+			return head, err
+		}
+		schema := catalog.Sinks[sink]
+		schema.Accepted = &state.Accepted{Mark: mark, For: head.Marks[sink]}
+		catalog.Sinks[sink] = schema
+		head.Catalog = catalog.Encode()
+		return head, nil
+	}
+	if _, err := accept(ledger.Head(ctx)); err != nil {
+		return err
+	}
+	head, err := accept(ledger.Fence(ctx, token))
+	if err != nil {
+		return err
+	}
+	return ledger.Alter(ctx, head.Epoch, head.Catalog, nil)
+}
+
+// Pause stores whether a topology is paused, for one that is not running. It takes
+// over the ledger with the given token.
+func Pause(ctx context.Context, ledger state.Ledger, token uint64, paused bool) error {
+	head, err := ledger.Fence(ctx, token)
+	if err != nil {
+		return err
+	}
+	return storePause(ctx, ledger, head, paused)
+}
+
+func storePause(ctx context.Context, ledger state.Ledger, head state.Head, paused bool) error {
+	catalog, err := state.ReadCatalog(head)
+	if err != nil {
+		return err
+	}
+	catalog.Paused, catalog.Seen = paused, catalog.Seen.At(head)
+	return ledger.Alter(ctx, head.Epoch, catalog.Encode(), nil)
+}

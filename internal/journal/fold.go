@@ -1,0 +1,57 @@
+package journal
+
+import (
+	"context"
+	"errors"
+
+	"github.com/tine/tine/state"
+)
+
+// Fold merges all that is published into the tables, after which caches may evict it.
+func (j *Journal) Fold(ctx context.Context, pace state.Pace) error {
+	head := j.Head()
+	if head.Fold.Done == head.Commit.TxID {
+		return nil
+	}
+	j.awaitScans(ctx, head.Commit.TxID, pace.Patience)
+	return state.Fold(ctx, j.ledger, head, pace, j.advance)
+}
+
+// FoldAndTrim leaves in the journal only what a sink or a hold still needs.
+func (j *Journal) FoldAndTrim(ctx context.Context, pace state.Pace) error {
+	if err := j.Fold(ctx, pace); err != nil {
+		return err
+	}
+	return j.Trim(ctx)
+}
+
+func (j *Journal) advance(to state.Cursor) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.head.Fold = to
+}
+
+// These bound how long a commit can wait behind a trim.
+const trimBytes, trimEntries = 32 << 20, 1000
+
+// Trim drops the entries that are folded and delivered, unless the ledger is under a hold.
+func (j *Journal) Trim(ctx context.Context) error {
+	j.mu.Lock()
+	epoch, spent, start := j.head.Epoch, j.entries[:j.spent()], j.trimmed
+	j.mu.Unlock()
+	for i, last := range spent {
+		if i < len(spent)-1 && last.end-start < trimBytes && (i+1)%trimEntries != 0 {
+			continue
+		}
+		if err := j.ledger.Trim(ctx, epoch, last.commit); errors.Is(err, state.ErrHeld) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		j.mu.Lock()
+		j.entries = j.entries[last.commit.TxID-j.head.Trimmed:]
+		j.head.Trimmed, j.trimmed, start = last.commit.TxID, last.end, last.end
+		j.mu.Unlock()
+	}
+	return nil
+}

@@ -1,0 +1,210 @@
+package journal
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/history"
+	"github.com/tine/tine/internal/tasks"
+	"github.com/tine/tine/state"
+)
+
+// Journal is the leader's hold on a ledger, for one epoch. One goroutine may
+// commit while another folds and trims, and one for each sink delivers. After
+// any error, take a new epoch.
+type Journal struct {
+	ledger   state.Ledger
+	retired  atomic.Bool
+	paused   atomic.Bool
+	altering tasks.Lock   // Held while the catalog is written.
+	room     []byte       // The last entry, whose memory serves the next.
+	stored   batch.Commit // The last that was appended. It is ahead of the head until it is published.
+
+	mu      sync.Mutex
+	head    state.Head
+	entries []logged                  // Those after head.Trimmed.
+	written int                       // The bytes of all entries that this Journal has known.
+	trimmed int                       // Those of them that are gone.
+	owed    map[string][]batch.Commit // For each sink, the commits with output after its mark.
+	scans   *sync.Map                 // The txid of each scan, by a channel that its end closes.
+}
+
+type logged struct {
+	commit batch.Commit
+	end    int // Journal.written, just after this entry.
+}
+
+// Recover sets up the journal from the head that [state.Ledger.Fence] returned. It also returns
+// what the journal adds to the named tables, as [state.Replay] does.
+func Recover(ctx context.Context, ledger state.Ledger, head state.Head, tables ...state.TableID) (j *Journal, unfolded []state.Change, err error) {
+	j = &Journal{ledger: ledger, head: head, stored: head.Commit, owed: map[string][]batch.Commit{}, scans: &sync.Map{}}
+	catalog, err := state.ReadCatalog(head)
+	if err != nil {
+		return nil, nil, err
+	}
+	j.paused.Store(catalog.Paused)
+	j.head.Marks = map[string]batch.Commit{}
+	maps.Copy(j.head.Marks, head.Marks)
+	unfolded, err = state.Replay(ctx, ledger, head, tables, func(entry state.Entry, changes []state.Change) {
+		j.log(Stored{entry.Commit, changes, len(entry.Data)})
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	return j, unfolded, nil
+}
+
+// ReadHistory returns the history of a head, with a new epoch that has the given seed.
+func ReadHistory(ctx context.Context, ledger state.Ledger, head state.Head, seed uint64) (history.History, error) {
+	return history.Read(history.Era{First: head.Commit.TxID + 1, Seed: seed}, func(visit func(first, seed []byte) error) error {
+		return state.Scan(ctx, ledger, head, state.TableID{Kind: state.Positions, Name: state.HistorySource}, visit)
+	})
+}
+
+func (j *Journal) log(entry Stored) {
+	j.written += entry.bytes
+	j.entries = append(j.entries, logged{entry.Commit, j.written})
+	for _, c := range entry.Changes {
+		if c.Table.Kind != state.Output || entry.Commit.TxID <= j.head.Marks[c.Table.Name].TxID {
+			continue
+		}
+		if owed := j.owed[c.Table.Name]; len(owed) == 0 || owed[len(owed)-1] != entry.Commit {
+			j.owed[c.Table.Name] = append(owed, entry.Commit)
+		}
+	}
+}
+
+// Succeed makes this journal's folds wait for the scans of an earlier epoch's too.
+// Call it before any other use.
+func (j *Journal) Succeed(earlier *Journal) { j.scans = earlier.scans }
+
+// Retire fails every scan with [state.ErrOvertaken], as [cache.Cache.Retire] does every read.
+func (j *Journal) Retire() { j.retired.Store(true) }
+
+// Head returns the head as this journal's writes have left it.
+func (j *Journal) Head() state.Head {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	head := j.head
+	head.Marks = maps.Clone(head.Marks)
+	return head
+}
+
+// Backlog says what work the journal holds.
+type Backlog struct {
+	// Bytes is the size of all entries, and Unfolded that of those that wait for a fold.
+	Bytes, Unfolded int
+	// Owing says that a sink has yet to get some output.
+	Owing bool
+}
+
+// Backlog returns what work the journal holds.
+func (j *Journal) Backlog() Backlog {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	folded := j.trimmed
+	if n := j.head.Fold.Done - j.head.Trimmed; n > 0 {
+		folded = j.entries[n-1].end
+	}
+	return Backlog{Bytes: j.written - j.trimmed, Unfolded: j.written - folded, Owing: len(j.owed) > 0}
+}
+
+// Kept returns the bytes that cannot be trimmed until a sink has its output.
+func (j *Journal) Kept(sink string) int {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if len(j.owed[sink]) == 0 {
+		return 0
+	}
+	if n := j.owed[sink][0].TxID - 1 - j.head.Trimmed; n > 0 {
+		return j.written - j.entries[n-1].end
+	}
+	return j.written - j.trimmed
+}
+
+// spent returns how many entries are folded and delivered.
+func (j *Journal) spent() int {
+	through := j.head.Fold.Done
+	for _, owed := range j.owed {
+		through = min(through, owed[0].TxID-1)
+	}
+	return int(through - j.head.Trimmed)
+}
+
+// Stored is a batch that the store has taken.
+type Stored struct {
+	Commit  batch.Commit
+	Changes []state.Change
+	bytes   int
+}
+
+// Commit stores a batch on top of the last, in one write. The store takes it only in this journal's epoch.
+// No fold, scan or sink gets the batch until it is passed to [Journal.Publish].
+func (j *Journal) Commit(ctx context.Context, commit batch.Commit, changes []state.Change) (Stored, error) {
+	entry := state.NewEntry(j.room, commit, changes)
+	j.room = entry.Data
+	if cap(j.room) > 4*len(j.room) {
+		j.room = nil
+	}
+	if err := j.ledger.Append(ctx, j.Head().Epoch, j.stored, entry); err != nil {
+		return Stored{}, err
+	}
+	j.stored = commit
+	return Stored{commit, changes, len(entry.Data)}, nil
+}
+
+// Publish lets folds, scans and sinks have a batch. Call it once every cache
+// shows that batch, so that none of them is ahead of a cache.
+func (j *Journal) Publish(s Stored) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.head.Commit = s.Commit
+	j.log(s)
+}
+
+// Verify checks that the ledger still has this epoch and its last commit. An
+// idle leader calls it, in turn with Commit, since it has no write to be refused.
+func (j *Journal) Verify(ctx context.Context) error {
+	ours := j.Head()
+	stored, err := j.ledger.Head(ctx)
+	if err != nil {
+		return err
+	}
+	if err := stored.Admit(ours.Epoch); err != nil {
+		return err
+	}
+	if stored.Commit != j.stored || stored.Fold.Done < ours.Fold.Done {
+		return state.ErrDiverged
+	}
+	return nil
+}
+
+// Since visits the commits after a txid, up to the last. It fails with
+// [state.ErrDiverged] if some have left the journal.
+func (j *Journal) Since(ctx context.Context, after batch.TxID, visit func(batch.Commit, []state.Change)) error {
+	return state.ReadJournal(ctx, j.ledger, after, j.Head().Commit, func(entry state.Entry, changes []state.Change) { visit(entry.Commit, changes) })
+}
+
+// Pause stores whether the topology is paused.
+func (j *Journal) Pause(ctx context.Context, paused bool) error {
+	j.altering.Lock()
+	defer j.altering.Unlock()
+	if err := storePause(ctx, j.ledger, j.Head(), paused); err != nil {
+		return err
+	}
+	j.paused.Store(paused)
+	return nil
+}
+
+// Paused reports whether the store says that the topology is paused.
+func (j *Journal) Paused() bool { return j.paused.Load() }
+
+// DropSeen takes out of the catalog a [state.Seen] that a published commit has stored.
+func (j *Journal) DropSeen(ctx context.Context) error {
+	j.altering.Lock()
+	defer j.altering.Unlock()
+	return storePause(ctx, j.ledger, j.Head(), j.Paused())
+}

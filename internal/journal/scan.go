@@ -1,0 +1,51 @@
+package journal
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/state"
+)
+
+// Scan is the function [state.Scan] at the last commit, which it returns. A later fold
+// waits for it, for as long as that fold's patience lasts.
+func (j *Journal) Scan(ctx context.Context, table state.TableID, visit func(key, value []byte) error) (batch.TxID, error) {
+	done := make(chan struct{})
+	j.mu.Lock()
+	head := j.head
+	j.scans.Store(done, head.Commit.TxID)
+	j.mu.Unlock()
+	defer func() {
+		j.scans.Delete(done)
+		close(done)
+	}()
+	current := func() error {
+		if j.retired.Load() {
+			return state.ErrOvertaken
+		}
+		return nil
+	}
+	err := state.Scan(ctx, j.ledger, head, table, func(key, value []byte) error {
+		if err := current(); err != nil {
+			return err
+		}
+		return visit(key, value)
+	})
+	return head.Commit.TxID, cmp.Or(err, current())
+}
+
+func (j *Journal) awaitScans(ctx context.Context, before batch.TxID, patience time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for done, txid := range j.scans.Range {
+		if txid.(batch.TxID) < before {
+			select {
+			case <-done.(chan struct{}):
+			case <-ctx.Done():
+				j.scans.Delete(done) // It is overtaken, so no later fold need wait.
+			}
+		}
+	}
+}
