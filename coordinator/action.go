@@ -1,21 +1,23 @@
 package coordinator
 
-import "github.com/tine/tine/batch"
+import (
+	"time"
 
-// Action is work that the machine asks of its driver. Any of it may be answered
-// with [Machine.Failed].
+	"github.com/tine/tine/batch"
+)
+
+// Action is work that the machine asks of its driver. Any of it may be answered with [Failed].
 type Action interface{ action() }
 
-// Abort asks to stop all work of the epoch, and to drop what is uncommitted. It has
-// no cause when the workers regroup.
-type Abort struct{ Cause error }
+// Recover asks to raise the epoch in the store, and to set up tasks and sources from its last commit.
+type Recover struct {
+	// FoldFirst says that the store is full, so the next commit would fail before a fold was due.
+	FoldFirst bool
+	// Budget is how many times [Config.Budget] a batch may make before it fails with [Shrink].
+	Budget int
+}
 
-// Recover asks to raise the epoch in the store, and to set up tasks and sources
-// from its last commit. Answer with [Machine.Recovered].
-type Recover struct{}
-
-// Cut asks the sources for a batch's records. Answer with [Machine.Read] for
-// each source whose limit is not zero.
+// Cut asks the sources whose limit is not zero for a batch's records.
 type Cut struct {
 	Attempt batch.Attempt
 	Limits  []batch.Limit
@@ -25,23 +27,46 @@ type Cut struct {
 	Final bool
 }
 
-// Process says that the cut is complete and not empty, so tasks may finish the
-// batch. Answer with [Machine.Finished] for each task.
+// Process says that the cut is complete and not empty, so tasks may finish the batch.
 type Process struct{ Attempt batch.Attempt }
 
-// Commit asks to store a batch. Answer with [Machine.Committed].
+// Commit asks to store a batch.
 type Commit struct{ Attempt batch.Attempt }
 
-// Flush asks to empty the journal before a clean end. Answer with [Machine.Flushed].
-type Flush struct{}
+// Publish asks to show a stored batch to queries, and after them to sinks and folds.
+type Publish struct{ Attempt batch.Attempt }
+
+// Deliver asks to give a sink the published output that it lacks.
+type Deliver struct {
+	Sink int
+	// Hurry says that something waits for it, so a sink that gathers output must not wait for more.
+	Hurry bool
+}
+
+// Fold asks to merge what is published into the tables, and to trim the journal.
+type Fold struct{}
+
+// WindDown asks the tasks of [Config.Continuous] to finish the work in hand, and to end.
+type WindDown struct{}
+
+// GiveUp says that some of them have not ended in time, and are no longer waited for.
+type GiveUp struct{ Waited time.Duration }
+
+// Abort asks to stop all work of the epoch, and to drop what is uncommitted. It has
+// no cause when the workers change.
+type Abort struct{ Cause error }
 
 // Exit is the last action. Err is nil after a drain or a stop.
 type Exit struct{ Err error }
 
-func (Abort) action()   {}
-func (Recover) action() {}
-func (Cut) action()     {}
-func (Process) action() {}
-func (Commit) action()  {}
-func (Flush) action()   {}
-func (Exit) action()    {}
+func (Recover) action()  {}
+func (Cut) action()      {}
+func (Process) action()  {}
+func (Commit) action()   {}
+func (Publish) action()  {}
+func (Deliver) action()  {}
+func (Fold) action()     {}
+func (WindDown) action() {}
+func (GiveUp) action()   {}
+func (Abort) action()    {}
+func (Exit) action()     {}

@@ -1,13 +1,12 @@
 package coordinator
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/tine/tine/batch"
 )
 
-// Config describes a topology to the machine. Every number must be positive.
+// Config describes a topology to the machine. Unless it says otherwise, a number must be positive.
 type Config struct {
 	Sources []Source
 	// Stages lists the stages, each after those that feed it.
@@ -30,6 +29,14 @@ type Config struct {
 	Attempts int
 	// Interval, if not zero, holds input back until its next multiple by the clock.
 	Interval time.Duration
+	// JournalBytes is the size of the journal at which the sources wait.
+	JournalBytes int
+	// EvictingBytes is how much may wait for a fold once the state has outgrown a cache.
+	EvictingBytes int
+	// SharedTables says that other programs read the tables, so folds do not wait for a backlog to end.
+	SharedTables bool
+	// Continuous counts the tasks that work outside batches, such as those of spouts and bolts. Each reports [TaskEnded].
+	Continuous int
 	// Drain ends the topology once the sources have no more.
 	Drain bool
 }
@@ -47,18 +54,6 @@ type Source struct {
 type Stage struct {
 	Name  string
 	Tasks int
-}
-
-// TimeoutError says that a batch ran out of time, and where.
-type TimeoutError struct {
-	TxID  batch.TxID
-	Limit time.Duration
-	// Stuck names the first stage that had not finished.
-	Stuck string
-}
-
-func (e *TimeoutError) Error() string {
-	return fmt.Sprintf("txid %d is stuck in %s after %s: look for a call that blocks, or raise the batch timeout", e.TxID, e.Stuck, e.Limit)
 }
 
 // Timers says whether timers need a batch.

@@ -1,17 +1,18 @@
-// Package coordinator is the commit protocol, as a state machine with no I/O,
-// goroutine or clock. Events go in through the methods of [Machine], and the
-// work to do comes out of [Machine.Next].
+// Package coordinator is the life of a batch, as a state machine with no I/O, goroutine or clock.
+// Each [Event] goes in through [Machine.Step], and each [Action] comes out of [Machine.Next].
 //
-// A batch is cut, processed, prepared and committed:
+//	Action     What the driver does                                      Event that answers
+//	Recover    raises the epoch in the store, and reads the last commit  Recovered
+//	Cut        has each source read on from the batch before             Read, from each reader
+//	Process    has every task finish the batch                           Prepared, from each task
+//	Commit     stores changes, output and positions in one write         Committed
+//	Publish    shows the commit to the queries of every worker           Published
+//	Deliver    writes committed output to a sink, with its mark          Delivered
+//	Fold       merges the journal into the tables, and trims it          Folded
 //
-//	Cut      each source reads on from where the batch before ended
-//	Process  every task works through the batch, and hands over its changes
-//	Commit   one atomic write stores the changes with the source positions
+// Several batches are in flight, each at its own phase. Whatever goes wrong, the way on is the same:
+// [Abort] them all, and [Recover] from the store. That is also how workers join and leave.
 //
-// Several batches are in flight, each at its own phase. Whatever goes wrong,
-// the way on is the same: drop them all, and [Recover] from the store. That is
-// also how workers join and leave.
-//
-// A cluster adds two more pure rules: who leads ([View.Leader]), and which worker
-// has which shards ([Deal]).
+// Read protocol.go first: it has the whole protocol. The other files answer its questions, such as
+// whether a batch may be cut now (cut.go), or whether a fold is due (fold.go).
 package coordinator

@@ -2,8 +2,6 @@ package coordinator
 
 import (
 	"time"
-
-	"github.com/tine/tine/batch"
 )
 
 const (
@@ -25,16 +23,63 @@ type pace struct {
 	size, most int
 	timeout    time.Duration
 	stretch    int // What the limit on bytes is multiplied by.
+	doublings  int // Of the budget.
 	// slow is the last batch that made it shrink.
 	slowRecords int
 	slowTook    time.Duration
 }
 
+// cost is what the pace learns from a batch.
+type cost struct {
+	since         time.Time // When it was cut, or the batch before was prepared.
+	size, stretch int       // The pace at its cut.
+	more          bool      // It has left input behind.
+	changes, made int       // In bytes.
+}
+
 func newPace(cfg Config) pace {
-	if cfg.Interval > 0 { // A slice should be one batch.
-		return pace{size: cfg.Limit.Records, most: cfg.Limit.Records, timeout: cfg.Timeout, stretch: 1}
+	p := pace{size: cfg.Limit.Records, most: cfg.Limit.Records, timeout: cfg.Timeout, stretch: 1}
+	if cfg.Interval == 0 { // Otherwise an interval should be one batch.
+		p.size = min(max(1, int(cfg.Timeout/slowRecord)), p.most)
 	}
-	return pace{size: min(max(1, int(cfg.Timeout/slowRecord)), cfg.Limit.Records), most: cfg.Limit.Records, timeout: cfg.Timeout, stretch: 1}
+	return p
+}
+
+// begin keeps what earlier epochs have learnt.
+func (p *pace) begin(cfg Config) {
+	if cfg.Changes == 0 {
+		p.stretch = 1
+	}
+}
+
+func (p *pace) start(now time.Time) cost { return cost{since: now, size: p.size, stretch: p.stretch} }
+
+func (p *pace) learn(b *inFlight, cfg Config, now time.Time) {
+	took := now.Sub(b.since)
+	p.finished(b.records, took)
+	p.fit(b.records, b.made, cfg.Budget)
+	p.restretch(b, cfg.Changes, took)
+}
+
+// overBudget is how many times its budget a batch may make, before it is abandoned and cut smaller.
+const overBudget = 3
+
+func (p *pace) budget() int { return overBudget << p.doublings }
+
+// shrink makes the next batches much smaller than some that were over their budget. A batch of
+// one record gets twice the budget instead.
+func (p *pace) shrink(flight []*inFlight) {
+	records := 0
+	for _, b := range flight {
+		if b.records == 0 || b.phase == cutting {
+			records = max(records, b.size)
+		}
+		records = max(records, b.records)
+	}
+	p.halve(records / 8)
+	if records <= 1 {
+		p.doublings++
+	}
 }
 
 func (p *pace) finished(records int, took time.Duration) {
@@ -46,7 +91,8 @@ func (p *pace) finished(records int, took time.Duration) {
 	case records <= p.slowRecords/2 && took > p.slowTook/10*9 && took < p.slowTook/10*11:
 		// Fewer records took as long, so the time goes on something else.
 	case took > p.timeout/4:
-		p.slowRecords, p.slowTook = records, took
+		p.slowRecords = records
+		p.slowTook = took
 		p.halve(records)
 	}
 }
@@ -68,25 +114,4 @@ func (p *pace) restretch(b *inFlight, budget int, took time.Duration) {
 	case b.changes < budget && took < stretchedTime/2 && b.records < b.size: // It ended at the limit on bytes.
 		p.stretch = min(2*b.stretch, mostStretch)
 	}
-}
-
-// share divides a limit among the sources that are ready. Those from first on
-// get the remainder, so that a limit below their number starves none.
-func share(limit batch.Limit, ready []bool, first int) []batch.Limit {
-	left := 0
-	for _, r := range ready {
-		if r {
-			left++
-		}
-	}
-	bytes := max(1, limit.Bytes/max(1, left))
-	limits := make([]batch.Limit, len(ready))
-	for n := range ready {
-		if i := (first + n) % len(ready); ready[i] && limit.Records > 0 {
-			limits[i] = batch.Limit{Records: (limit.Records + left - 1) / left, Bytes: bytes}
-			limit.Records -= limits[i].Records
-			left--
-		}
-	}
-	return limits
 }

@@ -55,7 +55,7 @@ func TestLimitOnBytesStretchesWhileBatchesAreLight(t *testing.T) {
 	s.finish(10)
 	s.expect("process", "commit")
 	s.commit(10)
-	s.Woke(0)
+	s.tell(coordinator.Woke{})
 	s.expect("cut 11 of 100 in 1000 bytes")
 }
 

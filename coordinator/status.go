@@ -1,10 +1,10 @@
 package coordinator
 
 import (
-	"slices"
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/state"
 )
 
 // Status is a view of the machine.
@@ -13,26 +13,56 @@ type Status struct {
 	InFlight  int
 	// Trouble is the failure that is being retried, or that ended the topology.
 	Trouble error
-	// Quiet says that all input so far is committed, and Idle that it is also delivered.
-	Quiet, Idle bool
-	// Drained says that a drain has committed all its input.
-	Drained bool
-	// Exhausted says that it has read it all.
-	Exhausted bool
+	// Idle says that all input so far is committed and delivered.
+	Idle bool
+	// Exhausted says that a drain has read all its input, and Drained that it has ended with all that committed.
+	Exhausted, Drained bool
+	// Full says that the sources wait for a fold or a sink.
+	Full bool
+	// Urgency says how a fold should share its time with commits.
+	Urgency state.Urgency
 }
 
 // Status returns a view of the machine.
 func (m *Machine) Status() Status {
-	quiet := m.mode == running && len(m.flight) == 0 && m.timers == NoneDue && !slices.Contains(m.ready, true)
+	ended := m.mode == exited && m.failures.trouble == nil && m.epoch != batch.Epoch{}
 	return Status{
 		Committed: m.committed,
 		InFlight:  len(m.flight),
+		Trouble:   m.failures.trouble,
+		Idle:      m.quiet() && !m.owes(),
 		Exhausted: m.exhausted(),
-		Trouble:   m.trouble,
-		Quiet:     quiet,
-		Idle:      quiet && !m.owing,
-		Drained:   m.mode == exited && m.trouble == nil && m.epoch != batch.Epoch{} && m.drained(),
+		Drained:   ended && m.drained() && !m.ending.unfinished(),
+		Full:      m.full(),
+		Urgency:   m.foldUrgency(),
 	}
+}
+
+// quiet reports whether all input so far is committed.
+func (m *Machine) quiet() bool {
+	return m.mode == running && len(m.flight) == 0 && m.measured.Timers == NoneDue && !m.input.any()
+}
+
+// Sinks returns a view of each, which holds until the next event and must not be changed.
+func (m *Machine) Sinks() []Sink { return m.sinks }
+
+// Waiting reports whether a source may have input that no cut has asked for.
+func (m *Machine) Waiting(source int) bool { return m.input.ready[source] }
+
+// Deadline returns when Next must be called even if nothing happens.
+func (m *Machine) Deadline() (deadline time.Time, ok bool) {
+	consider := func(at time.Time, applies bool) {
+		if applies && (!ok || at.Before(deadline)) {
+			deadline, ok = at, true
+		}
+	}
+	consider(m.failures.retryAt, m.mode == waiting)
+	consider(m.timeLimit())
+	consider(m.input.interval.end, m.mode == running && !m.input.interval.end.IsZero())
+	consider(m.folds.at, m.mode == running && !m.folds.running && m.measured.JournalBytes > 0)
+	consider(m.ending.windDownBy, m.awaitsTasks() && m.ending.windsDown())
+	consider(m.ending.stopBy, m.ending.asked() && !m.ending.late)
+	return deadline, ok
 }
 
 // Batch is a view of a batch in flight.
@@ -45,11 +75,15 @@ type Batch struct {
 	Began   time.Time
 }
 
+// To people, a commit lasts until queries see it.
+var phaseNames = [...]string{
+	cutting: "cutting", processing: "processing", prepared: "prepared", committing: "committing", publishing: "committing",
+}
+
 // Flight returns the batches in flight, the oldest first.
 func (m *Machine) Flight() (all []Batch) {
-	phases := [...]string{cutting: "cutting", processing: "processing", prepared: "prepared", committing: "committing"}
 	for _, b := range m.flight {
-		all = append(all, Batch{b.attempt.TxID, m.retries.Failures() + 1, phases[b.phase], b.records, b.began})
+		all = append(all, Batch{b.attempt.TxID, m.failures.Failures() + 1, phaseNames[b.phase], b.records, b.began})
 	}
 	return all
 }

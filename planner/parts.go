@@ -7,14 +7,14 @@ import (
 	"github.com/tine/tine/internal/tasks"
 )
 
-func partHeading(p tasks.Part) string {
+func partHeading(p tasks.Component) string {
 	switch {
 	case p.Fused:
 		return p.Title() + ", in its sender's tasks"
-	case p.Divides:
+	case p.PerWorker > 0:
 		return p.Title() + ", 1 task on each worker"
-	case p.Source || p.Tasks > 0:
-		return p.Title() + ", " + count(max(p.Tasks, 1), "task")
+	case p.Tasks > 0:
+		return p.Title() + ", " + count(p.Tasks, "task")
 	}
 	return p.Title() + ", each worker's tasks"
 }

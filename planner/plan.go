@@ -15,7 +15,7 @@ type Plan struct {
 	// Queries holds the plans of a topology's queries by name, to be printed with it.
 	Queries map[string]Plan
 	// Parts has the spouts and bolts of a Storm topology, which are printed in place of its stages.
-	Parts []tasks.Part
+	Parts []tasks.Component
 }
 
 // Stage is steps that run fused, as a number of tasks.

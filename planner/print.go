@@ -54,7 +54,7 @@ func (p Plan) heading(stage int) string {
 // String prints the plan as text. A step takes its input from the line above it,
 // unless it says otherwise.
 func (p Plan) String() string {
-	if p.Parts != nil {
+	if len(p.Parts) > 0 {
 		return p.partsText()
 	}
 	var b strings.Builder
@@ -86,7 +86,7 @@ func (p Plan) String() string {
 // Mermaid prints the plan, without its queries, as a Mermaid flowchart. Thick arrows are shuffles.
 func (p Plan) Mermaid() string {
 	var b strings.Builder
-	if b.WriteString("flowchart TD\n"); p.Parts != nil {
+	if b.WriteString("flowchart TD\n"); len(p.Parts) > 0 {
 		return b.String() + p.partsMermaid()
 	}
 	for s, stage := range p.Stages {

@@ -84,7 +84,7 @@ func AddBasicBolt[T, U any](t *Topology, name string, f func(ctx context.Context
 
 // AddBolt adds a bolt with some inputs.
 func AddBolt[T, U any](t *Topology, name string, open OpenBolt[T, U], inputs ...Input[T]) BoltNode[U] {
-	b := &bolt[T, U]{part: t.add(name, open != nil), open: open, inputs: inputs}
+	b := &bolt[T, U]{part: t.add("bolt", name, open != nil), open: open, inputs: inputs}
 	if len(inputs) == 0 {
 		t.check(fmt.Errorf("bolt %s has no input", name))
 	}
@@ -115,7 +115,7 @@ type bolt[T, U any] struct {
 
 func (b *bolt[T, U]) receivers(d *deployment) receivers {
 	to := receivers{firstID: d.firstID[b.number]}
-	for task, home := range d.Components[b.number].Homes {
+	for task, home := range d.Sets[b.number].Homes {
 		if to.all = append(to.all, task); home == d.Worker {
 			to.local = append(to.local, task)
 		}
@@ -184,13 +184,13 @@ func (b *bolt[T, U]) deployFused(d *deployment) {
 }
 
 func (b *bolt[T, U]) deployQueued(d *deployment) {
-	queues := tasks.NewInput(d.Graph, d.Components[b.number], queue, packetWire[T]{b.values})
+	queues := tasks.NewInput(d.Graph, d.Sets[b.number], queue, packetWire[T]{b.values})
 	senders, to := 0, b.receivers(d)
 	for _, in := range b.inputs {
-		senders += len(d.Components[in.from.number].Homes)
+		senders += len(d.Sets[in.from.number].Homes)
 		d.subscribers[in.from.number] = append(d.subscribers[in.from.number], func(sender *task) { connect(sender, in, to, queues) })
 	}
-	d.Add(queues.Component, func(ctx context.Context, index int) error {
+	d.Add(queues.Set, func(ctx context.Context, index int) error {
 		return d.execute(ctx, b.part, index, make(chan struct{}, 1), func(t *task) { serve(t, queues.Queue(index), senders, b.start(t)) })
 	})
 }

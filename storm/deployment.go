@@ -42,12 +42,12 @@ type deployment struct {
 	began       time.Time
 }
 
-func (t program) Wire(site *tasks.Site) {
+func (t *Topology) deploy(site *tasks.Site) {
 	d := &deployment{Site: site, began: time.Now(), components: map[string]Component{}, subscribers: make([][]func(*task), len(t.parts)), ackers: make([]ackerAt, 1)}
 	for i, p := range t.parts {
 		var c Component
 		d.firstID = append(d.firstID, len(d.ackers))
-		for range site.Components[i].Homes {
+		for range site.Sets[i].Homes {
 			c.Tasks, d.ackers = append(c.Tasks, len(d.ackers)), append(d.ackers, ackerAt{})
 		}
 		for _, in := range p.Inputs {

@@ -9,6 +9,6 @@
 // and so on. The spout hears Ack once every one of them has been acked, and Fail if one
 // fails or the tree takes too long. A tree of any size costs one word: see acker.go.
 //
-// Run a [Topology] with app.Main, or trident.Start of trident.Storm. It runs on the engine
-// of Trident plans, alone or in a cluster, with the same commands.
+// Run a [Topology] with app.Main, or trident.Start of trident.Storm. The stages of a
+// Trident plan are components on the same runtime, so both run alone or in a cluster, with the same commands.
 package storm

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/tasks"
+	"github.com/tine/tine/internal/wait"
 )
 
 // executor is a goroutine: a task, with the tasks that are fused to it. It gathers
@@ -68,7 +69,7 @@ type task struct {
 func (d *deployment) execute(ctx context.Context, p *part, index int, woken chan struct{}, work func(*task)) error {
 	e := &executor{deployment: d, reports: make([][]report, len(d.ackers)), woken: woken}
 	e.random.Seed(rand.Uint64(), rand.Uint64())
-	e.ctx, e.watch = d.Components[p.number].Meter.Watch(ctx)
+	e.ctx, e.watch = d.Sets[p.number].Meter.Watch(ctx)
 	e.watch.Start()
 	e.check(tasks.Protect(func() error {
 		work(e.add(p, index))
@@ -90,7 +91,7 @@ func (d *deployment) execute(ctx context.Context, p *part, index int, woken chan
 }
 
 func (e *executor) add(p *part, index int) *task {
-	t := &task{Task: e.describe(p, index), executor: e, part: p, meter: e.Components[p.number].Meter}
+	t := &task{Task: e.describe(p, index), executor: e, part: p, meter: e.Sets[p.number].Meter}
 	t.host, e.members = taskHost{t}, append(e.members, t)
 	for _, subscribe := range e.subscribers[p.number] {
 		subscribe(t)
@@ -225,13 +226,6 @@ func (e *executor) runCalls() {
 	e.current = e.members[0]
 }
 
-func wake(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
 // taskHost is the [Host] of a task in a topology.
 type taskHost struct{ *task }
 
@@ -272,7 +266,7 @@ func (h taskHost) Do(do func() error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.calls = append(h.calls, call{h.task, do})
-	wake(h.woken)
+	wait.Nudge(h.woken)
 }
 
 // ackerAt is the way to the acker of a spout's task.

@@ -25,7 +25,7 @@ func From[T any](t *Topology, name string, source batch.Source[T]) SpoutNode[T] 
 		}
 	}
 	node := AddSpout(t, name, open)
-	node.from.Tasks, node.from.Source = 0, true
+	node.from.Checkpointed = true
 	node.from.divides = func() bool { return source != nil && batch.SharingOf(source).Divides }
 	return node
 }
@@ -68,8 +68,8 @@ const (
 
 func openSource[T any](source batch.Source[T], out *SpoutOutput[T, record[T]]) (_ Spout[record[T]], err error) {
 	t := out.t
-	s := &sourceSpout[T]{out: out, checkpoint: t.Checkpoint(t.part.number), more: true}
-	from := t.Resume(t.part.number)
+	s := &sourceSpout[T]{out: out, checkpoint: t.Checkpoint(t.part.Name), more: true}
+	from := t.Resume(t.part.Name)
 	var waiting atomic.Bool
 	woken := func() error {
 		waiting.Store(false)

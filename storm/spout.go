@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/internal/tasks"
+	"github.com/tine/tine/internal/wait"
 )
 
 // Spout is one task of a source of tuples, whose messages have ids of some type. One goroutine
@@ -74,16 +75,16 @@ func (n SpoutNode[T]) Timeout(limit time.Duration) SpoutNode[T] {
 
 // AddSpout adds a spout.
 func AddSpout[T, ID any](t *Topology, name string, open OpenSpout[T, ID]) SpoutNode[T] {
-	p := t.add(name, open != nil)
+	p := t.add("spout", name, open != nil)
 	p.Tasks, p.maxPending, p.timeout = 1, 4096, 30*time.Second
 	p.deploy = func(d *deployment) {
-		c := d.Components[p.number]
-		reports := tasks.NewInput(d.Graph, tasks.Component{Name: "acks for " + name, Homes: c.Homes}, queue, reportWire{})
+		c := d.Sets[p.number]
+		reports := tasks.NewInput(d.Graph, tasks.Set{Name: "acks for " + name, Homes: c.Homes}, queue, reportWire{})
 		woken := make([]chan struct{}, len(c.Homes))
 		for index, home := range c.Homes {
 			at := ackerAt{input: reports, index: index}
 			if woken[index] = make(chan struct{}, 1); home == d.Worker {
-				at.local = &acker{timeout: p.timeout, wake: func() { wake(woken[index]) }}
+				at.local = &acker{timeout: p.timeout, wake: func() { wait.Nudge(woken[index]) }}
 			}
 			d.ackers[d.firstID[p.number]+index] = at
 		}

@@ -21,7 +21,7 @@ type Topology struct {
 
 // part is a spout or a bolt.
 type part struct {
-	tasks.Part
+	tasks.Component
 	topology *Topology
 	number   int
 	site     string
@@ -45,14 +45,14 @@ func (t *Topology) check(err error) {
 	}
 }
 
-func (t *Topology) add(name string, hasFunc bool) *part {
+func (t *Topology) add(kind, name string, hasFunc bool) *part {
 	if t.check(batch.CheckName("spout or bolt", name)); !hasFunc {
 		t.check(fmt.Errorf("what %s is made from is nil", name))
 	}
 	if i := slices.IndexFunc(t.parts, func(p *part) bool { return p.Name == name }); i >= 0 {
 		t.check(fmt.Errorf("there is a %s already, from %s", t.parts[i].Title(), t.parts[i].site))
 	}
-	p := &part{Part: tasks.Part{Name: name}, topology: t, number: len(t.parts), site: callsite.Outside()}
+	p := &part{Component: tasks.Component{Kind: kind, Name: name, Continuous: true}, topology: t, number: len(t.parts), site: callsite.Outside()}
 	t.parts = append(t.parts, p)
 	return p
 }
@@ -67,32 +67,33 @@ func within[N int | time.Duration](p *part, what string, n, least, most N) N {
 const mostTasks = 4096
 
 func (p *part) setTasks(n int) {
-	if p.Source || p.Fused {
+	if p.Checkpointed || p.Fused {
 		p.topology.check(fmt.Errorf("the tasks of %s follow from its source or its sender, and cannot be set", p.Name))
 	}
 	p.Tasks = within(p, "the parallelism", n, 1, mostTasks)
 }
 
-// Program is how package trident runs the topology.
-func (t *Topology) Program() tasks.Program { return program{t} }
-
-type program struct{ *Topology }
-
-func (t program) Parts(shared bool) (all []tasks.Part, _ error) {
+// Compile is how package trident runs the topology. For one that is shared
+// between workers, it fails if their tuples could not cross.
+func (t *Topology) Compile(shared bool) (tasks.Topology, error) {
+	compiled := tasks.Topology{Deploy: []func(*tasks.Site){t.deploy}}
 	problems := slices.Clone(t.problems)
 	if len(t.parts) == 0 {
 		problems = append(problems, fmt.Errorf("topology %q has no spout", t.name))
 	}
 	for _, p := range t.parts {
-		if all = append(all, p.Part); p.Source {
-			all[p.number].Divides = p.divides()
+		c := p.Component
+		if c.Checkpointed && p.divides() {
+			c.Tasks, c.PerWorker = 0, 1
 		}
+		compiled.Components = append(compiled.Components, c)
 		if !shared || p.crosses == nil || p.Fused {
 			continue
 		}
 		if err := p.crosses(); err != nil {
-			problems = append(problems, fmt.Errorf("%s: in a cluster the tuples for %s cross between workers, so they must be of a type that a table could hold: %w", p.site, p.Name, err))
+			problems = append(problems, fmt.Errorf("%s: in a cluster the tuples for %s cross between workers, "+
+				"so they must be of a type that a table could hold: %w", p.site, p.Name, err))
 		}
 	}
-	return all, errors.Join(problems...)
+	return compiled, errors.Join(problems...)
 }

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"iter"
 
-	"github.com/tine/tine/internal/engine"
+	"github.com/tine/tine/internal/reads"
 	"github.com/tine/tine/query"
 )
 
@@ -30,7 +30,7 @@ func (t Table[K, V]) watch(ctx context.Context, h *Handle, yield func(query.Chan
 	if err := t.runsIn(h); err != nil {
 		return err
 	}
-	err := h.engine.Watch(ctx, t.stored.ID(), func(commit engine.Commit) error {
+	err := h.engine.Reads.Watch(ctx, t.stored.ID(), func(commit reads.Commit) error {
 		more, err := t.yieldParts(commit, yield)
 		if err == nil && !more {
 			return errEnough
@@ -45,7 +45,7 @@ func (t Table[K, V]) watch(ctx context.Context, h *Handle, yield func(query.Chan
 
 var errEnough = errors.New("the caller has had enough")
 
-func (t Table[K, V]) yieldParts(commit engine.Commit, yield func(query.Changes[K, V]) bool) (more bool, err error) {
+func (t Table[K, V]) yieldParts(commit reads.Commit, yield func(query.Changes[K, V]) bool) (more bool, err error) {
 	part, size := query.Changes[K, V]{TxID: commit.TxID}, 0
 	for _, rows := range commit.Rows {
 		for key, value := range rows.All() {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/tine/tine/internal/engine"
 	"github.com/tine/tine/internal/eventtime"
 	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/operator"
@@ -89,7 +88,7 @@ type Keep struct {
 func KeepFor(d time.Duration) Keep { return Keep{d, d >= 0} }
 
 // KeepForever keeps all windows, so no record is too late, and the table grows without end.
-func KeepForever() Keep { return KeepFor(engine.Forever) }
+func KeepForever() Keep { return KeepFor(eventtime.Forever) }
 
 func (k Keep) check() error {
 	if !k.given {
@@ -101,7 +100,7 @@ func (k Keep) check() error {
 // timed gathers what the engine must know of a step's time, while its nodes are added.
 type timed struct {
 	*Topology
-	engine.Clock
+	eventtime.Spec
 	kind string
 	// eager has that setting for each input.
 	eager []bool

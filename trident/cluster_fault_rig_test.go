@@ -1,12 +1,13 @@
 package trident_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io"
 	"log/slog"
 	"net"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -18,9 +19,10 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/coordinator/etcd"
+	"github.com/tine/tine/internal/cluster"
+	"github.com/tine/tine/internal/cluster/clusterpb"
+	"github.com/tine/tine/internal/cluster/grpcnet"
 	"github.com/tine/tine/state"
-	"github.com/tine/tine/storm"
-	links "github.com/tine/tine/storm/grpc"
 	"github.com/tine/tine/trident"
 )
 
@@ -73,47 +75,85 @@ func (g *gate) set(shut bool) {
 
 type node struct {
 	*trident.Handle
-	storm.Network
+	cluster.Network
 	addr   string
 	toEtcd *gate
 	onDial atomic.Pointer[func(ctx context.Context, address string) error]
 	deaf   atomic.Bool
-	delay  atomic.Pointer[chan []byte]
+	delay  atomic.Pointer[chan *clusterpb.Frame]
 }
 
-func (n *node) Dial(ctx context.Context, address string) (storm.Link, error) {
-	if f := n.onDial.Load(); f != nil {
-		if err := (*f)(ctx, address); err != nil {
-			return nil, err
-		}
+func (n *node) Conn(address string) grpc.ClientConnInterface {
+	return nodeConn{n.Network.Conn(address), n, address}
+}
+
+// nodeConn puts a node's faults into its calls.
+type nodeConn struct {
+	grpc.ClientConnInterface
+	node    *node
+	address string
+}
+
+func (c nodeConn) dial(ctx context.Context) error {
+	if f := c.node.onDial.Load(); f != nil {
+		return (*f)(ctx, c.address)
 	}
-	if held := n.delay.Load(); held != nil {
+	return nil
+}
+
+func (c nodeConn) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
+	if err := c.dial(ctx); err != nil {
+		return err
+	}
+	return c.ClientConnInterface.Invoke(ctx, method, request, reply, options...)
+}
+
+func (c nodeConn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {
+	if err := c.dial(ctx); err != nil {
+		return nil, err
+	}
+	if held := c.node.delay.Load(); held != nil {
 		return &delayed{ctx: ctx, held: *held}, nil
 	}
-	return n.Network.Dial(ctx, address)
+	return c.ClientConnInterface.NewStream(ctx, desc, method, options...)
 }
 
-// delayed is a link whose first messages are held up in the network, and whose others are lost.
+// delayed is a call whose first frames for stage 3 are held up in the network, and whose others are lost.
 type delayed struct {
+	grpc.ClientStream
 	ctx   context.Context
-	held  chan []byte
+	held  chan *clusterpb.Frame
 	stage atomic.Bool
 }
 
-func (d *delayed) Send(m []byte) error {
-	if bytes.Contains(m, []byte("stage 3")) {
+func (d *delayed) SendMsg(m any) error {
+	frame, _ := m.(*clusterpb.Frame)
+	if strings.HasPrefix(frame.GetComponent(), "stage 3") {
 		d.stage.Store(true)
 	}
 	if d.stage.Load() {
 		select {
-		case d.held <- m:
+		case d.held <- frame:
 		default:
 		}
 	}
 	return nil
 }
-func (d *delayed) Recv() ([]byte, error) { <-d.ctx.Done(); return nil, d.ctx.Err() }
-func (d *delayed) Close()                {}
+
+func (d *delayed) RecvMsg(any) error {
+	<-d.ctx.Done()
+	return d.ctx.Err()
+}
+
+// client returns the way from one node to another's service Worker, with no faults.
+func (s *site) client(t *testing.T, from, to *node) clusterpb.WorkerClient {
+	registry, _ := etcd.New(s.etcd.URL(), time.Second, nil)
+	views, err := registry.Views(t.Context())
+	must(t, err)
+	members := views["test"].Workers
+	member := members[slices.IndexFunc(members, func(m cluster.Member) bool { return m.Address == to.addr })]
+	return cluster.Peers{Network: from.Network}.Worker(member)
+}
 
 func (s *site) newNode(t *testing.T, build string, patience time.Duration) (*node, trident.Option) {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
@@ -121,7 +161,7 @@ func (s *site) newNode(t *testing.T, build string, patience time.Duration) (*nod
 	n := &node{addr: l.Addr().String(), toEtcd: newGate(t, s.etcd.Addr())}
 	registry, err := etcd.New(n.toEtcd.addr, patience, slog.New(slog.DiscardHandler))
 	must(t, err)
-	network := links.New(links.Config{Patience: patience, DialOptions: []grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())}, Admit: func(context.Context) error {
+	network := grpcnet.New(grpcnet.Config{Patience: patience, DialOptions: []grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())}, Admit: func(context.Context) error {
 		if n.deaf.Load() {
 			return errors.New("cut off")
 		}

@@ -10,14 +10,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fxamacker/cbor/v2"
-
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/coordinator/etcd"
 	"github.com/tine/tine/internal/cluster"
+	"github.com/tine/tine/internal/cluster/clusterpb"
 	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/query"
+	"github.com/tine/tine/state"
 	"github.com/tine/tine/trident"
 	"github.com/tine/tine/trident/tridenttest"
 )
@@ -296,29 +295,19 @@ func TestWorkerThatCannotDialIsTheOneLeftOut(t *testing.T) {
 	})
 }
 
-func greet(t *testing.T, s *site, from *node, errand string, request func(cluster.Worker) any) {
-	registry, _ := etcd.New(s.etcd.URL(), time.Second, nil)
-	views, err := registry.Views(t.Context())
-	must(t, err)
-	to := views["test"].Workers[len(views["test"].Workers)-1]
-	link, err := from.Dial(t.Context(), to.Address)
-	must(t, err)
-	defer link.Close()
-	data, err := cbor.Marshal(map[string]any{"Protocol": 1, "To": to.ID, "Errand": errand, "Request": request(to)})
-	must(t, err)
-	must(t, link.Send(data))
-	succeeds[[]byte](t)(link.Recv())
-}
-
-func TestBriefingWithNoEpochEndsNoWorker(t *testing.T) {
+func TestSetupWithNoEpochEndsNoWorker(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	topology, _, in := fed(1)
 	total(in)
 	a, b := s.node(t, "1", 2*time.Second, topology, s.store), s.node(t, "1", 2*time.Second, topology, s.store)
-	greet(t, s, a, "enlist", func(cluster.Worker) any {
-		return map[string]any{"Head": map[string]any{"Catalog": []byte("junk")}}
-	})
+	call, err := s.client(t, a, b).Join(t.Context())
+	must(t, err)
+	setup := &clusterpb.Setup{Head: &clusterpb.Encoded{Cbor: cluster.Encode(state.Head{Catalog: []byte("junk")})}}
+	must(t, call.Send(&clusterpb.JoinRequest{Kind: &clusterpb.JoinRequest_Setup{Setup: setup}}))
+	if _, err := call.Recv(); !errors.Is(err, batch.ErrCorrupt) {
+		t.Errorf("the setup was answered with %v", err)
+	}
 	succeeds[query.Status](t)(a.Rebalance(t.Context(), 0))
 	awaitRoles(t, b.Handle, query.Leader, query.Follower)
 }
@@ -344,7 +333,7 @@ func TestLateFramesFromBeforeTheStoreWentBackCountNothing(t *testing.T) {
 	b := s.node(t, "1", 5*time.Second, topology, headless{s.store, &down}, one)
 	awaitRoles(t, a.Handle, query.Leader, query.Follower)
 	succeeds[query.Status](t)(a.Rebalance(t.Context(), 0))
-	held := make(chan []byte, 2)
+	held := make(chan *clusterpb.Frame, 2)
 	b.delay.Store(&held)
 	feed.Add(upTo(100)...)
 	go func() { _ = a.CatchUp(t.Context()) }()
@@ -356,10 +345,10 @@ func TestLateFramesFromBeforeTheStoreWentBackCountNothing(t *testing.T) {
 		head, err := s.store.Ledger("test").Head(t.Context())
 		return err == nil && head.Commit.TxID == 2
 	})
-	link, err := b.Network.Dial(t.Context(), a.addr)
+	link, err := s.client(t, b, a).Send(t.Context())
 	must(t, err)
-	must(t, errors.Join(link.Send(<-held), link.Send(<-held)))
-	time.Sleep(200 * time.Millisecond)
+	_ = errors.Join(link.Send(<-held), link.Send(<-held), link.CloseSend()) // It may be refused at the first.
+	_, _ = link.Recv()                                                      // That waits until the frames are dealt with.
 	for n := range 5 {
 		add(-5 - n)
 	}

@@ -7,9 +7,11 @@ import (
 	"slices"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/internal/engine"
 	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/internal/program"
+	"github.com/tine/tine/internal/reads"
+	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/planner"
 	"github.com/tine/tine/state"
 )
@@ -21,7 +23,8 @@ func (t *Topology) Plan(options ...Option) (planner.Plan, error) {
 		return planner.Plan{}, err
 	}
 	plan := c.program.Plan
-	plan.Parts, plan.Queries = c.program.Parts, map[string]planner.Plan{}
+	plan.Parts = slices.DeleteFunc(slices.Clone(c.program.Topology.Components), func(c tasks.Component) bool { return !c.Continuous })
+	plan.Queries = map[string]planner.Plan{}
 	for scope, pipeline := range c.queries {
 		plan.Queries[scope.name] = pipeline.Plan
 	}
@@ -29,8 +32,8 @@ func (t *Topology) Plan(options ...Option) (planner.Plan, error) {
 }
 
 type compiled struct {
-	program *engine.Program
-	queries map[*Topology]*engine.Query
+	program *program.Program
+	queries map[*Topology]*reads.Query
 }
 
 // compile leaves the topology as it is, so that it can be started again.
@@ -40,33 +43,34 @@ func (t *Topology) compile(options []Option) (compiled, settings, error) {
 	if t.storm != nil {
 		return t.compileStorm(s, problems)
 	}
-	return t.compileSteps(s, problems)
+	return t.compileSteps(s, tasks.Topology{}, problems)
 }
 
-func (t *Topology) compileSteps(s settings, problems []error) (compiled, settings, error) {
+// compileSteps plans the steps, and adds their stages to a Storm topology.
+func (t *Topology) compileSteps(s settings, spoutsAndBolts tasks.Topology, problems []error) (compiled, settings, error) {
 	if len(t.sources)+len(t.queries) == 0 && t.storm == nil {
 		problems = append(problems, fmt.Errorf("%s: topology %q has no source and no query", t.site, t.name))
 	}
-	p := &engine.Program{Pipeline: t.pipeline(), Catalog: t.catalog()}
+	p := &program.Program{Pipeline: t.pipeline(), Catalog: t.catalog()}
 	for _, source := range t.sources {
 		p.Sources = append(p.Sources, source())
 		p.Catalog.Sources = append(p.Catalog.Sources, p.Sources[len(p.Sources)-1].Name)
 	}
 	for _, sink := range t.sinks {
-		p.Sinks = append(p.Sinks, engine.Sink{Sink: sink.Sink, Node: sink.node})
+		p.Sinks = append(p.Sinks, program.Sink{Sink: sink.Sink, Node: sink.node})
 	}
 	if t.dead != nil {
 		problems = append(problems, t.wireDeadLetters(p))
 	}
 	var err error
 	p.Clocks = t.completeClocks(p.Sources)
-	p.Plan, err = planner.New(p.Graph, s.Parallelism, s.Cluster.Registry != nil)
+	p.Plan, err = planner.New(p.Graph, s.Parallelism, s.Clustered())
 	problems = append(problems, err)
-	c := compiled{program: p, queries: map[*Topology]*engine.Query{}}
+	c := compiled{program: p, queries: map[*Topology]*reads.Query{}}
 	for _, name := range slices.Sorted(maps.Keys(t.queries)) {
 		q := t.queries[name].pipeline()
 		q.Plan, err = planner.New(q.Graph, s.Parallelism, false)
-		c.queries[t.queries[name]], problems = engine.NewQuery(q, s.Parallelism), append(problems, err)
+		c.queries[t.queries[name]], problems = reads.NewQuery(q), append(problems, err)
 	}
 	if err := errors.Join(problems...); err != nil {
 		return compiled{}, s, batch.Mark(batch.ErrInvalid, err)
@@ -78,13 +82,14 @@ func (t *Topology) compileSteps(s settings, problems []error) (compiled, setting
 	for scope, q := range c.queries {
 		scope.specify(&q.Pipeline)
 	}
-	if s.Cluster.Registry != nil {
+	p.Link(spoutsAndBolts)
+	if s.Clustered() {
 		return c, s, batch.Mark(batch.ErrInvalid, p.Share())
 	}
 	return c, s, nil
 }
 
-func (t *Topology) pipeline() (p engine.Pipeline) {
+func (t *Topology) pipeline() (p program.Pipeline) {
 	for _, n := range t.nodes {
 		p.Graph = append(p.Graph, n.Node)
 	}
@@ -92,7 +97,7 @@ func (t *Topology) pipeline() (p engine.Pipeline) {
 }
 
 // specify adds the operators to a graph that is complete, and has no mistakes.
-func (t *Topology) specify(p *engine.Pipeline) {
+func (t *Topology) specify(p *program.Pipeline) {
 	for i, n := range t.nodes {
 		p.Specs = append(p.Specs, n.spec(len(p.Graph[i].Inputs)))
 	}
@@ -108,7 +113,7 @@ func (t *Topology) catalog() state.Catalog {
 
 // wireDeadLetters leads to the dead letters from every step and sink that can
 // fail on a record, but for those that handle dead letters themselves.
-func (t *Topology) wireDeadLetters(p *engine.Program) error {
+func (t *Topology) wireDeadLetters(p *program.Program) error {
 	below, kept := p.Graph.Downstream(t.dead.index), false
 	var inputs []graph.Input
 	for i, n := range t.nodes {
@@ -123,8 +128,8 @@ func (t *Topology) wireDeadLetters(p *engine.Program) error {
 	for i, sink := range t.sinks {
 		p.Sinks[i].DeadLetters = !below[sink.node]
 	}
-	if len(inputs) == 0 || slices.ContainsFunc(p.Sinks, func(s engine.Sink) bool { return s.DeadLetters }) {
-		p.Sources = append(p.Sources, engine.Source{Source: engine.Refused(), Node: len(p.Graph)})
+	if len(inputs) == 0 || slices.ContainsFunc(p.Sinks, func(s program.Sink) bool { return s.DeadLetters }) {
+		p.Sources = append(p.Sources, program.Refused(len(p.Graph)))
 		inputs = append(inputs, graph.Input{From: len(p.Graph)})
 		p.Graph = append(p.Graph, graph.Node{Name: "refused by sinks", Site: t.dead.Site})
 	}

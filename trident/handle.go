@@ -8,7 +8,10 @@ import (
 	"maps"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/cluster"
 	"github.com/tine/tine/internal/engine"
+	"github.com/tine/tine/internal/leader"
+	"github.com/tine/tine/internal/reads"
 	"github.com/tine/tine/internal/shell"
 	"github.com/tine/tine/state"
 )
@@ -16,7 +19,7 @@ import (
 // Handle is a running topology. It is safe for concurrent use.
 type Handle struct {
 	topology *Topology
-	queries  map[*Topology]*engine.Query
+	queries  map[*Topology]*reads.Query
 	served   served
 	store    state.Store
 	name     string
@@ -61,8 +64,11 @@ func (h *Handle) Close() error {
 // CatchUp waits until the sources have nothing more, and all that they had is
 // committed and delivered. Input that never pauses keeps it waiting.
 func (h *Handle) CatchUp(ctx context.Context) error {
-	_, err := h.engine.Command(ctx, engine.Command{Verb: engine.CatchUp})
-	if !errors.Is(err, engine.ErrStopped) {
+	if h.topology.storm != nil {
+		return batch.Errorf(batch.ErrInvalid, "spouts never catch up: start the topology with WithDrain, and Wait")
+	}
+	_, err := h.engine.Leader.Command(ctx, leader.Command{Verb: leader.CatchUp})
+	if !errors.Is(err, cluster.ErrStopped) {
 		return err
 	}
 	if err := h.Wait(); err != nil || h.Health().Drained {
@@ -73,7 +79,7 @@ func (h *Handle) CatchUp(ctx context.Context) error {
 
 // Await waits until a txid is committed. Every read after that sees it or a later one.
 func (h *Handle) Await(ctx context.Context, txid batch.TxID) error {
-	if _, err := h.engine.Await(ctx, txid); err != nil {
+	if _, err := h.engine.LastCommit.Await(ctx, txid); err != nil {
 		return fmt.Errorf("waiting for txid %d: %w", txid, err)
 	}
 	return nil

@@ -10,11 +10,11 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/internal/engine"
 	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/inbox"
 	"github.com/tine/tine/internal/inboxrow"
 	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/internal/program"
 	"github.com/tine/tine/internal/text"
 	"github.com/tine/tine/query"
 	"github.com/tine/tine/state"
@@ -29,22 +29,22 @@ type Inbox[T any] struct {
 	name     string
 	events   Stream[T]
 	codec    *batch.Codec[T]
-	settings *engine.Inbox
+	settings *program.Inbox
 }
 
 // NewInbox adds an inbox. Its name is that of a source, and its events must be of a type
 // that a [Table] could hold.
 func NewInbox[T any](t *Topology, name string) Inbox[T] {
 	t.claim(state.Positions, name)
-	in := Inbox[T]{name: name, codec: valueCodec[T](t), settings: &engine.Inbox{Remember: 24 * time.Hour, MostBytes: 256 << 20}}
-	in.settings.Typed = func(events engine.Events) operator.Source {
+	in := Inbox[T]{name: name, codec: valueCodec[T](t), settings: &program.Inbox{Remember: 24 * time.Hour, MostBytes: 256 << 20}}
+	in.settings.Typed = func(events inbox.Events) operator.Source {
 		return operator.NewSource(name, inboxSource[T]{events, in.codec})
 	}
 	erased := in.settings.Typed(nil)
 	n := t.add(graph.Node{Name: "inbox " + name}, erased.Spec, graph.Fused)
 	n.fallible, in.events = true, streamOf[T](t, n, operator.Main)
 	if in.codec != nil && t.parent == nil {
-		t.sources = append(t.sources, func() engine.Source { return engine.Source{Source: erased, Node: n.index, Inbox: in.settings} })
+		t.sources = append(t.sources, func() program.Source { return program.Source{Source: erased, Node: n.index, Inbox: in.settings} })
 		t.inboxes[name], t.served.inboxes[name] = in.codec.Schema(), in
 	}
 	return in
@@ -103,7 +103,7 @@ func (in Inbox[T]) append(ctx context.Context, h *Handle, events iter.Seq2[inbox
 	if _, ok := h.served.inboxes[in.name]; !ok || in.events.outlet.topology != h.topology {
 		return query.Posted{}, batch.Errorf(batch.ErrInvalid, "inbox %q is no part of the topology that this handle runs", in.name)
 	}
-	appended, err := h.engine.Append(ctx, in.name, events)
+	appended, err := h.engine.Leader.Append(ctx, in.name, events)
 	if err != nil {
 		return query.Posted{}, err
 	}
@@ -147,12 +147,16 @@ func (in Inbox[T]) encodeOne(number int, event Pair[string, T]) ([]byte, error) 
 // AwaitReceipt waits until the events of a receipt are committed. Every read on this
 // handle after that sees them. If the store has lost them, the error is a [query.ErrArgument].
 func (h *Handle) AwaitReceipt(ctx context.Context, receipt query.Receipt) error {
-	inbox, number, era, err := receipt.Parse()
-	if _, known := h.served.inboxes[inbox]; err == nil && !known {
-		err = batch.Errorf(query.ErrArgument, "there is no inbox %.100q", inbox)
+	name, number, era, err := receipt.Parse()
+	if _, known := h.served.inboxes[name]; err == nil && !known {
+		err = batch.Errorf(query.ErrArgument, "there is no inbox %.100q", name)
+	}
+	var txid batch.TxID
+	if err == nil {
+		txid, err = h.engine.Leader.AwaitEvent(ctx, name, inboxrow.EventRef{Number: number, Era: era})
 	}
 	if err == nil {
-		_, err = h.engine.AwaitEvent(ctx, inbox, inboxrow.EventRef{Number: number, Era: era})
+		_, err = h.engine.LastCommit.Await(ctx, txid)
 	}
 	if err != nil {
 		return fmt.Errorf("waiting for a receipt: %w", err)
@@ -161,7 +165,7 @@ func (h *Handle) AwaitReceipt(ctx context.Context, receipt query.Receipt) error 
 }
 
 type inboxSource[T any] struct {
-	events engine.Events
+	events inbox.Events
 	codec  *batch.Codec[T]
 }
 

@@ -3,14 +3,15 @@ package trident
 import (
 	"slices"
 
-	"github.com/tine/tine/internal/engine"
+	"github.com/tine/tine/internal/eventtime"
 	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/internal/program"
 )
 
 // completeClocks returns the clocks with the sources and the earlier steps that each waits for, once the graph is complete.
-func (t *Topology) completeClocks(sources []engine.Source) (clocks []engine.Clock) {
+func (t *Topology) completeClocks(sources []program.Source) (clocks []eventtime.Spec) {
 	for _, step := range t.clocks {
-		c := step.Clock
+		c := step.Spec
 		c.Inputs = slices.Clone(c.Inputs)
 		for i := range c.Inputs {
 			in, l := &c.Inputs[i], lineage{Topology: t, seen: map[visit]bool{}}
@@ -25,7 +26,7 @@ func (t *Topology) completeClocks(sources []engine.Source) (clocks []engine.Cloc
 				}
 			}
 			for _, up := range l.follows {
-				follows := engine.Followed{Table: up.Table, Lag: in.Lag, Eager: step.eager[i]}
+				follows := eventtime.Followed{Table: up.Table, Lag: in.Lag, Eager: step.eager[i]}
 				if up.passes { // Its watermark has allowed for the same disorder.
 					follows.Lag = max(0, in.Lag-up.Inputs[0].Lag)
 				}

@@ -11,7 +11,7 @@ import (
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/cluster"
 	"github.com/tine/tine/internal/engine"
-	"github.com/tine/tine/storm"
+	"github.com/tine/tine/internal/program"
 )
 
 // Option changes how a topology runs. All but the name may differ from one run to the next.
@@ -36,7 +36,7 @@ type settings struct {
 }
 
 func newSettings(name string, options []Option) settings {
-	s := settings{name: name, Config: engine.Config{
+	s := settings{name: name, Config: engine.Config{Settings: program.Settings{
 		Parallelism:  min(runtime.GOMAXPROCS(0), batch.Shards),
 		Logger:       slog.Default(),
 		Limit:        batch.Limit{Records: DefaultBatchSize, Bytes: 32 << 20},
@@ -46,8 +46,8 @@ func newSettings(name string, options []Option) settings {
 		CacheBytes:   DefaultCacheSize,
 		JournalBytes: 512 << 20,
 		Now:          time.Now,
-		Chance:       engine.Chance{Random: rand.Uint64},
-	}}
+		Chance:       program.Chance{Random: rand.Uint64},
+	}}}
 	for _, option := range options {
 		option(&s)
 	}
@@ -120,7 +120,7 @@ func WithJournalSize(bytes int) Option {
 // trident/cluster makes one of etcd and gRPC.
 type Cluster struct {
 	Registry cluster.Registry
-	Network  storm.Network
+	Network  cluster.Network
 	// Address is this worker's on the network, and Build names its code.
 	Address, Build string
 	// Patience is how long a worker may be silent before it counts as dead.
@@ -132,7 +132,9 @@ type Cluster struct {
 // [Table] could hold.
 func WithCluster(c Cluster) Option {
 	return func(s *settings) {
-		if s.Cluster = engine.Cluster(c); c.Registry == nil || c.Network == nil || c.Patience <= 0 {
+		s.Registry, s.Network, s.Patience = c.Registry, c.Network, c.Patience
+		s.Address, s.Build = c.Address, c.Build
+		if c.Registry == nil || c.Network == nil || c.Patience <= 0 {
 			s.problems = append(s.problems, errors.New("the cluster lacks a registry, a network or its patience: make it with package trident/cluster"))
 		}
 	}

@@ -59,7 +59,7 @@ func (q Query[A, R]) Call(ctx context.Context, h *Handle, arg A) (query.Reply[[]
 	if !ok {
 		return query.Reply[[]R]{}, batch.Errorf(batch.ErrInvalid, "query %q is no part of the topology that this handle runs", q.name)
 	}
-	txid, results, err := h.engine.Query(ctx, pipeline, operator.Argument(arg))
+	txid, results, err := h.engine.Reads.Query(ctx, pipeline, operator.Argument(arg))
 	if errors.Is(err, batch.ErrBadRecord) {
 		err = batch.Mark(query.ErrArgument, err)
 	}
@@ -94,14 +94,15 @@ func (q Query[A, R]) Watch(ctx context.Context, h *Handle, arg A) iter.Seq2[quer
 	return func(yield func(query.Reply[[]R], error) bool) {
 		var last []R // A result is never nil.
 		for {
-			start, moved := time.Now(), h.engine.Moved()
+			start := time.Now()
+			_, moved := h.engine.LastCommit.Get()
 			reply, err := q.Call(ctx, h, arg)
 			rested := time.After(max(watchInterval, watchRest*time.Since(start)))
 			if err == nil && !reflect.DeepEqual(reply.Result, last) && !yield(reply, nil) {
 				return
 			}
 			if last = reply.Result; err == nil {
-				err = h.engine.AwaitMove(ctx, moved)
+				err = h.engine.LastCommit.AwaitMove(ctx, moved)
 			}
 			if err != nil {
 				yield(query.Reply[[]R]{}, err)

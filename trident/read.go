@@ -50,7 +50,7 @@ func (t Table[K, V]) get(ctx context.Context, h *Handle, keys []K, mostBytes int
 	for i := range keys {
 		encoded[i] = t.stored.Keys.Bytes(&keys[i], new([]byte))
 	}
-	return h.engine.Get(ctx, t.stored.ID(), encoded, mostBytes)
+	return h.engine.Reads.Get(ctx, t.stored.ID(), encoded, mostBytes)
 }
 
 // A cursor is a key in base64, after a mark that no key typed in its place is likely to have.
@@ -76,11 +76,11 @@ func (t Table[K, V]) Page(ctx context.Context, h *Handle, r query.Range[K]) (pag
 	if bytes.Compare(from, keys.From) < 0 {
 		from = keys.From
 	}
-	txid, rows, next, err := h.engine.Page(ctx, t.stored.ID(), keys.Prefix, from, cmp.Or(r.Limit, query.DefaultLimit))
+	txid, stored, err := h.engine.Reads.Page(ctx, t.stored.ID(), keys.Prefix, from, cmp.Or(r.Limit, query.DefaultLimit))
 	if err != nil {
 		return page, err
 	}
-	for key, value := range rows.All() {
+	for key, value := range stored.Rows.All() {
 		if keys.Past(key) {
 			break
 		}
@@ -91,7 +91,7 @@ func (t Table[K, V]) Page(ctx context.Context, h *Handle, r query.Range[K]) (pag
 		page.Rows = append(page.Rows, row)
 	}
 	page.TxID = txid
-	if next != nil && !keys.Past(next) {
+	if next := stored.Next; next != nil && !keys.Past(next) {
 		page.Next = cursorMark + base64.RawURLEncoding.EncodeToString(next)
 	}
 	return page, nil
@@ -106,7 +106,7 @@ func (t Table[K, V]) Scan(ctx context.Context, h *Handle, visit func(key K, valu
 	if err := t.runsIn(h); err != nil {
 		return 0, err
 	}
-	return h.engine.Scan(ctx, t.stored.ID(), func(key, value []byte) error {
+	return h.engine.Reads.Scan(ctx, t.stored.ID(), func(key, value []byte) error {
 		row, err := t.decode(key, value)
 		if err != nil {
 			return err

@@ -87,7 +87,7 @@ func (s service) Ask(ctx context.Context, r query.Request) (query.Answer, error)
 		if err := s.awaitRequest(ctx, r); err != nil {
 			return query.Answer{}, err
 		}
-		txid, err := s.engine.Await(ctx, 0)
+		txid, err := s.engine.LastCommit.Await(ctx, 0)
 		return answer(txid, s.served.names(), err)
 	}
 	found, err := s.find(r)

@@ -3,7 +3,7 @@ package trident
 import (
 	"fmt"
 
-	"github.com/tine/tine/internal/engine"
+	"github.com/tine/tine/internal/program"
 	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/storm"
 )
@@ -12,7 +12,7 @@ import (
 // Its store keeps the positions of their sources, and a pause. Add no steps to it.
 func Storm(s *storm.Topology) *Topology {
 	t := New(s.Name())
-	t.storm = s.Program()
+	t.storm = s
 	return t
 }
 
@@ -21,21 +21,19 @@ func (t *Topology) compileStorm(s settings, problems []error) (compiled, setting
 	if len(t.nodes)+len(t.queries) > 0 {
 		problems = append(problems, fmt.Errorf("%s: a topology of spouts and bolts can have no steps or queries", t.site))
 	}
-	parts, err := t.storm.Parts(s.Cluster.Registry != nil)
+	spoutsAndBolts, err := t.storm.Compile(s.Clustered())
 	checkpoints := New(t.name)
 	checkpoints.storm = t.storm
-	for _, part := range parts {
-		if part.Source {
-			From(checkpoints, part.Name, &tasks.Checkpoint{}).Parallelism(1)
-			last := &checkpoints.sources[len(checkpoints.sources)-1]
-			source := (*last)()
-			source.Spout, source.Divides = true, part.Divides
-			*last = func() engine.Source { return source }
+	for _, c := range spoutsAndBolts.Components {
+		if !c.Checkpointed {
+			continue
 		}
+		From(checkpoints, c.Name, tasks.Checkpoints{}).Parallelism(1)
+		last := &checkpoints.sources[len(checkpoints.sources)-1]
+		source := (*last)()
+		source.Urgent = true // Its positions commit in a pause and in a stop too.
+		source.Divides = c.PerWorker > 0
+		*last = func() program.Source { return source }
 	}
-	c, s, err := checkpoints.compileSteps(s, append(problems, err))
-	if err == nil {
-		c.program.Storm, c.program.Parts = t.storm, parts
-	}
-	return c, s, err
+	return checkpoints.compileSteps(s, spoutsAndBolts, append(problems, err))
 }

@@ -6,9 +6,9 @@ import (
 	"iter"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/internal/engine"
 	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/internal/program"
 	"github.com/tine/tine/state"
 )
 
@@ -25,7 +25,7 @@ func From[T any](t *Topology, name string, source batch.Source[T]) Stream[T] {
 	erase := func() operator.Source { return operator.NewSource(name, source) }
 	n := t.add(graph.Node{Name: "source " + name}, operator.Spec{}, graph.Fused)
 	n.fallible, n.spec = true, func(int) operator.Spec { return erase().Spec }
-	t.sources = append(t.sources, func() engine.Source { return engine.Source{Source: erase(), Node: n.index} })
+	t.sources = append(t.sources, func() program.Source { return program.Source{Source: erase(), Node: n.index} })
 	return streamOf[T](t, n, operator.Main)
 }
 

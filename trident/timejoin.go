@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/tine/tine/internal/engine"
+	"github.com/tine/tine/internal/eventtime"
 	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/ops"
@@ -66,7 +66,7 @@ func AsOfJoin[K comparable, L, R any](left Side[K, L], right Side[K, R], name st
 func joinOverTime[K comparable, L, R any](left Side[K, L], right Side[K, R], name, what string, reach time.Duration,
 	funcs operator.TimedFuncs[K, ops.Joined[L, R], operator.Waiting[L, R], ops.Joined[L, R]],
 ) Joined[K, L, R] {
-	c := &timed{Topology: left.records.outlet.owner(), Clock: engine.Clock{Table: name, Reach: reach}}
+	c := &timed{Topology: left.records.outlet.owner(), Spec: eventtime.Spec{Table: name, Reach: reach}}
 	funcs.DropsLate = func(r ops.Joined[L, R]) bool {
 		return r.HasLeft && left.clock.dropsLate || r.HasRight && right.clock.dropsLate
 	}

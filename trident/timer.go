@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tine/tine/internal/engine"
 	"github.com/tine/tine/internal/eventtime"
 	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/operator"
@@ -71,7 +70,7 @@ func EachWithTimer[K comparable, T, V, U any](s Grouped[K, T], name string, cloc
 	onTimer func(ctx context.Context, state TimedState[K, V], emit func(U)) error,
 ) (Grouped[K, U], Table[K, V]) {
 	type cell = operator.TimedCell[K, V]
-	c := &timed{Topology: s.outlet.owner(), Clock: engine.Clock{Table: name, Ordered: true}, passes: true}
+	c := &timed{Topology: s.outlet.owner(), Spec: eventtime.Spec{Table: name, Ordered: true}, passes: true}
 	c.require(onRecord != nil && onTimer != nil, "a function of EachWithTimer")
 	stateOf := func(c *cell) TimedState[K, V] { return TimedState[K, V]{State[K, V]{c.Key, &c.Cell}, c} }
 	out, _, table := withAlarms(c, stamped(c, s, clock), "values with timers", operator.TimedFuncs[K, T, V, U]{
@@ -99,7 +98,7 @@ func EachWithTimer[K comparable, T, V, U any](s Grouped[K, T], name string, cloc
 func Dedup[K comparable, T any](s Grouped[K, T], name string, clock Clock[T], within time.Duration) Grouped[K, T] {
 	// It holds the times of the records that were passed on.
 	type cell = operator.TimedCell[K, []int64]
-	c, reach := &timed{Topology: s.outlet.owner(), Clock: engine.Clock{Table: name, Ordered: true}, passes: true}, within.Microseconds()
+	c, reach := &timed{Topology: s.outlet.owner(), Spec: eventtime.Spec{Table: name, Ordered: true}, passes: true}, within.Microseconds()
 	c.check(atLeast("the time", within, time.Millisecond))
 	if clock.kind == eventTime {
 		c.Keep = within
@@ -142,7 +141,7 @@ func (t Table[K, V]) ExpireAfter(d time.Duration) Table[K, V] {
 	}
 	inner := n.spec
 	n.timed, n.spec = true, func(inputs int) operator.Spec { return operator.Expire(name, inner(inputs)) }
-	topology.clocks = append(topology.clocks, &timed{Clock: engine.Clock{Table: name, Node: n.index, Keep: d}})
+	topology.clocks = append(topology.clocks, &timed{Spec: eventtime.Spec{Table: name, Node: n.index, Keep: d}})
 	if schema, ok := topology.tables[name]; ok {
 		schema.Expires = true
 		topology.tables[name] = schema

@@ -6,11 +6,11 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/callsite"
-	"github.com/tine/tine/internal/engine"
 	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/operator"
-	"github.com/tine/tine/internal/tasks"
+	"github.com/tine/tine/internal/program"
 	"github.com/tine/tine/state"
+	"github.com/tine/tine/storm"
 )
 
 // Topology is a graph of steps. Build it from one goroutine. Mistakes in it are
@@ -19,7 +19,7 @@ type Topology struct {
 	name      string
 	site      string
 	nodes     []*node
-	sources   []func() engine.Source
+	sources   []func() program.Source
 	sinks     []sink
 	tables    map[string]state.TableSchema
 	inboxes   map[string]batch.Schema
@@ -27,7 +27,7 @@ type Topology struct {
 	databases map[any]string           // Where each was given to AggregateInto.
 	dead      *node
 	clocks    []*timed
-	storm     tasks.Program
+	storm     *storm.Topology
 	queries   map[string]*Topology
 	served    served
 	problems  []error

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/internal/engine"
+	"github.com/tine/tine/internal/eventtime"
 	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/ops"
@@ -41,7 +41,7 @@ func Window[K comparable, T, A any](s Grouped[K, T], name string, clock Clock[T]
 	t.check(errors.Join(windows.Check(), keep.check(), checkAggregator(agg)))
 	table := newTable[WindowKey[K], A](t, name)
 	w := operator.Windowing[K, T, A]{Table: table.stored, Windows: windows, Agg: agg}
-	c := &timed{Topology: t, Clock: engine.Clock{Table: name, Keep: keep.time, SortsLate: true, Revises: true, Windows: &windows}}
+	c := &timed{Topology: t, Spec: eventtime.Spec{Table: name, Keep: keep.time, SortsLate: true, Revises: true, Windows: &windows}}
 	c.Ordered = agg.Merge == nil
 	assign := stampWith(c, s, clock, graph.Node{}, w.Assign)
 	like := table.node()
@@ -67,7 +67,7 @@ func (w Windowed[K, T, A]) Over(ctx context.Context, h *Handle, key K, span ops.
 	if err != nil {
 		return value, false, batch.Mark(query.ErrArgument, err)
 	}
-	_, stored, err := h.engine.Get(ctx, w.windowing.ID(), keys, math.MaxInt)
+	_, stored, err := h.engine.Reads.Get(ctx, w.windowing.ID(), keys, math.MaxInt)
 	if err != nil {
 		return value, false, err
 	}
@@ -103,7 +103,7 @@ func SessionWindow[K comparable, T, A any](s Grouped[K, T], name string, clock C
 	if agg.Merge == nil {
 		sessions.Records, what = valueCodec[T](t), "the records of "+what
 	}
-	c := &timed{Topology: t, Clock: engine.Clock{Table: name, Keep: keep.time, Revises: true, Ordered: agg.Merge == nil}}
+	c := &timed{Topology: t, Spec: eventtime.Spec{Table: name, Keep: keep.time, Revises: true, Ordered: agg.Merge == nil}}
 	funcs := sessions.Funcs()
 	funcs.DropsLate = func(T) bool { return clock.dropsLate }
 	results, late, table := withAlarms(c, stamped(c, s, clock), what, funcs)

@@ -83,7 +83,7 @@ func (c *client) views(ctx context.Context, prefix string) (map[string]cluster.V
 	for _, kv := range reply.Kvs {
 		topology, key, _ := strings.Cut(strings.TrimPrefix(string(kv.Key), c.address.prefix), "/")
 		view := views[topology]
-		var w cluster.Worker
+		var w cluster.Member
 		// What another program has put there is passed over.
 		if key == assignmentKey && json.Unmarshal(kv.Value, &view.Assignment) != nil {
 			view.Assignment = cluster.Assignment{}

@@ -32,7 +32,7 @@ func tryJoin(t *testing.T, url, id, build string, patience time.Duration) (clust
 	if err != nil {
 		return nil, err
 	}
-	m, err := registry.Join(t.Context(), "test", cluster.Worker{ID: id, Build: build, Tasks: 1})
+	m, err := registry.Join(t.Context(), "test", cluster.Member{ID: id, Build: build, Tasks: 1})
 	if err == nil {
 		t.Cleanup(func() { m.Leave() })
 	}
@@ -49,7 +49,7 @@ func sees(t *testing.T, m cluster.Membership, build string, ids ...string) {
 	t.Helper()
 	for {
 		view, changed := m.View()
-		if view.Assignment.Build == build && slices.EqualFunc(view.Workers, ids, func(w cluster.Worker, id string) bool { return w.ID == id }) {
+		if view.Assignment.Build == build && slices.EqualFunc(view.Workers, ids, func(w cluster.Member, id string) bool { return w.ID == id }) {
 			return
 		}
 		select {

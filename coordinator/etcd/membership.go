@@ -19,7 +19,7 @@ import (
 // membership is a loop that makes etcd say what this worker wants it to, and reads what it says.
 type membership struct {
 	*client
-	self     cluster.Worker
+	self     cluster.Member
 	topology string
 	cancel   context.CancelFunc
 	wake     chan struct{}
@@ -210,7 +210,7 @@ func (m *membership) Resign() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.resigned, m.assigned = true, nil
-	m.set(cluster.View{Assignment: m.view.Assignment, Workers: slices.DeleteFunc(slices.Clone(m.view.Workers), func(w cluster.Worker) bool { return w == m.self })})
+	m.set(cluster.View{Assignment: m.view.Assignment, Workers: slices.DeleteFunc(slices.Clone(m.view.Workers), func(w cluster.Member) bool { return w == m.self })})
 	m.nudge()
 }
 

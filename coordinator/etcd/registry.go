@@ -47,7 +47,7 @@ func (r *Registry) Views(ctx context.Context) (map[string]cluster.View, error) {
 }
 
 // Join implements [cluster.Registry]. It fails if etcd does not answer within the patience.
-func (r *Registry) Join(ctx context.Context, topology string, self cluster.Worker) (cluster.Membership, error) {
+func (r *Registry) Join(ctx context.Context, topology string, self cluster.Member) (cluster.Membership, error) {
 	c, err := r.connect(ctx)
 	if err != nil {
 		return nil, err

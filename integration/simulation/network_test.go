@@ -7,10 +7,8 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/storm"
+	"github.com/tine/tine/internal/cluster"
 )
-
-type serving = func(context.Context, storm.Link)
 
 // end is one end of a link. As with TCP, once a message is dropped none after it arrives.
 type end struct {
@@ -33,9 +31,10 @@ var (
 	errSilent  = batch.Errorf(batch.ErrTransient, "it has been silent")
 )
 
-func (p *process) Accept(serve serving) { p.serve.Store(&serve) }
+func (p *process) Serve(server *cluster.Server) { p.server.Store(server) }
 
-func (p *process) Dial(ctx context.Context, address string) (storm.Link, error) {
+// dial opens a link, whose other end is passed to serve.
+func (p *process) dial(ctx context.Context, address string, serve func(*cluster.Server, *end)) (*end, error) {
 	if err := p.step(ctx, " dial "+address); err != nil {
 		return nil, err
 	}
@@ -44,8 +43,8 @@ func (p *process) Dial(ctx context.Context, address string) (storm.Link, error) 
 		_ = sleep(ctx, patience) // It fails either way.
 		return nil, errSilent
 	}
-	serve := to.serve.Load()
-	if to.ctx.Err() != nil || serve == nil || *serve == nil {
+	server := to.server.Load()
+	if to.ctx.Err() != nil || server == nil {
 		return nil, errRefused
 	}
 	near, far := &end{process: p, incoming: make(chan parcel, 4)}, &end{process: to, incoming: make(chan parcel, 4)}
@@ -68,7 +67,7 @@ func (p *process) Dial(ctx context.Context, address string) (storm.Link, error) 
 	p.running.Go(func() {
 		defer far.close()
 		if to.step(far.ctx, " accept") == nil {
-			(*serve)(far.ctx, far)
+			serve(server, far)
 		}
 	})
 	return near, nil
@@ -125,5 +124,3 @@ func (e *end) Recv() ([]byte, error) {
 	_ = e.thaw(e.ctx)
 	return nil, errSilent
 }
-
-func (e *end) Close() { e.close() }

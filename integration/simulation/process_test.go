@@ -9,7 +9,8 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/internal/engine"
+	"github.com/tine/tine/internal/cluster"
+	"github.com/tine/tine/internal/program"
 	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/trident"
 )
@@ -24,7 +25,7 @@ type process struct {
 	crash context.CancelFunc
 
 	handle atomic.Pointer[trident.Handle]
-	serve  atomic.Pointer[serving]
+	server atomic.Pointer[cluster.Server]
 
 	frozen, cutOff, unlisted spell // Cut off from the other workers, or from the registry.
 	stepDown                 spell
@@ -102,7 +103,7 @@ func (p *process) run() error {
 	if p.clustered {
 		options = append(options, trident.WithCluster(trident.Cluster{Registry: p, Network: p, Address: p.name, Build: fmt.Sprint(p.build.Load()), Patience: patience}))
 	}
-	h, err := trident.Start(engine.WithChance(p.ctx, engine.Chance{
+	h, err := trident.Start(program.WithChance(p.ctx, program.Chance{
 		Random:   func() uint64 { return uint64(p.roll(p.name+" random", 1<<62)) },
 		Schedule: func(ctx context.Context, a tasks.Address) { _ = p.step(ctx, a.String()) },
 	}), p.bank.topology, &remoteStore{p: p}, options...)

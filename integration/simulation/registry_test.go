@@ -15,18 +15,18 @@ import (
 type registry struct {
 	mu     sync.Mutex
 	view   cluster.View
-	leases map[cluster.Worker]time.Time
+	leases map[cluster.Member]time.Time
 }
 
-func (r *registry) drop(gone func(cluster.Worker) bool) {
+func (r *registry) drop(gone func(cluster.Member) bool) {
 	r.view.Workers = slices.DeleteFunc(slices.Clone(r.view.Workers), gone)
 }
 
 // renew lists a worker, and stores its assignment if it leads.
-func (r *registry) renew(w cluster.Worker, resigned bool, a *cluster.Assignment) cluster.View {
+func (r *registry) renew(w cluster.Member, resigned bool, a *cluster.Assignment) cluster.View {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.drop(func(other cluster.Worker) bool {
+	r.drop(func(other cluster.Member) bool {
 		return time.Now().After(r.leases[other]) || resigned && other == w
 	})
 	if r.leases[w] = time.Now().Add(patience); !slices.Contains(r.view.Workers, w) {
@@ -38,10 +38,10 @@ func (r *registry) renew(w cluster.Worker, resigned bool, a *cluster.Assignment)
 	return r.view
 }
 
-func (r *registry) leave(w cluster.Worker) (last bool) {
+func (r *registry) leave(w cluster.Member) (last bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.drop(func(other cluster.Worker) bool { return other == w })
+	r.drop(func(other cluster.Member) bool { return other == w })
 	return len(r.view.Workers) == 0
 }
 
@@ -54,7 +54,7 @@ func (r *registry) wipe() {
 // member polls the registry, so its view is always a little old.
 type member struct {
 	p    *process
-	self cluster.Worker
+	self cluster.Member
 	stop context.CancelFunc
 	done chan struct{}
 
@@ -66,7 +66,7 @@ type member struct {
 	trouble  error
 }
 
-func (p *process) Join(ctx context.Context, _ string, self cluster.Worker) (cluster.Membership, error) {
+func (p *process) Join(ctx context.Context, _ string, self cluster.Member) (cluster.Membership, error) {
 	m := &member{p: p, self: self, changed: make(chan struct{}), done: make(chan struct{})}
 	if ctx, m.stop = context.WithCancel(ctx); m.refresh(ctx) != nil {
 		m.stop()
@@ -122,7 +122,7 @@ func (m *member) Resign() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.resigned, m.assigned = true, nil
-	m.show(cluster.View{Assignment: m.view.Assignment, Workers: slices.DeleteFunc(slices.Clone(m.view.Workers), func(w cluster.Worker) bool { return w == m.self })})
+	m.show(cluster.View{Assignment: m.view.Assignment, Workers: slices.DeleteFunc(slices.Clone(m.view.Workers), func(w cluster.Member) bool { return w == m.self })})
 }
 
 func (m *member) Trouble() error {

@@ -80,7 +80,7 @@ type world struct {
 
 func newWorld(seed uint64, p plan) *world {
 	w := &world{plan: p, seed: seed, began: time.Now(), ledger: newMemory(), sink: tridenttest.NewSink[transfer](), dice: map[string]*rand.Rand{}, counts: map[string]int{}}
-	w.registry.leases = map[cluster.Worker]time.Time{}
+	w.registry.leases = map[cluster.Member]time.Time{}
 	w.seen = witness{commits: map[batch.Commit]books{}, byTxID: map[batch.TxID][]books{0: {{}}}, orders: map[order]bool{}}
 	w.wants.Store(int64(p.workers))
 	return w

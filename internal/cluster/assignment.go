@@ -21,7 +21,7 @@ type Assignment struct {
 
 // Deal returns the index of each shard's worker. Each gets shards in proportion to its
 // tasks, and no more shards move from the earlier owners than that takes.
-func Deal(earlier []string, workers []Worker) (owners [batch.Shards]int) {
+func Deal(earlier []string, workers []Member) (owners [batch.Shards]int) {
 	index, held, tasks := map[string]int{}, make([]int, len(workers)), 0
 	for i, w := range workers {
 		index[w.ID], tasks = i, tasks+w.Tasks

@@ -12,11 +12,11 @@ import (
 
 func TestShardsFollowTasksAndMoveOnlyToThoseThatGain(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
-	var workers []cluster.Worker
+	var workers []cluster.Member
 	var earlier []string
 	for step := range 2000 {
 		if len(workers) < 2 || r.IntN(step/1000+2) > 0 {
-			workers = append(workers, cluster.Worker{ID: fmt.Sprint(step), Tasks: 1 + r.IntN(8)})
+			workers = append(workers, cluster.Member{ID: fmt.Sprint(step), Tasks: 1 + r.IntN(8)})
 		} else {
 			gone := r.IntN(len(workers))
 			workers = slices.Delete(workers, gone, gone+1)
@@ -48,7 +48,7 @@ func TestShardsFollowTasksAndMoveOnlyToThoseThatGain(t *testing.T) {
 }
 
 func TestOldestWorkerOfTheRunningBuildLeads(t *testing.T) {
-	view := cluster.View{Workers: []cluster.Worker{{ID: "a", Build: "new"}, {ID: "b", Build: "old"}, {ID: "c", Build: "old"}}}
+	view := cluster.View{Workers: []cluster.Member{{ID: "a", Build: "new"}, {ID: "b", Build: "old"}, {ID: "c", Build: "old"}}}
 	for running, want := range map[string]string{"old": "b", "new": "a", "gone": "a", "": "a"} {
 		view.Assignment.Build = running
 		if leader, ok := view.Leader(); !ok || leader.ID != want {

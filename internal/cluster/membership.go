@@ -6,8 +6,8 @@ import (
 	"slices"
 )
 
-// Worker is a process of a cluster.
-type Worker struct {
+// Member is a process of a cluster.
+type Member struct {
 	// ID is random, so a process that restarts is another worker.
 	ID string `json:"id"`
 	// Address is where the others dial it.
@@ -18,30 +18,30 @@ type Worker struct {
 	Tasks int `json:"tasks"`
 }
 
-func (w Worker) String() string { return fmt.Sprintf("worker %s at %s", w.ID, w.Address) }
+func (w Member) String() string { return fmt.Sprintf("worker %s at %s", w.ID, w.Address) }
 
 // View is a cluster at one moment. It may be out of date, which costs time and never
 // a result: it says who should lead, and the store says who may write.
 type View struct {
 	// Workers has the longest-serving first.
-	Workers    []Worker
+	Workers    []Member
 	Assignment Assignment
 }
 
 // Leader returns the longest-serving worker of the build that runs. Once the last of
 // those has left it is the longest-serving of all, and the cluster switches to its build.
-func (v View) Leader() (Worker, bool) {
+func (v View) Leader() (Member, bool) {
 	if len(v.Workers) == 0 {
-		return Worker{}, false
+		return Member{}, false
 	}
-	running := slices.IndexFunc(v.Workers, func(w Worker) bool { return w.Build == v.Assignment.Build })
+	running := slices.IndexFunc(v.Workers, func(w Member) bool { return w.Build == v.Assignment.Build })
 	return v.Workers[max(running, 0)], true
 }
 
 // Registry is where the workers of a cluster find each other. Package etcd has one.
 type Registry interface {
 	// Join lists a worker until it leaves, or has been silent for some seconds.
-	Join(ctx context.Context, topology string, self Worker) (Membership, error)
+	Join(ctx context.Context, topology string, self Member) (Membership, error)
 }
 
 // Membership is one worker's place in a [Registry]. It is safe for concurrent use,
@@ -59,3 +59,17 @@ type Membership interface {
 	// Leave takes the worker out for good, empties its view, and reports whether it was the last.
 	Leave() (last bool)
 }
+
+// Alone returns the membership of a lone process.
+func Alone(self Member) Membership { return alone{self} }
+
+type alone struct{ self Member }
+
+func (a alone) View() (View, <-chan struct{}) {
+	return View{Workers: []Member{a.self}}, nil
+}
+
+func (alone) Assign(Assignment) {}
+func (alone) Resign()           {}
+func (alone) Trouble() error    { return nil }
+func (alone) Leave() bool       { return false }

@@ -6,133 +6,139 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
-	"time"
 
-	"golang.org/x/time/rate"
-
-	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/cluster"
-	"github.com/tine/tine/internal/tasks"
+	"github.com/tine/tine/internal/cluster/clusterpb"
+	"github.com/tine/tine/internal/leader"
+	"github.com/tine/tine/internal/monitor"
+	"github.com/tine/tine/internal/program"
+	"github.com/tine/tine/internal/reads"
+	"github.com/tine/tine/internal/wait"
+	"github.com/tine/tine/internal/worker"
+	"github.com/tine/tine/query"
+	"github.com/tine/tine/state"
 )
+
+// Config is a program's settings, with the store and the cluster to run it on.
+type Config struct {
+	program.Settings
+	Ledger state.Ledger
+	// The rest is zero for a lone process. Address is this worker's on the network, and Build names its code.
+	Registry       cluster.Registry
+	Network        cluster.Network
+	Address, Build string
+}
 
 // Engine is a running program. It is safe for concurrent use.
 type Engine struct {
-	program *Program
-	cfg     Config
-	self    cluster.Worker
-	member  cluster.Membership // Set before any link is served.
+	// Reads answers from committed state, and LastCommit is the commit that it has come to.
+	Reads      *reads.Reader
+	LastCommit *reads.LastCommit
+	// Leader takes commands and events to whichever worker leads.
+	Leader *leader.Client
+	// Stop asks this worker for a clean end.
+	Stop func()
 
-	life      context.Context // Ends with the engine, or as in a crash.
-	leaving   context.Context // Ends with that, or for a clean end.
-	Stop      func()          // Asks this worker for a clean end.
-	dismissal chan farewell
-	start     func()
-	done      chan struct{}
-	err       error // Set before done is closed, as is left.
-	left      bool
+	cfg        Config
+	program    *program.Program
+	self       cluster.Member
+	membership cluster.Membership // Set before any call is served.
+	monitor    *monitor.Monitor
+	worker     *worker.Worker
+	feed       *reads.Feed
+	vetter     *cluster.Vetter
+	leading    atomic.Pointer[leader.Leader]
 
-	joining  tasks.Lock
-	shift    atomic.Pointer[shift] // The newest, also after it has ended.
-	snapshot atomic.Pointer[shift]
-	leading  atomic.Pointer[leader]
-	health   atomic.Pointer[Health]
-	role     atomic.Value
-
-	meters *meters
-	annals *annals
-	pulse  atomic.Pointer[pulse]
-	pulsed chan struct{}
-
-	retryLog rate.Sometimes
-	known    known
-	beacon   beacon
-	feed     *feed
-	queries  chan struct{} // Has an element for each that is running.
-	locals   localsPool
-}
-
-// Health is trident.Health.
-type Health struct {
-	TxID                   batch.TxID
-	Records, Late          int64
-	Backlog, Lag           int64
-	Undelivered            bool
-	Held, Paused           bool
-	Ready                  bool
-	Trouble                error `cbor:"-"`
-	Stopped, Drained, Left bool
+	life    context.Context // Ends with the engine, or as in a crash.
+	leaving context.Context // Ends with that, or for a clean end.
+	started func()
+	done    chan struct{}
+	err     error // Set before done is closed, as is left.
+	left    bool
 }
 
 // Start runs a program until it is stopped, drained or has failed, or ctx ends.
 // It returns once the tables can be read, and each sink has been tried.
-func Start(ctx context.Context, p *Program, cfg Config) (*Engine, error) {
-	if chance, ok := ctx.Value(chanceKey{}).(Chance); ok {
+func Start(ctx context.Context, p *program.Program, cfg Config) (*Engine, error) {
+	if chance, ok := program.ChanceOf(ctx); ok {
 		cfg.Chance = chance
 	}
-	e := &Engine{program: p, cfg: cfg, dismissal: make(chan farewell, 1), done: make(chan struct{})}
-	e.self = cluster.Worker{ID: fmt.Sprintf("%08x", uint32(cfg.Random())), Address: cfg.Cluster.Address, Tasks: cfg.Parallelism}
-	if e.clustered() {
-		e.self.Build = cfg.Cluster.Build + "-" + p.fingerprint(cfg)
-	}
 	started := make(chan struct{})
-	e.start = sync.OnceFunc(func() { close(started) })
 	life, end := context.WithCancel(ctx)
-	e.life = life
+	e := &Engine{cfg: cfg, program: p, life: life, done: make(chan struct{})}
 	e.leaving, e.Stop = context.WithCancel(life)
-	e.beacon.moved, e.feed, e.queries = make(chan struct{}), newFeed(), make(chan struct{}, mostQueries)
-	e.locals.ctx, e.locals.cancel = context.WithCancel(ctx)
-	e.locals.onError = e.logClose
-	e.retryLog.First, e.retryLog.Interval = 10, 10*time.Second
-	e.health.Store(&Health{})
-	e.meters, e.annals, e.pulsed = newMeters(p), newAnnals(), make(chan struct{}, 1)
-	go e.takePulses()
+	e.started = sync.OnceFunc(func() { close(started) })
+	e.self = cluster.Member{ID: fmt.Sprintf("%08x", uint32(cfg.Random())), Address: cfg.Address, Tasks: cfg.Parallelism}
+	if cfg.Clustered() {
+		e.self.Build = cfg.Build + "-" + p.Fingerprint(cfg.Drain)
+	}
+	e.wire(ctx)
+
+	go e.monitor.Run(life)
 	go func() {
 		defer close(e.done)
-		defer e.locals.close()
-		e.err = e.work()
+		defer e.Reads.Close()
+		e.err = e.run()
 		end()
-		e.joining.Lock()
-		defer e.joining.Unlock()
-		if s := e.shift.Load(); s != nil {
-			s.await()
+		if s := e.worker.Settled(); s != nil {
+			s.Wait()
 		}
 	}()
 	select {
 	case <-started:
 	case <-e.done:
 	}
-	select {
-	case <-started:
-	default:
-		if e.err != nil {
-			return nil, e.err
-		}
+	if !wait.Closed(started) && e.err != nil {
+		return nil, e.err
 	}
 	return e, nil
 }
 
-// Health returns how the program is doing.
-func (e *Engine) Health() Health {
-	h := *e.health.Load()
-	if last, _ := e.beacon.position(); e.leading.Load() == nil {
-		h.TxID = max(h.TxID, last.TxID)
+// wire makes the parts that last as long as the engine.
+func (e *Engine) wire(ctx context.Context) {
+	settings, ledger := &e.cfg.Settings, e.cfg.Ledger
+	e.monitor = monitor.New(e.program.Topology, settings, e.self)
+	e.LastCommit = reads.NewLastCommit(e.done)
+	e.feed = reads.NewFeed()
+	e.worker = worker.New(worker.Config{
+		Settings: settings, Program: e.program, Self: e.self, Ledger: ledger, Peers: e.peers(),
+		Monitor: e.monitor, LastCommit: e.LastCommit,
+		Life: e.life, Leaving: e.leaving, Following: e.started,
+	})
+	e.Reads = reads.New(ctx, reads.Config{
+		Settings: settings, Views: views{e}, Feed: e.feed, Ledger: ledger, Tables: e.program.Tables(), Stopped: e.done,
+	})
+	e.Leader = &leader.Client{
+		Settings: settings, Program: e.program, Locator: locator{e}, Peers: e.peers(), Progress: e.worker.Progress(), Stopped: e.done,
 	}
-	if h.Stopped = e.stopped(); h.Stopped {
-		h.Trouble, h.Left, h.Held = cmp.Or(e.err, h.Trouble), e.left, false
-		return h
+	e.vetter = &cluster.Vetter{
+		Self: e.self, Peers: e.peers(), Store: settings.Store, Head: ledger.Head, Input: e.program, Patience: settings.Patience,
+		View: func() (cluster.View, <-chan struct{}) { return e.membership.View() },
 	}
-	out := e.standing(e.shift.Load())
-	h.Trouble, h.Ready = cmp.Or(out, h.Trouble, e.member.Trouble()), out == nil && e.leaving.Err() == nil
-	return h
 }
 
-func (e *Engine) stopped() bool {
-	select {
-	case <-e.done:
-		return true
-	default:
-		return false
-	}
+func (e *Engine) peers() cluster.Peers { return cluster.Peers{Network: e.cfg.Network} }
+
+// server returns this worker's end of the calls of the others.
+func (e *Engine) server() *cluster.Server {
+	s := cluster.NewServer(e.self)
+	clusterpb.RegisterVettingServer(s, e.vetter)
+	clusterpb.RegisterWorkerServer(s, e.worker.Service())
+	clusterpb.RegisterTablesServer(s, e.Reads.Service())
+	clusterpb.RegisterLeaderServer(s, e.Leader.Service())
+	return s
+}
+
+// lead takes one turn.
+func (e *Engine) lead() leader.Outcome {
+	l := leader.New(leader.Config{
+		Settings: &e.cfg.Settings, Program: e.program, Ledger: e.cfg.Ledger,
+		Worker: e.worker, Monitor: e.monitor, Feed: e.feed, LastCommit: e.LastCommit,
+		Self: e.self, Membership: e.membership, Peers: e.peers(), Vet: e.vetter.Check, Started: e.started,
+	})
+	e.leading.Store(l)
+	defer e.leading.Store(nil)
+	return l.Run(e.life, e.leaving.Done())
 }
 
 // Wait returns why the program ended, once it has.
@@ -141,57 +147,28 @@ func (e *Engine) Wait() error {
 	return e.err
 }
 
-// logClose notes a failure to close something. By then it can change no result.
-func (e *Engine) logClose(err error) {
-	if err != nil {
-		e.cfg.Logger.Warn("closing failed", "cause", err)
+// Health returns how the program is doing.
+func (e *Engine) Health() monitor.Health {
+	h := e.monitor.Health()
+	if last, _ := e.LastCommit.Get(); e.leading.Load() == nil {
+		h.TxID = max(h.TxID, last.TxID)
 	}
-}
-
-// retryingCall tells of a function's call that has failed, as far as that does not flood the log.
-func (e *Engine) retryingCall(cause error) {
-	e.retryLog.Do(func() {
-		e.cfg.Logger.Warn("retrying a call", "cause", cause)
-		e.annals.retry(cause.Error())
-	})
-}
-
-// grace is how long an epoch's goroutines get to end. One that hangs in a user's
-// function is then left behind. It can do no harm: its reports are ignored, no
-// reader sees what it prepares, and the store refuses its epoch.
-const grace = 5 * time.Second
-
-func (e *Engine) awaitGroup(group *sync.WaitGroup) (ended bool) {
-	done := make(chan struct{})
-	go func() {
-		group.Wait()
-		close(done)
-	}()
-	select {
-	case <-done:
-		return true
-	case <-time.After(min(grace, e.cfg.Timeout)):
-		return false
+	if wait.Closed(e.done) {
+		h.Stopped = true
+		h.Trouble = cmp.Or(e.err, h.Trouble)
+		h.Left = e.left
+		h.Held = false
+		return h
 	}
+	_, out := views{e}.Current()
+	h.Trouble = cmp.Or(out, h.Trouble, e.membership.Trouble())
+	h.Ready = out == nil && e.leaving.Err() == nil
+	return h
 }
 
-func (e *Engine) leaveBehind() {
-	e.cfg.Logger.Warn("leaving behind a call that does not return: a function that can block should watch its context")
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
-// nudge wakes whoever waits on a channel of capacity 1, now or when it next looks.
-func nudge(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
+// Metrics asks no other worker, so it works while the cluster does not.
+func (e *Engine) Metrics() query.Metrics {
+	m := e.monitor.Metrics()
+	m.Leader = e.Leader.OwnStatus(e.life)
+	return m
 }

@@ -1,5 +1,9 @@
 package eventtime
 
+import (
+	"github.com/tine/tine/batch"
+)
+
 // A step has two queues of timers. The first goes by the watermark, and is emptied by a
 // drain. The second goes by the frontier, which follows at the distance that state is kept for.
 const (
@@ -55,4 +59,14 @@ func (e Earliest) Min(other Earliest) Earliest {
 	}
 	e.Waiting, e.Hold = min(e.Waiting, other.Waiting), min(e.Hold, other.Hold)
 	return e
+}
+
+// Timing is what a task has to say of a step's time after a batch.
+type Timing struct {
+	// Table names the step's clock.
+	Table  string
+	Stamps []batch.Pair[Partition, *Stamps]
+	// Earliest is set by the step that has the timers.
+	Earliest    *Earliest
+	Fired, Late int
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/history"
-	"github.com/tine/tine/internal/tasks"
+	"github.com/tine/tine/internal/wait"
 	"github.com/tine/tine/state"
 )
 
@@ -19,7 +19,7 @@ type Journal struct {
 	ledger   state.Ledger
 	retired  atomic.Bool
 	paused   atomic.Bool
-	altering tasks.Lock   // Held while the catalog is written.
+	altering wait.Lock    // Held while the catalog is written.
 	room     []byte       // The last entry, whose memory serves the next.
 	stored   batch.Commit // The last that was appended. It is ahead of the head until it is published.
 

@@ -98,3 +98,13 @@ func (e *MarkError) Error() string {
 }
 
 func (*MarkError) Unwrap() error { return batch.ErrMismatch }
+
+// LastOwed returns the last txid whose output a sink has yet to get, or zero.
+func (j *Journal) LastOwed(sink string) batch.TxID {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if owed := j.owed[sink]; len(owed) > 0 {
+		return owed[len(owed)-1].TxID
+	}
+	return 0
+}

@@ -85,7 +85,7 @@ type Task struct {
 	Now   func() time.Time
 	Ticks map[string]eventtime.Tick
 	// Timings collects what the batch has for those clocks.
-	Timings []Timing
+	Timings []eventtime.Timing
 	// Letters collects its dead letters.
 	Letters Letters
 	// Results collects what a query answers.
@@ -143,3 +143,12 @@ func (t *Task) Err() error { return context.Cause(t.ctx) }
 
 // Close ends the context that the task's functions were given.
 func (t *Task) Close() { t.fail(nil) }
+
+// NextBatch moves on to the next txid. What was collected for the last belongs to the caller.
+func (t *Task) NextBatch() {
+	t.TxID++
+	t.Changes = make([]Change, 0, len(t.Changes)*5/4)
+	t.Timings = nil
+	t.Letters = Letters{}
+	t.Made = 0
+}

@@ -117,7 +117,7 @@ func (o *stamping[K, T, U]) loop(c batch.Chunk[batch.Pair[K, T]], cursor *Cursor
 }
 
 func (o *stamping[K, T, U]) Finish() error {
-	timing := Timing{Table: o.Table, Late: o.lates}
+	timing := eventtime.Timing{Table: o.Table, Late: o.lates}
 	for partition, stamps := range o.stamps {
 		timing.Stamps = append(timing.Stamps, batch.Pair[eventtime.Partition, *eventtime.Stamps]{Key: partition, Value: stamps})
 	}

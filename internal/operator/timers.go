@@ -11,16 +11,6 @@ import (
 	"github.com/tine/tine/state"
 )
 
-// Timing is what a task has to say of a step's time after a batch.
-type Timing struct {
-	// Table names the step's clock.
-	Table  string
-	Stamps []batch.Pair[eventtime.Partition, *eventtime.Stamps]
-	// Earliest is set by the step that has the timers.
-	Earliest    *eventtime.Earliest
-	Fired, Late int
-}
-
 // timers is a task's hold on a table and on its timers. These are rows of a second table,
 // so they commit, fold and move with their shards as any others do. A key of that table is
 // its shard, a byte that is a queue's number or one of the kinds below, and the rest.
@@ -191,7 +181,7 @@ func (t *timers) report() error {
 		}
 		earliest = earliest.Min(found)
 	}
-	t.step.Timings = append(t.step.Timings, Timing{Table: t.values.id.Name, Earliest: &earliest, Fired: t.fired, Late: t.late})
+	t.step.Timings = append(t.step.Timings, eventtime.Timing{Table: t.values.id.Name, Earliest: &earliest, Fired: t.fired, Late: t.late})
 	t.fired, t.late = 0, 0
 	return nil
 }

@@ -12,7 +12,7 @@ import (
 // checkpointEvery spares the store a commit for each ack.
 const checkpointEvery = 100 * time.Millisecond
 
-// Checkpoint is a source with no records, whose positions are those that a spout has
+// Checkpoint is a reader with no records, whose positions are those that a spout has
 // finished with. So they commit as those of any source do.
 type Checkpoint struct {
 	mu        sync.Mutex
@@ -73,8 +73,12 @@ func (c *Checkpoint) Flush(ctx context.Context) {
 	}
 }
 
+// Checkpoints is the source that reads the [Site.Checkpoint] of its name.
+type Checkpoints struct{}
+
 // Open implements [batch.Source].
-func (c *Checkpoint) Open(_ context.Context, from batch.Resume) (batch.Reader[struct{}], error) {
+func (Checkpoints) Open(ctx context.Context, from batch.Resume) (batch.Reader[struct{}], error) {
+	c := ctx.Value(siteKey{}).(*Site).Checkpoint(from.Source)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.wake = from.Wake

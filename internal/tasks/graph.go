@@ -21,8 +21,8 @@ type Graph struct {
 	receivers map[string]func(ctx context.Context, frame []byte) error
 }
 
-// Component is a name for some tasks.
-type Component struct {
+// Set is the tasks of a component.
+type Set struct {
 	Name string
 	// Homes has the worker of each task.
 	Homes []int
@@ -39,12 +39,12 @@ type Address struct {
 func (a Address) String() string { return fmt.Sprintf("%s, task %d", a.Component, a.Task) }
 
 type runner struct {
-	Component
+	Set
 	run func(ctx context.Context, task int) error
 }
 
 // Add adds a component. run is the life of each task, whose return stops the graph.
-func (g *Graph) Add(c Component, run func(ctx context.Context, task int) error) {
+func (g *Graph) Add(c Set, run func(ctx context.Context, task int) error) {
 	g.runners = append(g.runners, runner{c, run})
 }
 
@@ -63,7 +63,7 @@ type Handler[T any] interface {
 
 // Serve adds the tasks that take an input's messages. open makes each, on that task's goroutine.
 func (in *Input[T]) Serve(open func(ctx context.Context, task int) (Handler[T], error)) *Input[T] {
-	in.graph.Add(in.Component, func(ctx context.Context, task int) error {
+	in.graph.Add(in.Set, func(ctx context.Context, task int) error {
 		ctx, watch := in.Meter.Watch(ctx)
 		watch.Start()
 		handler, err := open(ctx, task)
@@ -85,10 +85,10 @@ func (in *Input[T]) Serve(open func(ctx context.Context, task int) (Handler[T], 
 	return in
 }
 
-// Relay adds one task on the leader, which passes on what comes from a channel.
-func Relay[T any](g *Graph, name string, from func(context.Context) <-chan T, pass func(context.Context, T) error) {
-	g.Add(Component{Name: name, Homes: []int{0}}, func(ctx context.Context, _ int) (err error) {
-		for messages := from(ctx); err == nil; {
+// Relay adds one task on the leader, which passes on what comes from a channel. Only there is from called.
+func Relay[T any](g *Graph, name string, from func() <-chan T, pass func(context.Context, T) error) {
+	g.Add(Set{Name: name, Homes: []int{0}}, func(ctx context.Context, _ int) (err error) {
+		for messages := from(); err == nil; {
 			select {
 			case message := <-messages:
 				g.Turn(ctx, Address{name, 0})

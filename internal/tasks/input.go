@@ -23,15 +23,15 @@ type Wire[T any] interface {
 
 // Input is the queues of a component's tasks. It is safe for concurrent use.
 type Input[T any] struct {
-	Component
+	Set
 	graph  *Graph
 	wire   Wire[T]
 	queues []chan T
 }
 
 // NewInput returns an input at which so many messages may wait for each task.
-func NewInput[T any](g *Graph, c Component, queue int, wire Wire[T]) *Input[T] {
-	in := &Input[T]{Component: c, graph: g, wire: wire, queues: make([]chan T, len(c.Homes))}
+func NewInput[T any](g *Graph, c Set, queue int, wire Wire[T]) *Input[T] {
+	in := &Input[T]{Set: c, graph: g, wire: wire, queues: make([]chan T, len(c.Homes))}
 	for task, home := range c.Homes {
 		if home == g.Worker {
 			in.queues[task] = make(chan T, queue)

@@ -3,7 +3,17 @@ package tasks
 import (
 	"context"
 	"sync"
+
+	"github.com/tine/tine/internal/wait"
 )
+
+// Link carries frames to one component of another worker, in order and at most once, with flow control of its own.
+type Link interface {
+	// Send waits while the other end is behind, and takes the frame over. It is safe for concurrent use.
+	Send(frame []byte) error
+	// Wait returns why the link has ended, once it has. It ends with the context that it was opened under.
+	Wait() error
+}
 
 // Mesh is a [Transport] over links: one to each component of each process, opened when
 // it is first needed. One link for all would let a full queue hold up the frames that
@@ -23,7 +33,7 @@ type route struct {
 }
 
 type dialled struct {
-	once Once
+	once wait.Once
 	link Link
 	err  error
 }
@@ -52,14 +62,13 @@ func (m *Mesh) Context() context.Context { return m.ctx }
 // Send implements [Transport].
 func (m *Mesh) Send(_ context.Context, home int, component string, frame []byte) error {
 	link, err := m.link(home, component)
-	if err == nil {
-		err = link.Send(frame)
-	}
 	if err != nil {
 		m.fail(&LinkError{home, err})
-		return context.Cause(m.ctx)
+	} else if link.Send(frame) == nil {
+		return nil
 	}
-	return nil
+	<-m.ctx.Done() // The link's Wait has the cause.
+	return context.Cause(m.ctx)
 }
 
 func (m *Mesh) link(home int, component string) (Link, error) {
@@ -72,18 +81,8 @@ func (m *Mesh) link(home int, component string) (Link, error) {
 	m.mu.Unlock()
 	d.once.Do(func() {
 		if d.link, d.err = m.dial(m.ctx, home, component); d.err == nil {
-			go m.watch(home, d.link)
+			go func() { m.fail(&LinkError{home, d.link.Wait()}) }()
 		}
 	})
 	return d.link, d.err
-}
-
-func (m *Mesh) watch(home int, link Link) {
-	defer link.Close()
-	for {
-		if _, err := link.Recv(); err != nil {
-			m.fail(&LinkError{home, err})
-			return
-		}
-	}
 }

@@ -16,11 +16,19 @@ type Meter struct {
 	Pending atomic.Int64
 	// Waited adds up the microseconds from the emit of a spout's messages to their ack.
 	Waited atomic.Int64
+	// Steps has one for each step of a stage.
+	Steps []StepMeter
 
 	busy    atomic.Int64
 	mu      sync.Mutex
 	watches map[*Watch]bool
 	fault   Fault
+}
+
+// StepMeter counts the records that a step has taken.
+type StepMeter struct {
+	Title string
+	In    atomic.Int64
 }
 
 // Fault is an error that did not stop its task.
@@ -37,6 +45,8 @@ type Fault struct {
 type Reading struct {
 	In, Out, Acked, Failed, Pending int64
 	Tasks                           int
+	// Steps has the records that each has taken.
+	Steps []int64
 	// Waited is in seconds.
 	Waited float64
 	// Busy adds up the time that the tasks did not wait, for input or for room to send.
@@ -70,6 +80,9 @@ func (m *Meter) Read() Reading {
 	// In is added to first and read last, so that it never seems to be less than Acked.
 	r := Reading{Acked: m.Acked.Load(), Failed: m.Failed.Load(), In: m.In.Load(), Out: m.Out.Load(), Pending: m.Pending.Load(), Busy: time.Duration(m.busy.Load()), Fault: m.fault}
 	r.Tasks, r.Waited = len(m.watches), float64(m.Waited.Load())/1e6
+	for i := range m.Steps {
+		r.Steps = append(r.Steps, m.Steps[i].In.Load())
+	}
 	r.Fault.Age = time.Since(r.Fault.At)
 	for w := range m.watches {
 		r.Failing, r.Retrying = max(r.Failing, time.Duration(w.Failing.Load())), r.Retrying || w.Retrying.Load() > 0

@@ -18,7 +18,7 @@ import (
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/coordinator/etcd"
 	"github.com/tine/tine/drpc"
-	links "github.com/tine/tine/storm/grpc"
+	"github.com/tine/tine/internal/cluster/grpcnet"
 	"github.com/tine/tine/trident"
 )
 
@@ -46,7 +46,7 @@ type Config struct {
 // Worker is one topology's place in a cluster.
 type Worker struct {
 	cluster trident.Cluster
-	network *links.Network
+	network *grpcnet.Network
 }
 
 // New checks the settings. Nothing is dialled until the topology starts.
@@ -65,7 +65,7 @@ func New(c Config) (w *Worker, err error) {
 			return nil, err
 		}
 	}
-	network := links.New(links.Config{DialOptions: c.Credentials.DialOptions(), Admit: c.Access.AdmitGRPC, Patience: c.Patience})
+	network := grpcnet.New(grpcnet.Config{DialOptions: c.Credentials.DialOptions(), Admit: c.Access.AdmitGRPC, Patience: c.Patience})
 	return &Worker{trident.Cluster{Registry: registry, Network: network, Address: address, Build: c.Build, Patience: c.Patience}, network}, nil
 }
 

@@ -1,0 +1,2 @@
+// Package clusterpb is generated from cluster.proto, which describes the calls between workers.
+package clusterpb

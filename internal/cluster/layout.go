@@ -1,0 +1,75 @@
+package cluster
+
+import (
+	"slices"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/query"
+)
+
+// Layout is where an epoch's work is. Tasks and readers are numbered through the workers.
+type Layout struct {
+	// Workers has the leader first, and last the standbys, which have no Tasks.
+	Workers []Member
+	// Owners has the worker of each shard.
+	Owners [batch.Shards]int
+}
+
+// NewLayout deals out the shards, given the ID of each one's earlier owner.
+func NewLayout(workers []Member, earlier []string) Layout {
+	l := Layout{Workers: workers}
+	l.Owners = Deal(earlier, workers[:l.Active()])
+	return l
+}
+
+// Active counts the workers that run batches.
+func (l *Layout) Active() int {
+	if i := slices.IndexFunc(l.Workers, func(w Member) bool { return w.Tasks == 0 }); i >= 0 {
+		return i
+	}
+	return len(l.Workers)
+}
+
+// Find returns the number of the worker with an ID, or -1.
+func (l *Layout) Find(id string) int {
+	return slices.IndexFunc(l.Workers, func(w Member) bool { return w.ID == id })
+}
+
+// Shards counts those that a worker owns.
+func (l *Layout) Shards(worker int) (n int) {
+	for _, owner := range l.Owners {
+		if owner == worker {
+			n++
+		}
+	}
+	return n
+}
+
+// Role returns that of a worker.
+func (l *Layout) Role(worker int) query.Role {
+	switch {
+	case worker == 0:
+		return query.Leader
+	case worker < l.Active():
+		return query.Follower
+	}
+	return query.Standby
+}
+
+// OwnerIDs is as in [Assignment].
+func (l *Layout) OwnerIDs() (ids []string) {
+	for _, owner := range l.Owners {
+		ids = append(ids, l.Workers[owner].ID)
+	}
+	return ids
+}
+
+// Moved counts the shards that had another owner.
+func (l *Layout) Moved(earlier []string) (n int) {
+	for shard, id := range l.OwnerIDs() {
+		if shard < len(earlier) && earlier[shard] != id {
+			n++
+		}
+	}
+	return n
+}

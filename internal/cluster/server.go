@@ -1,0 +1,99 @@
+package cluster
+
+import (
+	"context"
+	"strings"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/cluster/clusterpb"
+)
+
+// Services lists those that a [Server] may have. A [Network] passes their calls on to it.
+var Services = []*grpc.ServiceDesc{
+	&clusterpb.Vetting_ServiceDesc, &clusterpb.Worker_ServiceDesc, &clusterpb.Tables_ServiceDesc, &clusterpb.Leader_ServiceDesc,
+}
+
+// Server is one worker's end of the calls. Register its services, and then give it to a [Network].
+type Server struct {
+	self    Member
+	unary   map[string]func(ctx context.Context, decode func(any) error) (any, error)
+	streams map[string]func(grpc.ServerStream) error
+}
+
+// NewServer returns one that has no services yet.
+func NewServer(self Member) *Server {
+	return &Server{
+		self:    self,
+		unary:   map[string]func(context.Context, func(any) error) (any, error){},
+		streams: map[string]func(grpc.ServerStream) error{},
+	}
+}
+
+// MethodName returns the full name that gRPC gives a method.
+func MethodName(service *grpc.ServiceDesc, method string) string {
+	return "/" + service.ServiceName + "/" + method
+}
+
+// RegisterService implements [grpc.ServiceRegistrar].
+func (s *Server) RegisterService(service *grpc.ServiceDesc, impl any) {
+	for _, m := range service.Methods {
+		s.unary[MethodName(service, m.MethodName)] = func(ctx context.Context, decode func(any) error) (any, error) {
+			return m.Handler(impl, ctx, decode, nil)
+		}
+	}
+	for _, m := range service.Streams {
+		s.streams[MethodName(service, m.StreamName)] = func(stream grpc.ServerStream) error { return m.Handler(impl, stream) }
+	}
+}
+
+// Unary takes a call that has one request and one reply.
+func (s *Server) Unary(ctx context.Context, method string, decode func(any) error) (any, error) {
+	if err := s.checkCallee(ctx); err != nil {
+		return nil, toStatus(err)
+	}
+	reply, err := s.unary[method](ctx, decode)
+	return reply, answer(ctx, err)
+}
+
+// Stream takes any other call.
+func (s *Server) Stream(method string, stream grpc.ServerStream) error {
+	if err := s.checkCallee(stream.Context()); err != nil {
+		return toStatus(err)
+	}
+	return answer(stream.Context(), s.streams[method](stream))
+}
+
+// answer does not pass off the end of a call as this worker's answer to it.
+func answer(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() != nil {
+		return status.Error(codes.Unavailable, "it has ended the call")
+	}
+	return toStatus(err)
+}
+
+func (s *Server) checkCallee(ctx context.Context) error {
+	callee := strings.Join(metadata.ValueFromIncomingContext(ctx, calleeKey), "")
+	if callee != s.self.ID {
+		return batch.Errorf(ErrUnreached, "worker %s is out of reach: its address leads to worker %s, "+
+			"so it has restarted, or --advertise is wrong", callee, s.self.ID)
+	}
+	return nil
+}
+
+// Until serves a stream until ctx ends. Only the return of a handler ends
+// a wait for the stream's next message, so serve runs beside the handler.
+func Until(ctx context.Context, serve func() error) error {
+	done := make(chan error, 1)
+	go func() { done <- serve() }()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return nil
+	}
+}

@@ -1,0 +1,125 @@
+package cluster
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tine/tine/internal/cluster/clusterpb"
+	"github.com/tine/tine/state"
+)
+
+// Input is the sources of a program, which workers that share batches must see alike.
+type Input interface {
+	// Samples returns, for each source, references to some of its blocks.
+	Samples(context.Context) [][][]byte
+	// CheckSamples fetches another worker's, and names the source of one that it cannot.
+	CheckSamples(context.Context, [][][]byte) (source string, _ error)
+}
+
+// Vetter compares this worker with others. The registry only says that they are
+// alive: each must also be in reach both ways, and see the same store and input.
+type Vetter struct {
+	clusterpb.UnimplementedVettingServer
+
+	Self  Member
+	Peers Peers
+	// View is as in [Membership].
+	View func() (View, <-chan struct{})
+	// Store says where the store is, and Head reads from it.
+	Store    string
+	Head     func(context.Context) (state.Head, error)
+	Input    Input
+	Patience time.Duration
+}
+
+// ErrCutOff is a leader that cannot read the store, although a follower can.
+var ErrCutOff = errors.New("this worker cannot read the store, and another can")
+
+// Check is the leader's side. It says why a worker cannot be given work. The error
+// is nil also if the store is down, which is no fault of the worker's.
+func (v *Vetter) Check(ctx context.Context, m Member) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*v.Patience)
+	defer cancel()
+	before, errBefore := v.hashEpoch(ctx)
+	theirs, err := v.Peers.Vetting(m).Vet(ctx, MemberToProto(v.Self))
+	if errBefore != nil && err != nil && !errors.Is(err, ErrUnreached) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	after, errAfter := v.hashEpoch(ctx)
+	switch {
+	case errBefore != nil && errAfter != nil:
+		return fmt.Errorf("%w: %w", ErrCutOff, errAfter)
+	case errBefore != nil || errAfter != nil || !bytes.Equal(before, after):
+		// There is no telling now. The worker checks the epoch again when it joins.
+	case !bytes.Equal(theirs.GetEpochHash(), after):
+		return fmt.Errorf("%s has the store %s, which is not the leader's %s: "+
+			"give every worker the same --state, with a host that is the same from each machine", m, theirs.GetStore(), v.Store)
+	}
+	return v.compareInput(ctx, theirs)
+}
+
+// Vet calls the leader back. Only the registry is trusted with where to send this
+// worker's credentials, and so with whose samples it reads.
+func (v *Vetter) Vet(ctx context.Context, caller *clusterpb.Member) (*clusterpb.Environment, error) {
+	leader := MemberFromProto(caller)
+	if view, _ := v.View(); slices.Contains(view.Workers, leader) {
+		theirs, err := v.Peers.Vetting(leader).Describe(ctx, MemberToProto(v.Self))
+		if err != nil {
+			return nil, fmt.Errorf("%s cannot dial the leader: %w", v.Self, err)
+		}
+		if err := v.compareInput(ctx, theirs); err != nil {
+			return nil, err
+		}
+	}
+	ours, err := v.Describe(ctx, caller)
+	if err == nil {
+		ours.EpochHash, err = v.hashEpoch(ctx)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s cannot read its store: %w", v.Self, err)
+	}
+	return ours, nil
+}
+
+// Describe leaves out the epoch, and for a worker of another build, whose sources may be others, the samples.
+func (v *Vetter) Describe(ctx context.Context, caller *clusterpb.Member) (*clusterpb.Environment, error) {
+	ours := &clusterpb.Environment{Member: MemberToProto(v.Self), Store: []byte(v.Store)}
+	if caller.GetBuild() == v.Self.Build {
+		for _, refs := range v.Input.Samples(ctx) {
+			ours.Samples = append(ours.Samples, &clusterpb.Samples{Refs: refs})
+		}
+	}
+	return ours, nil
+}
+
+func (v *Vetter) hashEpoch(ctx context.Context) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, v.Patience/2)
+	defer cancel()
+	head, err := v.Head(ctx)
+	sum := sha256.Sum256(Encode(head.Epoch))
+	return sum[:], cmp.Or(err, ctx.Err())
+}
+
+func (v *Vetter) compareInput(ctx context.Context, theirs *clusterpb.Environment) error {
+	other := MemberFromProto(theirs.GetMember())
+	if other.Build != v.Self.Build {
+		return nil
+	}
+	var samples [][][]byte
+	for _, s := range theirs.GetSamples() {
+		samples = append(samples, s.GetRefs())
+	}
+	if source, err := v.Input.CheckSamples(ctx, samples); err != nil {
+		return fmt.Errorf("source %s: %s does not see the input that %s does: %w", source, v.Self, other, err)
+	}
+	return nil
+}

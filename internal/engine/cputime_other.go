@@ -1,8 +1,0 @@
-//go:build !unix
-
-package engine
-
-import "time"
-
-// cpuTime is not known here, so the process never counts as starved.
-func cpuTime() time.Duration { return 0 }

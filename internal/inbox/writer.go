@@ -1,0 +1,196 @@
+package inbox
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"sync/atomic"
+	"time"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/inboxrow"
+	"github.com/tine/tine/query"
+)
+
+// Events is the source of an inbox's stored events.
+type Events interface {
+	Open(batch.Resume) (read func(context.Context, batch.Limit) (events [][]byte, first int64, _ batch.Cut, _ error))
+}
+
+// The most that one write takes in, but for a single request.
+const writeEvents, writeBytes = 1000, 1 << 20
+
+// Writer is the leader's one writer of an inbox. What has come during a write shares the next.
+// Like a sink it outlasts a failure until the next recovery, so a step that keeps failing turns no event away.
+type Writer struct {
+	*Inbox
+	cfg      WriterConfig
+	requests chan *posting
+	ended    chan struct{}
+	wake     atomic.Pointer[func()]
+
+	// unsettled has the writes that wait to be durable, oldest first.
+	unsettled []unsettled
+}
+
+// WriterConfig is what a [Writer] needs beside its inbox.
+type WriterConfig struct {
+	// MostBytes is how much may wait to be processed.
+	MostBytes int64
+	Now       func() time.Time
+	// Go starts a goroutine that the epoch waits for.
+	Go func(func())
+	// Acknowledge is told the number of the last durable event, before any sender is.
+	Acknowledge func(number uint64)
+	// Committed returns the txid of the last commit.
+	Committed func() batch.TxID
+}
+
+// NewWriter returns a writer, which takes events while it runs.
+func NewWriter(in *Inbox, cfg WriterConfig) *Writer {
+	return &Writer{Inbox: in, cfg: cfg, requests: make(chan *posting), ended: make(chan struct{})}
+}
+
+// ErrEnded is an append that came too late for a writer. Its events may or may not be stored.
+var ErrEnded = errors.New("the inbox's writer has ended")
+
+// Appended says what became of some events.
+type Appended struct {
+	// Last is the one with the highest number.
+	Last            inboxrow.EventRef
+	Added, Repeated int
+}
+
+// Append returns once the events of one of [InWrites] are durable. after is the last of the parts before.
+func (in *Writer) Append(ctx context.Context, events []Event, after inboxrow.EventRef) (Appended, error) {
+	if !in.Had(after) {
+		return Appended{}, batch.Errorf(batch.ErrTransient, "inbox %s lacks the first part of these events: send them all again", in.table.Name)
+	}
+	p := &posting{events: events, done: make(chan struct{})}
+	for requests := in.requests; ; {
+		select {
+		case requests <- p:
+			requests = nil
+		case <-p.done:
+			return in.appended(p.outcome)
+		case <-in.ended:
+			return Appended{}, ErrEnded
+		case <-ctx.Done():
+			return Appended{}, context.Cause(ctx)
+		}
+	}
+}
+
+func (in *Writer) appended(o Outcome) (Appended, error) {
+	switch {
+	case o.Conflict:
+		return Appended{}, batch.Errorf(query.ErrConflict, "inbox %s has had this Idempotency-Key with another body, so nothing "+
+			"was added: send the same body with each retry, and give each new request a new key", in.table.Name)
+	case o.Full:
+		return Appended{}, batch.Errorf(query.ErrFull, "inbox %s is full: %d bytes of events wait to be processed. "+
+			"Try again later; `tine status` says what holds the topology up", in.table.Name, in.cfg.MostBytes)
+	}
+	return Appended{Last: in.Ref(o.Last), Added: o.Added}, nil
+}
+
+// InWrites visits events in parts that fit a write.
+func InWrites(events iter.Seq2[Event, error], visit func([]Event) error) error {
+	var part []Event
+	size := 0
+	for event, err := range events {
+		if err != nil {
+			return err
+		}
+		part = append(part, event)
+		size += sizeOfEvents(part[len(part)-1:])
+		if len(part) < writeEvents && size < writeBytes {
+			continue
+		}
+		if err := visit(part); err != nil {
+			return err
+		}
+		part, size = nil, 0
+	}
+	if len(part) == 0 {
+		return nil
+	}
+	return visit(part)
+}
+
+type posting struct {
+	events  []Event
+	outcome Outcome
+	done    chan struct{}
+}
+
+// Run writes events and sweeps out old ones, until closing is closed or a write fails.
+func (in *Writer) Run(ctx context.Context, closing <-chan struct{}) error {
+	defer close(in.ended)
+	sweep := time.NewTimer(0)
+	defer sweep.Stop()
+	for {
+		requests, spaced := in.nextWrite()
+		select {
+		case <-spaced:
+		case err := <-in.oldestDurable():
+			if err := in.settleOldest(err); err != nil {
+				return err
+			}
+		case first := <-requests:
+			if err := in.write(ctx, in.gather(first)); err != nil {
+				return err
+			}
+		case <-sweep.C:
+			more, err := in.Sweep(ctx, in.cfg.Now())
+			if err != nil {
+				return err
+			}
+			if sweep.Reset(time.Second); more {
+				sweep.Reset(0)
+			}
+		case <-closing:
+			return in.settleAll()
+		}
+	}
+}
+
+func (in *Writer) gather(first *posting) []*posting {
+	all, events, size := []*posting{first}, len(first.events), sizeOfEvents(first.events)
+	for events < writeEvents && size < writeBytes {
+		select {
+		case p := <-in.requests:
+			all, events, size = append(all, p), events+len(p.events), size+sizeOfEvents(p.events)
+		default:
+			return all
+		}
+	}
+	return all
+}
+
+func sizeOfEvents(events []Event) (size int) {
+	for _, e := range events {
+		size += len(e.ID) + len(e.Data)
+	}
+	return size
+}
+
+// Open implements [Events].
+func (in *Writer) Open(from batch.Resume) func(context.Context, batch.Limit) ([][]byte, int64, batch.Cut, error) {
+	in.wake.Store(&from.Wake)
+	at, atOpen := in.Places()
+	return func(ctx context.Context, limit batch.Limit) (events [][]byte, first int64, cut batch.Cut, err error) {
+		first = int64(at.Passed) + 1
+		_, before := in.Places() // What comes later brings a wake, and belongs to the next interval.
+		events, to, err := in.Read(ctx, at, limit)
+		if err != nil {
+			return nil, 0, cut, err
+		}
+		if to != at {
+			at, cut.Positions, cut.Committed = to, map[string][]byte{inboxrow.Partition: to.Encode()}, func() { in.Done(to, in.cfg.Committed()) }
+		}
+		_, end := in.Places()
+		cut.Lag, cut.Backlog = int64(end.Passed-at.Passed), end.Bytes-at.Bytes
+		cut.More = at.Passed < before.Passed && (!from.Drain || at.Passed < atOpen.Passed)
+		return events, first, cut, nil
+	}
+}

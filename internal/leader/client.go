@@ -1,0 +1,169 @@
+package leader
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/cluster"
+	"github.com/tine/tine/internal/inbox"
+	"github.com/tine/tine/internal/inboxrow"
+	"github.com/tine/tine/internal/program"
+	"github.com/tine/tine/internal/worker"
+	"github.com/tine/tine/query"
+	"github.com/tine/tine/state"
+)
+
+// Locator finds the leader from one worker.
+type Locator interface {
+	// Leading returns the leader if it is in this process, or else nil.
+	Leading() *Leader
+	// Elsewhere returns the worker that is thought to lead, and the last epoch that this one has had a part in.
+	Elsewhere() (_ cluster.Member, _ batch.Epoch, ok bool)
+	// InEpoch reports whether an epoch is that one.
+	InEpoch(batch.Epoch) bool
+}
+
+// Client takes requests to the leader, in this process or another. It tries again
+// through recoveries and changes of leader. It is safe for concurrent use.
+type Client struct {
+	*program.Settings
+	Program *program.Program
+	Locator Locator
+	Peers   cluster.Peers
+	// Progress is told of the events that are acknowledged.
+	Progress *worker.Progress
+	// Stopped is closed once this worker has ended.
+	Stopped <-chan struct{}
+}
+
+// errAgain is a request that came between two leaders or two epochs.
+var errAgain = batch.Errorf(state.ErrOvertaken, "the topology is recovering")
+
+// again is errAgain with what the recovery is for.
+func (l *Leader) again() error {
+	if trouble := l.cfg.Monitor.Health().Trouble; trouble != nil {
+		return fmt.Errorf("%w: %v", errAgain, trouble) //nolint:errorlint // Its kind is not the request's.
+	}
+	return errAgain
+}
+
+// target is a leader, here or on another worker.
+type target interface {
+	command(context.Context, Command) (query.Status, error)
+	history(context.Context) ([]query.Sample, error)
+	append(ctx context.Context, name string, events []inbox.Event, after inboxrow.EventRef) (inbox.Appended, error)
+	awaitEvent(ctx context.Context, name string, event inboxrow.EventRef) (batch.TxID, error)
+}
+
+func (l *Leader) history(context.Context) ([]query.Sample, error) {
+	return l.cfg.Monitor.History(), nil
+}
+
+// try makes a request until a leader answers it: for some time, or if that is zero until ctx ends.
+func (c *Client) try(ctx context.Context, patience time.Duration, request func(target) error) error {
+	giveUp := time.Now().Add(patience)
+	for {
+		err := errAgain
+		if l := c.Locator.Leading(); l != nil {
+			err = request(l)
+		} else if member, epoch, ok := c.Locator.Elsewhere(); ok {
+			err = request(remote{c.Peers.Leader(member), cluster.EpochToProto(epoch)})
+		}
+		between := errors.Is(err, state.ErrOvertaken) || errors.Is(err, cluster.ErrUnreached)
+		if !between || patience > 0 && time.Now().After(giveUp) {
+			return err
+		}
+		select {
+		case <-time.After(10 * time.Millisecond):
+		case <-ctx.Done():
+			//nolint:errorlint // The caller's time has run out, whatever it waited for.
+			return fmt.Errorf("%w: %v", context.Cause(ctx), err)
+		case <-c.Stopped:
+			return cluster.ErrStopped
+		}
+	}
+}
+
+// Command returns once a command has taken effect.
+func (c *Client) Command(ctx context.Context, command Command) (status query.Status, err error) {
+	patience := 2 * c.Patience
+	if command.Verb == CatchUp {
+		patience = 0
+	}
+	err = c.try(ctx, patience, func(t target) (err error) {
+		status, err = t.command(ctx, command)
+		return err
+	})
+	return status, err
+}
+
+// OwnStatus returns the status if this worker leads, or else nil. It asks no other.
+func (c *Client) OwnStatus(ctx context.Context) *query.Status {
+	if l := c.Locator.Leading(); l != nil {
+		if status, err := l.command(ctx, Command{Verb: Status}); err == nil {
+			return &status
+		}
+	}
+	return nil
+}
+
+// History returns the leader's samples.
+func (c *Client) History(ctx context.Context) (samples []query.Sample, err error) {
+	err = c.try(ctx, 2*c.Patience, func(t target) (err error) {
+		samples, err = t.history(ctx)
+		return err
+	})
+	return samples, err
+}
+
+// AwaitEvent waits until an event of an inbox is committed, and returns a txid that has it.
+func (c *Client) AwaitEvent(ctx context.Context, name string, event inboxrow.EventRef) (txid batch.TxID, err error) {
+	err = c.try(ctx, 0, func(t target) (err error) {
+		txid, err = t.awaitEvent(ctx, name, event)
+		return err
+	})
+	return txid, err
+}
+
+// Append returns once some events are durable. If one comes with an error, none is added.
+// It holds only the events of one write at a time, and so loops twice over more than that.
+func (c *Client) Append(ctx context.Context, name string, events iter.Seq2[inbox.Event, error]) (all inbox.Appended, _ error) {
+	var last []inbox.Event
+	parts := 0
+	err := inbox.InWrites(events, func(part []inbox.Event) error {
+		last = part
+		parts++
+		return ctx.Err()
+	})
+	switch {
+	case err != nil:
+	case parts == 1:
+		err = c.appendPart(ctx, name, last, &all)
+	case parts > 1:
+		err = inbox.InWrites(events, func(part []inbox.Event) error { return c.appendPart(ctx, name, part, &all) })
+	}
+	return all, err
+}
+
+// appendPart simply repeats an attempt whose outcome is unknown, which the ids make safe while they are remembered.
+func (c *Client) appendPart(ctx context.Context, name string, events []inbox.Event, all *inbox.Appended) error {
+	var some inbox.Appended
+	err := c.try(ctx, min(c.Timeout, c.Program.InboxNamed(name).Remember/2), func(t target) (err error) {
+		some, err = t.append(ctx, name, events, all.Last)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	c.Progress.Acknowledge(map[string]uint64{name: some.Last.Number})
+	if some.Last.Number > all.Last.Number {
+		all.Last = some.Last
+	}
+	all.Added += some.Added
+	all.Repeated += len(events) - some.Added
+	return nil
+}

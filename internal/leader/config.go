@@ -1,0 +1,49 @@
+package leader
+
+import (
+	"slices"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/internal/program"
+)
+
+const (
+	// batchBudget is how many bytes a batch should make on each worker, as [operator.Task.Made] counts them.
+	batchBudget = 64 << 20
+	// crowd is a worker's share of [coordinator.Config.Crowd]. Two batches of half as many keep it busy.
+	crowd = 4_000_000
+)
+
+// machineConfig describes an epoch to the machine.
+func machineConfig(cfg *Config, placement *program.Placement, careful bool) coordinator.Config {
+	p, workers := cfg.Program, placement.Active()
+	c := coordinator.Config{
+		// The limits on size are there to bound each worker's memory.
+		Limit:         batch.Limit{Records: cfg.Limit.Records, Bytes: cfg.Limit.Bytes * workers},
+		Crowd:         crowd * workers,
+		Budget:        batchBudget * workers,
+		EvictingBytes: cfg.CacheBytes / 8 * workers,
+		JournalBytes:  cfg.JournalBytes,
+		SharedTables:  cfg.Ledger.Traits().Shared,
+		InFlight:      cfg.InFlight,
+		Timeout:       cfg.Timeout,
+		Attempts:      cfg.Attempts,
+		Interval:      cfg.Interval,
+		Drain:         cfg.Drain,
+		Continuous:    placement.Continuous(),
+	}
+	if !careful && !p.Graph.HoldsInput(operator.DeadLetters) {
+		// The next two batches may each have twice the changes, which take over twice their size in the cache.
+		c.Changes = cfg.CacheBytes / 10
+	}
+	for i, s := range p.Sources {
+		reader := coordinator.Source{Stage: p.StageOf(s.Node), Urgent: s.Urgent}
+		c.Sources = append(c.Sources, slices.Repeat([]coordinator.Source{reader}, placement.Readers(i))...)
+	}
+	for i := range p.Plan.Stages {
+		c.Stages = append(c.Stages, coordinator.Stage{Name: p.Plan.StageName(i), Tasks: placement.Tasks(i)})
+	}
+	return c
+}

@@ -1,0 +1,88 @@
+package program
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/cluster"
+	"github.com/tine/tine/internal/eventtime"
+	"github.com/tine/tine/internal/operator"
+)
+
+// Message goes to a task of a stage. With neither a parcel nor a tick, it says that
+// its sender has nothing more for the batch.
+type Message struct {
+	TxID        batch.TxID
+	Task        int
+	Step, Input int
+	Parcel      operator.Parcel
+	Tick        *eventtime.StageTick
+}
+
+// Wire returns the form in which the messages of a stage cross between workers.
+func (p *Program) Wire(stage int) MessageWire { return p.wires[stage] }
+
+// MessageWire has the wire of each input that can come from another worker, by step and input.
+type MessageWire map[[2]int]operator.Wire
+
+// A message is its txid in 8 bytes and then, if it has a parcel, its step and input in 4 each.
+// A tick is for no step.
+const endSize, messageHeader, noStep = 8, 16, math.MaxUint32
+
+func (w MessageWire) Append(dst []byte, m Message) ([]byte, error) {
+	if dst = binary.BigEndian.AppendUint64(dst, uint64(m.TxID)); m.Parcel == nil && m.Tick == nil {
+		return dst, nil
+	}
+	if m.Tick != nil {
+		return append(binary.BigEndian.AppendUint64(dst, noStep<<32), cluster.Encode(m.Tick)...), nil
+	}
+	dst = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(dst, uint32(m.Step)), uint32(m.Input))
+	return w[[2]int{m.Step, m.Input}].Append(dst, m.Parcel)
+}
+
+func (w MessageWire) Decode(src []byte) (m Message, err error) {
+	if len(src) != endSize && len(src) < messageHeader {
+		return m, errors.New("it is cut short")
+	}
+	if m.TxID = batch.TxID(binary.BigEndian.Uint64(src)); len(src) == endSize {
+		return m, nil
+	}
+	if binary.BigEndian.Uint32(src[8:]) == noStep {
+		m.Tick, err = cluster.Decode[*eventtime.StageTick](src[messageHeader:])
+		return m, err
+	}
+	m.Step, m.Input = int(binary.BigEndian.Uint32(src[8:])), int(binary.BigEndian.Uint32(src[12:]))
+	wire, ok := w[[2]int{m.Step, m.Input}]
+	if !ok {
+		return m, errors.New("it is for no input that the plan repartitions")
+	}
+	m.Parcel, err = wire.Decode(src[messageHeader:])
+	return m, err
+}
+
+// Share makes the program ready for a cluster, or says which records could not cross between workers.
+func (p *Program) Share() error {
+	var problems []error
+	p.wires = map[int]MessageWire{}
+	for i, stage := range p.Plan.Stages {
+		p.wires[i] = MessageWire{}
+		for n, step := range stage.Steps {
+			for input, link := range step.Inputs {
+				if !link.Route.Repartitions() {
+					continue
+				}
+				wire, err := p.Specs[step.Node].Routers[input].Wire()
+				if p.wires[i][[2]int{n, input}] = wire; err != nil {
+					problems = append(problems, fmt.Errorf("%s: in a cluster the records of %s cross between workers, so they must be of a type that a table could hold: %w", p.Graph[step.Node].Site, step.Name, err))
+				}
+			}
+		}
+	}
+	for _, source := range p.Sources {
+		p.wires[p.StageOf(source.Node)][[2]int{}] = source.Wire
+	}
+	return errors.Join(problems...)
+}

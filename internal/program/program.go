@@ -1,0 +1,127 @@
+package program
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/eventtime"
+	"github.com/tine/tine/internal/inbox"
+	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/internal/tasks"
+	"github.com/tine/tine/planner"
+	"github.com/tine/tine/state"
+)
+
+// Program is a pipeline with what it reads and writes.
+type Program struct {
+	Pipeline
+	Sources []Source
+	Sinks   []Sink
+	Clocks  []eventtime.Spec
+	Catalog state.Catalog
+
+	// Topology has all components, once the program is linked.
+	Topology                           tasks.Topology
+	firstSource, firstStage, firstSink int
+	wires                              map[int]MessageWire // By stage.
+}
+
+// Source is a source with its node.
+type Source struct {
+	operator.Source
+	Node int
+	// Urgent is as in [coordinator.Source].
+	Urgent bool
+	// Inbox is set for a source that is one.
+	Inbox *Inbox
+}
+
+// Refused stands in a program for the source of the records that sinks refuse.
+// The leader supplies the real one for each epoch.
+func Refused(node int) Source {
+	return Source{Source: operator.NewSource[batch.DeadLetter](state.RefusedSource, nil), Node: node, Urgent: true}
+}
+
+// Inbox makes a source one whose events are appended to the store.
+type Inbox struct {
+	Remember  time.Duration
+	MostBytes int64
+	// Typed returns the source that decodes the stored events.
+	Typed func(inbox.Events) operator.Source
+}
+
+// Sink is a sink, and whether what it refuses becomes dead letters. If so, the
+// program must have the source [Refused].
+type Sink struct {
+	operator.Sink
+	Node        int
+	DeadLetters bool
+}
+
+// StageOf returns the stage that has a node.
+func (p *Program) StageOf(node int) int {
+	return slices.IndexFunc(p.Plan.Stages, func(stage planner.Stage) bool {
+		return slices.ContainsFunc(stage.Steps, func(step planner.Step) bool { return step.Node == node && !step.Partial })
+	})
+}
+
+// Tables lists those that the workers keep in their caches.
+func (p *Program) Tables() (ids []state.TableID) {
+	for _, name := range slices.Sorted(maps.Keys(p.Catalog.Tables)) {
+		ids = append(ids, state.TableID{Kind: state.Values, Name: name})
+	}
+	for _, c := range p.Clocks {
+		ids = append(ids, state.TableID{Kind: state.Timers, Name: c.Table})
+	}
+	return ids
+}
+
+// Samples implements [cluster.Input].
+func (p *Program) Samples(ctx context.Context) [][][]byte {
+	samples := make([][][]byte, len(p.Sources))
+	for i, source := range p.Sources {
+		if source.Samples == nil {
+			continue
+		}
+		_ = tasks.Protect(func() (err error) { // What stops this also stops the reader, which says so.
+			samples[i], err = source.Samples(ctx)
+			return err
+		})
+	}
+	return samples
+}
+
+// CheckSamples implements [cluster.Input].
+func (p *Program) CheckSamples(ctx context.Context, samples [][][]byte) (string, error) {
+	for i, source := range p.Sources[:min(len(p.Sources), len(samples))] {
+		for _, ref := range samples[i] {
+			if err := tasks.Protect(func() error { return source.Check(ctx, ref) }); err != nil {
+				return source.Name, err
+			}
+		}
+	}
+	return "", nil
+}
+
+// Fingerprint tells apart the plans that one executable can make, whatever their parallelism.
+func (p *Program) Fingerprint(drain bool) string {
+	stages := slices.Clone(p.Plan.Stages)
+	for i := range stages {
+		stages[i].Tasks = 0
+	}
+	description := fmt.Appendf(nil, "%+v %s %t %+v %+v", stages, p.Catalog.Encode(), drain, p.Clocks, p.Topology.Components)
+	return fmt.Sprintf("%.4x", sha256.Sum256(description))
+}
+
+// InboxNamed returns the inbox of a name, or nil.
+func (p *Program) InboxNamed(name string) *Inbox {
+	if i := slices.IndexFunc(p.Sources, func(s Source) bool { return s.Name == name }); i >= 0 {
+		return p.Sources[i].Inbox
+	}
+	return nil
+}

@@ -1,0 +1,61 @@
+package reads
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/cluster"
+	"github.com/tine/tine/internal/cluster/clusterpb"
+	"github.com/tine/tine/state"
+)
+
+// Scan visits the rows of a table as of one commit, and returns its txid. The leader
+// reads them, since its folds must wait.
+func (r *Reader) Scan(ctx context.Context, table state.TableID, visit func(key, value []byte) error) (txid batch.TxID, err error) {
+	err = r.retry(ctx, func(v *View) (untouched bool, err error) {
+		untouched = true
+		txid, err = r.scan(ctx, v, table, v.Cache.Committed(), func(key, value []byte) error {
+			untouched = false
+			return visit(key, value)
+		})
+		return untouched, err
+	})
+	return txid, err
+}
+
+// scan reads at no earlier txid than the one that its caller has seen.
+func (r *Reader) scan(ctx context.Context, v *View, table state.TableID, seen batch.TxID, visit func(key, value []byte) error) (batch.TxID, error) {
+	if v.Journal != nil {
+		if v.Journal.Head().Commit.TxID < seen && !r.stopped() { // Caches hear of a commit first.
+			return 0, state.ErrOvertaken
+		}
+		return v.Journal.Scan(ctx, table, visit)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := v.Peers.Tables(v.Layout.Workers[0]).Scan(ctx, v.request(table, seen))
+	if err != nil {
+		return 0, err
+	}
+	for txid := batch.TxID(0); ; {
+		part, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return txid, nil
+		}
+		if err != nil {
+			return 0, err
+		}
+		for _, rows := range part.GetRows() {
+			if err := state.Rows(rows).Visit(visit); err != nil {
+				return 0, err
+			}
+		}
+		txid = batch.TxID(part.GetTxid())
+	}
+}
+
+func (v *View) request(table state.TableID, seen batch.TxID) *clusterpb.TableRequest {
+	return &clusterpb.TableRequest{Epoch: cluster.EpochToProto(v.Epoch), Table: cluster.TableToProto(table), Seen: uint64(seen)}
+}

@@ -1,0 +1,103 @@
+package reads
+
+import (
+	"context"
+	"errors"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/cluster"
+	"github.com/tine/tine/internal/wait"
+	"github.com/tine/tine/query"
+	"github.com/tine/tine/state"
+)
+
+// Watch yields the last commit with no rows, and then each commit that changes a table,
+// until yield fails. Only the leader sees all changes, so a follower passes on its.
+func (r *Reader) Watch(ctx context.Context, table state.TableID, yield func(Commit) error) error {
+	return r.retry(ctx, func(v *View) (untouched bool, err error) {
+		untouched = true
+		err = r.watch(ctx, v, table, v.Cache.Committed(), func(c Commit) error {
+			untouched = false
+			return yield(c)
+		})
+		return untouched, err
+	})
+}
+
+// watch begins at no earlier txid than the one that its caller has seen.
+func (r *Reader) watch(ctx context.Context, v *View, table state.TableID, seen batch.TxID, yield func(Commit) error) error {
+	switch {
+	case v.Deposed != nil:
+		return r.watchFeed(ctx, v, table, seen, yield)
+	case r.stopped():
+		return cluster.ErrStopped
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() {
+		select {
+		case <-r.cfg.Stopped:
+			cancel(cluster.ErrStopped)
+		case <-ctx.Done():
+		}
+	}()
+	stream, err := v.Peers.Tables(v.Layout.Workers[0]).Watch(ctx, v.request(table, seen))
+	if err != nil {
+		return err
+	}
+	for begun := false; ; begun = true {
+		part, err := stream.Recv()
+		gone := ctx.Err() == nil && (errors.Is(err, cluster.ErrUnreached) || errors.Is(err, cluster.ErrStopped))
+		switch {
+		case gone && begun:
+			return errNewLeader
+		case gone:
+			return batch.Mark(cluster.ErrUnreached, err)
+		case err != nil:
+			return err
+		}
+		c := Commit{TxID: batch.TxID(part.GetTxid())}
+		for _, rows := range part.GetRows() {
+			c.Rows = append(c.Rows, rows)
+		}
+		if err := yield(c); err != nil {
+			return err
+		}
+	}
+}
+
+var errNewLeader = batch.Errorf(query.ErrBehind, "the cluster has lost its leader: %s", startOver)
+
+func (r *Reader) watchFeed(ctx context.Context, v *View, table state.TableID, seen batch.TxID, yield func(Commit) error) error {
+	feed := r.cfg.Feed
+	sub, after := feed.subscribe(table)
+	defer feed.unsubscribe(sub)
+	// Caches hear of a commit before the feed does. And the feed is dead once this worker no longer leads.
+	if !r.stopped() && (after < seen || wait.Closed(v.Deposed)) {
+		return state.ErrOvertaken
+	}
+	if err := yield(Commit{TxID: after}); err != nil {
+		return err
+	}
+	for stopped := false; ctx.Err() == nil; {
+		c, err := feed.pop(sub)
+		switch {
+		case err != nil:
+			return err
+		case c.Rows != nil:
+			if err := yield(c); err != nil {
+				return err
+			}
+			continue
+		case stopped:
+			return cluster.ErrStopped
+		}
+		select {
+		case <-sub.more:
+		case <-r.cfg.Stopped:
+			stopped = true
+		case <-ctx.Done():
+		}
+	}
+	return context.Cause(ctx)
+}

@@ -1,0 +1,48 @@
+package wait
+
+import "sync"
+
+// Lock is a mutex that may be held while waiting for a store, a worker or the time. A goroutine
+// that waits for a [sync.Mutex] stops the clock of package testing/synctest, which the simulation runs on.
+type Lock struct {
+	mu   sync.Mutex
+	free sync.Cond
+	held bool
+}
+
+// Lock waits until no other holds it.
+func (l *Lock) Lock() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for l.held {
+		if l.free.L == nil {
+			l.free.L = &l.mu
+		}
+		l.free.Wait()
+	}
+	l.held = true
+}
+
+// Unlock lets the next go on.
+func (l *Lock) Unlock() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.held = false
+	l.free.Signal()
+}
+
+// Once is [sync.Once] on a [Lock].
+type Once struct {
+	lock Lock
+	done bool
+}
+
+// Do makes the first call, and returns once that has.
+func (o *Once) Do(call func()) {
+	o.lock.Lock()
+	defer o.lock.Unlock()
+	if !o.done {
+		o.done = true
+		call()
+	}
+}

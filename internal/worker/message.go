@@ -1,0 +1,105 @@
+package worker
+
+import (
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/cluster"
+	"github.com/tine/tine/internal/eventtime"
+	"github.com/tine/tine/internal/history"
+	"github.com/tine/tine/internal/journal"
+	"github.com/tine/tine/internal/monitor"
+	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/internal/tasks"
+	"github.com/tine/tine/state"
+)
+
+// Setup is what a worker is told at the start of an epoch.
+type Setup struct {
+	Head   state.Head
+	Era    history.Era
+	Layout cluster.Layout
+	// Self is the worker's number in the layout.
+	Self int
+	// Positions and Reached are as in [batch.Resume], for each source.
+	Positions, Reached []map[string][]byte
+	// Careful is as in [operator.Task], and Budget is the sum of those of a stage's tasks.
+	Careful bool
+	Budget  int
+}
+
+// standby reports whether the worker is of another build, and so runs no tasks.
+func (s *Setup) standby() bool { return s.Self >= s.Layout.Active() }
+
+// Update tells a worker how far the epoch has come.
+type Update struct {
+	Commit batch.Commit
+	// Moved has the positions that it has changed, and Acknowledged is as in [Progress].
+	Moved        []state.Change
+	Acknowledged map[string]uint64
+	Folded       batch.TxID
+	// Floor is the oldest txid that a query on another worker may read at.
+	Floor  batch.TxID
+	Mode   tasks.Mode
+	Health monitor.Health
+}
+
+// Ack is a worker's answer to an update.
+type Ack struct {
+	// Floor, Full and Evicting are those of its cache.
+	Floor          batch.TxID
+	Full, Evicting bool
+	Acknowledged   map[string]uint64
+}
+
+// Order goes from the leader to every reader. With limits it asks for a cut.
+// Without, it says that the cut is complete.
+type Order struct {
+	TxID   batch.TxID
+	Limits []batch.Limit
+}
+
+// Report goes from a task to the leader. One of its first four fields is set.
+type Report struct {
+	// Woke has the number of a reader that may have input.
+	Woke     *int
+	Read     *Read
+	Prepared *Prepared
+	// Ended is from a continuous task that has done all its work.
+	Ended bool
+
+	TxID    batch.TxID
+	Changes []operator.Change
+}
+
+// Read is a reader's part of a cut.
+type Read struct {
+	// Source is the number of its source, and Reader its own among the readers of that.
+	Source, Reader int
+	Records        int
+	// The rest is as in [batch.Cut].
+	More         bool
+	Backlog, Lag int64
+	Waiting      string
+	Unread       map[string]bool
+}
+
+// Prepared is a task's part of a batch. Its fields but Stage are as in [operator.Task].
+type Prepared struct {
+	Stage   int
+	Timings []eventtime.Timing
+	Letters operator.Letters
+	Made    int
+}
+
+// Host is what the leader gives its own session.
+type Host struct {
+	Journal *journal.Journal
+	// Deposed is as in [reads.View].
+	Deposed <-chan struct{}
+	Orders  <-chan Order
+	Ticks   <-chan eventtime.StageTick
+	Reports chan<- Report
+	// Sources has, by name, those that only the leader can read: its inboxes, and what its sinks refuse.
+	Sources map[string]operator.Source
+	// NoteCut is told of each cut of a source that does not divide, even one that has failed.
+	NoteCut func(txid batch.TxID, source string, cut batch.Cut)
+}
