@@ -11,25 +11,32 @@ export PATH := $(CURDIR)/bin:$(CURDIR)/bin/redis/bin:$(PATH)
 
 .PHONY: test interop lint simulate soak dist bench demo cluster generate servers
 
-# Go's test cache cannot see the sources of the programs that integration/ builds.
+# integration/ is a module of its own, which ./... does not reach from here.
+# Go's test cache cannot see the sources of the programs that it builds.
 test: servers
 	REQUIRE_SERVERS=1 go test -count=1 $(TESTFLAGS) ./...
+	REQUIRE_SERVERS=1 go test -C integration -count=1 $(TESTFLAGS) ./...
 
 # The tests with heavier real things. Each script in .ci/interop installs one under bin/.
 # They build programs, which on a cold cache can outlast Go's limit of ten minutes.
 interop: servers
 	@set -e; for install in .ci/interop/*; do "$$install"; done
 	REQUIRE_SERVERS=1 go test -count=1 -timeout 30m -tags interop -run Interop $(TESTFLAGS) ./...
+	REQUIRE_SERVERS=1 go test -C integration -count=1 -timeout 30m -tags interop -run Interop $(TESTFLAGS) ./...
 
 lint: bin/golangci-lint
+	go mod tidy -diff
+	go mod tidy -C integration -diff
 	go vet -tags interop ./...
+	go vet -C integration -tags interop ./...
 	bin/golangci-lint run --build-tags interop ./...
+	cd integration && ../bin/golangci-lint run --build-tags interop ./...
 
 simulate:
-	go test -count=1 -timeout 0 -v -run Seeds ./integration/simulation -for $(SIMULATE)
+	go test -C integration -count=1 -timeout 0 -v -run Seeds ./simulation -for $(SIMULATE)
 
 soak: simulate servers
-	REQUIRE_SERVERS=1 go test -count=1 -timeout 0 -v -run Soak ./integration -soak $(SOAK)
+	REQUIRE_SERVERS=1 go test -C integration -count=1 -timeout 0 -v -run Soak . -soak $(SOAK)
 
 dist:
 	@set -e; for platform in $(PLATFORMS); do \
@@ -40,7 +47,8 @@ dist:
 	done
 
 bench: servers
-	go run ./integration/bench $(BENCHFLAGS)
+	go build -C integration -o ../bin/bench ./bench
+	bin/bench $(BENCHFLAGS)
 
 # Made-up web traffic through examples/weblog, until Ctrl-C. It prints the dashboard's address.
 demo:
@@ -70,12 +78,15 @@ bin/etcd: tools/go.mod tools/go.sum
 
 # Each fuzz target in turn. For example: make fuzz FUZZTIME=1m FUZZPKGS=./state/...
 FUZZTIME ?= 10s
-FUZZPKGS ?= ./...
+FUZZPKGS ?= ./... ./integration/...
 .PHONY: fuzz
 fuzz:
-	@set -e; for dir in $$(go list -f '{{.Dir}}' $(FUZZPKGS)); do \
-		for target in $$(grep -Ehos '^func Fuzz[[:alnum:]_]*' "$$dir"/*_test.go | cut -c6-); do \
-			echo "$$target in $$dir"; \
-			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) "$$dir"; \
+	@set -e; for pattern in $(FUZZPKGS); do \
+		top=$${pattern%/...}; dirs=$$(go list -C "$$top" -f '{{.Dir}}' ".$${pattern#"$$top"}"); \
+		for dir in $$dirs; do \
+			for target in $$(grep -Ehos '^func Fuzz[[:alnum:]_]*' "$$dir"/*_test.go | cut -c6-); do \
+				echo "$$target in $$dir"; \
+				go test -C "$$dir" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME); \
+			done; \
 		done; \
 	done

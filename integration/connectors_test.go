@@ -5,7 +5,7 @@ package integration
 import (
 	"testing"
 
-	"github.com/tine/tine/internal/kafkatest"
+	"github.com/tine/tine/integration/internal/kafkatest"
 	"github.com/tine/tine/internal/redistest"
 )
 

@@ -5,8 +5,8 @@ package integration
 import (
 	"testing"
 
-	"github.com/tine/tine/internal/kafkatest"
-	"github.com/tine/tine/internal/pgtest"
+	"github.com/tine/tine/integration/internal/kafkatest"
+	"github.com/tine/tine/integration/internal/pgtest"
 )
 
 func TestInteropEachSourceReachesEachSinkOnceThroughKills(t *testing.T) {

@@ -28,11 +28,23 @@ func buildAndRun(m *testing.M) (err error) {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(binaries) }()
-	build := exec.Command("go", "build", fmt.Sprint("-race=", raceDetector()), "-o", binaries+"/", module+"/examples/...", module+"/cmd/tine", module+"/integration/programs/...")
-	if out, err := build.CombinedOutput(); err != nil {
-		return fmt.Errorf("build the programs: %w\n%s", err, out)
+	if err := build("..", "./examples/...", "./cmd/tine"); err != nil {
+		return err
+	}
+	if err := build(".", "./programs/..."); err != nil {
+		return err
 	}
 	m.Run()
+	return nil
+}
+
+// build builds programs in the directory of their own module, so that they get the versions that it requires.
+func build(dir string, patterns ...string) error {
+	cmd := exec.Command("go", "build", "-C", dir, fmt.Sprint("-race=", raceDetector()), "-o", binaries+"/")
+	cmd.Args = append(cmd.Args, patterns...)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("build %s: %w\n%s", patterns, err, out)
+	}
 	return nil
 }
 

@@ -17,7 +17,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/drpc"
-	"github.com/tine/tine/internal/kafkatest"
+	"github.com/tine/tine/integration/internal/kafkatest"
 	"github.com/tine/tine/internal/redistest"
 	"github.com/tine/tine/query"
 )

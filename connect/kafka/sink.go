@@ -55,6 +55,20 @@ func (s sink[T]) Open(ctx context.Context, at batch.Outlet) (batch.Writer[T], ba
 	return encoding[T]{w, s.encode}, w.mark, nil
 }
 
+// WithLeastTimeout returns a sink whose transactions start with another timeout than the usual minute.
+// It is no part of the API. It is exported for the tests in integration/kafka, which cannot wait that long.
+func (s sink[T]) WithLeastTimeout(least time.Duration) batch.Sink[T] {
+	parse := s.parse
+	s.parse = func() (*destination, error) {
+		to, err := parse()
+		if err == nil {
+			to.leastTimeout = least
+		}
+		return to, err
+	}
+	return s
+}
+
 // destination is the URL of a sink.
 type destination struct {
 	*address

@@ -49,7 +49,7 @@ func (w workload) compareEngines(s *session) error {
 		{name: "Tine on Redis", run: func() (outcome, error) { return w.onRedis(s.dir, files, want) }},
 	}}
 	if s.peers && w.hasPeers {
-		peers, err := w.peers(s.dir, files, &want)
+		peers, err := w.peers(s, files, &want)
 		if err != nil {
 			return err
 		}

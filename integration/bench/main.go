@@ -3,7 +3,7 @@
 // It checks every run's table against the loop's result. Its further parts measure latency,
 // growth, memory, a restart, Storm tuples and a cluster. With no names it runs them all.
 //
-//	go run ./integration/bench [-runs 3] [-scale 1] [-peers=false] [-dir DIR] [NAME...]
+//	make bench BENCHFLAGS='[-runs 3] [-scale 1] [-peers=false] [-dir DIR] [NAME...]'
 package main
 
 import (
@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -36,7 +37,8 @@ type part struct {
 // session is one run of the benchmark.
 type session struct {
 	settings
-	results []comparison
+	checkout string // The directory of Tine's module.
+	results  []comparison
 }
 
 func parts() (all []part) {
@@ -80,9 +82,8 @@ func (s *session) run(names []string) (err error) {
 	if s.dir, err = filepath.Abs(s.dir); err != nil {
 		return err
 	}
-	build := exec.Command("go", "build", "-o", s.dir+"/", module+"/examples/wordcount", module+"/examples/spend", module+"/examples/adviews", module+"/cmd/tine", module+"/integration/programs/grind", module+"/integration/programs/hoard")
-	if out, err := build.CombinedOutput(); err != nil {
-		return fmt.Errorf("build the examples: %w: %s", err, out)
+	if err := s.buildPrograms(); err != nil {
+		return err
 	}
 	fmt.Printf("%s, %s/%s, %d cores\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0))
 	for _, p := range chosen {
@@ -94,6 +95,26 @@ func (s *session) run(names []string) (err error) {
 		return nil
 	}
 	return os.WriteFile(s.chart, drawChart(s.results), 0o600)
+}
+
+// buildPrograms finds the checkout, and builds each program in the module that it belongs to.
+func (s *session) buildPrograms() error {
+	out, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", module).Output()
+	if err != nil {
+		return fmt.Errorf("run this in a checkout of Tine: go list: %w", err)
+	}
+	s.checkout = strings.TrimSpace(string(out))
+	for dir, programs := range map[string][]string{
+		".":           {"./examples/wordcount", "./examples/spend", "./examples/adviews", "./cmd/tine"},
+		"integration": {"./programs/grind", "./programs/hoard"},
+	} {
+		build := exec.Command("go", "build", "-C", filepath.Join(s.checkout, dir), "-o", s.dir+"/")
+		build.Args = append(build.Args, programs...)
+		if out, err := build.CombinedOutput(); err != nil {
+			return fmt.Errorf("build %s: %w: %s", programs, err, out)
+		}
+	}
+	return nil
 }
 
 func choose(names []string) (chosen []part, err error) {

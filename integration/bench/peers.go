@@ -10,13 +10,14 @@ import (
 )
 
 // peers returns the other engines. want is the plain loop's result by the time that they run.
-func (w workload) peers(dir string, files []string, want *map[string]*int64) (all []*engine, err error) {
-	installed, err := peers.Install(context.Background(), filepath.Join("bin", "peers"))
+func (w workload) peers(s *session, files []string, want *map[string]*int64) (all []*engine, err error) {
+	installed, err := peers.Install(context.Background(), filepath.Join(s.checkout, "bin", "peers"))
 	for _, p := range installed {
 		all = append(all, &engine{name: p.Name, isPeer: true, run: func() (outcome, error) {
 			ctx, cancel := context.WithTimeout(context.Background(), 20*time.Minute)
 			defer cancel()
-			result, err := p.Run(ctx, peers.Job{Workload: w.name, Files: files, Campaigns: filepath.Join(dir, campaignsFile), Scratch: dir})
+			job := peers.Job{Workload: w.name, Files: files, Campaigns: filepath.Join(s.dir, campaignsFile), Scratch: s.dir}
+			result, err := p.Run(ctx, job)
 			if err != nil {
 				return outcome{}, err
 			}

@@ -1,8 +1,8 @@
 // Package simulation has only tests. They run the real coordinator, engine and journal, as one
 // process or a cluster, on a clock, a store, a network and a registry that a seed controls.
 //
-//	go test ./integration/simulation -for 1m     # new seeds for a minute
-//	go test ./integration/simulation -seed 1234  # one seed, with its log if it fails
+//	go test -C integration ./simulation -for 1m     # new seeds for a minute
+//	go test -C integration ./simulation -seed 1234  # one seed, with its log if it fails
 //
 // A seed fixes the settings, the input, the faults, and how long each store call, message and
 // turn of a task takes. It does not fix the Go runtime's choice among ready channels, or the

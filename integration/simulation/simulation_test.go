@@ -150,7 +150,7 @@ func simulate(t *testing.T, seed uint64, p plan, totals map[string]int) (w *worl
 	t.Helper()
 	defer func() {
 		if t.Failed() {
-			t.Fatalf("to repeat it: go test ./integration/simulation -seed %d", seed)
+			t.Fatalf("to repeat it: go test -C integration ./simulation -seed %d", seed)
 		}
 	}()
 	synctest.Test(t, func(t *testing.T) {

@@ -3,4 +3,5 @@
 //
 // The files in site are served as they are written, and main.js is where to start reading.
 // To check their types, run `npx -p typescript tsc` in this directory.
+// The tests that open the page in a browser are in integration/dashboard.
 package dashboard

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/testutil"
+	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/state/bolt"
@@ -42,12 +42,13 @@ func ExampleCollector() {
 	registry.MustRegister(metrics.Collector(h))
 
 	_ = must(0, h.CatchUp(ctx))
-	for _, family := range must(registry.Gather()) {
+	families := must(registry.Gather())
+	for _, family := range families {
 		if name, m := family.GetName(), family.GetMetric()[0]; name == "tine_committed_records_total" || name == "tine_watermark_timestamp_seconds" {
 			fmt.Println(name, m.GetCounter().GetValue()+m.GetGauge().GetValue())
 		}
 	}
-	fmt.Println("names against convention:", must(testutil.GatherAndLint(registry)))
+	fmt.Println("names against convention:", must(promlint.NewWithMetricFamilies(families).Lint()))
 	// Output:
 	// tine_committed_records_total 3
 	// tine_watermark_timestamp_seconds 130

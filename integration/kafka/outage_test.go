@@ -10,7 +10,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/connect/kafka"
-	"github.com/tine/tine/internal/kafkatest"
+	"github.com/tine/tine/integration/internal/kafkatest"
 	"github.com/tine/tine/trident"
 	"github.com/tine/tine/trident/tridenttest"
 )

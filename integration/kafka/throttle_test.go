@@ -15,7 +15,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/connect/kafka"
-	"github.com/tine/tine/internal/kafkatest"
+	"github.com/tine/tine/integration/internal/kafkatest"
 	"github.com/tine/tine/query"
 	"github.com/tine/tine/trident"
 	"github.com/tine/tine/trident/tridenttest"
@@ -52,9 +52,13 @@ func TestThrottleIsNotSilence(t *testing.T) {
 
 // hasty writes values as one batch, with transactions of a second at first.
 func hasty(t *testing.T, url string, values []string) *rig {
+	type adjustable interface {
+		WithLeastTimeout(time.Duration) batch.Sink[string]
+	}
+	sink := kafka.ValueSink(url).(adjustable).WithLeastTimeout(time.Second)
 	return newRig(t, func(top *trident.Topology, _ batch.Sink[string]) {
 		all := func(string) iter.Seq[string] { return slices.Values(values) }
-		trident.FlatMap(trident.From(top, "in", tridenttest.NewFeed("")), all).To("out", kafka.HastySink(url, time.Second))
+		trident.FlatMap(trident.From(top, "in", tridenttest.NewFeed("")), all).To("out", sink)
 	})
 }
 

@@ -10,11 +10,11 @@ import (
 
 var errMissing = errors.New("there is no PostgreSQL that a user other than root can run; `make interop` installs it")
 
-// findPrograms looks under the module's bin, on PATH, and where Debian has them. It
+// findPrograms looks under the repository's bin, on PATH, and where Debian has them. It
 // passes over those that the server's user cannot run, as in root's home.
 func (s *Server) findPrograms() error {
 	_, source, _, _ := runtime.Caller(0)
-	candidates := []string{filepath.Join(filepath.Dir(source), "../../bin/postgres/bin/initdb"), "initdb"}
+	candidates := []string{filepath.Join(filepath.Dir(source), "../../../bin/postgres/bin/initdb"), "initdb"}
 	debian, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
 	for _, candidate := range append(candidates, debian...) {
 		path, err := exec.LookPath(candidate)

@@ -15,7 +15,7 @@ import (
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/connect/connecttest"
 	"github.com/tine/tine/connect/sqlsink"
-	"github.com/tine/tine/internal/pgtest"
+	"github.com/tine/tine/integration/internal/pgtest"
 	"github.com/tine/tine/trident"
 	"github.com/tine/tine/trident/tridenttest"
 )

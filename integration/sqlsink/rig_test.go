@@ -19,7 +19,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/internal/pgtest"
+	"github.com/tine/tine/integration/internal/pgtest"
 	"github.com/tine/tine/internal/servertest"
 	"github.com/tine/tine/state"
 	"github.com/tine/tine/state/bolt"
@@ -197,4 +197,16 @@ type hookedWriter struct {
 // Write hides the end of its context, as a process that was frozen would not have seen it.
 func (w hookedWriter) Write(ctx context.Context, out batch.Output[string]) error {
 	return w.hook(func() error { return w.Writer.Write(context.WithoutCancel(ctx), out) })
+}
+
+func insert(ctx context.Context, tx *sql.Tx, text string) error {
+	_, err := tx.ExecContext(ctx, "INSERT INTO texts (text) VALUES ($1)", text)
+	return err
+}
+
+func failsWith(t testing.TB, err, kind error, text string) {
+	t.Helper()
+	if err == nil || kind != nil && !errors.Is(err, kind) || !strings.Contains(err.Error(), text) {
+		t.Fatalf("got %v, want %q of the kind %v", err, text, kind)
+	}
 }

@@ -19,7 +19,7 @@ import (
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/connect/connecttest"
 	"github.com/tine/tine/connect/kafka"
-	"github.com/tine/tine/internal/kafkatest"
+	"github.com/tine/tine/integration/internal/kafkatest"
 	"github.com/tine/tine/trident"
 	"github.com/tine/tine/trident/tridenttest"
 )

@@ -70,11 +70,12 @@ func Real(t testing.TB, more ...string) *Broker {
 
 // findJava returns a way to run a class of the broker's.
 func findJava() (func(args ...string) *exec.Cmd, error) {
-	module, err := exec.Command("go", "env", "GOMOD").Output()
+	goMod, err := exec.Command("go", "env", "GOMOD").Output()
 	if err != nil {
 		return nil, err
 	}
-	home := filepath.Join(filepath.Dir(strings.TrimSpace(string(module))), "bin", "kafka")
+	integration := filepath.Dir(strings.TrimSpace(string(goMod)))
+	home := filepath.Join(integration, "..", "bin", "kafka")
 	if _, err := os.Stat(filepath.Join(home, "libs")); err != nil {
 		return nil, err
 	}
