@@ -217,7 +217,7 @@ func TestTheStatusShowsNoPasswordOfAnError(t *testing.T) {
 		return trident.Transient(errors.New("https://me:hunter2@host/a@b and host=db password=hunter2 are down"))
 	})
 	status := diagnosed(t, start(t.Context(), t, topology, newStore(t), impatient), query.Stuck, "are down")
-	const want = "sink hook: https://me:***@host/a@b and host=db password=*** are down"
+	const want = "sink hook: https://me:***@b and host=db password=*** are down"
 	if shown := fmt.Sprintf("%+v", status); strings.Contains(shown, "hunter2") || status.Errors[0].Text != want {
 		t.Errorf("the status is %s", shown)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/stores"
+	"github.com/tine/tine/internal/text"
 	"github.com/tine/tine/state"
 	"github.com/tine/tine/state/bolt"
 )
@@ -43,18 +44,18 @@ func (c checkCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	all, text := make([]storeCheck, len(locations)), ""
+	all, report := make([]storeCheck, len(locations)), ""
 	for i, location := range locations {
 		s := &all[i]
 		*s = storeCheck{Damage: []state.Damage{}, Topologies: []topologyCheck{}}
 		failure := c.check(ctx, location, s)
 		failure = errors.Join(failure, s.verdict(stores.Scheme(location) == ""))
 		if s.OK = failure == nil; !s.OK {
-			s.Error = stores.Redact(failure.Error())
+			s.Error = text.Redact(failure.Error())
 		}
-		err, text = errors.Join(err, failure), text+s.String()
+		err, report = errors.Join(err, failure), report+s.String()
 	}
-	return errors.Join(err, show(c.output, all, text))
+	return errors.Join(err, show(c.output, all, report))
 }
 
 func (c checkCommand) check(ctx context.Context, location string, s *storeCheck) (err error) {

@@ -22,7 +22,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/tine/tine/drpc"
-	"github.com/tine/tine/internal/stores"
+	"github.com/tine/tine/internal/text"
 )
 
 type commands struct {
@@ -70,10 +70,10 @@ func main() {
 	}
 	switch {
 	case errors.As(err, new(usageError)):
-		fmt.Fprintf(os.Stderr, "tine: %v\nRun with --help to see the commands and flags.\n", stores.Redact(err.Error()))
+		fmt.Fprintf(os.Stderr, "tine: %v\nRun with --help to see the commands and flags.\n", text.Redact(err.Error()))
 		os.Exit(2)
 	case err != nil:
-		fmt.Fprintf(os.Stderr, "tine: %v\n", stores.Redact(err.Error()))
+		fmt.Fprintf(os.Stderr, "tine: %v\n", text.Redact(err.Error()))
 		os.Exit(1)
 	}
 }

@@ -30,13 +30,7 @@ func Scheme(location string) string {
 	return ""
 }
 
-var (
-	likeAnAddress = regexp.MustCompile(`(?i)://|\brediss?(:|//)|:.*@|password=|:\d+(/\d*)?$`)
-	secret        = regexp.MustCompile(`(?i)(:/+)\S*@|(password=)[^\s"]*`)
-)
-
-// Redact takes the passwords out of a message that quotes a command line.
-func Redact(message string) string { return secret.ReplaceAllString(message, "$1$2***") }
+var likeAnAddress = regexp.MustCompile(`(?i)://|\brediss?(:|//)|:.*@|password=|:\d+(/\d*)?$`)
 
 // Open opens a store. Unless it is only to be read, it is made if need be.
 func Open(location string, readOnly bool) (state.Store, error) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tine/tine/drpc"
 	"github.com/tine/tine/internal/stores"
+	"github.com/tine/tine/internal/text"
 	"github.com/tine/tine/storm"
 	"github.com/tine/tine/trident"
 )
@@ -36,7 +37,7 @@ func Main[T trident.Topology | storm.Topology](topology *T, reports ...Report) {
 		printUsage(os.Stdout, flag.CommandLine, t)
 		os.Exit(0)
 	case err != nil:
-		fmt.Fprintf(os.Stderr, "%s: %v\nRun with --help to see the flags.\n", t.Name(), stores.Redact(err.Error()))
+		fmt.Fprintf(os.Stderr, "%s: %v\nRun with --help to see the flags.\n", t.Name(), text.Redact(err.Error()))
 		os.Exit(2)
 	case f.explain != "":
 		err = explain(t, f)

@@ -16,7 +16,7 @@ import (
 
 	"github.com/tine/tine/drpc"
 	"github.com/tine/tine/internal/dashboard"
-	"github.com/tine/tine/internal/stores"
+	"github.com/tine/tine/internal/text"
 	"github.com/tine/tine/trident"
 	"github.com/tine/tine/trident/metrics"
 )
@@ -88,7 +88,7 @@ func hideSecrets(token string) {
 		if token != "" {
 			arg = strings.ReplaceAll(arg, token, "***")
 		}
-		os.Args[i] = stores.Redact(arg)
+		os.Args[i] = text.Redact(arg)
 	}
 }
 
