@@ -41,7 +41,8 @@ soak: simulate servers
 dist:
 	@set -e; for platform in $(PLATFORMS); do \
 		dir="$(DIST)/tine-$$platform"; rm -rf "$$dir"; mkdir -p "$$dir"; \
-		CGO_ENABLED=0 GOOS=$${platform%-*} GOARCH=$${platform#*-} go build -trimpath -ldflags=-s -o "$$dir/" ./cmd/tine ./examples/wordcount ./examples/weblog; \
+		CGO_ENABLED=0 GOOS=$${platform%-*} GOARCH=$${platform#*-} go build -trimpath -tags grpcnotrace -ldflags=-s -o "$$dir/" \
+			./cmd/tine ./examples/wordcount ./examples/weblog; \
 		cp LICENSE README.md CHANGELOG.md "$$dir"; mkdir "$$dir/docs"; cp docs/*.md docs/*.png docs/*.svg "$$dir/docs"; \
 		tar -C "$(DIST)" -czf "$$dir.tar.gz" "tine-$$platform"; rm -r "$$dir"; echo "$$dir.tar.gz"; \
 	done
