@@ -6,6 +6,8 @@ import (
 	"unicode/utf8"
 	"unsafe"
 
+	// Decoding is most of the work on a record of JSON. This library takes a tenth of the CPU time of
+	// encoding/json for it, and under a third of that of go-json-experiment: see BenchmarkLibraries.
 	"github.com/goccy/go-json"
 )
 

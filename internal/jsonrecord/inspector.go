@@ -9,6 +9,9 @@ import (
 	"sync"
 	"unsafe"
 
+	// This library does two things that the docs promise and the other two cannot. Its tokens come with their
+	// path, by which an error names its field. And for the sinks and multilang, its encoder refuses a string
+	// that is not UTF-8, where theirs replace the bytes. It is the source of Go's encoding/json/v2.
 	"github.com/go-json-experiment/json/jsontext"
 )
 
