@@ -1,7 +1,7 @@
 // Bench generates the workloads, and times the example programs beside a plain Go loop that
 // does the same job with no framework and no durability, and beside Flink, Spark and Trident.
 // It checks every run's table against the loop's result. Its further parts measure latency,
-// growth, memory, a restart, Storm tuples and a cluster. With no names it runs them all.
+// growth, memory, a restart, Storm tuples, a cluster and a rebuild. With no names it runs them all.
 //
 //	make bench BENCHFLAGS='[-runs 3] [-scale 1] [-peers=false] [-dir DIR] [NAME...]'
 package main
@@ -48,7 +48,8 @@ func parts() (all []part) {
 	return append(all,
 		part{"queries", measureQueries}, part{"latency", measureLatencyCurve},
 		part{"restart", measureRestart}, part{"idle", measureIdle}, part{"longer", measureLongerInput}, part{"wider", measureMoreKeys},
-		part{"memory", measureMemory}, part{"tuples", measureTuples}, part{"cluster", measureCluster})
+		part{"memory", measureMemory}, part{"tuples", measureTuples}, part{"cluster", measureCluster},
+		part{"rebuild", measureRebuild})
 }
 
 func main() {
