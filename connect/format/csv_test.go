@@ -65,7 +65,8 @@ func TestABadRowCostsOnlyItself(t *testing.T) {
 		strings.Repeat(",", 1<<15): "it has more than 16384 cells",
 	} {
 		for _, next := range []string{"Bo,2\n", "\"Bo\",2\n", "Bo,\"2\"\n"} {
-			sales(t, "user_name,price\n\"A\n\"\"da\"\"\",1\n"+row+"\nCy,3\n"+next).expect([]sale{{"A\n\"da\"", 1}, {"Cy", 3}, {"Bo", 2}}, "in:4: "+cause)
+			sales(t, "user_name,price\n\"A\n\"\"da\"\"\",1\n"+row+"\nCy,3\n"+next).
+				expect([]sale{{"A\n\"da\"", 1}, {"Cy", 3}, {"Bo", 2}}, "in:4: "+cause)
 		}
 	}
 }

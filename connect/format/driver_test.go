@@ -50,7 +50,10 @@ func (d *driver[T]) stop() {
 
 func (d *driver[T]) batch() (more bool, err error) {
 	if d.reader == nil {
-		from := batch.Resume{Positions: maps.Clone(d.positions), Drain: d.drain, Shared: true, SeekFlags: "--source rows", Wake: func() {}, Logger: slog.New(slog.NewTextHandler(&d.log, nil))}
+		from := batch.Resume{
+			Positions: maps.Clone(d.positions), Drain: d.drain, Shared: true, SeekFlags: "--source rows",
+			Wake: func() {}, Logger: slog.New(slog.NewTextHandler(&d.log, nil)),
+		}
 		if d.reader, err = d.source.Open(d.Context(), from); err != nil {
 			return false, err
 		}
@@ -86,7 +89,8 @@ func (d *driver[T]) decode(b batch.Block[T]) error {
 	}
 	if b.Ref != nil {
 		again, fetchErr := batch.SharingOf(d.source).Fetch(d.Context(), b.Ref, nil)
-		if d.fetched++; !reflect.DeepEqual(again, rows) || !reflect.DeepEqual(fetchErr, err) {
+		d.fetched++
+		if !reflect.DeepEqual(again, rows) || !reflect.DeepEqual(fetchErr, err) {
 			d.Fatalf("fetched %v, %v for the block %v, %v", again, fetchErr, rows, err)
 		}
 	}
@@ -127,7 +131,8 @@ func (d *driver[T]) expect(rows []T, bad ...string) {
 		ok = strings.HasPrefix(d.bad[i], bad[i])
 	}
 	if !ok {
-		d.Fatalf("got %d rows %.600s and the bad records %.200q\nwant %d rows %.600s and %q", len(d.rows), fmt.Sprint(d.rows), d.bad, len(rows), fmt.Sprint(rows), bad)
+		d.Fatalf("got %d rows %.600s and the bad records %.200q\nwant %d rows %.600s and %q",
+			len(d.rows), fmt.Sprint(d.rows), d.bad, len(rows), fmt.Sprint(rows), bad)
 	}
 	d.rows, d.lines, d.bad = nil, nil, nil
 }

@@ -60,7 +60,8 @@ func (fs *fields) add(t reflect.Type, offset uintptr) error {
 		}
 		name, option, _ := strings.Cut(tag, ",")
 		name = cmp.Or(name, f.Name)
-		switch set, folded := setterOf(f.Type), fold(name); {
+		set, folded := setterOf(f.Type), fold(name)
+		switch {
 		case tag == "-":
 		case f.Anonymous && set == nil && f.Type.Kind() == reflect.Struct:
 			if err := fs.add(f.Type, offset+f.Offset); err != nil {
@@ -70,7 +71,8 @@ func (fs *fields) add(t reflect.Type, offset uintptr) error {
 		case !f.IsExported():
 			return fmt.Errorf("the field %s has a csv tag, and is not exported", f.Name)
 		case set == nil:
-			return fmt.Errorf("the field %s is a %s, which no cell holds: give it a type with UnmarshalText, or the tag `csv:\"-\"`", f.Name, f.Type)
+			return fmt.Errorf("the field %s is a %s, which no cell holds: "+
+				"give it a type with UnmarshalText, or the tag `csv:\"-\"`", f.Name, f.Type)
 		case option != "" && option != "optional":
 			return fmt.Errorf("the field %s has the csv option %q, and the only one is \"optional\"", f.Name, option)
 		case folded == "" || slices.ContainsFunc(*fs, func(other field) bool { return other.folded == folded }):
@@ -94,8 +96,10 @@ func mayBeNumber(t reflect.Type) bool {
 
 var settersByKind = map[reflect.Kind]setter{
 	reflect.String: setString, reflect.Bool: setBool,
-	reflect.Int: setInt[int], reflect.Int8: setInt[int8], reflect.Int16: setInt[int16], reflect.Int32: setInt[int32], reflect.Int64: setInt[int64],
-	reflect.Uint: setUint[uint], reflect.Uint8: setUint[uint8], reflect.Uint16: setUint[uint16], reflect.Uint32: setUint[uint32], reflect.Uint64: setUint[uint64],
+	reflect.Int: setInt[int], reflect.Int8: setInt[int8], reflect.Int16: setInt[int16],
+	reflect.Int32: setInt[int32], reflect.Int64: setInt[int64],
+	reflect.Uint: setUint[uint], reflect.Uint8: setUint[uint8], reflect.Uint16: setUint[uint16],
+	reflect.Uint32: setUint[uint32], reflect.Uint64: setUint[uint64],
 	reflect.Float32: setFloat[float32], reflect.Float64: setFloat[float64],
 }
 

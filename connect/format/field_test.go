@@ -36,7 +36,8 @@ func TestFieldsOfEveryKind(t *testing.T) {
 func expectCells[V any](t *testing.T, separator rune, cells map[string]string, options ...format.Option) {
 	t.Helper()
 	for cell, want := range cells {
-		d := drive(t, format.CSV[struct{ V V }](tridenttest.NewFeed(`"`+cell+`"`), append(options, format.Columns("v"), format.Separator(separator))...))
+		all := append(options, format.Columns("v"), format.Separator(separator))
+		d := drive(t, format.CSV[struct{ V V }](tridenttest.NewFeed(`"`+cell+`"`), all...))
 		must(t, d.catchUp())
 		if len(d.rows) == 1 && fmt.Sprint(d.rows[0].V) == want {
 			continue
@@ -55,11 +56,13 @@ func TestNumbersThatReadOneWayAreRead(t *testing.T) {
 			"1.5": "1.5", "1,5": "1.5", "-0,125": "-0.125", "0.125": "0.125", "1234,567": "1234.567", ".5": "0.5", "+5.": "5", "−2": "-2",
 			"1,234.5": "1234.5", "1.234,5": "1234.5", "1\u00a0234,5": "1234.5", "1'234.5": "1234.5", "1,5E+03": "1500", "1e-2": "0.01",
 			"1,234": ambiguous, "-12,345": ambiguous, "1e999": outOfRange,
-			"NaN": noNumber, "inf": noNumber, "0x10": noNumber, "1_000": noNumber, "$5": noNumber, "5%": noNumber, "-": noNumber, ".": noNumber,
+			"NaN": noNumber, "inf": noNumber, "0x10": noNumber, "1_000": noNumber,
+			"$5": noNumber, "5%": noNumber, "-": noNumber, ".": noNumber,
 			"1,2,3": noNumber, "1 2": noNumber, "1.2.2026": noNumber, "e5": noNumber, "--1": noNumber,
 		})
 		expectCells[int32](t, separator, map[string]string{
-			"007": "7", "12.0": "12", "12,00": "12", "1,234,567": "1234567", "-1.234.567": "-1234567", "12,34,567": "1234567", "1 000": "1000",
+			"007": "7", "12.0": "12", "12,00": "12",
+			"1,234,567": "1234567", "-1.234.567": "-1234567", "12,34,567": "1234567", "1 000": "1000",
 			"1.000": ambiguous, "1.5": notWhole, "1.23457E+09": notWhole, "2147483648": outOfRange,
 		})
 	}

@@ -31,10 +31,12 @@ func FuzzRow(f *testing.F) {
 		}
 		var row strings.Builder
 		w := stdcsv.NewWriter(&row)
-		if w.Comma = rune(separator); w.WriteAll([][]string{want}) != nil || len(want) > mostCells {
+		w.Comma = rune(separator)
+		if w.WriteAll([][]string{want}) != nil || len(want) > mostCells {
 			return
 		}
-		if cells, end, err = scanRow(row.String(), separator, nil); err != nil || end != row.Len() || !slices.Equal(cells, want) {
+		cells, end, err = scanRow(row.String(), separator, nil)
+		if err != nil || end != row.Len() || !slices.Equal(cells, want) {
 			t.Fatalf("%q came back as %q: %v", want, cells, err)
 		}
 	})
@@ -77,7 +79,9 @@ func FuzzCSV(f *testing.F) {
 				for i, row := range rows {
 					var o order
 					err := p.parse(i, row, unsafe.Pointer(&o))
-					if all = append(all, strconv.Itoa(int(starts[i])), row, strconv.FormatBool(err == nil), strconv.FormatBool(errors.Is(err, errNoRecord))); starts[i] != at.lineOf(i) {
+					all = append(all, strconv.Itoa(int(starts[i])), row,
+						strconv.FormatBool(err == nil), strconv.FormatBool(errors.Is(err, errNoRecord)))
+					if starts[i] != at.lineOf(i) {
 						t.Fatalf("row %d is at line %d, and also at %d", i, starts[i], at.lineOf(i))
 					}
 				}

@@ -60,7 +60,8 @@ func (fs fields) match(names []string) (m match) {
 		i := slices.Index(names, f.folded)
 		switch {
 		case i >= 0:
-			if m.found++; slices.Contains(names[i+1:], f.folded) {
+			m.found++
+			if slices.Contains(names[i+1:], f.folded) {
 				m.doubled = append(m.doubled, f.name)
 			}
 		case !f.optional:
@@ -100,7 +101,8 @@ func (fs fields) findHeader(head string, complete bool, separator byte) (*header
 			}
 			switch {
 			case m.whole() && len(m.doubled) > 0:
-				return nil, batch.Errorf(batch.ErrInvalid, "the header at line %d has the column %s more than once: rename all but the one that is meant", line, list(m.doubled))
+				return nil, batch.Errorf(batch.ErrInvalid, "the header at line %d has the column %s more than once: "+
+					"rename all but the one that is meant", line, list(m.doubled))
 			case m.whole():
 				return &header{Separator: s, Names: foldAll(cells), First: line, Last: line + int64(countLines(head[:end])) - 1}, nil
 			case m.found > nearest.found || nearest.line == 0 && strings.Trim(text, separators+` "`) != "":
@@ -113,7 +115,8 @@ func (fs fields) findHeader(head string, complete bool, separator byte) (*header
 	case nearest.line == 0 && head == "" && complete:
 		return &header{Separator: tried[0], Last: line - 1}, nil // That is no fault until a row comes.
 	case nearest.found > 0:
-		err = fmt.Errorf("the header at line %d, %.200q, has no column %s: rename a column, or the field's csv tag", nearest.line, nearest.text, list(nearest.missing))
+		err = fmt.Errorf("the header at line %d, %.200q, has no column %s: rename a column, or the field's csv tag",
+			nearest.line, nearest.text, list(nearest.missing))
 	default:
 		err = fmt.Errorf("%s; it begins %.200q: add one, or set format.Columns or format.Separator", fs.noHeader(), nearest.text)
 	}

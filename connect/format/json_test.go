@@ -45,7 +45,8 @@ func TestJSONThatWouldMisleadIsABadRecord(t *testing.T) {
 		`{"other":` + strings.Repeat("[", 4<<20) + strings.Repeat("]", 4<<20) + "}": "depth",
 	} {
 		d := drive(t, format.JSON[event](tridenttest.NewFeed(text)))
-		if must(t, d.catchUp()); len(d.bad) != 1 || !strings.Contains(d.bad[0], mention) {
+		must(t, d.catchUp())
+		if len(d.bad) != 1 || !strings.Contains(d.bad[0], mention) {
 			t.Errorf("%.40q gives %v and %.200q, want an error with %q", text, d.rows, d.bad, mention)
 		}
 	}
@@ -100,7 +101,8 @@ func TestJSONAgreesWithTheStandardLibraryOnDamagedInput(t *testing.T) {
 			text = text[:at] + damage[random.IntN(len(damage))] + text[min(len(text), at+random.IntN(3)):]
 		}
 		var r record
-		if texts = append(texts, text); utf8.ValidString(text) && json.Unmarshal([]byte(text), &r) == nil {
+		texts = append(texts, text)
+		if utf8.ValidString(text) && json.Unmarshal([]byte(text), &r) == nil {
 			want[int64(len(texts))] = r
 		}
 	}
@@ -125,7 +127,8 @@ func TestARecordTakesNothingOverFromTheSliceThatItIsDecodedInto(t *testing.T) {
 		used, err = b.Decode(used[:1])
 		return err
 	})
-	if must(t, err); !reflect.DeepEqual(used, []map[string]int{{"kept": 1}, {"a": 1}}) || len(earlier[1]) != 1 {
+	must(t, err)
+	if !reflect.DeepEqual(used, []map[string]int{{"kept": 1}, {"a": 1}}) || len(earlier[1]) != 1 {
 		t.Errorf("got %v, and the earlier records are now %v", used, earlier)
 	}
 }

@@ -33,7 +33,8 @@ func LoadCSVMap[T any, K comparable, V any](path string, entry func(T) (K, V), o
 		if first, seen := places[key]; !seen {
 			values[key], places[key] = value, at
 		} else if !reflect.DeepEqual(values[key], value) {
-			return batch.Errorf(batch.ErrBadRecord, "%s: the key %.60q has another value at %s: keep one of the rows", at, fmt.Sprint(key), first)
+			return batch.Errorf(batch.ErrBadRecord, "%s: the key %.60q has another value at %s: keep one of the rows",
+				at, fmt.Sprint(key), first)
 		}
 		return nil
 	}); err != nil {

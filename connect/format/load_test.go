@@ -13,7 +13,8 @@ func TestLoadCSVReadsEveryFileOfAGlob(t *testing.T) {
 	path := saved(t, "user_name,price\nAl,1\n")
 	add(t, path+"2", zipped("Price;User Name\n2;Bo\n"))
 	rows, err := format.LoadCSV[sale](path + "*")
-	if must(t, err); !slices.Equal(rows, []sale{{"Al", 1}, {"Bo", 2}}) {
+	must(t, err)
+	if !slices.Equal(rows, []sale{{"Al", 1}, {"Bo", 2}}) {
 		t.Errorf("got %v", rows)
 	}
 }
@@ -31,7 +32,8 @@ func TestLoadCSVMapRefusesAKeyWithTwoValues(t *testing.T) {
 	entry := func(s sale) (string, float64) { return s.UserName, s.Price }
 	path := saved(t, "user_name,price\nAl,1\nBo,2\nAl,1\n")
 	prices, err := format.LoadCSVMap(path, entry)
-	if must(t, err); !maps.Equal(prices, map[string]float64{"Al": 1, "Bo": 2}) {
+	must(t, err)
+	if !maps.Equal(prices, map[string]float64{"Al": 1, "Bo": 2}) {
 		t.Errorf("got %v", prices)
 	}
 	add(t, path, "Bo,3\n")

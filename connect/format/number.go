@@ -37,7 +37,8 @@ var (
 // A number is its sign, its whole part, its decimals and its exponent. Thousands come in
 // threes, or as in India.
 var (
-	withPoint = regexp.MustCompile(`^([-+]?)(\d*|[1-9]\d{0,2}(?:(?:,\d{3})+|(?: \d{3})+)|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.(\d*))?([eE][-+]?\d+)?$`)
+	withPoint = regexp.MustCompile(`^([-+]?)(\d*|[1-9]\d{0,2}(?:(?:,\d{3})+|(?: \d{3})+)|[1-9]\d?(?:,\d\d)+,\d{3})` +
+		`(?:\.(\d*))?([eE][-+]?\d+)?$`)
 	withComma = regexp.MustCompile(`^([-+]?)(\d*|[1-9]\d{0,2}(?:(?:\.\d{3})+|(?: \d{3})+))(?:,(\d*))?([eE][-+]?\d+)?$`)
 
 	typography = strings.NewReplacer("\u2212", "-", "\u00a0", " ", "\u202f", " ", "\u2009", " ", "'", " ", "\u2019", " ")
@@ -46,7 +47,8 @@ var (
 
 // plain spells a number as Go does.
 func (n notation) plain(cell string, whole bool) (string, error) {
-	if cell = strings.TrimSpace(cell); cell == "" {
+	cell = strings.TrimSpace(cell)
+	if cell == "" {
 		return "", errEmpty
 	}
 	cell = typography.Replace(cell)

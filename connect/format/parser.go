@@ -56,7 +56,8 @@ func (p *rowParser) parse(index int, text string, into unsafe.Pointer) (err erro
 	p.cells, end, err = scanRow(text, p.Separator, p.cells[:0])
 	switch {
 	case titled && err == nil && !p.isTitle() && p.fill(into) == nil:
-		return fmt.Errorf("it is above the header at line %d, and reads as a row: remove it if it is a title, or else move it down", p.First)
+		return fmt.Errorf("it is above the header at line %d, and reads as a row: "+
+			"remove it if it is a title, or else move it down", p.First)
 	case titled:
 		return errNoRecord
 	case err != nil:
@@ -131,7 +132,8 @@ func (p *rowParser) headerAgain(index int, into unsafe.Pointer) error {
 	case p.at.Header == nil:
 		return errors.New("it is a header with other columns than format.Columns gives")
 	}
-	return stop{fmt.Errorf("line %d is a header with its columns in another order, so the rows below it would be misread: move it and them to a file of their own", p.at.lineOf(index))}
+	return stop{fmt.Errorf("line %d is a header with its columns in another order, so the rows below it would be misread: "+
+		"move it and them to a file of their own", p.at.lineOf(index))}
 }
 
 func (p *rowParser) fill(into unsafe.Pointer) error {

@@ -53,7 +53,8 @@ func scanRow(text string, separator byte, cells []string) (_ []string, end int, 
 		} else {
 			start, last := i, i
 			for ; i < len(text) && text[i] != separator && text[i] != '\n'; i++ {
-				if bare = bare || text[i] == '"'; !blank(text[i]) {
+				bare = bare || text[i] == '"'
+				if !blank(text[i]) {
 					last = i + 1
 				}
 			}
@@ -78,7 +79,8 @@ func quotedLength(text string) int {
 		if i < 0 {
 			return -1
 		}
-		if n += i; n+1 == len(text) || text[n+1] != '"' {
+		n += i
+		if n+1 == len(text) || text[n+1] != '"' {
 			return n
 		}
 	}

@@ -42,7 +42,8 @@ func TestQuotedLineBreaksSurviveBlocksBatchesAndRestarts(t *testing.T) {
 			text, rows, lines := awkward(t, random, 8000)
 			d := sales(t, encode(text))
 			for more := true; more; {
-				if d.records = []int{1, 2, 7, 100, 4000}[random.IntN(5)]; random.IntN(3) == 0 {
+				d.records = []int{1, 2, 7, 100, 4000}[random.IntN(5)]
+				if random.IntN(3) == 0 {
 					d.stop()
 				}
 				var err error
@@ -52,7 +53,8 @@ func TestQuotedLineBreaksSurviveBlocksBatchesAndRestarts(t *testing.T) {
 			if !slices.Equal(d.lines, lines) {
 				t.Error("the rows have other line numbers than in the file")
 			}
-			if d.expect(rows); d.fetched == 0 && name != "gzip" {
+			d.expect(rows)
+			if d.fetched == 0 && name != "gzip" {
 				t.Error("no block had a Ref")
 			}
 		})
@@ -68,7 +70,8 @@ func TestAFileThatIsWrittenByteByByteGivesOnlyWholeRows(t *testing.T) {
 			d.drain = false
 			for i := range len(content) {
 				add(t, path, content[i:i+1])
-				if must(t, d.catchUp()); restart {
+				must(t, d.catchUp())
+				if restart {
 					d.stop()
 				}
 			}
@@ -142,7 +145,8 @@ func TestAFollowedFileWithAWrongHeaderSaysSo(t *testing.T) {
 		d.drain = false
 		d.expect(nil)
 		time.Sleep(time.Minute)
-		if d.expect(nil); !strings.Contains(d.log.String(), "has no column") {
+		d.expect(nil)
+		if !strings.Contains(d.log.String(), "has no column") {
 			t.Errorf("the log is %q", &d.log)
 		}
 		add(t, path, strings.Repeat("Bo,2\n", 100))
@@ -167,7 +171,8 @@ func TestEachFileKeepsItsHeaderThroughARotation(t *testing.T) {
 				path := saved(t, "user_name,price\n1,2\n")
 				d := drive(t, format.CSV[sale](file.Lines(path+"*")))
 				d.drain = false
-				if d.expect([]sale{{"1", 2}}); restart {
+				d.expect([]sale{{"1", 2}})
+				if restart {
 					d.stop()
 				}
 				add(t, path, "3,4\n")

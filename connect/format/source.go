@@ -157,7 +157,8 @@ func (s *source[T]) decode(read func([]string) ([]string, error), c cut, into []
 			rejects = append(rejects, batch.Reject{Index: i, Record: text, Err: err})
 		}
 	}
-	if into = into[:len(into)+len(records)]; rejects != nil {
+	into = into[:len(into)+len(records)]
+	if rejects != nil {
 		return into, rejects
 	}
 	return into, nil

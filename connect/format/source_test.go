@@ -51,7 +51,8 @@ func TestSamplesShowAWorkerThatSeesOtherFiles(t *testing.T) {
 	path := saved(t, strings.Repeat(`{"user":"Al","n":100}`+"\n", 100))
 	sharing := batch.SharingOf(format.JSON[event](file.Lines(path)))
 	samples, err := sharing.Samples(t.Context())
-	if must(t, err); len(samples) != 1 {
+	must(t, err)
+	if len(samples) != 1 {
 		t.Fatalf("got %d samples, want 1", len(samples))
 	}
 	_, err = sharing.Fetch(t.Context(), samples[0], nil)
@@ -71,9 +72,11 @@ func (broker) Close() error                   { return nil }
 func (b broker) Open(context.Context, batch.Resume) (batch.Reader[string], error) { return b, nil }
 
 func (broker) Read(_ context.Context, _ batch.Limit, emit func(batch.Block[string]) error) (batch.Cut, error) {
-	return batch.Cut{}, emit(batch.Block[string]{Partition: "p", Len: 4, Numbers: []int64{2, 4, 6, 8}, Decode: func(into []string) ([]string, error) {
+	block := batch.Block[string]{Partition: "p", Len: 4, Numbers: []int64{2, 4, 6, 8}}
+	block.Decode = func(into []string) ([]string, error) {
 		return append(into, "null", "", `{"n":1}`, "null"), batch.Rejects{{Index: 1, Err: errors.New("no data")}}
-	}})
+	}
+	return batch.Cut{}, emit(block)
 }
 
 func TestAFormatPassesOnWhatItsSourceSays(t *testing.T) {

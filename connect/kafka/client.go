@@ -92,7 +92,9 @@ func ask[R kmsg.Response](ctx context.Context, c client, broker int32, request k
 func (c client) describe(ctx context.Context, topic string) (kmsg.MetadataResponseTopic, error) {
 	request := kmsg.NewPtrMetadataRequest()
 	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
-	response, err := within(ctx, c.timeout, func(ctx context.Context) (*kmsg.MetadataResponse, error) { return request.RequestWith(ctx, c) })
+	response, err := within(ctx, c.timeout, func(ctx context.Context) (*kmsg.MetadataResponse, error) {
+		return request.RequestWith(ctx, c)
+	})
 	if err != nil {
 		return kmsg.MetadataResponseTopic{}, err
 	}
@@ -129,7 +131,8 @@ var (
 	refusedLogin = []error{kerr.SaslAuthenticationFailed, kerr.UnsupportedSaslMechanism, kerr.IllegalSaslState}
 	denied       = []error{kerr.TopicAuthorizationFailed, kerr.TransactionalIDAuthorizationFailed, kerr.ClusterAuthorizationFailed}
 	unfit        = []error{
-		kerr.InvalidTopicException, kerr.UnsupportedVersion, kerr.UnsupportedForMessageFormat, kerr.InvalidTransactionTimeout, kerr.PolicyViolation,
+		kerr.InvalidTopicException, kerr.UnsupportedVersion, kerr.UnsupportedForMessageFormat,
+		kerr.InvalidTransactionTimeout, kerr.PolicyViolation,
 	}
 	// A retry may mend these, if it finds that the topic's settings have changed.
 	doubtful = []error{kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord, kerr.InvalidTimestamp, errUnreadable}

@@ -18,11 +18,13 @@ const (
 
 func TestOldPositionsAndMarksStayReadable(t *testing.T) {
 	topic, got, err := decodePositions(map[string][]byte{"orders/2": []byte(oldPosition)})
-	if want := (position{Format: 1, TopicID: oldTopicID, First: 3, Offset: 812, Epoch: 4, Initial: 2, Seek: toOldest}); err != nil || topic != "orders" || got[2] != want {
+	want := position{Format: 1, TopicID: oldTopicID, First: 3, Offset: 812, Epoch: 4, Initial: 2, Seek: toOldest}
+	if err != nil || topic != "orders" || got[2] != want {
 		t.Errorf("the position is %+v, of %q: %v", got, topic, err)
 	}
-	if got, err := (&writer{topicID: oldTopicID}).decodeMark([]byte(oldMark)); err != nil || got != (batch.Commit{TxID: 812, ID: 0x0fa94c01d27be655}) {
-		t.Errorf("the mark is %s: %v", got, err)
+	mark, err := (&writer{topicID: oldTopicID}).decodeMark([]byte(oldMark))
+	if err != nil || mark != (batch.Commit{TxID: 812, ID: 0x0fa94c01d27be655}) {
+		t.Errorf("the mark is %s: %v", mark, err)
 	}
 }
 

@@ -103,7 +103,9 @@ func (c client) offsets(ctx context.Context, l logs, millis int64, isolation int
 		request, topic := kmsg.NewPtrListOffsetsRequest(), kmsg.ListOffsetsRequestTopic{Topic: l.topic}
 		for _, p := range l.at {
 			topic.Partitions = append(topic.Partitions,
-				kmsg.ListOffsetsRequestTopicPartition{Partition: p.partition, CurrentLeaderEpoch: p.leaderEpoch, Timestamp: millis, MaxNumOffsets: 1})
+				kmsg.ListOffsetsRequestTopicPartition{
+					Partition: p.partition, CurrentLeaderEpoch: p.leaderEpoch, Timestamp: millis, MaxNumOffsets: 1,
+				})
 		}
 		request.IsolationLevel, request.Topics = isolation, append(request.Topics, topic)
 		response, err := ask[*kmsg.ListOffsetsResponse](ctx, c, leader, request)
@@ -153,7 +155,9 @@ func (c client) forks(ctx context.Context, l logs) (map[int32]int64, error) {
 		request, topic := kmsg.NewPtrOffsetForLeaderEpochRequest(), kmsg.OffsetForLeaderEpochRequestTopic{Topic: l.topic}
 		for _, p := range l.at {
 			topic.Partitions = append(topic.Partitions,
-				kmsg.OffsetForLeaderEpochRequestTopicPartition{Partition: p.partition, CurrentLeaderEpoch: p.leaderEpoch, LeaderEpoch: p.epoch})
+				kmsg.OffsetForLeaderEpochRequestTopicPartition{
+					Partition: p.partition, CurrentLeaderEpoch: p.leaderEpoch, LeaderEpoch: p.epoch,
+				})
 		}
 		request.ReplicaID, request.Topics = -1, append(request.Topics, topic)
 		response, err := ask[*kmsg.OffsetForLeaderEpochResponse](ctx, c, leader, request)
@@ -213,7 +217,8 @@ func (c client) fetch(ctx context.Context, l logs, wait time.Duration, bytes int
 		request, topic := kmsg.NewPtrFetchRequest(), kmsg.FetchRequestTopic{Topic: l.topic, TopicID: l.id}
 		for _, p := range l.at {
 			from := kmsg.NewFetchRequestTopicPartition()
-			from.Partition, from.CurrentLeaderEpoch, from.FetchOffset, from.PartitionMaxBytes = p.partition, p.leaderEpoch, p.offset, min(bytes, partitionBytes)
+			from.Partition, from.CurrentLeaderEpoch = p.partition, p.leaderEpoch
+			from.FetchOffset, from.PartitionMaxBytes = p.offset, min(bytes, partitionBytes)
 			topic.Partitions = append(topic.Partitions, from)
 		}
 		request.ReplicaID, request.IsolationLevel, request.Topics = -1, committed, append(request.Topics, topic)

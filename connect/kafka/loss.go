@@ -15,12 +15,14 @@ func (s *survey) verify(ctx context.Context) error {
 	for _, p := range s.all() {
 		switch {
 		case s.recreated(p):
-			return s.lost(s.topic, "the topic was deleted and made again, or this is another cluster: its ID was %s and is %s. What %s had from offset %d on is lost",
+			return s.lost(s.topic, "the topic was deleted and made again, or this is another cluster: its ID was %s and is %s. "+
+				"What %s had from offset %d on is lost",
 				p.TopicID, topicID(s.id), p.name, p.Offset)
 		case !p.listed:
 			return missing(p)
 		case p.leaderEpoch != noEpoch && p.leaderEpoch < p.Epoch:
-			return fmt.Errorf("partition %d was read in leader epoch %d, and the broker knows only %d; if the cluster has gone back in time for good, run `%s`",
+			return fmt.Errorf("partition %d was read in leader epoch %d, and the broker knows only %d; "+
+				"if the cluster has gone back in time for good, run `%s`",
 				p.number, p.Epoch, p.leaderEpoch, s.seekCommand(s.topic, toOldest))
 		case !p.verified:
 			unverified = append(unverified, p)
@@ -32,7 +34,8 @@ func (s *survey) verify(ctx context.Context) error {
 	}
 	for _, p := range unverified {
 		if fork, forked := forks[p.number]; forked {
-			return s.lost(p.name, "the log of %s was truncated: it has lost %s, already counted, and whatever followed", p.name, span(min(fork, p.Offset-1), p.Offset))
+			return s.lost(p.name, "the log of %s was truncated: it has lost %s, already counted, and whatever followed",
+				p.name, span(min(fork, p.Offset-1), p.Offset))
 		}
 		p.verified = true
 	}
@@ -93,7 +96,8 @@ func (s *survey) verifyReached(ctx context.Context, reached map[int32]position, 
 			end = found[p.number].end
 		}
 		if forked || end < p.Offset {
-			return batch.Errorf(batch.ErrLostInput, "the store has lost commits, and %s of %s cannot be read again, since the log was truncated. To go on without them, start again",
+			return batch.Errorf(batch.ErrLostInput, "the store has lost commits, and %s of %s cannot be read again, "+
+				"since the log was truncated. To go on without them, start again",
 				span(min(end, p.Offset-1), p.Offset), p.name)
 		}
 	}
@@ -101,7 +105,8 @@ func (s *survey) verifyReached(ctx context.Context, reached map[int32]position, 
 }
 
 func (s *survey) lost(partition, format string, args ...any) error {
-	return batch.Errorf(batch.ErrLostInput, "%s. To give that up and go on with what Kafka has, run `%s`", fmt.Sprintf(format, args...), s.seekCommand(partition, toOldest))
+	return batch.Errorf(batch.ErrLostInput, "%s. To give that up and go on with what Kafka has, run `%s`",
+		fmt.Sprintf(format, args...), s.seekCommand(partition, toOldest))
 }
 
 func (s *survey) seekCommand(partition, to string) string {

@@ -51,7 +51,8 @@ func (w *writer) prepareMarks(ctx context.Context) (place logs, err error) {
 		return place, err
 	}
 	if policy := s["cleanup.policy"]; policy != "compact" {
-		return place, batch.Errorf(batch.ErrInvalid, "topic %s has cleanup.policy=%s, so the sink's mark would expire: set it to compact", w.marks, policy)
+		return place, batch.Errorf(batch.ErrInvalid, "topic %s has cleanup.policy=%s, so the sink's mark would expire: "+
+			"set it to compact", w.marks, policy)
 	}
 	return firstLog(topic, w.marks)
 }
@@ -161,7 +162,9 @@ func (w *writer) decodeMark(value []byte) (batch.Commit, error) {
 	id, badID := strconv.ParseUint(m.Commit, 16, 64)
 	switch {
 	case err != nil || badID != nil || m.Format != format:
-		return batch.Commit{}, batch.Errorf(batch.ErrMismatch, "the record with the key %s in topic %s is no mark that this Tine can read: give the URL another id or marks", w.id, w.marks)
+		return batch.Commit{}, batch.Errorf(batch.ErrMismatch,
+			"the record with the key %s in topic %s is no mark that this Tine can read: give the URL another id or marks",
+			w.id, w.marks)
 	case otherTopic(m.TopicID, w.topicID):
 		return batch.Commit{}, nil // What it stood for went with the topic.
 	}

@@ -72,12 +72,16 @@ func (m *mirror) run(ctx context.Context) {
 		var err error
 		if last {
 			err = m.send(context.WithoutCancel(ctx), mirrorLast, offsets)
-		} else if err = m.send(ctx, m.timeout, offsets); ctx.Err() != nil {
-			m.note(nil) // Cut short, so the last copy is still to be made.
-			continue
+		} else {
+			err = m.send(ctx, m.timeout, offsets)
+			if ctx.Err() != nil {
+				m.note(nil) // Cut short, so the last copy is still to be made.
+				continue
+			}
 		}
 		if err != nil && failed == nil {
-			m.logger.Warn("offsets are not reaching the consumer group, so lag monitors will be behind; group=off in the URL turns this off", "group", m.group, "cause", err)
+			m.logger.Warn("offsets are not reaching the consumer group, so lag monitors will be behind; "+
+				"group=off in the URL turns this off", "group", m.group, "cause", err)
 		}
 		sent, failed = time.Now(), err
 	}

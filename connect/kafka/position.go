@@ -37,7 +37,8 @@ func decodePositions(stored map[string][]byte) (topic string, positions map[int3
 	for name, data := range stored {
 		var p position
 		if err := json.Unmarshal(data, &p); err != nil || p.Format < 1 {
-			return "", nil, batch.Errorf(batch.ErrMismatch, "its stored positions are not those of a Kafka topic: give the source a new name to read one")
+			return "", nil, batch.Errorf(batch.ErrMismatch, "its stored positions are not those of a Kafka topic: "+
+				"give the source a new name to read one")
 		}
 		if p.Format > format {
 			return "", nil, batch.Errorf(batch.ErrMismatch, "its stored positions are in format %d, which needs a newer Tine", p.Format)

@@ -108,7 +108,11 @@ func (r *reader) pin() batch.Cut {
 	cut := r.cut(true)
 	if r.start != earliest && len(r.from.Positions) == 0 {
 		pinned, mirror := make(chan struct{}), cut.Committed
-		r.pinned, cut.Committed = pinned, func() { mirror(); close(pinned) }
+		r.pinned = pinned
+		cut.Committed = func() {
+			mirror()
+			close(pinned)
+		}
 	}
 	return cut
 }
@@ -135,7 +139,8 @@ func (r *reader) fetchRound(ctx context.Context) (whole bool, _ error) {
 		if !r.from.Drain {
 			p.end = f.LastStableOffset
 		}
-		if p.turn = max(p.turn, 1); len(f.RecordBatches) > 0 {
+		p.turn = max(p.turn, 1)
+		if len(f.RecordBatches) > 0 {
 			r.queue = append(r.queue, &share{partition: p, fetched: f})
 		}
 	}
@@ -171,7 +176,8 @@ func (r *reader) take(limit *batch.Limit, emit func(string, []*kgo.Record) error
 		if s.records, s.next, err = unpack(s.fetched, s.Offset); err != nil {
 			return fmt.Errorf("%w; to skip them, run `%s`", err, r.seekCommand(s.name, "OFFSET"))
 		}
-		if s.unpacked = true; r.from.Drain {
+		s.unpacked = true
+		if r.from.Drain {
 			s.next = min(s.next, s.end)
 			s.records = slices.DeleteFunc(s.records, func(record *kgo.Record) bool { return record.Offset >= s.end })
 		}
@@ -181,7 +187,9 @@ func (r *reader) take(limit *batch.Limit, emit func(string, []*kgo.Record) error
 		limit.Bytes -= recordBytes + payload(s.records[n])
 	}
 	block := s.records[:n:n]
-	if limit.Records, s.records = limit.Records-n, s.records[n:]; len(s.records) > 0 {
+	limit.Records -= n
+	s.records = s.records[n:]
+	if len(s.records) > 0 {
 		r.advance(s.partition, block[n-1].Offset+1, block[n-1].LeaderEpoch)
 	} else {
 		r.advance(s.partition, s.next, epochBefore(s.fetched, s.next))

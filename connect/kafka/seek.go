@@ -65,7 +65,8 @@ func Seek(positions map[string][]byte, partition, to string) (changed map[string
 	offset, err := strconv.ParseInt(to, 10, 64)
 	switch {
 	case len(decoded) == 0:
-		return nil, batch.Errorf(batch.ErrInvalid, "it has no partition %q: give %s/NUMBER as `tine source list` shows it, or %[2]s for all", partition, topic)
+		return nil, batch.Errorf(batch.ErrInvalid, "it has no partition %q: "+
+			"give %s/NUMBER as `tine source list` shows it, or %[2]s for all", partition, topic)
 	case !word && err != nil:
 		return nil, batch.Errorf(batch.ErrInvalid, "a Kafka partition moves to an offset, to oldest or to end, and not to %q", to)
 	case !word && len(decoded) > 1:

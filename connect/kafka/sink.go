@@ -104,7 +104,8 @@ func (e encoding[T]) Write(ctx context.Context, out batch.Output[T]) error {
 		if errors.Is(err, batch.ErrTransient) {
 			return err
 		}
-		if records[i] = record.forTopic(e.topic); err == nil {
+		records[i] = record.forTopic(e.topic)
+		if err == nil {
 			err = e.rules.check(records[i])
 		}
 		if err != nil {

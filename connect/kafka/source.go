@@ -105,14 +105,15 @@ func (d decoding[T]) block(partition string, records []*kgo.Record) batch.Block[
 	for i, r := range records {
 		offsets[i] = r.Offset
 	}
-	return batch.Block[T]{Partition: partition, First: offsets[0], Len: len(records), Numbers: offsets, Decode: func(into []T) ([]T, error) {
+	decode := func(into []T) ([]T, error) {
 		var rejects batch.Rejects
 		for i, r := range records {
 			value, err := protect(d.decode, recordOf(r))
 			if errors.Is(err, batch.ErrTransient) {
 				return into, err
 			}
-			if into = append(into, value); err != nil {
+			into = append(into, value)
+			if err != nil {
 				rejects = append(rejects, batch.Reject{Index: i, Record: string(r.Value), Err: err})
 			}
 		}
@@ -120,7 +121,8 @@ func (d decoding[T]) block(partition string, records []*kgo.Record) batch.Block[
 			return into, rejects
 		}
 		return into, nil
-	}}
+	}
+	return batch.Block[T]{Partition: partition, First: offsets[0], Len: len(records), Numbers: offsets, Decode: decode}
 }
 
 // protect calls a user's function, and returns a panic as an error.

@@ -57,7 +57,8 @@ func openSurvey(ctx context.Context, sub *subscription, from batch.Resume) (*sur
 	}
 	// What the store has lost is read again from where it was first read, whatever the start means now.
 	for number, p := range reached {
-		if _, ok := positions[number]; !ok && s.add(number, position{TopicID: p.TopicID, First: p.First, Offset: p.First, Epoch: noEpoch, Initial: p.Initial}) {
+		first := position{TopicID: p.TopicID, First: p.First, Offset: p.First, Epoch: noEpoch, Initial: p.Initial}
+		if _, ok := positions[number]; !ok && s.add(number, first) {
 			s.moved[number] = s.partitions[number]
 		}
 	}
@@ -88,8 +89,10 @@ func (s *survey) begin(ctx context.Context, stored, reached map[int32]position) 
 	}
 	for _, p := range listed {
 		b := found[p.number]
-		if p.end = b.stable; s.from.Drain && b.stable < b.end {
-			s.from.Logger.Warn("the drain ends at a transaction that is still open", "partition", p.name, "offset", b.stable, "unread", b.end-b.stable)
+		p.end = b.stable
+		if s.from.Drain && b.stable < b.end {
+			s.from.Logger.Warn("the drain ends at a transaction that is still open",
+				"partition", p.name, "offset", b.stable, "unread", b.end-b.stable)
 		}
 	}
 	if err := s.findStart(ctx, s.unstarted(stored, reached), found); err != nil {
@@ -159,7 +162,8 @@ func (s *survey) findStart(ctx context.Context, unstarted []*partition, found ma
 	var atTime map[int32]int64
 	if s.start >= 0 && len(unstarted) > 0 {
 		if at := time.UnixMilli(s.start); time.Until(at) > time.Minute {
-			return batch.Errorf(batch.ErrInvalid, "its start, %s, is in the future: check the zone, or give start=end", at.UTC().Format(time.RFC3339))
+			return batch.Errorf(batch.ErrInvalid, "its start, %s, is in the future: check the zone, or give start=end",
+				at.UTC().Format(time.RFC3339))
 		}
 		if atTime, err = s.offsets(ctx, s.logs(unstarted), s.start, committed); err != nil {
 			return err
@@ -182,7 +186,8 @@ func (s *survey) findStart(ctx context.Context, unstarted []*partition, found ma
 // seek carries out each [Seek] that had to wait for a broker.
 func (s *survey) seek(ctx context.Context, found map[int32]bounds) error {
 	seeking := slices.DeleteFunc(s.all(), func(p *partition) bool { return p.Seek == "" })
-	forks, err := s.forks(ctx, s.logs(slices.DeleteFunc(slices.Clone(seeking), func(p *partition) bool { return !p.listed || s.recreated(p) })))
+	surviving := slices.DeleteFunc(slices.Clone(seeking), func(p *partition) bool { return !p.listed || s.recreated(p) })
+	forks, err := s.forks(ctx, s.logs(surviving))
 	if err != nil {
 		return err
 	}
@@ -200,7 +205,8 @@ func (s *survey) seek(ctx context.Context, found map[int32]bounds) error {
 		case forked:
 			p.Offset, p.Epoch = fork, noEpoch
 		}
-		if p.Offset = max(b.start, min(p.Offset, b.end)); p.Seek == toEnd {
+		p.Offset = max(b.start, min(p.Offset, b.end))
+		if p.Seek == toEnd {
 			p.Offset = max(p.Offset, b.stable)
 		}
 		if p.Offset != was || p.Epoch > p.leaderEpoch {

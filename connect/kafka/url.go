@@ -47,7 +47,8 @@ type address struct {
 func parseAddress(raw string, own ...string) (*address, error) {
 	u, err := url.Parse(raw)
 	if err != nil || u.Scheme != "kafka" && u.Scheme != "kafkas" || u.Fragment != "" || strings.Contains(u.Path+u.RawQuery, "@") {
-		return nil, errors.New("it is not of the form kafka://USER:PASSWORD@HOST:PORT/TOPIC, with any / ? # & @ or % in the password percent-encoded")
+		return nil, errors.New("it is not of the form kafka://USER:PASSWORD@HOST:PORT/TOPIC, " +
+			"with any / ? # & @ or % in the password percent-encoded")
 	}
 	a := &address{topic: strings.TrimPrefix(u.Path, "/"), timeout: defaultTimeout, throttle: &throttle{}}
 	a.public = u.Scheme + "://" + u.Host + "/" + a.topic
@@ -73,7 +74,8 @@ func parseAddress(raw string, own ...string) (*address, error) {
 		return nil, errors.New("it needs one topic after the host, of up to 249 letters, digits, dots, hyphens and underscores")
 	}
 	if a.params.Has("timeout") {
-		if a.timeout, err = time.ParseDuration(a.params.Get("timeout")); err != nil || a.timeout < time.Second || a.timeout > 2*time.Minute {
+		a.timeout, err = time.ParseDuration(a.params.Get("timeout"))
+		if err != nil || a.timeout < time.Second || a.timeout > 2*time.Minute {
 			return nil, errors.New("timeout must be from 1s to 2m")
 		}
 	}

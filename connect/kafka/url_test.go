@@ -41,8 +41,12 @@ func TestWrongURLsAreRefusedWithoutTheirPassword(t *testing.T) {
 			t.Errorf("the password is in %s", text)
 		}
 	}
-	must(t, kafka.CheckSource("kafkas://u:p@[::1]:1/a.b_c-d?addr=127.0.0.1&addr=127.0.0.1:2&sasl=PLAIN&timeout=30s&group=g&start=beginning"))
-	for raw, want := range map[string]string{"kafka://127.0.0.1:1/t?start=end": "other than id, marks", "kafka://127.0.0.1:1/t?marks=t": "another topic"} {
+	must(t, kafka.CheckSource("kafkas://u:p@[::1]:1/a.b_c-d?addr=127.0.0.1&addr=127.0.0.1:2"+
+		"&sasl=PLAIN&timeout=30s&group=g&start=beginning"))
+	for raw, want := range map[string]string{
+		"kafka://127.0.0.1:1/t?start=end": "other than id, marks",
+		"kafka://127.0.0.1:1/t?marks=t":   "another topic",
+	} {
 		_, _, err := kafka.ValueSink(raw).Open(t.Context(), batch.Outlet{})
 		wantError(t, err, batch.ErrInvalid, want)
 	}

@@ -52,7 +52,8 @@ func (w *watcher) watch(l logs) {
 		if _, parked := w.parked.LoadOrStore(leader, true); !parked {
 			w.group.Go(func() {
 				w.wait(part)
-				if w.parked.Delete(leader); w.ctx.Err() == nil {
+				w.parked.Delete(leader)
+				if w.ctx.Err() == nil {
 					w.wake()
 				}
 			})

@@ -61,7 +61,8 @@ func blamesRecord(err error) bool {
 // overflows is a number too large for its column, which pgx finds before the database can, and gives no code.
 func overflows(err error) bool {
 	text := err.Error()
-	return strings.Contains(text, "failed to encode") && (strings.Contains(text, "than maximum value") || strings.Contains(text, "than minimum value"))
+	return strings.Contains(text, "failed to encode") &&
+		(strings.Contains(text, "than maximum value") || strings.Contains(text, "than minimum value"))
 }
 
 // unreachable is for the errors of the sink's own statements, which have the right number of arguments.

@@ -146,7 +146,8 @@ func (r *markRow) move(ctx context.Context, tx *sql.Tx, from, to batch.Commit) e
 			return err
 		}
 	}
-	result, err := tx.ExecContext(ctx, r.sql(updateMark), int64(to.TxID), int64(to.ID), r.topology, r.sink, int64(from.TxID), int64(from.ID))
+	result, err := tx.ExecContext(ctx, r.sql(updateMark),
+		int64(to.TxID), int64(to.ID), r.topology, r.sink, int64(from.TxID), int64(from.ID))
 	if err != nil {
 		return err
 	}
@@ -155,7 +156,8 @@ func (r *markRow) move(ctx context.Context, tx *sql.Tx, from, to batch.Commit) e
 		return batch.Errorf(batch.ErrTransient, "it is no longer at %s, so another writer has gone on from there", from)
 	}
 	if moved > 1 {
-		return batch.Errorf(batch.ErrInvalid, "it has %d rows in %s: keep the one, and make (topology, sink) the primary key", moved, r.table)
+		return batch.Errorf(batch.ErrInvalid, "it has %d rows in %s: keep the one, and make (topology, sink) the primary key",
+			moved, r.table)
 	}
 	return err
 }

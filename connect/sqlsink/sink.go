@@ -36,7 +36,8 @@ type Sink[T any] struct {
 // if the function panics or returns a [batch.ErrBadRecord].
 func Each[T any](db *sql.DB, write func(ctx context.Context, tx *sql.Tx, record T) error) Sink[T] {
 	s := Many[T](db, nil)
-	if s.most = 1; write != nil {
+	s.most = 1
+	if write != nil {
 		s.write = func(ctx context.Context, tx *sql.Tx, one []T) error { return write(ctx, tx, one[0]) }
 	}
 	return s
@@ -89,7 +90,8 @@ func (s Sink[T]) check() error {
 	case s.db == nil || s.write == nil:
 		return batch.Errorf(batch.ErrInvalid, "an SQL sink needs a database and a function")
 	case !validTable.MatchString(s.table):
-		return batch.Errorf(batch.ErrInvalid, "%q cannot name the table of marks: use up to 63 letters, digits and _, perhaps after a schema and a dot", s.table)
+		return batch.Errorf(batch.ErrInvalid, "%q cannot name the table of marks: "+
+			"use up to 63 letters, digits and _, perhaps after a schema and a dot", s.table)
 	case s.timeout < time.Millisecond || s.timeout > maxTimeout:
 		return batch.Errorf(batch.ErrInvalid, "its timeout is %s, and must be from 1 ms to 24 days", s.timeout)
 	}

@@ -18,7 +18,8 @@ type watch struct {
 func newWatch(ctx context.Context, limit time.Duration) (context.Context, *watch) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	timer := time.AfterFunc(limit, func() {
-		cancel(batch.Errorf(batch.ErrTransient, "a step took over %s, which is the sink's Timeout: the database is slow, unreachable or waiting for a lock", limit))
+		cancel(batch.Errorf(batch.ErrTransient, "a step took over %s, which is the sink's Timeout: "+
+			"the database is slow, unreachable or waiting for a lock", limit))
 	})
 	return ctx, &watch{timer: timer, limit: limit, cancel: cancel}
 }

@@ -19,7 +19,8 @@ type writer[T any] struct {
 var errSift = errors.New("a record was rejected")
 
 // errEnded must not be retried: a Commit has moved the mark over records that were not written.
-var errEnded = batch.Errorf(batch.ErrInvalid, "its function has ended the transaction: leave Commit and Rollback to the sink. If it has committed, the rest of that batch is missing from the database")
+var errEnded = batch.Errorf(batch.ErrInvalid, "its function has ended the transaction: leave Commit and Rollback to the sink. "+
+	"If it has committed, the rest of that batch is missing from the database")
 
 // Write pays for savepoints only once a record has failed.
 func (w *writer[T]) Write(ctx context.Context, out batch.Output[T]) error {
@@ -45,7 +46,8 @@ func (w *writer[T]) transact(ctx context.Context, out batch.Output[T], work func
 	} else {
 		err = work(&transaction[T]{sink: w.sink, out: out, tx: tx, watch: watch, refusals: batch.Refusals{}}, ctx)
 	}
-	if watch.reset(); err != nil {
+	watch.reset()
+	if err != nil {
 		// The function's error may be anything. A rollback that fails too shows a lost connection.
 		lost := tx.Rollback()
 		if errors.Is(lost, sql.ErrTxDone) && ctx.Err() == nil {
@@ -64,7 +66,8 @@ func commit(ctx context.Context, tx *sql.Tx) error {
 	case errors.Is(err, sql.ErrTxDone) && ctx.Err() == nil:
 		return errEnded
 	case rejectsRow(err):
-		return batch.Errorf(batch.ErrInvalid, "committing: %w. A deferred constraint names no record: mend the data, or make it immediate", err)
+		return batch.Errorf(batch.ErrInvalid, "committing: %w. A deferred constraint names no record: "+
+			"mend the data, or make it immediate", err)
 	default:
 		return explain(ctx, fmt.Errorf("committing: %w", err), unreachable(err))
 	}
@@ -130,7 +133,8 @@ func (t *transaction[T]) sift(ctx context.Context, from, to int) error {
 		return err
 	}
 	if to-from == 1 {
-		if t.refusals[from] = failure; !t.out.DeadLetters {
+		t.refusals[from] = failure
+		if !t.out.DeadLetters {
 			return t.refusals
 		}
 		return nil

@@ -39,8 +39,10 @@ func adEvents(r *rand.Rand) func([]byte) []byte {
 	var n int64
 	return func(line []byte) []byte {
 		n++
-		return fmt.Appendf(line, `{"user_id":"%s","page_id":"%s","ad_id":"%s","ad_type":"%s","event_type":"%s","event_time":"%d","ip_address":"1.2.3.4"}`,
-			uuid(r), uuid(r), adIDs[r.IntN(len(adIDs))], adTypes[r.IntN(len(adTypes))], eventTypes[r.IntN(len(eventTypes))], 1_700_000_000_000+n/10)
+		return fmt.Appendf(line, `{"user_id":"%s","page_id":"%s","ad_id":"%s","ad_type":"%s",`+
+			`"event_type":"%s","event_time":"%d","ip_address":"1.2.3.4"}`,
+			uuid(r), uuid(r), adIDs[r.IntN(len(adIDs))], adTypes[r.IntN(len(adTypes))],
+			eventTypes[r.IntN(len(eventTypes))], 1_700_000_000_000+n/10)
 	}
 }
 

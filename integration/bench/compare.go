@@ -90,9 +90,12 @@ func (s *session) settle(files []string) error {
 }
 
 func (c comparison) print() {
-	fmt.Printf("\n%s: %d lines, median of %d\n%-18s %9s %17s %14s %12s\n", c.name, c.lines, len(c.engines[0].times), "", "time", "range", "of Tine's time", "peak memory")
+	fmt.Printf("\n%s: %d lines, median of %d\n%-18s %9s %17s %14s %12s\n",
+		c.name, c.lines, len(c.engines[0].times), "", "time", "range", "of Tine's time", "peak memory")
 	for _, e := range c.engines {
-		fmt.Printf("%-18s %7.2f s %6.2f to %6.2f s %13.2f", e.name, median(e.times), slices.Min(e.times).Seconds(), slices.Max(e.times).Seconds(), median(e.times)/median(c.engines[1].times))
+		fmt.Printf("%-18s %7.2f s %6.2f to %6.2f s %13.2f",
+			e.name, median(e.times), slices.Min(e.times).Seconds(), slices.Max(e.times).Seconds(),
+			median(e.times)/median(c.engines[1].times))
 		if e.memory > 0 {
 			fmt.Printf(" %9d MB", e.memory/1e6)
 		}

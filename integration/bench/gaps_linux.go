@@ -118,7 +118,8 @@ func (p *pulse) watch(ctx context.Context, url, topology string) error {
 		if err != nil {
 			return err
 		}
-		if now := time.Now(); head.Commit.TxID != seen {
+		now := time.Now()
+		if head.Commit.TxID != seen {
 			p.mu.Lock()
 			if seen != 0 {
 				p.longest = max(p.longest, now.Sub(p.last))

@@ -37,6 +37,7 @@ func (s *session) tenfold(title string, small, large workload) error {
 	}
 	a, b := outcomes[0], outcomes[1]
 	fmt.Printf("\n%s\n%.2f s and %d MB, then %.2f s and %d MB: %.1f times the time, %.2f times the memory\n", title,
-		a.took.Seconds(), a.memory/1e6, b.took.Seconds(), b.memory/1e6, b.took.Seconds()/a.took.Seconds(), float64(b.memory)/float64(a.memory))
+		a.took.Seconds(), a.memory/1e6, b.took.Seconds(), b.memory/1e6,
+		b.took.Seconds()/a.took.Seconds(), float64(b.memory)/float64(a.memory))
 	return nil
 }

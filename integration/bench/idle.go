@@ -36,6 +36,7 @@ func measureIdle(s *session) (err error) {
 	lasts, pid := s.scaled(30*time.Second), p.Process.Pid
 	busy, written := cpuTime(pid), fromProc(pid, "io", "write_bytes")
 	time.Sleep(lasts)
-	fmt.Printf("\nidle: wordcount for %s\n%.2f%% of a core, %d bytes written\n", lasts, 100*(cpuTime(pid)-busy).Seconds()/lasts.Seconds(), fromProc(pid, "io", "write_bytes")-written)
+	fmt.Printf("\nidle: wordcount for %s\n%.2f%% of a core, %d bytes written\n",
+		lasts, 100*(cpuTime(pid)-busy).Seconds()/lasts.Seconds(), fromProc(pid, "io", "write_bytes")-written)
 	return nil
 }

@@ -56,7 +56,8 @@ func main() {
 	var s session
 	flag.IntVar(&s.runs, "runs", 3, "runs of each program; the median time is reported")
 	flag.Float64Var(&s.scale, "scale", 1, "share of the full number of lines, and of the full time of what runs for a time")
-	flag.StringVar(&s.dir, "dir", "", "directory for the input and the state, where input is kept for the next time (default: a temporary one)")
+	flag.StringVar(&s.dir, "dir", "",
+		"directory for the input and the state, where input is kept for the next time (default: a temporary one)")
 	flag.BoolVar(&s.peers, "peers", true, "run Flink, Spark and Trident too, which are installed under bin/")
 	flag.StringVar(&s.chart, "chart", "", "SVG `file` to draw the workloads' results in")
 	flag.Parse()

@@ -23,7 +23,8 @@ func (w workload) peers(s *session, files []string, want *map[string]*int64) (al
 			}
 			for key, sum := range *want {
 				if result.Table[key] != *sum || len(result.Table) != len(*want) {
-					return outcome{}, fmt.Errorf("it has %d keys and %d for %q, and the plain loop %d and %d", len(result.Table), result.Table[key], key, len(*want), *sum)
+					return outcome{}, fmt.Errorf("it has %d keys and %d for %q, and the plain loop %d and %d",
+						len(result.Table), result.Table[key], key, len(*want), *sum)
 				}
 			}
 			return outcome{result.Time, result.Memory}, nil

@@ -45,7 +45,8 @@ func serve(cmd *exec.Cmd) (*serving, error) {
 			client, err := drpc.Dial(at[2], drpc.Credentials{})
 			return &serving{cmd, at[1], client}, err
 		}
-		if fmt.Fprint(os.Stderr, line); err != nil {
+		fmt.Fprint(os.Stderr, line)
+		if err != nil {
 			return nil, errors.Join(errors.New("the program served no queries"), cmd.Wait())
 		}
 	}
@@ -69,7 +70,8 @@ func await(holds func(context.Context) error) error {
 	for deadline := time.Now().Add(2 * time.Minute); ; time.Sleep(20 * time.Millisecond) {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		err := holds(ctx)
-		if cancel(); err == nil || time.Now().After(deadline) {
+		cancel()
+		if err == nil || time.Now().After(deadline) {
 			return err
 		}
 	}
@@ -88,7 +90,8 @@ func fromProc(pid int, file, name string) int64 {
 func cpuTime(pid int) (used time.Duration) {
 	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	for i, field := range strings.Fields(string(text)) {
-		if ticks, _ := strconv.Atoi(field); i == 13 || i == 14 {
+		ticks, _ := strconv.Atoi(field)
+		if i == 13 || i == 14 {
 			used += time.Duration(ticks) * 10 * time.Millisecond
 		}
 	}

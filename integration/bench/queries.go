@@ -71,7 +71,8 @@ func measureLatencyCurve(s *session) error {
 			}
 			return err
 		}
-		if err := errors.Join(measure("bbolt", "state.db"), withRedis(s.dir, func(r *redistest.Server) error { return measure("Redis", r.URL()) })); err != nil {
+		onRedis := func(r *redistest.Server) error { return measure("Redis", r.URL()) }
+		if err := errors.Join(measure("bbolt", "state.db"), withRedis(s.dir, onRedis)); err != nil {
 			return err
 		}
 	}

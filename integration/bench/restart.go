@@ -32,7 +32,8 @@ func measureRestart(s *session) error {
 		}
 		times = append(times, took)
 	}
-	fmt.Printf("\nrestart: spend after kill -9, median of %d\n%.2f s from the start of the process to its first commit\n", s.runs, median(times))
+	fmt.Printf("\nrestart: spend after kill -9, median of %d\n%.2f s from the start of the process to its first commit\n",
+		s.runs, median(times))
 	return nil
 }
 

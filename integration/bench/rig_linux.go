@@ -100,7 +100,8 @@ func (r *rig) start(cores int, flags ...string) error {
 		own = append(own, all[(len(r.workers)*cores+i)%len(all)])
 	}
 	w := &worker{address: "127.0.0.1:" + redistest.FreePort()}
-	w.Cmd = exec.Command("taskset", slices.Concat([]string{"-c", strings.Join(own, ",")}, line, []string{"--http", "off", "--grpc", w.address}, flags)...)
+	pinning := []string{"-c", strings.Join(own, ",")}
+	w.Cmd = exec.Command("taskset", slices.Concat(pinning, line, []string{"--http", "off", "--grpc", w.address}, flags)...)
 	w.Env, w.Stderr = append(os.Environ(), fmt.Sprint("GOMAXPROCS=", cores)), r.log
 	if w.client, err = drpc.Dial(w.address, drpc.Credentials{}); err != nil {
 		return err
@@ -132,7 +133,8 @@ func settle(workers []*worker) error {
 	return await(func(ctx context.Context) error {
 		status, err := workers[0].client.Status(ctx)
 		in := slices.DeleteFunc(slices.Clone(status.Workers), func(w query.WorkerStatus) bool { return w.Shards == 0 })
-		if status.State != query.Running || !slices.EqualFunc(in, workers, func(s query.WorkerStatus, w *worker) bool { return s.Address == w.address }) {
+		isWorker := func(s query.WorkerStatus, w *worker) bool { return s.Address == w.address }
+		if status.State != query.Running || !slices.EqualFunc(in, workers, isWorker) {
 			return errors.Join(err, fmt.Errorf("the workers have not settled: %+v", status))
 		}
 		return nil

@@ -39,7 +39,8 @@ func (s *numberSpout) Next(context.Context) error {
 }
 
 func (s *numberSpout) Ack(_ context.Context, emitted time.Duration) error {
-	if s.acked++; s.perSecond > 0 {
+	s.acked++
+	if s.perSecond > 0 {
 		s.latencies = append(s.latencies, time.Since(s.began)-emitted)
 	}
 	if s.acked == s.total {
@@ -60,7 +61,8 @@ func runTuples(dir string, total int, perSecond float64) (*numberSpout, time.Dur
 	}
 	var sum atomic.Int64
 	ended := make(chan struct{})
-	numbers := storm.AddSpout(t, "numbers", func(_ context.Context, _ storm.Task, out *storm.SpoutOutput[int, time.Duration]) (storm.Spout[time.Duration], error) {
+	type output = storm.SpoutOutput[int, time.Duration]
+	numbers := storm.AddSpout(t, "numbers", func(_ context.Context, _ storm.Task, out *output) (storm.Spout[time.Duration], error) {
 		s.out, s.began, s.ended = out, time.Now(), ended
 		return s, nil
 	})
@@ -128,7 +130,8 @@ func measureTuples(s *session) error {
 		slices.Sort(all)
 		times, p50s, p99s = append(times, took), append(p50s, all[len(all)/2]), append(p99s, all[len(all)*99/100])
 	}
-	fmt.Printf("\ntuples: a spout and two bolts with acking, median of %d\n%.1f M messages a second; at %d a second, from emit to ack: p50 %.2f ms, p99 %.2f ms\n",
+	fmt.Printf("\ntuples: a spout and two bolts with acking, median of %d\n"+
+		"%.1f M messages a second; at %d a second, from emit to ack: p50 %.2f ms, p99 %.2f ms\n",
 		runs, float64(total)/median(times)/1e6, rate, 1000*median(p50s), 1000*median(p99s))
 	return nil
 }

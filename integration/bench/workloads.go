@@ -27,14 +27,23 @@ type workload struct {
 	setUp func(dir string) ([]string, error)
 }
 
-var wordsWorkload = workload{name: "words", lines: 10_000_000, program: "wordcount", table: "counts", hasPeers: true, generator: words, loop: countWords, key: textKey}
+var wordsWorkload = workload{
+	name: "words", lines: 10_000_000, program: "wordcount", table: "counts", hasPeers: true,
+	generator: words, loop: countWords, key: textKey,
+}
 
-var spendWorkload = workload{name: "spend", lines: 20_000_000, program: "spend", table: "totals", hasPeers: true, generator: paymentsOf(2e6, 0), loop: sumPayment, key: textKey}
+var spendWorkload = workload{
+	name: "spend", lines: 20_000_000, program: "spend", table: "totals", hasPeers: true,
+	generator: paymentsOf(2e6, 0), loop: sumPayment, key: textKey,
+}
 
 var workloads = []workload{
 	wordsWorkload,
 	spendWorkload,
-	{name: "ads", lines: 6_000_000, program: "adviews", table: "views", hasPeers: true, generator: adEvents, loop: countView, key: viewKey, setUp: writeCampaigns},
+	{
+		name: "ads", lines: 6_000_000, program: "adviews", table: "views", hasPeers: true,
+		generator: adEvents, loop: countView, key: viewKey, setUp: writeCampaigns,
+	},
 	{name: "hot", lines: 20_000_000, program: "spend", table: "totals", generator: paymentsOf(2e6, 0.9), loop: sumPayment, key: textKey},
 }
 

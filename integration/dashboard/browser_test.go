@@ -41,7 +41,8 @@ func visitWith(t *testing.T, flags []chromedp.ExecAllocatorOption, url string, e
 	} else if err != nil {
 		t.Fatalf("%v: run .ci/interop/chromium", err)
 	}
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.DisableGPU, chromedp.WindowSize(1400, 1000),
+	options := append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(program), chromedp.DisableGPU, chromedp.WindowSize(1400, 1000),
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
 	ctx, closeBrowser := chromedp.NewExecAllocator(ctx, append(options, flags...)...)
@@ -51,7 +52,8 @@ func visitWith(t *testing.T, flags []chromedp.ExecAllocatorOption, url string, e
 	messages, requests := chromedp.Console(ctx), chromedp.Events(ctx, network.RequestWillBeSent)
 	listeners.Go(func() {
 		for m, err := range messages {
-			if err == nil && (m.Source != "network" || !slices.ContainsFunc(excused, func(e string) bool { return strings.Contains(m.Text, e) })) {
+			mentions := func(e string) bool { return strings.Contains(m.Text, e) }
+			if err == nil && (m.Source != "network" || !slices.ContainsFunc(excused, mentions)) {
 				t.Errorf("the console has: %s (%s)", m.Text, m.URL)
 			}
 		}
@@ -62,7 +64,8 @@ func visitWith(t *testing.T, flags []chromedp.ExecAllocatorOption, url string, e
 			if err != nil {
 				break
 			}
-			if seen++; !strings.HasPrefix(r.Request.URL, url) || strings.Contains(r.Request.URL, token) {
+			seen++
+			if !strings.HasPrefix(r.Request.URL, url) || strings.Contains(r.Request.URL, token) {
 				t.Errorf("the page has asked for %s", r.Request.URL)
 			}
 		}
@@ -96,9 +99,11 @@ func (p page) await(format string, args ...string) {
 		literals = append(literals, must(json.Marshal(arg)))
 	}
 	expression := fmt.Sprintf(format, literals...)
-	for deadline := time.Now().Add(time.Minute); !must(chromedp.Run(p.ctx, chromedp.Evaluate[bool]("!!("+expression+")"))); time.Sleep(50 * time.Millisecond) {
+	holds := func() bool { return must(chromedp.Run(p.ctx, chromedp.Evaluate[bool]("!!("+expression+")"))) }
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			p.t.Fatalf("never true: %s\nthe page says:\n%.4000s", expression, must(chromedp.Run(p.ctx, chromedp.Evaluate[string](`document.body.innerText.replace(/\s+/g, " ")`))))
+			says := must(chromedp.Run(p.ctx, chromedp.Evaluate[string](`document.body.innerText.replace(/\s+/g, " ")`)))
+			p.t.Fatalf("never true: %s\nthe page says:\n%.4000s", expression, says)
 		}
 	}
 }
@@ -137,7 +142,8 @@ func (p page) open(view, name string) {
 		p.press(fmt.Sprintf(`a[href="#%s"]`, view))
 	}
 	link := fmt.Sprintf(`a[href="#%s/%s"]`, view, name)
-	if p.sees(link, name); !must(chromedp.Run(p.ctx, chromedp.AttributeValue(link, "aria-current"))).Exists {
+	p.sees(link, name)
+	if !must(chromedp.Run(p.ctx, chromedp.AttributeValue(link, "aria-current"))).Exists {
 		p.press(link)
 	}
 	p.sees(".browser h2", name)

@@ -82,7 +82,8 @@ func TestInteropTablesArePagedAndSearched(t *testing.T) {
 	p := visit(t, serve(t, n.Handle, drpc.Access{}))
 	keys := func(first, last string) {
 		t.Helper()
-		p.await(`(keys => keys[0]?.textContent === %s && keys.at(-1).textContent === %s)([...document.querySelectorAll("#rows td:first-child")])`, first, last)
+		p.await(`(keys => keys[0]?.textContent === %s && keys.at(-1).textContent === %s)`+
+			`([...document.querySelectorAll("#rows td:first-child")])`, first, last)
 	}
 	p.open("tables", "sums")
 	keys("k000", "k049")

@@ -154,7 +154,8 @@ func startStorm(t *testing.T) *trident.Handle {
 		}
 		return nil
 	}, storm.From(topology, "lines", file.Lines(input)).Shuffle())
-	storm.AddBasicBolt(topology, "drop", func(context.Context, string, func(string)) error { return nil }, storm.Fields(words.Stream, ops.Self))
+	storm.AddBasicBolt(topology, "drop", func(context.Context, string, func(string)) error { return nil },
+		storm.Fields(words.Stream, ops.Self))
 	return start(t, trident.Storm(topology))
 }
 

@@ -133,7 +133,9 @@ func keepsItsMarkThroughSilence(t *testing.T, b *kafkatest.Broker) {
 		r.catchUp()
 	}
 	var hurry []kadm.AlterConfig
-	for name, value := range map[string]string{"segment.ms": "1", "retention.ms": "1", "delete.retention.ms": "1", "min.cleanable.dirty.ratio": "0"} {
+	for name, value := range map[string]string{
+		"segment.ms": "1", "retention.ms": "1", "delete.retention.ms": "1", "min.cleanable.dirty.ratio": "0",
+	} {
 		hurry = append(hurry, kadm.AlterConfig{Name: name, Value: &value})
 	}
 	_, err := b.Admin.AlterTopicConfigs(t.Context(), hurry, marks.Name)

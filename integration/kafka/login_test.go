@@ -13,7 +13,8 @@ import (
 )
 
 func secureURL(s kafkatest.Secure, password, topic string, params url.Values) string {
-	return (&url.URL{Scheme: "kafkas", User: url.UserPassword(kafkatest.User, password), Host: s.Addr, Path: topic, RawQuery: params.Encode()}).String()
+	u := url.URL{Scheme: "kafkas", User: url.UserPassword(kafkatest.User, password), Host: s.Addr, Path: topic, RawQuery: params.Encode()}
+	return u.String()
 }
 
 func logsIn(t *testing.T, s kafkatest.Secure, topic string) {
@@ -26,7 +27,8 @@ func logsIn(t *testing.T, s kafkatest.Secure, topic string) {
 		same(t, r.got.Records(), "a")
 
 		_, err := drain(t, secureURL(s, "secret", topic, params), batch.Resume{}, 1)
-		if wantError(t, err, nil, s.Addr); strings.Contains(err.Error(), "secret") {
+		wantError(t, err, nil, s.Addr)
+		if strings.Contains(err.Error(), "secret") {
 			t.Fatalf("the password is in %v", err)
 		}
 	}

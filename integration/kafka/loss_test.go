@@ -133,7 +133,8 @@ func TestNoticesALogThatHasGrownBack(t *testing.T) {
 	b.Cluster.ControlKey(int16(kmsg.OffsetForLeaderEpoch), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		b.Cluster.KeepControl()
 		response := request.ResponseKind().(*kmsg.OffsetForLeaderEpochResponse)
-		response.Topics = []kmsg.OffsetForLeaderEpochResponseTopic{{Topic: topic.Name, Partitions: []kmsg.OffsetForLeaderEpochResponseTopicPartition{{EndOffset: 2}}}}
+		partitions := []kmsg.OffsetForLeaderEpochResponseTopicPartition{{EndOffset: 2}}
+		response.Topics = []kmsg.OffsetForLeaderEpochResponseTopic{{Topic: topic.Name, Partitions: partitions}}
 		return response, nil, true
 	})
 	wantError(t, r.drain(), batch.ErrLostInput, "truncated", "offsets 2 to 3", "--to oldest")

@@ -99,7 +99,8 @@ func (p *proxy) serve(client net.Conn) {
 func (p *proxy) rewrite(key kmsg.Key, version int16, frame []byte, f faults) []byte {
 	const header = 5 // The request's number, and no tags.
 	response, port := key.Response(), int32(p.listener.Addr().(*net.TCPAddr).Port)
-	if response.SetVersion(version); response.ReadFrom(frame[header:]) != nil {
+	response.SetVersion(version)
+	if response.ReadFrom(frame[header:]) != nil {
 		return frame
 	}
 	switch r := response.(type) {

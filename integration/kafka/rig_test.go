@@ -115,7 +115,8 @@ func (r *rig) tryStart(options ...trident.Option) error {
 	log := slog.New(slog.NewTextHandler(io.MultiWriter(r.log, r.t.Output()), nil))
 	handle, err := trident.Start(ctx, r.topology, r.store, append(options, trident.WithLogger(log))...)
 	r.handle, r.crash = handle, func() {
-		if cancel(); handle != nil {
+		cancel()
+		if handle != nil {
 			_ = handle.Wait() // That it was cancelled is no news.
 		}
 	}
@@ -177,7 +178,8 @@ func (r *rig) until(done func(trident.Health) bool) {
 
 func (r *rig) seek(partition, to string) {
 	r.t.Helper()
-	must(r.t, state.Reposition(r.t.Context(), r.store.Ledger("copy"), 1, "in", func(positions map[string][]byte) (map[string][]byte, error) {
+	ledger := r.store.Ledger("copy")
+	must(r.t, state.Reposition(r.t.Context(), ledger, 1, "in", func(positions map[string][]byte) (map[string][]byte, error) {
 		return kafka.Seek(positions, partition, to)
 	}))
 }
@@ -185,7 +187,8 @@ func (r *rig) seek(partition, to string) {
 // takeWayOut makes the seek that an error names.
 func (r *rig) takeWayOut(err error) {
 	r.t.Helper()
-	command := regexp.MustCompile("`tine source seek --partition (\\S+) --to (\\S+) --state .+ --topology copy --source in`").FindStringSubmatch(err.Error())
+	pattern := regexp.MustCompile("`tine source seek --partition (\\S+) --to (\\S+) --state .+ --topology copy --source in`")
+	command := pattern.FindStringSubmatch(err.Error())
 	if command == nil {
 		r.t.Fatalf("no way out is named in: %v", err)
 	}

@@ -259,7 +259,8 @@ func TestKeepsItsMarkThroughSilence(t *testing.T) {
 	r := writing(t, topic.URL, feed).start()
 	r.catchUp()
 	kafkatest.Eventually(t, func(context.Context) error {
-		if b.Cluster.ApplyRetention(); b.Cluster.PartitionInfo(topic.Name, 0).LogStartOffset < 2 {
+		b.Cluster.ApplyRetention()
+		if b.Cluster.PartitionInfo(topic.Name, 0).LogStartOffset < 2 {
 			return errors.New("the output has not expired")
 		}
 		return nil

@@ -43,7 +43,8 @@ var sourceStories = map[string]story{
 func sourceConforms(t *testing.T, b *kafkatest.Broker) {
 	connecttest.Source(t, func(t *testing.T) connecttest.Input[string] {
 		topic := b.NewTopic(t, 3)
-		return connecttest.Input[string]{Source: kafka.Values(topic.URL), Partitions: 3, Add: func(p int, texts []string) { topic.Add(p, texts...) }}
+		add := func(p int, texts []string) { topic.Add(p, texts...) }
+		return connecttest.Input[string]{Source: kafka.Values(topic.URL), Partitions: 3, Add: add}
 	})
 }
 
@@ -129,7 +130,9 @@ func outlastsAMissingPartition(t *testing.T, b *kafkatest.Broker) {
 	r.await(2)
 	p.set(faults{listing: func(m *kmsg.MetadataResponse) {
 		for i, listed := range m.Topics {
-			m.Topics[i].Partitions = slices.DeleteFunc(listed.Partitions, func(p kmsg.MetadataResponseTopicPartition) bool { return p.Partition == 1 })
+			m.Topics[i].Partitions = slices.DeleteFunc(listed.Partitions, func(p kmsg.MetadataResponseTopicPartition) bool {
+				return p.Partition == 1
+			})
 		}
 	}})
 	topic.Add(1, "c")
@@ -211,7 +214,8 @@ func parksWhileIdle(t *testing.T, b *kafkatest.Broker) {
 	r.catchUp()
 	began, before, txid := time.Now(), p.count(kmsg.Fetch), r.handle.Health().TxID
 	time.Sleep(500 * time.Millisecond)
-	if fetches, most := p.count(kmsg.Fetch)-before, 3+int(time.Since(began).Seconds()); fetches > most || r.handle.Health().TxID != txid {
+	fetches, most := p.count(kmsg.Fetch)-before, 3+int(time.Since(began).Seconds())
+	if fetches > most || r.handle.Health().TxID != txid {
 		t.Fatalf("an idle topology made %d fetches, and went from txid %d to %d", fetches, txid, r.handle.Health().TxID)
 	}
 }
@@ -224,7 +228,8 @@ func readsLargeRecordsInTurn(t *testing.T, b *kafkatest.Broker) {
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 	var want []string
 	for i := range 6 {
-		must(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: topic.Name, Partition: int32(i % 2), Value: append([]byte{byte(i)}, noise...)}).FirstErr())
+		record := &kgo.Record{Topic: topic.Name, Partition: int32(i % 2), Value: append([]byte{byte(i)}, noise...)}
+		must(t, client.ProduceSync(t.Context(), record).FirstErr())
 		want = append(want, string([]byte{byte(i)})+string(noise))
 	}
 	d, err := drain(t, topic.URL, batch.Resume{}, 100)

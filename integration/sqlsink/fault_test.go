@@ -57,7 +57,10 @@ func staleWriter(r *rig) {
 func waitingRival(r *rig) {
 	r.add(3)
 	paused, thaw := make(chan struct{}), make(chan struct{})
-	pause := sync.OnceFunc(func() { close(paused); <-thaw })
+	pause := sync.OnceFunc(func() {
+		close(paused)
+		<-thaw
+	})
 	r.start(hooked{sqlsink.Each(r.pg.DB, func(ctx context.Context, tx *sql.Tx, text string) error {
 		pause()
 		return insert(ctx, tx, text)
@@ -142,7 +145,10 @@ func serverDown(r *rig) {
 	r.pg.DB.SetMaxIdleConns(0)                              // The crashes would leave these broken.
 	r.pg.Kill()
 	reached, killed := make(chan struct{}), make(chan struct{})
-	pause := sync.OnceFunc(func() { close(reached); <-killed })
+	pause := sync.OnceFunc(func() {
+		close(reached)
+		<-killed
+	})
 	h := r.start(sqlsink.Each(db, func(ctx context.Context, tx *sql.Tx, text string) error {
 		if text == "5" {
 			pause()

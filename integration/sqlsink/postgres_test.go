@@ -53,7 +53,8 @@ func examples(r *rig) {
 	insertOrders(orders, r.pg.DB)
 	must(r, r.run(topology, trident.WithDrain()).Wait())
 	for _, table := range []string{"totals", "orders"} {
-		if got := r.pg.Column(r, "SELECT name || sum(cents) FROM "+table+" GROUP BY name ORDER BY name"); !slices.Equal(got, []string{"ada5", "o'b2"}) {
+		got := r.pg.Column(r, "SELECT name || sum(cents) FROM "+table+" GROUP BY name ORDER BY name")
+		if !slices.Equal(got, []string{"ada5", "o'b2"}) {
 			r.Errorf("%s has %q", table, got)
 		}
 	}
@@ -62,7 +63,8 @@ func examples(r *rig) {
 func noCreateRight(r *rig) {
 	r.add(3)
 	r.pg.Exec(r, "CREATE USER clerk PASSWORD 'secret'; GRANT USAGE ON SCHEMA public TO clerk; GRANT ALL ON texts, texts_n_seq TO clerk")
-	sink := sqlsink.Each(r.connect(strings.Replace(r.pg.URL(), "postgres:"+r.pg.Password, "clerk:secret", 1)), insert).MarkTable("public.progress")
+	clerk := r.connect(strings.Replace(r.pg.URL(), "postgres:"+r.pg.Password, "clerk:secret", 1))
+	sink := sqlsink.Each(clerk, insert).MarkTable("public.progress")
 	err := r.drain(sink)
 	failsWith(r, err, batch.ErrInvalid, "permission denied")
 	r.pg.Exec(r, err.Error()[strings.Index(err.Error(), "CREATE TABLE"):])
@@ -106,7 +108,8 @@ func mistakes(r *rig) {
 		}),
 	} {
 		letters, err := r.sift(sink)
-		if failsWith(r, err, nil, text); len(letters) > 0 || strings.Contains(err.Error(), r.pg.Password) {
+		failsWith(r, err, nil, text)
+		if len(letters) > 0 || strings.Contains(err.Error(), r.pg.Password) {
 			r.Errorf("%v, with the dead letters %q", err, letters)
 		}
 	}
@@ -152,7 +155,8 @@ func badRows(r *rig) {
 		}
 		return err
 	}))
-	if must(r, err); !slices.Equal(letters, bad) {
+	must(r, err)
+	if !slices.Equal(letters, bad) {
 		r.Errorf("the dead letters are %q", letters)
 	}
 	r.want("1", "2")
@@ -178,10 +182,14 @@ func boundedWork(every int) func(*rig) {
 			given += len(texts)
 			return insertMany(ctx, tx, texts)
 		}))
-		if must(r, err); len(letters) != 3000/every || given > 13*3000 {
+		must(r, err)
+		if len(letters) != 3000/every || given > 13*3000 {
 			r.Errorf("%d dead letters, after %d records were written", len(letters), given)
 		}
-		r.want(slices.DeleteFunc(r.fed, func(text string) bool { n, _ := strconv.Atoi(text); return n%every == 1 })...)
+		r.want(slices.DeleteFunc(r.fed, func(text string) bool {
+			n, _ := strconv.Atoi(text)
+			return n%every == 1
+		})...)
 	}
 }
 
@@ -189,7 +197,8 @@ func onlyTogether(r *rig) {
 	r.pg.Exec(r, "ALTER TABLE texts ADD UNIQUE (text)")
 	r.feed.Add("a", "b", "a")
 	must(r, r.drain(sqlsink.Many(r.pg.DB, func(ctx context.Context, tx *sql.Tx, texts []string) error {
-		_, err := tx.ExecContext(ctx, "INSERT INTO texts (text) SELECT unnest($1::text[]) ON CONFLICT (text) DO UPDATE SET text = excluded.text || '+'", texts)
+		_, err := tx.ExecContext(ctx, "INSERT INTO texts (text) SELECT unnest($1::text[]) "+
+			"ON CONFLICT (text) DO UPDATE SET text = excluded.text || '+'", texts)
 		return err
 	})))
 	r.want("a+", "b")

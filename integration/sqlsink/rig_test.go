@@ -98,7 +98,8 @@ func (r *rig) run(topology *trident.Topology, options ...trident.Option) running
 	r.Cleanup(cancel)
 	h, err := trident.Start(ctx, topology, r.store, append(options, trident.WithLogger(slog.New(slog.NewTextHandler(r.Output(), nil))))...)
 	crash := func() {
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			_ = h.Wait()
 		}
 	}
@@ -163,7 +164,8 @@ func (r *rig) tapped(text string, tap func(request []byte, client, server net.Co
 		}()
 		for buffer := make([]byte, 1<<16); err == nil; {
 			var n int
-			if n, err = client.Read(buffer); bytes.Contains(buffer[:n], []byte(text)) && !used.Swap(true) {
+			n, err = client.Read(buffer)
+			if bytes.Contains(buffer[:n], []byte(text)) && !used.Swap(true) {
 				tap(buffer[:n], client, server)
 				return
 			}

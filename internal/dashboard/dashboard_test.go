@@ -54,19 +54,26 @@ func TestFilesNeedNoTokenAndDataDoes(t *testing.T) {
 			t.Fatalf("%s: %s: %.100s", url, response.Status, body)
 		}
 		h := response.Header
-		if got, _, _ := strings.Cut(h.Get("Content-Type"), ";"); got == "" || got != types[path.Ext(f.Name())] || h.Get("X-Content-Type-Options") != "nosniff" {
+		got, _, _ := strings.Cut(h.Get("Content-Type"), ";")
+		if got == "" || got != types[path.Ext(f.Name())] || h.Get("X-Content-Type-Options") != "nosniff" {
 			t.Errorf("%s has the headers %v", url, h)
 		}
-		for _, want := range []string{"default-src 'none';", "script-src 'self';", "connect-src 'self';", "frame-ancestors 'none';", "trusted-types 'none'"} {
+		for _, want := range []string{
+			"default-src 'none';", "script-src 'self';", "connect-src 'self';", "frame-ancestors 'none';", "trusted-types 'none'",
+		} {
 			if policy := h.Get("Content-Security-Policy"); !strings.Contains(policy, want) || strings.Contains(policy, "unsafe") {
 				t.Errorf("%s has the policy %q, want %q in it and nothing unsafe", url, policy, want)
 			}
 		}
-		if again, _ := fetch(t, http.MethodGet, url, http.Header{"If-None-Match": {h.Get("ETag")}}); again.StatusCode != http.StatusNotModified || h.Get("Cache-Control") != "no-cache" {
+		again, _ := fetch(t, http.MethodGet, url, http.Header{"If-None-Match": {h.Get("ETag")}})
+		if again.StatusCode != http.StatusNotModified || h.Get("Cache-Control") != "no-cache" {
 			t.Errorf("%s is not revalidated: %s, with the headers %v", url, again.Status, h)
 		}
 	}
-	for _, request := range []string{"GET /status", "GET /history", "POST /pause", "POST /resume", "GET /drpc", "GET /tables/counts", "POST /watch/drpc/words", "GET /dashboard/", "GET /dashboard/missing.js"} {
+	for _, request := range []string{
+		"GET /status", "GET /history", "POST /pause", "POST /resume", "GET /drpc", "GET /tables/counts",
+		"POST /watch/drpc/words", "GET /dashboard/", "GET /dashboard/missing.js",
+	} {
 		method, url, _ := strings.Cut(request, " ")
 		if response, body := fetch(t, method, base+url, nil); response.StatusCode != http.StatusUnauthorized {
 			t.Errorf("%s with no token: %s: %s", request, response.Status, body)
@@ -80,7 +87,8 @@ func TestFilesNameOnlyEachOther(t *testing.T) {
 	named := map[string]bool{"index.html": true}
 	files := must(os.ReadDir("site"))
 	for _, f := range files {
-		content := strings.ReplaceAll(string(must(os.ReadFile("site/"+f.Name()))), `"http://www.w3.org/2000/svg"`, "") // A namespace is never fetched.
+		content := string(must(os.ReadFile("site/" + f.Name())))
+		content = strings.ReplaceAll(content, `"http://www.w3.org/2000/svg"`, "") // A namespace is never fetched.
 		if found := outside.FindString(content); found != "" {
 			t.Errorf("%s has a URL that is not relative: %s", f.Name(), found)
 		}

@@ -19,7 +19,10 @@ var (
 	// Within a script, each release has its own words for NOPERM.
 	refusals = []string{"NOPERM", "The user executing the script", "ACL failure"}
 	denials  = []string{"NOAUTH", "WRONGPASS", "AUTH", "DENIED", "DB index", "SELECT"}
-	outages  = []string{"LOADING", "BUSY", "READONLY", "MASTERDOWN", "CLUSTERDOWN", "TRYAGAIN", "MOVED", "ASK", "NOREPLICAS", "MISCONF", "UNBLOCKED", "max number of clients"}
+	outages  = []string{
+		"LOADING", "BUSY", "READONLY", "MASTERDOWN", "CLUSTERDOWN", "TRYAGAIN", "MOVED", "ASK",
+		"NOREPLICAS", "MISCONF", "UNBLOCKED", "max number of clients",
+	}
 )
 
 // blocked reports whether the server lacks a command, or keeps it from this user.
@@ -44,7 +47,8 @@ func (c *Client) explain(err error) error {
 	case slices.ContainsFunc(refusals, begins):
 		return batch.Errorf(batch.ErrInvalid, "%s: %w; give the user the ACL rules %s", c, err, c.needs.Rules)
 	case begins("NOAUTH") && c.address.sentinel():
-		return batch.Errorf(batch.ErrInvalid, "%s: %w; check the URL, in which the Sentinel's password goes before the @, and the servers' in the parameter password", c, err)
+		return batch.Errorf(batch.ErrInvalid, "%s: %w; check the URL, in which the Sentinel's password goes before the @, "+
+			"and the servers' in the parameter password", c, err)
 	case errors.Is(err, context.DeadlineExceeded) && c.address.url.Scheme == "rediss":
 		return batch.Errorf(batch.ErrTransient, "%s does not answer, or this port has no TLS: %w", c, err)
 	case errors.As(err, new(x509.HostnameError)):

@@ -20,7 +20,10 @@ func FuzzURL(f *testing.F) {
 		if strings.Contains(all, secret) || strings.ContainsAny(scheme, ":/?") {
 			return
 		}
-		for _, url := range []string{scheme + "://me:" + password + "@" + rest, scheme + "://localhost?master_name=m&password=" + strings.ReplaceAll(password, "=", "")} {
+		for _, url := range []string{
+			scheme + "://me:" + password + "@" + rest,
+			scheme + "://localhost?master_name=m&password=" + strings.ReplaceAll(password, "=", ""),
+		} {
 			if strings.EqualFold(scheme, "rediss") && strings.Contains(url, "?") {
 				continue // It may name a file to read.
 			}
@@ -31,7 +34,8 @@ func FuzzURL(f *testing.F) {
 				}
 				continue
 			}
-			if a.Take("stream"); strings.Contains(a.String(), secret) || a.replicas < 0 || a.Take("stream") != nil {
+			a.Take("stream")
+			if strings.Contains(a.String(), secret) || a.replicas < 0 || a.Take("stream") != nil {
 				t.Fatalf("%q is %s, with %d replicas", url, a, a.replicas)
 			}
 		}

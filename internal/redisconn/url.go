@@ -44,8 +44,10 @@ func invalid(err error) error {
 func parse(raw string) (_ *Address, err error) {
 	a := &Address{}
 	// A parser's own error would quote the password. One with a / # or ? in it ends up elsewhere.
-	if a.url, err = url.Parse(raw); err != nil || a.url.Fragment != "" || strings.Contains(a.url.Path+a.url.RawQuery, "@") {
-		return nil, errors.New("it is not of the form redis://USER:PASSWORD@HOST:PORT/DB, with any / ? # & @ or % in the password percent-encoded")
+	a.url, err = url.Parse(raw)
+	if err != nil || a.url.Fragment != "" || strings.Contains(a.url.Path+a.url.RawQuery, "@") {
+		return nil, errors.New("it is not of the form redis://USER:PASSWORD@HOST:PORT/DB, " +
+			"with any / ? # & @ or % in the password percent-encoded")
 	}
 	if strings.Contains(a.url.Host, ",") {
 		return nil, errors.New("it has one host; name more with ?addr=HOST:PORT")
@@ -59,7 +61,8 @@ func parse(raw string) (_ *Address, err error) {
 		return params.Get(name)
 	}
 	if replicas := take("replicas"); replicas != "" {
-		if a.replicas, err = strconv.Atoi(replicas); err != nil || a.replicas < 0 {
+		a.replicas, err = strconv.Atoi(replicas)
+		if err != nil || a.replicas < 0 {
 			return nil, fmt.Errorf("replicas=%s is no number of replicas", replicas)
 		}
 	}

@@ -40,9 +40,11 @@ func Open(location string, readOnly bool) (state.Store, error) {
 		return erase(redis.Open(location))
 	case scheme != "":
 		// The rest of a URL may hold a password.
-		return nil, batch.Errorf(batch.ErrInvalid, "there is no store for %s:// URLs: give the path of a state file, or a redis:// URL", scheme)
+		return nil, batch.Errorf(batch.ErrInvalid, "there is no store for %s:// URLs: "+
+			"give the path of a state file, or a redis:// URL", scheme)
 	case likeAnAddress.MatchString(location) && !filepath.IsAbs(location) && !strings.HasPrefix(location, "."):
-		return nil, batch.Errorf(batch.ErrInvalid, "the store looks like a mistyped URL: write redis://HOST:PORT with no quotes or spaces, or begin a file's path with ./")
+		return nil, batch.Errorf(batch.ErrInvalid, "the store looks like a mistyped URL: "+
+			"write redis://HOST:PORT with no quotes or spaces, or begin a file's path with ./")
 	case readOnly:
 		return erase(bolt.OpenReadOnly(location))
 	}

@@ -45,18 +45,22 @@ func (l *ledger) Append(ctx context.Context, epoch batch.Epoch, parent batch.Com
 	var fields []any
 	for offset := partBytes; offset < len(entry.Data); offset += partBytes {
 		field, part := partField(entry.Commit, offset), entry.Data[offset:min(offset+partBytes, len(entry.Data))]
-		if err := l.on(ctx, func(server *goredis.Client) error { return server.HSet(ctx, l.key("staged"), field, part).Err() }); err != nil {
+		stage := func(server *goredis.Client) error { return server.HSet(ctx, l.key("staged"), field, part).Err() }
+		if err := l.on(ctx, stage); err != nil {
 			return err
 		}
 		fields = append(fields, field)
 	}
 	return l.fenced(ctx, epoch, func(w *write) error {
 		key := l.entryKey(entry.Commit.TxID)
-		if w.script, w.confirmed = commitScript, true; len(fields) > 0 {
+		w.script = commitScript
+		w.confirmed = true
+		if len(fields) > 0 {
 			w.step("staged", []string{l.key("staged")}, fields...)
 			w.step("move", []string{l.key("staged"), key})
 		}
-		w.step("HSET", []string{key}, "id", idText(entry.Commit), "size", len(entry.Data), "data", entry.Data[:min(partBytes, len(entry.Data))])
+		w.step("HSET", []string{key}, "id", idText(entry.Commit), "size", len(entry.Data),
+			"data", entry.Data[:min(partBytes, len(entry.Data))])
 		return w.Head.Append(parent, entry.Commit)
 	})
 }

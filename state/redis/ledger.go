@@ -61,9 +61,12 @@ func (l *ledger) read(ctx context.Context, from goredis.Cmdable) (r record, vers
 	err = json.Unmarshal([]byte(fields["record"]), &r)
 	switch {
 	case r.Format > format:
-		return record{}, "", batch.Errorf(batch.ErrMismatch, "topology %q in %s has format %d, and this release of Tine reads up to %d: upgrade Tine", l.name, l.store, r.Format, format)
+		return record{}, "", batch.Errorf(batch.ErrMismatch,
+			"topology %q in %s has format %d, and this release of Tine reads up to %d: upgrade Tine",
+			l.name, l.store, r.Format, format)
 	case err != nil || r.Format != format:
-		return record{}, "", batch.Errorf(batch.ErrCorrupt, "the key %s in %s is not as Tine wrote it: delete the keys %s*, and restore a backup or compute everything again", l.key("head"), l.store, l.prefix)
+		return record{}, "", batch.Errorf(batch.ErrCorrupt, "the key %s in %s is not as Tine wrote it: "+
+			"delete the keys %s*, and restore a backup or compute everything again", l.key("head"), l.store, l.prefix)
 	}
 	return r, fields["version"], nil
 }
@@ -159,5 +162,6 @@ func (l *ledger) Reset(ctx context.Context, epoch batch.Epoch, base batch.Commit
 }
 
 func (l *ledger) incomplete(countField string) error {
-	return l.store.damaged(fmt.Sprintf("%s and its index do not have the number of rows that %s gives for %q", l.key(countField[len("rows:"):]), l.key("head"), countField))
+	return l.store.damaged(fmt.Sprintf("%s and its index do not have the number of rows that %s gives for %q",
+		l.key(countField[len("rows:"):]), l.key("head"), countField))
 }

@@ -53,7 +53,8 @@ func (j *job) start(url string, options ...trident.Option) {
 	ctx, cancel := context.WithTimeout(j.Context(), 3*time.Minute)
 	h, err := trident.Start(ctx, j.topology, store, append(options, trident.WithLogger(slog.New(slog.NewTextHandler(j.Output(), nil))))...)
 	j.Cleanup(func() {
-		if cancel(); h != nil {
+		cancel()
+		if h != nil {
 			_ = h.Wait()
 		}
 	})
@@ -81,7 +82,8 @@ func (j *job) isExact() {
 		got[word] = n
 		return nil
 	})
-	if must(j.T, err); !maps.Equal(got, j.want) {
+	must(j.T, err)
+	if !maps.Equal(got, j.want) {
 		j.Fatalf("w0 has %d and should have %d; there are %d words and should be %d", got["w0"], j.want["w0"], len(got), len(j.want))
 	}
 }
@@ -114,7 +116,8 @@ func TestAnyClientCanReadATable(t *testing.T) {
 		"tine:{test}:keys:source:$history", "tine:{test}:keys:source:words", "tine:{test}:keys:table:counts",
 		"tine:{test}:source:$history", "tine:{test}:source:words", "tine:{test}:table:counts",
 	}
-	if slices.Sort(keys); !slices.Equal(keys, want) {
+	slices.Sort(keys)
+	if !slices.Equal(keys, want) {
 		t.Errorf("the keys are %q, want %q", keys, want)
 	}
 }
@@ -126,10 +129,12 @@ func TestServerThatComesBackOlderOrEmptyIsReplayed(t *testing.T) {
 				j, server := newJob(t), redistest.Start(t)
 				j.start(server.LossyURL(), trident.WithBatchSize(100), trident.WithCacheSize(1))
 				j.add(1000)
-				if j.isExact(); snapshot {
+				j.isExact()
+				if snapshot {
 					server.Do(t, "SAVE")
 				}
-				if j.add(10_000); idle {
+				j.add(10_000)
+				if idle {
 					j.isExact()
 				} else {
 					must(t, j.Await(t.Context(), 20))
@@ -168,10 +173,13 @@ func TestTopologyWaitsForAServerAndSaysWhy(t *testing.T) {
 		return func(t *testing.T, s *redistest.Server) { must(t, s.Signal(signal)) }
 	}
 	for why, o := range map[string]outage{
-		"refuses connections": {func(_ *testing.T, s *redistest.Server) { s.Kill() }, func(t *testing.T, s *redistest.Server) { must(t, s.Restart()) }},
-		"timeout":             {signal(syscall.SIGSTOP), signal(syscall.SIGCONT)},
-		"out of memory":       {config("maxmemory", "1"), config("maxmemory", "0")},
-		"NOREPLICAS":          {config("min-replicas-to-write", "1"), config("min-replicas-to-write", "0")},
+		"refuses connections": {
+			func(_ *testing.T, s *redistest.Server) { s.Kill() },
+			func(t *testing.T, s *redistest.Server) { must(t, s.Restart()) },
+		},
+		"timeout":       {signal(syscall.SIGSTOP), signal(syscall.SIGCONT)},
+		"out of memory": {config("maxmemory", "1"), config("maxmemory", "0")},
+		"NOREPLICAS":    {config("min-replicas-to-write", "1"), config("min-replicas-to-write", "0")},
 	} {
 		t.Run(why, func(t *testing.T) {
 			j, server := newJob(t), redistest.Start(t, "--appendonly", "yes", "--appendfsync", "always")
@@ -201,7 +209,8 @@ func TestBatchThatIsLargerThanTheServerShrinks(t *testing.T) {
 	trident.Map(j.words, func(word string) string { return strings.Repeat(word, 3000) }).To("out", out)
 	j.add(700)
 	j.start(server.LossyURL())
-	if j.isExact(); len(out.Records()) != 700 {
+	j.isExact()
+	if len(out.Records()) != 700 {
 		t.Errorf("the sink has %d records", len(out.Records()))
 	}
 }
@@ -264,7 +273,8 @@ func TestWriteWhoseReplyIsLostIsAppliedOnce(t *testing.T) {
 	address, cuts := cutter(t, redistest.Start(t).Addr(), 5)
 	j.add(3000)
 	j.start("redis://"+address+"?loss=ok", trident.WithBatchSize(100))
-	if j.isExact(); cuts.Load() < 5 {
+	j.isExact()
+	if cuts.Load() < 5 {
 		t.Errorf("only %d replies were lost", cuts.Load())
 	}
 }
@@ -399,7 +409,8 @@ func TestReadersNeverMixTwoHistories(t *testing.T) {
 
 	// The query began at the lost txid 5, and must start again at the new txid 1.
 	reply, err, _ := results()
-	if must(t, err); reply.TxID != 1 || reply.Result[0] != 6 {
+	must(t, err)
+	if reply.TxID != 1 || reply.Result[0] != 6 {
 		t.Errorf("got %+v", reply)
 	}
 	_, err, _ = changes()

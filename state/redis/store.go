@@ -78,5 +78,6 @@ func (s *Store) on(ctx context.Context, key string, call func(*goredis.Client) e
 }
 
 func (s *Store) damaged(how string) error {
-	return batch.Errorf(batch.ErrCorrupt, "the keys in %s have been evicted, or changed by another client (%s): run `tine state restore`, or `tine state reset` to compute everything again", s, how)
+	return batch.Errorf(batch.ErrCorrupt, "the keys in %s have been evicted, or changed by another client (%s): "+
+		"run `tine state restore`, or `tine state reset` to compute everything again", s, how)
 }

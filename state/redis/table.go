@@ -45,7 +45,8 @@ func (l *ledger) move(w *write, move state.Move) {
 			w.step("move", []string{key, l.tableKeys(to)[i]})
 		}
 	}
-	if l.recount(w, move.From); move.To != "" {
+	l.recount(w, move.From)
+	if move.To != "" {
 		l.recount(w, to)
 	}
 }
@@ -53,7 +54,8 @@ func (l *ledger) move(w *write, move state.Move) {
 func (l *ledger) Fold(ctx context.Context, epoch batch.Epoch, piece state.Piece) error {
 	steps, _ := l.rowSteps(piece.Changes)
 	return l.fenced(ctx, epoch, func(w *write) error {
-		if l.checkHolds(w, piece.Through); piece.Loads {
+		l.checkHolds(w, piece.Through)
+		if piece.Loads {
 			w.script = commitScript
 		}
 		steps(w)
@@ -119,7 +121,8 @@ func (l *ledger) rowSteps(changes []state.Change) (steps func(*write), adds bool
 func (l *ledger) rows(ctx context.Context, id state.TableID, args ...any) (rest [][]byte, cursor state.Cursor, err error) {
 	var reply []any
 	err = l.on(ctx, func(server *goredis.Client) (err error) {
-		reply, err = rowsScript.Run(ctx, server, append([]string{l.key("head")}, l.tableKeys(id)...), append([]any{countField(id)}, args...)...).Slice()
+		scriptKeys := append([]string{l.key("head")}, l.tableKeys(id)...)
+		reply, err = rowsScript.Run(ctx, server, scriptKeys, append([]any{countField(id)}, args...)...).Slice()
 		return err
 	})
 	if err != nil {
@@ -141,7 +144,9 @@ func (l *ledger) Get(ctx context.Context, id state.TableID, keys [][]byte) (valu
 	for first := true; first || len(values) < len(keys); first = false {
 		args, size := []any{"get"}, 0
 		for _, key := range keys[len(values):] {
-			if args, size = append(args, key), size+len(key); len(args) > mostAtOnce || size > 2*partBytes {
+			args = append(args, key)
+			size += len(key)
+			if len(args) > mostAtOnce || size > 2*partBytes {
 				break
 			}
 		}
@@ -149,10 +154,12 @@ func (l *ledger) Get(ctx context.Context, id state.TableID, keys [][]byte) (valu
 		if err != nil {
 			return nil, fold, err
 		}
-		if values = append(values, some...); first {
+		values = append(values, some...)
+		if first {
 			fold = cursor
 		}
-		if fold.Done = min(fold.Done, cursor.Done); cursor.Begun >= fold.Begun {
+		fold.Done = min(fold.Done, cursor.Done)
+		if cursor.Begun >= fold.Begun {
 			fold.Begun, fold.ID = cursor.Begun, cursor.ID
 		}
 	}

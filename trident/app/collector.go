@@ -26,7 +26,8 @@ func paceCollector() (stop func()) {
 	var adjust func(last uint64)
 	adjust = func(last uint64) {
 		heap := []metrics.Sample{{Name: "/gc/gogc:percent"}, {Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/total:bytes"}}
-		if metrics.Read(heap); stopped.Load() || heap[0].Value.Uint64() != last {
+		metrics.Read(heap)
+		if stopped.Load() || heap[0].Value.Uint64() != last {
 			return
 		}
 		percent := growthPercent(heap[1].Value.Uint64(), heap[2].Value.Uint64())

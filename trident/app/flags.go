@@ -37,7 +37,8 @@ func (f *flags) define(set *flag.FlagSet, t *trident.Topology) {
 	set.IntVar(&f.parallelism, "parallelism", min(runtime.GOMAXPROCS(0), batch.Shards), "`tasks` in each stage")
 	set.IntVar(&f.batchSize, "batch-size", trident.DefaultBatchSize, "most source `records` in a batch")
 	set.DurationVar(&f.batchTimeout, "batch-timeout", trident.DefaultBatchTimeout, "`time` after which a batch is retried at half the size")
-	set.DurationVar(&f.batchInterval, "batch-interval", 0, "cut batches only at multiples of this `time`, and not as soon as there is input")
+	set.DurationVar(&f.batchInterval, "batch-interval", 0,
+		"cut batches only at multiples of this `time`, and not as soon as there is input")
 	set.IntVar(&f.cacheMiB, "cache", trident.DefaultCacheSize>>20, "`MiB` of tables to keep in memory")
 	f.servers.define(set)
 	f.membership.define(set)
@@ -84,7 +85,8 @@ func parseFlags(set *flag.FlagSet, t *trident.Topology, args []string) (f flags,
 	if f.cacheMiB < 1 { // The option would say so in bytes.
 		return f, errors.New("--cache must be above zero")
 	}
-	return f, errors.Join(err, trident.CheckOptions(f.options()...), f.servers.settle(f.drain, f.membership.Etcd != ""), f.membership.settle(f.state, &f.servers))
+	return f, errors.Join(err, trident.CheckOptions(f.options()...),
+		f.servers.settle(f.drain, f.membership.Etcd != ""), f.membership.settle(f.state, &f.servers))
 }
 
 // readEnvironment sets the flags that the command line has left out.
@@ -126,11 +128,13 @@ func (*planFormat) IsBoolFlag() bool { return true }
 
 func (p *planFormat) Set(value string) error {
 	if on, err := strconv.ParseBool(value); err == nil {
-		if value = ""; on {
+		value = ""
+		if on {
 			value = "text"
 		}
 	}
-	if *p = planFormat(value); value != "" && value != "text" && *p != mermaid {
+	*p = planFormat(value)
+	if value != "" && value != "text" && *p != mermaid {
 		return errors.New("use text or mermaid")
 	}
 	return nil

@@ -34,7 +34,8 @@ func InputOrGenerated(line func(n int64) string) batch.Source[string] {
 
 func newInput() *input {
 	in := &input{}
-	flag.Var(in, "input", "a `file` or a quoted glob to read, which may be repeated; or redis://HOST:PORT?stream=NAME, or kafka://HOST:PORT/TOPIC")
+	flag.Var(in, "input", "a `file` or a quoted glob to read, which may be repeated; "+
+		"or redis://HOST:PORT?stream=NAME, or kafka://HOST:PORT/TOPIC")
 	flag.IntVar(&in.maxLineMiB, "max-line", file.DefaultMaxLine>>20, "most `MiB` in a line of the input")
 	return in
 }

@@ -92,11 +92,13 @@ func run(t *trident.Topology, f flags, reports []Report) (err error) {
 	started := context.AfterFunc(signalled, func() { abandon(errors.New("stopped before it had started")) })
 	options = append(options, trident.WithLogger(ports.StartLogger(slog.Default())))
 	h, err := trident.Start(ctx, t, store, options...)
-	if started(); err != nil {
+	started()
+	if err != nil {
 		return err
 	}
 	f.observing.collect(h)
-	if ports.Serve(h); ports.HTTP+ports.GRPC != "" {
+	ports.Serve(h)
+	if ports.HTTP+ports.GRPC != "" {
 		slog.Info("serving queries", "http", cmp.Or(ports.HTTP, off), "grpc", cmp.Or(ports.GRPC, off))
 	}
 	if ports.HTTP != "" {
@@ -112,7 +114,8 @@ func run(t *trident.Topology, f flags, reports []Report) (err error) {
 	if f.drain && !h.Health().Drained {
 		return errors.New("stopped before the end of the input: run it again to go on")
 	}
-	if release(); h.Health().Left {
+	release()
+	if h.Health().Left {
 		return nil
 	}
 	for _, report := range reports {
@@ -128,7 +131,8 @@ func connect(f flags) (ports *drpc.Ports, options []trident.Option, shut func(),
 	if ports, err = f.servers.listen(); err != nil {
 		return nil, nil, nil, err
 	}
-	if f.observing.mount(ports); f.membership.Etcd == "" {
+	f.observing.mount(ports)
+	if f.membership.Etcd == "" {
 		ports.Open(slog.Default())
 		return ports, f.options(), ports.Close, nil
 	}
@@ -138,5 +142,8 @@ func connect(f flags) (ports *drpc.Ports, options []trident.Option, shut func(),
 		return nil, nil, nil, err
 	}
 	ports.Open(slog.Default(), worker.Register)
-	return ports, append(f.options(), worker.Option()), func() { ports.Close(); worker.Close() }, nil
+	return ports, append(f.options(), worker.Option()), func() {
+		ports.Close()
+		worker.Close()
+	}, nil
 }

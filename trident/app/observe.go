@@ -30,14 +30,17 @@ type observing struct {
 }
 
 func (o *observing) define(set *flag.FlagSet) {
-	set.Func("log", "write logs in this `format`: text or json (default: as the program has set up package slog)", func(format string) error {
-		if o.format = format; format != "text" && format != "json" {
+	const formats = "write logs in this `format`: text or json (default: as the program has set up package slog)"
+	set.Func("log", formats, func(format string) error {
+		o.format = format
+		if format != "text" && format != "json" {
 			return errors.New("use text or json")
 		}
 		return nil
 	})
 	set.Func("log-level", "least `level` to log: debug, info, warn or error (default: info)", func(name string) error {
-		if o.level = new(slog.Level); o.level.UnmarshalText([]byte(name)) != nil {
+		o.level = new(slog.Level)
+		if o.level.UnmarshalText([]byte(name)) != nil {
 			return errors.New("use debug, info, warn or error")
 		}
 		return nil
@@ -76,7 +79,8 @@ func (o *observing) failed(topology string, err error) {
 func (o *observing) mount(ports *drpc.Ports) {
 	o.registry = prometheus.NewRegistry()
 	ports.Handle("/metrics", promhttp.HandlerFor(prometheus.Gatherers{prometheus.DefaultGatherer, o.registry}, promhttp.HandlerOpts{}))
-	if dashboard.Mount(ports); o.profiles {
+	dashboard.Mount(ports)
+	if o.profiles {
 		ports.Handle(profiles, http.HandlerFunc(serveProfile))
 	}
 }

@@ -23,7 +23,8 @@ func serveProfile(w http.ResponseWriter, r *http.Request) {
 	}
 	seconds, err := strconv.Atoi(cmp.Or(r.FormValue("seconds"), "30"))
 	if name != "profile" || err != nil || seconds < 1 || seconds > 600 {
-		http.Error(w, fmt.Sprintf("under %s ask for heap, allocs, goroutine?debug=2, or the CPU's profile?seconds=N, up to 600", profiles), http.StatusNotFound)
+		advice := fmt.Sprintf("under %s ask for heap, allocs, goroutine?debug=2, or the CPU's profile?seconds=N, up to 600", profiles)
+		http.Error(w, advice, http.StatusNotFound)
 		return
 	}
 	if err := pprof.StartCPUProfile(w); err != nil {

@@ -23,8 +23,10 @@ type servers struct {
 }
 
 func (s *servers) define(set *flag.FlagSet) {
-	set.StringVar(&s.http, "http", "", "`address` for the dashboard, metrics and queries over HTTP, or off (default: "+drpc.DefaultHTTP+", but off with --drain)")
-	set.StringVar(&s.grpc, "grpc", "", "`address` for queries over gRPC, or off (default: "+drpc.DefaultGRPC+", but off with --drain alone)")
+	set.StringVar(&s.http, "http", "",
+		"`address` for the dashboard, metrics and queries over HTTP, or off (default: "+drpc.DefaultHTTP+", but off with --drain)")
+	set.StringVar(&s.grpc, "grpc", "",
+		"`address` for queries over gRPC, or off (default: "+drpc.DefaultGRPC+", but off with --drain alone)")
 	set.StringVar(&s.access.Token, "token", "", "`secret` that each query must bring; set TINE_TOKEN, since other users can see flags")
 	set.StringVar(&s.cert, "tls-cert", "", "PEM `file` of the servers' certificate")
 	set.StringVar(&s.key, "tls-key", "", "PEM `file` of its key")
@@ -63,7 +65,8 @@ func (s *servers) loadTLS() (config *tls.Config, err error) {
 		return nil, errors.New("TLS needs both --tls-cert and --tls-key")
 	}
 	config = &tls.Config{}
-	if config.Certificates, err = certs.Pair(s.cert, s.key); err == nil && s.clientCA != "" {
+	config.Certificates, err = certs.Pair(s.cert, s.key)
+	if err == nil && s.clientCA != "" {
 		config.ClientAuth = tls.RequireAndVerifyClientCert
 		config.ClientCAs, err = certs.Pool(s.clientCA)
 	}

@@ -82,7 +82,8 @@ func (t toolchain) build(ctx context.Context, dir, engine string) (string, error
 		return "", err
 	}
 	jars = filepath.Join(jars, "*")
-	classes, err := derive(filepath.Join(dir, engine+"-classes"), []string{"common/*.java", engine + "/*.java"}, func(out string, files []string) error {
+	sources := []string{"common/*.java", engine + "/*.java"}
+	classes, err := derive(filepath.Join(dir, engine+"-classes"), sources, func(out string, files []string) error {
 		return t.run(ctx, "javac", append([]string{"--release", "17", "-proc:none", "-cp", jars, "-d", out}, files...)...)
 	})
 	return classes + string(filepath.ListSeparator) + jars, err

@@ -55,10 +55,12 @@ func Real(t testing.TB, more ...string) *Broker {
 	dir, addr := t.TempDir(), func() string { return "127.0.0.1:" + redistest.FreePort() }
 	b := &Broker{Addr: addr(), Dir: filepath.Join(dir, "data"), Secure: Secure{Addr: addr(), PEM: certtest.Bundle(t)}}
 	config := filepath.Join(dir, "server.properties")
-	text := strings.NewReplacer("{plain}", b.Addr, "{secure}", b.Secure.Addr, "{controller}", addr(), "{user}", User, "{password}", Password,
+	text := strings.NewReplacer("{plain}", b.Addr, "{secure}", b.Secure.Addr, "{controller}", addr(),
+		"{user}", User, "{password}", Password,
 		"{pem}", filepath.ToSlash(b.Secure.PEM), "{data}", filepath.ToSlash(b.Dir)).Replace(properties)
 	must(t, os.WriteFile(config, []byte(text+strings.Join(more, "\n")), 0o600))
-	if out, err := java("kafka.tools.StorageTool", "format", "--cluster-id", "dGluZS1rYWZrYS10ZXN0cw", "--config", config).CombinedOutput(); err != nil {
+	format := java("kafka.tools.StorageTool", "format", "--cluster-id", "dGluZS1rYWZrYS10ZXN0cw", "--config", config)
+	if out, err := format.CombinedOutput(); err != nil {
 		t.Fatalf("formatting Kafka's directory: %v\n%s", err, out)
 	}
 	b.start = func() error { return b.launch(t, java("kafka.Kafka", config), filepath.Join(dir, "log")) }
@@ -103,7 +105,8 @@ func (b *Broker) prepare(t testing.TB) {
 	t.Helper()
 	for _, mechanism := range []kadm.ScramMechanism{kadm.ScramSha256, kadm.ScramSha512} {
 		Eventually(t, func(ctx context.Context) error {
-			altered, err := b.Admin.AlterUserSCRAMs(ctx, nil, []kadm.UpsertSCRAM{{User: User, Password: Password, Mechanism: mechanism, Iterations: 4096}})
+			login := kadm.UpsertSCRAM{User: User, Password: Password, Mechanism: mechanism, Iterations: 4096}
+			altered, err := b.Admin.AlterUserSCRAMs(ctx, nil, []kadm.UpsertSCRAM{login})
 			return errors.Join(err, altered.Error())
 		})
 	}

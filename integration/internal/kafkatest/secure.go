@@ -31,7 +31,8 @@ func FakeSecure(t testing.TB, topic string, clients tls.ClientAuthType) Secure {
 	must(t, err)
 	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, topic),
 		kfake.TLS(&tls.Config{Certificates: pair, ClientCAs: pool, ClientAuth: clients}), kfake.EnableSASL(),
-		kfake.Superuser("PLAIN", User, Password), kfake.Superuser("SCRAM-SHA-256", User, Password), kfake.Superuser("SCRAM-SHA-512", User, Password))
+		kfake.Superuser("PLAIN", User, Password),
+		kfake.Superuser("SCRAM-SHA-256", User, Password), kfake.Superuser("SCRAM-SHA-512", User, Password))
 	must(t, err)
 	t.Cleanup(cluster.Close)
 	return Secure{Addr: cluster.ListenAddrs()[0], PEM: path}

@@ -78,7 +78,8 @@ func (p *Topic) await(partitions int) {
 		}
 		return err
 	})
-	if p.client = p.broker.Client(p.t); partitions > 0 {
+	p.client = p.broker.Client(p.t)
+	if partitions > 0 {
 		p.ends()
 	}
 }
@@ -119,7 +120,8 @@ func (p *Topic) Produce(records ...*kgo.Record) {
 // commits or aborts that, and waits for its marker.
 func (p *Topic) Begin(partition int, values ...string) (end func(commit bool)) {
 	p.t.Helper()
-	client := p.broker.Client(p.t, kgo.TransactionalID(fmt.Sprintf("kafkatest-%d", p.broker.topics.Add(1))), kgo.TransactionTimeout(patience))
+	client := p.broker.Client(p.t, kgo.TransactionalID(fmt.Sprintf("kafkatest-%d", p.broker.topics.Add(1))),
+		kgo.TransactionTimeout(patience))
 	must(p.t, client.BeginTransaction())
 	must(p.t, client.ProduceSync(p.t.Context(), p.records(partition, values)...).FirstErr())
 	return func(commit bool) {
@@ -150,7 +152,8 @@ func (p *Topic) Expire(partition int, before int64) {
 func (p *Topic) Records() (all []*kgo.Record) {
 	p.t.Helper()
 	ends := p.ends()[p.Name]
-	client := p.broker.Client(p.t, kgo.ConsumeTopics(p.Name), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.FetchMaxWait(50*time.Millisecond))
+	client := p.broker.Client(p.t, kgo.ConsumeTopics(p.Name), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		kgo.KeepControlRecords(), kgo.FetchMaxWait(50*time.Millisecond))
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(p.t.Context(), patience)
 	defer cancel()
@@ -160,7 +163,8 @@ func (p *Topic) Records() (all []*kgo.Record) {
 			fetches := client.PollFetches(ctx)
 			must(p.t, fetches.Err())
 			for r := range fetches.RecordsAll() {
-				if next[r.Partition] = r.Offset + 1; !r.Attrs.IsControl() {
+				next[r.Partition] = r.Offset + 1
+				if !r.Attrs.IsControl() {
 					found[r.Partition] = append(found[r.Partition], r)
 				}
 			}

@@ -21,7 +21,8 @@ func (s *Server) findPrograms() error {
 		if err == nil {
 			path, err = filepath.EvalSymlinks(path)
 		}
-		if s.programs = filepath.Dir(path); err == nil && s.command("postgres", "--version").Run() == nil {
+		s.programs = filepath.Dir(path)
+		if err == nil && s.command("postgres", "--version").Run() == nil {
 			return nil
 		}
 	}
