@@ -19,7 +19,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/internal/pgtest"
+	"github.com/tine/tine/integration/internal/pgtest"
 	"github.com/tine/tine/internal/servertest"
 	"github.com/tine/tine/state"
 	"github.com/tine/tine/state/bolt"
@@ -98,7 +98,8 @@ func (r *rig) run(topology *trident.Topology, options ...trident.Option) running
 	r.Cleanup(cancel)
 	h, err := trident.Start(ctx, topology, r.store, append(options, trident.WithLogger(slog.New(slog.NewTextHandler(r.Output(), nil))))...)
 	crash := func() {
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			_ = h.Wait()
 		}
 	}
@@ -163,7 +164,8 @@ func (r *rig) tapped(text string, tap func(request []byte, client, server net.Co
 		}()
 		for buffer := make([]byte, 1<<16); err == nil; {
 			var n int
-			if n, err = client.Read(buffer); bytes.Contains(buffer[:n], []byte(text)) && !used.Swap(true) {
+			n, err = client.Read(buffer)
+			if bytes.Contains(buffer[:n], []byte(text)) && !used.Swap(true) {
 				tap(buffer[:n], client, server)
 				return
 			}
@@ -197,4 +199,16 @@ type hookedWriter struct {
 // Write hides the end of its context, as a process that was frozen would not have seen it.
 func (w hookedWriter) Write(ctx context.Context, out batch.Output[string]) error {
 	return w.hook(func() error { return w.Writer.Write(context.WithoutCancel(ctx), out) })
+}
+
+func insert(ctx context.Context, tx *sql.Tx, text string) error {
+	_, err := tx.ExecContext(ctx, "INSERT INTO texts (text) VALUES ($1)", text)
+	return err
+}
+
+func failsWith(t testing.TB, err, kind error, text string) {
+	t.Helper()
+	if err == nil || kind != nil && !errors.Is(err, kind) || !strings.Contains(err.Error(), text) {
+		t.Fatalf("got %v, want %q of the kind %v", err, text, kind)
+	}
 }

@@ -55,10 +55,12 @@ func Real(t testing.TB, more ...string) *Broker {
 	dir, addr := t.TempDir(), func() string { return "127.0.0.1:" + redistest.FreePort() }
 	b := &Broker{Addr: addr(), Dir: filepath.Join(dir, "data"), Secure: Secure{Addr: addr(), PEM: certtest.Bundle(t)}}
 	config := filepath.Join(dir, "server.properties")
-	text := strings.NewReplacer("{plain}", b.Addr, "{secure}", b.Secure.Addr, "{controller}", addr(), "{user}", User, "{password}", Password,
+	text := strings.NewReplacer("{plain}", b.Addr, "{secure}", b.Secure.Addr, "{controller}", addr(),
+		"{user}", User, "{password}", Password,
 		"{pem}", filepath.ToSlash(b.Secure.PEM), "{data}", filepath.ToSlash(b.Dir)).Replace(properties)
 	must(t, os.WriteFile(config, []byte(text+strings.Join(more, "\n")), 0o600))
-	if out, err := java("kafka.tools.StorageTool", "format", "--cluster-id", "dGluZS1rYWZrYS10ZXN0cw", "--config", config).CombinedOutput(); err != nil {
+	format := java("kafka.tools.StorageTool", "format", "--cluster-id", "dGluZS1rYWZrYS10ZXN0cw", "--config", config)
+	if out, err := format.CombinedOutput(); err != nil {
 		t.Fatalf("formatting Kafka's directory: %v\n%s", err, out)
 	}
 	b.start = func() error { return b.launch(t, java("kafka.Kafka", config), filepath.Join(dir, "log")) }
@@ -70,11 +72,12 @@ func Real(t testing.TB, more ...string) *Broker {
 
 // findJava returns a way to run a class of the broker's.
 func findJava() (func(args ...string) *exec.Cmd, error) {
-	module, err := exec.Command("go", "env", "GOMOD").Output()
+	goMod, err := exec.Command("go", "env", "GOMOD").Output()
 	if err != nil {
 		return nil, err
 	}
-	home := filepath.Join(filepath.Dir(strings.TrimSpace(string(module))), "bin", "kafka")
+	integration := filepath.Dir(strings.TrimSpace(string(goMod)))
+	home := filepath.Join(integration, "..", "bin", "kafka")
 	if _, err := os.Stat(filepath.Join(home, "libs")); err != nil {
 		return nil, err
 	}
@@ -102,7 +105,8 @@ func (b *Broker) prepare(t testing.TB) {
 	t.Helper()
 	for _, mechanism := range []kadm.ScramMechanism{kadm.ScramSha256, kadm.ScramSha512} {
 		Eventually(t, func(ctx context.Context) error {
-			altered, err := b.Admin.AlterUserSCRAMs(ctx, nil, []kadm.UpsertSCRAM{{User: User, Password: Password, Mechanism: mechanism, Iterations: 4096}})
+			login := kadm.UpsertSCRAM{User: User, Password: Password, Mechanism: mechanism, Iterations: 4096}
+			altered, err := b.Admin.AlterUserSCRAMs(ctx, nil, []kadm.UpsertSCRAM{login})
 			return errors.Join(err, altered.Error())
 		})
 	}

@@ -19,7 +19,7 @@ import (
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/connect/connecttest"
 	"github.com/tine/tine/connect/kafka"
-	"github.com/tine/tine/internal/kafkatest"
+	"github.com/tine/tine/integration/internal/kafkatest"
 	"github.com/tine/tine/trident"
 	"github.com/tine/tine/trident/tridenttest"
 )
@@ -259,7 +259,8 @@ func TestKeepsItsMarkThroughSilence(t *testing.T) {
 	r := writing(t, topic.URL, feed).start()
 	r.catchUp()
 	kafkatest.Eventually(t, func(context.Context) error {
-		if b.Cluster.ApplyRetention(); b.Cluster.PartitionInfo(topic.Name, 0).LogStartOffset < 2 {
+		b.Cluster.ApplyRetention()
+		if b.Cluster.PartitionInfo(topic.Name, 0).LogStartOffset < 2 {
 			return errors.New("the output has not expired")
 		}
 		return nil

@@ -20,7 +20,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/connect/kafka"
-	"github.com/tine/tine/internal/kafkatest"
+	"github.com/tine/tine/integration/internal/kafkatest"
 	"github.com/tine/tine/trident/tridenttest"
 )
 
@@ -133,7 +133,9 @@ func keepsItsMarkThroughSilence(t *testing.T, b *kafkatest.Broker) {
 		r.catchUp()
 	}
 	var hurry []kadm.AlterConfig
-	for name, value := range map[string]string{"segment.ms": "1", "retention.ms": "1", "delete.retention.ms": "1", "min.cleanable.dirty.ratio": "0"} {
+	for name, value := range map[string]string{
+		"segment.ms": "1", "retention.ms": "1", "delete.retention.ms": "1", "min.cleanable.dirty.ratio": "0",
+	} {
 		hurry = append(hurry, kadm.AlterConfig{Name: name, Value: &value})
 	}
 	_, err := b.Admin.AlterTopicConfigs(t.Context(), hurry, marks.Name)
