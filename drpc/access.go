@@ -85,7 +85,8 @@ var errUnauthenticated = batch.Mark(query.ErrDenied, errors.New("unauthenticated
 
 func (a Access) admit(c caller) error {
 	scheme, token, _ := strings.Cut(c.authorization, " ")
-	got, want := sha256.Sum256([]byte(token)), sha256.Sum256([]byte(a.Token)) // Of one length, so timing tells nothing.
+	got := sha256.Sum256([]byte(token))
+	want := sha256.Sum256([]byte(a.Token)) // Of one length, so timing tells nothing.
 	switch {
 	case a.Token != "" && (!strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare(got[:], want[:]) != 1):
 		return batch.Errorf(errUnauthenticated, `the token is missing or wrong: send it as "Authorization: Bearer TOKEN", or set TINE_TOKEN for tine`)

@@ -84,7 +84,8 @@ func TestMutualTLSGuardsBothPorts(t *testing.T) {
 		req := r.request(http.MethodGet, "/drpc", "")
 		req.URL.Scheme = "https"
 		resp, err := (&http.Transport{TLSClientConfig: config, DisableKeepAlives: true}).RoundTrip(req)
-		if equal(t, err == nil, i == 0); err == nil {
+		equal(t, err == nil, i == 0)
+		if err == nil {
 			equal(t, resp.StatusCode, http.StatusOK)
 			must(t, resp.Body.Close())
 		}
@@ -112,7 +113,8 @@ func TestMountedHandlersKeepTheirGuards(t *testing.T) {
 		{drpc.Access{Insecure: true}, "192.0.2.1:5", 200},
 		{drpc.Access{TLS: &tls.Config{ClientCAs: clients, ClientAuth: tls.RequireAndVerifyClientCert}}, "127.0.0.1:5", 401},
 	} {
-		mux, recorder := http.NewServeMux(), httptest.NewRecorder()
+		mux := http.NewServeMux()
+		recorder := httptest.NewRecorder()
 		mux.Handle("/tine/", http.StripPrefix("/tine", mount(c.access)))
 		req := httptest.NewRequest(http.MethodGet, "http://localhost/tine/drpc/words/the", nil)
 		req.RemoteAddr = c.from

@@ -131,7 +131,9 @@ func TestPostHoldsOnlyTheEventsOfOneWrite(t *testing.T) {
 	trident.PersistentAggregate(trident.GroupAll(trident.NewInbox[padded](topology, "in").Events()), "count", ops.Count[padded]())
 	handle := tridenttest.Start(t, topology).Handle()
 	const events = 500
-	before, grown, decoded := liveHeap(), int64(0), 0
+	before := liveHeap()
+	grown := int64(0)
+	decoded := 0
 	onDecode = func() {
 		decoded++
 		if decoded == events {

@@ -58,7 +58,8 @@ type Client struct {
 // Dial returns a client for HOST:PORT. It connects when it is first used, and again as needed.
 func Dial(address string, c Credentials) (*Client, error) {
 	retry := backoff.DefaultConfig
-	retry.BaseDelay, retry.MaxDelay = 100*time.Millisecond, 2*time.Second
+	retry.BaseDelay = 100 * time.Millisecond
+	retry.MaxDelay = 2 * time.Second
 	conn, err := grpc.NewClient(address, append(c.DialOptions(),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: retry, MinConnectTimeout: clientPatience}),
 		// No more often than a server with gRPC's default settings allows.
@@ -99,7 +100,8 @@ func (c *Client) Ask(ctx context.Context, r query.Request) (query.Answer, error)
 	if err := checkRequest(r); err != nil {
 		return query.Answer{}, err
 	}
-	switch atLeast := uint64(r.AtLeast); r.Op {
+	atLeast := uint64(r.AtLeast)
+	switch r.Op {
 	case query.Call:
 		return toAnswer(c.stub.Call(ctx, toCall(r)))
 	case query.Get:

@@ -31,7 +31,8 @@ func pull[T any](t *testing.T, all iter.Seq2[T, error]) func() T {
 }
 
 func TestTypedClientReads(t *testing.T) {
-	r, ctx := newRig(t, drpc.Access{}), t.Context()
+	r := newRig(t, drpc.Access{})
+	ctx := t.Context()
 	sum, err := drpc.NewQuery[string, int64](r.client, "words").Call(ctx, "the sea")
 	must(t, err)
 	equal(t, sum, query.Reply[int64]{TxID: 1, Result: 3})
@@ -92,7 +93,8 @@ func TestTypedClientWatches(t *testing.T) {
 		many = append(many, fmt.Sprint(i))
 	}
 	r.commit(strings.Join(many, " "))
-	a, b := changes(), changes()
+	a := changes()
+	b := changes()
 	equal(t, []any{a.TxID, a.More, b.TxID, b.More, len(a.Rows) + len(b.Rows)}, []any{batch.TxID(3), true, batch.TxID(3), false, 1500})
 }
 

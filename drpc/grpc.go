@@ -103,7 +103,8 @@ func (g grpcService) Scan(ctx context.Context, r *drpcpb.ScanRequest) (*drpcpb.R
 	if err := cmp.Or(g.server.access.admitGRPC(ctx), badSince, badUntil); err != nil {
 		return nil, toStatus(err)
 	}
-	within.Since, within.Until = since, until
+	within.Since = since
+	within.Until = until
 	return g.ask(ctx, query.Request{Op: query.Scan, Name: r.GetTable(), Range: within, AtLeast: batch.TxID(r.GetAtLeast()), After: query.Receipt(r.GetAfter())})
 }
 

@@ -135,7 +135,8 @@ func (out *response) keepAlive(ctx context.Context) (stop func()) {
 				return
 			case <-time.After(15 * time.Second):
 			}
-			if out.mu.Lock(); out.streams {
+			out.mu.Lock()
+			if out.streams {
 				_ = out.write([]byte(":\n\n")) // A failure ends the request's context.
 			}
 			out.mu.Unlock()

@@ -144,7 +144,8 @@ func TestServerSentEvents(t *testing.T) {
 			equal(t, string(got), want+"\n\n")
 		}
 	}
-	result, changes := subscribe("/watch/drpc/words/the"), subscribe("/watch/tables/counts")
+	result := subscribe("/watch/drpc/words/the")
+	changes := subscribe("/watch/tables/counts")
 	result(`data: {"txid":1,"result":2}`)
 	changes(`data: {"txid":1,"result":[]}`)
 	r.commit("-sea")

@@ -37,11 +37,13 @@ func (s *Server) appendOverHTTP(out *response, r *http.Request, inbox string) er
 	}
 	params, err := url.ParseQuery(r.URL.RawQuery)
 	p := query.Post{Inbox: inbox, ID: r.Header.Get("Idempotency-Key"), IDField: params.Get("id")}
-	if params.Del("id"); err != nil || len(params) > 0 {
+	params.Del("id")
+	if err != nil || len(params) > 0 {
 		return batch.Errorf(query.ErrArgument, "the only parameter here is id=MEMBER")
 	}
 	// The size of a body that is packed or sent in chunks is not known until it has been read.
-	encoding, most := r.Header.Get("Content-Encoding"), min(r.ContentLength, MaxPost)
+	encoding := r.Header.Get("Content-Encoding")
+	most := min(r.ContentLength, MaxPost)
 	if most < 0 || encoding != "" {
 		most = MaxPost
 	}

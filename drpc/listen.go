@@ -140,7 +140,8 @@ func (p *Ports) serveGRPC(s *Server, logger *slog.Logger, services []func(grpc.S
 	if p.access.TLS != nil {
 		options = append(options, grpc.Creds(credentials.NewTLS(p.access.TLS)))
 	}
-	server, healthy := grpc.NewServer(options...), health.NewServer()
+	server := grpc.NewServer(options...)
+	healthy := health.NewServer()
 	s.Register(server)
 	drpcpb.RegisterLifecycleServer(server, lifecycleService{ports: p})
 	for _, register := range services {

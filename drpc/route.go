@@ -40,23 +40,30 @@ func parseRoute(w http.ResponseWriter, r *http.Request) (rt route, err error) {
 	if err != nil || r.URL.ForceQuery {
 		return rt, batch.Errorf(query.ErrArgument, `what follows the "?" is no list of parameters: in an argument, write "?" as %%3F`)
 	}
-	known, methods := []string{"at_least", "after", "timeout"}, []string{http.MethodGet}
+	known := []string{"at_least", "after", "timeout"}
+	methods := []string{http.MethodGet}
 	switch {
 	case kind != "drpc" && kind != "tables" && kind != "":
 		return rt, batch.Errorf(query.ErrUnknown, "there is nothing at %.100q: the paths are /drpc/QUERY/ARGS, /tables/TABLE/KEY, the same under /watch, and /inbox/INBOX", r.URL.Path)
 	case name == "":
 		rt.Op = query.List
 	case kind == "drpc":
-		if rt.Op, rt.Args = query.Call, rest; rest == "" {
+		rt.Op = query.Call
+		rt.Args = rest
+		if rest == "" {
 			methods = append(methods, http.MethodPost)
 		}
 	case rest != "":
-		rt.Op, rt.Keys, rt.oneKey = query.Get, []string{rest}, true
+		rt.Op = query.Get
+		rt.Keys = []string{rest}
+		rt.oneKey = true
 	case params.Has("key"):
-		rt.Op, rt.Keys = query.Get, params["key"]
+		rt.Op = query.Get
+		rt.Keys = params["key"]
 		params.Del("key")
 	default:
-		rt.Op, known = query.Scan, append(known, "prefix", "fields", "since", "until", "from", "limit")
+		rt.Op = query.Scan
+		known = append(known, "prefix", "fields", "since", "until", "from", "limit")
 	}
 	if !slices.Contains(methods, r.Method) {
 		w.Header().Set("Allow", strings.Join(methods, ", "))

@@ -31,7 +31,8 @@ func TestClientsThatStallAreCutOffAndOthersAreNot(t *testing.T) {
 		must(t, failure(io.WriteString(conn, start)))
 		stalled.Go(func() {
 			got, _ := io.ReadAll(conn)
-			if _ = conn.Close(); !strings.HasPrefix(string(got), want) {
+			_ = conn.Close()
+			if !strings.HasPrefix(string(got), want) {
 				t.Errorf("got %q, want %q", got, want)
 			}
 		})

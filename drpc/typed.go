@@ -106,7 +106,8 @@ func (t Table[K, V]) Get(ctx context.Context, key K) (value V, ok bool, err erro
 
 // MultiGet returns the values of those keys that have one, all as of one commit.
 func (t Table[K, V]) MultiGet(ctx context.Context, keys []K) (reply query.Reply[map[K]V], err error) {
-	t.request.Op, t.request.Keys = query.Get, make([]string, len(keys))
+	t.request.Op = query.Get
+	t.request.Keys = make([]string, len(keys))
 	for i, key := range keys {
 		if t.request.Keys[i], err = text.Format(key); err != nil {
 			return reply, err
@@ -143,7 +144,8 @@ func (t Table[K, V]) Page(ctx context.Context, r query.Range[K]) (page query.Pag
 	for _, row := range changes.Rows {
 		page.Rows = append(page.Rows, batch.Pair[K, V]{Key: row.Key, Value: row.Value})
 	}
-	page.TxID, page.Next = a.TxID, a.Next
+	page.TxID = a.TxID
+	page.Next = a.Next
 	return page, err
 }
 

@@ -80,7 +80,8 @@ type Two[A, B any] struct {
 
 // Both runs two aggregators in one pass. Nest it for more. It is a combiner if both are.
 func Both[T, A, B any](first Aggregator[T, A], second Aggregator[T, B]) Aggregator[T, Two[A, B]] {
-	first, second = first.Complete(), second.Complete()
+	first = first.Complete()
+	second = second.Complete()
 	if first.Add == nil || second.Add == nil {
 		return Aggregator[T, Two[A, B]]{}
 	}

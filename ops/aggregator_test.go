@@ -39,7 +39,8 @@ func combine[T, A any](t *testing.T, agg ops.Aggregator[T, A], records []T) (acc
 		n := 1 + random.IntN(len(records))
 		part, err := fold(agg, records[:n]...)
 		must(err)
-		if records = records[n:]; !first {
+		records = records[n:]
+		if !first {
 			part, err = agg.Merge(acc, part)
 			must(err)
 		}

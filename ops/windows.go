@@ -106,7 +106,8 @@ func (w Windows) Around(t time.Time) (first, last Window) {
 	if !w.Overlap() {
 		return w.Slice(t), w.Slice(t)
 	}
-	from, to := floor(t.Add(-w.size), w.slide).Add(w.slide), floor(t, w.slide)
+	from := floor(t.Add(-w.size), w.slide).Add(w.slide)
+	to := floor(t, w.slide)
 	return Window{Start: from, End: from.Add(w.size)}, Window{Start: to, End: to.Add(w.size)}
 }
 
@@ -119,7 +120,8 @@ func (w Windows) Next(after Window) Window {
 }
 
 func floor(t time.Time, step time.Duration) time.Time {
-	at, n := t.UnixMicro(), step.Microseconds()
+	at := t.UnixMicro()
+	n := step.Microseconds()
 	return time.UnixMicro(at - (at%n+n)%n).UTC()
 }
 

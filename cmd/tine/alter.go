@@ -93,7 +93,8 @@ func (t target) alter(ctx context.Context, o output, moves []state.Move, confirm
 	var done []moved
 	var text strings.Builder
 	for _, move := range moves {
-		if done = append(done, moved{move.From.Kind, move.From.Name, move.To}); move.To == "" {
+		done = append(done, moved{move.From.Kind, move.From.Name, move.To})
+		if move.To == "" {
 			fmt.Fprintf(&text, "dropped %s\n", move.From)
 		} else {
 			fmt.Fprintf(&text, "renamed %s to %s\n", move.From, move.To)

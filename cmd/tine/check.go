@@ -43,16 +43,19 @@ func (c checkCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	all, text := make([]storeCheck, len(locations)), ""
+	all := make([]storeCheck, len(locations))
+	text := ""
 	for i, location := range locations {
 		s := &all[i]
 		*s = storeCheck{Damage: []state.Damage{}, Topologies: []topologyCheck{}}
 		failure := c.check(ctx, location, s)
 		failure = errors.Join(failure, s.verdict(stores.Scheme(location) == ""))
-		if s.OK = failure == nil; !s.OK {
+		s.OK = failure == nil
+		if !s.OK {
 			s.Error = stores.Redact(failure.Error())
 		}
-		err, text = errors.Join(err, failure), text+s.String()
+		err = errors.Join(err, failure)
+		text = text + s.String()
 	}
 	return errors.Join(err, show(c.output, all, text))
 }
@@ -130,7 +133,8 @@ func (s storeCheck) verdict(isFile bool) error {
 	case len(parts)+len(s.Damage) == 0:
 		return nil
 	case len(parts) == 0:
-		parts, wayOut = []string{"its bookkeeping"}, "Run `tine state compact`, which mends that, before you start a topology on it"
+		parts = []string{"its bookkeeping"}
+		wayOut = "Run `tine state compact`, which mends that, before you start a topology on it"
 	case isFile:
 		wayOut = "Back up any topology in it that is sound, and move the file aside. Then run `tine state restore BACKUP`, or start the topology to compute everything again"
 	}

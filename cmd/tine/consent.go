@@ -26,7 +26,8 @@ func (c consent) ask(warning string) error {
 	}
 	fmt.Fprint(os.Stderr, "Go ahead? [y/N] ")
 	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n') // No answer is a no.
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+	answer = strings.ToLower(strings.TrimSpace(answer))
+	if answer != "y" && answer != "yes" {
 		return errors.New("nothing was changed")
 	}
 	return nil

@@ -41,7 +41,8 @@ func (s stored) dump(ctx context.Context, name string) error {
 	if err := s.catalog.Has(table); err != nil {
 		return err
 	}
-	schema, out := s.catalog.Tables[name], bufio.NewWriter(os.Stdout)
+	schema := s.catalog.Tables[name]
+	out := bufio.NewWriter(os.Stdout)
 	err := s.scan(ctx, table, func(key, value []byte) error {
 		keyJSON, keyErr := schema.Key.JSON(key)
 		valueJSON, valueErr := schema.Value.JSON(value)

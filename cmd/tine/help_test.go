@@ -12,7 +12,8 @@ import (
 func helpOf(words []string) string {
 	var help strings.Builder
 	parser := newParser()
-	parser.Stdout, parser.Exit = &help, func(int) {}
+	parser.Stdout = &help
+	parser.Exit = func(int) {}
 	_, _ = parser.Parse(append(words, "--help")) // Since Exit returns, it goes on to miss required flags.
 	return help.String()
 }
@@ -41,7 +42,8 @@ func TestEachCommandHasExamplesThatParse(t *testing.T) {
 			walk(child, append(slices.Clip(words), child.Name))
 		}
 	}
-	if walk(newParser().Model.Node, nil); commands != len(manuals) {
+	walk(newParser().Model.Node, nil)
+	if commands != len(manuals) {
 		t.Errorf("there are %d manuals for %d commands", len(manuals), commands)
 	}
 }

@@ -43,13 +43,16 @@ func (c listCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	listings, text := []listing{}, ""
+	listings := []listing{}
+	text := ""
 	for _, location := range locations {
 		failure := c.readAll(ctx, location, func(all []stored) (damage error) {
 			for _, s := range all {
-				if damage = errors.Join(damage, s.damage); s.damage == nil {
+				damage = errors.Join(damage, s.damage)
+				if s.damage == nil {
 					l := s.listing()
-					listings, text = append(listings, l), text+l.String()
+					listings = append(listings, l)
+					text = text + l.String()
 				}
 			}
 			return damage

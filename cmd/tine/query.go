@@ -108,14 +108,16 @@ type queryCommand struct {
 
 func (c queryCommand) Run(ctx context.Context) error {
 	r := query.Request{Name: c.Table, AtLeast: batch.TxID(c.AtLeast), After: query.Receipt(c.After), Range: query.Range[string]{Prefix: c.Prefix, From: c.From, Limit: c.Limit}}
-	r.Range.Since, r.Range.Until = c.Since, c.Until
+	r.Range.Since = c.Since
+	r.Range.Until = c.Until
 	switch {
 	case c.Table != "" && len(c.Words) == 0:
 		r.Op = query.Scan
 	case r.Range != query.Range[string]{}:
 		return usageError{errors.New("--prefix, --since, --until, --from and --limit need a --table, and no keys")}
 	case c.Table != "":
-		r.Op, r.Keys = query.Get, c.Words
+		r.Op = query.Get
+		r.Keys = c.Words
 	case len(c.Words) > 0:
 		r = c.call(c.Words)
 	}

@@ -50,7 +50,8 @@ func (c restoreCommand) Run(ctx context.Context) (err error) {
 			_, err = state.Restore(ctx, store, topology, backup, state.RestoreOptions{Overwrite: true, Recall: file.Recall})
 		}
 	}
-	if noteTakeover(ctx, store, topology, head); err != nil {
+	noteTakeover(ctx, store, topology, head)
+	if err != nil {
 		return err
 	}
 	return show(c.output, copied{topology, shown(location, store), info.Commit.TxID, info.Taken, c.File},

@@ -35,7 +35,8 @@ func (c sourceListCommand) Run(ctx context.Context) error {
 			if err != nil {
 				return fmt.Errorf("source %s: %w", source, err)
 			}
-			if all = append(all, sourceListing{source, append([]partition{}, partitions...)}); len(partitions) == 0 {
+			all = append(all, sourceListing{source, append([]partition{}, partitions...)})
+			if len(partitions) == 0 {
 				fmt.Fprintf(&text, "source %s: no positions yet\n", source)
 			} else {
 				fmt.Fprintf(&text, "source %s\n  %s\n", source, lines(partitions, "\n  "))

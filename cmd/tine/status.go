@@ -75,9 +75,11 @@ func printStatus(s query.Status, asJSON bool) error {
 		}
 		fmt.Printf("table %s %s, with %d late records\n", c.Table, at, c.Late)
 	}
-	rows, troubles := [][]string{{"WORKER", "ADDRESS", "ROLE", "TASKS", "SHARDS", "BUILD"}}, ""
+	rows := [][]string{{"WORKER", "ADDRESS", "ROLE", "TASKS", "SHARDS", "BUILD"}}
+	troubles := ""
 	for _, w := range s.Workers {
-		if rows = append(rows, []string{w.ID, w.Address, string(w.Role), fmt.Sprint(w.Tasks), fmt.Sprint(w.Shards), w.Build}); w.Trouble != "" {
+		rows = append(rows, []string{w.ID, w.Address, string(w.Role), fmt.Sprint(w.Tasks), fmt.Sprint(w.Shards), w.Build})
+		if w.Trouble != "" {
 			troubles += fmt.Sprintf("%s: %s\n", printable(w.ID), printable(w.Trouble))
 		}
 	}
@@ -97,7 +99,8 @@ func (c topologiesCommand) Run(ctx context.Context, line *kong.Context) error {
 	}
 	rows := [][]string{{"TOPOLOGY", "STATE", "HEALTH", "TXID", "WORKERS", "LEADER"}}
 	for _, s := range all {
-		if rows = append(rows, []string{s.Topology, string(s.State), string(s.Diagnosis.Level), fmt.Sprint(s.TxID), fmt.Sprint(len(s.Workers)), s.Workers[0].Address}); s.State == unknown {
+		rows = append(rows, []string{s.Topology, string(s.State), string(s.Diagnosis.Level), fmt.Sprint(s.TxID), fmt.Sprint(len(s.Workers)), s.Workers[0].Address})
+		if s.State == unknown {
 			rows[len(rows)-1][3] = ""
 			fmt.Fprintf(os.Stderr, "%s: %s\n", printable(s.Topology), printable(s.Diagnosis.Text))
 		}

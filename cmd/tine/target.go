@@ -100,8 +100,12 @@ func (t target) load(ctx context.Context, store state.Store, where string) ([]st
 	all := make([]stored, len(names))
 	for i, name := range names {
 		s := &all[i]
-		s.store, s.where, s.name, s.ledger = store, where, name, store.Ledger(name)
-		if s.head, s.damage = s.ledger.Head(ctx); s.damage == nil {
+		s.store = store
+		s.where = where
+		s.name = name
+		s.ledger = store.Ledger(name)
+		s.head, s.damage = s.ledger.Head(ctx)
+		if s.damage == nil {
 			s.catalog, s.damage = state.ReadCatalog(s.head)
 		} else if !batch.Permanent(s.damage) {
 			return nil, s.damage

@@ -21,12 +21,14 @@ func (w *witness) Fatalf(format string, args ...any) {
 // wantCaught fails unless the named check fails.
 func wantCaught[R any](t *testing.T, checks []check[R], name string, rig func(tester) R) {
 	c := checks[slices.IndexFunc(checks, func(c check[R]) bool { return c.name == name })]
-	w, done := &witness{T: t}, make(chan struct{})
+	w := &witness{T: t}
+	done := make(chan struct{})
 	go func() {
 		defer close(done)
 		c.run(rig(w))
 	}()
-	if <-done; !w.failed {
+	<-done
+	if !w.failed {
 		t.Errorf("%s passed", name)
 	}
 }

@@ -21,7 +21,8 @@ type input[T any] struct {
 }
 
 func newInput[T any](t tester, in Input[T]) *input[T] {
-	if in.Partitions = max(1, in.Partitions); in.Text == nil {
+	in.Partitions = max(1, in.Partitions)
+	if in.Text == nil {
 		in.Text = func(record T) string { return fmt.Sprint(record) }
 	}
 	return &input[T]{Input: in, t: t, added: make([][]string, in.Partitions), partition: map[string]int{}}
@@ -40,7 +41,8 @@ func (in *input[T]) addTo(partition, n int) {
 		texts[i] = fmt.Sprintf("p%d-r%d", partition, len(in.added[partition])+i+1)
 		in.partition[texts[i]] = partition
 	}
-	in.added[partition], in.total = append(in.added[partition], texts...), in.total+n
+	in.added[partition] = append(in.added[partition], texts...)
+	in.total = in.total + n
 	in.Add(partition, texts)
 }
 

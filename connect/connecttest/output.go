@@ -62,7 +62,8 @@ func (w writer[T]) write(after, commit batch.Commit, texts []string) error {
 	inHistory := func(c batch.Commit) bool { return c.TxID <= commit.TxID }
 	out := batch.Output[T]{Delivery: batch.Delivery{After: after, Commit: commit, InHistory: inHistory}}
 	for i, text := range texts {
-		out.Records, out.Numbers = append(out.Records, w.Record(text)), append(out.Numbers, i)
+		out.Records = append(out.Records, w.Record(text))
+		out.Numbers = append(out.Numbers, i)
 	}
 	return w.Write(w.t.Context(), out)
 }
@@ -81,7 +82,8 @@ func (w writer[T]) deliver(n int) []string {
 	w.t.Helper()
 	texts := w.texts(w.commits+1, n)
 	must(w.t, "Write", w.try(commit(w.commits), commit(w.commits+1), texts))
-	w.commits, w.written = w.commits+1, append(w.written, texts...)
+	w.commits = w.commits + 1
+	w.written = append(w.written, texts...)
 	w.wantVisible("after a write")
 	return texts
 }

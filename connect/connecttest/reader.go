@@ -29,8 +29,12 @@ func (in *input[T]) open(from batch.Resume) *reader[T] {
 	in.t.Cleanup(cancel)
 	r := &reader[T]{input: in, ctx: ctx, woken: make(chan struct{}, 1), more: true, positions: map[string][]byte{}, moved: map[string][]byte{}}
 	apply(r.positions, from.Positions)
-	from.Topology, from.Source, from.SeekFlags = "connecttest", "input", "--source input"
-	from.Positions, from.Readers, from.Logger = maps.Clone(r.positions), max(1, from.Readers), logger(in.t)
+	from.Topology = "connecttest"
+	from.Source = "input"
+	from.SeekFlags = "--source input"
+	from.Positions = maps.Clone(r.positions)
+	from.Readers = max(1, from.Readers)
+	from.Logger = logger(in.t)
 	from.Wake = func() {
 		select {
 		case r.woken <- struct{}{}:
@@ -50,7 +54,8 @@ func (in *input[T]) open(from batch.Resume) *reader[T] {
 
 func apply(positions, moved map[string][]byte) {
 	for partition, position := range moved {
-		if positions[partition] = bytes.Clone(position); position == nil {
+		positions[partition] = bytes.Clone(position)
+		if position == nil {
 			delete(positions, partition)
 		}
 	}

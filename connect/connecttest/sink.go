@@ -113,7 +113,8 @@ func (o *output[T]) dropsWhatIsNotFlushed() {
 		return
 	}
 	w.deliver(1)
-	first, second := o.texts(2, 2), o.texts(3, 3)
+	first := o.texts(2, 2)
+	second := o.texts(3, 3)
 	take := func() {
 		must(o.t, "Write", w.write(commit(1), commit(2), first))
 		must(o.t, "Write", w.write(commit(2), commit(3), second))
@@ -126,7 +127,8 @@ func (o *output[T]) dropsWhatIsNotFlushed() {
 	w = o.open()
 	take()
 	must(o.t, "Flush", w.Writer.(batch.Buffer).Flush(o.t.Context()))
-	o.commits, o.written = 3, append(append(o.written, first...), second...)
+	o.commits = 3
+	o.written = append(append(o.written, first...), second...)
 	o.wantVisible("after Flush")
 	w.close()
 	o.open()

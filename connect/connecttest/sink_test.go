@@ -22,7 +22,8 @@ func (s *list) output() Output[string] {
 }
 
 func (s *list) Open(_ context.Context, at batch.Outlet) (batch.Writer[string], batch.Commit, error) {
-	w, mark := &listWriter{list: s, seen: s.mark}, s.mark
+	w := &listWriter{list: s, seen: s.mark}
+	mark := s.mark
 	switch s.fault {
 	case "keeps no mark":
 		mark = at.Known
@@ -55,7 +56,9 @@ func (w *listWriter) Write(_ context.Context, out batch.Output[string]) error {
 	if mark != out.After {
 		return errors.New("stale")
 	}
-	w.mark, w.seen, w.records = out.Commit, out.Commit, append(w.records, out.Records...)
+	w.mark = out.Commit
+	w.seen = out.Commit
+	w.records = append(w.records, out.Records...)
 	return nil
 }
 
@@ -67,7 +70,8 @@ type listBuffer struct {
 }
 
 func (b *listBuffer) Write(ctx context.Context, out batch.Output[string]) error {
-	if b.held = append(b.held, out); b.fault == "shows it early" {
+	b.held = append(b.held, out)
+	if b.fault == "shows it early" {
 		return b.Flush(ctx)
 	}
 	return nil

@@ -60,7 +60,8 @@ func (in *input[T]) resumesFromEveryCut() {
 	var resumes []func()
 	for len(got) < in.total {
 		got = append(got, in.decode(first.readUpTo(1, records(3)))...)
-		before, from := slices.Clone(got), batch.Resume{Positions: maps.Clone(first.positions), Drain: true}
+		before := slices.Clone(got)
+		from := batch.Resume{Positions: maps.Clone(first.positions), Drain: true}
 		resumes = append(resumes, func() {
 			r := in.open(from)
 			in.wantAll("up to a cut, and then on from its positions", append(before, in.decode(r.drain(records(5)))...))
@@ -144,7 +145,8 @@ func (in *input[T]) divides() {
 	var got []string
 	committed := map[string][]byte{}
 	for round, workers := range []int{2, 3, 1, in.Partitions + 1, 2} {
-		moved, owners := map[string][]byte{}, map[string]int{}
+		moved := map[string][]byte{}
+		owners := map[string]int{}
 		for worker := range workers {
 			r := in.open(batch.Resume{Positions: committed, Reader: worker, Readers: workers, Shared: true, Drain: true})
 			blocks := r.read(records(2))
@@ -156,7 +158,8 @@ func (in *input[T]) divides() {
 				if other, taken := owners[partition]; taken {
 					in.t.Fatalf("readers %d and %d of %d both gave a position for %q: each must keep to what Resume.Owns", other, worker, workers, partition)
 				}
-				moved[partition], owners[partition] = position, worker
+				moved[partition] = position
+				owners[partition] = worker
 			}
 			r.close()
 		}

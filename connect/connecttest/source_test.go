@@ -102,7 +102,8 @@ func (r *listReader) Read(ctx context.Context, limit batch.Limit, emit func(batc
 		if !r.Owns(p) && r.fault != "reads for others" {
 			continue
 		}
-		from, to := r.next[p], min(r.end[p], r.next[p]+limit.Records)
+		from := r.next[p]
+		to := min(r.end[p], r.next[p]+limit.Records)
 		if from < to && (limit.Bytes > 0 || r.fault == "exceeds the bytes") {
 			r.buffer = all[from:to]
 			decode := func(into []string) ([]string, error) {
@@ -117,7 +118,9 @@ func (r *listReader) Read(ctx context.Context, limit batch.Limit, emit func(batc
 			if err := emit(batch.Block[string]{Len: to - from, Decode: decode, Ref: fmt.Append(nil, p, from, to)}); err != nil {
 				return cut, err
 			}
-			limit.Records, limit.Bytes, r.next[p] = limit.Records-(to-from), limit.Bytes-(to-from), to
+			limit.Records = limit.Records - (to - from)
+			limit.Bytes = limit.Bytes - (to - from)
+			r.next[p] = to
 			cut.Positions[strconv.Itoa(p)] = strconv.AppendInt(nil, int64(to), 10)
 		}
 		cut.More = cut.More || r.next[p] < r.end[p]

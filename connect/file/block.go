@@ -72,7 +72,8 @@ func (t *tracked) fetch(content io.ReaderAt, size int) (extent, error) {
 	x := extent{tail: int(min(t.Offset, window))}
 	x.buf = make([]byte, x.tail+size)
 	n, err := content.ReadAt(x.buf, t.Offset-int64(x.tail))
-	x.buf, x.atEnd = x.buf[:n], errors.Is(err, io.EOF)
+	x.buf = x.buf[:n]
+	x.atEnd = errors.Is(err, io.EOF)
 	if x.atEnd {
 		return x, nil
 	}
@@ -94,7 +95,8 @@ func (r *reader) passLineEnd(t *tracked, f framing, data []byte) (int, error) {
 func (r *reader) take(t *tracked, x extent, left *batch.Limit, emit func(batch.Block[string]) error) (moved bool, err error) {
 	// A file that was empty is judged by a survey before it is read.
 	if t.Opening == "" {
-		t.settled, t.Unread = true, false
+		t.settled = true
+		t.Unread = false
 		return true, nil
 	}
 	if !t.goesOnIn(x) {
@@ -103,7 +105,8 @@ func (r *reader) take(t *tracked, x extent, left *batch.Limit, emit func(batch.B
 	if t.Offset <= window {
 		t.Opening = openingOf(x.buf)
 	}
-	f, start := framingOf(t.Opening), x.tail
+	f := framingOf(t.Opening)
+	start := x.tail
 	if t.Offset == 0 {
 		start += len(f.mark)
 	}
@@ -137,7 +140,8 @@ func (r *reader) take(t *tracked, x extent, left *batch.Limit, emit func(batch.B
 		if lines, records, err = r.group(t, data[:end], left.Records, tooLong || whole); err != nil {
 			return false, err
 		}
-		if held = lines < all; held {
+		held = lines < all
+		if held {
 			end, _, _ = f.cut(data, lines, r.maxLine)
 			exhausted = exhausted && records < left.Records
 		}
@@ -151,15 +155,18 @@ func (r *reader) take(t *tracked, x extent, left *batch.Limit, emit func(batch.B
 	moved = start+end > x.tail
 	t.advance(x.buf[:start+end], x.tail, lines)
 	// A pass ends at the size that the survey saw, or a file that grows fast would starve the others.
-	t.settled, t.partial = exhausted || moved && !t.packed && t.backlog() == 0, exhausted && end < len(data)
-	t.Unread, t.Failed = !t.settled || held, t.Failed && !moved
+	t.settled = exhausted || moved && !t.packed && t.backlog() == 0
+	t.partial = exhausted && end < len(data)
+	t.Unread = !t.settled || held
+	t.Failed = t.Failed && !moved
 	if t.packed && whole {
 		t.Packed = t.info.Size()
 	}
 	if r.Drain && t.partial && !whole {
 		r.awaitLine(t)
 	}
-	left.Records, left.Bytes = left.Records-records, left.Bytes-end
+	left.Records = left.Records - records
+	left.Bytes = left.Bytes - end
 	return moved, emit(block)
 }
 

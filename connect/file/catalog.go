@@ -68,7 +68,9 @@ func openCatalog(patterns []string, from batch.Resume) (*catalog, error) {
 		if err := cmp.Or(err, codec.Decode(stored, &t.position)); err != nil || t.Path == "" || t.Offset < 0 || t.Lines < 0 {
 			return nil, batch.Errorf(batch.ErrMismatch, "its stored positions are not those of files: give this source a new name")
 		}
-		t.stored, c.files, c.nextKey = t.position, append(c.files, t), max(c.nextKey, number+1)
+		t.stored = t.position
+		c.files = append(c.files, t)
+		c.nextKey = max(c.nextKey, number+1)
 		if t.Offset == 0 {
 			t.Opening = strings.TrimLeft(t.Opening, "\x00") // Format 1 has a file's hole in it.
 		}
@@ -100,19 +102,24 @@ func (c *catalog) relocate(t *tracked) {
 		return
 	}
 	if _, err := os.Stat(t.Path); isAbsent(err) {
-		t.Path, t.Listed, t.WorkDir, c.touched[t] = c.rebased(t, t.Path), listed, c.workDir, true
+		t.Path = c.rebased(t, t.Path)
+		t.Listed = listed
+		t.WorkDir = c.workDir
+		c.touched[t] = true
 	}
 }
 
 func (c *catalog) forget(t *tracked) {
 	t.close()
-	t.Replaced, c.forgotten = true, append(c.forgotten, t.key)
+	t.Replaced = true
+	c.forgotten = append(c.forgotten, t.key)
 	delete(c.touched, t)
 }
 
 func (c *catalog) add() *tracked {
 	t := &tracked{key: strconv.Itoa(c.nextKey)}
-	c.files, c.nextKey = append(c.files, t), c.nextKey+1
+	c.files = append(c.files, t)
+	c.nextKey = c.nextKey + 1
 	return t
 }
 
@@ -135,8 +142,10 @@ func (c *catalog) name(path string) string {
 // miss deals with a file that a survey has not found, and reports whether to forget it.
 func (c *catalog) miss(t *tracked, now time.Time) (forget bool, err error) {
 	t.close()
-	if t.info = nil; t.Gone == 0 {
-		t.Gone, c.touched[t] = now.UnixNano(), true
+	t.info = nil
+	if t.Gone == 0 {
+		t.Gone = now.UnixNano()
+		c.touched[t] = true
 	}
 	if !t.Unread || !c.covers(t) {
 		return t.Offset == 0 && !t.Unread || now.Sub(time.Unix(0, t.Gone)) > forgetAfter, nil
@@ -173,7 +182,8 @@ func (c *catalog) loss(t *tracked) string {
 // moved returns the positions that have changed since it was last called. seen has, for files that have
 // shown new lines since, the earlier position with a note of that.
 func (c *catalog) moved() (positions, seen map[string][]byte, err error) {
-	positions, seen = map[string][]byte{}, map[string][]byte{}
+	positions = map[string][]byte{}
+	seen = map[string][]byte{}
 	for t := range c.touched {
 		if t.position == t.stored {
 			continue
@@ -203,7 +213,9 @@ func (p position) unreadFrom(earlier fingerprint) position {
 	if earlier.Offset == 0 {
 		earlier.Opening = p.Opening
 	}
-	p.Seen, p.Unread, p.Packed = max(p.Seen, p.Offset), true, 0
+	p.Seen = max(p.Seen, p.Offset)
+	p.Unread = true
+	p.Packed = 0
 	p.fingerprint = earlier
 	return p
 }

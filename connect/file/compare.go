@@ -66,7 +66,8 @@ type sampled struct {
 
 func (s *sampled) add(files ...*tracked) *sampled {
 	if s.files == nil {
-		s.files, s.counts = map[*tracked]bool{}, map[uint64]int{}
+		s.files = map[*tracked]bool{}
+		s.counts = map[uint64]int{}
 	}
 	for _, t := range files {
 		if !s.files[t] {
@@ -118,7 +119,8 @@ func (c *content) overlapWith(ctx context.Context, known *sampled, after int64) 
 			o.hits[hash] = hit{samples: n, count: o.hits[hash].count + 1, line: line}
 		}
 	})
-	o.lines, o.size = whole.Lines, whole.Offset
+	o.lines = whole.Lines
+	o.size = whole.Offset
 	if whole.Unended {
 		o.lines--
 	}
@@ -130,7 +132,8 @@ func (o *overlap) cutFrom(t *tracked) bool {
 	samples, spread := t.samples()
 	for i, s := range samples {
 		h := o.hits[s.hash]
-		absent, moved := h.count == 0 && s.line <= o.lines, h.count == 1 && h.samples == 1 && h.line != s.line
+		absent := h.count == 0 && s.line <= o.lines
+		moved := h.count == 1 && h.samples == 1 && h.line != s.line
 		if absent || moved || i < spread && s.line <= o.lines && o.near[s.line] != s.hash {
 			return false
 		}
@@ -183,7 +186,9 @@ type weighed struct {
 }
 
 func (o *overlap) weigh(samples []sample, spread int, r relation) (e evidence) {
-	header, own, differs := headerOf(samples[len(samples)-1].line, r), map[uint64]int{}, false
+	header := headerOf(samples[len(samples)-1].line, r)
+	own := map[uint64]int{}
+	differs := false
 	for _, s := range samples {
 		own[s.hash]++
 	}
@@ -200,8 +205,11 @@ func (o *overlap) weigh(samples []sample, spread int, r relation) (e evidence) {
 		case h.count > 1 || own[s.hash] > 1 || h.samples > 1 && r != inPlace:
 			e.often++
 		default:
-			w.shared, e.once, e.resumes = true, e.once+1, differs
-			e.shuffled, e.last = e.shuffled || h.line < e.last, max(e.last, h.line)
+			w.shared = true
+			e.once = e.once + 1
+			e.resumes = differs
+			e.shuffled = e.shuffled || h.line < e.last
+			e.last = max(e.last, h.line)
 		}
 		e.samples = append(e.samples, w)
 	}
@@ -265,10 +273,12 @@ func (o *overlap) recursInPlace(t *tracked) bool {
 	samples, spread := t.samples()
 	samples = samples[min(spread, shortHeader):spread]
 	for shift := int64(-mostShift); shift <= mostShift; shift++ {
-		found, different := 0, map[uint64]bool{}
+		found := 0
+		different := map[uint64]bool{}
 		for _, s := range samples {
 			if o.near[s.line] == s.hash || o.near[s.line+shift] == s.hash {
-				found, different[s.hash] = found+1, true
+				found = found + 1
+				different[s.hash] = true
 			}
 		}
 		if found >= shortHeader && 10*found >= 9*len(samples) && len(different) >= 3 {

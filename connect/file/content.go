@@ -159,7 +159,8 @@ func (c *content) scan(ctx context.Context, offset, lines, more int64, visit fun
 		if !c.packed {
 			size = min(size, max(minBlock, c.info.Size()))
 		}
-		in, read := bufio.NewReaderSize(r, int(size)&^1), []byte(nil)
+		in := bufio.NewReaderSize(r, int(size)&^1)
+		read := []byte(nil)
 		for p.Offset < offset && (p.Lines < lines || p.Unended) && ctx.Err() == nil {
 			data, err := in.Peek(int(min(int64(in.Size()), offset-p.Offset)))
 			if err != nil && err != io.EOF {
@@ -209,7 +210,8 @@ type unzipper struct {
 }
 
 func (u *unzipper) ReadAt(p []byte, offset int64) (int, error) {
-	u.buf, u.start = u.buf[offset-u.start:], offset
+	u.buf = u.buf[offset-u.start:]
+	u.start = offset
 	u.buf = slices.Grow(u.buf, max(0, len(p)-len(u.buf)))
 	for len(u.buf) < len(p) && u.err == nil {
 		var n int

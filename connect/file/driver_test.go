@@ -110,7 +110,8 @@ func (d *driver) batch() (cut batch.Cut, err error) {
 		if err != nil || len(lines) != b.Len {
 			d.Fatalf("a block of %d lines decoded to %d: %v", b.Len, len(lines), err)
 		}
-		d.lines, records = append(d.lines, lines...), records+b.Len
+		d.lines = append(d.lines, lines...)
+		records = records + b.Len
 	}
 	if records > d.limit.Records {
 		d.Fatalf("a batch has %d records, over the limit of %d", records, d.limit.Records)

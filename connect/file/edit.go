@@ -41,10 +41,12 @@ func (m *matcher) edited(old, t *tracked, shared int64, o *overlap) error {
 		m.edits[t] = edit{old, shared}
 		return nil
 	}
-	what, first := m.name(t.Path)+" was edited within the", "put it back as it was"
+	what := m.name(t.Path) + " was edited within the"
+	first := "put it back as it was"
 	switch {
 	case !m.lacks(old) && m.listed[old.Path]:
-		what, first = m.name(t.Path)+" is a new version of "+m.name(old.Path)+": it has some of the", "if that is a backup, move it out of the pattern"
+		what = m.name(t.Path) + " is a new version of " + m.name(old.Path) + ": it has some of the"
+		first = "if that is a backup, move it out of the pattern"
 	case old.Listed != t.Path:
 		what = m.name(t.Path) + " is an edited " + m.name(old.Listed) + ": it has some of the"
 	}

@@ -64,7 +64,8 @@ func TestARewriteThatMayBeNewCountsWithAWarning(t *testing.T) {
 		} {
 			t.Run(how+"/"+name, func(t *testing.T) {
 				driveBothWays(t, "in", func(d *driver, pause func()) {
-					first, second := slices.Concat(shared, numbered("a", 200)), slices.Concat(shared, numbered("b", 100))
+					first := slices.Concat(shared, numbered("a", 200))
+					second := slices.Concat(shared, numbered("b", 100))
 					d.write("in", text(first))
 					d.expect(first...)
 					pause()
@@ -148,7 +149,8 @@ func TestAnyEditStopsTheSourceHoweverItIsSaved(t *testing.T) {
 }
 
 func TestAnEditOfLinesThatRecurStopsTheSource(t *testing.T) {
-	random, lines := rand.New(rand.NewPCG(1, 2)), make([]string, 1000)
+	random := rand.New(rand.NewPCG(1, 2))
+	lines := make([]string, 1000)
 	for i := range lines {
 		lines[i] = fmt.Sprint("word", random.IntN(10))
 	}
@@ -163,7 +165,8 @@ func TestAnEditOfLinesThatRecurStopsTheSource(t *testing.T) {
 }
 
 func TestCountedLinesUnderAnotherNameStopTheSource(t *testing.T) {
-	a, b := numbered("a", 300), numbered("b", 300)
+	a := numbered("a", 300)
+	b := numbered("b", 300)
 	for name, content := range map[string]string{"edited": text(a[1:]), "packed": zipped(text(a[:200]) + "x\n"), "joined": text(a) + text(b)} {
 		t.Run(name, func(t *testing.T) {
 			driveBothWays(t, "*", func(d *driver, pause func()) {
@@ -185,7 +188,8 @@ func TestCountedLinesUnderAnotherNameStopTheSource(t *testing.T) {
 }
 
 func TestLinesThatAnyLogMayHaveAreNoEdit(t *testing.T) {
-	banner, trace := numbered("starting:", 30), numbered("  at frame", 20)
+	banner := numbered("starting:", 30)
+	trace := numbered("  at frame", 20)
 	for name, log := range map[string]func(random *rand.Rand, day int) []string{
 		"a banner": func(_ *rand.Rand, day int) []string { return slices.Concat(banner, numbered(fmt.Sprint(day), 50)) },
 		"stack traces": func(_ *rand.Rand, day int) []string {

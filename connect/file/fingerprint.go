@@ -68,7 +68,8 @@ func (p *fingerprint) advance(read []byte, known, lines int) {
 	if p.Offset <= window {
 		p.Head = xxh3.Hash(read[:min(len(read), window)])
 	}
-	f, rest := framingOf(p.Opening), data
+	f := framingOf(p.Opening)
+	rest := data
 	p.Tail = xxh3.Hash(read[max(0, len(read)-window):])
 	p.Sum = crc32.Update(p.Sum, castagnoli, data)
 	if p.Offset == 0 {
@@ -95,7 +96,8 @@ func (p *fingerprint) sample(f framing, data []byte, lines int64) {
 		var line []byte
 		line, rest = f.first(rest)
 		if number == due {
-			p.Spread, due = appendHash(p.Spread, hashLine(f, line, number)), nextSample(due)
+			p.Spread = appendHash(p.Spread, hashLine(f, line, number))
+			due = nextSample(due)
 		}
 	}
 	var last string

@@ -74,8 +74,10 @@ func (framing) after(unit string, data []byte) int {
 // that has more than longest code units, and says so.
 func (f framing) cut(data []byte, most, longest int) (end, lines int, tooLong bool) {
 	unit := len(f.lf)
-	if data = data[:len(data)/unit*unit]; unit == 1 && len(data) <= longest {
-		if lines = bytes.Count(data, []byte{'\n'}); lines <= most {
+	data = data[:len(data)/unit*unit]
+	if unit == 1 && len(data) <= longest {
+		lines = bytes.Count(data, []byte{'\n'})
+		if lines <= most {
 			return bytes.LastIndexByte(data, '\n') + 1, lines, false
 		}
 	}
@@ -85,7 +87,8 @@ func (f framing) cut(data []byte, most, longest int) (end, lines int, tooLong bo
 		if n >= 0 {
 			line = line[:n]
 		}
-		if tooLong = len(f.trim(line))/unit > longest; tooLong || n < 0 {
+		tooLong = len(f.trim(line))/unit > longest
+		if tooLong || n < 0 {
 			break
 		}
 		end += n

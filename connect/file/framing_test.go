@@ -48,7 +48,8 @@ func TestEveryFormGivesThePlainLines(t *testing.T) {
 			for _, restart := range []bool{false, true} {
 				t.Run(fmt.Sprintf("%s/%d records/restart %t", name, limit.Records, restart), func(t *testing.T) {
 					drive(t, "*", func(d *driver) {
-						d.drain, d.limit = true, limit
+						d.drain = true
+						d.limit = limit
 						d.write("ended", form(text(lines)))
 						d.write("unended", form(strings.Join(lines, "\n")))
 						for more := restart; more; d.stop() {
@@ -124,7 +125,8 @@ func TestWhatWouldBeMisreadIsRefused(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			drive(t, "input", func(d *driver) {
-				d.drain, d.source = true, d.source.MaxLine(1000)
+				d.drain = true
+				d.source = d.source.MaxLine(1000)
 				d.write("input", c.content)
 				d.expectError(d.catchUp(), batch.ErrInvalid, "input ", c.cause)
 				d.write("input", "a,1\n")
@@ -162,7 +164,8 @@ func TestALineMayBeAsLongAsTheLimit(t *testing.T) {
 				drive(t, "in", func(d *driver) {
 					longest := strings.Repeat("x", limit)
 					source := d.source
-					d.drain, d.source = true, source.MaxLine(limit)
+					d.drain = true
+					d.source = source.MaxLine(limit)
 					d.write("in", form(longest+"\n"+longest+"\n"+longest+"y\nlast"))
 					d.take(2)
 					d.check([]string{longest, longest})

@@ -14,7 +14,8 @@ func TestACutGzipFileStopsADrainUntilItIsWhole(t *testing.T) {
 	for _, size := range []int{2, 5, 12, len(whole) / 2, len(whole) - 1} {
 		t.Run(fmt.Sprint(size), func(t *testing.T) {
 			drive(t, "in.gz", func(d *driver) {
-				d.drain, d.limit.Records = true, 50
+				d.drain = true
+				d.limit.Records = 50
 				d.write("in.gz", whole[:size])
 				d.expectError(d.catchUp(), batch.ErrCorrupt, "in.gz", "cut off")
 				d.save("in.gz", whole)
@@ -60,7 +61,8 @@ func TestNoLineOfADamagedGzipFileIsRead(t *testing.T) {
 		drive(t, "in.gz", func(d *driver) {
 			damaged := []byte(whole)
 			damaged[len(whole)*9/10] ^= 1
-			d.drain, d.limit.Records = drain, 50_000
+			d.drain = drain
+			d.limit.Records = 50_000
 			d.write("in.gz", string(damaged))
 			d.expectError(d.catchUp(), batch.ErrCorrupt, "in.gz", "damaged")
 			d.check(nil)

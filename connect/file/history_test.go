@@ -43,7 +43,8 @@ func TestEveryLineOfARandomHistoryIsReadOnce(t *testing.T) {
 func (h *history) log() {
 	for range 1 + h.random.IntN(1<<h.random.IntN(7)) {
 		line := fmt.Sprint("line ", len(h.written), strings.Repeat(".", h.random.IntN(80)))
-		h.written, h.unsent = append(h.written, line), h.unsent+line+"\n"
+		h.written = append(h.written, line)
+		h.unsent = h.unsent + line + "\n"
 	}
 	h.flush(len(h.unsent) - h.random.IntN(2)*h.random.IntN(len(h.unsent)))
 }

@@ -138,7 +138,8 @@ func TestTheNULsThatAWriterLeavesAfterATruncationAreNoPartOfALine(t *testing.T) 
 		driveBothWays(t, "app.log*", func(d *driver, pause func()) {
 			d.source = d.source.MaxLine(100)
 			for round := range 3 {
-				lines, offset := numbered(fmt.Sprint("round ", round), size), 0
+				lines := numbered(fmt.Sprint("round ", round), size)
+				offset := 0
 				if round > 0 {
 					offset = len(d.content("app.log"))
 					d.copy("app.log", fmt.Sprint("app.log.", round))

@@ -57,11 +57,13 @@ func inspect(ctx context.Context, positions map[string][]byte, path string) (*ca
 	} else if err != nil {
 		return nil, err
 	}
-	c.edits, c.losses = map[*tracked]edit{}, map[*tracked]bool{}
+	c.edits = map[*tracked]edit{}
+	c.losses = map[*tracked]bool{}
 	paths := []string{path}
 	for _, t := range c.files {
 		if c.rebased(t, t.Path) == path { // The project has been copied or moved here.
-			t.Path, t.Listed = path, c.rebased(t, t.Listed)
+			t.Path = path
+			t.Listed = c.rebased(t, t.Listed)
 		}
 		paths = append(paths, t.Listed)
 	}

@@ -92,9 +92,11 @@ func (r *reader) head(t *tracked) (text string, complete bool, err error) {
 	if !t.begins(data) {
 		return "", false, errChanged
 	}
-	full, f := len(data) == maxBlock, framingOf(t.Opening)
+	full := len(data) == maxBlock
+	f := framingOf(t.Opening)
 	ended := !full && r.finished(t)
-	if text, err = f.text(data[min(len(data), len(f.mark)):]); !ended {
+	text, err = f.text(data[min(len(data), len(f.mark)):])
+	if !ended {
 		text = text[:strings.LastIndexByte(text, '\n')+1]
 	}
 	return text, full || ended, err

@@ -103,8 +103,12 @@ func (m *matcher) taken(p *stranger) bool {
 }
 
 func (m *matcher) findOrphans() {
-	m.orphans, m.byHead, m.byPath = map[*tracked]bool{}, map[int64]map[uint64][]*tracked{}, map[string][]*tracked{}
-	m.present, m.renamed, m.sampled = map[string][]*tracked{}, map[string]*tracked{}, &sampled{}
+	m.orphans = map[*tracked]bool{}
+	m.byHead = map[int64]map[uint64][]*tracked{}
+	m.byPath = map[string][]*tracked{}
+	m.present = map[string][]*tracked{}
+	m.renamed = map[string]*tracked{}
+	m.sampled = &sampled{}
 	for _, t := range m.files {
 		if t.Opening == "" || !m.lacks(t) && m.listed[t.Path] {
 			m.present[t.Opening] = append(m.present[t.Opening], t)
@@ -118,12 +122,15 @@ func (m *matcher) findOrphans() {
 			}
 			continue
 		}
-		m.orphans[t], m.byPath[t.Listed] = true, append(m.byPath[t.Listed], t)
+		m.orphans[t] = true
+		m.byPath[t.Listed] = append(m.byPath[t.Listed], t)
 		size, hash := min(t.Offset, window), t.Head
 		if t.countedHole() {
-			size, hash = 0, xxh3.Hash(nil)
+			size = 0
+			hash = xxh3.Hash(nil)
 		} else if size == 0 {
-			size, hash = int64(len(t.Opening)), xxh3.HashString(t.Opening)
+			size = int64(len(t.Opening))
+			hash = xxh3.HashString(t.Opening)
 		}
 		if m.byHead[size] == nil {
 			m.byHead[size] = map[uint64][]*tracked{}
@@ -160,7 +167,8 @@ func (m *matcher) identify(p *stranger) error {
 			h.all = true
 		}
 		if h.all {
-			p.was, p.holding = t, h
+			p.was = t
+			p.holding = h
 			delete(m.orphans, t)
 			return nil
 		}
@@ -283,7 +291,8 @@ func (m *matcher) adoptShortCopy(t *tracked, p *stranger, w wait) error {
 		m.waits[p.id] = w
 		return nil
 	}
-	p.was, p.holding = t, holding{fingerprint: t.fingerprint, short: true}
+	p.was = t
+	p.holding = holding{fingerprint: t.fingerprint, short: true}
 	delete(m.orphans, t)
 	return m.adopt(p)
 }
@@ -302,10 +311,13 @@ func (m *matcher) adopt(p *stranger) error {
 		return nil
 	}
 	samePath, opening := t.Listed == p.path, p.Opening
-	t.fingerprint, t.Copy = p.fingerprint, false
+	t.fingerprint = p.fingerprint
+	t.Copy = false
 	m.place(t, p)
 	if !p.all {
-		t.Opening, t.Copy, t.settled = opening, true, true
+		t.Opening = opening
+		t.Copy = true
+		t.settled = true
 	}
 	// Under the same path, lines that were not read may have been deleted on purpose.
 	if p.short && t.Unread && !samePath {

@@ -14,7 +14,8 @@ func TestACopiedProjectGoesOnWhereItLeftOff(t *testing.T) {
 		for _, removed := range []bool{false, true} {
 			t.Run(fmt.Sprint(pattern, "/removed ", removed), func(t *testing.T) {
 				drive(t, "*", func(d *driver) {
-					d.drain, d.source = true, file.Lines(pattern)
+					d.drain = true
+					d.source = file.Lines(pattern)
 					d.write("old/data/a.1.gz", zipped("0\n"))
 					d.write("old/data/a", "1\n2\n")
 					d.Chdir(d.path("old/data"))
@@ -37,7 +38,8 @@ func TestACopiedProjectGoesOnWhereItLeftOff(t *testing.T) {
 
 func TestARestoredProjectThatLacksUnreadLinesHasLostThem(t *testing.T) {
 	drive(t, "*", func(d *driver) {
-		d.drain, d.source = true, file.Lines("*")
+		d.drain = true
+		d.source = file.Lines("*")
 		d.write("old/a", "1\n")
 		d.write("old/b", "2\n")
 		d.Chdir(d.path("old"))
@@ -52,7 +54,8 @@ func TestARestoredProjectThatLacksUnreadLinesHasLostThem(t *testing.T) {
 
 func TestOtherContentInAnotherWorkingDirectoryIsAnotherFile(t *testing.T) {
 	drive(t, "*", func(d *driver) {
-		d.drain, d.source = true, file.Lines("a")
+		d.drain = true
+		d.source = file.Lines("a")
 		d.write("jan/a", "1\n2\n")
 		d.write("feb/a", "3\n")
 		d.Chdir(d.path("jan"))

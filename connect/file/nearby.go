@@ -38,7 +38,8 @@ func (s *survey) searchUnseen(t *tracked) error {
 	if s.reported || !rotated || was.Gone != 0 || was.Path != t.Listed || !s.covers(t) {
 		return nil
 	}
-	name, seen := filepath.Base(t.Listed), time.Unix(0, was.Modified)
+	name := filepath.Base(t.Listed)
+	seen := time.Unix(0, was.Modified)
 	extension := filepath.Ext(name)
 	for _, n := range s.neighbours(filepath.Dir(t.Listed), true) {
 		suffix, ok := strings.CutPrefix(strings.TrimSuffix(filepath.Base(n.path), ".gz"), strings.TrimSuffix(name, extension))
@@ -79,7 +80,8 @@ func (s *survey) search(t *tracked) error {
 		if err != nil || slices.ContainsFunc(s.files, func(other *tracked) bool { return other.mayBegin(c.head) }) {
 			t.close()
 		} else {
-			t.Opening, s.touched[t] = openingOf(c.head), true
+			t.Opening = openingOf(c.head)
+			s.touched[t] = true
 		}
 	}
 	// One that is still open can be finished wherever it has gone, which saves a wider search.
@@ -114,7 +116,8 @@ func (s *survey) consider(t *tracked, n *neighbour) (found bool, err error) {
 	if !h.all || h.short || err != nil {
 		return false, err
 	}
-	t.fingerprint, t.Copy = h.fingerprint, false
+	t.fingerprint = h.fingerprint
+	t.Copy = false
 	s.attach(t, c)
 	return true, nil
 }

@@ -131,7 +131,8 @@ func (s *site) look() {
 		_, s.err = s.batch()
 		s.Log("have read", len(s.lines))
 	}
-	if s.limit.Records = 1000; s.drain {
+	s.limit.Records = 1000
+	if s.drain {
 		s.stop()
 	}
 }
@@ -168,13 +169,15 @@ func (s *site) move() {
 }
 
 func (s *site) pack() {
-	i, to := s.pick(), s.newName()+".gz"
+	i := s.pick()
+	to := s.newName() + ".gz"
 	s.Log("compress", s.logs[i], to)
 	s.replace(i, to, zipped(s.unpacked(s.logs[i])))
 }
 
 func (s *site) rotate() {
-	name, to := s.logs[s.pick()], s.newName()
+	name := s.logs[s.pick()]
+	to := s.newName()
 	if strings.HasSuffix(name, ".gz") {
 		return
 	}
@@ -205,12 +208,14 @@ func (s *site) harm() {
 	i := s.pick()
 	lines := slices.Collect(strings.Lines(s.unpacked(s.logs[i])))
 	counted := len(slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return !slices.Contains(s.lines, strings.TrimSpace(line)) }))
-	switch at := s.random.IntN(len(lines)); {
+	at := s.random.IntN(len(lines))
+	switch {
 	case !s.careless:
 	case s.random.IntN(2) == 0 && len(s.logs) > 1:
 		s.Log("delete", s.logs[i])
 		s.remove(s.logs[i])
-		s.logs, s.damaged = slices.Delete(s.logs, i, i+1), true
+		s.logs = slices.Delete(s.logs, i, i+1)
+		s.damaged = true
 	case len(lines) > 3 && (counted == 0 || counted > 8):
 		s.Log("edit line", at+1, "of", len(lines), "of", s.logs[i])
 		removed := s.random.IntN(2)

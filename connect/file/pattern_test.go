@@ -67,7 +67,8 @@ func TestAChangeOfPatternKeepsPositions(t *testing.T) {
 
 func TestARelativePatternFollowsItsDirectory(t *testing.T) {
 	drive(t, "*", func(d *driver) {
-		d.drain, d.source = true, file.Lines("*.log")
+		d.drain = true
+		d.source = file.Lines("*.log")
 		d.write("old[1]/a.log", "a\n")
 		d.Chdir(d.path("old[1]"))
 		d.expect("a")
@@ -82,7 +83,8 @@ func TestARelativePatternFollowsItsDirectory(t *testing.T) {
 func TestADrainNeedsEachPatternToMatch(t *testing.T) {
 	for _, pattern := range []string{"*.txt", "missing.log", "missing/*.log", "a.log/b"} {
 		drive(t, pattern, func(d *driver) {
-			d.drain, d.source = true, file.Lines(d.path("a.log"), d.path(pattern))
+			d.drain = true
+			d.source = file.Lines(d.path("a.log"), d.path(pattern))
 			d.write("a.log", "a\n")
 			d.expectError(d.catchUp(), batch.ErrInvalid, "no file matches", d.path(pattern))
 			d.check(nil)

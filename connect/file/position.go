@@ -89,7 +89,8 @@ func (t *tracked) fresh() bool {
 // refresh notes a change since the last survey, which may be long ago if other files had a backlog.
 func (t *tracked) refresh() {
 	if info, err := t.file.Stat(); err == nil && !unchanged(t.info, info) {
-		t.changed, t.written = time.Now(), info.ModTime()
+		t.changed = time.Now()
+		t.written = info.ModTime()
 	}
 }
 

@@ -140,7 +140,8 @@ func (r *reader) fill(ctx context.Context, left *batch.Limit, emit func(batch.Bl
 // plan starts a pass.
 func (r *reader) plan() error {
 	start := time.Now()
-	r.queue, r.resume = nil, false
+	r.queue = nil
+	r.resume = false
 	if err := r.survey(r.life); errors.Is(err, errChanged) {
 		r.resume = true
 		return nil
@@ -161,7 +162,9 @@ func (r *reader) plan() error {
 		if !t.settled || t.partial && r.finished(t) {
 			// The size of a gzip file does not tell whether it goes on past an offset.
 			t.Unread = t.Unread || t.Opening != "" && t.backlog() > 0 && (!t.packed || t.Offset == 0)
-			t.settled, r.touched[t], r.queue = false, true, append(r.queue, t)
+			t.settled = false
+			r.touched[t] = true
+			r.queue = append(r.queue, t)
 		}
 	}
 	slices.SortFunc(r.queue, func(a, b *tracked) int {
@@ -171,7 +174,8 @@ func (r *reader) plan() error {
 }
 
 func (r *reader) pollLater(busy bool) {
-	if r.poll = min(max(2*r.poll, minPoll), maxPoll); busy {
+	r.poll = min(max(2*r.poll, minPoll), maxPoll)
+	if busy {
 		r.poll = minPoll
 	}
 	if r.timer != nil {
@@ -191,7 +195,9 @@ func (r *reader) awaitLine(t *tracked) {
 		r.giveUp = time.Now().Add(quietAfter)
 	}
 	if time.Now().Before(r.giveUp) {
-		t.settled, r.resume, r.paused = false, true, true
+		t.settled = false
+		r.resume = true
+		r.paused = true
 	} else {
 		r.Logger.Warn("a file is still being written, so its last line is left for the next run", "file", r.name(t.Path))
 	}
@@ -218,7 +224,8 @@ func (r *reader) open(ctx context.Context, t *tracked) (io.ReaderAt, error) {
 	if t.file == nil {
 		f, err := os.Open(t.Path)
 		if isAbsent(err) {
-			t.info, r.resume = nil, true
+			t.info = nil
+			r.resume = true
 			return nil, nil
 		} else if err != nil {
 			return nil, err
@@ -226,7 +233,8 @@ func (r *reader) open(ctx context.Context, t *tracked) (io.ReaderAt, error) {
 		t.file = f
 		if info, err := f.Stat(); err != nil || !os.SameFile(info, t.info) || identify(f, info) != t.ID {
 			t.close()
-			t.info, r.resume = nil, true
+			t.info = nil
+			r.resume = true
 			return nil, err
 		}
 	}
@@ -245,7 +253,8 @@ func (r *reader) open(ctx context.Context, t *tracked) (io.ReaderAt, error) {
 	err := r.unpack(ctx, t)
 	switch cutOff := errors.Is(err, io.ErrUnexpectedEOF); {
 	case cutOff && !r.Drain:
-		t.warning, t.settled = cutOffWarning, true
+		t.warning = cutOffWarning
+		t.settled = true
 	case cutOff && t.fresh():
 		r.resume, r.paused = true, true
 	default:
@@ -265,7 +274,9 @@ func (r *reader) unpack(ctx context.Context, t *tracked) error {
 		if err != nil {
 			return err
 		}
-		t.Verified, t.Seen, r.touched[t] = t.info.Size(), math.MaxInt64-counter.N, true
+		t.Verified = t.info.Size()
+		t.Seen = math.MaxInt64 - counter.N
+		r.touched[t] = true
 	}
 	start := max(0, t.Offset-window)
 	rest, err := t.content().from(ctx, t.file, start)

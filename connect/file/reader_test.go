@@ -118,7 +118,8 @@ func TestFilesAreReadOldestFirstWithinTheRecordLimit(t *testing.T) {
 			d.write(name, name+"\nunended")
 			want = append(want, name, "unended")
 		}
-		d.drain, d.limit.Records = true, 7
+		d.drain = true
+		d.limit.Records = 7
 		d.expect(want...)
 	})
 }

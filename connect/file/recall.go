@@ -33,7 +33,8 @@ func (t *tracked) opensLike(other *tracked) bool {
 }
 
 func (c *catalog) recall(reached *catalog) {
-	twins, taken := map[*tracked]*tracked{}, map[*tracked]bool{}
+	twins := map[*tracked]*tracked{}
+	taken := map[*tracked]bool{}
 	for _, likeness := range likenesses {
 		alike := map[string][]*tracked{}
 		for _, t := range c.files {
@@ -42,7 +43,8 @@ func (c *catalog) recall(reached *catalog) {
 		for _, was := range reached.files {
 			for _, t := range alike[likeness(was)] {
 				if twins[was] == nil && !taken[t] && t.opensLike(was) {
-					twins[was], taken[t] = t, true
+					twins[was] = t
+					taken[t] = true
 				}
 			}
 		}
@@ -52,10 +54,15 @@ func (c *catalog) recall(reached *catalog) {
 		if t == nil && (was.Lines > 0 || was.Unread) {
 			t = c.add()
 			t.position = was.unreadFrom(fingerprint{})
-			t.Gone, t.Copy, t.Skipped, t.Follows = 0, false, false, ""
+			t.Gone = 0
+			t.Copy = false
+			t.Skipped = false
+			t.Follows = ""
 		}
 		if t != nil && (was.Lines > t.Lines || was.Unread && was.Lines == t.Lines) {
-			t.Unread, t.Seen, c.touched[t] = true, max(t.Seen, was.Offset), true
+			t.Unread = true
+			t.Seen = max(t.Seen, was.Offset)
+			c.touched[t] = true
 			t.Recalled = max(t.Recalled, was.Recalled, was.Offset)
 		}
 	}

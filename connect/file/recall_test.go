@@ -70,7 +70,8 @@ func TestStoreThatGoesBackNeedsTheLinesThatItHadRead(t *testing.T) {
 
 func TestEndThatAFileHasLostCanBeGivenUp(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "a")
-	dir, write := filepath.Dir(path), func(text string) error { return os.WriteFile(path, []byte(text), 0o600) }
+	dir := filepath.Dir(path)
+	write := func(text string) error { return os.WriteFile(path, []byte(text), 0o600) }
 	err := write("a1\n")
 	_, positions, first := drainFrom(dir, nil, nil)
 	err = errors.Join(err, first, write("a1\na2\na3\n"))

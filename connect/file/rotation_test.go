@@ -32,7 +32,8 @@ var rotations = map[string]func(*driver){
 }
 
 func TestARotatedFileIsFinishedAndItsSuccessorReadFromTheStart(t *testing.T) {
-	old, next := numbered("old", 600), numbered("next", 700)
+	old := numbered("old", 600)
+	next := numbered("next", 700)
 	for name, rotate := range rotations {
 		for _, pattern := range []string{"app.log", "app*"} {
 			for _, read := range []int{0, 1, 300, 600} {
@@ -195,7 +196,8 @@ func TestAnOldArchiveIsNotTakenForACopy(t *testing.T) {
 }
 
 func TestLinesThatCameWhileStoppedAreFoundInTheArchive(t *testing.T) {
-	old, next := numbered("old", 1500), numbered("next", 10)
+	old := numbered("old", 1500)
+	next := numbered("next", 10)
 	for archive, drain := range map[string]bool{"app.log.1.gz": false, "app.log-20260131.gz": true, "old/january.gz": true} {
 		drive(t, "app.log", func(d *driver) {
 			d.drain = drain
@@ -239,7 +241,8 @@ func TestLogsThatCameAndWentWhileStoppedAreFoundByTheirNames(t *testing.T) {
 }
 
 func TestLogsThatEndOrBeginAlikeAreRotatedWithoutAStop(t *testing.T) {
-	footer, banner := []string{"stopping", "closing", "saving", "bye"}, numbered("starting:", 21)
+	footer := []string{"stopping", "closing", "saving", "bye"}
+	banner := numbered("starting:", 21)
 	for name, days := range map[string][2][]string{
 		"a footer":    {slices.Concat(numbered("a", 500), footer), slices.Concat(numbered("b", 500), footer)},
 		"a quiet day": {slices.Concat(banner, footer[:1]), slices.Concat(banner, numbered("b", 500))},

@@ -96,7 +96,9 @@ func (c *catalog) giveUp(chosen func(*tracked) bool) (changed map[string][]byte,
 			continue
 		}
 		p := t.stored
-		p.Unread, p.Seen, p.Recalled = false, 0, 0
+		p.Unread = false
+		p.Seen = 0
+		p.Recalled = 0
 		if changed[t.key], err = c.codec.Append(nil, &p); err != nil {
 			return nil, nil, err
 		}
@@ -108,14 +110,19 @@ func (c *catalog) giveUp(chosen func(*tracked) bool) (changed map[string][]byte,
 // advance moves on in a file that is there.
 func (c *catalog) advance(ctx context.Context, t *tracked, line int64) (changed map[string][]byte, skips []Skip, err error) {
 	changed = map[string][]byte{}
-	was, stored, counted := Partition{Path: c.name(t.Path), Lines: t.Lines, Status: Present}, t.stored, t.Lines
+	was := Partition{Path: c.name(t.Path), Lines: t.Lines, Status: Present}
+	stored := t.stored
+	counted := t.Lines
 	// To a survey an edited file is a new one, whose position now replaces the old.
 	if e, edited := c.edits[t]; edited {
-		was.Status, t.Follows = Edited, ""
+		was.Status = Edited
+		t.Follows = ""
 		if line == 1 {
 			line = t.Lines + 1
 		} else {
-			was.Lines, stored, counted = e.of.Lines, e.of.stored, max(t.Lines, min(e.of.Lines, e.shared))
+			stored = e.of.stored
+			counted = max(t.Lines, min(e.of.Lines, e.shared))
+			was.Lines = e.of.Lines
 			if changed[e.of.key], err = c.supersede(e.of); err != nil {
 				return nil, nil, err
 			}
@@ -137,11 +144,15 @@ func (c *catalog) advance(ctx context.Context, t *tracked, line int64) (changed 
 	case reached.Offset == t.Offset && was.Status != Edited:
 		return nil, nil, nil
 	}
-	t.fingerprint, t.Skipped, t.Unread, t.Packed = reached, reached.Unended, rest > 0, 0
+	t.fingerprint = reached
+	t.Skipped = reached.Unended
+	t.Unread = rest > 0
+	t.Packed = 0
 	// Unless the file has moved, these are the program's to say: the operator may stand
 	// in another directory, and name a rotated file that no pattern matches.
 	if filepath.Dir(t.Listed) == filepath.Dir(stored.Listed) {
-		t.Listed, t.WorkDir = stored.Listed, stored.WorkDir
+		t.Listed = stored.Listed
+		t.WorkDir = stored.WorkDir
 	}
 	if changed[t.key], err = c.codec.Append(nil, &t.position); err != nil {
 		return nil, nil, err
@@ -157,7 +168,8 @@ func (c *catalog) supersede(old *tracked) ([]byte, error) {
 	}
 	p := old.stored
 	if c.lacks(old) {
-		p.Unread, p.Replaced = false, true
+		p.Unread = false
+		p.Replaced = true
 	}
 	return c.codec.Append(nil, &p)
 }

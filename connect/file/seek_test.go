@@ -26,7 +26,8 @@ func (d *driver) seek(name string, line int64, says string) {
 	d.Helper()
 	d.stop()
 	changed, skips, err := file.Seek(d.Context(), d.positions, d.path(name), line)
-	if d.must(err); !strings.Contains(fmt.Sprint(skips), says) {
+	d.must(err)
+	if !strings.Contains(fmt.Sprint(skips), says) {
 		d.Fatalf("the seek says %v, want %q", skips, says)
 	}
 	d.commit(changed)
@@ -46,7 +47,8 @@ func TestASeekGoesOnAtItsLineInEveryForm(t *testing.T) {
 				t.Run(fmt.Sprint(name, "/", read, "/", line), func(t *testing.T) {
 					drive(t, "in", func(d *driver) {
 						d.drain = true
-						if d.write("in", form(text(lines))); read > 0 {
+						d.write("in", form(text(lines)))
+						if read > 0 {
 							d.take(read)
 							d.check(lines[:read])
 							d.refuseSeek("in", int64(read), batch.ErrInvalid, "tine state restore", "tine state reset")
@@ -135,7 +137,8 @@ func TestGivingUpLostFilesLeavesTheOthersAlone(t *testing.T) {
 			{Path: d.path("replaced"), Lines: 0, Status: file.Lost}, {Path: d.path("rotated.gz"), Lines: 0, Status: file.Present},
 		}
 		got, err := file.Partitions(d.Context(), d.positions)
-		if d.must(err); !slices.Equal(got, want) {
+		d.must(err)
+		if !slices.Equal(got, want) {
 			d.Fatalf("the partitions are %v, want %v", got, want)
 		}
 		d.refuseSeek("lost", 5, batch.ErrInvalid, "--to end")
@@ -143,7 +146,8 @@ func TestGivingUpLostFilesLeavesTheOthersAlone(t *testing.T) {
 		d.refuseSeek("typo", file.End, batch.ErrInvalid, "tine source list")
 
 		changed, skips, err := file.GiveUpLost(d.Context(), d.positions)
-		if d.must(err); !slices.Equal(skips, []file.Skip{{Partition: want[2]}, {Partition: want[3]}}) {
+		d.must(err)
+		if !slices.Equal(skips, []file.Skip{{Partition: want[2]}, {Partition: want[3]}}) {
 			d.Fatalf("gave up %v", skips)
 		}
 		d.commit(changed)

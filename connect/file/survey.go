@@ -34,7 +34,9 @@ func (c *catalog) survey(ctx context.Context) error {
 	c.surveys++
 	c.unmatched = nil
 	s := &survey{catalog: c, ctx: ctx, now: time.Now()}
-	s.byID, s.listed, s.nearby = map[identity][]*tracked{}, map[string]bool{}, map[string][]*neighbour{}
+	s.byID = map[identity][]*tracked{}
+	s.listed = map[string]bool{}
+	s.nearby = map[string][]*neighbour{}
 	byPath := map[string]*tracked{}
 	for _, t := range c.files {
 		if !t.Replaced {
@@ -85,7 +87,8 @@ func (s *survey) list() (all []string, err error) {
 		}
 		for _, path := range paths {
 			if !s.listed[path] {
-				s.listed[path], all = true, append(all, path)
+				s.listed[path] = true
+				all = append(all, path)
 			}
 		}
 	}
@@ -121,7 +124,8 @@ func (s *survey) look(path string, was *tracked) error {
 	var hole int64
 	if was != nil {
 		if unchanged(was.info, info) {
-			was.seen, was.missed = s.surveys, time.Time{}
+			was.seen = s.surveys
+			was.missed = time.Time{}
 			return nil
 		}
 		hole = was.Hole
@@ -199,7 +203,10 @@ func (s *survey) stillHolds(t *tracked, c *content) (bool, error) {
 func (c *catalog) replace(t *tracked) {
 	c.Logger.Info("a file was truncated or rewritten", "file", c.name(t.Path))
 	t.close()
-	t.Replaced, t.info, t.seen, c.touched[t] = true, nil, 0, true
+	t.Replaced = true
+	t.info = nil
+	t.seen = 0
+	c.touched[t] = true
 }
 
 // attach notes that a known file is the one that was looked at.
@@ -208,10 +215,15 @@ func (s *survey) attach(t *tracked, c *content) {
 		t.close()
 	}
 	if t.ID != c.id || t.Replaced {
-		t.Packed, t.Verified, s.byID[c.id] = 0, 0, append(s.byID[c.id], t)
+		t.Packed = 0
+		t.Verified = 0
+		s.byID[c.id] = append(s.byID[c.id], t)
 	}
 	if modified := c.info.ModTime().UnixNano(); t.Modified != modified {
-		t.Packed, t.Verified, t.Modified, t.Copy = 0, 0, modified, false
+		t.Packed = 0
+		t.Verified = 0
+		t.Modified = modified
+		t.Copy = false
 	}
 	if len(c.head) > 0 && !t.Copy {
 		t.Opening = openingOf(c.head)
@@ -225,12 +237,24 @@ func (s *survey) attach(t *tracked, c *content) {
 		t.Rotated = !linked && (!s.listed[c.path] || filepath.Base(c.path) != filepath.Base(t.Listed))
 	}
 	if s.listed[c.path] && t.Listed != c.path {
-		t.Former, t.Listed = t.Listed, c.path
+		t.Former = t.Listed
+		t.Listed = c.path
 	}
-	t.Path, t.WorkDir, t.ID, t.Hole, t.Gone, t.Replaced = c.path, s.workDir, c.id, c.hole, 0, false
-	t.info, t.packed, t.changed, t.written, t.warning = c.info, c.packed, s.now, c.info.ModTime(), ""
+	t.Path = c.path
+	t.WorkDir = s.workDir
+	t.ID = c.id
+	t.Hole = c.hole
+	t.Gone = 0
+	t.Replaced = false
+	t.packed = c.packed
+	t.changed = s.now
+	t.written = c.info.ModTime()
+	t.info = c.info
+	t.warning = ""
 	t.partial = false
-	t.seen, t.settled, t.missed = s.surveys, t.Copy || c.packed && t.Packed == c.info.Size(), time.Time{}
+	t.seen = s.surveys
+	t.settled = t.Copy || c.packed && t.Packed == c.info.Size()
+	t.missed = time.Time{}
 	s.touched[t] = true
 }
 
@@ -267,7 +291,10 @@ func (s *survey) stillOpen(t *tracked) bool {
 		t.missed, t.changed = s.now, s.now
 	}
 	if !unchanged(t.info, info) {
-		t.info, t.settled, t.missed, t.changed = info, false, s.now, s.now
+		t.info = info
+		t.settled = false
+		t.missed = s.now
+		t.changed = s.now
 	}
 	return !t.settled || t.partial || !t.quiet()
 }

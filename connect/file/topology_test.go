@@ -62,7 +62,8 @@ func (c *counter) drain() error {
 
 func (c *counter) expectCounted(lines ...string) {
 	c.Helper()
-	got, want := map[string]int64{}, map[string]int64{}
+	got := map[string]int64{}
+	want := map[string]int64{}
 	for _, line := range lines {
 		want[line]++
 	}
@@ -70,7 +71,8 @@ func (c *counter) expectCounted(lines ...string) {
 		got[line] = n
 		return nil
 	})
-	if c.must(err); !maps.Equal(got, want) {
+	c.must(err)
+	if !maps.Equal(got, want) {
 		c.Fatalf("got the counts %v, want %v", got, want)
 	}
 }
@@ -119,7 +121,8 @@ func TestATopologyStopsAtALongLineAndLosesNothing(t *testing.T) {
 
 // failingCounter counts the lines of a.log, and fails on those that begin with "bad" while it has an error.
 func failingCounter(t *testing.T, failure error) (c *counter, failed chan struct{}) {
-	c, failed = newCounter(t, "a.log"), make(chan struct{}, 1)
+	c = newCounter(t, "a.log")
+	failed = make(chan struct{}, 1)
 	c.step = func(line string) error {
 		if !strings.HasPrefix(line, "bad") {
 			return nil

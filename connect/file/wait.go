@@ -58,9 +58,11 @@ func (m *matcher) waitOf(p *stranger) wait {
 		}
 		w.found = w.changed
 	case !unchanged(w.info, p.info):
-		w.changed, w.cutOff = m.now, false
+		w.changed = m.now
+		w.cutOff = false
 	}
-	w.path, w.info = p.path, p.info
+	w.path = p.path
+	w.info = p.info
 	return w
 }
 
@@ -96,7 +98,8 @@ func (m *matcher) mayBeCopying(p *stranger, w wait) bool {
 
 // hasOriginal reports whether a listed file begins as a stranger does, or did so a moment ago.
 func (m *matcher) hasOriginal(p *stranger) bool {
-	tries, alike := 0, m.present[openingOf(p.head)]
+	tries := 0
+	alike := m.present[openingOf(p.head)]
 	if len(p.head) < openingSize { // It may be only the first bytes.
 		alike = slices.Concat(newest(m.files), alike[max(0, len(alike)-mostOriginals):])
 	}

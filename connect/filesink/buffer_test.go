@@ -15,7 +15,8 @@ func TestCrashBeforeAFlushRepeatsNoDeadLetter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)
 		r.feed.Add("a", "bad\n1", "b", "bad\n2", "c")
-		topology, dead := trident.New("test"), tridenttest.NewSink[trident.DeadLetter]()
+		topology := trident.New("test")
+		dead := tridenttest.NewSink[trident.DeadLetter]()
 		trident.From(topology, "in", r.feed).To("out", Lines(r.dir))
 		topology.DeadLetters().To("dead", dead)
 		h := r.run(topology, oneByOne)
@@ -39,7 +40,8 @@ func TestStepThatKeepsFailingHoldsBackNoCommittedOutput(t *testing.T) {
 		r.add(3)
 		topology := trident.New("test")
 		trident.Each(trident.From(topology, "in", r.feed), func(_ context.Context, s string, emit func(string)) error {
-			if emit(s); s == "down" {
+			emit(s)
+			if s == "down" {
 				return trident.Transient(errors.New("a service is down"))
 			}
 			return nil

@@ -140,7 +140,8 @@ func TestEachStepIsDurableBeforeTheNext(t *testing.T) {
 	r := newRig(t)
 	var steps []string
 	sink := Lines(r.dir).on(func(step, path string) error {
-		if name, _, _ := strings.Cut(strings.TrimPrefix(filepath.Base(path), "."), "."); step == "sync" || step == "rename" {
+		name, _, _ := strings.Cut(strings.TrimPrefix(filepath.Base(path), "."), ".")
+		if step == "sync" || step == "rename" {
 			steps = append(steps, step+" "+name)
 		}
 		return nil

@@ -156,7 +156,8 @@ func (r *rig) run(topology *trident.Topology, options ...trident.Option) running
 	options = append([]trident.Option{trident.WithLogger(slog.New(slog.DiscardHandler))}, options...)
 	h, err := trident.Start(ctx, topology, r.store, options...)
 	crash := func() {
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			_ = h.Wait()
 		}
 	}

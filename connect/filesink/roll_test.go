@@ -54,7 +54,8 @@ func TestSmallBatchesShareAFileThatComesWhenAskedFor(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				r, began := newRig(t), time.Now()
+				r := newRig(t)
+				began := time.Now()
 				r.add(50)
 				must(t, finish(r, Lines(r.dir).MaxAge(time.Hour)))
 				if waited := time.Since(began); waited >= trident.DefaultBatchTimeout {

@@ -27,7 +27,8 @@ func TestContract(t *testing.T) {
 // refuse sends records to a sink, and checks how many become dead letters.
 func refuse[T any](r *rig, sink Sink[T], letters int, records ...T) {
 	r.Helper()
-	topology, dead := trident.New("test"), tridenttest.NewSink[trident.DeadLetter]()
+	topology := trident.New("test")
+	dead := tridenttest.NewSink[trident.DeadLetter]()
 	trident.From(topology, "in", tridenttest.NewFeed(records...)).To("out", sink)
 	topology.DeadLetters().To("dead", dead)
 	must(r, r.run(topology, trident.WithDrain()).Wait())
@@ -52,7 +53,8 @@ func TestJSONLinesRefusesWhatJSONCannotHold(t *testing.T) {
 func TestRefusedRecordLeavesNoBytes(t *testing.T) {
 	r := newRig(t)
 	refuse(r, Encoded(r.dir, ".csv", func(to []byte, s string) ([]byte, error) {
-		switch to = append(to, s...); s {
+		to = append(to, s...)
+		switch s {
 		case "error":
 			return to, errors.New("no")
 		case "panic":
@@ -116,7 +118,8 @@ func TestDirectoryHasOneOwner(t *testing.T) {
 
 func TestOfTwoStoresWithOneNameOnlyOneGoesOn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		a, b := newRig(t), newRig(t)
+		a := newRig(t)
+		b := newRig(t)
 		a.feed.Add("a")
 		b.feed.Add("b")
 		first := a.start(Lines(a.dir))

@@ -35,7 +35,8 @@ func (w *writer[T]) Write(_ context.Context, out batch.Output[T]) error {
 			return explain(err)
 		}
 	}
-	switch w.taken = out.Commit; {
+	w.taken = out.Commit
+	switch {
 	case w.size >= w.sink.maxSize:
 		w.due = time.Now()
 	case w.due.IsZero():
@@ -46,7 +47,8 @@ func (w *writer[T]) Write(_ context.Context, out batch.Output[T]) error {
 
 // encode does a whole batch before any of it is written, so that a refusal leaves no trace.
 func (w *writer[T]) encode(records []T) error {
-	if w.encoded = w.encoded[:0]; w.draft == nil {
+	w.encoded = w.encoded[:0]
+	if w.draft == nil {
 		w.encoded = append(w.encoded, w.sink.header...)
 	}
 	refusals := batch.Refusals{}
@@ -80,7 +82,8 @@ func (w *writer[T]) append() error {
 		if err != nil {
 			return err
 		}
-		w.draft, w.token = draft, token
+		w.draft = draft
+		w.token = token
 	}
 	w.size += int64(len(w.encoded))
 	_, err := w.draft.Write(w.encoded)
@@ -93,7 +96,8 @@ func (w *writer[T]) Flush(context.Context) error {
 	if w.taken == w.dir.mark.commit {
 		return nil
 	}
-	next, drafted := newMark(w.taken, w.sink.extension), w.draft != nil
+	next := newMark(w.taken, w.sink.extension)
+	drafted := w.draft != nil
 	if drafted {
 		if err := errors.Join(w.draft.Sync(), w.draft.Close()); err != nil {
 			return explain(err)
@@ -101,7 +105,9 @@ func (w *writer[T]) Flush(context.Context) error {
 		next.token = w.token
 	}
 	// From here on the mark may name the draft, whatever error comes, so Close must leave it.
-	w.draft, w.size, w.due = nil, 0, time.Time{}
+	w.draft = nil
+	w.size = 0
+	w.due = time.Time{}
 	return explain(w.dir.commit(next, drafted))
 }
 

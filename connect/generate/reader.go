@@ -39,7 +39,8 @@ func (r *reader[T]) due() int64 {
 		return left
 	}
 	now := time.Now()
-	r.credit, r.last = min(r.credit+r.rate*now.Sub(r.last).Seconds(), r.rate+1), now
+	r.credit = min(r.credit+r.rate*now.Sub(r.last).Seconds(), r.rate+1)
+	r.last = now
 	if r.credit >= float64(left) {
 		return left
 	}
@@ -53,7 +54,8 @@ func (r *reader[T]) pause() time.Duration {
 }
 
 func (r *reader[T]) Read(ctx context.Context, left batch.Limit, emit func(batch.Block[T]) error) (cut batch.Cut, err error) {
-	due, before := r.due(), r.count
+	due := r.due()
+	before := r.count
 	// Under a drain no Wake can bring more, so the next record is waited for. The wait
 	// is cut short so that it is not taken for a batch that hangs.
 	if due == 0 && r.from.Drain && r.count < r.end {
@@ -69,8 +71,11 @@ func (r *reader[T]) Read(ctx context.Context, left batch.Limit, emit func(batch.
 		if err := emit(r.block(span{r.count + 1, int64(n)})); err != nil {
 			return cut, err
 		}
-		r.count, r.credit, due = r.count+int64(n), r.credit-float64(n), due-int64(n)
-		left.Records, left.Bytes = left.Records-n, left.Bytes-n*recordBytes
+		r.count = r.count + int64(n)
+		r.credit = r.credit - float64(n)
+		due = due - int64(n)
+		left.Records = left.Records - n
+		left.Bytes = left.Bytes - n*recordBytes
 	}
 	if r.count > before {
 		stored, _ := json.Marshal(position{&r.count}) // A number cannot fail.
@@ -79,7 +84,8 @@ func (r *reader[T]) Read(ctx context.Context, left batch.Limit, emit func(batch.
 	if r.end < math.MaxInt64 {
 		cut.Lag = max(0, r.end-r.count)
 	}
-	if cut.More = due > 0 || r.from.Drain && r.count < r.end; !cut.More && r.count < r.end {
+	cut.More = due > 0 || r.from.Drain && r.count < r.end
+	if !cut.More && r.count < r.end {
 		r.stopTimer()
 		r.timer = time.AfterFunc(r.pause(), r.from.Wake)
 	}

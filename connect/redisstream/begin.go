@@ -33,7 +33,8 @@ func (r *reader[T]) resume(name string, stored, reached map[string]position) (*s
 	}
 	s := &stream{name: name, position: p, moved: !known, unstored: !known, end: lastID, added: v.added}
 	if r.Drain {
-		s.end, s.addedByEnd = v.last, v.added
+		s.end = v.last
+		s.addedByEnd = v.added
 	}
 	was, recalled := reached[name]
 	switch {

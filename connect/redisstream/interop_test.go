@@ -72,7 +72,8 @@ func TestInteropAckedTrim(t *testing.T) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			refill(t, 8)
-			d, read := drive(t, source), 0
+			d := drive(t, source)
+			read := 0
 			for last := 8; last < 20; last++ {
 				upTo := min(last, read+1+random.IntN(2))
 				want(t, d.read(upTo-read), numbers(read+1, upTo)...)

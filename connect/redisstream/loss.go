@@ -24,7 +24,8 @@ const pagesPerCensus = 64
 func (r *reader[T]) count(ctx context.Context, s *stream) error {
 	c := s.census
 	if c.of.allAfter(s.ID) {
-		c.at, c.present = c.of.last, c.of.length
+		c.at = c.of.last
+		c.present = c.of.length
 	}
 	for pages := 0; c.of.last.after(c.at); pages++ {
 		if pages == pagesPerCensus {
@@ -35,15 +36,19 @@ func (r *reader[T]) count(ctx context.Context, s *stream) error {
 			return err
 		}
 		s.measure(v.page)
-		if c.at, c.present = v.reached, c.present+int64(len(v.page)); v.final {
+		c.at = v.reached
+		c.present = c.present + int64(len(v.page))
+		if v.final {
 			break
 		}
 	}
 	count := c.of.added - c.present
-	switch s.census = nil; {
+	s.census = nil
+	switch {
 	case s.Sought:
 		r.Logger.Warn("going on after a seek", "stream", s.name, "after", s.ID.String(), "entries_given_up", max(0, count-s.Count))
-		s.position, s.moved = position{ID: s.ID, Count: count, Before: min(s.Before, count), Gap: c.of.deleted}, true
+		s.position = position{ID: s.ID, Count: count, Before: min(s.Before, count), Gap: c.of.deleted}
+		s.moved = true
 		return nil
 	case count == s.Count && c.mayAddUp:
 		s.countedAt = s.ID

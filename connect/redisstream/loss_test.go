@@ -60,10 +60,12 @@ func TestLoss(t *testing.T) {
 				server.Do(t, "FLUSHALL")
 				fill(t, server, 1, 5)
 				d := drive(t, redisstream.Data(server.URL()+"?stream=s"))
-				if want(t, d.read(1), "1"); restart {
+				want(t, d.read(1), "1")
+				if restart {
 					d.stop()
 				}
-				if do(t, server, c.commands); c.phrase != "" {
+				do(t, server, c.commands)
+				if c.phrase != "" {
 					d.fails(batch.ErrLostInput, c.phrase)
 					d.fails(batch.ErrLostInput, "`tine source seek --source in --partition s --to next`")
 					d.seek("next")
@@ -130,7 +132,8 @@ func TestLossAgreesWithAModel(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			server.Do(t, "FLUSHALL")
 			fill(t, server, 1, 12)
-			present, last := numbers(1, 12), 12
+			present := numbers(1, 12)
+			last := 12
 			remove := func() string {
 				i := 0
 				if random.IntN(3) == 0 {
@@ -146,7 +149,8 @@ func TestLossAgreesWithAModel(t *testing.T) {
 			for range random.IntN(5) {
 				remove()
 			}
-			d, unread := drive(t, redisstream.Data(server.URL()+"?stream=s")), slices.Clone(present)
+			d := drive(t, redisstream.Data(server.URL()+"?stream=s"))
+			unread := slices.Clone(present)
 			for step := range 20 {
 				switch action := random.IntN(5); {
 				case step == 0 || action < 2:
@@ -156,14 +160,16 @@ func TestLossAgreesWithAModel(t *testing.T) {
 				case action == 2:
 					last++
 					fill(t, server, last, last)
-					present, unread = append(present, fmt.Sprint(last)), append(unread, fmt.Sprint(last))
+					present = append(present, fmt.Sprint(last))
+					unread = append(unread, fmt.Sprint(last))
 				case action == 3:
 					d.stop()
 				case len(present) > 0:
 					if i := slices.Index(unread, remove()); i >= 0 {
 						before := maps.Clone(d.positions)
 						d.fails(batch.ErrLostInput, "lost 1 unread entry")
-						d.positions, unread = before, slices.Delete(unread, i, i+1)
+						d.positions = before
+						unread = slices.Delete(unread, i, i+1)
 						d.seek("next")
 						want(t, d.read(1), unread[:min(1, len(unread))]...)
 						unread = unread[min(1, len(unread)):]
@@ -207,15 +213,19 @@ func TestInputOfLostCommits(t *testing.T) {
 			server.Do(t, "COPY", "s", "older")
 			d := drive(t, redisstream.Data(server.URL()+"?stream=s"))
 			d.read(1)
-			older, first := maps.Clone(d.positions), 4
+			older := maps.Clone(d.positions)
+			first := 4
 			if c.emptied {
-				older, first = map[string][]byte{}, 3
+				older = map[string][]byte{}
+				first = 3
 			}
 			fill(t, server, 4, 6)
 			d.read(3)
 			d.stop()
-			d.positions, d.reached = older, d.positions
-			if do(t, server, c.commands); c.phrase != "" {
+			d.reached = d.positions
+			d.positions = older
+			do(t, server, c.commands)
+			if c.phrase != "" {
 				d.fails(batch.ErrLostInput, c.phrase)
 			} else {
 				want(t, d.read(100), numbers(first, 6)...)
@@ -226,7 +236,9 @@ func TestInputOfLostCommits(t *testing.T) {
 
 func TestATopologyStopsAtLostInputAndGoesOnAfterASeek(t *testing.T) {
 	server := redistest.Start(t)
-	source, store, out := redisstream.Data(server.URL()+"?stream=s"), newStore(t), tridenttest.NewSink[string]()
+	source := redisstream.Data(server.URL() + "?stream=s")
+	store := newStore(t)
+	out := tridenttest.NewSink[string]()
 	fill(t, server, 1, 1)
 	must(t, drain(t, source, out, store))
 	fill(t, server, 2, 5)

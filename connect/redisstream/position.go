@@ -98,6 +98,7 @@ func Seek(positions map[string][]byte, stream, to string) (changed map[string][]
 		}
 		p.ID = target.previous()
 	}
-	p.Sought, p.Sum = true, ""
+	p.Sought = true
+	p.Sum = ""
 	return map[string][]byte{stream: p.encode()}, nil
 }

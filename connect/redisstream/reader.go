@@ -47,7 +47,8 @@ func (r *reader[T]) Read(ctx context.Context, left batch.Limit, emit func(batch.
 		s := queue[0]
 		v, err := r.next(ctx, s, s.pageLength(left.Records/len(queue), left.Bytes))
 		if err == nil && len(v.page) > 0 {
-			left.Records, left.Bytes = left.Records-len(v.page), left.Bytes-s.measure(v.page)
+			left.Records = left.Records - len(v.page)
+			left.Bytes = left.Bytes - s.measure(v.page)
 			err = emit(r.advance(s, v))
 		}
 		switch {
@@ -90,7 +91,10 @@ func (r *reader[T]) next(ctx context.Context, s *stream, n int) (view, error) {
 // advance moves a stream over a page.
 func (r *reader[T]) advance(s *stream, v view) batch.Block[T] {
 	page, first := v.page, s.Count+1
-	s.ID, s.Count, s.Sum, s.moved = v.reached, s.Count+int64(len(page)), page[len(page)-1].sum(), true
+	s.ID = v.reached
+	s.Count = s.Count + int64(len(page))
+	s.Sum = page[len(page)-1].sum()
+	s.moved = true
 	return batch.Block[T]{Partition: s.name, First: first, Len: len(page), Decode: func(into []T) ([]T, error) {
 		var rejects batch.Rejects
 		for i, e := range page {
@@ -116,9 +120,11 @@ func (r *reader[T]) cut(unfinished []*stream) batch.Cut {
 		cut.Unread[s.name] = s.census != nil || slices.Contains(unfinished, s)
 		cut.More = cut.More || cut.Unread[s.name]
 		lag := max(0, s.added-s.Count)
-		cut.Lag, cut.Backlog = cut.Lag+lag, cut.Backlog+lag*int64(s.meanBytes)
+		cut.Lag = cut.Lag + lag
+		cut.Backlog = cut.Backlog + lag*int64(s.meanBytes)
 		if s.moved {
-			cut.Positions[s.name], moved = s.encode(), append(moved, s)
+			cut.Positions[s.name] = s.encode()
+			moved = append(moved, s)
 			s.moved, s.unstored = false, false
 		}
 	}
@@ -148,7 +154,8 @@ func (r *reader[T]) watch(s *stream) {
 			default:
 			}
 		}
-		if s.watching.Store(false); r.ctx.Err() == nil {
+		s.watching.Store(false)
+		if r.ctx.Err() == nil {
 			r.Wake()
 		}
 	})

@@ -57,10 +57,13 @@ func TestAWriterThatPausedAndWasReplacedWritesNothing(t *testing.T) {
 	store, err := redis.Open(server.LossyURL())
 	must(t, err)
 	t.Cleanup(func() { must(t, store.Close()) })
-	source, sink := redisstream.Data(server.URL()+"?stream=s"), redisstream.ToData(server.URL()+"?stream=out")
+	source := redisstream.Data(server.URL() + "?stream=s")
+	sink := redisstream.ToData(server.URL() + "?stream=out")
 	fill(t, server, 1, 3)
 
-	paused, resume, outcome := make(chan struct{}), make(chan struct{}), make(chan error, 1)
+	paused := make(chan struct{})
+	resume := make(chan struct{})
+	outcome := make(chan error, 1)
 	var once sync.Once
 	a := start(t.Context(), t, pipe(source, hooked{sink, func(flush func() error) (err error) {
 		once.Do(func() {
@@ -83,8 +86,10 @@ func TestAWriterThatPausedAndWasReplacedWritesNothing(t *testing.T) {
 }
 
 func TestACrashAfterAWriteRepeatsNothing(t *testing.T) {
-	server, store := redistest.Start(t), newStore(t)
-	feed, sink := tridenttest.NewFeed(numbers(1, 3)...), redisstream.ToData(server.URL()+"?stream=out")
+	server := redistest.Start(t)
+	store := newStore(t)
+	feed := tridenttest.NewFeed(numbers(1, 3)...)
+	sink := redisstream.ToData(server.URL() + "?stream=out")
 	ctx, crash := context.WithCancel(t.Context())
 	defer crash()
 	h, err := trident.Start(ctx, pipe(feed, hooked{sink, func(flush func() error) error {
@@ -116,7 +121,8 @@ func TestTheSinkOutlastsItsServer(t *testing.T) {
 	all := numbers(1, 20000)
 	flushes := 0
 	sink := hooked{redisstream.ToData(server.URL() + "?stream=out"), func(flush func() error) error {
-		if flushes++; flushes == 2 {
+		flushes++
+		if flushes == 2 {
 			server.Kill()
 		}
 		return flush()
@@ -145,7 +151,8 @@ func TestRecordsThatCannotBeEntriesAreRefused(t *testing.T) {
 		}
 		return fields, nil
 	})
-	topology, letters := pipe(tridenttest.NewFeed("one", "bad", "none", "most", "too many"), sink), tridenttest.NewSink[string]()
+	topology := pipe(tridenttest.NewFeed("one", "bad", "none", "most", "too many"), sink)
+	letters := tridenttest.NewSink[string]()
 	trident.Map(topology.DeadLetters(), func(l trident.DeadLetter) string { return l.Record }).To("dead", letters)
 	tridenttest.Start(t, topology)
 	want(t, contents(t, server, "out"), "one", "most")
@@ -196,7 +203,8 @@ func TestAPanicOfTheUsersFunctionBlamesItsRecord(t *testing.T) {
 	sink := redisstream.To(server.URL()+"?stream=out", func(record string) ([]redisstream.Field, error) {
 		return []redisstream.Field{{Name: "data", Value: string(record[0])}}, nil
 	})
-	topology, letters := pipe(source, sink), tridenttest.NewSink[string]()
+	topology := pipe(source, sink)
+	letters := tridenttest.NewSink[string]()
 	trident.Map(topology.DeadLetters(), func(l trident.DeadLetter) string { return l.Place }).To("dead", letters)
 	tridenttest.Start(t, topology)
 	want(t, contents(t, server, "out"), "b", "f")

@@ -52,7 +52,8 @@ func Data(url string) Source[string] {
 // TrimAfter deletes entries once they have been committed for some time. Other readers
 // lose them too. Allow longer than the store could go back, by a failover or a restore.
 func (s Source[T]) TrimAfter(delay time.Duration) Source[T] {
-	s.trims, s.trimAfter = true, delay
+	s.trims = true
+	s.trimAfter = delay
 	return s
 }
 

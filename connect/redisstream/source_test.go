@@ -35,7 +35,8 @@ func TestEntriesKeepTheirFields(t *testing.T) {
 	server := redistest.Start(t)
 	server.Do(t, "XADD", "a b&c", "5-18446744073709551615", "z", "1", "a", "\xff\x00", "z", "")
 	for _, protocol := range []string{"2", "3"} {
-		topology, out := trident.New("entries"), tridenttest.NewSink[string]()
+		topology := trident.New("entries")
+		out := tridenttest.NewSink[string]()
 		entries := trident.From(topology, "in", redisstream.Entries(server.URL()+"/0?stream=a+b%26c&protocol="+protocol))
 		trident.Map(entries, func(e redisstream.Entry) string { return e.Stream + ": " + e.String() }).To("out", out)
 		tridenttest.Start(t, topology).Restart()
@@ -48,10 +49,12 @@ func TestAnEntryThatDoesNotDecodeIsABadRecord(t *testing.T) {
 	fill(t, server, 1, 1)
 	server.Do(t, "XADD", "s", "2-0", "date", "x")
 	fill(t, server, 3, 3)
-	source, out := redisstream.Data(server.URL()+"?stream=s"), tridenttest.NewSink[string]()
+	source := redisstream.Data(server.URL() + "?stream=s")
+	out := tridenttest.NewSink[string]()
 	wantError(t, drain(t, source, out, newStore(t)), batch.ErrBadRecord, `entry 2-0: it has no field "data"`)
 
-	topology, letters := pipe(source, out), tridenttest.NewSink[trident.DeadLetter]()
+	topology := pipe(source, out)
+	letters := tridenttest.NewSink[trident.DeadLetter]()
 	topology.DeadLetters().To("dead", letters)
 	tridenttest.Start(t, topology)
 	want(t, out.Records(), "1", "3")
@@ -77,7 +80,8 @@ func TestADecoderThatIsDownIsRetried(t *testing.T) {
 
 func TestAStreamThatIsLeftOutResumesWhenItReturns(t *testing.T) {
 	server := redistest.Start(t)
-	store, out := newStore(t), tridenttest.NewSink[string]()
+	store := newStore(t)
+	out := tridenttest.NewSink[string]()
 	for round, streams := range []string{"stream=a&stream=b", "stream=a", "stream=b&stream=a"} {
 		add(t, server, "a", fmt.Sprint("a", round))
 		add(t, server, "b", fmt.Sprint("b", round))
@@ -94,7 +98,8 @@ func TestABusyStreamHoldsUpNoOther(t *testing.T) {
 	if got := d.read(10); !slices.Contains(got, "quiet") || d.cut.Lag != 91 || d.cut.Backlog == 0 {
 		t.Fatalf("read %q with a lag of %d and a backlog of %d", got, d.cut.Lag, d.cut.Backlog)
 	}
-	if d.read(100); d.cut.Lag != 0 {
+	d.read(100)
+	if d.cut.Lag != 0 {
 		t.Fatalf("a lag of %d at the end", d.cut.Lag)
 	}
 }
@@ -116,7 +121,8 @@ func TestLargeEntriesComeInSmallPages(t *testing.T) {
 }
 
 func TestIdleStreamsAreWaitedOn(t *testing.T) {
-	server, out := redistest.Start(t), tridenttest.NewSink[string]()
+	server := redistest.Start(t)
+	out := tridenttest.NewSink[string]()
 	url := server.URL() + "?stream=" + strings.Join(numbers(1, 256), "&stream=")
 	h, err := trident.Start(t.Context(), pipe(redisstream.Data(url), out), newStore(t), trident.WithLogger(slog.New(slog.DiscardHandler)))
 	must(t, err)
@@ -128,7 +134,8 @@ func TestIdleStreamsAreWaitedOn(t *testing.T) {
 }
 
 func TestTheTopologyWaitsForItsServer(t *testing.T) {
-	server, out := redistest.Start(t, "--appendonly", "yes", "--appendfsync", "always"), tridenttest.NewSink[string]()
+	server := redistest.Start(t, "--appendonly", "yes", "--appendfsync", "always")
+	out := tridenttest.NewSink[string]()
 	fill(t, server, 1, 2)
 	server.Kill()
 	h := start(t.Context(), t, pipe(redisstream.Data(server.URL()+"?stream=s"), out), newStore(t))
@@ -158,7 +165,8 @@ func TestTrimsOnlyWhatHasCommitted(t *testing.T) {
 func TestTrimsWaitForTheirDelay(t *testing.T) {
 	server := redistest.Start(t)
 	fill(t, server, 1, 5)
-	store, out := newStore(t), tridenttest.NewSink[string]()
+	store := newStore(t)
+	out := tridenttest.NewSink[string]()
 	source := redisstream.Data(server.URL() + "?stream=s")
 	must(t, drain(t, source.TrimAfter(time.Hour), out, store))
 	must(t, drain(t, source.TrimAfter(time.Hour), out, store))
@@ -195,7 +203,8 @@ func TestWrongSetUpsAreRefused(t *testing.T) {
 }
 
 func TestAFullServerIsReadAndTrimmed(t *testing.T) {
-	server, out := redistest.Start(t), tridenttest.NewSink[string]()
+	server := redistest.Start(t)
+	out := tridenttest.NewSink[string]()
 	fill(t, server, 1, 5)
 	server.Do(t, "CONFIG", "SET", "maxmemory", "1")
 	start(t.Context(), t, pipe(redisstream.Data(server.URL()+"?stream=s").TrimAfter(time.Millisecond), out), newStore(t))

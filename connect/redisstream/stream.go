@@ -41,7 +41,8 @@ func (s *stream) measure(page []Entry) (bytes int) {
 		bytes += entryBytes + size(e.Fields)
 	}
 	if len(page) > 0 {
-		s.meanBytes, s.stride = bytes/len(page), min(mostPerPage, max(s.stride, 4*len(page)))
+		s.meanBytes = bytes / len(page)
+		s.stride = min(mostPerPage, max(s.stride, 4*len(page)))
 	}
 	return bytes
 }

@@ -44,7 +44,8 @@ func (t *trimmer) note(streams []*stream) func() {
 func (t *trimmer) take() (cursors map[string]position) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	cursors, t.committed = t.committed, map[string]position{}
+	cursors = t.committed
+	t.committed = map[string]position{}
 	return cursors
 }
 

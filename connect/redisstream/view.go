@@ -73,7 +73,9 @@ func notAStream(client *redisconn.Client, name string) error {
 }
 
 func (v *view) setCounters(reply []any) error {
-	v.exists, v.added, v.length = true, reply[0].(int64), reply[1].(int64)
+	v.exists = true
+	v.added = reply[0].(int64)
+	v.length = reply[1].(int64)
 	return errors.Join(
 		v.first.UnmarshalText([]byte(reply[2].(string))),
 		v.last.UnmarshalText([]byte(reply[3].(string))),
@@ -82,11 +84,14 @@ func (v *view) setCounters(reply []any) error {
 }
 
 func (v *view) setPage(entries []Entry, cursor id, n int) error {
-	v.reached, v.final = cursor, len(entries) <= n
+	v.reached = cursor
+	v.final = len(entries) <= n
 	if len(entries) > 0 && entries[0].ID == cursor.String() {
-		v.at, entries = &entries[0], entries[1:]
+		v.at = &entries[0]
+		entries = entries[1:]
 	}
-	if v.page = entries[:min(n, len(entries))]; len(v.page) == 0 {
+	v.page = entries[:min(n, len(entries))]
+	if len(v.page) == 0 {
 		return nil
 	}
 	err := v.reached.UnmarshalText([]byte(v.page[len(v.page)-1].ID))

@@ -56,7 +56,8 @@ type writer[T any] struct {
 func (w *writer[T]) Write(_ context.Context, out batch.Output[T]) error {
 	at := mark{done: out.After}
 	if w.stored.done == out.After {
-		if at = w.stored; at.next > 0 && at.begun != out.Commit {
+		at = w.stored
+		if at.next > 0 && at.begun != out.Commit {
 			return w.interrupted()
 		}
 	}
@@ -67,20 +68,24 @@ func (w *writer[T]) Write(_ context.Context, out batch.Output[T]) error {
 	if len(w.pieces) == 0 {
 		w.due = time.Now().Add(w.gather)
 	}
-	p, bytes := piece{from: at}, 0
+	p := piece{from: at}
+	bytes := 0
 	for i, fields := range entries {
 		if fields == nil {
 			continue
 		}
 		if len(p.args) >= pieceArgs || bytes >= pieceBytes {
 			p.to = mark{done: out.After, begun: out.Commit, next: out.Numbers[i]}
-			w.pieces, p, bytes = append(w.pieces, p), piece{from: p.to}, 0
+			w.pieces = append(w.pieces, p)
+			p = piece{from: p.to}
+			bytes = 0
 		}
 		p.args = append(p.args, 2*len(fields))
 		for _, f := range fields {
 			p.args = append(p.args, f.Name, f.Value)
 		}
-		bytes, w.held = bytes+size(fields), w.held+entryBytes+size(fields)
+		bytes = bytes + size(fields)
+		w.held = w.held + entryBytes + size(fields)
 	}
 	p.to = mark{done: out.Commit}
 	w.pieces = append(w.pieces, p)
@@ -89,7 +94,8 @@ func (w *writer[T]) Write(_ context.Context, out batch.Output[T]) error {
 
 // encodeAll leaves nil for the records numbered below from, which are in the stream.
 func (w *writer[T]) encodeAll(out batch.Output[T], from int) ([][]Field, error) {
-	entries, refusals := make([][]Field, len(out.Records)), batch.Refusals{}
+	entries := make([][]Field, len(out.Records))
+	refusals := batch.Refusals{}
 	for i, record := range out.Records {
 		if out.Numbers[i] < from {
 			continue
@@ -142,7 +148,9 @@ func (w *writer[T]) Flush(ctx context.Context) error {
 		return w.client.Confirm(ctx, conn, w.confirmsAOF)
 	})
 	// Gathering for a part of the time that a flush takes adds little delay, on any server.
-	w.pieces, w.held, w.gather = nil, 0, time.Since(start)/4
+	w.pieces = nil
+	w.held = 0
+	w.gather = time.Since(start) / 4
 	return err
 }
 

@@ -15,7 +15,8 @@ import (
 func large(id uint64) (out batch.Output[string]) {
 	out.Commit = batch.Commit{TxID: 1, ID: id}
 	for i := range 3500 {
-		out.Records, out.Numbers = append(out.Records, fmt.Sprint(id, "-", i)), append(out.Numbers, 2*i)
+		out.Records = append(out.Records, fmt.Sprint(id, "-", i))
+		out.Numbers = append(out.Numbers, 2*i)
 	}
 	return out
 }
@@ -44,7 +45,8 @@ func send(t *testing.T, server *redistest.Server, out batch.Output[string]) {
 }
 
 func TestALargeCommitSurvivesABreakAndAResendAtEveryPiece(t *testing.T) {
-	server, out := redistest.Start(t), large(7)
+	server := redistest.Start(t)
+	out := large(7)
 	for _, written := range []int{1000, 2000, 3000, 3500} {
 		send(t, server, out)
 		var got []string

@@ -63,7 +63,8 @@ func (w *writer[T]) print(ctx context.Context, lines []byte) error {
 	}
 	for done := 0; done < len(lines); {
 		n, err := w.out.Write(piece(lines[done:]))
-		if done += n; err == nil {
+		done += n
+		if err == nil {
 			err = ctx.Err()
 		}
 		if err != nil {

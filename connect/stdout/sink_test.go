@@ -41,7 +41,8 @@ func TestMain(m *testing.M) {
 }
 
 func printNumbers(path string) error {
-	feed, t := tridenttest.NewFeed[string](), trident.New("numbers")
+	feed := tridenttest.NewFeed[string]()
+	t := trident.New("numbers")
 	for i := range records {
 		feed.Add(fmt.Sprint("number ", i))
 	}
@@ -103,12 +104,14 @@ func TestKillLeavesWholeLinesAndLosesNone(t *testing.T) {
 }
 
 func TestClosedPipeIsAnError(t *testing.T) {
-	dir, stderr := t.TempDir(), &bytes.Buffer{}
+	dir := t.TempDir()
+	stderr := &bytes.Buffer{}
 	reader, writer, err := os.Pipe()
 	must(t, errors.Join(err, reader.Close()))
 	defer writer.Close()
 	cmd := program(t, dir)
-	cmd.Stdout, cmd.Stderr = writer, stderr
+	cmd.Stdout = writer
+	cmd.Stderr = stderr
 	if err := cmd.Run(); cmd.ProcessState.ExitCode() != 1 || !strings.Contains(stderr.String(), "standard output has been closed") {
 		t.Fatalf("%v: %s", err, stderr)
 	}
@@ -133,8 +136,10 @@ func TestWhatJSONCannotHoldIsADeadLetter(t *testing.T) {
 		Name  string
 		Value float64
 	}
-	printed, long := redirect(t), strings.Repeat("x", 10_000)
-	topology, dead := trident.New("test"), tridenttest.NewSink[trident.DeadLetter]()
+	printed := redirect(t)
+	long := strings.Repeat("x", 10_000)
+	topology := trident.New("test")
+	dead := tridenttest.NewSink[trident.DeadLetter]()
 	feed := tridenttest.NewFeed(reading{"<a>\n", 1}, reading{"b", math.Inf(1)}, reading{"\xff", 2}, reading{long, 3})
 	trident.From(topology, "in", feed).To("out", stdout.JSONLines[reading]())
 	topology.DeadLetters().To("dead", dead)
@@ -146,7 +151,8 @@ func TestWhatJSONCannotHoldIsADeadLetter(t *testing.T) {
 
 // A limit on the size of files cuts a write short, as a full disk does.
 func TestLineThatWasCutShortIsFinished(t *testing.T) {
-	printed, sink := redirect(t), stdout.JSONLines[string]()
+	printed := redirect(t)
+	sink := stdout.JSONLines[string]()
 	write := func() error {
 		w, _, err := sink.Open(t.Context(), batch.Outlet{})
 		must(t, err)

@@ -29,8 +29,10 @@ type client struct {
 }
 
 func (r *Registry) connect(ctx context.Context) (_ *client, err error) {
-	c, retry := &client{Registry: r}, backoff.DefaultConfig
-	retry.BaseDelay, retry.MaxDelay = 100*time.Millisecond, time.Second
+	c := &client{Registry: r}
+	retry := backoff.DefaultConfig
+	retry.BaseDelay = 100 * time.Millisecond
+	retry.MaxDelay = time.Second
 	life, cancel := context.WithCancel(context.Background())
 	defer context.AfterFunc(ctx, cancel)() // A login waits for the server.
 	c.Client, err = clientv3.New(clientv3.Config{

@@ -63,7 +63,8 @@ func sees(t *testing.T, m coordinator.Membership, build string, ids ...string) {
 func TestWorkersComeResignAndLeave(t *testing.T) {
 	t.Parallel()
 	server := etcdtest.Start(t)
-	b, a := join(t, server.URL(), "b", "1"), join(t, server.Addr(), "a", "1")
+	b := join(t, server.URL(), "b", "1")
+	a := join(t, server.Addr(), "a", "1")
 	join(t, server.URL()+"/other", "stranger", "1")
 	sees(t, b, "", "b", "a")
 
@@ -79,7 +80,8 @@ func TestWorkersComeResignAndLeave(t *testing.T) {
 	if a.Leave() {
 		t.Error("the first to leave was the last")
 	}
-	if sees(t, b, "1", "b"); !b.Leave() {
+	sees(t, b, "1", "b")
+	if !b.Leave() {
 		t.Error("the last to leave was not")
 	}
 }
@@ -102,7 +104,8 @@ func TestAssignmentThatDoesNotChangeIsNotWritten(t *testing.T) {
 func TestRunningBuildComesBackFirstAfterAWipe(t *testing.T) {
 	t.Parallel()
 	server := etcdtest.Start(t)
-	old, standby := join(t, server.URL(), "old", "1"), join(t, server.URL(), "standby", "2")
+	old := join(t, server.URL(), "old", "1")
+	standby := join(t, server.URL(), "standby", "2")
 	old.Assign(coordinator.Assignment{Build: "1"})
 	sees(t, standby, "1", "old", "standby")
 	server.Kill()
@@ -132,7 +135,8 @@ func failsWith(t *testing.T, url string, kind error, phrase string) {
 // withLogin starts a server whose user tine may use the default prefix, and returns that user's URL.
 func withLogin(t *testing.T) (*etcdtest.Server, string) {
 	server := etcdtest.Start(t, "--bcrypt-cost", "4")
-	client, ctx := server.Client(t), t.Context()
+	client := server.Client(t)
+	ctx := t.Context()
 	for _, user := range []string{"root", "tine"} {
 		must[*clientv3.AuthUserAddResponse](t)(client.UserAdd(ctx, user, "hush,@1"))
 		must[*clientv3.AuthRoleAddResponse](t)(client.RoleAdd(ctx, user))

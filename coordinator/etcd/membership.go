@@ -166,7 +166,8 @@ func (m *membership) show(view coordinator.View) *coordinator.Assignment {
 func (m *membership) set(view coordinator.View) {
 	if !reflect.DeepEqual(view, m.view) {
 		close(m.changed)
-		m.view, m.changed = view, make(chan struct{})
+		m.view = view
+		m.changed = make(chan struct{})
 	}
 }
 
@@ -209,7 +210,8 @@ func (m *membership) Assign(a coordinator.Assignment) {
 func (m *membership) Resign() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.resigned, m.assigned = true, nil
+	m.resigned = true
+	m.assigned = nil
 	m.set(coordinator.View{Assignment: m.view.Assignment, Workers: slices.DeleteFunc(slices.Clone(m.view.Workers), func(w coordinator.Worker) bool { return w == m.self })})
 	m.nudge()
 }
@@ -222,12 +224,14 @@ func (m *membership) Trouble() error {
 
 func (m *membership) Leave() (last bool) {
 	m.cancel()
-	if <-m.done; m.session != nil {
+	<-m.done
+	if m.session != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), m.patience/5)
 		defer cancel()
 		others := clientv3.OpGet(m.dir()+workersDir, clientv3.WithPrefix(), clientv3.WithCountOnly())
 		reply, err := m.Txn(ctx).Then(clientv3.OpDelete(m.key()), others).Commit() // Else its lease runs out.
-		last, m.session = err == nil && reply.Responses[1].GetResponseRange().GetCount() == 0, nil
+		last = err == nil && reply.Responses[1].GetResponseRange().GetCount() == 0
+		m.session = nil
 	}
 	_ = m.Close() // It only says that it was cancelled.
 	m.mu.Lock()

@@ -22,9 +22,11 @@ type address struct {
 }
 
 func parseAddress(urls string) (a address, err error) {
-	params, secure := url.Values{}, false
+	params := url.Values{}
+	secure := false
 	for raw := range strings.SplitSeq(urls, ",") {
-		if raw = strings.TrimSpace(raw); raw == "" {
+		raw = strings.TrimSpace(raw)
+		if raw == "" {
 			continue
 		} else if !strings.Contains(raw, "://") {
 			raw = "http://" + raw
@@ -37,12 +39,16 @@ func parseAddress(urls string) (a address, err error) {
 		if len(a.endpoints) > 0 && secure != (u.Scheme == "https") {
 			return a, errors.New("some are http and some https")
 		}
-		secure, a.endpoints = u.Scheme == "https", append(a.endpoints, u.Scheme+"://"+net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "2379")))
+		secure = u.Scheme == "https"
+		a.endpoints = append(a.endpoints, u.Scheme+"://"+net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "2379")))
 		password, _ := u.User.Password()
-		a.user, a.password, a.prefix = cmp.Or(a.user, u.User.Username()), cmp.Or(a.password, password), cmp.Or(a.prefix, strings.TrimRight(u.Path, "/"))
+		a.user = cmp.Or(a.user, u.User.Username())
+		a.password = cmp.Or(a.password, password)
+		a.prefix = cmp.Or(a.prefix, strings.TrimRight(u.Path, "/"))
 		maps.Copy(params, u.Query())
 	}
-	if a.prefix = cmp.Or(a.prefix, "/tine") + "/"; len(a.endpoints) == 0 {
+	a.prefix = cmp.Or(a.prefix, "/tine") + "/"
+	if len(a.endpoints) == 0 {
 		return a, errors.New("there is none")
 	}
 	a.tls, err = parseTLS(params, secure)

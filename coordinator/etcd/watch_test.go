@@ -19,7 +19,8 @@ func calls(t *testing.T, server *etcdtest.Server) map[string]int {
 	t.Helper()
 	reply := must[*http.Response](t)(http.Get(server.URL() + "/metrics"))
 	defer reply.Body.Close()
-	text, counts := string(must[[]byte](t)(io.ReadAll(reply.Body))), map[string]int{}
+	text := string(must[[]byte](t)(io.ReadAll(reply.Body)))
+	counts := map[string]int{}
 	started := regexp.MustCompile(`grpc_server_started_total\{grpc_method="(\w+)".*\} (\d+)`)
 	for _, match := range started.FindAllStringSubmatch(text, -1) {
 		counts[match[1]] += must[int](t)(strconv.Atoi(match[2]))

@@ -44,7 +44,8 @@ func TestInteropDeploymentsWorkersFormACluster(t *testing.T) {
 		}
 	}](t, "deployment/wordcount").Spec.Template.Spec.Containers[0]
 
-	bin, volumes := buildPrograms(t), t.TempDir()
+	bin := buildPrograms(t)
+	volumes := t.TempDir()
 	check(t, os.WriteFile(volumes+"/a.txt", []byte("the whale and the sea\n"), 0o600))
 	for name, data := range secret(t, "wordcount-tls") {
 		check(t, os.WriteFile(volumes+"/"+name, data, 0o600))
@@ -59,7 +60,8 @@ func TestInteropDeploymentsWorkersFormACluster(t *testing.T) {
 
 	workers := map[string]*process{} // By gRPC address.
 	for _, ip := range podIPs(t) {
-		grpc, https := redistest.FreePort(), redistest.FreePort()
+		grpc := redistest.FreePort()
+		https := redistest.FreePort()
 		here := strings.NewReplacer("=:3772", "="+net.JoinHostPort(ip, grpc), "=:3774", "="+net.JoinHostPort(ip, https),
 			"$(POD_IP)", ip, "3772", grpc, "/input/", volumes+"/", "/tls/", volumes+"/")
 		var args []string
@@ -97,7 +99,8 @@ func TestInteropDeploymentsWorkersFormACluster(t *testing.T) {
 
 	for _, w := range workers {
 		check(t, w.Process.Signal(syscall.SIGTERM))
-		if <-w.ended; !w.ProcessState.Success() {
+		<-w.ended
+		if !w.ProcessState.Success() {
 			t.Errorf("after SIGTERM: %v\n%s", w.ProcessState, &w.log)
 		}
 	}

@@ -60,7 +60,9 @@ type process struct {
 func start(t *testing.T, env []string, program string, args ...string) *process {
 	t.Helper()
 	p := &process{Cmd: exec.CommandContext(t.Context(), program, args...), ended: make(chan struct{})}
-	p.Env, p.Stdout, p.Stderr = env, &p.log, &p.log
+	p.Env = env
+	p.Stdout = &p.log
+	p.Stderr = &p.log
 	check(t, p.Start())
 	go func() {
 		_ = p.Wait() // ProcessState says it all.
@@ -94,7 +96,9 @@ func startAPIServer(t *testing.T) {
 			t.Skipf("%s is not installed; `make interop` installs it", program)
 		}
 	}
-	dir, port, token := t.TempDir(), redistest.FreePort(), rand.Text()
+	dir := t.TempDir()
+	port := redistest.FreePort()
+	token := rand.Text()
 	t.Setenv("KUBECONFIG", dir+"/config")
 	t.Setenv("KUBECACHEDIR", dir+"/cache")
 	check(t, os.WriteFile(dir+"/config", fmt.Appendf(nil, `

@@ -44,8 +44,10 @@ func (s service) record(ctx context.Context, customer string, r *http.Request) (
 		Units int64     `json:"units"`
 		Time  time.Time `json:"time"`
 	}{Time: time.Now()}
-	body, key := json.NewDecoder(r.Body), r.Header.Get("Idempotency-Key")
-	if body.DisallowUnknownFields(); body.Decode(&usage) != nil || body.Decode(&usage) != io.EOF || usage.Units <= 0 || key == "" {
+	body := json.NewDecoder(r.Body)
+	key := r.Header.Get("Idempotency-Key")
+	body.DisallowUnknownFields()
+	if body.Decode(&usage) != nil || body.Decode(&usage) != io.EOF || usage.Units <= 0 || key == "" {
 		return reply{}, batch.Errorf(query.ErrArgument, `send the header Idempotency-Key, and one {"units":N} with N above zero and perhaps an RFC 3339 "time"`)
 	}
 	// The inbox remembers ids for a day, and they should not name a customer who has been erased.
@@ -83,7 +85,8 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), 10*time.Second)
 	defer cancel()
 	r.Body = http.MaxBytesReader(w, r.Body, 4<<10)
-	answer, err := reply{}, batch.Errorf(query.ErrArgument, "a customer's name has at most %d bytes", longestName)
+	answer := reply{}
+	err := batch.Errorf(query.ErrArgument, "a customer's name has at most %d bytes", longestName)
 	if customer := r.PathValue("customer"); len(customer) <= longestName {
 		answer, err = h(ctx, customer, r)
 	}

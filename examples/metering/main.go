@@ -26,7 +26,8 @@ import (
 )
 
 func main() {
-	path, address := flag.String("state", ".tine/metering.db", "the state file"), flag.String("http", "127.0.0.1:8080", "the address to listen on")
+	path := flag.String("state", ".tine/metering.db", "the state file")
+	address := flag.String("http", "127.0.0.1:8080", "the address to listen on")
 	flag.Parse()
 	if err := run(*path, *address); err != nil {
 		slog.Error(err.Error())

@@ -15,10 +15,12 @@ func TestUsageIsSummedOnceAndErased(t *testing.T) {
 	expect := func(request, key, body string, code int, want string) {
 		t.Helper()
 		method, path, _ := strings.Cut(request, " ")
-		r, w := httptest.NewRequest(method, path, strings.NewReader(body)), httptest.NewRecorder()
+		r := httptest.NewRequest(method, path, strings.NewReader(body))
+		w := httptest.NewRecorder()
 		r.Header.Set("Idempotency-Key", key)
 		s.running = kit.Handle()
-		if s.routes().ServeHTTP(w, r); w.Code != code || !strings.Contains(w.Body.String(), want) {
+		s.routes().ServeHTTP(w, r)
+		if w.Code != code || !strings.Contains(w.Body.String(), want) {
 			t.Fatalf("%s gave %d %s, want %d %s", request, w.Code, w.Body, code, want)
 		}
 	}

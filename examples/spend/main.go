@@ -55,7 +55,8 @@ var sawPayment atomic.Bool
 // parse emits a line's cents, with the user for a key. It skips empty rows.
 func parse(_ context.Context, line string, emit func(trident.Pair[string, int64])) error {
 	user, amount, ok := split(line)
-	user, amount = strings.TrimSpace(user), strings.TrimSpace(amount)
+	user = strings.TrimSpace(user)
+	amount = strings.TrimSpace(amount)
 	switch {
 	case user == "" && amount == "":
 		return nil

@@ -150,7 +150,8 @@ func TestParse(t *testing.T) {
 
 func TestMadeUpTrafficIsSkewedWithRareBadLines(t *testing.T) {
 	const lines = 30_000
-	paths, statuses := tally[string]{}, tally[int]{}
+	paths := tally[string]{}
+	statuses := tally[int]{}
 	for n := range int64(lines) {
 		_ = parse(t.Context(), madeUpLine(n), func(h hit) { paths[h.Path]++; statuses[h.Status]++ })
 	}

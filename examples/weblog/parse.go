@@ -39,14 +39,17 @@ var logLine = regexp.MustCompile(`^` + common + `(?:` + combined + `)?$`)
 
 // parse emits a line's hit. It skips blank lines.
 func parse(_ context.Context, line string, emit func(hit)) error {
-	if line = strings.TrimSpace(line); line == "" {
+	line = strings.TrimSpace(line)
+	if line == "" {
 		return nil
 	}
 	fields := logLine.FindStringSubmatch(line)
 	if fields == nil {
 		return trident.BadRecord(errors.New("the line is cut off, or not in the common or combined log format"))
 	}
-	visitor, stamp, path := fields[1], fields[2], pathOf(fields[3])
+	visitor := fields[1]
+	stamp := fields[2]
+	path := pathOf(fields[3])
 	status, _ := strconv.Atoi(fields[4]) // It is three digits.
 	at, err := time.Parse(timeLayout, stamp)
 	switch {

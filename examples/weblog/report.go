@@ -18,7 +18,8 @@ func (w weblog) report(ctx context.Context, h *trident.Handle, out io.Writer) er
 	var hours int
 	var busiest hour
 	_, hoursErr := w.hourly.Table.Scan(ctx, h, func(key trident.WindowKey[trident.All], statuses tally[int]) error {
-		if hours++; statuses.sum() > busiest.Statuses.sum() {
+		hours++
+		if statuses.sum() > busiest.Statuses.sum() {
 			busiest = hour{key.Window.Start, statuses}
 		}
 		return nil

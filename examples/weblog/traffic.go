@@ -25,7 +25,8 @@ func madeUpLine(n int64) string {
 		path = pages[rank]
 	}
 
-	status, size := 200, fmt.Sprint(500+random.IntN(40_000))
+	status := 200
+	size := fmt.Sprint(500 + random.IntN(40_000))
 	switch chance := random.Float64(); {
 	case chance < 0.002:
 		status = 500

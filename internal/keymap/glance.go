@@ -18,7 +18,10 @@ type Glance struct {
 // Look sets g.Found for some keys.
 func (x *index) Look(keys []string, g *Glance) {
 	n := len(keys)
-	g.Found, g.wanted, g.seen, g.missed = sized(g.Found, n), sized(g.wanted, n), sized(g.seen, n), sized(g.missed, n)
+	g.Found = sized(g.Found, n)
+	g.wanted = sized(g.wanted, n)
+	g.seen = sized(g.seen, n)
+	g.missed = sized(g.missed, n)
 	if len(x.slots) == 0 {
 		x.grow()
 	}
@@ -42,7 +45,8 @@ func (x *index) aim(keys []string, wanted []slot, homes []int32) {
 		if len(key) <= short {
 			want = shortSlot(bytesOf(key))
 		}
-		wanted[i], homes[i] = want, int32(mix.home(want)&mask)
+		wanted[i] = want
+		homes[i] = int32(mix.home(want) & mask)
 	}
 }
 
@@ -61,7 +65,8 @@ func match(wanted, seen []slot, found, missed []int32) (misses int) {
 	seen, found = seen[:len(wanted)], found[:len(wanted)]
 	for i, want := range wanted {
 		s := seen[i]
-		found[i], missed[misses] = int32(s.tag>>lenBits)-1, int32(i)
+		found[i] = int32(s.tag>>lenBits) - 1
+		missed[misses] = int32(i)
 		if (s.a^want.a)|uint64(s.b^want.b)|uint64(s.tag&lenMask^want.tag) != 0 {
 			misses++
 		}

@@ -25,7 +25,8 @@ type Set = Map[struct{}]
 
 // Add returns the number of a key. A new key gets the zero V.
 func (m *Map[V]) Add(key []byte) (i int, added bool) {
-	if i = m.find(key, true); i < len(m.Values) {
+	i = m.find(key, true)
+	if i < len(m.Values) {
 		return i, false
 	}
 	var zero V
@@ -47,7 +48,9 @@ func (m *Map[V]) Reset() {
 	m.slots = m.slots[:min(len(m.slots), max(minSlots, 2<<bits.Len(uint(len(m.Values)))))]
 	clear(m.slots)
 	clear(m.Values)
-	m.Values, m.ends, m.keys = m.Values[:0], m.ends[:1], m.keys[:0]
+	m.Values = m.Values[:0]
+	m.ends = m.ends[:1]
+	m.keys = m.keys[:0]
 }
 
 type index struct {
@@ -103,7 +106,8 @@ func (x *index) find(key []byte, add bool) int {
 	if add && 2*len(x.ends) >= len(x.slots) {
 		x.grow()
 	}
-	n, want := len(key), slot{tag: long}
+	n := len(key)
+	want := slot{tag: long}
 	if n > short {
 		want.a = maphash.Bytes(x.seed, key)
 	} else {
@@ -123,7 +127,8 @@ func (x *index) find(key []byte, add bool) int {
 			return -1
 		}
 		want.tag |= uint32(len(x.ends)) << lenBits
-		*s, x.keys = want, append(x.keys, key...)
+		*s = want
+		x.keys = append(x.keys, key...)
 		x.ends = append(x.ends, len(x.keys))
 		return len(x.ends) - 2
 	}
@@ -131,7 +136,8 @@ func (x *index) find(key []byte, add bool) int {
 
 func (x *index) grow() {
 	if x.slots == nil {
-		x.seed, x.ends = maphash.MakeSeed(), []int{0}
+		x.seed = maphash.MakeSeed()
+		x.ends = []int{0}
 		x.mix = mixer{maphash.String(x.seed, "a"), maphash.String(x.seed, "b")}
 	}
 	if len(x.slots) >= 1<<(32-lenBits) {

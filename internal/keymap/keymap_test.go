@@ -16,7 +16,8 @@ func TestAgreesWithABuiltInMap(t *testing.T) {
 	var m keymap.Map[int]
 	// Large and small rounds take turns, so that a reset shrinks what must then grow.
 	for _, steps := range []int{0, 1, 20_000, 3, 0, 8, 7, 500, 16, 10_000, 1} {
-		numbers, sums := map[string]int{}, map[string]int{}
+		numbers := map[string]int{}
+		sums := map[string]int{}
 		var buffer [20]byte
 		for step := range steps {
 			key := buffer[:random.IntN(len(buffer))]
@@ -45,7 +46,8 @@ func TestAgreesWithABuiltInMap(t *testing.T) {
 				t.Fatalf("entry %d is %q: %d, want %q: %d", i, m.Key(i), m.Values[i], key, sums[key])
 			}
 		}
-		if m.Reset(); m.Len() != 0 || m.Has(nil) {
+		m.Reset()
+		if m.Len() != 0 || m.Has(nil) {
 			t.Fatal("a reset left keys")
 		}
 	}
@@ -118,7 +120,8 @@ func TestOrderIsThatOfTheBytes(t *testing.T) {
 			for _, i := range keymap.Order(n, func(i int) []byte { return []byte(keys[i]) }) {
 				got = append(got, keys[i])
 			}
-			if slices.Sort(keys); !slices.Equal(got, keys) {
+			slices.Sort(keys)
+			if !slices.Equal(got, keys) {
 				t.Errorf("%d keys that begin with %q are out of order", n, prefix)
 			}
 		}

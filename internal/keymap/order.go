@@ -12,7 +12,8 @@ import (
 // It sorts numbers that have an index below the first bits in which the keys differ,
 // which settles most comparisons without a look at a key.
 func Order(n int, key func(int) []byte) []uint64 {
-	order, shared := make([]uint64, n), sharedPrefix(n, key)
+	order := make([]uint64, n)
+	shared := sharedPrefix(n, key)
 	index := uint64(1)<<bits.Len(uint(n)) - 1
 	for i := range order {
 		var start [8]byte
@@ -48,7 +49,8 @@ func sortAbove(numbers []uint64, low uint64) []uint64 {
 		}
 		at := 0
 		for digit, count := range &places {
-			places[digit], at = at, at+count
+			places[digit] = at
+			at = at + count
 		}
 		for _, n := range numbers {
 			spare[places[byte(n>>shift)]] = n

@@ -82,7 +82,8 @@ func TestMakeUsesTheEtcdThatItBuilt(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	project, system := t.TempDir(), t.TempDir()
+	project := t.TempDir()
+	system := t.TempDir()
 	install(t, filepath.Join(project, "bin"), "etcd", "echo the built etcd")
 	install(t, system, "etcd", "echo the system etcd")
 	install(t, system, "redis-server", "true")

@@ -43,7 +43,8 @@ func Events[T any](p query.Post) iter.Seq2[batch.Pair[string, T], error] {
 		err = errors.New("events need ids, so that a request can be sent again: " +
 			"give either the header Idempotency-Key, or ?id=MEMBER for an id in each event")
 	}
-	decoder, kind := decoderOf[T](), reflect.TypeFor[T]().Kind()
+	decoder := decoderOf[T]()
+	kind := reflect.TypeFor[T]().Kind()
 	return func(yield func(batch.Pair[string, T], error) bool) {
 		var none batch.Pair[string, T]
 		if err != nil {

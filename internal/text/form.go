@@ -90,7 +90,8 @@ func fill(v reflect.Value, within []reflect.Type) {
 			fill(v.Index(i), within)
 		}
 	case t.Kind() == reflect.Map:
-		key, value := reflect.New(t.Key()).Elem(), reflect.New(t.Elem()).Elem()
+		key := reflect.New(t.Key()).Elem()
+		value := reflect.New(t.Elem()).Elem()
 		fill(key, within)
 		fill(value, within)
 		v.Set(reflect.MakeMap(t))

@@ -128,7 +128,8 @@ func merge(into state.Rows, b block, changes state.Rows) (merged, rest state.Row
 			break
 		}
 		later := from(b.rows, key)
-		into, b.rows = append(into, b.rows[:len(b.rows)-len(later)]...), later
+		into = append(into, b.rows[:len(b.rows)-len(later)]...)
+		b.rows = later
 		if len(later) > 0 {
 			if old, _, size := later.First(); bytes.Equal(old, key) {
 				b.rows = later[size:]
@@ -147,7 +148,8 @@ func (t *table) split(b block) error {
 	parts := len(b.rows)/blockBytes + 1
 	target := len(b.rows)/parts + blockBytes/16
 	for {
-		end, last := 0, []byte(nil)
+		end := 0
+		last := []byte(nil)
 		for end < len(b.rows) {
 			key, _, size := b.rows[end:].First()
 			if end > 0 && end+size > target {
@@ -161,6 +163,7 @@ func (t *table) split(b block) error {
 		if err := t.put(block{after: b.after, upTo: last, rows: b.rows[:end]}); err != nil {
 			return err
 		}
-		b.after, b.rows = last, b.rows[end:]
+		b.after = last
+		b.rows = b.rows[end:]
 	}
 }

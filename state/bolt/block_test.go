@@ -16,7 +16,8 @@ func (f *file) wantRows(want map[string][]byte) {
 	f.Helper()
 	var keys, present, scanned [][]byte
 	for _, key := range slices.Sorted(maps.Keys(want)) {
-		if keys = append(keys, []byte(key)); want[key] != nil {
+		keys = append(keys, []byte(key))
+		if want[key] != nil {
 			present = append(present, []byte(key), want[key])
 		}
 	}
@@ -34,7 +35,8 @@ func (f *file) wantRows(want map[string][]byte) {
 		for key, value := range page.Rows.All() {
 			scanned = append(scanned, key, value)
 		}
-		if from = page.Next; from == nil {
+		from = page.Next
+		if from == nil {
 			break
 		}
 	}
@@ -67,11 +69,15 @@ func TestBlocksSplitAndMerge(t *testing.T) {
 		{"emptied in steps", []float64{1, 0.1, 0.01, 0}, 1, 1},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			f, want, random := newFile(t), map[string][]byte{}, rand.New(rand.NewPCG(1, 0))
+			f := newFile(t)
+			want := map[string][]byte{}
+			random := rand.New(rand.NewPCG(1, 0))
 			for _, share := range c.survivors {
 				changed := map[string][]byte{}
 				for i := range keys {
-					switch key, lives := fmt.Sprint("key ", i), float64(i) < share*keys; {
+					key := fmt.Sprint("key ", i)
+					lives := float64(i) < share*keys
+					switch {
 					case lives && want[key] == nil:
 						changed[key] = bytes.Repeat([]byte{byte(i)}, random.IntN(60))
 					case !lives && want[key] != nil:
@@ -92,13 +98,16 @@ func TestBlocksSplitAndMerge(t *testing.T) {
 
 func TestBlocksWithRowsOfMixedSizes(t *testing.T) {
 	t.Parallel()
-	f, want, random := newFile(t), map[string][]byte{}, rand.New(rand.NewPCG(2, 0))
+	f := newFile(t)
+	want := map[string][]byte{}
+	random := rand.New(rand.NewPCG(2, 0))
 	for round := range 40 {
 		changed := map[string][]byte{}
 		for range random.IntN(400) {
 			n := random.IntN(300)
 			key := fmt.Sprintf("%0*d", []int{1, 1, 1, 20, 200, 1500}[n%6], n)
-			if changed[key] = nil; random.IntN(10) > round%10 {
+			changed[key] = nil
+			if random.IntN(10) > round%10 {
 				changed[key] = bytes.Repeat([]byte{byte(round)}, random.IntN(1<<random.IntN(14)))
 			}
 		}

@@ -53,7 +53,8 @@ func deepSample(t *testing.T) (path string, want map[string][]byte) {
 
 func TestPointerLoopIsReported(t *testing.T) {
 	path, _ := deepSample(t)
-	whole, id := read(t, path), pagesOf(t, path, "branch")[0]
+	whole := read(t, path)
+	id := pagesOf(t, path, "branch")[0]
 	binary.NativeEndian.PutUint64(whole[id*pageSize+24:], uint64(id))
 	ok(t, os.WriteFile(path, whole, 0o600))
 	_, err := survey(t, path)
@@ -67,7 +68,8 @@ func TestCheckOfFlippedPageStructure(t *testing.T) {
 	if layout, err := survey(t, path); err != nil || len(layout.Flaws) > 0 || layout.Used != layout.Pages*pageSize || layout.Used > layout.Bytes {
 		t.Fatalf("a sound file gave %+v and error %v", layout, err)
 	}
-	whole, noticed := read(t, path), 0
+	whole := read(t, path)
+	noticed := 0
 	for _, page := range slices.Concat(pagesOf(t, path, "branch"), pagesOf(t, path, "leaf"), pagesOf(t, path, "freelist")) {
 		for at := range 2 * 64 {
 			flipped := bytes.Clone(whole)

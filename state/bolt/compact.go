@@ -90,7 +90,8 @@ func (s *Store) rewrite(ctx context.Context, old fs.FileInfo, flawed bool) (size
 	}
 	renamed := false
 	defer func() {
-		if _ = file.Close(); !renamed { // Afterwards the name may be another compaction's.
+		_ = file.Close()
+		if !renamed { // Afterwards the name may be another compaction's.
 			_ = os.Remove(name)
 		}
 	}()

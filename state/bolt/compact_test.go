@@ -21,7 +21,8 @@ import (
 
 // bloated returns a file that is mostly free pages, with folded and unfolded rows.
 func bloated(t *testing.T) (path string, want map[string][]byte) {
-	f, want := newFile(t), map[string][]byte{}
+	f := newFile(t)
+	want = map[string][]byte{}
 	for i := range 80 {
 		want[fmt.Sprint("key ", i)] = fmt.Append(nil, i)
 	}
@@ -42,7 +43,8 @@ func wantAlone(t *testing.T, path string) {
 
 func TestCompactKeepsDataModeOwnerAndSymlink(t *testing.T) {
 	path, want := bloated(t)
-	link, owner := filepath.Join(t.TempDir(), "link.db"), os.Getuid()
+	link := filepath.Join(t.TempDir(), "link.db")
+	owner := os.Getuid()
 	if owner == 0 {
 		owner = 1234
 	}
@@ -81,7 +83,8 @@ func TestCompactRefusals(t *testing.T) {
 	refuses := func(ctx context.Context, kind error, says string) {
 		t.Helper()
 		_, _, err := bolt.Compact(ctx, path)
-		if wantError(t, err, kind, says); !bytes.Equal(read(t, path), whole) {
+		wantError(t, err, kind, says)
+		if !bytes.Equal(read(t, path), whole) {
 			t.Error("the file was changed")
 		}
 		wantAlone(t, path)
@@ -102,7 +105,8 @@ func TestCompactRefusals(t *testing.T) {
 func TestCompactMendsBookkeeping(t *testing.T) {
 	for _, kind := range []string{"freelist", "meta"} {
 		path, want := sample(t)
-		whole, ids := read(t, path), pagesOf(t, path, kind)
+		whole := read(t, path)
+		ids := pagesOf(t, path, kind)
 		clear(whole[ids[len(ids)-1]*pageSize:][:pageSize]) // Of this sample's headers, the second is the older.
 		ok(t, os.WriteFile(path, whole, 0o600))
 		if layout, err := survey(t, path); err != nil || len(layout.Flaws) != 1 {
@@ -140,7 +144,8 @@ func TestNoWriteIsLostToACompaction(t *testing.T) {
 		ok(t, err)
 		head, err := store.Ledger("main").Fence(t.Context(), round)
 		ok(t, errors.Join(err, store.Ledger("main").Alter(t.Context(), head.Epoch, bloat, nil), store.Ledger("main").Alter(t.Context(), head.Epoch, nil, nil), store.Close()))
-		if racing.Wait(); head.Epoch.Count != round+1 {
+		racing.Wait()
+		if head.Epoch.Count != round+1 {
 			t.Fatalf("round %d took epoch %d", round, head.Epoch.Count)
 		}
 	}

@@ -25,7 +25,8 @@ const pageSize = 1024
 // sample returns a file with folded and unfolded rows, and its table. The file
 // is compacted, so that every page of it is in use.
 func sample(t *testing.T) (path string, want map[string][]byte) {
-	f, want := newFile(t), map[string][]byte{}
+	f := newFile(t)
+	want = map[string][]byte{}
 	for i := range 80 {
 		want[fmt.Sprint("key ", i)] = fmt.Appendf(nil, "%030d", i)
 	}
@@ -55,13 +56,15 @@ func readBack(t *testing.T, path string, want map[string][]byte) error {
 		return err
 	}
 	defer func() { ok(t, store.Close()) }()
-	ledger, got := store.Ledger("main"), map[string][]byte{}
+	ledger := store.Ledger("main")
+	got := map[string][]byte{}
 	head, err := ledger.Head(t.Context())
 	if err != nil {
 		return err
 	}
 	scanErr := state.Scan(t.Context(), ledger, head, counts, func(key, value []byte) error {
-		if got[string(key)] = value; !bytes.Equal(value, want[string(key)]) {
+		got[string(key)] = value
+		if !bytes.Equal(value, want[string(key)]) {
 			return errWrong
 		}
 		return nil
@@ -146,7 +149,8 @@ func TestMissingParts(t *testing.T) {
 	deleteKey := func(bucket string, n int) func(*bbolt.Tx) error {
 		return func(tx *bbolt.Tx) error {
 			c := topology(tx).Bucket([]byte(bucket)).Cursor()
-			if c.First(); n < 0 {
+			c.First()
+			if n < 0 {
 				c.Last()
 			}
 			for range n {

@@ -53,7 +53,8 @@ func withTable(s *Store, use func(*table) error) error {
 func (t *table) chain(c *bbolt.Cursor) (rows state.Rows, err error) {
 	b, err := t.seek(c, []byte{0})
 	for ; err == nil; b, err = t.next(c, b) {
-		if rows = append(rows, b.rows...); bytes.Equal(b.upTo, lastBlock) {
+		rows = append(rows, b.rows...)
+		if bytes.Equal(b.upTo, lastBlock) {
 			break
 		}
 	}
@@ -105,7 +106,8 @@ func FuzzBlocks(f *testing.F) {
 			return rows
 		}
 		err := withTable(s, func(table *table) error {
-			model, piece := map[byte][]byte{}, map[byte][]byte{}
+			model := map[byte][]byte{}
+			piece := map[byte][]byte{}
 			for step := range slices.Chunk(append(bytes.Clone(script[:len(script)&^1]), 0, 1), 2) {
 				switch key, size := step[0], int(step[1]); size {
 				case 0:

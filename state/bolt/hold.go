@@ -24,7 +24,8 @@ func (l *ledger) Hold(_ context.Context, holder uint64, d time.Duration) error {
 		if err != nil {
 			return err
 		}
-		if delete(s.holds, hold{string(l.name), holder}); d > 0 {
+		delete(s.holds, hold{string(l.name), holder})
+		if d > 0 {
 			s.holds[hold{string(l.name), holder}] = time.Now().Add(d)
 		}
 		return tx.Rollback()

@@ -87,7 +87,8 @@ func (l *ledger) Entries(ctx context.Context, from batch.TxID, maxBytes int) (en
 		key, part := c.Seek(commitKey(batch.Commit{TxID: from}))
 		size := 0
 		for key != nil && size < maxBytes {
-			commit, parts := keyCommit(key), [][]byte(nil)
+			commit := keyCommit(key)
+			parts := [][]byte(nil)
 			for ; key != nil && keyCommit(key) == commit; key, part = c.Next() {
 				if len(part) > partBytes {
 					return t.store.damaged("a journal entry has an impossible size")

@@ -69,7 +69,8 @@ func (w *pageWalk) all(ctx context.Context, txid uint64) error {
 		if !whole {
 			w.flaws = append(w.flaws, brokenHeader(id))
 		} else if native.Uint64(header[48:]) == txid {
-			root, free = native.Uint64(header[16:]), native.Uint64(header[32:])
+			root = native.Uint64(header[16:])
+			free = native.Uint64(header[32:])
 		}
 	}
 	if err := w.tree(ctx, root, bounds{}, 0); err != nil {
@@ -172,7 +173,8 @@ func (w *pageWalk) node(ctx context.Context, p page, within bounds, depth int) e
 		if p.kind == leafPage {
 			place = element[4:]
 		}
-		at, size := pageStart+i*elementBytes+int64(native.Uint32(place)), int64(native.Uint32(place[4:]))
+		at := pageStart + i*elementBytes + int64(native.Uint32(place))
+		size := int64(native.Uint32(place[4:]))
 		if size == 0 || size > bbolt.MaxKeySize {
 			return w.damaged(p.id, "has a key of an impossible size")
 		}
@@ -225,7 +227,8 @@ func (w *pageWalk) freeList(id uint64) (flaw string) {
 	if err != nil || p.kind != freePage {
 		return "is overwritten"
 	}
-	list, count := bufio.NewReader(io.NewSectionReader(p, pageStart, p.Size()-pageStart)), uint64(p.count)
+	list := bufio.NewReader(io.NewSectionReader(p, pageStart, p.Size()-pageStart))
+	count := uint64(p.count)
 	if count == 0xffff {
 		err = binary.Read(list, native, &count)
 	}

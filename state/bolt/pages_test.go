@@ -8,7 +8,8 @@ import "testing"
 func TestFlippedBytesInPageStructure(t *testing.T) {
 	t.Parallel()
 	path, want := sample(t)
-	whole, noticed := read(t, path), 0
+	whole := read(t, path)
+	noticed := 0
 	// The first two pages are bbolt's headers, either of which stands in for the other.
 	for page := 2; page < len(whole)/pageSize; page++ {
 		for at := range 160 {

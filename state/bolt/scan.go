@@ -30,7 +30,8 @@ func (l *ledger) Scan(ctx context.Context, id state.TableID, start []byte, limit
 		}
 		for ; len(m.queue) > 0; limit-- {
 			run := m.queue[len(m.queue)-1]
-			if m.queue = m.queue[:len(m.queue)-1]; limit <= 0 || len(page.Rows) >= pageBytes {
+			m.queue = m.queue[:len(m.queue)-1]
+			if limit <= 0 || len(page.Rows) >= pageBytes {
 				page.Next = bytes.Clone(run.key)
 				break
 			}
@@ -90,7 +91,9 @@ func (m *merger) advance(run *shardRun) (err error) {
 	if key[1] != byte(run.shard) {
 		return nil
 	}
-	run.key, run.value, run.rows = key[rowKeyPrefix:], value, run.rows[size:]
+	run.key = key[rowKeyPrefix:]
+	run.value = value
+	run.rows = run.rows[size:]
 	at, _ := slices.BinarySearchFunc(m.queue, run.key, func(r *shardRun, key []byte) int { return bytes.Compare(key, r.key) })
 	m.queue = slices.Insert(m.queue, at, run)
 	return nil

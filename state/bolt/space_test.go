@@ -18,14 +18,17 @@ func TestFoldsLeaveRoomForLaterEntries(t *testing.T) {
 		t.Skip("the sizes are for pages of 4 KiB")
 	}
 	const keys, rounds = 20_000, 40
-	f, random, value := newFile(t), rand.New(rand.NewPCG(1, 2)), make([]byte, 100)
+	f := newFile(t)
+	random := rand.New(rand.NewPCG(1, 2))
+	value := make([]byte, 100)
 	for round := range rounds {
 		changes := make([]state.Change, batch.Shards)
 		for shard := range changes {
 			changes[shard] = state.Change{Table: counts, Shard: batch.Shard(shard)}
 		}
 		for n := range keys {
-			if key := fmt.Append(nil, n); round == 0 || random.IntN(100) == 0 {
+			key := fmt.Append(nil, n)
+			if round == 0 || random.IntN(100) == 0 {
 				changes[batch.ShardOf(key)].Rows.Put(key, value)
 			}
 		}

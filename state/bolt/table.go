@@ -44,7 +44,8 @@ func (t *txn) createTable(id state.TableID) (*table, error) {
 }
 
 func (t *txn) moveTable(move state.Move) error {
-	from, to := move.From.String(), state.TableID{Kind: move.From.Kind, Name: move.To}.String()
+	from := move.From.String()
+	to := state.TableID{Kind: move.From.Kind, Name: move.To}.String()
 	if from == to {
 		return nil
 	}
@@ -86,7 +87,8 @@ func (t *txn) apply(changes []state.Change) error {
 	}
 	rows := make(state.Rows, 0, size+size/4)
 	for rest := changes; len(rest) > 0; {
-		id, key := rest[0].Table, []byte(nil)
+		id := rest[0].Table
+		key := []byte(nil)
 		rows = rows[:0]
 		for ; len(rest) > 0 && rest[0].Table == id; rest = rest[1:] {
 			for name, value := range rest[0].Rows.All() {
@@ -132,7 +134,8 @@ func (t *table) get(names, values [][]byte) (err error) {
 				return err
 			}
 		}
-		if b.rows = from(b.rows, keys[i]); len(b.rows) > 0 {
+		b.rows = from(b.rows, keys[i])
+		if len(b.rows) > 0 {
 			if found, value, _ := b.rows.First(); bytes.Equal(found, keys[i]) {
 				values[i] = bytes.Clone(value)
 			}

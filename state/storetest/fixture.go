@@ -78,7 +78,8 @@ func newFixture(t *testing.T, open Open) *fixture {
 // use turns to a topology, and takes an epoch of it.
 func (f *fixture) use(topology string) {
 	f.Helper()
-	f.topology, f.ledger = topology, f.store.Ledger(topology)
+	f.topology = topology
+	f.ledger = f.store.Ledger(topology)
 	f.fence(token)
 }
 
@@ -154,9 +155,11 @@ func (f *fixture) scan(table state.TableID, limit int, between func()) (keys []s
 		page, err := f.ledger.Scan(f.Context(), table, from, limit)
 		f.ok(err)
 		for key, value := range page.Rows.All() {
-			keys, found[string(key)] = append(keys, string(key)), value
+			keys = append(keys, string(key))
+			found[string(key)] = value
 		}
-		if from = page.Next; from == nil {
+		from = page.Next
+		if from == nil {
 			return keys, found
 		}
 	}
@@ -171,7 +174,8 @@ func (f *fixture) wantTable(table state.TableID, want rows) {
 		keys = append(keys, []byte(key))
 	}
 	values, _, err := f.ledger.Get(f.Context(), table, keys)
-	if f.ok(err); len(values) != len(keys) {
+	f.ok(err)
+	if len(values) != len(keys) {
 		f.Fatalf("%s: Get gave %d values for %d keys", table, len(values), len(keys))
 	}
 	present := 0
@@ -215,7 +219,8 @@ func (f *fixture) wantJournal(want ...state.Entry) {
 		if len(more) == 0 {
 			break
 		}
-		got, from = append(got, more...), from+batch.TxID(len(more))
+		got = append(got, more...)
+		from = from + batch.TxID(len(more))
 	}
 	if len(got) != len(want) {
 		f.Fatalf("the journal has %d entries, want %d", len(got), len(want))
@@ -242,7 +247,8 @@ func (f *fixture) contents() string {
 // inVain checks that a write changes nothing, and returns its error.
 func (f *fixture) inVain(what string, write func() error) error {
 	f.Helper()
-	before, err := f.contents(), write()
+	before := f.contents()
+	err := write()
 	if after := f.contents(); after != before {
 		f.Fatalf("%s (error: %v) changed the ledger from\n%s\nto\n%s", what, err, before, after)
 	}

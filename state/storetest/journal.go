@@ -16,7 +16,8 @@ func noise(size int) []byte {
 }
 
 func commitNeedsItsParent(f *fixture) {
-	first, second := f.commit(), f.commit()
+	first := f.commit()
+	second := f.commit()
 	third := entryAfter(second)
 	for _, c := range []struct {
 		what   string
@@ -72,7 +73,9 @@ func trimNeedsAFoldedCommit(f *fixture) {
 	trim := func(through batch.Commit) func() error {
 		return func() error { return f.ledger.Trim(f.Context(), f.epoch, through) }
 	}
-	first, second, third := f.commit(), f.put(counts, rows{"a": []byte("1")}), f.commit()
+	first := f.commit()
+	second := f.put(counts, rows{"a": []byte("1")})
+	third := f.commit()
 	f.refused(state.ErrDiverged, "a trim of an unfolded commit", trim(third))
 	f.ok(f.ledger.Fold(f.Context(), f.epoch, state.Piece{After: f.head().Fold, Through: third}))
 	f.refused(state.ErrDiverged, "a trim of a commit that is partly folded", trim(third))
@@ -108,7 +111,9 @@ func marksOnlyAdvance(f *fixture) {
 	mark := func(sink string, through batch.Commit) func() error {
 		return func() error { return f.ledger.Mark(f.Context(), f.epoch, sink, through) }
 	}
-	first, second, third := f.commit(), f.commit(), f.put(counts, nil)
+	first := f.commit()
+	second := f.commit()
+	third := f.put(counts, nil)
 	f.ok(mark("a", second)())
 	f.ok(mark("b", first)())
 	f.refused(state.ErrDiverged, "a mark that goes back", mark("a", first))

@@ -66,7 +66,8 @@ func (m *model) append() {
 	parent, _ := m.pick()
 	entry := state.Entry{Commit: batch.Commit{TxID: parent.TxID + 1, ID: m.random.Uint64()}, Data: noise(m.random.IntN(3000))}
 	if m.taken("a commit", parent == m.want.Commit, m.ledger.Append(m.Context(), m.epoch, parent, entry)) {
-		m.want.Commit, m.journal = entry.Commit, append(m.journal, entry)
+		m.want.Commit = entry.Commit
+		m.journal = append(m.journal, entry)
 	}
 }
 
@@ -81,7 +82,8 @@ func (m *model) fold() {
 		changed[table] = rows{}
 		for deletions, n := m.random.Float64(), m.random.IntN(60); n > 0; n-- {
 			key := fmt.Sprint(m.random.IntN(150))
-			if changed[table][key] = nil; m.random.Float64() > deletions {
+			changed[table][key] = nil
+			if m.random.Float64() > deletions {
 				changed[table][key] = noise(m.random.IntN(1 << m.random.IntN(12)))
 			}
 		}
@@ -115,7 +117,8 @@ func (m *model) trim() {
 		return
 	}
 	if m.taken("a trim", held && through.TxID <= m.want.Fold.Done, m.ledger.Trim(m.Context(), m.epoch, through)) {
-		m.journal, m.want.Trimmed = m.journal[through.TxID-m.want.Trimmed:], through.TxID
+		m.journal = m.journal[through.TxID-m.want.Trimmed:]
+		m.want.Trimmed = through.TxID
 	}
 }
 

@@ -12,7 +12,9 @@ func (f *fixture) move(moves ...state.Move) {
 	f.Helper()
 	want := f.head()
 	f.ok(f.ledger.Alter(f.Context(), f.epoch, []byte("moved"), moves))
-	want.Epoch.Count, want.Catalog, want.Marks = want.Epoch.Count+1, []byte("moved"), f.head().Marks
+	want.Epoch.Count = want.Epoch.Count + 1
+	want.Catalog = []byte("moved")
+	want.Marks = f.head().Marks
 	f.wantHead(want)
 	f.fence(token)
 }
@@ -29,7 +31,8 @@ func moveNeedsAnEmptyJournal(f *fixture) {
 }
 
 func movesRenameAndDrop(f *fixture) {
-	many, few := numbered("key ", 500), rows{"a": []byte("1")}
+	many := numbered("key ", 500)
+	few := rows{"a": []byte("1")}
 	namesake := state.TableID{Kind: state.Positions, Name: counts.Name}
 	f.put(counts, many)
 	f.put(namesake, few)
@@ -54,7 +57,8 @@ func movesRenameAndDrop(f *fixture) {
 }
 
 func moveReplacesItsTarget(f *fixture) {
-	first, second := f.put(counts, rows{"a": []byte("1")}), f.put(totals, rows{"b": []byte("2")})
+	first := f.put(counts, rows{"a": []byte("1")})
+	second := f.put(totals, rows{"b": []byte("2")})
 	f.ok(f.ledger.Mark(f.Context(), f.epoch, "a", first))
 	f.ok(f.ledger.Mark(f.Context(), f.epoch, "b", second))
 	f.trimAll()

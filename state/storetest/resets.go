@@ -12,7 +12,9 @@ func resetLeavesOnlyTheCatalog(f *fixture) {
 		f.ok(w.send(f.epoch))
 	}
 	f.put(lines, rows{"a": []byte("1")})
-	base, old, before := batch.Commit{TxID: 1, ID: 99}, f.epoch, f.head()
+	base := batch.Commit{TxID: 1, ID: 99}
+	old := f.epoch
+	before := f.head()
 	marks := map[string]batch.Commit{"new": base}
 	reset := func() error { return f.ledger.Reset(f.Context(), old, base, marks) }
 	f.ok(reset())

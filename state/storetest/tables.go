@@ -20,7 +20,8 @@ func (f *fixture) wantCursor(want state.Cursor) {
 		_, got, err := f.ledger.Get(f.Context(), table, [][]byte{[]byte("a")})
 		f.ok(err)
 		page, err := f.ledger.Scan(f.Context(), table, nil, 1)
-		if f.ok(err); got != want || page.Fold != want || f.head().Fold != want {
+		f.ok(err)
+		if got != want || page.Fold != want || f.head().Fold != want {
 			f.Fatalf("%s: the cursor is %+v by Get, %+v by Scan and %+v by Head, want %+v", table, got, page.Fold, f.head().Fold, want)
 		}
 	}
@@ -50,7 +51,8 @@ func foldComparesAndSetsTheCursor(f *fixture) {
 }
 
 func unfinishedFoldIsTakenOver(f *fixture) {
-	first, second := f.commit(), f.commit()
+	first := f.commit()
+	second := f.commit()
 	f.ok(f.ledger.Fold(f.Context(), f.epoch, state.Piece{Through: second, Changes: changes(counts, rows{"a": []byte("2")})}))
 	cursor := f.fence(token + 1).Fold
 	f.refused(state.ErrDiverged, "a fold of less than was begun", func() error {
@@ -127,11 +129,13 @@ func scansComeInPages(f *fixture) {
 }
 
 func scanOutlastsFolds(f *fixture) {
-	steady, page := numbered("steady ", 1000), 0
+	steady := numbered("steady ", 1000)
+	page := 0
 	f.put(counts, steady)
 	keys, found := f.scan(counts, 200, func() {
 		// The table grows and shrinks, which splits and joins a tree's pages.
-		if churn := numbered("churn ", 1500); page < 6 {
+		churn := numbered("churn ", 1500)
+		if page < 6 {
 			for key := range churn {
 				churn[key] = [][]byte{churn[key], nil}[page%2]
 			}
@@ -173,7 +177,8 @@ func rowsComeInKeyOrder(f *fixture) {
 		page, err := f.ledger.Scan(f.Context(), counts, []byte(from), 1)
 		f.ok(err)
 		var rows state.Rows
-		if rows.Put([]byte(want[0]), nil); string(page.Rows) != string(rows) || string(page.Next) != want[1] {
+		rows.Put([]byte(want[0]), nil)
+		if string(page.Rows) != string(rows) || string(page.Next) != want[1] {
 			f.Fatalf("a page of one row from %q is %q, with %q next; want %q", from, page.Rows, page.Next, want)
 		}
 	}
@@ -229,7 +234,8 @@ func readsSeeWholePieces(f *fixture) {
 }
 
 func slicesAreNotShared(f *fixture) {
-	entry, catalog := entryAfter(batch.Commit{}), []byte("catalog")
+	entry := entryAfter(batch.Commit{})
+	catalog := []byte("catalog")
 	piece := state.Piece{Through: entry.Commit, Last: true, Changes: changes(counts, rows{"a": []byte("1")})}
 	f.ok(f.ledger.Append(f.Context(), f.epoch, batch.Commit{}, entry))
 	f.ok(f.ledger.Fold(f.Context(), f.epoch, piece))

@@ -19,7 +19,8 @@ type write struct {
 func everyWrite(f *fixture) []write {
 	f.Helper()
 	folded := f.put(counts, rows{"a": []byte("1")})
-	last, ctx := f.commit(), f.Context()
+	last := f.commit()
+	ctx := f.Context()
 	piece := f.piece(counts, rows{"a": []byte("2")})
 	return []write{
 		{"a commit", func(e batch.Epoch) error { return f.ledger.Append(ctx, e, last, entryAfter(last)) }},
@@ -36,7 +37,8 @@ func everyWrite(f *fixture) []write {
 func (f *fixture) wantTopologies(want ...string) {
 	f.Helper()
 	got, err := f.store.Topologies(f.Context())
-	if f.ok(err); !slices.Equal(got, want) {
+	f.ok(err)
+	if !slices.Equal(got, want) {
 		f.Fatalf("the topologies are %q, want %q", got, want)
 	}
 }
@@ -68,7 +70,8 @@ func fenceChangesOnlyTheEpoch(f *fixture) {
 }
 
 func replacedWriterIsFenced(f *fixture) {
-	writes, paused := everyWrite(f), f.epoch
+	writes := everyWrite(f)
+	paused := f.epoch
 	f.fence(token + 1)
 	for _, w := range writes {
 		f.refused(batch.ErrFenced, w.what+" before the new writer's", func() error { return w.send(paused) })
@@ -158,7 +161,8 @@ func racingWritersHaveOneWinner(f *fixture) {
 }
 
 func topologiesAreIsolated(f *fixture) {
-	writes, epoch := everyWrite(f), f.epoch
+	writes := everyWrite(f)
+	epoch := f.epoch
 	before := f.contents()
 	for _, name := range []string{"main.counts", "mai", "Main"} {
 		f.use(name)
@@ -170,7 +174,8 @@ func topologiesAreIsolated(f *fixture) {
 		f.fence(token + 1)
 	}
 	f.wantTopologies("Main", "mai", "main", "main.counts")
-	if f.ledger = f.store.Ledger("main"); f.contents() != before {
+	f.ledger = f.store.Ledger("main")
+	if f.contents() != before {
 		f.Fatalf("other topologies changed this one from\n%s\nto\n%s", before, f.contents())
 	}
 	for _, w := range writes {
@@ -182,7 +187,8 @@ func writesSurviveReopening(f *fixture) {
 	for _, w := range everyWrite(f) {
 		f.ok(w.send(f.epoch))
 		before := f.contents()
-		if f.reopen(); f.contents() != before {
+		f.reopen()
+		if f.contents() != before {
 			f.Fatalf("after %s, reopening changed the ledger from\n%s\nto\n%s", w.what, before, f.contents())
 		}
 	}

@@ -142,7 +142,8 @@ func (b *bolt[T, U]) Execute(ctx context.Context, tuple storm.Tuple[T]) error {
 	}
 	if err == nil {
 		b.p.send(work, text)
-		b.pending[b.lastID], b.text = tuple.Anchor, text
+		b.pending[b.lastID] = tuple.Anchor
+		b.text = text
 	}
 	return err
 }
@@ -156,7 +157,8 @@ func (b *bolt[T, U]) begin(id int64, from storm.Sender) []byte {
 }
 
 func (b *bolt[T, U]) sendSystem(k kind, stream, tuple string) {
-	if b.lastID++; b.p != nil {
+	b.lastID++
+	if b.p != nil {
 		b.p.send(k, append(b.begin(-b.lastID, storm.Sender{Component: system, Stream: stream, Task: -1}), tuple+"}"+end...))
 	}
 }
@@ -180,7 +182,8 @@ func (b *bolt[T, U]) pulse() {
 	if b.p == nil {
 		return
 	}
-	if b.silent++; len(b.pending) > 0 {
+	b.silent++
+	if len(b.pending) > 0 {
 		b.stalled++
 	}
 	if b.silent > b.patience {
@@ -237,7 +240,9 @@ func (b *bolt[T, U]) settle(m *message) error {
 		b.out.Fail(anchor, fmt.Errorf("%w%s", ErrFailed, b.reason))
 	}
 	delete(b.pending, id)
-	b.stalled, b.deaths, b.reason = 0, 0, ""
+	b.stalled = 0
+	b.deaths = 0
+	b.reason = ""
 	return nil
 }
 
@@ -246,7 +251,8 @@ func (b *bolt[T, U]) emit(m *message) error {
 	for _, text := range m.Anchors {
 		id := serial(text)
 		if anchor, ok := b.pending[id]; ok {
-			b.anchors, b.stalled = append(b.anchors, anchor), 0
+			b.anchors = append(b.anchors, anchor)
+			b.stalled = 0
 		} else if id >= 0 {
 			return fmt.Errorf("anchored a tuple to the id %s, which is not pending", excerpt(text))
 		}
@@ -268,5 +274,8 @@ func (b *bolt[T, U]) die(fault error) {
 		b.out.Fail(b.pending[id], cause)
 	}
 	clear(b.pending)
-	b.silent, b.stalled, b.doubted, b.reason = 0, 0, false, ""
+	b.silent = 0
+	b.stalled = 0
+	b.doubted = false
+	b.reason = ""
 }

@@ -46,7 +46,8 @@ func init() {
 		p, _ := greet()
 		for held := []heard(nil); ; {
 			m := p.next()
-			if held = append(held, m); m.Comp != "__system" || m.Stream != "__tick" {
+			held = append(held, m)
+			if m.Comp != "__system" || m.Stream != "__tick" {
 				continue
 			}
 			var ids []string
@@ -95,12 +96,16 @@ func TestHandshakeStreamsAndLogs(t *testing.T) {
 		Count int
 	}
 	c := as("router", "$HOME; `id` *")
-	c.Conf, c.Env, c.Dir = []byte(`{"seed": 9007199254740993}`), append(c.Env, "GREETING=hello"), t.TempDir()
+	c.Conf = []byte(`{"seed": 9007199254740993}`)
+	c.Env = append(c.Env, "GREETING=hello")
+	c.Dir = t.TempDir()
 	topology := storm.New("routes")
 	pairs := storm.From(topology, "pairs", tridenttest.NewFeed(pair{"a", 1}))
 	router := storm.AddBolt(topology, "router", multilang.Bolt[pair, string](c, multilang.Declare(odd), multilang.Declare(aimed)), pairs.LocalOrShuffle())
-	texts, odds := collect(topology, "texts", router.Shuffle()), collect(topology, "odds", odd.Of(router).All())
-	missed, hit := collect(topology, "missed", aimed.Of(router).Direct()), collect(topology, "hit", aimed.Of(router).Direct())
+	texts := collect(topology, "texts", router.Shuffle())
+	odds := collect(topology, "odds", odd.Of(router).All())
+	missed := collect(topology, "missed", aimed.Of(router).Direct())
+	hit := collect(topology, "hit", aimed.Of(router).Direct())
 	log := drain(t, topology)
 
 	wantEqual(t, odds.list(), []int{1})
@@ -127,7 +132,8 @@ func TestTicksComeWhileTheCapIsReached(t *testing.T) {
 	drain(t, topology)
 	total := 0
 	for _, size := range sizes.list() {
-		if total += size; size > c.MaxPending {
+		total += size
+		if size > c.MaxPending {
 			t.Errorf("it had %d tuples", size)
 		}
 	}
@@ -146,7 +152,8 @@ func TestAnchorsCarryAFailureBackToTheSpout(t *testing.T) {
 
 // failEachOnce collects the numbers that come a second time.
 func failEachOnce(t *storm.Topology, in storm.Stream[int]) *record[int] {
-	got, seen := &record[int]{}, map[int]bool{}
+	got := &record[int]{}
+	seen := map[int]bool{}
 	storm.AddBasicBolt(t, "picky", func(_ context.Context, n int, _ func(int)) error {
 		if !seen[n] {
 			seen[n] = true

@@ -122,7 +122,8 @@ func (c *child) take(frame []byte) error {
 		}
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.answered, c.receivers = c.answered+1, receivers
+		c.answered = c.answered + 1
+		c.receivers = receivers
 		signalOn(c.answers)
 		return nil
 	}
@@ -148,7 +149,8 @@ func signalOn(c chan struct{}) {
 // next waits for a message. There is none if it is woken, or at the end.
 func (c *child) next(woken <-chan struct{}) (m message, ok bool) {
 	if len(c.early) > 0 {
-		m, c.early = c.early[0], c.early[1:]
+		m = c.early[0]
+		c.early = c.early[1:]
 		return m, true
 	}
 	select {
@@ -239,7 +241,8 @@ func forward[T any](out storm.Emitter, stream storm.Named[T], c *child) error {
 	head := appendString([]byte(`{"command":"emit","stream":`), string(stream))
 	storm.Forward(out, stream, func(value T, task int, anchors []uint64) {
 		text := c.link(append(c.text[:0], head...), anchors)
-		if c.direct = task; task != 0 {
+		c.direct = task
+		if task != 0 {
 			text = strconv.AppendInt(append(text, `,"task":`...), c.taskOnWire(task), 10)
 		} else {
 			c.asked++
@@ -248,7 +251,8 @@ func forward[T any](out storm.Emitter, stream storm.Named[T], c *child) error {
 		if err == nil {
 			text, err = finish(text)
 		}
-		if c.check(err); c.ctx.Err() == nil {
+		c.check(err)
+		if c.ctx.Err() == nil {
 			c.wire.send(text)
 			c.text = text
 		}

@@ -32,7 +32,8 @@ type Command struct {
 
 // complete checks a command, and fills in its defaults.
 func (c Command) complete(logger *slog.Logger) (Command, error) {
-	c.Timeout, c.MaxPending = cmp.Or(c.Timeout, 30*time.Second), cmp.Or(c.MaxPending, 1000)
+	c.Timeout = cmp.Or(c.Timeout, 30*time.Second)
+	c.MaxPending = cmp.Or(c.MaxPending, 1000)
 	switch {
 	case len(c.Args) == 0:
 		return c, batch.Errorf(batch.ErrInvalid, "the command of a subprocess has no Args")

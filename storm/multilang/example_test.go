@@ -85,7 +85,8 @@ func ExampleSpout() {
 func ExampleFunction() {
 	splitter := multilang.Command{Args: []string{os.Args[0], "as", "splitter"}}
 
-	t, sink := trident.New("words"), tridenttest.NewSink[Word]()
+	t := trident.New("words")
+	sink := tridenttest.NewSink[Word]()
 	lines := trident.From(t, "lines", tridenttest.NewFeed("to be", "brief"))
 	split := trident.PerTask(multilang.Function[string, Word](splitter), (*multilang.Func[string, Word]).Close)
 	words := trident.Each(lines, func(ctx context.Context, line string, emit func(Word)) error {

@@ -164,7 +164,8 @@ func TestWaitingForASlowReceiverIsNoHang(t *testing.T) {
 	echo := storm.AddBolt(topology, "echo", multilang.Bolt[int, int](c), numbers(topology, 3).Shuffle())
 	calls := 0
 	storm.AddBasicBolt(topology, "slow", func(context.Context, int, func(int)) error {
-		if calls++; calls == 1 {
+		calls++
+		if calls == 1 {
 			time.Sleep(2 * c.Timeout)
 		}
 		return nil

@@ -23,7 +23,8 @@ func init() {
 		for p, _ := greet(); ; {
 			m := p.next()
 			n := string(m.Tuple[0])
-			if p.emit(m, n); strings.HasSuffix(n, "77") && first(filepath.Join(args[0], n)) {
+			p.emit(m, n)
+			if strings.HasSuffix(n, "77") && first(filepath.Join(args[0], n)) {
 				os.Exit(1)
 			}
 			if n == "7" {
@@ -37,7 +38,8 @@ func init() {
 	roles["no tens"] = func([]string) {
 		for p, _ := greet(); ; {
 			m := p.next()
-			if p.emit(m, string(m.Tuple[0])); strings.HasSuffix(string(m.Tuple[0]), "0") {
+			p.emit(m, string(m.Tuple[0]))
+			if strings.HasSuffix(string(m.Tuple[0]), "0") {
 				p.send(`{"command": "error", "msg": "ValueError"}`)
 				p.send(`{"command": "sync"}`)
 				p.send(`{"command": "fail", "id": %s}`, m.ID)
@@ -88,7 +90,9 @@ var steps = map[string]func(trident.Stream[int], trident.TaskValue[*multilang.Fu
 func drainStep(t *testing.T, step string, c multilang.Command, n int) (results []int, dead []trident.DeadLetter, log string) {
 	t.Helper()
 	c.Logger = new(logs).logger()
-	topology, out, letters := trident.New("function"), tridenttest.NewSink[int](), tridenttest.NewSink[trident.DeadLetter]()
+	topology := trident.New("function")
+	out := tridenttest.NewSink[int]()
+	letters := tridenttest.NewSink[trident.DeadLetter]()
 	function := trident.PerTask(multilang.Function[int, int](c), (*multilang.Func[int, int]).Close)
 	steps[step](trident.From(topology, "numbers", tridenttest.NewFeed(upTo(n)...)), function).To("out", out)
 	topology.DeadLetters().To("letters", letters)
@@ -108,7 +112,8 @@ func TestAStepIsExactThroughCrashes(t *testing.T) {
 				c.Args = slices.Insert(c.Args, 3, t.TempDir())
 				got, dead, log := drainStep(t, step, c, 400)
 				wantEqual(t, got, slices.Sorted(slices.Values(slices.Repeat(upTo(400), 2))))
-				if wantText(t, log, "exit status 1", faults[name].says); len(dead) > 0 {
+				wantText(t, log, "exit status 1", faults[name].says)
+				if len(dead) > 0 {
 					t.Errorf("dead letters: %v", dead)
 				}
 			})

@@ -71,7 +71,9 @@ func describe(task storm.Task, settings []byte, input []string, out outlets) (h 
 			return h, batch.Errorf(batch.ErrInvalid, "the Conf of a subprocess must be a JSON object: %w", err)
 		}
 	}
-	h.Conf.Name, h.Conf.Tick, h.Conf.Drain = task.Topology, tickSeconds(task), task.Drain
+	h.Conf.Name = task.Topology
+	h.Conf.Tick = tickSeconds(task)
+	h.Conf.Drain = task.Drain
 	c := taskContext{
 		Task: task.ID, Component: task.Component, Components: map[int]string{},
 		Streams: slices.Sorted(maps.Keys(out)), OutputFields: map[string][]string{}, Targets: map[string]map[string]grouping{},
@@ -83,13 +85,16 @@ func describe(task storm.Task, settings []byte, input []string, out outlets) (h 
 		}
 	}
 	for name, o := range out {
-		c.OutputFields[name], c.Targets[name] = o.fields, o.groupings
+		c.OutputFields[name] = o.fields
+		c.Targets[name] = o.groupings
 	}
 	for _, in := range task.Components[task.Component].Inputs {
 		if c.Sources[in.Component] == nil {
-			c.Sources[in.Component], c.InputFields[in.Component] = map[string]grouping{}, map[string][]string{}
+			c.Sources[in.Component] = map[string]grouping{}
+			c.InputFields[in.Component] = map[string][]string{}
 		}
-		c.Sources[in.Component][in.Stream], c.InputFields[in.Component][in.Stream] = groupingOf(in.Grouping), input
+		c.Sources[in.Component][in.Stream] = groupingOf(in.Grouping)
+		c.InputFields[in.Component][in.Stream] = input
 	}
 	h.Context = c
 	return h, nil
@@ -97,7 +102,8 @@ func describe(task storm.Task, settings []byte, input []string, out outlets) (h 
 
 // task is the inverse of describe. A handshake has only the subscriptions that the task is at one end of.
 func (h handshake) task() storm.Task {
-	c, all := h.Context, map[string]storm.Component{}
+	c := h.Context
+	all := map[string]storm.Component{}
 	for _, id := range slices.Sorted(maps.Keys(c.Components)) {
 		name := c.Components[id]
 		all[name] = storm.Component{Tasks: append(all[name].Tasks, id)}

@@ -60,7 +60,8 @@ func TestInteropPystormSpoutAndBolt(t *testing.T) {
 }
 
 func TestInteropPystormBoltAsAFunction(t *testing.T) {
-	f, lines := open[numbered](t, pystorm(t, "bolt")), []numbered{{1, "to be"}, {2, "crash"}}
+	f := open[numbered](t, pystorm(t, "bolt"))
+	lines := []numbered{{1, "to be"}, {2, "crash"}}
 	if _, err := f.CallChunk(t.Context(), lines); !errors.Is(err, multilang.ErrFailed) {
 		t.Fatal(err)
 	}
@@ -89,7 +90,8 @@ func (w *widener) Execute(_ context.Context, in storm.Tuple[int]) error {
 
 // Tick speaks up once Storm has had time to send heartbeats.
 func (w *widener) Tick(context.Context) error {
-	if w.ticks++; w.ticks > 3 {
+	w.ticks++
+	if w.ticks > 3 {
 		notes.EmitDirect(w.out, w.task.Components["print"].Tasks[0], fmt.Sprint(w.task.Topology, " 字 ", w.task.Tick, " ", slices.Equal(w.went, w.task.Components["print"].Tasks)))
 		fmt.Println("a stray line")
 	}
@@ -105,7 +107,9 @@ func init() {
 }
 
 func TestInteropGoSpoutAndBoltInApacheStorm(t *testing.T) {
-	home, dir, output := installed(t, "storm"), t.TempDir(), &logs{}
+	home := installed(t, "storm")
+	dir := t.TempDir()
+	output := &logs{}
 	tool := func(name string, args ...string) *exec.Cmd {
 		if own, err := exec.LookPath(filepath.Join(home, "tools", "bin", name)); err == nil {
 			name = own
@@ -117,11 +121,15 @@ func TestInteropGoSpoutAndBoltInApacheStorm(t *testing.T) {
 	}
 	java := tool("java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Dfile.encoding=UTF-8", "-Dstdout.encoding=UTF-8",
 		"-Djava.io.tmpdir="+dir, "-Dlog4j2.level=INFO", "GoInStorm", as().Args[0])
-	java.Dir, java.Stdout, java.Stderr = dir, output, output
+	java.Dir = dir
+	java.Stdout = output
+	java.Stderr = output
 	input := must(java.StdinPipe())
 	check(java.Start())
 	defer func() {
-		if _, _ = input.Close(), java.Wait(); t.Failed() {
+		_ = input.Close()
+		_ = java.Wait()
+		if t.Failed() {
 			t.Log(output)
 		}
 	}()

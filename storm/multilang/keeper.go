@@ -41,7 +41,8 @@ func newKeeper(c Command, task storm.Task, input []string, out storm.Emitter, st
 		return nil, err
 	}
 	k.beat = min(time.Second, k.Timeout/4)
-	k.beats, k.patience = time.NewTicker(k.beat), int((k.Timeout+k.beat-1)/k.beat)
+	k.beats = time.NewTicker(k.beat)
+	k.patience = int((k.Timeout + k.beat - 1) / k.beat)
 	return k, nil
 }
 
@@ -67,7 +68,8 @@ func (k *keeper) bury(fault error) error {
 
 func (k *keeper) pause(cause error) {
 	pause := retry.Usual.After(k.deaths)
-	k.deaths, k.startAt = k.deaths+1, time.Now().Add(pause)
+	k.deaths = k.deaths + 1
+	k.startAt = time.Now().Add(pause)
 	k.Logger.Warn("a subprocess will be started again", "in", pause, "cause", cause)
 }
 
@@ -82,7 +84,8 @@ func (k *keeper) hung(lack string) error {
 }
 
 func (k *keeper) Close() error {
-	if k.beats.Stop(); k.p != nil {
+	k.beats.Stop()
+	if k.p != nil {
 		k.p.stop(grace)
 		k.p = nil
 	}

@@ -39,7 +39,8 @@ func (s *stderr) Write(text []byte) (int, error) {
 	s.end = s.end[max(0, len(s.end)-tailSize):]
 	s.mu.Unlock()
 	for line := range bytes.Lines(text) {
-		if s.line = append(s.line, line...); line[len(line)-1] == '\n' || len(s.line) >= lineSize {
+		s.line = append(s.line, line...)
+		if line[len(line)-1] == '\n' || len(s.line) >= lineSize {
 			s.flush()
 		}
 	}

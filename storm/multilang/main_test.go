@@ -102,7 +102,8 @@ func greet() (*peer, heard) {
 func (p *peer) next() (m heard) {
 	for {
 		if len(p.early) > 0 {
-			m, p.early = p.early[0], p.early[1:]
+			m = p.early[0]
+			p.early = p.early[1:]
 		} else if text, ok := p.frame(); ok {
 			m = decode(text)
 		} else {
@@ -173,7 +174,8 @@ func (l *logs) logger() *slog.Logger { return slog.New(slog.NewTextHandler(l, ni
 
 func start(t *testing.T, topology *trident.Topology, options ...trident.Option) (*trident.Handle, *logs) {
 	t.Helper()
-	store, log := must(bolt.Open(filepath.Join(t.TempDir(), "state"))), &logs{}
+	store := must(bolt.Open(filepath.Join(t.TempDir(), "state")))
+	log := &logs{}
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	h, err := trident.Start(ctx, topology, store, append(options, trident.WithLogger(log.logger()), trident.WithParallelism(1))...)
 	if err != nil {
@@ -181,7 +183,8 @@ func start(t *testing.T, topology *trident.Topology, options ...trident.Option) 
 	}
 	t.Cleanup(func() {
 		cancel()
-		_, _ = h.Wait(), store.Close()
+		_ = h.Wait()
+		_ = store.Close()
 	})
 	return h, log
 }

@@ -77,7 +77,8 @@ func parse(frame []byte) (m message, err error) {
 
 func excerpt(text []byte) string {
 	const most = 200
-	if text = bytes.TrimSpace(text); len(text) > most {
+	text = bytes.TrimSpace(text)
+	if len(text) > most {
 		return strconv.Quote(string(text[:most])) + "..."
 	}
 	return strconv.Quote(string(text))
@@ -106,7 +107,8 @@ func (f *frames) next() ([]byte, error) {
 		piece, err := f.in.ReadSlice('\n')
 		if len(f.text) == 0 {
 			// A stray print is reported now, and not when an end line happens to follow.
-			if piece = bytes.TrimLeft(piece, " \t\r\n"); len(piece) > 0 && piece[0] != '{' && piece[0] != '[' {
+			piece = bytes.TrimLeft(piece, " \t\r\n")
+			if len(piece) > 0 && piece[0] != '{' && piece[0] != '[' {
 				return nil, fmt.Errorf("printed %s, which is no message of the protocol", excerpt(piece))
 			}
 		}

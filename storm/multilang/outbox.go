@@ -33,7 +33,8 @@ const mostReplies = 1 << 20
 func (o *outbox) send(k kind, message []byte) int {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.waiting[k]++; o.waiting[k] == 1 || k == work || k == reply {
+	o.waiting[k]++
+	if o.waiting[k] == 1 || k == work || k == reply {
 		o.data = append(o.data, message...)
 	}
 	signalOn(o.filled)
@@ -62,6 +63,8 @@ func (o *outbox) answer(emit *message, tasks []int) error {
 func (o *outbox) take(spare []byte) (data []byte) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	data, o.data, o.waiting = o.data, spare[:0], [kinds]int{}
+	data = o.data
+	o.data = spare[:0]
+	o.waiting = [kinds]int{}
 	return data
 }

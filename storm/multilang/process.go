@@ -72,8 +72,13 @@ func (p *process) launch() (io.WriteCloser, error) {
 		return nil, err
 	}
 	defer theirs.Close()
-	p.stdout, p.cmd.Dir, p.cmd.SysProcAttr = stdout, p.Dir, attributes()
-	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr, p.cmd.WaitDelay = append(p.cmd.Environ(), p.Env...), theirs, &p.stderr, grace/4
+	p.stdout = stdout
+	p.cmd.Dir = p.Dir
+	p.cmd.SysProcAttr = attributes()
+	p.cmd.Env = append(p.cmd.Environ(), p.Env...)
+	p.cmd.Stdout = theirs
+	p.cmd.Stderr = &p.stderr
+	p.cmd.WaitDelay = grace / 4
 	stdin, err := p.cmd.StdinPipe()
 	if err == nil {
 		started := make(chan error)
@@ -95,7 +100,8 @@ func (p *process) live(started chan<- error) {
 		return
 	}
 	killFamily, err := tether(p.cmd.Process.Pid)
-	if started <- err; err != nil {
+	started <- err
+	if err != nil {
 		_ = p.cmd.Process.Kill()
 	}
 	_ = p.cmd.Wait() // ProcessState has the outcome.
@@ -204,7 +210,8 @@ func (p *process) stop(patience time.Duration) {
 	if patience == 0 {
 		_ = p.cmd.Process.Kill() // First, or its complaint of the closed input would hide its last words.
 	}
-	if close(p.dropped); !p.exits(patience) {
+	close(p.dropped)
+	if !p.exits(patience) {
 		_ = p.cmd.Process.Kill()
 		p.exits(5 * grace)
 	}
@@ -215,7 +222,8 @@ func (p *process) stop(patience time.Duration) {
 func (p *process) abort(fault error) error {
 	what := fault.Error()
 	if errors.Is(fault, io.EOF) {
-		if what = "closed its standard output"; p.exits(2 * grace) {
+		what = "closed its standard output"
+		if p.exits(2 * grace) {
 			what = fmt.Sprintf("ended (%s)", p.cmd.ProcessState)
 		}
 	}

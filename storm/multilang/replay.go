@@ -31,7 +31,8 @@ const mostDue, mostHeld = 1024, 1 << 16
 
 func (r *replays) hold(m *Message) {
 	if now := time.Now(); now.After(r.turnsAt) || len(r.held[0]) >= mostHeld {
-		r.held, r.turnsAt = [2]map[string]*Message{{}, r.held[0]}, now.Add(r.keep)
+		r.held = [2]map[string]*Message{{}, r.held[0]}
+		r.turnsAt = now.Add(r.keep)
 	}
 	r.held[0][m.id] = m
 }
@@ -52,7 +53,8 @@ func (r *replays) inherit() {
 }
 
 func (r *replays) add(m *Message) {
-	m.from, m.dueAt = nil, time.Now().Add(retry.Usual.After(m.failures))
+	m.from = nil
+	m.dueAt = time.Now().Add(retry.Usual.After(m.failures))
 	m.failures++
 	r.due = append(r.due, m)
 }

@@ -120,7 +120,8 @@ func init() {
 // others must come back in order. At "EOF" the input is closed. It returns how the child exits.
 func converse(t *testing.T, script string, role ...string) error {
 	t.Helper()
-	child, dir := exec.CommandContext(t.Context(), as().Args[0], as(role...).Args[1:]...), t.TempDir()
+	child := exec.CommandContext(t.Context(), as().Args[0], as(role...).Args[1:]...)
+	dir := t.TempDir()
 	input := must(child.StdinPipe())
 	p := &peer{in: bufio.NewReader(must(child.StdoutPipe())), out: input}
 	check(child.Start())
@@ -129,7 +130,8 @@ func converse(t *testing.T, script string, role ...string) error {
 		"stream->target->grouping": {"notes": {"sink": {"type": "DIRECT"}}}}}`, dir)
 	pid := strconv.Itoa(child.Process.Pid)
 	for line := range strings.Lines(`{"pid":` + pid + "}" + script) {
-		if line = strings.TrimSpace(line); line == "EOF" {
+		line = strings.TrimSpace(line)
+		if line == "EOF" {
 			check(input.Close())
 		} else if text, ok := strings.CutPrefix(line, "> "); ok {
 			p.send("%s", text)

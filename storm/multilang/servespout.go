@@ -54,7 +54,8 @@ func (s *childSpout[ID]) room() int {
 
 func (s *childSpout[ID]) track(id ID) storm.Anchor {
 	s.serial++
-	s.messages[s.serial], s.begun = &childMessage[ID]{id, 1}, append(s.begun, s.serial)
+	s.messages[s.serial] = &childMessage[ID]{id, 1}
+	s.begun = append(s.begun, s.serial)
 	return storm.HostAnchor(s.serial)
 }
 
@@ -84,7 +85,8 @@ func (s *childSpout[ID]) work() {
 		for i := 0; i < len(s.begun); i++ { // An Ack may begin more.
 			s.settle(s.begun[i], true)
 		}
-		if s.begun = s.begun[:0]; s.ctx.Err() == nil {
+		s.begun = s.begun[:0]
+		if s.ctx.Err() == nil {
 			s.wire.send([]byte(syncMessage))
 			s.wire.flush()
 		}
@@ -121,7 +123,8 @@ func (s *childSpout[ID]) settle(id uint64, acked bool) {
 	if m == nil || s.ctx.Err() != nil {
 		return
 	}
-	if m.open--; !acked {
+	m.open--
+	if !acked {
 		delete(s.messages, id)
 		s.check(s.spout.Fail(s.ctx, m.id))
 	} else if m.open == 0 {

@@ -92,7 +92,8 @@ func (s *spout[T]) order(ctx context.Context, command, id string) error {
 	if s.p == nil {
 		return nil
 	}
-	if s.queue = append(s.queue, order{command, id}); len(s.queue) > mostOrders {
+	s.queue = append(s.queue, order{command, id})
+	if len(s.queue) > mostOrders {
 		s.die(fmt.Errorf("has emitted over %d messages for one command, and sent no sync", mostOrders))
 	}
 	return s.converse(ctx)
@@ -103,12 +104,14 @@ func (s *spout[T]) converse(ctx context.Context) error {
 	for waited := 0; len(s.queue) > 0; {
 		if !s.open {
 			s.p.send(work, []byte(`{"command":"`+s.queue[0].command+`","id":`+s.queue[0].id+"}"+end))
-			s.open, waited = true, 0
+			s.open = true
+			waited = 0
 		}
 		if len(s.run) > 0 {
 			m := &s.run[0]
 			if m.Command == "emit" {
-				if waited = 0; m.hasID() && s.out.Room() == 0 && s.life.Err() == nil {
+				waited = 0
+				if m.hasID() && s.out.Room() == 0 && s.life.Err() == nil {
 					return nil
 				}
 			}
@@ -125,7 +128,8 @@ func (s *spout[T]) converse(ctx context.Context) error {
 				s.die(s.p.readErr)
 			}
 		case <-s.beats.C:
-			if waited++; waited > s.patience {
+			waited++
+			if waited > s.patience {
 				s.die(s.hung("sent no sync for the command " + s.queue[0].command))
 			}
 		case <-ctx.Done():
@@ -143,7 +147,8 @@ func (s *spout[T]) handle(m *message) error {
 		if s.queue[0].command == "ack" || s.queue[0].command == "next" && !s.eventful {
 			s.deaths = 0
 		}
-		s.queue, s.open = s.queue[1:], false
+		s.queue = s.queue[1:]
+		s.open = false
 	case "error":
 		s.eventful = true // A library that is about to exit sends this and a sync.
 	case "pid", "log", "metrics":
@@ -158,7 +163,8 @@ func (s *spout[T]) emit(m *message) error {
 	if fault != nil {
 		return fault
 	}
-	switch s.eventful = true; {
+	s.eventful = true
+	switch {
 	case s.life.Err() != nil: // It is being told of the messages that its task leaves pending.
 	case m.hasID():
 		tracked := &Message{from: s.p, id: string(m.ID), emit: emit}
@@ -174,6 +180,9 @@ func (s *spout[T]) track(m *Message) { m.emit(s.out.Track(m)) }
 
 func (s *spout[T]) die(fault error) {
 	_ = s.bury(fault) // It is logged. The messages that are pending go on.
-	s.queue, s.open, s.run, s.dry = nil, false, nil, false
+	s.queue = nil
+	s.open = false
+	s.run = nil
+	s.dry = false
 	s.replays.inherit()
 }

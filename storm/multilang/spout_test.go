@@ -20,13 +20,16 @@ const bigID = 1<<63 - 100
 // that are pending in memory alone. before is called with each command.
 func popper(dir string, before func(p *peer, m heard, head int)) {
 	p, _ := greet()
-	pending, head, active := map[string]int{}, 0, false
+	pending := map[string]int{}
+	head := 0
+	active := false
 	var failed []int
 	for ; ; p.send(`{"command": "sync"}`) {
 		m := p.next()
 		before(p, m, head)
 		n, known := pending[string(m.ID)]
-		switch delete(pending, string(m.ID)); {
+		delete(pending, string(m.ID))
+		switch {
 		case m.Command == "activate" || m.Command == "deactivate":
 			active = m.Command == "activate"
 			continue
@@ -42,7 +45,8 @@ func popper(dir string, before func(p *peer, m heard, head int)) {
 		default:
 			for ; head < 20 && !first(filepath.Join(dir, strconv.Itoa(head))); head++ {
 			}
-			if n = head; n == 20 {
+			n = head
+			if n == 20 {
 				continue
 			}
 		}
@@ -65,7 +69,8 @@ func init() {
 	roles["dies after fail"] = func(args []string) {
 		told := false
 		popper(args[0], func(_ *peer, m heard, _ int) {
-			if told = told || m.Command == "fail"; told && m.Command == "next" && first(filepath.Join(args[0], "marker")) {
+			told = told || m.Command == "fail"
+			if told && m.Command == "next" && first(filepath.Join(args[0], "marker")) {
 				os.Exit(1)
 			}
 		})
@@ -136,7 +141,9 @@ func TestASpoutThatEmitsPastItsCapIsHeldToIt(t *testing.T) {
 	sizes := collect(topology, "sizes", batcher.Shuffle())
 	log := drain(t, topology)
 	wantEqual(t, untracked.list(), upTo(1000))
-	if most, acks := slices.Max(sizes.list()), strings.Count(log, `line="ack "m`); most > 100 || acks != 1000 {
+	most := slices.Max(sizes.list())
+	acks := strings.Count(log, `line="ack "m`)
+	if most > 100 || acks != 1000 {
 		t.Errorf("%d were pending, and %d acked", most, acks)
 	}
 }

@@ -82,7 +82,8 @@ func newOutlets(task storm.Task, out storm.Emitter, streams []Stream) (_ outlets
 			if o == nil {
 				return nil, batch.Errorf(batch.ErrInvalid, "%s takes its stream %q, which needs a multilang.Declare", name, in.Stream)
 			}
-			if o.groupings[name] = groupingOf(in.Grouping); in.Grouping == "direct" {
+			o.groupings[name] = groupingOf(in.Grouping)
+			if in.Grouping == "direct" {
 				o.direct = append(o.direct, bolt.Tasks...)
 			}
 		}

@@ -22,7 +22,9 @@ func tether(pid int) (kill func(), err error) {
 		return nil, err
 	}
 	kill = func() {
-		_, _, _ = unix.Kill(-pid, unix.SIGKILL), unix.Close(ends[0]), unix.Close(ends[1])
+		_ = unix.Kill(-pid, unix.SIGKILL)
+		_ = unix.Close(ends[0])
+		_ = unix.Close(ends[1])
 	}
 	for _, fd := range ends {
 		for _, set := range [][2]int{{unix.F_SETOWN, -pid}, {unix.F_SETSIG, int(unix.SIGKILL)}, {unix.F_SETFL, unix.O_ASYNC}} {

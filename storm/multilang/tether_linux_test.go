@@ -18,8 +18,10 @@ func init() {
 	// It emits its pid and its child's. Neither looks at its input again.
 	roles["parent"] = func([]string) {
 		p, _ := greet()
-		m, sleeper := p.next(), exec.Command(as().Args[0], "as", "sleeper")
-		sleeper.Stdout, sleeper.Stderr = os.Stdout, os.Stderr
+		m := p.next()
+		sleeper := exec.Command(as().Args[0], "as", "sleeper")
+		sleeper.Stdout = os.Stdout
+		sleeper.Stderr = os.Stderr
 		check(sleeper.Start())
 		p.emit(m, fmt.Sprint(os.Getpid()))
 		p.emit(m, fmt.Sprint(sleeper.Process.Pid))
@@ -54,7 +56,8 @@ func wantKilledBy(t *testing.T, pids []int, end func() error) {
 }
 
 func TestNothingOutlivesAWorkerThatIsKilled(t *testing.T) {
-	worker, pids := exec.CommandContext(t.Context(), as().Args[0], "as", "worker"), make([]int, 2)
+	worker := exec.CommandContext(t.Context(), as().Args[0], "as", "worker")
+	pids := make([]int, 2)
 	out := must(worker.StdoutPipe())
 	check(worker.Start())
 	must(fmt.Fscan(out, &pids[0], &pids[1]))
@@ -75,7 +78,8 @@ func TestItsChildrenDoNotOutliveASubprocess(t *testing.T) {
 }
 
 func TestASubprocessOutlivesItsCallersThread(t *testing.T) {
-	f, thread := open[int](t, as("echo")), make(chan int)
+	f := open[int](t, as("echo"))
+	thread := make(chan int)
 	go func() {
 		runtime.LockOSThread() // The thread ends with this goroutine, unless it is the main one.
 		must(f.CallChunk(t.Context(), []int{1}))

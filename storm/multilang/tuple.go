@@ -66,12 +66,14 @@ func marshalsItself(address any) bool {
 func (l *layout[T]) add(name string, v reflect.Value) {
 	kind := v.Kind()
 	nullable := kind == reflect.Pointer || kind == reflect.Slice || kind == reflect.Map || kind == reflect.Struct && marshalsItself(v.Addr().Interface())
-	l.names, l.positions = append(l.names, name), append(l.positions, position{v.Addr().Interface(), nullable, v.CanFloat()})
+	l.names = append(l.names, name)
+	l.positions = append(l.positions, position{v.Addr().Interface(), nullable, v.CanFloat()})
 }
 
 // append adds a value as a JSON list. Its errors are permanent.
 func (l *layout[T]) append(dst []byte, value T) ([]byte, error) {
-	l.scratch, dst = value, append(dst, '[')
+	l.scratch = value
+	dst = append(dst, '[')
 	for i, p := range l.positions {
 		text, err := json.Marshal(p.address, valueOptions)
 		if err != nil {
@@ -81,7 +83,8 @@ func (l *layout[T]) append(dst []byte, value T) ([]byte, error) {
 			dst = append(dst, ',')
 		}
 		// Java and Python would take a whole float for an integer.
-		if dst = append(dst, text...); p.float && len(bytes.Trim(text, "-0123456789")) == 0 {
+		dst = append(dst, text...)
+		if p.float && len(bytes.Trim(text, "-0123456789")) == 0 {
 			dst = append(dst, ".0"...)
 		}
 	}
@@ -106,7 +109,8 @@ func (l *layout[T]) decode(tuple []jsontext.Value) (none T, _ error) {
 
 // finish ends a message that holds a tuple.
 func finish(message []byte) ([]byte, error) {
-	if message = append(message, '}'); len(message) > MaxMessage {
+	message = append(message, '}')
+	if len(message) > MaxMessage {
 		return nil, batch.Errorf(batch.ErrTooLarge, "a tuple makes a message of %d bytes, which is over the limit of 16 MiB", len(message))
 	}
 	return append(message, end...), nil

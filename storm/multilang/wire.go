@@ -25,7 +25,8 @@ func (w *wire) send(message []byte) {
 	w.mu.Lock()
 	w.unsent = append(w.unsent, message...)
 	full := len(w.unsent) >= 32<<10
-	if w.mu.Unlock(); full {
+	w.mu.Unlock()
+	if full {
 		w.flush()
 	}
 }
@@ -76,7 +77,9 @@ func (h logHandler) Handle(ctx context.Context, r slog.Record) error {
 	h.line.Lock()
 	defer h.line.Unlock()
 	h.line.attrs.Reset()
-	r.Time, r.Level, r.Message = time.Time{}, slog.LevelInfo, ""
+	r.Time = time.Time{}
+	r.Level = slog.LevelInfo
+	r.Message = ""
 	err := h.Handler.Handle(ctx, r)
 	text += strings.TrimSuffix(strings.TrimPrefix(h.line.attrs.String(), `level=INFO msg=""`), "\n")
 	h.wire.send(append(appendString([]byte(`{"command":"log","level":`+strconv.Itoa(level)+`,"msg":`), clip(text)), "}"+end...))
@@ -101,7 +104,10 @@ func divert(logger *slog.Logger) (restore func(), err error) {
 			logger.Info(string(line))
 		}
 	}()
-	stdout, was, writer, flags := os.Stdout, slog.Default(), log.Writer(), log.Flags()
+	stdout := os.Stdout
+	was := slog.Default()
+	writer := log.Writer()
+	flags := log.Flags()
 	os.Stdout = pipe
 	slog.SetDefault(logger)
 	return func() {

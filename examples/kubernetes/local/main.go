@@ -42,7 +42,9 @@ func run(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	etcdDir, redisDir, input := filepath.Join(dir, "etcd"), filepath.Join(dir, "redis"), filepath.Join(dir, "input.txt")
+	etcdDir := filepath.Join(dir, "etcd")
+	redisDir := filepath.Join(dir, "redis")
+	input := filepath.Join(dir, "input.txt")
 	if err := errors.Join(os.Mkdir(etcdDir, 0o700), os.Mkdir(redisDir, 0o700), os.WriteFile(input, []byte("the whale and the sea\n"), 0o600)); err != nil {
 		return err
 	}

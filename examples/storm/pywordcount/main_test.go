@@ -36,12 +36,15 @@ func TestCountsAsGoWould(t *testing.T) {
 	}
 	var logs bytes.Buffer
 	run := exec.CommandContext(t.Context(), self, "--input", "input.txt", "--drain")
-	run.Dir, run.Env, run.Stderr = dir, append(os.Environ(), "RUN_AS_PYWORDCOUNT=1", "LC_ALL=C"), &logs
+	run.Dir = dir
+	run.Env = append(os.Environ(), "RUN_AS_PYWORDCOUNT=1", "LC_ALL=C")
+	run.Stderr = &logs
 	out, err := run.Output()
 	if err != nil {
 		t.Fatalf("%v\n%s", err, &logs)
 	}
-	got, want := map[string]int{}, map[string]int{}
+	got := map[string]int{}
+	want := map[string]int{}
 	for line := range strings.Lines(string(out)) {
 		word, count, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
 		got[word], _ = strconv.Atoi(count)
