@@ -12,34 +12,34 @@ import (
 	"github.com/tine/tine/batch"
 )
 
-// A block is what one task decodes at a time.
+// The bounds on the size of a block, which is what one task decodes at a time.
 const minBlock, maxBlock = 4 << 10, 256 << 10
 
-// extent is bytes of a file: the tail of what has been read, and then what follows.
-// They come in one read, so that a truncation cannot slip in between.
-type extent struct {
+// chunk is a range of a file's bytes: the last tail bytes that were already read, followed by new ones. Both come
+// from one read, so the file cannot be truncated between checking the old bytes and reading the new.
+type chunk struct {
 	buf  []byte
 	tail int
 	// atEnd says that the file has no more for now.
 	atEnd bool
 }
 
-// step reads a block of a file, and takes it from the limit.
-func (r *reader) step(ctx context.Context, t *tracked, left *batch.Limit, emit func(batch.Block[string]) error) error {
+// readBlock reads and emits the next block of a file, and subtracts it from left.
+func (r *reader) readBlock(ctx context.Context, t *trackedFile, left *batch.Limit, emit func(batch.Block[string]) error) error {
 	content, err := r.open(ctx, t)
 	if content == nil || err != nil {
 		return err
 	}
-	r.touched[t] = true
+	r.dirty[t] = true
 	for size := t.blockSize(left.Records); ; size *= 4 {
 		x, err := t.fetch(content, size)
 		if err != nil {
 			return err
 		}
-		moved, err := r.take(t, x, left, emit)
+		moved, err := r.emitLines(t, x, left, emit)
 		if errors.Is(err, errChanged) {
-			r.replace(t)
-			r.resume = true
+			r.markReplaced(t)
+			r.rescan = true
 			return nil
 		}
 		if moved || x.atEnd || err != nil {
@@ -48,28 +48,28 @@ func (r *reader) step(ctx context.Context, t *tracked, left *batch.Limit, emit f
 	}
 }
 
-// goesOnIn reports whether an extent is still of the content that is known.
-func (p *position) goesOnIn(x extent) bool {
+// continuesIn reports whether x still belongs to the content that p describes.
+func (p *position) continuesIn(x chunk) bool {
 	if p.Offset == 0 {
-		return p.begins(x.buf)
+		return p.matchesHead(x.buf)
 	}
 	return len(x.buf) >= x.tail && xxh3.Hash(x.buf[:x.tail]) == p.Tail
 }
 
 // blockSize guesses how many bytes hold the lines that are wanted.
-func (t *tracked) blockSize(lines int) int {
+func (t *trackedFile) blockSize(lines int) int {
 	size := float64(maxBlock)
 	if t.Lines > 0 {
 		size = min(size, 2*float64(t.Offset)/float64(t.Lines)*float64(lines))
 	}
-	if !t.packed {
+	if !t.gzipped {
 		size = min(size, float64(t.backlog()+1))
 	}
 	return max(int(size), minBlock)
 }
 
-func (t *tracked) fetch(content io.ReaderAt, size int) (extent, error) {
-	x := extent{tail: int(min(t.Offset, window))}
+func (t *trackedFile) fetch(content io.ReaderAt, size int) (chunk, error) {
+	x := chunk{tail: int(min(t.Offset, hashSpan))}
 	x.buf = make([]byte, x.tail+size)
 	n, err := content.ReadAt(x.buf, t.Offset-int64(x.tail))
 	x.buf = x.buf[:n]
@@ -77,11 +77,12 @@ func (t *tracked) fetch(content io.ReaderAt, size int) (extent, error) {
 	if x.atEnd {
 		return x, nil
 	}
-	return x, t.content().explain(err)
+	return x, t.content().wrapGzipError(err)
 }
 
-// passLineEnd returns how much of data belongs to the line that was taken without its break.
-func (r *reader) passLineEnd(t *tracked, f framing, data []byte) (int, error) {
+// skipLineEnd is for a file whose last line was emitted without a line break. It returns how many bytes at the
+// start of data still belong to that line.
+func (r *reader) skipLineEnd(t *trackedFile, f framing, data []byte) (int, error) {
 	line, _ := f.first(data[:len(data)/len(f.lf)*len(f.lf)])
 	if len(f.trim(line)) > 0 && !t.Skipped {
 		return 0, batch.Errorf(batch.ErrLostInput, "%s:%d was counted while it had no line break, and has grown since: "+
@@ -91,44 +92,44 @@ func (r *reader) passLineEnd(t *tracked, f framing, data []byte) (int, error) {
 	return len(line), nil
 }
 
-// take emits the lines of an extent, and reports whether the position moved.
-func (r *reader) take(t *tracked, x extent, left *batch.Limit, emit func(batch.Block[string]) error) (moved bool, err error) {
-	// A file that was empty is judged by a survey before it is read.
+// emitLines emits the lines of a chunk as one block, and reports whether the position moved.
+func (r *reader) emitLines(t *trackedFile, x chunk, left *batch.Limit, emit func(batch.Block[string]) error) (moved bool, err error) {
+	// A file that was empty is not read until a scan has classified its new content.
 	if t.Opening == "" {
-		t.settled = true
+		t.caughtUp = true
 		t.Unread = false
 		return true, nil
 	}
-	if !t.goesOnIn(x) {
+	if !t.continuesIn(x) {
 		return false, errChanged
 	}
-	if t.Offset <= window {
+	if t.Offset <= hashSpan {
 		t.Opening = openingOf(x.buf)
 	}
 	f := framingOf(t.Opening)
 	start := x.tail
 	if t.Offset == 0 {
-		start += len(f.mark)
+		start += len(f.bom)
 	}
 	if t.Unended {
-		n, err := r.passLineEnd(t, f, x.buf[start:])
+		n, err := r.skipLineEnd(t, f, x.buf[start:])
 		if err != nil {
 			return false, err
 		}
 		start += n
 	}
-	data, most := x.buf[start:], left.Records
+	data, maxLines := x.buf[start:], left.Records
 	if r.findLayout != nil {
-		most = math.MaxInt // The limit is on records, which the layout counts.
+		maxLines = math.MaxInt // The limit is on records, which the layout counts.
 	}
-	end, lines, tooLong := f.cut(data, most, r.maxLine)
-	exhausted := x.atEnd && (end == len(data) || lines < most && !tooLong)
+	end, lines, tooLong := f.cut(data, maxLines, r.maxLine)
+	exhausted := x.atEnd && (end == len(data) || lines < maxLines && !tooLong)
 	if exhausted && end < len(data) {
 		t.refresh()
 	}
-	whole := exhausted && (r.finished(t) || (r.Drain || t.packed) && end == len(data)) // It will not get more.
+	whole := exhausted && (r.finished(t) || (r.Drain || t.gzipped) && end == len(data)) // No more bytes will follow.
 	unended := whole && end < len(data)
-	if err := r.refuse(t, f, data[end:], lines, tooLong, unended); err != nil {
+	if err := r.checkReadable(t, f, data[end:], lines, tooLong, unended); err != nil {
 		return false, err
 	}
 	if unended {
@@ -149,17 +150,17 @@ func (r *reader) take(t *tracked, x extent, left *batch.Limit, emit func(batch.B
 	block := batch.Block[string]{Partition: r.name(t.Path), First: t.Lines + 1, Len: lines, Decode: func(into []string) ([]string, error) {
 		return f.split(data[:end], into)
 	}}
-	if r.Shared && !t.packed && t.missed.IsZero() {
+	if r.Shared && !t.gzipped && t.missed.IsZero() {
 		block.Ref = newRef(t.Path, t.Hole+t.Offset+int64(start-x.tail), data[:end], f)
 	}
 	moved = start+end > x.tail
 	t.advance(x.buf[:start+end], x.tail, lines)
-	// A pass ends at the size that the survey saw, or a file that grows fast would starve the others.
-	t.settled = exhausted || moved && !t.packed && t.backlog() == 0
+	// A pass stops at the size that the scan saw. Otherwise a file that grows fast would starve the others.
+	t.caughtUp = exhausted || moved && !t.gzipped && t.backlog() == 0
 	t.partial = exhausted && end < len(data)
-	t.Unread = !t.settled || held
+	t.Unread = !t.caughtUp || held
 	t.Failed = t.Failed && !moved
-	if t.packed && whole {
+	if t.gzipped && whole {
 		t.Packed = t.info.Size()
 	}
 	if r.Drain && t.partial && !whole {
@@ -170,10 +171,11 @@ func (r *reader) take(t *tracked, x extent, left *batch.Limit, emit func(batch.B
 	return moved, emit(block)
 }
 
-// refuse returns why a file cannot be read on, given what is left after so many lines.
-func (r *reader) refuse(t *tracked, f framing, rest []byte, lines int, tooLong, unended bool) error {
+// checkReadable returns an error if the file cannot be read any further. lines is the number of whole lines in
+// this block, and rest is the bytes after them.
+func (r *reader) checkReadable(t *trackedFile, f framing, rest []byte, lines int, tooLong, unended bool) error {
 	if t.Lines == 0 {
-		if what := foreign(t.Opening); what != "" {
+		if what := unsupportedFormat(t.Opening); what != "" {
 			return batch.Errorf(batch.ErrInvalid, "%s is %s", r.name(t.Path), what)
 		}
 	}

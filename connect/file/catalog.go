@@ -19,33 +19,34 @@ const (
 	forgetAfter = 7 * 24 * time.Hour
 	// returnWithin is how long a followed file with unread lines may be missing.
 	returnWithin = time.Minute
-	// quietAfter is how long a rotated file must be seen to lie unchanged to count as finished.
+	// quietAfter is how long the reader must see a rotated file unchanged before it considers the file finished.
 	quietAfter = 5 * time.Second
-	// moment is how long a drain gives a file that is being written to end its last line.
-	moment = time.Second
+	// writeGrace is how long a drain waits for a writer to end a file's last line.
+	writeGrace = time.Second
 )
 
-// catalog is the files that a source knows of, with their positions.
+// catalog holds the files that a source tracks, with their positions.
 type catalog struct {
 	batch.Resume
 	patterns []*pattern
 	codec    *batch.Codec[position]
 	workDir  string
 
-	files     []*tracked
+	files     []*trackedFile
 	nextKey   int
-	surveys   int
-	unmatched []*pattern        // Those that listed no file in the last survey.
-	reported  bool              // A survey has come to its end, where patterns that match nothing are reported.
-	touched   map[*tracked]bool // Those whose position may have moved.
+	scanCount int
+	unmatched []*pattern            // The patterns that matched no file in the last scan.
+	reported  bool                  // A scan has finished, and has reported the unmatched patterns.
+	dirty     map[*trackedFile]bool // The files whose position may have changed.
 	forgotten []string
 
-	waits      map[identity]wait
-	lastCopied time.Time // When a copy in the making last changed.
+	deferred   map[identity]deferral
+	lastCopied time.Time // When a copy in progress last changed.
 
-	// edits and losses are set for an inspection, which notes what would stop a reader, and waits for nothing.
-	edits  map[*tracked]edit
-	losses map[*tracked]bool
+	// edits and losses are non-nil only during an inspection. An inspection records here what would make a reader
+	// fail, and never defers a file.
+	edits  map[*trackedFile]edit
+	losses map[*trackedFile]bool
 }
 
 func openCatalog(patterns []string, from batch.Resume) (*catalog, error) {
@@ -53,7 +54,7 @@ func openCatalog(patterns []string, from batch.Resume) (*catalog, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &catalog{Resume: from, codec: codec, touched: map[*tracked]bool{}}
+	c := &catalog{Resume: from, codec: codec, dirty: map[*trackedFile]bool{}}
 	c.workDir, _ = os.Getwd() // Without it, files are known by their full paths alone.
 	for _, given := range patterns {
 		p, err := newPattern(given)
@@ -63,7 +64,7 @@ func openCatalog(patterns []string, from batch.Resume) (*catalog, error) {
 		c.patterns = append(c.patterns, p)
 	}
 	for key, stored := range from.Positions {
-		t := &tracked{key: key}
+		t := &trackedFile{key: key}
 		number, err := strconv.Atoi(key)
 		if err := cmp.Or(err, codec.Decode(stored, &t.position)); err != nil || t.Path == "" || t.Offset < 0 || t.Lines < 0 {
 			return nil, batch.Errorf(batch.ErrMismatch, "its stored positions are not those of files: give this source a new name")
@@ -72,7 +73,7 @@ func openCatalog(patterns []string, from batch.Resume) (*catalog, error) {
 		c.files = append(c.files, t)
 		c.nextKey = max(c.nextKey, number+1)
 		if t.Offset == 0 {
-			t.Opening = strings.TrimLeft(t.Opening, "\x00") // Format 1 has a file's hole in it.
+			t.Opening = strings.TrimLeft(t.Opening, "\x00") // Format 1 stored a file's leading NULs.
 		}
 		c.relocate(t)
 	}
@@ -83,20 +84,20 @@ func openCatalog(patterns []string, from batch.Resume) (*catalog, error) {
 		}
 		c.recall(reached)
 	}
-	slices.SortFunc(c.files, func(a, b *tracked) int { return cmp.Or(len(a.key)-len(b.key), cmp.Compare(a.key, b.key)) })
+	slices.SortFunc(c.files, func(a, b *trackedFile) int { return cmp.Or(len(a.key)-len(b.key), cmp.Compare(a.key, b.key)) })
 	return c, nil
 }
 
-// rebased returns the place relative to the working directory that a path had when its file was last seen.
-func (c *catalog) rebased(t *tracked, path string) string {
+// rebased maps a path from the working directory in which t was last seen to the current one.
+func (c *catalog) rebased(t *trackedFile, path string) string {
 	if rel, err := filepath.Rel(t.WorkDir, path); err == nil && t.WorkDir != c.workDir {
 		return filepath.Join(c.workDir, rel)
 	}
 	return path
 }
 
-// relocate expects a file in its new place, if the whole project has moved.
-func (c *catalog) relocate(t *tracked) {
+// relocate updates a file's stored paths if the whole project directory has moved.
+func (c *catalog) relocate(t *trackedFile) {
 	listed := c.rebased(t, t.Listed)
 	if listed == t.Listed || c.covers(t) || !c.matches(listed) {
 		return
@@ -105,33 +106,33 @@ func (c *catalog) relocate(t *tracked) {
 		t.Path = c.rebased(t, t.Path)
 		t.Listed = listed
 		t.WorkDir = c.workDir
-		c.touched[t] = true
+		c.dirty[t] = true
 	}
 }
 
-func (c *catalog) forget(t *tracked) {
+func (c *catalog) forget(t *trackedFile) {
 	t.close()
 	t.Replaced = true
 	c.forgotten = append(c.forgotten, t.key)
-	delete(c.touched, t)
+	delete(c.dirty, t)
 }
 
-func (c *catalog) add() *tracked {
-	t := &tracked{key: strconv.Itoa(c.nextKey)}
+func (c *catalog) add() *trackedFile {
+	t := &trackedFile{key: strconv.Itoa(c.nextKey)}
 	c.files = append(c.files, t)
 	c.nextKey = c.nextKey + 1
 	return t
 }
 
-// covers reports whether a file is this program's to read. One that an earlier
-// run was pointed to keeps its position, and is otherwise left alone.
-func (c *catalog) covers(t *tracked) bool { return c.edits != nil || c.matches(t.Listed) }
+// covers reports whether this program's patterns include a file. A file that only an earlier run's patterns
+// included keeps its position, and is otherwise ignored.
+func (c *catalog) covers(t *trackedFile) bool { return c.edits != nil || c.matches(t.Listed) }
 
 func (c *catalog) matches(path string) bool {
 	return slices.ContainsFunc(c.patterns, func(p *pattern) bool { return p.covers(path) })
 }
 
-// name returns a path as people would write it.
+// name returns a path for messages: relative if it is below the working directory.
 func (c *catalog) name(path string) string {
 	if rel, err := filepath.Rel(c.workDir, path); err == nil && filepath.IsLocal(rel) {
 		return rel
@@ -139,52 +140,53 @@ func (c *catalog) name(path string) string {
 	return path
 }
 
-// miss deals with a file that a survey has not found, and reports whether to forget it.
-func (c *catalog) miss(t *tracked, now time.Time) (forget bool, err error) {
+// noteMissing handles a file that the scan did not find, and reports whether to forget it.
+func (c *catalog) noteMissing(t *trackedFile, now time.Time) (forget bool, err error) {
 	t.close()
 	t.info = nil
 	if t.Gone == 0 {
 		t.Gone = now.UnixNano()
-		c.touched[t] = true
+		c.dirty[t] = true
 	}
 	if !t.Unread || !c.covers(t) {
 		return t.Offset == 0 && !t.Unread || now.Sub(time.Unix(0, t.Gone)) > forgetAfter, nil
 	}
 	switch {
-	case c.Drain && len(c.waits) > 0: // One of those may be it.
+	case c.Drain && len(c.deferred) > 0: // One of the deferred files may turn out to be this one.
 	case c.Drain || !t.missed.IsZero() && now.Sub(t.missed) > returnWithin:
-		return false, c.lose(t)
+		return false, c.reportLoss(t)
 	case t.missed.IsZero():
-		c.Logger.Warn("waiting for a file to come back", "cause", c.loss(t))
+		c.Logger.Warn("waiting for a file to come back", "cause", c.describeLoss(t))
 		t.missed = now
 	}
 	return false, nil
 }
 
-// lose is for a file whose unread lines are gone.
-func (c *catalog) lose(t *tracked) error {
+// reportLoss returns the error for a file whose unread lines are gone. An inspection records the loss instead.
+func (c *catalog) reportLoss(t *trackedFile) error {
 	if c.losses != nil {
 		c.losses[t] = true
 		return nil
 	}
-	return batch.Errorf(batch.ErrLostInput, "%s: put it back, or give those lines up with `%s`", c.loss(t), c.seekCommand(t.Path, "end"))
+	return batch.Errorf(batch.ErrLostInput, "%s: put it back, or give those lines up with `%s`", c.describeLoss(t), c.seekCommand(t.Path, "end"))
 }
 
-// seekCommand has the full path, which holds in any directory and never looks like a flag.
+// seekCommand returns the command line that seeks in a file. It uses the absolute path, which works from any
+// directory and never looks like a flag.
 func (c *catalog) seekCommand(path, to string) string {
 	return fmt.Sprintf("tine source seek %s --partition %s --to %s", c.SeekFlags, shell.Quote(path), to)
 }
 
-func (c *catalog) loss(t *tracked) string {
+func (c *catalog) describeLoss(t *trackedFile) string {
 	return fmt.Sprintf("%s was deleted, moved away or overwritten with its lines from %d on unread", c.name(t.Path), t.Lines+1)
 }
 
-// moved returns the positions that have changed since it was last called. seen has, for files that have
-// shown new lines since, the earlier position with a note of that.
-func (c *catalog) moved() (positions, seen map[string][]byte, err error) {
+// changedPositions returns the positions that have changed since the last call. For each file in which new lines
+// have appeared, seen holds its previous position, marked as having unread lines: see [batch.Cut.Seen].
+func (c *catalog) changedPositions() (positions, seen map[string][]byte, err error) {
 	positions = map[string][]byte{}
 	seen = map[string][]byte{}
-	for t := range c.touched {
+	for t := range c.dirty {
 		if t.position == t.stored {
 			continue
 		}
@@ -203,12 +205,12 @@ func (c *catalog) moved() (positions, seen map[string][]byte, err error) {
 	for _, key := range c.forgotten {
 		positions[key] = nil
 	}
-	clear(c.touched)
+	clear(c.dirty)
 	c.forgotten = nil
 	return positions, seen, nil
 }
 
-// unreadFrom returns the position that a file would have, had it been read only so far.
+// unreadFrom returns p rewound to an earlier fingerprint, with everything after that marked as unread.
 func (p position) unreadFrom(earlier fingerprint) position {
 	if earlier.Offset == 0 {
 		earlier.Opening = p.Opening

@@ -8,34 +8,34 @@ import (
 	"github.com/zeebo/xxh3"
 )
 
-// mayHold is a quick test of whether content begins with what was read, by its first and last window.
-// The last window of a gzip file is costly to reach, and is left out.
-func (c *content) mayHold(ctx context.Context, read *position) (bool, error) {
+// mayHavePrefix is a quick test of whether c begins with what was read. It compares only the hashes of the first
+// and the last hashSpan bytes. For a gzip file it skips the last, which are costly to reach.
+func (c *content) mayHavePrefix(ctx context.Context, read *position) (bool, error) {
 	switch {
 	case read.countedHole():
 		return c.hole > 0 && c.hole < read.Offset, nil
-	case !read.begins(c.head):
+	case !read.matchesHead(c.head):
 		return false, nil
-	case c.packed || read.Offset <= window:
+	case c.gzipped || read.Offset <= hashSpan:
 		return true, nil
 	}
-	tail, err := c.peek(ctx, read.Offset-window, window)
+	tail, err := c.peek(ctx, read.Offset-hashSpan, hashSpan)
 	return xxh3.Hash(tail) == read.Tail, err
 }
 
-// holding is what a file has of a known one.
-type holding struct {
-	// all says that it begins with all that was read, whose fingerprint it then has.
+// prefixMatch is the result of comparing a file with what was read of a known file.
+type prefixMatch struct {
+	// all is true if the file begins with everything that was read. The fingerprint then describes that prefix.
 	all bool
 	fingerprint
-	// short says that it ends before the lines that were seen and not read.
+	// short is true if the file ends before the end of the lines that were seen but not yet read.
 	short bool
 }
 
-// holds compares every byte.
-func (c *content) holds(ctx context.Context, read *position) (holding, error) {
-	if may, err := c.mayHold(ctx, read); !may || err != nil {
-		return holding{}, err
+// matchPrefix checks whether c begins with what was read, using the checksum of every byte.
+func (c *content) matchPrefix(ctx context.Context, read *position) (prefixMatch, error) {
+	if may, err := c.mayHavePrefix(ctx, read); !may || err != nil {
+		return prefixMatch{}, err
 	}
 	offset, unread := read.Offset, int64(0)
 	if read.countedHole() {
@@ -44,13 +44,13 @@ func (c *content) holds(ctx context.Context, read *position) (holding, error) {
 	if read.Unread {
 		unread = max(0, read.Seen-offset)
 	}
-	found, rest, err := c.scan(ctx, offset, math.MaxInt64, unread, nil)
-	h := holding{fingerprint: found, short: rest < unread}
+	found, rest, err := c.readFingerprint(ctx, offset, math.MaxInt64, unread, nil)
+	h := prefixMatch{fingerprint: found, short: rest < unread}
 	switch {
 	case found.Offset < offset:
 	case read.countedHole():
-		h.all = found.Lines == read.Lines && (offset < window || found.Tail == read.Tail)
-	case read.incomplete():
+		h.all = found.Lines == read.Lines && (offset < hashSpan || found.Tail == read.Tail)
+	case read.isFormat1():
 		h.all = found.Tail == read.Tail
 	default:
 		h.all = found.Sum == read.Sum || read.Lines == 0
@@ -58,15 +58,15 @@ func (c *content) holds(ctx context.Context, read *position) (holding, error) {
 	return h, err
 }
 
-// sampled counts how often each line is a sample of some files.
-type sampled struct {
-	files  map[*tracked]bool
+// sampleSet holds the sampled lines of several files. counts says how often each line's hash was sampled.
+type sampleSet struct {
+	files  map[*trackedFile]bool
 	counts map[uint64]int
 }
 
-func (s *sampled) add(files ...*tracked) *sampled {
+func (s *sampleSet) add(files ...*trackedFile) *sampleSet {
 	if s.files == nil {
-		s.files = map[*tracked]bool{}
+		s.files = map[*trackedFile]bool{}
 		s.counts = map[uint64]int{}
 	}
 	for _, t := range files {
@@ -81,38 +81,39 @@ func (s *sampled) add(files ...*tracked) *sampled {
 	return s
 }
 
-// overlap is which sampled lines of known files a file has.
+// overlap records which sampled lines of known files occur in another file.
 type overlap struct {
-	// lines counts its whole lines, and size its bytes.
+	// lines is the number of whole lines in the file, and size the number of bytes.
 	lines, size int64
 	hits        map[uint64]hit
-	// near has the hashes of its lines near those that would be sampled, by their numbers.
+	// near maps line numbers to hashes, for the lines within maxShift of one that nextSample picks.
 	near map[int64]uint64
 }
 
-// hit is a line that is a sample so many times, and that the file has so many times, the last of them at line.
+// hit describes a sampled line that was found in the file. samples is how often known files sampled it, count how
+// often this file has it, and line the number of its last occurrence.
 type hit struct {
 	samples, count int
 	line           int64
 }
 
 const (
-	// mostShift is how far lines that recur may have moved, and still be told by their places.
-	mostShift = 8
-	// A header has at most shortHeader lines where a file was replaced and is nowhere to be found, and else
-	// up to longHeader, since rotated logs may all begin with the same banner.
+	// maxShift is how far repeated lines may have moved and still be matched by their line numbers.
+	maxShift = 8
+	// A header may have up to shortHeader lines if the known file was replaced and cannot be found. Otherwise it
+	// may have up to longHeader, since rotated logs may all begin with the same banner.
 	shortHeader, longHeader = 8, 100
 )
 
-// overlapWith reads all the content, and looks for the samples of some files after its first lines.
-func (c *content) overlapWith(ctx context.Context, known *sampled, after int64) (*overlap, error) {
+// overlapWith reads the whole file and looks for the known samples in it, ignoring lines up to number after.
+func (c *content) overlapWith(ctx context.Context, known *sampleSet, after int64) (*overlap, error) {
 	o := &overlap{hits: map[uint64]hit{}, near: map[int64]uint64{}}
 	due := int64(1)
-	whole, _, err := c.scan(ctx, math.MaxInt64, math.MaxInt64, 0, func(line int64, hash uint64) {
-		for due+mostShift < line {
+	whole, _, err := c.readFingerprint(ctx, math.MaxInt64, math.MaxInt64, 0, func(line int64, hash uint64) {
+		for due+maxShift < line {
 			due = nextSample(due)
 		}
-		if line >= due-mostShift {
+		if line >= due-maxShift {
 			o.near[line] = hash
 		}
 		if n := known.counts[hash]; n > 0 && line > after {
@@ -127,8 +128,8 @@ func (c *content) overlapWith(ctx context.Context, known *sampled, after int64) 
 	return o, err
 }
 
-// cutFrom reports whether the file, which begins as a known one, seems to be only its first part.
-func (o *overlap) cutFrom(t *tracked) bool {
+// isPrefixOf reports whether the file, which begins like t, appears to be only the first part of t.
+func (o *overlap) isPrefixOf(t *trackedFile) bool {
 	samples, spread := t.samples()
 	for i, s := range samples {
 		h := o.hits[s.hash]
@@ -141,51 +142,56 @@ func (o *overlap) cutFrom(t *tracked) bool {
 	return o.size < t.Offset && o.lines < t.Lines
 }
 
-// relation says how a file stands to a known one.
+// relation says how a file's path relates to that of a known file.
 type relation int
 
 const (
-	apart   relation = iota // It has another path.
-	beside                  // It has its path, and that one has been renamed.
-	inPlace                 // It has its path, and that one is nowhere to be found.
+	otherPath       relation = iota // The paths differ.
+	originalRenamed                 // The file has the known file's path, and the known file was renamed.
+	originalGone                    // The file has the known file's path, and the known file cannot be found.
 )
 
-// lastShared returns the last line that shows the file to have counted lines of a known one, or zero.
-// Any two logs may have lines in common, so a line counts only if it is below the header, and is not seen to recur.
-func (o *overlap) lastShared(t *tracked, r relation) int64 {
+// lastShared returns the number of the last line which shows that the file contains counted lines of t, or zero if
+// there is none. Any two logs may have lines in common, so a line is evidence only if it is below the header and
+// is not seen to repeat.
+func (o *overlap) lastShared(t *trackedFile, r relation) int64 {
 	samples, spread := t.samples()
 	if len(samples) == 0 {
 		return 0
 	}
-	e := o.weigh(samples, spread, r)
+	e := o.gatherEvidence(samples, spread, r)
 	lines := samples[len(samples)-1].line
 	switch {
-	case r == beside && lines <= longHeader && o.lines > 2+lines*5/4:
+	case r == originalRenamed && lines <= longHeader && o.lines > 2+lines*5/4:
 		// A short log and the next one may have much in common, but an edit adds few lines.
 	case e.hasRun(o.lines) || e.hasMost(r, o.lines):
 		return e.last
-	case r != apart && o.recursInPlace(t):
+	case r != otherPath && o.matchesByPosition(t):
 		return min(o.lines, t.Lines)
 	}
 	return 0
 }
 
-// evidence is what a file has of the samples below a known one's header.
+// evidence summarizes which of a known file's samples, below its header, occur in another file.
 type evidence struct {
-	samples []weighed
-	// once counts those that it has just once, the last of them at the line last, and often those that recur.
-	once, often, last int64
-	// resumes says that a shared line follows one that is not where it was, and shuffled that some are out of order.
+	samples []sampleMatch
+	// once counts the samples that occur exactly once, and last is the last line with such a sample. recurring
+	// counts the samples that repeat.
+	once, recurring, last int64
+	// resumes is true if a shared line comes after one that is missing or has moved. shuffled is true if some
+	// shared lines are out of order.
 	resumes, shuffled bool
 }
 
-type weighed struct {
+// sampleMatch describes one sample: its line in the known file, and how far it has shifted in the other.
+type sampleMatch struct {
 	line, shift int64
-	// shared says that the file has it once, and absent that it does not have it. atEnd says that it is one of the last lines.
+	// shared is true if the other file has the line exactly once, and absent if not at all. atEnd is true if it is
+	// one of the known file's last lines.
 	shared, absent, atEnd bool
 }
 
-func (o *overlap) weigh(samples []sample, spread int, r relation) (e evidence) {
+func (o *overlap) gatherEvidence(samples []sample, spread int, r relation) (e evidence) {
 	header := headerOf(samples[len(samples)-1].line, r)
 	own := map[uint64]int{}
 	differs := false
@@ -195,15 +201,15 @@ func (o *overlap) weigh(samples []sample, spread int, r relation) (e evidence) {
 	for i, s := range samples {
 		h := o.hits[s.hash]
 		differs = differs || h.count == 0 || h.count == 1 && h.line != s.line
-		pushedDown := r == inPlace && s.line == 1 && h.count == 1 && h.line > 1
+		pushedDown := r == originalGone && s.line == 1 && h.count == 1 && h.line > 1
 		if s.line <= header && !pushedDown || s.hash == 0 {
 			continue
 		}
-		w := weighed{line: s.line, shift: h.line - s.line, absent: h.count == 0, atEnd: i >= spread}
+		w := sampleMatch{line: s.line, shift: h.line - s.line, absent: h.count == 0, atEnd: i >= spread}
 		switch {
 		case w.absent:
-		case h.count > 1 || own[s.hash] > 1 || h.samples > 1 && r != inPlace:
-			e.often++
+		case h.count > 1 || own[s.hash] > 1 || h.samples > 1 && r != originalGone:
+			e.recurring++
 		default:
 			w.shared = true
 			e.once = e.once + 1
@@ -216,8 +222,8 @@ func (o *overlap) weigh(samples []sample, spread int, r relation) (e evidence) {
 	return e
 }
 
-// hasRun reports whether three lines have moved by the same distance. If those are only the last lines, they may be a
-// footer. They then count unless lines before them are known to be missing.
+// hasRun reports whether at least three shared lines have moved by the same distance. A run that needs the file's
+// last lines may be only a footer, so it does not count if earlier lines are known to be missing.
 func (e *evidence) hasRun(lines int64) bool {
 	for _, first := range e.samples {
 		var run, spread, missing int
@@ -239,7 +245,8 @@ func (e *evidence) hasRun(lines int64) bool {
 	return false
 }
 
-// hasMost reports whether a file has most of the samples that it has room for, and more than a header may explain.
+// hasMost reports whether the file has most of the samples that fit in its number of lines, and more than a common
+// header could explain.
 func (e *evidence) hasMost(r relation, lines int64) bool {
 	var room, atEnd int64
 	for _, s := range e.samples {
@@ -251,28 +258,28 @@ func (e *evidence) hasMost(r relation, lines int64) bool {
 		}
 	}
 	room = cmp.Or(room, lines)
-	most := e.once > 4*e.often && (2*e.once >= room && !e.shuffled || 10*e.once >= 9*room)
+	most := e.once > 4*e.recurring && (2*e.once >= room && !e.shuffled || 10*e.once >= 9*room)
 	if e.once == atEnd && len(e.samples) > lastSamples+1 { // They may be a footer.
 		return false
 	}
-	return most && (r == inPlace || e.once >= shortHeader || e.resumes && (r == beside || e.once > 1))
+	return most && (r == originalGone || e.once >= shortHeader || e.resumes && (r == originalRenamed || e.once > 1))
 }
 
 // headerOf returns how many of a file's lines may be a header.
 func headerOf(lines int64, r relation) int64 {
 	header := int64(shortHeader)
-	if r != inPlace {
+	if r != originalGone {
 		header = max(header, min(longHeader, lines/2))
 	}
 	return max(1, min(header, lines-lastSamples))
 }
 
-// recursInPlace is for a file of few different lines. It reports whether most samples are where they were, or
-// have all moved a little.
-func (o *overlap) recursInPlace(t *tracked) bool {
+// matchesByPosition is the test for a file with few distinct lines. It reports whether most samples are at their
+// old line numbers, or have all moved by the same small distance.
+func (o *overlap) matchesByPosition(t *trackedFile) bool {
 	samples, spread := t.samples()
 	samples = samples[min(spread, shortHeader):spread]
-	for shift := int64(-mostShift); shift <= mostShift; shift++ {
+	for shift := int64(-maxShift); shift <= maxShift; shift++ {
 		found := 0
 		different := map[uint64]bool{}
 		for _, s := range samples {

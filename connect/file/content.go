@@ -16,8 +16,8 @@ import (
 	"github.com/tine/tine/batch"
 )
 
-// A file's content is its bytes, unpacked, less the NULs that it begins with. Those are what a
-// writer leaves that goes on at its old offset after the file was truncated.
+// A file's content is its bytes, decompressed, without any leading NULs. Such NULs are called a hole. They appear
+// when a file is truncated and its writer continues at the old offset.
 
 const gzipMagic = "\x1f\x8b"
 
@@ -25,17 +25,18 @@ const cutOffWarning = "a gzip file is cut off; waiting for the rest"
 
 var errChanged = errors.New("the file has just changed: try again")
 
-// content is a look at a file: which it is, and how it begins.
+// content is a snapshot of a file's identity and first bytes, through which the rest can be read.
 type content struct {
-	path   string
-	info   fs.FileInfo
-	id     identity
-	packed bool
-	hole   int64
-	head   []byte // Up to a window.
+	path    string
+	info    fs.FileInfo
+	id      identity
+	gzipped bool
+	hole    int64
+	head    []byte // At most hashSpan bytes.
 }
 
-// probePath looks at a file. hole is how many NULs it began with before, which saves reading them again.
+// probePath takes a snapshot of a file. hole is the number of leading NULs that it had before, which saves reading
+// them again.
 func probePath(path string, info fs.FileInfo, hole int64) (*content, error) {
 	if !info.Mode().IsRegular() {
 		return nil, batch.Errorf(batch.ErrInvalid, "%s is a pipe or a device, which cannot be read again after a crash: save it to a file first", path)
@@ -55,9 +56,9 @@ func probeFile(path string, f *os.File, hole int64) (*content, error) {
 	}
 	c := &content{path: path, info: info, id: identify(f, info)}
 	var magic, before [2]byte
-	_, _ = f.ReadAt(magic[:], 0) // The reads below meet any error again.
-	c.packed = string(magic[:]) == gzipMagic
-	if n, _ := f.ReadAt(before[:], max(0, hole-2)); hole > window && n == 2 && magic == before && before[0]|before[1] == 0 {
+	_, _ = f.ReadAt(magic[:], 0) // The reads below report any error.
+	c.gzipped = string(magic[:]) == gzipMagic
+	if n, _ := f.ReadAt(before[:], max(0, hole-2)); hole > hashSpan && n == 2 && magic == before && before[0]|before[1] == 0 {
 		c.hole = hole
 	}
 	r, err := c.from(context.Background(), f, 0)
@@ -74,8 +75,8 @@ func (c *content) readHead(r *bufio.Reader) error {
 	for {
 		head, err := r.Peek(r.Size())
 		nuls := len(head) - len(bytes.TrimLeft(head, "\x00"))
-		if nuls == 0 || c.hole == 0 && foreign(openingOf(head)) != "" {
-			c.head = slices.Clone(head[:min(len(head), window)])
+		if nuls == 0 || c.hole == 0 && unsupportedFormat(openingOf(head)) != "" {
+			c.head = slices.Clone(head[:min(len(head), hashSpan)])
 			return err
 		}
 		c.hole += int64(nuls)
@@ -83,13 +84,13 @@ func (c *content) readHead(r *bufio.Reader) error {
 	}
 }
 
-func (t *tracked) content() *content {
-	return &content{path: t.Path, info: t.info, id: t.ID, packed: t.packed, hole: t.Hole, head: []byte(t.Opening)}
+func (t *trackedFile) content() *content {
+	return &content{path: t.Path, info: t.info, id: t.ID, gzipped: t.gzipped, hole: t.Hole, head: []byte(t.Opening)}
 }
 
-// from returns the content from an offset on. A gzip file ends where it did when it was looked at.
+// from returns a reader of the content from an offset on. A gzip file is read only up to its size in the snapshot.
 func (c *content) from(ctx context.Context, f *os.File, offset int64) (io.Reader, error) {
-	if !c.packed {
+	if !c.gzipped {
 		return io.NewSectionReader(f, c.hole+offset, math.MaxInt64), nil
 	}
 	r, err := gzip.NewReader(io.NewSectionReader(f, 0, c.info.Size()))
@@ -99,7 +100,7 @@ func (c *content) from(ctx context.Context, f *os.File, offset int64) (io.Reader
 	return r, discard(ctx, r, c.hole+offset)
 }
 
-// discard stops at the end of r, which is no error.
+// discard skips n bytes of r. Reaching the end of r first is not an error.
 func discard(ctx context.Context, r io.Reader, n int64) error {
 	for n > 0 && ctx.Err() == nil {
 		passed, err := io.CopyN(io.Discard, r, min(n, 4<<20))
@@ -129,18 +130,19 @@ func (c *content) read(ctx context.Context, offset int64, use func(io.Reader) er
 	if err == nil {
 		err = use(r)
 	}
-	return c.explain(err)
+	return c.wrapGzipError(err)
 }
 
-// explain gives the kind [batch.ErrCorrupt] to an error that came from unpacking.
-func (c *content) explain(err error) error {
-	if err == nil || !c.packed || errors.As(err, new(*fs.PathError)) || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
+// wrapGzipError gives the kind [batch.ErrCorrupt] to an error that came from unpacking.
+func (c *content) wrapGzipError(err error) error {
+	interrupted := errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
+	if err == nil || !c.gzipped || interrupted || errors.As(err, new(*fs.PathError)) {
 		return err
 	}
 	return batch.Errorf(batch.ErrCorrupt, "%s is a gzip file that is damaged or cut off (%w): replace it with a whole one", c.path, err)
 }
 
-// peek returns up to so many bytes from an offset on.
+// peek returns up to size bytes from an offset on.
 func (c *content) peek(ctx context.Context, offset, size int64) (data []byte, err error) {
 	err = c.read(ctx, offset, func(r io.Reader) error {
 		data, err = io.ReadAll(io.LimitReader(r, size))
@@ -149,14 +151,15 @@ func (c *content) peek(ctx context.Context, offset, size int64) (data []byte, er
 	return data, err
 }
 
-// scan takes the fingerprint of the content, up to an offset or a number of lines, and counts how many bytes
-// follow, up to more. It passes each line to visit, if that is set. It never holds a whole line.
-func (c *content) scan(ctx context.Context, offset, lines, more int64, visit func(line int64, hash uint64)) (p fingerprint, rest int64, err error) {
+// readFingerprint computes the fingerprint of the content up to an offset or a number of lines, whichever comes
+// first. rest is the number of bytes after that, counted up to more. If visit is not nil, it is called with the
+// hash of each line. A line never has to fit in memory.
+func (c *content) readFingerprint(ctx context.Context, offset, lines, more int64, visit func(line int64, hash uint64)) (p fingerprint, rest int64, err error) {
 	p.Opening = openingOf(c.head)
 	f := framingOf(p.Opening)
 	err = c.read(ctx, 0, func(r io.Reader) error {
 		size := int64(maxBlock)
-		if !c.packed {
+		if !c.gzipped {
 			size = min(size, max(minBlock, c.info.Size()))
 		}
 		in := bufio.NewReaderSize(r, int(size)&^1)
@@ -169,7 +172,7 @@ func (c *content) scan(ctx context.Context, offset, lines, more int64, visit fun
 				break
 			}
 			end, n := p.split(f, data, lines-p.Lines, visit)
-			known := min(len(read), window)
+			known := min(len(read), hashSpan)
 			read = append(append(read[:0], read[len(read)-known:]...), data[:end]...)
 			p.advance(read, known, n)
 			_, _ = in.Discard(end) // They are in the buffer.
@@ -180,16 +183,17 @@ func (c *content) scan(ctx context.Context, offset, lines, more int64, visit fun
 	return p, rest, err
 }
 
-// split returns the end of at most so many lines that follow. It ends within a line only if data has no break.
-func (p *fingerprint) split(f framing, data []byte, most int64, visit func(int64, uint64)) (end, lines int) {
+// split returns where the next lines of data end, and how many they are, up to maxLines. The end is inside a line
+// only if data has no line break.
+func (p *fingerprint) split(f framing, data []byte, maxLines int64, visit func(int64, uint64)) (end, lines int) {
 	if p.Offset == 0 {
-		end = min(len(data), len(f.mark))
+		end = min(len(data), len(f.bom))
 	} else if p.Unended {
 		line, _ := f.first(data)
 		return len(line), 0
 	}
 	body := data[end:]
-	size, lines, _ := f.cut(body, int(min(most, math.MaxInt)), math.MaxInt)
+	size, lines, _ := f.cut(body, int(min(maxLines, math.MaxInt)), math.MaxInt)
 	if lines == 0 && len(body) > 0 {
 		size, lines = len(body), 1
 	}
@@ -201,15 +205,16 @@ func (p *fingerprint) split(f framing, data []byte, most int64, visit func(int64
 	return end + size, lines
 }
 
-// unzipper reads a gzip file's content at offsets that never fall, and never pass what it has read.
-type unzipper struct {
+// gzipReader is an [io.ReaderAt] over a gzip stream. Offsets must never decrease, and must not skip past what has
+// been read.
+type gzipReader struct {
 	r     io.Reader
 	start int64 // The offset of buf.
 	buf   []byte
 	err   error
 }
 
-func (u *unzipper) ReadAt(p []byte, offset int64) (int, error) {
+func (u *gzipReader) ReadAt(p []byte, offset int64) (int, error) {
 	u.buf = u.buf[offset-u.start:]
 	u.start = offset
 	u.buf = slices.Grow(u.buf, max(0, len(p)-len(u.buf)))

@@ -1,6 +1,6 @@
 // Package file reads local files as a source.
 //
-// A file is known by a fingerprint of what has been read from it, and not by its name. So it is
-// followed through renames, moves and compression, a truncated file is read from its new start,
-// and an edit of lines that are counted stops the topology. docs/files.md has the rule.
+// The source identifies a file by a fingerprint of what it has read from it, not by its name. So it follows a file
+// through renames, moves and compression, and reads a truncated file from its new start. An edit of lines that are
+// already counted stops the topology. docs/files.md has the rules.
 package file

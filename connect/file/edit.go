@@ -7,22 +7,24 @@ import (
 	"github.com/tine/tine/batch"
 )
 
-// recheck is for a file that was taken as new while it was short. It may have been the start of an edit.
-func (m *matcher) recheck(t *tracked) error {
-	i := slices.IndexFunc(m.files, func(old *tracked) bool { return old.key == t.Follows })
-	if m.lacks(t) {
+// recheck looks again at a file that was accepted as new while it was short, and has grown since. It may have been
+// the first part of an edited file.
+func (m *matcher) recheck(t *trackedFile) error {
+	if m.isMissing(t) {
 		return nil
-	} else if i < 0 || !m.orphans[m.files[i]] || t.packed {
+	}
+	i := slices.IndexFunc(m.files, func(old *trackedFile) bool { return old.key == t.Follows })
+	if i < 0 || !m.unclaimed[m.files[i]] || t.gzipped {
 		t.Follows = ""
 		return nil
 	}
 	old := m.files[i]
-	o, err := t.content().overlapWith(m.ctx, new(sampled).add(old), 0)
+	o, err := t.content().overlapWith(m.ctx, new(sampleSet).add(old), 0)
 	if err != nil {
 		return err
 	}
 	if shared := o.lastShared(old, m.relation(old.Listed, old)); shared > 0 {
-		return m.edited(old, t, shared, o)
+		return m.reportEdit(old, t, shared, o)
 	}
 	if o.size > copyHead {
 		t.Follows = ""
@@ -30,13 +32,14 @@ func (m *matcher) recheck(t *tracked) error {
 	return nil
 }
 
-// edit is a file that has counted lines of another, up to a line.
+// edit records that a file contains counted lines of another file, up to line number shared.
 type edit struct {
-	of     *tracked
+	of     *trackedFile
 	shared int64
 }
 
-func (m *matcher) edited(old, t *tracked, shared int64, o *overlap) error {
+// reportEdit returns the error for t being an edited version of old. An inspection records the edit instead.
+func (m *matcher) reportEdit(old, t *trackedFile, shared int64, o *overlap) error {
 	if m.edits != nil {
 		m.edits[t] = edit{old, shared}
 		return nil
@@ -44,7 +47,7 @@ func (m *matcher) edited(old, t *tracked, shared int64, o *overlap) error {
 	what := m.name(t.Path) + " was edited within the"
 	first := "put it back as it was"
 	switch {
-	case !m.lacks(old) && m.listed[old.Path]:
+	case !m.isMissing(old) && m.listed[old.Path]:
 		what = m.name(t.Path) + " is a new version of " + m.name(old.Path) + ": it has some of the"
 		first = "if that is a backup, move it out of the pattern"
 	case old.Listed != t.Path:

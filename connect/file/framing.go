@@ -8,23 +8,23 @@ import (
 	"golang.org/x/text/encoding/unicode"
 )
 
-// framing finds lines in a file's own bytes, so that an offset is one in the file
-// and blocks can be decoded in parallel.
+// framing finds lines in a file's undecoded bytes, so that offsets are file offsets and blocks can be decoded in
+// parallel.
 type framing struct {
-	mark   string // The byte-order mark.
+	bom    string // The byte-order mark.
 	lf, cr string
 	order  unicode.Endianness
 }
 
 var framings = []framing{
-	{mark: "\xef\xbb\xbf", lf: "\n", cr: "\r"},
-	{mark: "\xff\xfe", lf: "\n\x00", cr: "\r\x00", order: unicode.LittleEndian},
-	{mark: "\xfe\xff", lf: "\x00\n", cr: "\x00\r", order: unicode.BigEndian},
+	{bom: "\xef\xbb\xbf", lf: "\n", cr: "\r"},
+	{bom: "\xff\xfe", lf: "\n\x00", cr: "\r\x00", order: unicode.LittleEndian},
+	{bom: "\xfe\xff", lf: "\x00\n", cr: "\x00\r", order: unicode.BigEndian},
 }
 
 func framingOf(opening string) framing {
 	for _, f := range framings {
-		if strings.HasPrefix(opening, f.mark) {
+		if strings.HasPrefix(opening, f.bom) {
 			return f
 		}
 	}
@@ -70,24 +70,24 @@ func (framing) after(unit string, data []byte) int {
 	return -1
 }
 
-// cut returns the end of as many whole lines as it may take. It stops before one
-// that has more than longest code units, and says so.
-func (f framing) cut(data []byte, most, longest int) (end, lines int, tooLong bool) {
+// cut returns the end of the first whole lines of data, up to maxLines of them. It stops before a line of more
+// than maxLength code units, and then sets tooLong.
+func (f framing) cut(data []byte, maxLines, maxLength int) (end, lines int, tooLong bool) {
 	unit := len(f.lf)
 	data = data[:len(data)/unit*unit]
-	if unit == 1 && len(data) <= longest {
+	if unit == 1 && len(data) <= maxLength {
 		lines = bytes.Count(data, []byte{'\n'})
-		if lines <= most {
+		if lines <= maxLines {
 			return bytes.LastIndexByte(data, '\n') + 1, lines, false
 		}
 	}
-	for lines = 0; lines < most; lines++ {
+	for lines = 0; lines < maxLines; lines++ {
 		n := f.next(data[end:])
 		line := data[end:]
 		if n >= 0 {
 			line = line[:n]
 		}
-		tooLong = len(f.trim(line))/unit > longest
+		tooLong = len(f.trim(line))/unit > maxLength
 		if tooLong || n < 0 {
 			break
 		}
@@ -100,12 +100,12 @@ func (f framing) trim(line []byte) []byte {
 	return bytes.TrimSuffix(bytes.TrimSuffix(line, []byte(f.lf)), []byte(f.cr))
 }
 
-// onlyCRs reports whether data has no line break, but a CR where one might be meant.
+// onlyCRs reports whether data has no LF, but has a CR that may be meant as a line break.
 func (f framing) onlyCRs(data []byte) bool {
 	return f.next(data) < 0 && f.after(f.cr, f.trim(data)) >= 0
 }
 
-// text decodes data, which must not change from then on.
+// text decodes data. The result may share its memory, so the caller must not change data afterwards.
 func (f framing) text(data []byte) (_ string, err error) {
 	if len(f.lf) == 2 {
 		data, err = unicode.UTF16(f.order, unicode.IgnoreBOM).NewDecoder().Bytes(data)
@@ -113,7 +113,8 @@ func (f framing) text(data []byte) (_ string, err error) {
 	return unsafe.String(unsafe.SliceData(data), len(data)), err
 }
 
-// split appends the lines of data, which is theirs from then on.
+// split appends the lines of data to into. They may share its memory, so the caller must not change data
+// afterwards.
 func (f framing) split(data []byte, into []string) ([]string, error) {
 	text, err := f.text(data)
 	if err != nil {

@@ -29,7 +29,7 @@ func TestOldPositionsStayReadable(t *testing.T) {
 		t.Errorf("the position is %+v, and the next key %d", got, c.nextKey)
 	}
 	// Head is a hash of the first KiB.
-	if read := (fingerprint{Offset: 2000, Head: 0xdc0a1f5148fd8dc1}); !read.begins(bytes.Repeat([]byte("line\n"), 400)) {
+	if read := (fingerprint{Offset: 2000, Head: 0xdc0a1f5148fd8dc1}); !read.matchesHead(bytes.Repeat([]byte("line\n"), 400)) {
 		t.Error("a file no longer begins as it did")
 	}
 }
@@ -47,7 +47,7 @@ func FuzzPosition(f *testing.F) {
 			}
 			return
 		}
-		if p := c.files[0]; p.Offset > 0 && p.begins(content) != p.mayBegin(content) && len(content) >= window || p.Offset < 0 || p.Lines < 0 {
+		if p := c.files[0]; p.Offset > 0 && p.matchesHead(content) != p.mayMatchHead(content) && len(content) >= hashSpan || p.Offset < 0 || p.Lines < 0 {
 			t.Fatalf("%+v has passed", p.position)
 		}
 		changed, err := Recall(map[string][]byte{"3": []byte(oldPosition)}, stored)
@@ -65,7 +65,7 @@ func FuzzFraming(f *testing.F) {
 	f.Add([]byte("\xfe\xff\xd8\x3d\xde\x00\x00\n\xdc\x00\x00\n"), uint8(9), uint8(9))
 	f.Fuzz(func(t *testing.T, data []byte, most, longest uint8) {
 		form := framingOf(string(data))
-		data = data[len(form.mark):]
+		data = data[len(form.bom):]
 		end, n, tooLong := form.cut(data, int(most), int(longest))
 		lines, err := form.split(bytes.Clone(data[:end]), nil)
 		if err != nil || len(lines) != n || n > int(most) {

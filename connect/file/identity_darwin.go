@@ -6,7 +6,7 @@ import (
 	"syscall"
 )
 
-const mostKeptOpen = 128
+const maxOpenFiles = 128
 
 func identify(_ *os.File, info fs.FileInfo) identity {
 	stat := info.Sys().(*syscall.Stat_t)

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const mostKeptOpen = 128
+const maxOpenFiles = 128
 
 func identify(f *os.File, info fs.FileInfo) identity {
 	id := identity{Inode: info.Sys().(*syscall.Stat_t).Ino}

@@ -8,7 +8,7 @@ import (
 	"syscall"
 )
 
-const mostKeptOpen = 128
+const maxOpenFiles = 128
 
 func identify(_ *os.File, info fs.FileInfo) identity {
 	return identity{Inode: info.Sys().(*syscall.Stat_t).Ino}

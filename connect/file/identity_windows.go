@@ -6,8 +6,8 @@ import (
 	"syscall"
 )
 
-// A file that is open cannot be rotated here.
-const mostKeptOpen = 0
+// Windows cannot rotate a file that is open, so the reader keeps none open.
+const maxOpenFiles = 0
 
 func identify(f *os.File, _ fs.FileInfo) identity {
 	var info syscall.ByHandleFileInformation

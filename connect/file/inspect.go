@@ -31,8 +31,8 @@ type Partition struct {
 	Status Status
 }
 
-// Partitions describes a source's stored positions, by a look at the files as they
-// are now. Positions that are not those of files are a [batch.ErrMismatch].
+// Partitions describes a source's stored positions, by comparing them with the files as they are now. Positions
+// that are not those of files are a [batch.ErrMismatch].
 func Partitions(ctx context.Context, positions map[string][]byte) ([]Partition, error) {
 	c, err := inspect(ctx, positions, "")
 	if err != nil {
@@ -47,9 +47,11 @@ func Partitions(ctx context.Context, positions map[string][]byte) ([]Partition, 
 	return all, nil
 }
 
-// inspect is a survey for an operator, of the known files and the one with the given absolute path, if any.
-// Stored positions do not show a loss or an edit, since the batch that found it never committed. So it
-// is found again by the reader's own rules. The paths stand in for the program's patterns, which are not stored.
+// inspect scans the known files on behalf of an operator, and also the file at the given absolute path, if any.
+//
+// Stored positions do not show a loss or an edit, because the batch that found it never committed. So inspect
+// finds it again by the reader's own rules. The program's patterns are not stored, so it uses the stored paths as
+// patterns.
 func inspect(ctx context.Context, positions map[string][]byte, path string) (*catalog, error) {
 	c, err := openCatalog(nil, batch.Resume{Positions: positions, Drain: true, Logger: slog.New(slog.DiscardHandler)})
 	if errors.Is(err, batch.ErrMismatch) {
@@ -57,8 +59,8 @@ func inspect(ctx context.Context, positions map[string][]byte, path string) (*ca
 	} else if err != nil {
 		return nil, err
 	}
-	c.edits = map[*tracked]edit{}
-	c.losses = map[*tracked]bool{}
+	c.edits = map[*trackedFile]edit{}
+	c.losses = map[*trackedFile]bool{}
 	paths := []string{path}
 	for _, t := range c.files {
 		if c.rebased(t, t.Path) == path { // The project has been copied or moved here.
@@ -72,23 +74,23 @@ func inspect(ctx context.Context, positions map[string][]byte, path string) (*ca
 			c.patterns = append(c.patterns, &pattern{given: path, literal: path})
 		}
 	}
-	if err := c.survey(ctx); err != nil {
+	if err := c.scan(ctx); err != nil {
 		return nil, err
 	}
-	slices.SortStableFunc(c.files, func(a, b *tracked) int { return cmp.Compare(a.Path, b.Path) })
+	slices.SortStableFunc(c.files, func(a, b *trackedFile) int { return cmp.Compare(a.Path, b.Path) })
 	return c, nil
 }
 
-func (c *catalog) status(t *tracked) Status {
+func (c *catalog) status(t *trackedFile) Status {
 	for _, e := range c.edits {
 		if e.of == t {
 			return Edited
 		}
 	}
 	switch {
-	case c.losses[t] || c.lacks(t) && t.Unread || t.cutShort():
+	case c.losses[t] || c.isMissing(t) && t.Unread || t.lostRecalledLines():
 		return Lost
-	case c.lacks(t):
+	case c.isMissing(t):
 		return Gone
 	}
 	return Present

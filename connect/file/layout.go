@@ -43,7 +43,7 @@ func SetLayout(lines batch.Reader[string], find FindLayout) bool {
 	return ok
 }
 
-// stall is a wait for a header, or for the end of a record.
+// stall records that the reader is waiting for a file's header, or for the end of a record.
 type stall struct {
 	line   int64
 	since  time.Time
@@ -52,7 +52,7 @@ type stall struct {
 }
 
 // group offers lines to a file's layout.
-func (r *reader) group(t *tracked, data []byte, most int, final bool) (lines, records int, err error) {
+func (r *reader) group(t *trackedFile, data []byte, maxRecords int, final bool) (lines, records int, err error) {
 	if t.layout == nil {
 		head, complete, err := r.head(t)
 		if err != nil {
@@ -72,45 +72,47 @@ func (r *reader) group(t *tracked, data []byte, most int, final bool) (lines, re
 	if err != nil {
 		return 0, 0, err
 	}
-	lines, records = t.layout(Offer{Text: text, First: t.Lines + 1, Records: most, Longest: r.maxLine, Final: final})
-	if records < most && lines < strings.Count(text, "\n") {
+	lines, records = t.layout(Offer{Text: text, First: t.Lines + 1, Records: maxRecords, Longest: r.maxLine, Final: final})
+	if records < maxRecords && lines < strings.Count(text, "\n") {
 		t.stallAt(t.Lines+int64(lines)+1, "the record that begins there has not ended, as after a stray quote")
 	}
 	return lines, records, nil
 }
 
-// head fails with errChanged if the file no longer begins as it did.
-func (r *reader) head(t *tracked) (text string, complete bool, err error) {
+// head returns the whole lines at the start of a file, for [FindLayout]. It fails with errChanged if the file no
+// longer begins as it did.
+func (r *reader) head(t *trackedFile) (text string, complete bool, err error) {
 	var data []byte
-	content, err := t.content().from(r.life, t.file, 0)
+	content, err := t.content().from(r.ctx, t.file, 0)
 	if err == nil {
 		data, err = io.ReadAll(io.LimitReader(content, maxBlock))
 	}
 	if err != nil {
-		return "", false, t.content().explain(err)
+		return "", false, t.content().wrapGzipError(err)
 	}
-	if !t.begins(data) {
+	if !t.matchesHead(data) {
 		return "", false, errChanged
 	}
 	full := len(data) == maxBlock
 	f := framingOf(t.Opening)
 	ended := !full && r.finished(t)
-	text, err = f.text(data[min(len(data), len(f.mark)):])
+	text, err = f.text(data[min(len(data), len(f.bom)):])
 	if !ended {
 		text = text[:strings.LastIndexByte(text, '\n')+1]
 	}
 	return text, full || ended, err
 }
 
-func (t *tracked) stallAt(line int64, cause string) {
+func (t *trackedFile) stallAt(line int64, cause string) {
 	if t.stall.line != line {
 		t.stall = stall{line: line, since: time.Now()}
 	}
 	t.stall.cause = cause
 }
 
-// reportStall does not wait for the file to go quiet, since one that grows can be stalled too.
-func (r *reader) reportStall(t *tracked) {
+// reportStall logs a stall once it has lasted a while. It does not wait for the file to stop changing, since a
+// growing file can be stalled too.
+func (r *reader) reportStall(t *trackedFile) {
 	if s := &t.stall; s.line == t.Lines+1 && !s.logged && time.Since(s.since) > quietAfter {
 		r.Logger.Warn("a file cannot be read on until more is written", "file", r.name(t.Path), "line", s.line, "cause", s.cause)
 		s.logged = true

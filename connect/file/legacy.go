@@ -10,30 +10,34 @@ import (
 	"github.com/zeebo/xxh3"
 )
 
-// A position of format 1 has no checksum and no samples. It gets them when its file is next seen whole.
+// A position stored in format 1 has no checksum and no samples. It gets them the next time that a scan finds its
+// file intact.
 
-// incomplete reports whether it is of format 1.
-func (p *fingerprint) incomplete() bool { return p.Lines > 0 && p.Spread == "" }
+// isFormat1 reports whether p was stored in format 1.
+func (p *fingerprint) isFormat1() bool { return p.Lines > 0 && p.Spread == "" }
 
-// countedHole reports whether it has taken the NULs before its content for part of that.
+// countedHole reports whether p counts the file's leading NULs as content, as format 1 did.
 func (p *fingerprint) countedHole() bool {
-	return p.incomplete() && strings.HasPrefix(p.Opening, "\x00")
+	return p.isFormat1() && strings.HasPrefix(p.Opening, "\x00")
 }
 
-// sharesWindow returns the line with which content has the last window that was read of a file, or else
-// one if it has the first window and is in that file's place, or else zero.
-func (c *content) sharesWindow(ctx context.Context, t *tracked, r relation) (shared int64, err error) {
-	if !t.incomplete() || t.Offset < window || r == apart {
+// sharesHashedSpan detects an edit of a file whose position is in format 1. If c contains the last hashSpan bytes
+// that were read of t, it returns the line at which they end. Otherwise it returns 1 if c has replaced t and has
+// the same head, and 0 if not.
+func (c *content) sharesHashedSpan(ctx context.Context, t *trackedFile, r relation) (shared int64, err error) {
+	if !t.isFormat1() || t.Offset < hashSpan || r == otherPath {
 		return 0, nil
 	}
-	if r == inPlace && t.begins(c.head) {
+	if r == originalGone && t.matchesHead(c.head) {
 		shared = 1
 	}
 	err = c.read(ctx, 0, func(content io.Reader) error {
 		var tail []byte
-		for in, line := bufio.NewReader(content), int64(0); ctx.Err() == nil; {
+		var line int64
+		in := bufio.NewReader(content)
+		for ctx.Err() == nil {
 			data, err := in.ReadSlice('\n')
-			tail = append(tail[max(0, len(tail)-window):], data...)
+			tail = append(tail[max(0, len(tail)-hashSpan):], data...)
 			switch {
 			case err == nil:
 				line++
@@ -42,7 +46,7 @@ func (c *content) sharesWindow(ctx context.Context, t *tracked, r relation) (sha
 			case !errors.Is(err, bufio.ErrBufferFull):
 				return err
 			}
-			if xxh3.Hash(tail[max(0, len(tail)-window):]) == t.Tail {
+			if xxh3.Hash(tail[max(0, len(tail)-hashSpan):]) == t.Tail {
 				shared = line
 			}
 		}

@@ -39,6 +39,6 @@ func (s Source) Open(ctx context.Context, from batch.Resume) (batch.Reader[strin
 		return nil, err
 	}
 	r := &reader{catalog: c, maxLine: s.maxLine}
-	r.life, r.end = context.WithCancel(ctx)
+	r.ctx, r.cancel = context.WithCancel(ctx)
 	return r, nil
 }

@@ -11,54 +11,61 @@ import (
 	"github.com/zeebo/xxh3"
 )
 
-// A stranger is compared with the counted files that the patterns no longer list, or that no longer hold what was read.
+// A candidate is a file that the scan could not match to a known file by its identity. The matcher compares it
+// with the unclaimed files: known files that the patterns no longer list, or that no longer contain what was read.
 //
-//   - If it begins with all that was read of one, it is that file.
-//   - If it shares counted lines with one in any other way, below a header, it was edited.
-//   - Otherwise it is new.
+//   - If the candidate begins with all that was read of one, it is that file.
+//   - If it shares counted lines with one in any other way, below a header, it is an edit.
+//   - Otherwise it is a new file.
 //
-// It waits while it may be half written: a copy whose original is still there, or the first part of a counted file.
-type stranger struct {
+// The decision is deferred while the candidate may be half written: when it is a copy whose original is still
+// there, or the first part of a counted file.
+type candidate struct {
 	*content
-	blank *tracked // Its position from when it was empty, if any.
-	// rotatedFrom is set for a file that no pattern lists, and that is named as if the log of this path had been rotated.
+	emptyEntry *trackedFile // The file's entry from when it was empty, if any.
+	// rotatedFrom is the path of a log, if no pattern lists the candidate but it is named like a rotation of that
+	// log.
 	rotatedFrom string
-	// was is the known file that it holds.
-	was *tracked
-	holding
+	// original is the known file that the candidate turned out to be, if any.
+	original *trackedFile
+	prefixMatch
 }
 
-// mostCompared is how many of the newest files are searched for an edit, beside those of the stranger's path.
-const mostCompared = 1000
+// maxCompared is how many of the newest files are checked for an edit, in addition to those with the candidate's
+// path.
+const maxCompared = 1000
 
-// matcher is the part of a survey that judges strangers.
+// matcher is the part of a scan that classifies candidates.
 type matcher struct {
-	*survey
-	// orphans are the files that a stranger may be, and byHead the same by the length and the hash of their heads.
-	orphans map[*tracked]bool
-	byHead  map[int64]map[uint64][]*tracked
-	byPath  map[string][]*tracked
-	earlier map[identity]wait
-	// present has the listed files by their openings, and sampled the samples of those that strangers are compared with.
-	present map[string][]*tracked
-	sampled *sampled
-	renamed map[string]*tracked // The last listed file to leave each path.
-	recent  []*tracked          // The orphans among the newest files.
+	*scan
+	// unclaimed holds the known files that a candidate may turn out to be. byHead indexes them by the length and
+	// the hash of their heads.
+	unclaimed   map[*trackedFile]bool
+	byHead      map[int64]map[uint64][]*trackedFile
+	byPath      map[string][]*trackedFile
+	wasDeferred map[identity]deferral
+	// byOpening indexes the listed files by their first bytes. sampled holds the samples of the files that
+	// candidates are compared with.
+	byOpening map[string][]*trackedFile
+	sampled   *sampleSet
+	renamed   map[string]*trackedFile // The last listed file to leave each path.
+	recent    []*trackedFile          // The unclaimed files among the newest.
 }
 
-func (s *survey) match() error {
-	m := &matcher{survey: s, earlier: s.waits}
-	s.waits = map[identity]wait{}
-	if len(s.strangers)+len(s.grown) == 0 {
+func (s *scan) match() error {
+	m := &matcher{scan: s, wasDeferred: s.deferred}
+	s.deferred = map[identity]deferral{}
+	if len(s.candidates)+len(s.grown) == 0 {
 		return nil
 	}
-	// A file that was renamed while it seemed empty goes first, since a listed one may be its new version.
+	// Unlisted candidates go first. Those were renamed while they seemed empty, and a listed candidate may be the
+	// new version of one.
 	for _, listed := range []bool{false, true} {
-		strangers := slices.DeleteFunc(slices.Clone(s.strangers), func(p *stranger) bool { return s.listed[p.path] != listed })
-		if len(strangers) == 0 && !listed {
+		candidates := slices.DeleteFunc(slices.Clone(s.candidates), func(cand *candidate) bool { return s.listed[cand.path] != listed })
+		if len(candidates) == 0 && !listed {
 			continue
 		}
-		if err := m.matchAll(strangers); err != nil {
+		if err := m.matchAll(candidates); err != nil {
 			return err
 		}
 	}
@@ -70,19 +77,19 @@ func (s *survey) match() error {
 	return nil
 }
 
-func (m *matcher) matchAll(strangers []*stranger) error {
-	m.findOrphans()
-	// One with a known path has the first claim, and an original goes before its copies.
-	slices.SortStableFunc(strangers, func(a, b *stranger) int {
+func (m *matcher) matchAll(candidates []*candidate) error {
+	m.indexFiles()
+	// Candidates at a known path are matched first, and an original before its copies.
+	slices.SortStableFunc(candidates, func(a, b *candidate) int {
 		known := len(m.byPath[b.path]) - len(m.byPath[a.path])
 		return cmp.Or(known, cmp.Compare(b.plainSize(), a.plainSize()), a.info.ModTime().Compare(b.info.ModTime()))
 	})
-	for _, step := range []func(*stranger) error{m.identify, m.judge} {
-		for _, p := range strangers {
-			if _, waits := m.waits[p.id]; waits || m.taken(p) {
+	for _, step := range []func(*candidate) error{m.identify, m.classify} {
+		for _, cand := range candidates {
+			if _, waits := m.deferred[cand.id]; waits || m.alreadyMatched(cand) {
 				continue
 			}
-			if err := m.try(step, p); err != nil {
+			if err := m.tryOrDefer(step, cand); err != nil {
 				return err
 			}
 		}
@@ -91,40 +98,40 @@ func (m *matcher) matchAll(strangers []*stranger) error {
 }
 
 func (c *content) plainSize() int64 {
-	if c.packed {
+	if c.gzipped {
 		return -1
 	}
 	return c.info.Size()
 }
 
-// taken reports whether a stranger has been dealt with under another of its names.
-func (m *matcher) taken(p *stranger) bool {
-	return slices.ContainsFunc(m.byID[p.id], func(t *tracked) bool { return !m.lacks(t) && os.SameFile(t.info, p.info) })
+// alreadyMatched reports whether the candidate has been handled under another of its names.
+func (m *matcher) alreadyMatched(cand *candidate) bool {
+	return slices.ContainsFunc(m.byID[cand.id], func(t *trackedFile) bool { return !m.isMissing(t) && os.SameFile(t.info, cand.info) })
 }
 
-func (m *matcher) findOrphans() {
-	m.orphans = map[*tracked]bool{}
-	m.byHead = map[int64]map[uint64][]*tracked{}
-	m.byPath = map[string][]*tracked{}
-	m.present = map[string][]*tracked{}
-	m.renamed = map[string]*tracked{}
-	m.sampled = &sampled{}
+func (m *matcher) indexFiles() {
+	m.unclaimed = map[*trackedFile]bool{}
+	m.byHead = map[int64]map[uint64][]*trackedFile{}
+	m.byPath = map[string][]*trackedFile{}
+	m.byOpening = map[string][]*trackedFile{}
+	m.renamed = map[string]*trackedFile{}
+	m.sampled = &sampleSet{}
 	for _, t := range m.files {
-		if t.Opening == "" || !m.lacks(t) && m.listed[t.Path] {
-			m.present[t.Opening] = append(m.present[t.Opening], t)
+		if t.Opening == "" || !m.isMissing(t) && m.listed[t.Path] {
+			m.byOpening[t.Opening] = append(m.byOpening[t.Opening], t)
 			m.renamed[t.Former] = t
 			continue
 		}
-		if m.lacks(t) && m.elsewhere(t) {
+		if m.isMissing(t) && m.existsOutsidePatterns(t) {
 			// It may be the original of a project that was copied with its state.
 			if path := m.rebased(t, t.Listed); path != t.Listed {
 				m.byPath[path] = append(m.byPath[path], t)
 			}
 			continue
 		}
-		m.orphans[t] = true
+		m.unclaimed[t] = true
 		m.byPath[t.Listed] = append(m.byPath[t.Listed], t)
-		size, hash := min(t.Offset, window), t.Head
+		size, hash := min(t.Offset, hashSpan), t.Head
 		if t.countedHole() {
 			size = 0
 			hash = xxh3.Hash(nil)
@@ -133,214 +140,222 @@ func (m *matcher) findOrphans() {
 			hash = xxh3.HashString(t.Opening)
 		}
 		if m.byHead[size] == nil {
-			m.byHead[size] = map[uint64][]*tracked{}
+			m.byHead[size] = map[uint64][]*trackedFile{}
 		}
 		m.byHead[size][hash] = append(m.byHead[size][hash], t)
 	}
 }
 
-// identify looks for the file that a stranger is. Of several, it takes the one of which most was read.
-func (m *matcher) identify(p *stranger) error {
-	candidates := slices.Clone(m.byPath[p.path])
+// identify looks for the known file whose read part the candidate begins with. Of several, it picks the one that
+// was read furthest.
+func (m *matcher) identify(cand *candidate) error {
+	known := slices.Clone(m.byPath[cand.path])
 	for size, byHash := range m.byHead {
-		if size <= int64(len(p.head)) {
-			candidates = append(candidates, byHash[xxh3.Hash(p.head[:size])]...)
+		if size <= int64(len(cand.head)) {
+			known = append(known, byHash[xxh3.Hash(cand.head[:size])]...)
 		}
 	}
-	slices.SortStableFunc(candidates, func(a, b *tracked) int { return cmp.Or(cmp.Compare(b.Offset, a.Offset), len(b.Opening)-len(a.Opening)) })
-	for _, t := range candidates {
-		// A first line may be a header, and then only what was seen after it tells files apart.
-		other := t.Lines < 2 && !t.countedHole() && t.Listed != p.path && !strings.HasPrefix(openingOf(p.head), t.Opening)
-		if other || !m.orphans[t] && !m.elsewhere(t) {
+	slices.SortStableFunc(known, func(a, b *trackedFile) int {
+		return cmp.Or(cmp.Compare(b.Offset, a.Offset), len(b.Opening)-len(a.Opening))
+	})
+	for _, t := range known {
+		// A single counted line may be a header, so only the bytes that were seen after it can tell files apart.
+		other := t.Lines < 2 && !t.countedHole() && t.Listed != cand.path && !strings.HasPrefix(openingOf(cand.head), t.Opening)
+		if other || !m.unclaimed[t] && !m.existsOutsidePatterns(t) {
 			continue
 		}
-		h, err := p.holds(m.ctx, &t.position)
+		h, err := cand.matchPrefix(m.ctx, &t.position)
 		if err != nil {
 			return err
 		}
 		// Any line of a file may be edited until one is counted.
-		uncounted := t.Offset == 0 && t.Listed == p.path && len(p.head) > 0
+		uncounted := t.Offset == 0 && t.Listed == cand.path && len(cand.head) > 0
 		switch {
-		case !m.lacks(t):
-			h.all = (h.all || uncounted) && m.isNewVersion(p, t)
-		case uncounted && t.Failed && (p.packed || 2*p.info.Size() >= t.Seen):
+		case !m.isMissing(t):
+			h.all = (h.all || uncounted) && m.isNewVersion(cand, t)
+		case uncounted && t.Failed && (cand.gzipped || 2*cand.info.Size() >= t.Seen):
 			h.all = true
 		}
 		if h.all {
-			p.was = t
-			p.holding = h
-			delete(m.orphans, t)
+			cand.original = t
+			cand.prefixMatch = h
+			delete(m.unclaimed, t)
 			return nil
 		}
 	}
 	return nil
 }
 
-// isNewVersion is for a file that has been found under a name that no pattern lists. It tells an editor's
-// new version, beside its backup, from the next log after a rotation, which shares at most a header.
-func (m *matcher) isNewVersion(p *stranger, t *tracked) bool {
-	whole, _, err := t.content().scan(m.ctx, math.MaxInt64, math.MaxInt64, 0, nil)
+// isNewVersion is called when t has been found under a name that no pattern lists. It reports whether the
+// candidate is an editor's new version of t, which makes t the backup. The alternative is the next log after a
+// rotation, which shares at most a header with t.
+func (m *matcher) isNewVersion(cand *candidate, t *trackedFile) bool {
+	whole, _, err := t.content().readFingerprint(m.ctx, math.MaxInt64, math.MaxInt64, 0, nil)
 	if err != nil {
 		return false
 	}
-	old := &tracked{position: position{fingerprint: whole}}
-	if samples, _ := whole.samples(); len(samples) > 1 && !slices.ContainsFunc(samples, func(s sample) bool { return s.hash != samples[0].hash }) {
-		return false // Each of its logs may have that one line.
+	old := &trackedFile{position: position{fingerprint: whole}}
+	samples, _ := whole.samples()
+	if len(samples) > 1 && !slices.ContainsFunc(samples, func(s sample) bool { return s.hash != samples[0].hash }) {
+		return false // All its lines are alike, and the next log may repeat the same line.
 	}
-	if h, err := p.holds(m.ctx, &old.position); h.all || err != nil {
+	if h, err := cand.matchPrefix(m.ctx, &old.position); h.all || err != nil {
 		return err == nil
 	}
-	o, err := p.overlapWith(m.ctx, new(sampled).add(old), 0)
-	return err == nil && o.lastShared(old, beside) > 0
+	o, err := cand.overlapWith(m.ctx, new(sampleSet).add(old), 0)
+	return err == nil && o.lastShared(old, originalRenamed) > 0
 }
 
-// relation says how a file at a path stands to an orphan.
-func (m *matcher) relation(path string, t *tracked) relation {
+// relation says how a file at path relates to the unclaimed file t.
+func (m *matcher) relation(path string, t *trackedFile) relation {
 	switch {
 	case t.Listed != path && m.renamed[path] != t:
-		return apart
-	case m.lacks(t):
-		return inPlace
+		return otherPath
+	case m.isMissing(t):
+		return originalGone
 	}
-	return beside
+	return originalRenamed
 }
 
-// judge takes a stranger on, leaves it for later, or fails.
-func (m *matcher) judge(p *stranger) error {
-	w := m.waitOf(p)
-	if p.was == nil && p.rotatedFrom != "" && m.hasOriginal(p) { // It is a backup, and nobody has asked for it.
+// classify starts tracking a candidate, defers it to a later scan, or fails because it is an edit.
+func (m *matcher) classify(cand *candidate) error {
+	w := m.deferralOf(cand)
+	if cand.original == nil && cand.rotatedFrom != "" && m.hasOriginal(cand) { // It is a backup that no pattern asks for.
 		return nil
 	}
-	if (p.was == nil || p.was.Lines < 2) && m.mayBeCopying(p, w) {
-		m.waits[p.id] = w
+	if (cand.original == nil || cand.original.Lines < 2) && m.mayBeCopying(cand, w) {
+		m.deferred[cand.id] = w
 		return nil
 	}
 	var counted int64
-	if p.was != nil && p.was.Lines > 1 {
-		counted = p.was.Lines
+	if cand.original != nil && cand.original.Lines > 1 {
+		counted = cand.original.Lines
 	}
-	suspects := m.suspects(p)
-	if len(suspects) == 0 || len(p.head) == 0 || counted > 0 && p.plainSize()-p.hole == p.was.Offset {
-		return m.adopt(p)
+	sources := m.editSources(cand)
+	if len(sources) == 0 || len(cand.head) == 0 || counted > 0 && cand.plainSize()-cand.hole == cand.original.Offset {
+		return m.adopt(cand)
 	}
-	o, err := p.overlapWith(m.ctx, m.sampled, counted)
+	o, err := cand.overlapWith(m.ctx, m.sampled, counted)
 	if err != nil {
 		return err
 	}
-	for _, t := range suspects {
-		r := m.relation(p.path, t)
-		if len(o.hits) == 0 && r == apart && !t.mayBegin(p.head) {
+	for _, t := range sources {
+		r := m.relation(cand.path, t)
+		if len(o.hits) == 0 && r == otherPath && !t.mayMatchHead(cand.head) {
 			continue
 		}
-		shared, err := p.sharesWindow(m.ctx, t, r)
+		shared, err := cand.sharesHashedSpan(m.ctx, t, r)
 		if err != nil {
 			return err
 		}
 		shared = max(shared, o.lastShared(t, r))
-		cut := counted == 0 && t.mayBegin(p.head) && o.cutFrom(t)
+		cut := counted == 0 && t.mayMatchHead(cand.head) && o.isPrefixOf(t)
 		switch {
-		case cut && r == apart && m.lacks(t) && (t.Copy || m.copiedFrom(t, p, shared > 0)):
-			return m.adoptShortCopy(t, p, w)
+		case cut && r == otherPath && m.isMissing(t) && (t.Copy || m.copiedFrom(t, cand, shared > 0)):
+			return m.adoptShortCopy(t, cand, w)
 		case cut && m.mayBeRewriting(w, shared > 0):
-			m.waits[p.id] = w
+			m.deferred[cand.id] = w
 			return nil
 		case shared > 0:
-			return m.edited(t, m.adoptNew(p), shared, o)
+			return m.reportEdit(t, m.adoptNew(cand), shared, o)
 		}
 	}
-	return m.adopt(p)
+	return m.adopt(cand)
 }
 
-func newest(files []*tracked) []*tracked { return files[max(0, len(files)-mostCompared):] }
+func newest(files []*trackedFile) []*trackedFile { return files[max(0, len(files)-maxCompared):] }
 
-// suspects returns the orphans that a stranger may be an edit of, the likeliest first, and sees that they are sampled.
-// So are the other new files, which shows the lines that recur.
-func (m *matcher) suspects(p *stranger) (suspects []*tracked) {
-	renamed := m.renamed[p.path]
-	if len(m.orphans) == 0 && renamed == nil {
+// editSources returns the known files that the candidate may be an edit of, the likeliest first, and adds their
+// samples to m.sampled. It adds those of the other recent files too, which reveals the lines that repeat across
+// files.
+func (m *matcher) editSources(cand *candidate) (sources []*trackedFile) {
+	renamed := m.renamed[cand.path]
+	if len(m.unclaimed) == 0 && renamed == nil {
 		return nil
 	}
 	if m.sampled.files == nil {
 		m.recent = slices.Clone(newest(m.files))
 		m.sampled.add(m.recent...)
-		m.recent = slices.DeleteFunc(m.recent, func(t *tracked) bool { return !m.orphans[t] })
+		m.recent = slices.DeleteFunc(m.recent, func(t *trackedFile) bool { return !m.unclaimed[t] })
 	}
-	for _, t := range slices.Backward(slices.Concat(m.recent, newest(m.byPath[p.path]))) {
-		if m.orphans[t] && t.Lines > 0 {
-			suspects = append(suspects, t)
+	for _, t := range slices.Backward(slices.Concat(m.recent, newest(m.byPath[cand.path]))) {
+		if m.unclaimed[t] && t.Lines > 0 {
+			sources = append(sources, t)
 		}
 	}
 	// An editor may have kept the old version under a name that is listed too.
 	if renamed != nil && renamed.Lines > shortHeader {
-		suspects = append(suspects, renamed)
+		sources = append(sources, renamed)
 	}
-	m.sampled.add(suspects...)
-	return suspects
+	m.sampled.add(sources...)
+	return sources
 }
 
-// copiedFrom reports whether the first part of a file was copied before its last lines were written, as
-// by copytruncate. If that part may be a header, it must have been just before, and the file must have a successor.
-func (m *matcher) copiedFrom(t *tracked, p *stranger, pastHeader bool) bool {
-	later := p.info.ModTime().Sub(time.Unix(0, t.Modified))
+// copiedFrom reports whether the candidate is a copy of t that was made before t's last lines were written, as
+// copytruncate does. If the shared part may be only a header, the copy must date from just before that write, and
+// a new file must be at t's path.
+func (m *matcher) copiedFrom(t *trackedFile, cand *candidate, pastHeader bool) bool {
+	later := cand.info.ModTime().Sub(time.Unix(0, t.Modified))
 	return pastHeader && later < returnWithin || m.listed[t.Listed] && later.Abs() < settleAfter
 }
 
-// adoptShortCopy is for a copy that lacks the last lines, which were written and read while it was made.
-func (m *matcher) adoptShortCopy(t *tracked, p *stranger, w wait) error {
-	if info, err := os.Stat(p.path); err != nil || !unchanged(p.info, info) {
-		m.waits[p.id] = w
+// adoptShortCopy accepts a copy that lacks t's last lines, which were written and read while the copy was made.
+func (m *matcher) adoptShortCopy(t *trackedFile, cand *candidate, w deferral) error {
+	if info, err := os.Stat(cand.path); err != nil || !unchanged(cand.info, info) {
+		m.deferred[cand.id] = w
 		return nil
 	}
-	p.was = t
-	p.holding = holding{fingerprint: t.fingerprint, short: true}
-	delete(m.orphans, t)
-	return m.adopt(p)
+	cand.original = t
+	cand.prefixMatch = prefixMatch{fingerprint: t.fingerprint, short: true}
+	delete(m.unclaimed, t)
+	return m.adopt(cand)
 }
 
-func (m *matcher) adopt(p *stranger) error {
-	t := p.was
+// adopt starts tracking a candidate, as the known file that it matched or else as a new one.
+func (m *matcher) adopt(cand *candidate) error {
+	t := cand.original
 	switch {
-	case t != nil && p.blank != nil:
-		m.files = slices.DeleteFunc(m.files, func(other *tracked) bool { return other == p.blank })
-		m.forget(p.blank)
+	case t != nil && cand.emptyEntry != nil:
+		m.files = slices.DeleteFunc(m.files, func(other *trackedFile) bool { return other == cand.emptyEntry })
+		m.forget(cand.emptyEntry)
 	case t == nil:
-		follows := m.adoptNew(p).Follows
-		if slices.ContainsFunc(m.byPath[p.path], func(old *tracked) bool { return old.key == follows && m.lacks(old) }) {
-			m.Logger.Warn("a file has been replaced by other content; its lines count from the start", "file", m.name(p.path))
+		follows := m.adoptNew(cand).Follows
+		if slices.ContainsFunc(m.byPath[cand.path], func(old *trackedFile) bool { return old.key == follows && m.isMissing(old) }) {
+			m.Logger.Warn("a file has been replaced by other content; its lines count from the start", "file", m.name(cand.path))
 		}
 		return nil
 	}
-	samePath, opening := t.Listed == p.path, p.Opening
-	t.fingerprint = p.fingerprint
+	samePath, opening := t.Listed == cand.path, cand.Opening
+	t.fingerprint = cand.fingerprint
 	t.Copy = false
-	m.place(t, p)
-	if !p.all {
+	m.place(t, cand)
+	if !cand.all {
 		t.Opening = opening
 		t.Copy = true
-		t.settled = true
+		t.caughtUp = true
 	}
 	// Under the same path, lines that were not read may have been deleted on purpose.
-	if p.short && t.Unread && !samePath {
-		return m.lose(t)
+	if cand.short && t.Unread && !samePath {
+		return m.reportLoss(t)
 	}
 	return nil
 }
 
-func (m *matcher) place(t *tracked, p *stranger) {
-	m.attach(t, p.content)
-	m.present[t.Opening] = append(m.present[t.Opening], t)
+func (m *matcher) place(t *trackedFile, cand *candidate) {
+	m.attach(t, cand.content)
+	m.byOpening[t.Opening] = append(m.byOpening[t.Opening], t)
 }
 
-func (m *matcher) adoptNew(p *stranger) *tracked {
-	t := p.blank
+func (m *matcher) adoptNew(cand *candidate) *trackedFile {
+	t := cand.emptyEntry
 	if t == nil {
 		t = m.add()
 	}
-	t.Listed = cmp.Or(t.Listed, p.rotatedFrom)
-	m.place(t, p)
-	t.Rotated = t.Rotated || p.rotatedFrom != ""
-	for _, old := range m.byPath[p.path] {
-		if m.orphans[old] && old.Lines > 0 && len(p.head) > 0 {
+	t.Listed = cmp.Or(t.Listed, cand.rotatedFrom)
+	m.place(t, cand)
+	t.Rotated = t.Rotated || cand.rotatedFrom != ""
+	for _, old := range m.byPath[cand.path] {
+		if m.unclaimed[old] && old.Lines > 0 && len(cand.head) > 0 {
 			t.Follows = old.key
 		}
 	}

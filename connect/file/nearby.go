@@ -17,7 +17,7 @@ import (
 type neighbour struct {
 	path    string
 	info    fs.FileInfo
-	content *content // Once it has been looked at.
+	content *content // Nil until it is probed.
 }
 
 func (n *neighbour) probe() (_ *content, err error) {
@@ -30,11 +30,11 @@ func (n *neighbour) probe() (_ *content, err error) {
 // rotationSuffix is what rotation adds to a name: a number or a date, perhaps before the extension, and perhaps ".gz".
 var rotationSuffix = regexp.MustCompile(`^[._-][0-9][0-9T:._-]*$`)
 
-// searchUnseen is for a log that may have been rotated while the source was stopped. Nothing was read of
-// the files that it went through meanwhile, so only their names and times can tell that they are its.
-func (s *survey) searchUnseen(t *tracked) error {
+// searchRotated finds the files that a log was rotated to while the source was stopped. Nothing was read from
+// them, so only their names and modification times can link them to the log.
+func (s *scan) searchRotated(t *trackedFile) error {
 	was := &t.stored
-	rotated := s.lacks(t) || t.Path != was.Path || was.Opening == "" && t.Modified != was.Modified
+	rotated := s.isMissing(t) || t.Path != was.Path || was.Opening == "" && t.Modified != was.Modified
 	if s.reported || !rotated || was.Gone != 0 || was.Path != t.Listed || !s.covers(t) {
 		return nil
 	}
@@ -48,7 +48,7 @@ func (s *survey) searchUnseen(t *tracked) error {
 		}
 		c, err := n.probe()
 		if err == nil && len(s.byID[c.id]) == 0 {
-			s.strangers = append(s.strangers, &stranger{content: c, rotatedFrom: t.Listed})
+			s.candidates = append(s.candidates, &candidate{content: c, rotatedFrom: t.Listed})
 		} else if err = ignoreUnreadable(err); err != nil {
 			return err
 		}
@@ -56,15 +56,15 @@ func (s *survey) searchUnseen(t *tracked) error {
 	return nil
 }
 
-// revisit looks for a file where it was last seen, if no pattern lists that.
-func (s *survey) revisit(t *tracked) error {
+// revisit looks for a file at its last known path, if no pattern lists that path.
+func (s *scan) revisit(t *trackedFile) error {
 	if s.listed[t.Path] || t.Replaced {
 		return nil
 	}
-	return ignoreUnreadable(s.look(t.Path, t))
+	return ignoreUnreadable(s.visit(t.Path, t))
 }
 
-// ignoreUnreadable is for files that no pattern lists: one that cannot be read is not the one that is wanted.
+// ignoreUnreadable drops an error from reading a file that no pattern lists. The search just skips such a file.
 func ignoreUnreadable(err error) error {
 	if errors.As(err, new(*fs.PathError)) || batch.Permanent(err) {
 		return nil
@@ -72,26 +72,28 @@ func ignoreUnreadable(err error) error {
 	return err
 }
 
-// search looks for a file among those that no pattern lists. An old archive that begins the same is passed over.
-func (s *survey) search(t *tracked) error {
-	// It may have been empty when last seen, and its copy is known by its content. Or it may itself be a copy.
+// searchNearby looks for a missing file among its neighbours. It skips older archives, even if they begin alike.
+func (s *scan) searchNearby(t *trackedFile) error {
+	// If the file was empty when last seen, read its first bytes through the open handle, since a copy can be
+	// recognized only by content. If another known file begins alike, this one may itself be a copy, and is
+	// dropped.
 	if t.Opening == "" && t.file != nil {
 		c, err := probeFile(t.Path, t.file, 0)
-		if err != nil || slices.ContainsFunc(s.files, func(other *tracked) bool { return other.mayBegin(c.head) }) {
+		if err != nil || slices.ContainsFunc(s.files, func(other *trackedFile) bool { return other.mayMatchHead(c.head) }) {
 			t.close()
 		} else {
 			t.Opening = openingOf(c.head)
-			s.touched[t] = true
+			s.dirty[t] = true
 		}
 	}
-	// One that is still open can be finished wherever it has gone, which saves a wider search.
+	// A file that is still open can be read to its end wherever it has gone, which saves searching subdirectories.
 	for _, n := range s.neighbours(filepath.Dir(t.Path), t.file == nil) {
 		// A copy may keep its original's time only to the second.
 		older := time.Unix(0, t.Modified).Sub(n.info.ModTime())
 		if older > settleAfter || older > 0 && t.Lines < 2 && n.info.ModTime().Nanosecond() > 0 {
 			continue
 		}
-		found, err := s.consider(t, n)
+		found, err := s.matchNeighbour(t, n)
 		if err = ignoreUnreadable(err); found || err != nil {
 			return err
 		}
@@ -99,20 +101,20 @@ func (s *survey) search(t *tracked) error {
 	return nil
 }
 
-func (s *survey) consider(t *tracked, n *neighbour) (found bool, err error) {
+func (s *scan) matchNeighbour(t *trackedFile, n *neighbour) (found bool, err error) {
 	c, err := n.probe()
 	if err != nil {
 		return false, err
 	}
 	if c.id == t.ID || len(s.byID[c.id]) > 0 {
-		if known, err := s.claim(c); known || err != nil {
+		if known, err := s.matchByIdentity(c); known || err != nil {
 			return known && c.id == t.ID && !t.Replaced, err
 		}
 	}
 	if t.Opening == "" {
 		return false, nil
 	}
-	h, err := c.holds(s.ctx, &t.position)
+	h, err := c.matchPrefix(s.ctx, &t.position)
 	if !h.all || h.short || err != nil {
 		return false, err
 	}
@@ -123,10 +125,10 @@ func (s *survey) consider(t *tracked, n *neighbour) (found bool, err error) {
 }
 
 // neighbours returns the files that no pattern lists in a directory and, if wide, in those directly below it.
-func (s *survey) neighbours(dir string, wide bool) (all []*neighbour) {
+func (s *scan) neighbours(dir string, wide bool) (all []*neighbour) {
 	if _, done := s.nearby[dir]; !done {
 		s.nearby[dir] = nil
-		entries, _ := os.ReadDir(dir) // What cannot be read cannot be the file.
+		entries, _ := os.ReadDir(dir) // A directory that cannot be read is skipped.
 		for _, entry := range entries {
 			path := filepath.Join(dir, entry.Name())
 			if s.listed[path] {

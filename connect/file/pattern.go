@@ -41,8 +41,8 @@ func (p *pattern) covers(path string) bool {
 	return path == p.literal || err == nil && filepath.IsLocal(rel) && doublestar.MatchUnvalidated(p.glob, filepath.ToSlash(rel))
 }
 
-// list returns the paths that match. A file that has the very name wins, so that
-// a name such as "data[1].txt" needs no escapes.
+// list returns the paths that match. A file with exactly the given name takes precedence, so that a name such as
+// "data[1].txt" needs no escapes.
 func (p *pattern) list() ([]string, error) {
 	if info, err := os.Stat(p.literal); err == nil {
 		if info.IsDir() {
@@ -61,8 +61,8 @@ func (p *pattern) list() ([]string, error) {
 	return paths, err
 }
 
-// tree is a directory as a glob sees it. Unlike [os.DirFS], it takes names that are
-// not UTF-8, and one odd entry does not end the search.
+// tree is the file system that a glob searches. Unlike [os.DirFS], it accepts names that are not UTF-8, and one
+// odd entry does not end the search.
 type tree string
 
 func (t tree) path(name string) string { return filepath.Join(string(t), filepath.FromSlash(name)) }

@@ -11,14 +11,16 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/retry"
 )
 
 const (
-	// Files are polled quickly after they had something, and slowly when quiet.
-	// Polling takes at most a twentieth of the time, however many there are.
+	// One scan is followed by a pause of up to scanPauseFactor times its duration, so that polling takes at most a
+	// twentieth of the time, however many files there are.
+	scanPauseFactor = 20
+	// The reader polls soon after it has found lines, and ever less often while it finds none.
 	minPoll, maxPoll = 5 * time.Millisecond, 200 * time.Millisecond
-	pollRest         = 20
-	// readWait is how long a Read waits for a survey, or for a gzip file to be verified, before it returns nothing.
+	// readWait is how long a Read waits for a scan, or for a gzip file to be verified, before it returns nothing.
 	readWait = 200 * time.Millisecond
 	// smallGzip is the size up to which a gzip file is verified in the middle of a batch.
 	smallGzip = 1 << 20
@@ -30,28 +32,28 @@ type reader struct {
 	maxLine    int
 	findLayout FindLayout // Nil if each line is a record.
 
-	// Work that may take longer than a batch runs beside the calls of Read. It has the
-	// reader to itself until it has sent its result on preparing.
-	life      context.Context
-	end       context.CancelFunc
-	preparing chan error
-	waited    string // What the last cut waited for, which stands meanwhile.
-	surveyed  bool   // That work includes a survey.
+	// Preparing (a scan, or verifying a gzip file) may take longer than a batch, so it runs in a goroutine that
+	// can outlast a call of Read. That goroutine owns the reader until it sends its result on preparing.
+	ctx         context.Context
+	cancel      context.CancelFunc
+	preparing   chan error
+	lastWaiting string // The last cut's Waiting, which Read repeats in the meantime.
+	scanned     bool   // The preparation includes a scan.
 
-	queue  []*tracked
-	kept   []*tracked // Those that are open, the most recently read last.
-	poll   time.Duration
-	rest   time.Duration
-	timer  *time.Timer
-	resume bool // The pass was cut short, so another must follow.
-	// A drain that has paused, for a file that is being written, gives up on that at giveUp.
-	paused bool
-	giveUp time.Time
+	queue     []*trackedFile
+	openFiles []*trackedFile // The most recently read is last.
+	polls     int            // The number of polls since lines were last found.
+	scanPause time.Duration
+	timer     *time.Timer
+	rescan    bool // The pass was cut short, so another scan must follow.
+	// A drain pauses for a file that is still being written, but not beyond drainDeadline.
+	paused        bool
+	drainDeadline time.Time
 }
 
 func (r *reader) Read(ctx context.Context, limit batch.Limit, emit func(batch.Block[string]) error) (cut batch.Cut, err error) {
 	if r.preparing == nil {
-		r.surveyed = r.resume || len(r.queue) == 0 && (!r.Drain || r.surveys == 0)
+		r.scanned = r.rescan || len(r.queue) == 0 && (!r.Drain || r.scanCount == 0)
 		r.preparing = make(chan error, 1)
 		go func() { r.preparing <- r.prepare() }()
 	}
@@ -59,7 +61,7 @@ func (r *reader) Read(ctx context.Context, limit batch.Limit, emit func(batch.Bl
 	case err = <-r.preparing:
 		r.preparing = nil
 	case <-time.After(readWait):
-		return batch.Cut{More: true, Waiting: r.waited}, nil
+		return batch.Cut{More: true, Waiting: r.lastWaiting}, nil
 	case <-ctx.Done():
 		return cut, ctx.Err()
 	}
@@ -67,11 +69,12 @@ func (r *reader) Read(ctx context.Context, limit batch.Limit, emit func(batch.Bl
 	if err == nil {
 		err = r.fill(ctx, &left, emit)
 	}
-	if ctx.Err() != nil { // The lines that were given may be what has ended the batch.
-		cut.Positions, cut.Seen, err = r.moved()
+	if ctx.Err() != nil { // The lines just emitted may be what made the batch fail, so report them as seen.
+		cut.Positions, cut.Seen, err = r.changedPositions()
 		return cut, cmp.Or(err, ctx.Err())
 	}
-	// The lines before one that is too long get a batch of their own: a seek past it skips all that has not committed.
+	// If a line is too long, the lines before it commit first, in a batch of their own. Otherwise a seek past the
+	// long line would skip them too.
 	if err != nil && (left == limit || !errors.Is(err, batch.ErrTooLarge)) {
 		return cut, err
 	}
@@ -80,38 +83,38 @@ func (r *reader) Read(ctx context.Context, limit batch.Limit, emit func(batch.Bl
 		cut.Unread[r.name(t.Path)] = true
 		cut.Backlog += t.backlog()
 	}
-	for _, w := range r.waits {
+	for _, w := range r.deferred {
 		cut.Unread[r.name(w.path)] = r.Drain || time.Since(w.found) < returnWithin
 	}
-	if r.Drain && len(r.queue) == 0 && len(r.waits) > 0 {
-		r.resume, r.paused = true, true
+	if r.Drain && len(r.queue) == 0 && len(r.deferred) > 0 {
+		r.rescan, r.paused = true, true
 	}
 	if r.paused && left == limit {
-		time.Sleep(moment / 20)
+		time.Sleep(writeGrace / 20)
 	}
 	r.paused = false
-	// Without a survey of its own, this read cannot know that nothing has come since.
-	cut.More = len(r.queue) > 0 || r.resume || !r.surveyed && !r.Drain
+	// If this Read did not scan, it cannot know that nothing new has come.
+	cut.More = len(r.queue) > 0 || r.rescan || !r.scanned && !r.Drain
 	if !cut.More && !r.Drain {
 		r.pollLater(left.Records < limit.Records)
 	}
-	r.waited = r.waiting()
-	cut.Waiting = r.waited
-	cut.Positions, cut.Seen, err = r.moved()
+	r.lastWaiting = r.waiting()
+	cut.Waiting = r.lastWaiting
+	cut.Positions, cut.Seen, err = r.changedPositions()
 	return cut, err
 }
 
 // prepare starts a pass if one is due, and gets its next file ready.
 func (r *reader) prepare() error {
-	if r.surveyed {
-		if err := r.plan(); err != nil {
+	if r.scanned {
+		if err := r.startPass(); err != nil {
 			return err
 		}
 	}
 	if len(r.queue) == 0 {
 		return nil
 	}
-	_, err := r.open(r.life, r.queue[0])
+	_, err := r.open(r.ctx, r.queue[0])
 	return err
 }
 
@@ -119,17 +122,17 @@ func (r *reader) prepare() error {
 func (r *reader) fill(ctx context.Context, left *batch.Limit, emit func(batch.Block[string]) error) error {
 	for len(r.queue) > 0 && left.Records > 0 && left.Bytes > 0 && !r.paused && ctx.Err() == nil {
 		t := r.queue[0]
-		if !t.settled && t.info != nil {
-			if t.packed && t.unzip == nil && t.info.Size() > smallGzip {
+		if !t.caughtUp && t.info != nil {
+			if t.gzipped && t.gunzip == nil && t.info.Size() > smallGzip {
 				return nil
 			}
-			if err := r.step(ctx, t, left, emit); err != nil {
+			if err := r.readBlock(ctx, t, left, emit); err != nil {
 				return err
 			}
 		}
-		if !r.paused && (t.settled || t.info == nil) {
+		if !r.paused && (t.caughtUp || t.info == nil) {
 			r.queue = r.queue[1:]
-			if t.packed || mostKeptOpen == 0 {
+			if t.gzipped || maxOpenFiles == 0 {
 				t.close()
 			}
 		}
@@ -137,19 +140,19 @@ func (r *reader) fill(ctx context.Context, left *batch.Limit, emit func(batch.Bl
 	return ctx.Err()
 }
 
-// plan starts a pass.
-func (r *reader) plan() error {
+// startPass scans the files, and queues those that have something to read.
+func (r *reader) startPass() error {
 	start := time.Now()
 	r.queue = nil
-	r.resume = false
-	if err := r.survey(r.life); errors.Is(err, errChanged) {
-		r.resume = true
+	r.rescan = false
+	if err := r.scan(r.ctx); errors.Is(err, errChanged) {
+		r.rescan = true
 		return nil
 	} else if err != nil {
 		return err
 	}
-	// One survey that was held up says little, so the rest at most doubles.
-	r.rest = min(pollRest*time.Since(start), max(2*r.rest, minPoll))
+	// One slow scan may be an outlier, so the pause at most doubles.
+	r.scanPause = min(scanPauseFactor*time.Since(start), max(2*r.scanPause, minPoll))
 	for _, t := range r.files {
 		if t.info == nil {
 			continue
@@ -159,65 +162,69 @@ func (r *reader) plan() error {
 			t.warned = t.changed
 		}
 		r.reportStall(t)
-		if !t.settled || t.partial && r.finished(t) {
+		if !t.caughtUp || t.partial && r.finished(t) {
 			// The size of a gzip file does not tell whether it goes on past an offset.
-			t.Unread = t.Unread || t.Opening != "" && t.backlog() > 0 && (!t.packed || t.Offset == 0)
-			t.settled = false
-			r.touched[t] = true
+			t.Unread = t.Unread || t.Opening != "" && t.backlog() > 0 && (!t.gzipped || t.Offset == 0)
+			t.caughtUp = false
+			r.dirty[t] = true
 			r.queue = append(r.queue, t)
 		}
 	}
-	slices.SortFunc(r.queue, func(a, b *tracked) int {
+	slices.SortFunc(r.queue, func(a, b *trackedFile) int {
 		return cmp.Or(a.info.ModTime().Compare(b.info.ModTime()), cmp.Compare(a.Path, b.Path))
 	})
 	return nil
 }
 
 func (r *reader) pollLater(busy bool) {
-	r.poll = min(max(2*r.poll, minPoll), maxPoll)
 	if busy {
-		r.poll = minPoll
+		r.polls = 0
 	}
+	r.polls++
+	delay := retry.Backoff{First: minPoll, Most: maxPoll}.After(r.polls)
 	if r.timer != nil {
 		r.timer.Stop()
 	}
-	r.timer = time.AfterFunc(max(r.poll, min(r.rest, 10*maxPoll)), r.Wake)
+	r.timer = time.AfterFunc(max(delay, min(r.scanPause, 10*maxPoll)), r.Wake)
 }
 
 // finished reports whether a file's last line is whole, even with no line break.
-func (r *reader) finished(t *tracked) bool {
-	return (r.Drain || t.packed) && !t.fresh() || (t.Rotated || !t.missed.IsZero()) && t.quiet()
+func (r *reader) finished(t *trackedFile) bool {
+	return (r.Drain || t.gzipped) && !t.justWritten() || (t.Rotated || !t.missed.IsZero()) && t.quiet()
 }
 
-// awaitLine has a drain wait for the end of a file's last line. It leaves that to the next run if the file keeps growing.
-func (r *reader) awaitLine(t *tracked) {
-	if r.giveUp.IsZero() {
-		r.giveUp = time.Now().Add(quietAfter)
+// awaitLine makes a drain wait for the end of a file's last line. If the file keeps growing, the line is left for
+// the next run.
+func (r *reader) awaitLine(t *trackedFile) {
+	if r.drainDeadline.IsZero() {
+		r.drainDeadline = time.Now().Add(quietAfter)
 	}
-	if time.Now().Before(r.giveUp) {
-		t.settled = false
-		r.resume = true
+	if time.Now().Before(r.drainDeadline) {
+		t.caughtUp = false
+		r.rescan = true
 		r.paused = true
 	} else {
 		r.Logger.Warn("a file is still being written, so its last line is left for the next run", "file", r.name(t.Path))
 	}
 }
 
-// backlog takes a gzip file that is not open to be as long as it is packed.
-func (t *tracked) backlog() int64 {
+// backlog returns the number of unread bytes. For a gzip file that is not open, it uses the compressed size as an
+// estimate.
+func (t *trackedFile) backlog() int64 {
 	switch {
 	case t.info == nil:
 		return 0
-	case t.unzip != nil && t.Seen > 0:
+	case t.gunzip != nil && t.Seen > 0:
 		return max(0, t.Seen-t.Offset)
-	case t.packed:
+	case t.gzipped:
 		return t.info.Size()
 	}
 	return max(0, t.info.Size()-t.Hole-t.Offset)
 }
 
-// open returns a file's content. That is nil if its path leads elsewhere by now, or if it has yet to be whole.
-func (r *reader) open(ctx context.Context, t *tracked) (io.ReaderAt, error) {
+// open returns a file's content. It returns nil if the path now leads to another file, or to a gzip file that is
+// still incomplete.
+func (r *reader) open(ctx context.Context, t *trackedFile) (io.ReaderAt, error) {
 	if t.info == nil {
 		return nil, nil
 	}
@@ -225,7 +232,7 @@ func (r *reader) open(ctx context.Context, t *tracked) (io.ReaderAt, error) {
 		f, err := os.Open(t.Path)
 		if isAbsent(err) {
 			t.info = nil
-			r.resume = true
+			r.rescan = true
 			return nil, nil
 		} else if err != nil {
 			return nil, err
@@ -234,37 +241,37 @@ func (r *reader) open(ctx context.Context, t *tracked) (io.ReaderAt, error) {
 		if info, err := f.Stat(); err != nil || !os.SameFile(info, t.info) || identify(f, info) != t.ID {
 			t.close()
 			t.info = nil
-			r.resume = true
+			r.rescan = true
 			return nil, err
 		}
 	}
-	if last := len(r.kept) - 1; last < 0 || r.kept[last] != t {
-		r.kept = append(slices.DeleteFunc(r.kept, func(k *tracked) bool { return k == t || k.file == nil }), t)
-		if len(r.kept) > max(1, mostKeptOpen) {
-			r.kept[0].close()
+	if last := len(r.openFiles) - 1; last < 0 || r.openFiles[last] != t {
+		r.openFiles = append(slices.DeleteFunc(r.openFiles, func(k *trackedFile) bool { return k == t || k.file == nil }), t)
+		if len(r.openFiles) > max(1, maxOpenFiles) {
+			r.openFiles[0].close()
 		}
 	}
-	if !t.packed {
+	if !t.gzipped {
 		return io.NewSectionReader(t.file, t.Hole, math.MaxInt64), nil
 	}
-	if t.unzip != nil {
-		return t.unzip, nil
+	if t.gunzip != nil {
+		return t.gunzip, nil
 	}
-	err := r.unpack(ctx, t)
+	err := r.openGzip(ctx, t)
 	switch cutOff := errors.Is(err, io.ErrUnexpectedEOF); {
 	case cutOff && !r.Drain:
 		t.warning = cutOffWarning
-		t.settled = true
-	case cutOff && t.fresh():
-		r.resume, r.paused = true, true
+		t.caughtUp = true
+	case cutOff && t.justWritten():
+		r.rescan, r.paused = true, true
 	default:
-		return t.unzip, t.content().explain(err)
+		return t.gunzip, t.content().wrapGzipError(err)
 	}
 	return nil, nil
 }
 
-// unpack verifies a whole gzip file, since its checksum is at its end, and then moves to its position.
-func (r *reader) unpack(ctx context.Context, t *tracked) error {
+// openGzip verifies a whole gzip file, since its checksum is at its end, and then moves to its position.
+func (r *reader) openGzip(ctx context.Context, t *trackedFile) error {
 	if t.Verified != t.info.Size() {
 		all, err := t.content().from(ctx, t.file, 0)
 		counter := &io.LimitedReader{R: all, N: math.MaxInt64}
@@ -276,18 +283,18 @@ func (r *reader) unpack(ctx context.Context, t *tracked) error {
 		}
 		t.Verified = t.info.Size()
 		t.Seen = math.MaxInt64 - counter.N
-		r.touched[t] = true
+		r.dirty[t] = true
 	}
-	start := max(0, t.Offset-window)
+	start := max(0, t.Offset-hashSpan)
 	rest, err := t.content().from(ctx, t.file, start)
 	if err == nil {
-		t.unzip = &unzipper{r: rest, start: start}
+		t.gunzip = &gzipReader{r: rest, start: start}
 	}
 	return err
 }
 
 func (r *reader) Close() error {
-	r.end()
+	r.cancel()
 	if r.preparing != nil {
 		<-r.preparing //nolint:errcheck // Nothing more will be read.
 		r.preparing = nil
@@ -295,7 +302,7 @@ func (r *reader) Close() error {
 	if r.timer != nil {
 		r.timer.Stop()
 	}
-	for _, t := range r.kept {
+	for _, t := range r.openFiles {
 		t.close()
 	}
 	return nil

@@ -13,17 +13,17 @@ import (
 	"github.com/tine/tine/batch"
 )
 
-// ref names some bytes of a file, for another worker to read.
+// ref identifies a range of a file's bytes, so that another worker can read it.
 type ref struct {
 	Path   []byte // It need not be UTF-8.
 	Offset int64
 	Size   int
 	Hash   uint64
-	Mark   []byte // That of the file's framing.
+	Mark   []byte // The file's byte-order mark.
 }
 
 func newRef(path string, offset int64, data []byte, f framing) []byte {
-	encoded, _ := json.Marshal(ref{[]byte(path), offset, len(data), xxh3.Hash(data), []byte(f.mark)}) // Numbers and bytes always encode.
+	encoded, _ := json.Marshal(ref{[]byte(path), offset, len(data), xxh3.Hash(data), []byte(f.bom)}) // Numbers and bytes always encode.
 	return encoded
 }
 
@@ -48,7 +48,7 @@ func fetchRef(_ context.Context, encoded []byte, into []string) ([]string, error
 	return framingOf(string(r.Mark)).split(data, into)
 }
 
-// readAt returns what a file has of some bytes.
+// readAt reads size bytes at an offset, or fewer if the file ends first.
 func readAt(path string, offset int64, size int) ([]byte, error) {
 	info, err := os.Stat(path)
 	if err != nil {
@@ -62,7 +62,7 @@ func readAt(path string, offset int64, size int) ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close()
-	if info, err = f.Stat(); err != nil { // A network file system asks its server only at an open.
+	if info, err = f.Stat(); err != nil { // A network file system refreshes the size only on open.
 		return nil, err
 	}
 	data := make([]byte, max(0, min(int64(size), info.Size()-offset)))
@@ -73,8 +73,8 @@ func readAt(path string, offset int64, size int) ([]byte, error) {
 	return data[:n], err
 }
 
-// mostSamples bounds the files of each pattern that workers compare.
-const mostSamples = 1000
+// maxSamples bounds the files of each pattern that workers compare.
+const maxSamples = 1000
 
 func (s Source) samples(context.Context) (refs [][]byte, err error) {
 	for _, given := range s.patterns {
@@ -86,8 +86,8 @@ func (s Source) samples(context.Context) (refs [][]byte, err error) {
 		if err != nil {
 			return nil, err
 		}
-		for _, path := range paths[max(0, len(paths)-mostSamples):] {
-			if data, err := readAt(path, 0, openingSize); err == nil { // The reader speaks of one that cannot be read.
+		for _, path := range paths[max(0, len(paths)-maxSamples):] {
+			if data, err := readAt(path, 0, openingSize); err == nil { // The reader reports unreadable files.
 				refs = append(refs, newRef(path, 0, data, framingOf("")))
 			}
 		}

@@ -45,15 +45,15 @@ func GiveUpLost(ctx context.Context, positions map[string][]byte) (changed map[s
 	if err != nil {
 		return nil, nil, err
 	}
-	return c.giveUp(func(*tracked) bool { return true })
+	return c.giveUp(func(*trackedFile) bool { return true })
 }
 
-// Seek makes a file go on at a line, counted from 1, or at its [End]. It returns the
-// positions that change, for state.Reposition: none if there is nothing to skip.
+// Seek makes the source continue a file at a line, counted from 1, or at its [End]. It returns the positions that
+// change, for state.Reposition: none if there is nothing to skip.
 //
-// If a file of that path is [Lost], End gives up its unread lines, and leaves alone
-// any new file in its place. If it is [Edited], the edited file becomes the known
-// one, or with line 1 a new one. Any other line that is not after those counted is a [batch.ErrInvalid].
+// If a file at that path is [Lost], End gives up its unread lines, and leaves alone any new file in its place. If
+// it is [Edited], the edited file replaces the known one; with line 1 it becomes a new file instead. Any other
+// line that is not after the counted ones is a [batch.ErrInvalid].
 func Seek(ctx context.Context, positions map[string][]byte, path string, line int64) (changed map[string][]byte, skips []Skip, err error) {
 	if path == "" || line < 1 {
 		return nil, nil, batch.Errorf(batch.ErrInvalid, "a seek needs a path, and a line from 1 on")
@@ -66,16 +66,16 @@ func Seek(ctx context.Context, positions map[string][]byte, path string, line in
 		return nil, nil, err
 	}
 	if line == End {
-		changed, skips, err = c.giveUp(func(t *tracked) bool { return t.Path == path || t.stored.Path == path })
+		changed, skips, err = c.giveUp(func(t *trackedFile) bool { return t.Path == path || t.stored.Path == path })
 		if err != nil || len(skips) > 0 {
 			return changed, skips, err
 		}
 	}
-	named := func(t *tracked) bool { return t.Path == path }
-	if i := slices.IndexFunc(c.files, func(t *tracked) bool { return named(t) && !c.lacks(t) && !c.losses[t] && !t.Copy }); i >= 0 {
+	named := func(t *trackedFile) bool { return t.Path == path }
+	if i := slices.IndexFunc(c.files, func(t *trackedFile) bool { return named(t) && !c.isMissing(t) && !c.losses[t] && !t.Copy }); i >= 0 {
 		return c.advance(ctx, c.files[i], line)
 	}
-	if i := slices.IndexFunc(c.files, func(t *tracked) bool { return t.stored.Path == path && !named(t) && !c.lacks(t) }); i >= 0 {
+	if i := slices.IndexFunc(c.files, func(t *trackedFile) bool { return t.stored.Path == path && !named(t) && !c.isMissing(t) }); i >= 0 {
 		return nil, nil, batch.Errorf(batch.ErrInvalid, "%s is known as %s now: name that", c.name(path), c.name(c.files[i].Path))
 	}
 	switch {
@@ -87,9 +87,9 @@ func Seek(ctx context.Context, positions map[string][]byte, path string, line in
 	return nil, nil, nil
 }
 
-// giveUp changes nothing but the claim to unread lines. So a file that is only out
-// of an inspection's sight is still found by the reader, and read on.
-func (c *catalog) giveUp(chosen func(*tracked) bool) (changed map[string][]byte, skips []Skip, err error) {
+// giveUp clears the chosen lost files' record of unread lines, and nothing else. So if a file exists where the
+// inspection could not see it, the reader still finds it and reads on.
+func (c *catalog) giveUp(chosen func(*trackedFile) bool) (changed map[string][]byte, skips []Skip, err error) {
 	changed = map[string][]byte{}
 	for _, t := range c.files {
 		if c.status(t) != Lost || !chosen(t) {
@@ -107,13 +107,13 @@ func (c *catalog) giveUp(chosen func(*tracked) bool) (changed map[string][]byte,
 	return changed, skips, nil
 }
 
-// advance moves on in a file that is there.
-func (c *catalog) advance(ctx context.Context, t *tracked, line int64) (changed map[string][]byte, skips []Skip, err error) {
+// advance moves the position of an existing file forward to a line.
+func (c *catalog) advance(ctx context.Context, t *trackedFile, line int64) (changed map[string][]byte, skips []Skip, err error) {
 	changed = map[string][]byte{}
 	was := Partition{Path: c.name(t.Path), Lines: t.Lines, Status: Present}
 	stored := t.stored
 	counted := t.Lines
-	// To a survey an edited file is a new one, whose position now replaces the old.
+	// The scan has added the edited file as a new one. Its position now replaces that of the original.
 	if e, edited := c.edits[t]; edited {
 		was.Status = Edited
 		t.Follows = ""
@@ -132,10 +132,10 @@ func (c *catalog) advance(ctx context.Context, t *tracked, line int64) (changed 
 		return nil, nil, batch.Errorf(batch.ErrInvalid, "%s is counted up to line %d, so going on at line %d would count lines twice: "+
 			"to go back, load a backup with `tine state restore`, or start from nothing with `tine state reset`", was.Path, counted, line)
 	}
-	if what := foreign(t.Opening); what != "" && t.Lines == 0 {
+	if what := unsupportedFormat(t.Opening); what != "" && t.Lines == 0 {
 		return nil, nil, batch.Errorf(batch.ErrInvalid, "%s is %s", was.Path, what)
 	}
-	reached, rest, err := t.content().scan(ctx, math.MaxInt64, line-1, 1, nil)
+	reached, rest, err := t.content().readFingerprint(ctx, math.MaxInt64, line-1, 1, nil)
 	switch {
 	case err != nil:
 		return nil, nil, err
@@ -148,8 +148,8 @@ func (c *catalog) advance(ctx context.Context, t *tracked, line int64) (changed 
 	t.Skipped = reached.Unended
 	t.Unread = rest > 0
 	t.Packed = 0
-	// Unless the file has moved, these are the program's to say: the operator may stand
-	// in another directory, and name a rotated file that no pattern matches.
+	// Unless the file has moved, keep the program's values. The operator may be in another directory, and may name
+	// a rotated file that no pattern matches.
 	if filepath.Dir(t.Listed) == filepath.Dir(stored.Listed) {
 		t.Listed = stored.Listed
 		t.WorkDir = stored.WorkDir
@@ -160,14 +160,14 @@ func (c *catalog) advance(ctx context.Context, t *tracked, line int64) (changed 
 	return changed, []Skip{{Partition: was, Next: t.Lines + 1}}, nil
 }
 
-// supersede returns the position of a file whose edited version takes its place. One that is gone
-// stays known, since other files may have parts of it, as after a split.
-func (c *catalog) supersede(old *tracked) ([]byte, error) {
-	if !c.lacks(old) && old.Path != old.Listed {
+// supersede returns the new position of a file that its edited version replaces, or nil to delete it. A file that
+// is gone stays known, since other files may contain parts of it, as after a split.
+func (c *catalog) supersede(old *trackedFile) ([]byte, error) {
+	if !c.isMissing(old) && old.Path != old.Listed {
 		return nil, nil
 	}
 	p := old.stored
-	if c.lacks(old) {
+	if c.isMissing(old) {
 		p.Unread = false
 		p.Replaced = true
 	}

@@ -7,7 +7,7 @@ const (
 	unpack  = ": unpack it, or leave it out of the pattern"
 )
 
-var foreignMarks = map[string]string{
+var unsupportedFormats = map[string]string{
 	"\xff\xfe\x00\x00": "UTF-32" + convert,
 	"\x00\x00\xfe\xff": "UTF-32" + convert,
 	"PK\x03\x04":       "a zip archive" + unpack,
@@ -17,10 +17,10 @@ var foreignMarks = map[string]string{
 	gzipMagic:          "packed with gzip twice" + unpack,
 }
 
-// foreign says what a file is and what to do about it, if its opening shows that
-// its lines would be garbage.
-func foreign(opening string) string {
-	for mark, what := range foreignMarks {
+// unsupportedFormat recognizes, by a file's first bytes, a format that would be read as garbage. It returns the
+// format's name and what to do about it, or "" for any other file.
+func unsupportedFormat(opening string) string {
+	for mark, what := range unsupportedFormats {
 		if strings.HasPrefix(opening, mark) {
 			return what
 		}
