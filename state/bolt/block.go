@@ -13,10 +13,9 @@ import (
 
 // table is a bucket of blocks.
 //
-// bbolt's cost is by the key, so one of its values holds a run of rows. A block
-// has the rows whose keys are above that of the block before it, up to its own.
-// It also records where it begins, so the blocks form a chain, and a key that is
-// in none of them is truly absent and not lost to damage.
+// bbolt's cost grows with the number of keys, so each bbolt value holds a block of consecutive rows. A block's
+// bbolt key is upTo, and it has the rows with after < key <= upTo. It also stores after, which is the previous
+// block's key. So the blocks form a chain, and a missing block shows up as damage rather than as absent rows.
 type table struct {
 	bucket *bbolt.Bucket
 	id     state.TableID
@@ -31,8 +30,8 @@ type block struct {
 // blockBytes is small enough to search row by row.
 const blockBytes = 960
 
-// rowKey puts a zero and the shard before the user's key. The shard keeps a piece
-// of a fold within few pages, and the zero leaves room for a key above all others.
+// rowKey prefixes the user's key with a zero byte and the shard. The shard keeps each piece of a fold within a few
+// pages. The zero leaves room for lastBlock, which sorts after every row.
 func rowKey(dst []byte, shard batch.Shard, key []byte) []byte {
 	return append(append(dst[:0], 0, byte(shard)), key...)
 }
@@ -50,13 +49,13 @@ func (t *table) seek(c *bbolt.Cursor, key []byte) (block, error) {
 	return b, err
 }
 
-// next returns the block that follows one, which must not be the last.
+// next returns the block after before, which must not be the last block.
 func (t *table) next(c *bbolt.Cursor, before block) (block, error) {
 	return t.seek(c, append(slices.Clip(before.upTo), 0))
 }
 
-func (t *table) decode(key, sealed []byte) (block, error) {
-	value, ok := unseal(key, sealed)
+func (t *table) decode(key, stored []byte) (block, error) {
+	value, ok := verifyChecksum(key, stored)
 	if !ok || len(value) == 0 {
 		return block{}, t.damaged()
 	}
@@ -72,11 +71,11 @@ func (t *table) put(b block) error {
 	value := make(state.Rows, 0, len(b.after)+len(b.rows)+4+crc32.Size)
 	value.Delete(b.after)
 	value = append(value, b.rows...)
-	return t.bucket.Put(b.upTo, seal(b.upTo, value))
+	return t.bucket.Put(b.upTo, appendChecksum(b.upTo, value))
 }
 
-// from returns the rows at and after a key.
-func from(rows state.Rows, key []byte) state.Rows {
+// rowsFrom returns the rows at and after a key.
+func rowsFrom(rows state.Rows, key []byte) state.Rows {
 	for len(rows) > 0 {
 		have, _, size := rows.First()
 		if bytes.Compare(have, key) >= 0 {
@@ -98,7 +97,7 @@ func (t *table) apply(changes state.Rows) error {
 			return err
 		}
 		merged, changes = merge(merged[:0], b, changes)
-		// A block that deletions have all but emptied joins the next.
+		// Merge a block that deletions have left nearly empty into the next one.
 		for len(merged) < blockBytes/8 && !bytes.Equal(b.upTo, lastBlock) {
 			next, err := t.next(c, b)
 			if err != nil {
@@ -120,14 +119,14 @@ func (t *table) apply(changes state.Rows) error {
 	return nil
 }
 
-// merge appends a block's rows, with the changes that fall to it, and returns the other changes.
+// merge appends b's rows to into, applying the changes that fall within b. It returns the remaining changes too.
 func merge(into state.Rows, b block, changes state.Rows) (merged, rest state.Rows) {
 	for len(changes) > 0 {
 		key, value, size := changes.First()
 		if bytes.Compare(key, b.upTo) > 0 {
 			break
 		}
-		later := from(b.rows, key)
+		later := rowsFrom(b.rows, key)
 		into = append(into, b.rows[:len(b.rows)-len(later)]...)
 		b.rows = later
 		if len(later) > 0 {
@@ -143,7 +142,7 @@ func merge(into state.Rows, b block, changes state.Rows) (merged, rest state.Row
 	return append(into, b.rows...), changes
 }
 
-// split stores a block in parts of about equal size. A larger row has a part to itself.
+// split stores a block as several of about equal size. A row larger than that gets a block of its own.
 func (t *table) split(b block) error {
 	parts := len(b.rows)/blockBytes + 1
 	target := len(b.rows)/parts + blockBytes/16

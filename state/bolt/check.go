@@ -7,36 +7,36 @@ import (
 	"go.etcd.io/bbolt"
 )
 
-// Layout is what [OpenChecked] has found of a file's pages.
+// Layout describes a file's pages, as [OpenChecked] found them.
 type Layout struct {
-	// Bytes is the size of the file, and Used that of its Pages in use.
+	// Bytes is the size of the file. Pages is the number of pages in use, and Used their size.
 	Bytes int64 `json:"bytes"`
 	Used  int64 `json:"used_bytes"`
 	Pages int64 `json:"pages"`
-	// Flaws is damage to the file's bookkeeping. The data can be read, and [Compact] mends it.
+	// Flaws lists damage to the file's bookkeeping. The data can still be read, and [Compact] repairs it.
 	Flaws []string `json:"-"`
 }
 
-// OpenChecked is [OpenReadOnly] for a file that is in doubt. It first follows every
-// pointer between the file's pages, so that no later read can loop or leave the file.
-// It takes one bit of memory for each page. For the data in them, use state.Check.
+// OpenChecked is [OpenReadOnly] for a file that may be damaged. It first follows every pointer between the file's
+// pages, so that no later read can loop or point outside the file. It needs one bit of memory for each page. To
+// check the data in the pages, use state.Check.
 func OpenChecked(ctx context.Context, path string) (*Store, Layout, error) {
 	var layout Layout
 	s, err := open(path, true, func(s *Store, file *os.File) (err error) {
-		layout, err = s.survey(ctx, file)
+		layout, err = s.checkPages(ctx, file)
 		return err
 	})
 	return s, layout, err
 }
 
-func (s *Store) survey(ctx context.Context, file *os.File) (layout Layout, err error) {
+func (s *Store) checkPages(ctx context.Context, file *os.File) (layout Layout, err error) {
 	err = s.view(ctx, func(tx *bbolt.Tx) error {
 		info, err := file.Stat()
 		if err != nil {
 			return err
 		}
 		if info.Size() < tx.Size() {
-			return s.check(tx) // It says so, and reads nothing.
+			return s.check(tx) // This reports the truncation without reading any page.
 		}
 		size := uint64(s.db.Info().PageSize)
 		w := &pageWalk{store: s, file: file, size: size, end: uint64(tx.Size()) / size}

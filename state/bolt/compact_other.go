@@ -8,10 +8,10 @@ import (
 	"os"
 )
 
-func lockAlone(*os.File) error {
+func lockExclusive(*os.File) error {
 	return errors.New("this system cannot replace a file that is locked: back it up, and restore that to a new file")
 }
 
-func links(fs.FileInfo) int { return 1 }
+func linkCount(fs.FileInfo) int { return 1 }
 
-func giveOwner(*os.File, fs.FileInfo) error { return nil }
+func copyOwner(*os.File, fs.FileInfo) error { return nil }

@@ -11,8 +11,9 @@ import (
 	bolterrors "go.etcd.io/bbolt/errors"
 )
 
-// lockAlone takes the lock that bbolt takes for a writer, and fails as that does.
-func lockAlone(file *os.File) error {
+// lockExclusive takes the lock that bbolt takes for a writer. If the file is in use, it returns bbolt's error for
+// that.
+func lockExclusive(file *os.File) error {
 	err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
 	if errors.Is(err, syscall.EWOULDBLOCK) {
 		return bolterrors.ErrTimeout
@@ -20,9 +21,9 @@ func lockAlone(file *os.File) error {
 	return err
 }
 
-func links(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Nlink) }
+func linkCount(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Nlink) }
 
-func giveOwner(file *os.File, of fs.FileInfo) error {
+func copyOwner(file *os.File, of fs.FileInfo) error {
 	stat := of.Sys().(*syscall.Stat_t)
 	return file.Chown(int(stat.Uid), int(stat.Gid))
 }

@@ -32,7 +32,7 @@ var fuzzed = state.TableID{Kind: state.Values, Name: "t"}
 
 // withTable calls use with an empty table, and keeps nothing.
 func withTable(s *Store, use func(*table) error) error {
-	return s.guard(func() error {
+	return s.recoverDamage(func() error {
 		tx, err := s.db.Begin(true)
 		if err != nil {
 			return err
@@ -42,7 +42,7 @@ func withTable(s *Store, use func(*table) error) error {
 		if err != nil {
 			return err
 		}
-		table, err := (&txn{store: s, bucket: bucket, record: record{Tables: map[string]uint64{}}}).createTable(fuzzed)
+		table, err := (&txn{store: s, bucket: bucket, headRecord: headRecord{Tables: map[string]uint64{}}}).createTable(fuzzed)
 		if err != nil {
 			return err
 		}
@@ -76,11 +76,11 @@ func FuzzBlock(f *testing.F) {
 		var change state.Rows
 		change.Put(rowKey(nil, 7, name), []byte("new"))
 		err := withTable(s, func(table *table) error {
-			if err := cmp.Or(table.bucket.Put(lastBlock, seal(lastBlock, bytes.Clone(content))), table.apply(change)); err != nil {
+			if err := cmp.Or(table.bucket.Put(lastBlock, appendChecksum(lastBlock, bytes.Clone(content))), table.apply(change)); err != nil {
 				return err
 			}
 			return table.bucket.ForEach(func(key, sealed []byte) error {
-				if _, ok := unseal(key, sealed); !ok {
+				if _, ok := verifyChecksum(key, sealed); !ok {
 					t.Errorf("block %q fails its checksum", key)
 				}
 				return nil

@@ -7,7 +7,8 @@ import (
 	"github.com/tine/tine/state"
 )
 
-// hold is kept in memory, since only this process can trim the file.
+// hold identifies a hold on a topology's journal. Holds are kept in memory, since only this process can trim the
+// file.
 type hold struct {
 	topology string
 	holder   uint64
@@ -18,8 +19,8 @@ func (l *ledger) Hold(_ context.Context, holder uint64, d time.Duration) error {
 	if s.db.IsReadOnly() {
 		return nil
 	}
-	// A write transaction guards the holds, and waits for a trim that is under way.
-	return s.guard(func() error {
+	// The write transaction serves as the mutex for s.holds, and waits for any trim in progress.
+	return s.recoverDamage(func() error {
 		tx, err := s.db.Begin(true)
 		if err != nil {
 			return err

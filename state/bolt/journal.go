@@ -15,12 +15,12 @@ import (
 const (
 	journalBucket = "journal"
 
-	// An entry is stored in parts. bbolt rewrites the last few values of a bucket
-	// with each append, and needs adjoining free pages for a large one.
+	// An entry is stored in parts of at most partBytes. Large values would be costly: bbolt rewrites the last few
+	// values of a bucket on each append, and needs contiguous free pages for each.
 	partBytes = 32<<10 - 64
 	// A part's key is the txid, the commit id and the part's number.
 	commitBytes = 16
-	// After a read this large, the file's pages leave the process's memory.
+	// After reading unmapBytes or more, the store drops the file's pages from resident memory.
 	unmapBytes = 1 << 20
 )
 
@@ -41,8 +41,8 @@ func (t *txn) journal() (*bbolt.Bucket, error) {
 	return b, nil
 }
 
-// holds refuses a commit that is not in the journal.
-func (t *txn) holds(c batch.Commit) error {
+// checkInJournal returns [state.ErrDiverged] if the journal does not have the commit.
+func (t *txn) checkInJournal(c batch.Commit) error {
 	journal, err := t.journal()
 	if err != nil {
 		return err
@@ -108,13 +108,13 @@ func (l *ledger) Entries(ctx context.Context, from batch.TxID, maxBytes int) (en
 
 func (l *ledger) Mark(ctx context.Context, epoch batch.Epoch, sink string, through batch.Commit) error {
 	return l.write(ctx, epoch, func(t *txn) error {
-		return cmp.Or(t.Head.Mark(sink, through), t.holds(through))
+		return cmp.Or(t.Head.Mark(sink, through), t.checkInJournal(through))
 	})
 }
 
 func (l *ledger) Trim(ctx context.Context, epoch batch.Epoch, through batch.Commit) error {
 	return l.write(ctx, epoch, func(t *txn) error {
-		if err := cmp.Or(t.Head.Trim(through), t.holds(through), l.checkHolds()); err != nil {
+		if err := cmp.Or(t.Head.Trim(through), t.checkInJournal(through), l.checkHolds()); err != nil {
 			return err
 		}
 		journal, err := t.journal()

@@ -21,39 +21,39 @@ type ledger struct {
 	name  []byte
 }
 
-// record is the value under headKey.
-type record struct {
+// headRecord is the value under headKey.
+type headRecord struct {
 	Head state.Head `json:"head"`
-	// Tables holds the number of each table's bucket. So a rename moves no rows,
-	// and a bucket that has gone missing is not taken for an empty table.
+	// Tables maps each table to the number of its bucket. So a rename moves no rows, and a missing bucket is not
+	// mistaken for an empty table.
 	Tables map[string]uint64 `json:"tables"`
 }
 
 // txn is a ledger within one bbolt transaction.
 type txn struct {
-	record
+	headRecord
 	store  *Store
 	bucket *bbolt.Bucket // Nil if the topology has never written.
 }
 
 func (l *ledger) load(tx *bbolt.Tx) (*txn, error) {
-	t := &txn{store: l.store, bucket: tx.Bucket(l.name), record: record{Tables: map[string]uint64{}}}
+	t := &txn{store: l.store, bucket: tx.Bucket(l.name), headRecord: headRecord{Tables: map[string]uint64{}}}
 	if t.bucket == nil {
 		return t, nil
 	}
-	data, ok := unseal(l.name, t.bucket.Get([]byte(headKey)))
-	if !ok || json.Unmarshal(data, &t.record) != nil {
+	data, ok := verifyChecksum(l.name, t.bucket.Get([]byte(headKey)))
+	if !ok || json.Unmarshal(data, &t.headRecord) != nil {
 		return nil, l.store.damaged("a commit record fails its checksum")
 	}
 	return t, nil
 }
 
 func (l *ledger) save(t *txn) error {
-	data, err := json.Marshal(t.record)
+	data, err := json.Marshal(t.headRecord)
 	if err != nil {
 		return err
 	}
-	return t.bucket.Put([]byte(headKey), seal(l.name, data))
+	return t.bucket.Put([]byte(headKey), appendChecksum(l.name, data))
 }
 
 func (l *ledger) read(ctx context.Context, read func(*txn) error) error {
@@ -66,7 +66,7 @@ func (l *ledger) read(ctx context.Context, read func(*txn) error) error {
 	})
 }
 
-// write is the one way in for a fenced write.
+// write runs a write transaction if the epoch is still current. Every fenced write goes through it.
 func (l *ledger) write(ctx context.Context, epoch batch.Epoch, write func(*txn) error) error {
 	return l.store.update(ctx, func(tx *bbolt.Tx) error {
 		t, err := l.load(tx)
@@ -171,15 +171,15 @@ func checksum(key, value []byte) uint32 {
 	return crc32.Update(crc32.Checksum(key, castagnoli), castagnoli, value)
 }
 
-// seal appends to a value a checksum that covers its key too.
-func seal(key, value []byte) []byte {
+// appendChecksum appends to a value a checksum that covers its key too.
+func appendChecksum(key, value []byte) []byte {
 	return binary.BigEndian.AppendUint32(value, checksum(key, value))
 }
 
-func unseal(key, sealed []byte) (value []byte, ok bool) {
-	end := len(sealed) - crc32.Size
+func verifyChecksum(key, stored []byte) (value []byte, ok bool) {
+	end := len(stored) - crc32.Size
 	if end < 0 {
 		return nil, false
 	}
-	return sealed[:end], checksum(key, sealed[:end]) == binary.BigEndian.Uint32(sealed[end:])
+	return stored[:end], checksum(key, stored[:end]) == binary.BigEndian.Uint32(stored[end:])
 }

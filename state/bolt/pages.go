@@ -29,14 +29,14 @@ const (
 	branchPage, leafPage, freePage = 0x01, 0x02, 0x10
 	bucketFlag                     = 0x01
 
-	// deepest is far more levels than trees and buckets can have together.
-	deepest = 100
+	// maxDepth is far more levels than any valid nesting of trees and buckets has.
+	maxDepth = 100
 )
 
 var native = binary.NativeEndian
 
-// pageWalk checks a file's page structure. bbolt's own Tx.Check trusts pointers and
-// lengths: a loop overflows its stack, and a wild one is a fault that nothing can recover.
+// pageWalk checks a file's page structure. bbolt's own Tx.Check cannot be used, because it trusts pointers and
+// lengths: a cycle overflows its stack, and a wild pointer causes a fault that cannot be recovered.
 type pageWalk struct {
 	store     *Store
 	file      *os.File
@@ -47,26 +47,26 @@ type pageWalk struct {
 	flaws   []string
 }
 
-// page is a page with those that continue it, or a leaf within a value.
+// page is a page with its overflow pages, or a leaf stored inline in a value.
 type page struct {
 	id          uint64
 	kind, count uint16
 	*io.SectionReader
 }
 
-// bounds are the least key that a page may have, and one above all its keys. Nil is no bound.
-type bounds struct{ least, above []byte }
+// bounds limits a page's keys: lower <= key < upper. Nil means no bound.
+type bounds struct{ lower, upper []byte }
 
 func (w *pageWalk) all(ctx context.Context, txid uint64) error {
 	w.claimed = make([]uint64, w.end/64+1)
 	var root, free uint64
 	for id := range uint64(2) {
-		header, whole, err := readHeader(w.file, id, w.size)
+		header, intact, err := readHeader(w.file, id, w.size)
 		if err != nil {
 			return err
 		}
 		w.claim(id)
-		if !whole {
+		if !intact {
 			w.flaws = append(w.flaws, brokenHeader(id))
 		} else if native.Uint64(header[48:]) == txid {
 			root = native.Uint64(header[16:])
@@ -83,13 +83,13 @@ func (w *pageWalk) all(ctx context.Context, txid uint64) error {
 	return nil
 }
 
-func readHeader(file *os.File, id, pageSize uint64) (header []byte, whole bool, err error) {
+func readHeader(file *os.File, id, pageSize uint64) (header []byte, intact bool, err error) {
 	header = make([]byte, headerBytes)
 	if _, err := file.ReadAt(header, int64(id*pageSize+pageStart)); err != nil {
 		return nil, false, err
 	}
 	sum := fnv.New64a()
-	_, _ = sum.Write(header[:56]) // A hash takes all.
+	_, _ = sum.Write(header[:56]) // Writing to a hash never fails.
 	return header, sum.Sum64() == native.Uint64(header[56:]), nil
 }
 
@@ -97,7 +97,7 @@ func brokenHeader(id uint64) string {
 	return fmt.Sprintf("header page %d fails its checksum, so the file may have gone back by one write", id)
 }
 
-// claim reports whether a page is in the file, and has had no other use.
+// claim marks a page as used. It returns false if the page is outside the file, or was already claimed.
 func (w *pageWalk) claim(id uint64) bool {
 	if id >= w.end || w.claimed[id/64]&(1<<(id%64)) != 0 {
 		return false
@@ -117,7 +117,7 @@ func (w *pageWalk) damaged(id uint64, problem string) error {
 	return w.store.damaged(fmt.Sprintf("page %d %s", id, problem))
 }
 
-// open claims a page and those that continue it.
+// open claims a page and its overflow pages.
 func (w *pageWalk) open(id uint64) (page, error) {
 	if !w.claim(id) {
 		return page{}, w.damaged(id, "is past the end, or is pointed to twice")
@@ -135,7 +135,8 @@ func (w *pageWalk) open(id uint64) (page, error) {
 			return page{}, w.damaged(id, "has an impossible length")
 		}
 	}
-	return page{id, native.Uint16(start[8:]), native.Uint16(start[10:]), io.NewSectionReader(w.file, int64(id*w.size), int64(pages*w.size))}, nil
+	data := io.NewSectionReader(w.file, int64(id*w.size), int64(pages*w.size))
+	return page{id, native.Uint16(start[8:]), native.Uint16(start[10:]), data}, nil
 }
 
 func (w *pageWalk) read(p page, at, size int64) ([]byte, error) {
@@ -159,7 +160,7 @@ func (w *pageWalk) tree(ctx context.Context, id uint64, within bounds, depth int
 }
 
 func (w *pageWalk) node(ctx context.Context, p page, within bounds, depth int) error {
-	if depth > deepest || p.kind != leafPage && (p.kind != branchPage || p.count == 0) {
+	if depth > maxDepth || p.kind != leafPage && (p.kind != branchPage || p.count == 0) {
 		return w.damaged(p.id, "is no branch or leaf")
 	}
 	elements, err := w.read(p, pageStart, int64(p.count)*elementBytes)
@@ -181,17 +182,17 @@ func (w *pageWalk) node(ctx context.Context, p page, within bounds, depth int) e
 		key, err := w.read(p, at, size)
 		switch {
 		case err != nil:
-		case bytes.Compare(key, within.least) < 0 || within.above != nil && bytes.Compare(key, within.above) >= 0:
+		case bytes.Compare(key, within.lower) < 0 || within.upper != nil && bytes.Compare(key, within.upper) >= 0:
 			err = w.damaged(p.id, "has keys out of order")
 		case p.kind == branchPage:
-			err = w.tree(ctx, native.Uint64(element[8:]), bounds{key, within.above}, depth+1)
+			err = w.tree(ctx, native.Uint64(element[8:]), bounds{key, within.upper}, depth+1)
 		default:
 			err = w.value(ctx, p, native.Uint32(element), at+size, int64(native.Uint32(element[12:])), depth)
 		}
 		if err != nil {
 			return err
 		}
-		within.above = key
+		within.upper = key
 	}
 	return nil
 }
@@ -218,10 +219,12 @@ func (w *pageWalk) value(ctx context.Context, in page, flags uint32, at, size in
 	if native.Uint16(start[8:]) != leafPage {
 		return w.damaged(in.id, "holds a bucket that is no leaf")
 	}
-	return w.node(ctx, page{in.id, leafPage, native.Uint16(start[10:]), io.NewSectionReader(in.SectionReader, bucketStart, size-bucketStart)}, bounds{}, depth+1)
+	data := io.NewSectionReader(in.SectionReader, bucketStart, size-bucketStart)
+	return w.node(ctx, page{in.id, leafPage, native.Uint16(start[10:]), data}, bounds{}, depth+1)
 }
 
-// freeList says what is wrong with the list, which must have just the pages that no tree has.
+// freeList describes what is wrong with the list of free pages, if anything. The list must have exactly the pages
+// that no tree uses.
 func (w *pageWalk) freeList(id uint64) (flaw string) {
 	p, err := w.open(id)
 	if err != nil || p.kind != freePage {

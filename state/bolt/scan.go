@@ -13,7 +13,7 @@ import (
 
 const pageBytes = 4 << 20
 
-// Scan merges the shards.
+// Scan merges the shards' rows into key order.
 func (l *ledger) Scan(ctx context.Context, id state.TableID, start []byte, limit int) (page state.Page, err error) {
 	err = l.read(ctx, func(t *txn) error {
 		page.Fold = t.Head.Fold
@@ -21,7 +21,7 @@ func (l *ledger) Scan(ctx context.Context, id state.TableID, start []byte, limit
 		if table == nil {
 			return err
 		}
-		if l.store.db.IsReadOnly() { // Such a reader passes each page once.
+		if l.store.db.IsReadOnly() { // A read-only store visits each page once, so keeping them is no use.
 			defer unmap(t.bucket.Tx())
 		}
 		m := merger{table: table, cursor: table.bucket.Cursor()}
@@ -69,7 +69,7 @@ func (m *merger) start(key []byte) error {
 				return err
 			}
 		}
-		b.rows = from(b.rows, first)
+		b.rows = rowsFrom(b.rows, first)
 		if err := m.advance(&shardRun{shard: batch.Shard(shard), block: b}); err != nil {
 			return err
 		}

@@ -27,7 +27,7 @@ const (
 	formatKey      = "format"
 	topologyPrefix = "topology/"
 
-	// lockWait lets a process that is just ending let go of the file.
+	// lockWait gives a process that is exiting time to release the file.
 	lockWait = 500 * time.Millisecond
 )
 
@@ -35,7 +35,7 @@ const (
 type Store struct {
 	db    *bbolt.DB
 	path  string
-	holds map[hold]time.Time // When each ends.
+	holds map[hold]time.Time // When each hold expires.
 }
 
 // ErrInUse means that another process, or another Store of this one, has the file open.
@@ -45,7 +45,7 @@ var ErrInUse = batch.Mark(batch.ErrInvalid, errors.New("the state file is in use
 // leaves alone a file that is in use, damaged, of a newer format, or not Tine's.
 func Open(path string) (*Store, error) {
 	if info, err := os.Stat(path); err == nil && info.Size() > 0 {
-		// bbolt trusts a file that it opens for writing, so look first.
+		// bbolt trusts a file that it opens for writing, so check it read-only first.
 		s, err := open(path, true, (*Store).checkHeaders)
 		if err != nil {
 			return nil, err
@@ -56,20 +56,21 @@ func Open(path string) (*Store, error) {
 		return open(path, false, nil)
 	}
 	if err := create(path); err != nil {
-		return nil, (&Store{path: path}).explain(err)
+		return nil, (&Store{path: path}).wrapError(err)
 	}
 	return open(path, false, nil)
 }
 
-// checkHeaders refuses a file that bbolt would take back by one write in silence. A header lies within
-// one sector, so an interrupted write leaves it old or new, and one that fails its checksum is damaged.
+// checkHeaders refuses a file with a bad header page, since bbolt would silently fall back to the other header and
+// lose the last write. A header fits in one sector, so an interrupted write leaves it either old or new. A bad
+// checksum therefore means damage.
 func (s *Store) checkHeaders(file *os.File) error {
 	for id := range uint64(2) {
-		_, whole, err := readHeader(file, id, uint64(s.db.Info().PageSize))
+		_, intact, err := readHeader(file, id, uint64(s.db.Info().PageSize))
 		if err != nil {
-			return s.explain(err)
+			return s.wrapError(err)
 		}
-		if !whole {
+		if !intact {
 			return batch.Errorf(batch.ErrCorrupt, "state file %[1]s is damaged: %[2]s. Restore a backup, "+
 				"or run `tine state compact --state %[1]s` to go on without that write", s.path, brokenHeader(id))
 		}
@@ -109,21 +110,22 @@ func create(path string) error {
 // OpenReadOnly opens an existing state file for reading.
 func OpenReadOnly(path string) (*Store, error) { return open(path, true, nil) }
 
-// open passes the locked file to first, if that is set, before it follows any pointer in it.
-func open(path string, readOnly bool, first func(*Store, *os.File) error) (*Store, error) {
+// open opens and locks a file. If precheck is not nil, it runs before any pointer in the file is followed.
+func open(path string, readOnly bool, precheck func(*Store, *os.File) error) (*Store, error) {
 	s := &Store{path: path, holds: map[hold]time.Time{}}
 	if info, err := os.Stat(path); err == nil && (info.IsDir() || readOnly && info.Size() == 0) {
-		return nil, s.foreign()
+		return nil, s.notStateFile()
 	}
 	var file *os.File
-	// bbolt's default list of free pages hands out the lowest, so tables stay together. Its hash map
-	// scatters them until no gap takes a part of an entry, and the file grows to many times its data.
+	// Keep bbolt's default free list, which allocates the lowest pages and so keeps tables together. The hash map
+	// variant scatters them until no gap fits a part of a journal entry, and the file grows to many times its
+	// data.
 	options := &bbolt.Options{Timeout: lockWait, ReadOnly: readOnly}
 	options.OpenFile = func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
 		file, err = os.OpenFile(name, flag, mode)
 		return file, err
 	}
-	err := s.guard(func() (err error) {
+	err := s.recoverDamage(func() (err error) {
 		s.db, err = bbolt.Open(path, 0o600, options)
 		return err
 	})
@@ -133,12 +135,12 @@ func open(path string, readOnly bool, first func(*Store, *os.File) error) (*Stor
 		_ = file.Close()
 		return nil, err
 	}
-	if s.replaced(file) { // By a compaction, while this waited for the lock.
-		_ = s.db.Close() // It is nobody's file now.
-		return open(path, readOnly, first)
+	if s.wasReplaced(file) { // A compaction replaced it while we waited for the lock.
+		_ = s.db.Close() // The old file is no longer used.
+		return open(path, readOnly, precheck)
 	}
-	if first != nil {
-		err = first(s, file)
+	if precheck != nil {
+		err = precheck(s, file)
 	}
 	if err == nil {
 		err = s.view(context.Background(), s.check)
@@ -162,9 +164,10 @@ func (s *Store) check(tx *bbolt.Tx) error {
 	}
 	meta := tx.Bucket([]byte(formatBucket))
 	if meta == nil {
-		return s.foreign()
+		return s.notStateFile()
 	}
-	switch version, _ := strconv.Atoi(string(meta.Get([]byte(formatKey)))); {
+	version, _ := strconv.Atoi(string(meta.Get([]byte(formatKey))))
+	switch {
 	case version > format:
 		return batch.Errorf(batch.ErrMismatch, "state file %s has format %d, and this release of Tine reads up to %d: upgrade Tine", s.path, version, format)
 	case version != format:
@@ -216,36 +219,35 @@ func (s *Store) view(ctx context.Context, read func(*bbolt.Tx) error) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
-	return s.guard(func() error { return s.db.View(read) })
+	return s.recoverDamage(func() error { return s.db.View(read) })
 }
 
 func (s *Store) update(ctx context.Context, write func(*bbolt.Tx) error) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
-	return s.guard(func() error { return s.db.Update(write) })
+	return s.recoverDamage(func() error { return s.db.Update(write) })
 }
 
-// guard turns bbolt's ways of meeting a damaged page, a panic or a memory fault,
-// into an error.
-func (s *Store) guard(call func() error) (err error) {
+// recoverDamage runs call, and turns the panic or memory fault that a damaged page causes in bbolt into an error.
+func (s *Store) recoverDamage(call func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if r := recover(); r != nil {
 			err = s.damaged(fmt.Sprint(r))
 		}
 	}()
-	return s.explain(call())
+	return s.wrapError(call())
 }
 
-func (s *Store) explain(err error) error {
+func (s *Store) wrapError(err error) error {
 	switch {
 	case err == nil, batch.Permanent(err), errors.Is(err, batch.ErrTransient):
 		return err
 	case errors.Is(err, bolterrors.ErrTimeout):
 		return batch.Errorf(ErrInUse, "state file %s is in use by another process: stop that one, or choose another file", s.path)
 	case errors.Is(err, bolterrors.ErrInvalid), errors.Is(err, bolterrors.ErrVersionMismatch), strings.Contains(err.Error(), "file size too small"):
-		return s.foreign()
+		return s.notStateFile()
 	case errors.Is(err, bolterrors.ErrChecksum), errors.Is(err, bolterrors.ErrKeyRequired):
 		return s.damaged(err.Error())
 	case errors.Is(err, fs.ErrNotExist):
@@ -257,7 +259,8 @@ func (s *Store) explain(err error) error {
 	}
 }
 
-// isFull goes by the text, since bbolt does not wrap the errors of growing a file.
+// isFull reports whether err means that there is no room. It matches the text, since bbolt does not wrap the
+// errors from growing a file.
 func isFull(err error) bool {
 	for _, errno := range []syscall.Errno{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG} {
 		if strings.Contains(err.Error(), errno.Error()) {
@@ -267,7 +270,7 @@ func isFull(err error) bool {
 	return false
 }
 
-func (s *Store) foreign() error {
+func (s *Store) notStateFile() error {
 	return batch.Errorf(batch.ErrInvalid, "%s is no Tine state file, or its start is damaged: check the path", s.path)
 }
 

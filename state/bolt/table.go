@@ -49,11 +49,11 @@ func (t *txn) moveTable(move state.Move) error {
 	if from == to {
 		return nil
 	}
-	doomed := to
+	dropped := to
 	if move.To == "" {
-		doomed, to = from, ""
+		dropped, to = from, ""
 	}
-	if number, ok := t.Tables[doomed]; ok {
+	if number, ok := t.Tables[dropped]; ok {
 		if err := t.bucket.DeleteBucket(tableBucket(number)); err != nil {
 			return err
 		}
@@ -64,7 +64,7 @@ func (t *txn) moveTable(move state.Move) error {
 
 func (l *ledger) Fold(ctx context.Context, epoch batch.Epoch, piece state.Piece) error {
 	return l.write(ctx, epoch, func(t *txn) error {
-		if err := cmp.Or(t.Head.Advance(piece), t.holds(piece.Through)); err != nil {
+		if err := cmp.Or(t.Head.Advance(piece), t.checkInJournal(piece.Through)); err != nil {
 			return err
 		}
 		return t.apply(piece.Changes)
@@ -134,7 +134,7 @@ func (t *table) get(names, values [][]byte) (err error) {
 				return err
 			}
 		}
-		b.rows = from(b.rows, keys[i])
+		b.rows = rowsFrom(b.rows, keys[i])
 		if len(b.rows) > 0 {
 			if found, value, _ := b.rows.First(); bytes.Equal(found, keys[i]) {
 				values[i] = bytes.Clone(value)
