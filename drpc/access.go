@@ -19,8 +19,8 @@ import (
 	"github.com/tine/tine/query"
 )
 
-// Access says who may read, and append to inboxes. The zero Access admits only this machine. Whatever it
-// says, a web page of another origin is refused.
+// Access says who may read a topology and append to its inboxes. The zero Access admits only this machine. A
+// request from a web page of another origin is always refused.
 type Access struct {
 	// Token, if set, must come with each request, as "Authorization: Bearer TOKEN".
 	// It has at least 16 characters.
@@ -28,21 +28,21 @@ type Access struct {
 	// TLS, if set, encrypts the ports of [Listen]. If its ClientAuth is
 	// [tls.RequireAndVerifyClientCert], each request must have a verified certificate.
 	TLS *tls.Config
-	// Insecure admits other machines with neither. It also suits a service that
-	// checks its callers before they reach the handlers.
+	// Insecure admits other machines without a token or mutual TLS. It also suits a service that authenticates its
+	// callers before they reach the handlers.
 	Insecure bool
-	// Hosts lists the names, beside localhost, that an HTTP request with neither
-	// may be addressed to. Any other may be a web page's, rebound to this machine.
+	// Hosts lists the host names, other than localhost, that an HTTP request may use when there is no token or
+	// mutual TLS. Other names are refused, to prevent DNS rebinding by a web page.
 	Hosts []string
 }
 
 const minToken = 16
 
-func (a Access) mutual() bool {
+func (a Access) mutualTLS() bool {
 	return a.TLS != nil && a.TLS.ClientAuth == tls.RequireAndVerifyClientCert
 }
 
-func (a Access) authenticates() bool { return a.Token != "" || a.mutual() }
+func (a Access) authenticates() bool { return a.Token != "" || a.mutualTLS() }
 
 // Check says what is wrong with the settings, or with listening on some addresses under them.
 func (a Access) Check(addresses ...string) error {
@@ -50,7 +50,7 @@ func (a Access) Check(addresses ...string) error {
 	if a.Token != "" && (len(a.Token) < minToken || strings.ContainsFunc(a.Token, func(r rune) bool { return r <= ' ' || r > '~' })) {
 		problems = append(problems, fmt.Errorf("the token must be at least %d printable ASCII characters, with no space", minToken))
 	}
-	if a.mutual() && a.TLS.ClientCAs == nil {
+	if a.mutualTLS() && a.TLS.ClientCAs == nil {
 		problems = append(problems, errors.New("mutual TLS needs ClientCAs, or any public certificate would be admitted"))
 	}
 	for _, address := range addresses {
@@ -73,24 +73,24 @@ func (a Access) resolve(address string) (*net.TCPAddr, error) {
 	return resolved, nil
 }
 
-// caller is what a request shows of its sender.
+// caller is what a request reveals about its sender.
 type caller struct {
 	local         bool
 	authorization string
 	tls           *tls.ConnectionState
 }
 
-// errUnauthenticated is an ErrDenied that credentials would mend.
+// errUnauthenticated is an ErrDenied that valid credentials would avoid.
 var errUnauthenticated = batch.Mark(query.ErrDenied, errors.New("unauthenticated"))
 
 func (a Access) admit(c caller) error {
 	scheme, token, _ := strings.Cut(c.authorization, " ")
 	got := sha256.Sum256([]byte(token))
-	want := sha256.Sum256([]byte(a.Token)) // Of one length, so timing tells nothing.
+	want := sha256.Sum256([]byte(a.Token)) // Hashes have equal lengths, so the comparison's timing leaks nothing.
 	switch {
 	case a.Token != "" && (!strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare(got[:], want[:]) != 1):
 		return batch.Errorf(errUnauthenticated, `the token is missing or wrong: send it as "Authorization: Bearer TOKEN", or set TINE_TOKEN for tine`)
-	case a.mutual() && !a.trusts(c.tls):
+	case a.mutualTLS() && !a.verifiesClient(c.tls):
 		return batch.Errorf(errUnauthenticated, "a client certificate of this server's authority is required")
 	case !a.authenticates() && !a.Insecure && !c.local:
 		return batch.Errorf(query.ErrDenied, "this server has no token, and so answers only its own machine")
@@ -98,8 +98,9 @@ func (a Access) admit(c caller) error {
 	return nil
 }
 
-// trusts verifies for itself, since a server that the handlers are mounted on may trust more.
-func (a Access) trusts(conn *tls.ConnectionState) bool {
+// verifiesClient checks the client's certificate again, because the handlers may be mounted on a server that
+// trusts more authorities.
+func (a Access) verifiesClient(conn *tls.ConnectionState) bool {
 	if conn == nil || len(conn.PeerCertificates) == 0 {
 		return false
 	}
@@ -120,7 +121,7 @@ func (a Access) admitHTTP(r *http.Request) error {
 	if crossOrigin(r) {
 		return batch.Errorf(query.ErrDenied, "a web page of another origin may not use this server")
 	}
-	if host := (&url.URL{Host: r.Host}).Hostname(); !a.authenticates() && !a.knows(host) {
+	if host := (&url.URL{Host: r.Host}).Hostname(); !a.authenticates() && !a.allowsHost(host) {
 		return batch.Errorf(query.ErrDenied, "this server does not know itself as %.100q: use its IP address, or start it with a token or --allow-host (Access.Hosts)", host)
 	}
 	return a.admit(httpCaller(r))
@@ -134,16 +135,16 @@ func httpCaller(r *http.Request) caller {
 	return caller{local: isLocal(network, r.RemoteAddr), authorization: r.Header.Get("Authorization"), tls: r.TLS}
 }
 
-// mayChange says why a caller that has been admitted may not pause or stop the topology.
-func (a Access) mayChange(c caller) error {
+// checkControl returns an error if an admitted caller may not pause or stop the topology.
+func (a Access) checkControl(c caller) error {
 	if !a.authenticates() && !c.local {
 		return batch.Errorf(query.ErrDenied, "this server has no token, so other machines may only read")
 	}
 	return nil
 }
 
-// crossOrigin differs from [http.CrossOriginProtection] in refusing GET too: a
-// query costs work, and how long it takes tells something.
+// crossOrigin reports whether a request comes from a web page of another origin. Unlike
+// [http.CrossOriginProtection] it covers GET too, since a query costs work and its duration leaks information.
 func crossOrigin(r *http.Request) bool {
 	if site := r.Header.Get("Sec-Fetch-Site"); site != "" {
 		return site != "same-origin" && site != "none"
@@ -153,7 +154,7 @@ func crossOrigin(r *http.Request) bool {
 	return page != "" && (err != nil || u.Host != r.Host)
 }
 
-func (a Access) knows(host string) bool {
+func (a Access) allowsHost(host string) bool {
 	_, notIP := netip.ParseAddr(host)
 	same := func(name string) bool { return strings.EqualFold(name, host) }
 	return notIP == nil || same("localhost") || slices.ContainsFunc(a.Hosts, same)

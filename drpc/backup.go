@@ -17,11 +17,11 @@ import (
 func (g grpcService) Backup(_ *drpcpb.BackupRequest, stream grpc.ServerStreamingServer[drpcpb.BackupPart]) error {
 	ctx, cancel := context.WithCancel(stream.Context())
 	defer cancel()
-	arrived(ctx)
+	markRequestRead(ctx)
 	if err := g.server.access.admitGRPC(ctx); err != nil {
 		return toStatus(err)
 	}
-	return toStatus(g.server.backups.hold(query.Request{}, func() error {
+	return toStatus(g.server.backups.run(query.Request{}, func() error {
 		w := bufio.NewWriterSize(partWriter{stream, cancel}, 256<<10)
 		if err := g.server.service.Backup(ctx, w); err != nil {
 			return err
@@ -33,11 +33,11 @@ func (g grpcService) Backup(_ *drpcpb.BackupRequest, stream grpc.ServerStreaming
 // partWriter gives up on a client that stalls, since a backup keeps the journal from being trimmed.
 type partWriter struct {
 	stream grpc.ServerStreamingServer[drpcpb.BackupPart]
-	giveUp func()
+	cancel func()
 }
 
 func (w partWriter) Write(data []byte) (int, error) {
-	defer time.AfterFunc(clientPatience, w.giveUp).Stop()
+	defer time.AfterFunc(clientTimeout, w.cancel).Stop()
 	return len(data), w.stream.Send(&drpcpb.BackupPart{Data: bytes.Clone(data)})
 }
 

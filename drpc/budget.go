@@ -9,7 +9,8 @@ import (
 	"github.com/tine/tine/query"
 )
 
-// The bytes that requests may hold at once. Each kind has its own budget, so that posts cannot keep reads out.
+// The bytes that requests may hold at once. Posts and reads have separate budgets, so that posts cannot starve
+// reads.
 const postBudget, readBudget = 128 << 20, 64 << 20
 
 // budget limits the memory that requests of one kind hold.
@@ -23,44 +24,46 @@ func newBudget(bytes int64, of string) budget {
 	return budget{bytes: semaphore.NewWeighted(bytes), busy: busy}
 }
 
-// share is what one request holds of a budget.
-type share struct {
+// reservation is the part of a budget that one request holds.
+type reservation struct {
 	of    budget
 	bytes int64
 }
 
-// take does not wait, since a request that has been read holds its bytes meanwhile.
-func (b budget) take(bytes int64) (*share, error) {
+// tryReserve fails at once if there is no room. It is for a request that has already been read, and so would hold
+// its memory while it waited.
+func (b budget) tryReserve(bytes int64) (*reservation, error) {
 	if bytes > 0 && !b.bytes.TryAcquire(bytes) {
 		return nil, b.busy
 	}
-	return &share{b, bytes}, nil
+	return &reservation{b, bytes}, nil
 }
 
-// await is for a request that has yet to be read.
-func (b budget) await(ctx context.Context, bytes int64) (*share, error) {
-	ctx, cancel := context.WithTimeout(ctx, clientPatience)
+// reserve waits up to clientTimeout for room. It is for a request whose body has not been read yet.
+func (b budget) reserve(ctx context.Context, bytes int64) (*reservation, error) {
+	ctx, cancel := context.WithTimeout(ctx, clientTimeout)
 	defer cancel()
 	if b.bytes.Acquire(ctx, bytes) != nil {
 		return nil, b.busy
 	}
-	return &share{b, bytes}, nil
+	return &reservation{b, bytes}, nil
 }
 
-func (s *share) shrinkTo(bytes int64) {
+func (s *reservation) shrinkTo(bytes int64) {
 	if bytes < s.bytes {
 		s.of.bytes.Release(s.bytes - bytes)
 		s.bytes = bytes
 	}
 }
 
-func (s *share) release() { s.shrinkTo(0) }
+func (s *reservation) release() { s.shrinkTo(0) }
 
-// postCost is what a post holds: its body, which is copied as it is read, and the events
-// of one write. A short body may have many events, each far longer when it is encoded.
+// postCost estimates the memory that a post needs: its body, which is copied as it is read, and the events of one
+// write. A short body may have many events, each far longer once it is encoded.
 func postCost(body int64) int64 { return 2*body + min(32*body, 2<<20) }
 
-// readCost counts a request twice, as it arrives and as it is parsed. The number of requests limits the small ones.
+// readCost estimates the memory that a read needs: one copy as it arrives, and one once parsed. Small requests are
+// free, since maxRequests already bounds them.
 func readCost(size int64) int64 {
 	if size <= countedBytes {
 		return 0

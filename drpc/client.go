@@ -20,15 +20,14 @@ import (
 	"github.com/tine/tine/query"
 )
 
-// Credentials is what a client shows to a server's [Access]. The zero value suits
-// a server on this machine.
+// Credentials is what a client presents to a server's [Access]. The zero value suits a server on this machine.
 type Credentials struct {
 	Token string
 	// TLS, if set, encrypts the connection. For mutual TLS, give it Certificates.
 	TLS *tls.Config
 }
 
-// DialOptions returns the options under which a gRPC connection shows the credentials.
+// DialOptions returns the options that make a gRPC connection present the credentials.
 func (c Credentials) DialOptions() []grpc.DialOption {
 	options := []grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())}
 	if c.TLS != nil {
@@ -48,8 +47,8 @@ func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]strin
 
 func (bearer) RequireTransportSecurity() bool { return false }
 
-// Client is a [query.Service] and a [query.Control] at the other end of a gRPC connection. Its errors
-// have the kinds of the server's, and one that is out of reach is a [batch.ErrTransient].
+// Client is a [query.Service] and a [query.Control] over a gRPC connection. Its errors have the same kinds as the
+// server's. An unreachable server gives a [batch.ErrTransient].
 type Client struct {
 	conn *grpc.ClientConn
 	stub drpcpb.DRPCClient
@@ -61,7 +60,7 @@ func Dial(address string, c Credentials) (*Client, error) {
 	retry.BaseDelay = 100 * time.Millisecond
 	retry.MaxDelay = 2 * time.Second
 	conn, err := grpc.NewClient(address, append(c.DialOptions(),
-		grpc.WithConnectParams(grpc.ConnectParams{Backoff: retry, MinConnectTimeout: clientPatience}),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: retry, MinConnectTimeout: clientTimeout}),
 		// No more often than a server with gRPC's default settings allows.
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 5 * time.Minute}),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
@@ -76,7 +75,8 @@ func Dial(address string, c Credentials) (*Client, error) {
 func (c *Client) Close() error { return c.conn.Close() }
 
 func checkRequest(r query.Request) error {
-	if slices.ContainsFunc(append([]string{r.Name, r.Args, r.Range.Prefix, r.Range.From, string(r.After)}, r.Keys...), func(s string) bool { return !utf8.ValidString(s) }) {
+	texts := append([]string{r.Name, r.Args, r.Range.Prefix, r.Range.From, string(r.After)}, r.Keys...)
+	if slices.ContainsFunc(texts, func(s string) bool { return !utf8.ValidString(s) }) {
 		return batch.Errorf(query.ErrArgument, "gRPC carries only UTF-8 text: ask for other bytes over HTTP")
 	}
 	return checkSize(r)
@@ -108,15 +108,22 @@ func (c *Client) Ask(ctx context.Context, r query.Request) (query.Answer, error)
 		return toAnswer(c.stub.Get(ctx, &drpcpb.GetRequest{Table: r.Name, Keys: r.Keys, AtLeast: atLeast, After: string(r.After)}))
 	case query.Scan:
 		return toAnswer(c.stub.Scan(ctx, &drpcpb.ScanRequest{
-			Table: r.Name, Prefix: r.Range.Prefix, Fields: clamp(r.Range.Fields), From: r.Range.From, Limit: clamp(r.Range.Limit), AtLeast: atLeast, After: string(r.After),
-			Since: formatBound(r.Range.Since), Until: formatBound(r.Range.Until),
+			Table:   r.Name,
+			Prefix:  r.Range.Prefix,
+			Fields:  clamp(r.Range.Fields),
+			Since:   formatBound(r.Range.Since),
+			Until:   formatBound(r.Range.Until),
+			From:    r.Range.From,
+			Limit:   clamp(r.Range.Limit),
+			AtLeast: atLeast,
+			After:   string(r.After),
 		}))
 	default:
 		return toAnswer(c.stub.List(ctx, &drpcpb.ListRequest{AtLeast: atLeast, After: string(r.After)}))
 	}
 }
 
-// Watch implements [query.Service]. It does not connect again, since changes may have been missed.
+// Watch implements [query.Service]. It does not reconnect, since changes may have been missed.
 func (c *Client) Watch(ctx context.Context, r query.Request) iter.Seq2[query.Answer, error] {
 	return func(yield func(query.Answer, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)

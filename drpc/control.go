@@ -14,22 +14,23 @@ import (
 func (p *Ports) Handle(path string, h http.Handler) {
 	p.paths.Handle(path, p.guarded(func(out *response, r *http.Request) error {
 		out.Header().Del("Content-Type")
-		return p.admins.hold(query.Request{}, func() error {
+		return p.adminSlots.run(query.Request{}, func() error {
 			h.ServeHTTP(out.ResponseWriter, r)
 			return nil
 		})
 	}))
 }
 
-// HandleOpenly is Handle with no rules, for files that tell nothing of the topology. Its
-// pattern is that of an [http.ServeMux].
+// HandleOpenly is Handle without access checks, for files that reveal nothing about the topology. Its pattern is
+// that of an [http.ServeMux].
 func (p *Ports) HandleOpenly(pattern string, h http.Handler) { p.paths.Handle(pattern, h) }
 
 func (p *Ports) guarded(serve func(*response, *http.Request) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) { p.access.serve(w, r, serve) }
 }
 
-// handler leaves all that is no path of its own to the query server, and untidied.
+// handler serves the control paths and those added by Handle. It passes every other request to queries, without
+// the path cleaning that a ServeMux would do.
 func (p *Ports) handler(queries http.Handler) http.Handler {
 	p.paths.HandleFunc("/healthz", func(w http.ResponseWriter, _ *http.Request) { probe(w, true) })
 	p.paths.HandleFunc("/readyz", func(w http.ResponseWriter, _ *http.Request) { probe(w, p.ready()) })
@@ -46,7 +47,7 @@ func (p *Ports) handler(queries http.Handler) http.Handler {
 	})
 }
 
-// probe answers a supervisor, which brings no token and is told nothing else.
+// probe answers a health check. A supervisor sends no token, so the reply reveals nothing else.
 func probe(w http.ResponseWriter, ok bool) {
 	if ok {
 		_, _ = io.WriteString(w, "ok\n") // The client may be gone.
@@ -61,12 +62,12 @@ func control[T any](p *Ports, method, path string, call func(Topology, context.C
 			out.Header().Set("Allow", method)
 			return batch.Errorf(errMethod, "this path takes only %s", method)
 		}
-		if err := p.access.mayChange(httpCaller(r)); err != nil && method != http.MethodGet {
+		if err := p.access.checkControl(httpCaller(r)); err != nil && method != http.MethodGet {
 			return err
 		}
 		ctx, cancel := context.WithTimeout(r.Context(), defaultTimeout)
 		defer cancel()
-		return p.admins.hold(query.Request{}, func() error {
+		return p.adminSlots.run(query.Request{}, func() error {
 			t, err := p.awaitControl(ctx)
 			if err != nil {
 				return err

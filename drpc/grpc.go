@@ -46,13 +46,13 @@ func toReply(a query.Answer) *drpcpb.Reply {
 	return &drpcpb.Reply{Txid: uint64(a.TxID), Result: string(a.Result), Next: a.Next, More: a.More}
 }
 
-// admit returns what a read holds of the budget.
-func (g grpcService) admit(ctx context.Context, r query.Request) (*share, error) {
-	arrived(ctx)
+// admit checks the caller of a read, and reserves the read's memory.
+func (g grpcService) admit(ctx context.Context, r query.Request) (*reservation, error) {
+	markRequestRead(ctx)
 	if err := g.server.access.admitGRPC(ctx); err != nil {
 		return nil, err
 	}
-	return g.server.readBytes.take(readCost(sizeOf(r)))
+	return g.server.readBytes.tryReserve(readCost(sizeOf(r)))
 }
 
 func (g grpcService) ask(ctx context.Context, r query.Request) (reply *drpcpb.Reply, err error) {
@@ -60,8 +60,8 @@ func (g grpcService) ask(ctx context.Context, r query.Request) (reply *drpcpb.Re
 	if err == nil {
 		defer held.release()
 		err = g.server.ask(ctx, r, func(a query.Answer) error {
-			if len(a.Result) > countedBytes && g.server.unsent.Load() > mostUnsent {
-				return batch.Errorf(query.ErrBusy, "clients have yet to take %d MiB of replies: try again shortly", mostUnsent>>20)
+			if len(a.Result) > countedBytes && g.server.unsent.Load() > maxUnsent {
+				return batch.Errorf(query.ErrBusy, "clients have yet to take %d MiB of replies: try again shortly", maxUnsent>>20)
 			}
 			reply = toReply(a)
 			return nil
@@ -80,12 +80,25 @@ func (g grpcService) watch(stream grpc.ServerStreamingServer[drpcpb.Reply], r qu
 	return toStatus(g.server.watch(ctx, r, func(a query.Answer) error { return stream.Send(toReply(a)) }))
 }
 
+// readRequest is a gRPC request that can wait for a txid or a receipt.
+type readRequest interface {
+	GetAtLeast() uint64
+	GetAfter() string
+}
+
+// withWait returns r, set to wait for what the gRPC request names.
+func withWait(r query.Request, from readRequest) query.Request {
+	r.AtLeast = batch.TxID(from.GetAtLeast())
+	r.After = query.Receipt(from.GetAfter())
+	return r
+}
+
 func callRequest(r *drpcpb.CallRequest) query.Request {
-	return query.Request{Op: query.Call, Name: r.GetName(), Args: r.GetArgs(), AtLeast: batch.TxID(r.GetAtLeast()), After: query.Receipt(r.GetAfter())}
+	return withWait(query.Request{Op: query.Call, Name: r.GetName(), Args: r.GetArgs()}, r)
 }
 
 func (g grpcService) List(ctx context.Context, r *drpcpb.ListRequest) (*drpcpb.Reply, error) {
-	return g.ask(ctx, query.Request{Op: query.List, AtLeast: batch.TxID(r.GetAtLeast()), After: query.Receipt(r.GetAfter())})
+	return g.ask(ctx, withWait(query.Request{Op: query.List}, r))
 }
 
 func (g grpcService) Call(ctx context.Context, r *drpcpb.CallRequest) (*drpcpb.Reply, error) {
@@ -93,7 +106,7 @@ func (g grpcService) Call(ctx context.Context, r *drpcpb.CallRequest) (*drpcpb.R
 }
 
 func (g grpcService) Get(ctx context.Context, r *drpcpb.GetRequest) (*drpcpb.Reply, error) {
-	return g.ask(ctx, query.Request{Op: query.Get, Name: r.GetTable(), Keys: r.GetKeys(), AtLeast: batch.TxID(r.GetAtLeast()), After: query.Receipt(r.GetAfter())})
+	return g.ask(ctx, withWait(query.Request{Op: query.Get, Name: r.GetTable(), Keys: r.GetKeys()}, r))
 }
 
 func (g grpcService) Scan(ctx context.Context, r *drpcpb.ScanRequest) (*drpcpb.Reply, error) {
@@ -105,7 +118,7 @@ func (g grpcService) Scan(ctx context.Context, r *drpcpb.ScanRequest) (*drpcpb.R
 	}
 	within.Since = since
 	within.Until = until
-	return g.ask(ctx, query.Request{Op: query.Scan, Name: r.GetTable(), Range: within, AtLeast: batch.TxID(r.GetAtLeast()), After: query.Receipt(r.GetAfter())})
+	return g.ask(ctx, withWait(query.Request{Op: query.Scan, Name: r.GetTable(), Range: within}, r))
 }
 
 func (g grpcService) WatchQuery(r *drpcpb.CallRequest, stream grpc.ServerStreamingServer[drpcpb.Reply]) error {
@@ -113,5 +126,5 @@ func (g grpcService) WatchQuery(r *drpcpb.CallRequest, stream grpc.ServerStreami
 }
 
 func (g grpcService) WatchTable(r *drpcpb.WatchTableRequest, stream grpc.ServerStreamingServer[drpcpb.Reply]) error {
-	return g.watch(stream, query.Request{Op: query.Scan, Name: r.GetTable(), AtLeast: batch.TxID(r.GetAtLeast()), After: query.Receipt(r.GetAfter())})
+	return g.watch(stream, withWait(query.Request{Op: query.Scan, Name: r.GetTable()}, r))
 }

@@ -18,7 +18,7 @@ import (
 // a prefix, use [http.StripPrefix].
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.access.serve(w, r, s.serveHTTP) }
 
-// serve passes on a request that it admits, and answers with any error.
+// serve checks access, calls next, and sends any error as the response.
 func (a Access) serve(w http.ResponseWriter, r *http.Request, next func(*response, *http.Request) error) {
 	out := &response{ResponseWriter: w, control: http.NewResponseController(w)}
 	w.Header().Set("Content-Type", "application/json")
@@ -26,7 +26,7 @@ func (a Access) serve(w http.ResponseWriter, r *http.Request, next func(*respons
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cross-Origin-Resource-Policy", "same-origin")
 	if r.ContentLength != 0 {
-		_ = out.control.SetReadDeadline(time.Now().Add(clientPatience)) // A wrapped writer may have no deadlines.
+		_ = out.control.SetReadDeadline(time.Now().Add(clientTimeout)) // A wrapped writer may have no deadlines.
 	}
 	if err := a.admitHTTP(r); err != nil {
 		out.fail(err)
@@ -43,7 +43,7 @@ func (s *Server) serveHTTP(out *response, r *http.Request) error {
 	if r.ContentLength < 0 {
 		size += MaxRequest
 	}
-	held, err := s.readBytes.take(readCost(size))
+	held, err := s.readBytes.tryReserve(readCost(size))
 	if err != nil {
 		return err
 	}
@@ -79,8 +79,8 @@ type response struct {
 	http.ResponseWriter
 	control *http.ResponseController
 
-	mu             sync.Mutex
-	begun, streams bool
+	mu                 sync.Mutex
+	started, streaming bool
 }
 
 func send[T any](out *response, value T, as func(data []byte) error) error {
@@ -96,27 +96,27 @@ func send[T any](out *response, value T, as func(data []byte) error) error {
 func (out *response) line(data []byte) error { return out.write(append(data, '\n')) }
 
 func (out *response) event(data []byte) error {
-	if !out.begun {
+	if !out.started {
 		out.Header().Set("Content-Type", "text/event-stream")
 		out.Header().Set("X-Accel-Buffering", "no")
-		out.streams = true
+		out.streaming = true
 	}
 	return out.write(slices.Concat([]byte("data: "), data, []byte("\n\n"))) // JSON as we write it has no line break.
 }
 
-// write gives up on a client that takes no part in time.
+// write sends data in parts, and fails if the client does not accept a part within clientTimeout.
 func (out *response) write(data []byte) error {
-	out.begun = true
+	out.started = true
 	for part := range slices.Chunk(data, 64<<10) {
-		_ = out.control.SetWriteDeadline(time.Now().Add(clientPatience))
+		_ = out.control.SetWriteDeadline(time.Now().Add(clientTimeout))
 		if _, err := out.Write(part); err != nil {
 			return err
 		}
 	}
-	if !out.streams {
+	if !out.streaming {
 		return nil
 	}
-	defer func() { _ = out.control.SetWriteDeadline(time.Time{}) }() // In HTTP/2 it would end a quiet stream.
+	defer func() { _ = out.control.SetWriteDeadline(time.Time{}) }() // In HTTP/2 a deadline would end an idle stream.
 	err := out.control.Flush()
 	if errors.Is(err, http.ErrNotSupported) {
 		return errors.New("events cannot be streamed: give the ResponseWriter of your middleware an Unwrap method")
@@ -136,7 +136,7 @@ func (out *response) keepAlive(ctx context.Context) (stop func()) {
 			case <-time.After(15 * time.Second):
 			}
 			out.mu.Lock()
-			if out.streams {
+			if out.streaming {
 				_ = out.write([]byte(":\n\n")) // A failure ends the request's context.
 			}
 			out.mu.Unlock()
@@ -149,13 +149,13 @@ func (out *response) keepAlive(ctx context.Context) (stop func()) {
 }
 
 func (out *response) fail(err error) {
-	f := failureOf(err)
+	f := mappingOf(err)
 	body := map[string]string{"error": f.reason, "message": message(err)}
 	switch {
-	case out.streams:
+	case out.streaming:
 		_ = out.write([]byte("event: error\n")) // The client may be gone, here and below.
 		_ = send(out, body, out.event)
-	case !out.begun:
+	case !out.started:
 		if f.http == http.StatusUnauthorized {
 			out.Header().Set("WWW-Authenticate", "Bearer")
 		}

@@ -17,7 +17,7 @@ import (
 const MaxPost = 16 << 20
 
 func (s *Server) append(ctx context.Context, read func() (query.Post, error)) (posted query.Posted, err error) {
-	err = s.posts.hold(query.Request{}, func() error {
+	err = s.posts.run(query.Request{}, func() error {
 		p, err := read()
 		if err != nil {
 			return err
@@ -41,18 +41,18 @@ func (s *Server) appendOverHTTP(out *response, r *http.Request, inbox string) er
 	if err != nil || len(params) > 0 {
 		return batch.Errorf(query.ErrArgument, "the only parameter here is id=MEMBER")
 	}
-	// The size of a body that is packed or sent in chunks is not known until it has been read.
+	// The size of a compressed or chunked body is unknown until it has been read, so reserve the maximum.
 	encoding := r.Header.Get("Content-Encoding")
-	most := min(r.ContentLength, MaxPost)
-	if most < 0 || encoding != "" {
-		most = MaxPost
+	maxSize := min(r.ContentLength, MaxPost)
+	if maxSize < 0 || encoding != "" {
+		maxSize = MaxPost
 	}
-	held, err := s.postBytes.await(r.Context(), postCost(most))
+	held, err := s.postBytes.reserve(r.Context(), postCost(maxSize))
 	if err != nil {
 		return err
 	}
 	defer held.release()
-	_ = out.control.SetReadDeadline(time.Now().Add(clientPatience))
+	_ = out.control.SetReadDeadline(time.Now().Add(clientTimeout))
 	posted, err := s.append(r.Context(), func() (_ query.Post, err error) {
 		if encoding == "gzip" {
 			r.Body, err = gzip.NewReader(r.Body)
@@ -71,11 +71,11 @@ func (s *Server) appendOverHTTP(out *response, r *http.Request, inbox string) er
 }
 
 func (g grpcService) Append(ctx context.Context, r *drpcpb.AppendRequest) (*drpcpb.Reply, error) {
-	arrived(ctx)
+	markRequestRead(ctx)
 	if err := g.server.access.AdmitGRPC(ctx); err != nil {
 		return nil, err
 	}
-	held, err := g.server.postBytes.take(postCost(int64(len(r.GetBody()))))
+	held, err := g.server.postBytes.tryReserve(postCost(int64(len(r.GetBody()))))
 	if err != nil {
 		return nil, toStatus(err)
 	}
@@ -102,6 +102,7 @@ func (c *Client) Append(ctx context.Context, p query.Post) (query.Posted, error)
 	if err := checkPost(p.Body); err != nil {
 		return query.Posted{}, err
 	}
-	reply, err := decode[query.Posted](toAnswer(c.stub.Append(ctx, &drpcpb.AppendRequest{Inbox: p.Inbox, Body: p.Body, Id: p.ID, IdField: p.IDField})))
+	request := &drpcpb.AppendRequest{Inbox: p.Inbox, Body: p.Body, Id: p.ID, IdField: p.IDField}
+	reply, err := decode[query.Posted](toAnswer(c.stub.Append(ctx, request)))
 	return reply.Result, err
 }

@@ -16,7 +16,7 @@ type lifecycleService struct {
 }
 
 func (l lifecycleService) do(ctx context.Context, changes bool, call func(query.Control, context.Context) (query.Status, error)) (*drpcpb.Reply, error) {
-	if err := l.ports.access.mayChange(callerOf(ctx)); changes && err != nil {
+	if err := l.ports.access.checkControl(callerOf(ctx)); changes && err != nil {
 		return nil, toStatus(err)
 	}
 	t, err := l.ports.awaitControl(ctx)
@@ -56,7 +56,8 @@ func (l lifecycleService) Rebalance(ctx context.Context, r *drpcpb.LifecycleRequ
 type lifecycleCall func(drpcpb.LifecycleClient, context.Context, *drpcpb.LifecycleRequest, ...grpc.CallOption) (*drpcpb.Reply, error)
 
 func (c *Client) control(ctx context.Context, call lifecycleCall, parallelism int) (query.Status, error) {
-	reply, err := decode[query.Status](toAnswer(call(drpcpb.NewLifecycleClient(c.conn), ctx, &drpcpb.LifecycleRequest{Parallelism: clamp(parallelism)})))
+	request := &drpcpb.LifecycleRequest{Parallelism: clamp(parallelism)}
+	reply, err := decode[query.Status](toAnswer(call(drpcpb.NewLifecycleClient(c.conn), ctx, request)))
 	return reply.Result, err
 }
 

@@ -34,39 +34,39 @@ const (
 )
 
 const (
-	// mostConnections keeps clients from using up the files that the topology needs.
-	mostConnections = 2048
-	// closeGrace is how long requests in hand get to end.
+	// maxConnections keeps clients from using up the file descriptors that the topology needs.
+	maxConnections = 2048
+	// closeGrace is how long Close lets requests in flight finish.
 	closeGrace = 2 * time.Second
 )
 
-// Ports is an HTTP and a gRPC server of their own.
+// Ports is a standalone HTTP server and gRPC server for a topology.
 type Ports struct {
 	// HTTP and GRPC are the addresses that are bound, or empty.
 	HTTP, GRPC string
 
-	access    Access
-	paths     http.ServeMux
-	admins    slots // For the requests to those.
-	topology  Topology
-	served    chan struct{} // Closed once topology is set.
-	startup   startup
-	onHTTP    net.Listener
-	onGRPC    net.Listener
-	shutdowns []func(context.Context)
-	serving   sync.WaitGroup
+	access       Access
+	paths        http.ServeMux
+	adminSlots   slots // Limits the requests to paths.
+	topology     Topology
+	served       chan struct{} // Closed once topology is set.
+	startup      startup
+	httpListener net.Listener
+	grpcListener net.Listener
+	shutdowns    []func(context.Context)
+	serving      sync.WaitGroup
 }
 
-// Listen binds the addresses that are not empty. It comes before the start of the
-// topology, so that a port that is taken stops a program before it has done anything.
+// Listen binds the addresses that are not empty. Call it before starting the topology, so that a port in use stops
+// the program before it has done anything.
 func Listen(httpAddress, grpcAddress string, access Access) (p *Ports, err error) {
 	if err := access.Check(httpAddress, grpcAddress); err != nil {
 		return nil, err
 	}
-	p = &Ports{access: access, served: make(chan struct{}), admins: make(slots, mostRequests)}
-	p.startup.heldUp = make(chan struct{})
-	if p.onHTTP, p.HTTP, err = access.listen(httpAddress); err == nil {
-		p.onGRPC, p.GRPC, err = access.listen(grpcAddress)
+	p = &Ports{access: access, served: make(chan struct{}), adminSlots: make(slots, maxRequests)}
+	p.startup.stalled = make(chan struct{})
+	if p.httpListener, p.HTTP, err = access.listen(httpAddress); err == nil {
+		p.grpcListener, p.GRPC, err = access.listen(grpcAddress)
 	}
 	if err != nil {
 		p.Close()
@@ -87,18 +87,18 @@ func (a Access) listen(address string) (net.Listener, string, error) {
 	if err != nil {
 		return nil, "", fmt.Errorf("cannot serve queries: %w", err)
 	}
-	return netutil.LimitListener(l, mostConnections), l.Addr().String(), nil
+	return netutil.LimitListener(l, maxConnections), l.Addr().String(), nil
 }
 
 // Open starts the servers, with any further gRPC services, such as that of a cluster's
 // worker. They answer /healthz and /readyz at once. Queries, /status, /history, /pause
 // and /resume wait for [Ports.Serve]. Call it once.
 func (p *Ports) Open(logger *slog.Logger, services ...func(grpc.ServiceRegistrar)) {
-	s := newServer(awaited{p}, p.access)
-	if p.onHTTP != nil {
+	s := newServer(lazyService{p}, p.access)
+	if p.httpListener != nil {
 		p.serveHTTP(s, logger)
 	}
-	if p.onGRPC != nil {
+	if p.grpcListener != nil {
 		p.serveGRPC(s, logger, services)
 	}
 }
@@ -106,12 +106,12 @@ func (p *Ports) Open(logger *slog.Logger, services ...func(grpc.ServiceRegistrar
 func (p *Ports) serveHTTP(s *Server, logger *slog.Logger) {
 	server := &http.Server{
 		Handler:           p.handler(s),
-		ReadHeaderTimeout: clientPatience,
+		ReadHeaderTimeout: clientTimeout,
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    4 * MaxRequest,                                       // An argument may be percent-encoded.
-		ErrorLog:          slog.NewLogLogger(logger.Handler(), slog.LevelDebug), // Anyone can cause these.
+		ErrorLog:          slog.NewLogLogger(logger.Handler(), slog.LevelDebug), // Any client can cause these.
 	}
-	l := p.onHTTP
+	l := p.httpListener
 	if p.access.TLS != nil {
 		l = tls.NewListener(l, p.access.TLS)
 	}
@@ -131,11 +131,11 @@ func (p *Ports) serveGRPC(s *Server, logger *slog.Logger, services []func(grpc.S
 	options := []grpc.ServerOption{
 		grpc.InTapHandle(p.access.tap),
 		grpc.ForceServerCodecV2(countingCodec{encoding.GetCodecV2(proto.Name), &s.unsent}),
-		grpc.ConnectionTimeout(clientPatience),
+		grpc.ConnectionTimeout(clientTimeout),
 		grpc.MaxRecvMsgSize(2 * MaxRequest),
-		grpc.MaxConcurrentStreams(2 * (mostRequests + mostSubscribers)),
+		grpc.MaxConcurrentStreams(2 * (maxRequests + maxSubscribers)),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, MaxConnectionIdle: 2 * time.Minute}),
-		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: clientPatience}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: clientTimeout}),
 	}
 	if p.access.TLS != nil {
 		options = append(options, grpc.Creds(credentials.NewTLS(p.access.TLS)))
@@ -151,7 +151,7 @@ func (p *Ports) serveGRPC(s *Server, logger *slog.Logger, services []func(grpc.S
 	grpc_health_v1.RegisterHealthServer(server, healthy)
 	reflection.Register(server)
 	p.serving.Go(func() {
-		if err := server.Serve(p.onGRPC); err != nil && !errors.Is(err, grpc.ErrServerStopped) {
+		if err := server.Serve(p.grpcListener); err != nil && !errors.Is(err, grpc.ErrServerStopped) {
 			logger.Error("the gRPC server has stopped", "cause", err)
 		}
 	})
@@ -162,14 +162,14 @@ func (p *Ports) serveGRPC(s *Server, logger *slog.Logger, services []func(grpc.S
 	})
 }
 
-type arrivalKey struct{}
+type readTimerKey struct{}
 
-// tap sees each gRPC call before its request is read. It refuses strangers all
-// but the health check, and ends a call whose request does not come.
+// tap runs for each gRPC call before its request is read. It refuses callers that are not admitted, except for the
+// health check, and cancels a call whose request does not arrive in time.
 func (a Access) tap(ctx context.Context, info *tap.Info) (context.Context, error) {
 	service, _, _ := strings.Cut(strings.TrimPrefix(info.FullMethodName, "/"), "/")
 	if info.FullMethodName == grpc_health_v1.Health_Check_FullMethodName {
-		ctx, cancel := context.WithTimeout(ctx, clientPatience)
+		ctx, cancel := context.WithTimeout(ctx, clientTimeout)
 		context.AfterFunc(ctx, cancel)
 		return ctx, nil
 	}
@@ -177,17 +177,17 @@ func (a Access) tap(ctx context.Context, info *tap.Info) (context.Context, error
 		return ctx, toStatus(err)
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	return context.WithValue(ctx, arrivalKey{}, time.AfterFunc(clientPatience, cancel)), nil
+	return context.WithValue(ctx, readTimerKey{}, time.AfterFunc(clientTimeout, cancel)), nil
 }
 
-// arrived tells tap that a call's request has been read.
-func arrived(ctx context.Context) {
-	if timer, ok := ctx.Value(arrivalKey{}).(*time.Timer); ok {
+// markRequestRead stops the timer that tap started for a call's request.
+func markRequestRead(ctx context.Context) {
+	if timer, ok := ctx.Value(readTimerKey{}).(*time.Timer); ok {
 		timer.Stop()
 	}
 }
 
-// Close gives the requests in hand a moment to end, and releases the ports.
+// Close gives requests in flight a moment to finish, and releases the ports.
 func (p *Ports) Close() {
 	ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
 	defer cancel()
@@ -195,7 +195,7 @@ func (p *Ports) Close() {
 		p.serving.Go(func() { shutdown(ctx) })
 	}
 	p.serving.Wait()
-	for _, l := range []net.Listener{p.onHTTP, p.onGRPC} {
+	for _, l := range []net.Listener{p.httpListener, p.grpcListener} {
 		if l != nil {
 			_ = l.Close() // A server may have closed it.
 		}

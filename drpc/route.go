@@ -30,7 +30,7 @@ func isQuery(path string) bool {
 	return slices.Contains([]string{"drpc", "tables", "watch", "inbox"}, kind)
 }
 
-// parseRoute splits the path by hand, since a mux would tidy the slashes and dots of an argument.
+// parseRoute splits the path by hand, since a ServeMux would clean the slashes and dots in an argument.
 func parseRoute(w http.ResponseWriter, r *http.Request) (rt route, err error) {
 	path, watch := strings.CutPrefix(r.URL.Path, "/watch/")
 	kind, path, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/")
@@ -85,7 +85,8 @@ func parseRoute(w http.ResponseWriter, r *http.Request) (rt route, err error) {
 	return rt, err
 }
 
-// parseParams takes one at a time, since url.ParseQuery stops short of the most keys that a request may have.
+// parseParams parses one parameter at a time, since url.ParseQuery allows fewer parameters than a request may have
+// keys.
 func parseParams(raw string) (url.Values, error) {
 	all := url.Values{}
 	for param := range strings.SplitSeq(raw, "&") {
@@ -143,20 +144,20 @@ func formatBound(bound time.Time) string {
 	return bound.UTC().Format(time.RFC3339Nano)
 }
 
-func readBody(w http.ResponseWriter, r *http.Request, most int64) ([]byte, error) {
-	if r.ContentLength > most {
-		return nil, oversized(most)
+func readBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
+	if r.ContentLength > limit {
+		return nil, oversized(limit)
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, most))
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
 	switch {
 	case errors.As(err, new(*http.MaxBytesError)):
-		return nil, oversized(most)
+		return nil, oversized(limit)
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return nil, batch.Errorf(errSlowClient, "the body did not arrive within %s", clientPatience)
+		return nil, batch.Errorf(errSlowClient, "the body did not arrive within %s", clientTimeout)
 	case err != nil:
 		return nil, batch.Errorf(query.ErrArgument, "the body is cut off: %w", err)
 	}
-	// The server goes on reading, to see the client leave, and must not take the deadline for that.
+	// The server keeps reading to detect a disconnect, and would mistake an expired deadline for one.
 	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
 	return body, nil
 }

@@ -14,16 +14,16 @@ const (
 	// MaxRequest is the most bytes in the argument, or all the keys, of a request.
 	MaxRequest = 1 << 20
 
-	mostRequests    = 256
-	mostSubscribers = 1024
-	mostPosts       = 1024
-	mostBackups     = 2
+	maxRequests    = 256
+	maxSubscribers = 1024
+	maxPosts       = 1024
+	maxBackups     = 2
 
-	// defaultTimeout is for a request that names none, and longestTimeout for any.
+	// defaultTimeout applies to a request that sets no timeout, and maxTimeout caps one that does.
 	defaultTimeout = 30 * time.Second
-	longestTimeout = 10 * time.Minute
-	// clientPatience is how long a client may take to send a request, or to take a part of a reply.
-	clientPatience = 10 * time.Second
+	maxTimeout     = 10 * time.Minute
+	// clientTimeout is how long a client may take to send a request, or to accept a part of a reply.
+	clientTimeout = 10 * time.Second
 )
 
 // Server answers for a topology over HTTP and gRPC. It is an [net/http.Handler] for
@@ -46,17 +46,23 @@ func NewServer(service query.Service, access Access) (*Server, error) {
 
 func newServer(service query.Service, access Access) *Server {
 	return &Server{
-		service: service, access: access, postBytes: newBudget(postBudget, "posts"), readBytes: newBudget(readBudget, "arguments"),
-		requests: make(slots, mostRequests), subscribers: make(slots, mostSubscribers), backups: make(slots, mostBackups), posts: make(slots, mostPosts),
+		service:     service,
+		access:      access,
+		requests:    make(slots, maxRequests),
+		subscribers: make(slots, maxSubscribers),
+		backups:     make(slots, maxBackups),
+		posts:       make(slots, maxPosts),
+		postBytes:   newBudget(postBudget, "posts"),
+		readBytes:   newBudget(readBudget, "arguments"),
 	}
 }
 
-// slots has an element for each request in hand.
+// slots is a semaphore with an element for each request in flight.
 type slots chan struct{}
 
-// hold runs a request, or refuses it at once. The service runs users' code, such
-// as a MarshalJSON, whose panic must not end the process.
-func (s slots) hold(r query.Request, run func() error) (err error) {
+// run calls a request's handler in a free slot, or refuses the request at once if there is none. It recovers
+// panics, since the service runs user code such as a MarshalJSON.
+func (s slots) run(r query.Request, call func() error) (err error) {
 	if err := checkSize(r); err != nil {
 		return err
 	}
@@ -71,7 +77,7 @@ func (s slots) hold(r query.Request, run func() error) (err error) {
 			err = fmt.Errorf("panic: %v", p)
 		}
 	}()
-	return run()
+	return call()
 }
 
 func oversized(limit int64) error {
@@ -97,11 +103,11 @@ func checkSize(r query.Request) error {
 func (s *Server) ask(ctx context.Context, r query.Request, send func(query.Answer) error) error {
 	timeout := defaultTimeout
 	if _, ok := ctx.Deadline(); ok {
-		timeout = longestTimeout
+		timeout = maxTimeout
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	return s.requests.hold(r, func() error {
+	return s.requests.run(r, func() error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
@@ -114,7 +120,7 @@ func (s *Server) ask(ctx context.Context, r query.Request, send func(query.Answe
 }
 
 func (s *Server) watch(ctx context.Context, r query.Request, send func(query.Answer) error) error {
-	return s.subscribers.hold(r, func() error {
+	return s.subscribers.run(r, func() error {
 		for answer, err := range s.service.Watch(ctx, r) {
 			if err != nil {
 				return err

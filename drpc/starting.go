@@ -11,19 +11,19 @@ import (
 	"github.com/tine/tine/internal/text"
 )
 
-// startGrace is how long a start may take after its first warning, before it counts as held up.
+// startGrace is how long a start may go on after its first warning before it counts as stalled.
 const startGrace = 2 * time.Second
 
-// startup is what is known of a topology that has yet to be served.
+// startup records why a topology has not started yet.
 type startup struct {
-	cause  atomic.Pointer[string]
-	once   sync.Once
-	heldUp chan struct{}
+	cause   atomic.Pointer[string]
+	once    sync.Once
+	stalled chan struct{}
 }
 
 func (s *startup) warn(cause string) {
 	s.cause.Store(&cause)
-	s.once.Do(func() { time.AfterFunc(startGrace, func() { close(s.heldUp) }) })
+	s.once.Do(func() { time.AfterFunc(startGrace, func() { close(s.stalled) }) })
 }
 
 func (s *startup) err() error {
@@ -33,8 +33,8 @@ func (s *startup) err() error {
 	return batch.Errorf(batch.ErrTransient, "the topology is still starting: its log says what it waits for")
 }
 
-// StartLogger returns a logger to start the topology with, which writes to the one that is given.
-// Until [Ports.Serve], callers are told the cause of its latest warning, such as a store that is down.
+// StartLogger wraps the logger that the topology is started with. Until [Ports.Serve], callers are told the cause
+// of its latest warning, such as a store that is down.
 func (p *Ports) StartLogger(logger *slog.Logger) *slog.Logger {
 	return slog.New(startHandler{logger.Handler(), &p.startup})
 }

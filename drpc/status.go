@@ -15,8 +15,8 @@ import (
 	"github.com/tine/tine/query"
 )
 
-// failure is how a kind of error is sent.
-type failure struct {
+// errorMapping says how a kind of error is sent over HTTP and gRPC.
+type errorMapping struct {
 	kind   error
 	reason string
 	http   int
@@ -28,8 +28,8 @@ var (
 	errSlowClient = errors.New("slow client")
 )
 
-// failures has the first that fits an error before the others that do.
-var failures = []failure{
+// errorMappings is searched in order, so more specific kinds come first.
+var errorMappings = []errorMapping{
 	{errUnauthenticated, "unauthenticated", http.StatusUnauthorized, codes.Unauthenticated},
 	{query.ErrDenied, "denied", http.StatusForbidden, codes.PermissionDenied},
 	{query.ErrUnknown, "unknown", http.StatusNotFound, codes.NotFound},
@@ -46,14 +46,14 @@ var failures = []failure{
 	{errSlowClient, "slow_client", http.StatusRequestTimeout, codes.DeadlineExceeded},
 }
 
-func failureOf(err error) failure {
-	if i := slices.IndexFunc(failures, func(f failure) bool { return errors.Is(err, f.kind) }); i >= 0 {
-		return failures[i]
+func mappingOf(err error) errorMapping {
+	if i := slices.IndexFunc(errorMappings, func(f errorMapping) bool { return errors.Is(err, f.kind) }); i >= 0 {
+		return errorMappings[i]
 	}
-	return failure{reason: "failed", http: http.StatusInternalServerError, grpc: codes.Internal}
+	return errorMapping{reason: "failed", http: http.StatusInternalServerError, grpc: codes.Internal}
 }
 
-// message fits a gRPC trailer, though an error may quote a whole argument.
+// message returns an error's text, cut to fit a gRPC trailer. An error may quote a whole argument.
 func message(err error) string {
 	text := err.Error()
 	return strings.ToValidUTF8(text[:min(len(text), 2000)], "\ufffd")
@@ -63,22 +63,24 @@ func toStatus(err error) error {
 	if err == nil {
 		return nil
 	}
-	f := failureOf(err)
-	s, _ := status.New(f.grpc, message(err)).WithDetails(&errdetails.ErrorInfo{Domain: "tine", Reason: strings.ToUpper(f.reason)}) // It fails only for OK.
+	f := mappingOf(err)
+	info := &errdetails.ErrorInfo{Domain: "tine", Reason: strings.ToUpper(f.reason)}
+	s, _ := status.New(f.grpc, message(err)).WithDetails(info) // It fails only for OK.
 	return s.Err()
 }
 
-// fromStatus goes by the reason, or by the code if gRPC itself has failed the call.
+// fromStatus restores an error's kind from the reason that the server sent, or from the code if gRPC itself failed
+// the call.
 func fromStatus(err error) error {
 	s := status.Convert(err)
-	fits := func(f failure) bool { return f.grpc == s.Code() }
+	fits := func(f errorMapping) bool { return f.grpc == s.Code() }
 	for _, detail := range s.Details() {
 		if info, ok := detail.(*errdetails.ErrorInfo); ok {
-			fits = func(f failure) bool { return strings.EqualFold(f.reason, info.GetReason()) }
+			fits = func(f errorMapping) bool { return strings.EqualFold(f.reason, info.GetReason()) }
 		}
 	}
-	if i := slices.IndexFunc(failures, fits); i >= 0 {
-		return batch.Errorf(failures[i].kind, "%s", s.Message())
+	if i := slices.IndexFunc(errorMappings, fits); i >= 0 {
+		return batch.Errorf(errorMappings[i].kind, "%s", s.Message())
 	}
 	return errors.New(s.Message())
 }

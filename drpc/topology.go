@@ -17,7 +17,7 @@ type Topology interface {
 	Ready() bool
 }
 
-// Serve starts to answer for a running topology, and with that for the requests that have waited. Call it once.
+// Serve starts answering requests for a running topology, including those that were waiting. Call it once.
 func (p *Ports) Serve(t Topology) {
 	p.topology = t
 	close(p.served)
@@ -26,9 +26,9 @@ func (p *Ports) Serve(t Topology) {
 // await waits for [Ports.Serve], or until ctx ends.
 func (p *Ports) await(ctx context.Context) (Topology, error) { return p.awaitUnless(ctx, nil) }
 
-// awaitControl does not wait out a start that is held up, since its caller wants to know why.
+// awaitControl is like await, but returns early if the start has stalled, since its caller wants to know why.
 func (p *Ports) awaitControl(ctx context.Context) (Topology, error) {
-	return p.awaitUnless(ctx, p.startup.heldUp)
+	return p.awaitUnless(ctx, p.startup.stalled)
 }
 
 func (p *Ports) awaitUnless(ctx context.Context, giveUp <-chan struct{}) (Topology, error) {
@@ -53,10 +53,10 @@ func (p *Ports) current() Topology {
 	}
 }
 
-// awaited is the service of a topology that may not have started yet.
-type awaited struct{ ports *Ports }
+// lazyService is a [query.Service] whose calls wait until the topology has started.
+type lazyService struct{ ports *Ports }
 
-func (a awaited) Ask(ctx context.Context, r query.Request) (query.Answer, error) {
+func (a lazyService) Ask(ctx context.Context, r query.Request) (query.Answer, error) {
 	t, err := a.ports.await(ctx)
 	if err != nil {
 		return query.Answer{}, err
@@ -64,7 +64,7 @@ func (a awaited) Ask(ctx context.Context, r query.Request) (query.Answer, error)
 	return t.Service().Ask(ctx, r)
 }
 
-func (a awaited) Watch(ctx context.Context, r query.Request) iter.Seq2[query.Answer, error] {
+func (a lazyService) Watch(ctx context.Context, r query.Request) iter.Seq2[query.Answer, error] {
 	t, err := a.ports.await(ctx)
 	if err != nil {
 		return func(yield func(query.Answer, error) bool) { yield(query.Answer{}, err) }
@@ -72,7 +72,7 @@ func (a awaited) Watch(ctx context.Context, r query.Request) iter.Seq2[query.Ans
 	return t.Service().Watch(ctx, r)
 }
 
-func (a awaited) Append(ctx context.Context, p query.Post) (query.Posted, error) {
+func (a lazyService) Append(ctx context.Context, p query.Post) (query.Posted, error) {
 	t, err := a.ports.await(ctx)
 	if err != nil {
 		return query.Posted{}, err
@@ -80,7 +80,7 @@ func (a awaited) Append(ctx context.Context, p query.Post) (query.Posted, error)
 	return t.Service().Append(ctx, p)
 }
 
-func (a awaited) Backup(ctx context.Context, w io.Writer) error {
+func (a lazyService) Backup(ctx context.Context, w io.Writer) error {
 	t, err := a.ports.await(ctx)
 	if err != nil {
 		return err

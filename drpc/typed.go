@@ -130,7 +130,8 @@ func (t Table[K, V]) MultiGet(ctx context.Context, keys []K) (reply query.Reply[
 func (t Table[K, V]) Page(ctx context.Context, r query.Range[K]) (page query.Page[K, V], err error) {
 	t.request.Range = query.Range[string]{Fields: r.Fields, Since: r.Since, Until: r.Until, From: r.From, Limit: r.Limit}
 	if r.Prefix != *new(K) {
-		if keys, err := batch.NewKeyCodec[K](); err == nil { // A server would count the zero fields too.
+		// Check here: the server cannot tell a zero field from one that was given.
+		if keys, err := batch.NewKeyCodec[K](); err == nil {
 			if _, err := keys.Range(r.Prefix, r.Fields, r.Since, r.Until); err != nil {
 				return page, batch.Mark(query.ErrArgument, err)
 			}

@@ -11,11 +11,11 @@ import (
 	"github.com/tine/tine/drpc/drpcpb"
 )
 
-// While more than mostUnsent bytes of replies wait, those over countedBytes are refused.
-const countedBytes, mostUnsent = 4 << 10, 256 << 20
+// While more than maxUnsent bytes of replies wait to be sent, new replies larger than countedBytes are refused.
+const countedBytes, maxUnsent = 4 << 10, 256 << 20
 
-// countingCodec counts the bytes of replies until gRPC has written them. A handler
-// returns as soon as its reply is queued, so only the buffer can tell.
+// countingCodec counts the bytes of replies that gRPC has not written yet. A handler returns as soon as its reply
+// is queued, so only the release of the buffer shows that it was sent.
 type countingCodec struct {
 	encoding.CodecV2
 	unsent *atomic.Int64
@@ -31,11 +31,11 @@ func (c countingCodec) Marshal(message any) (mem.BufferSlice, error) {
 	size := int64(len(data))
 	c.unsent.Add(size)
 	sent := onFree(sync.OnceFunc(func() { c.unsent.Add(-size) }))
-	runtime.AddCleanup(&data[0], func(sent onFree) { sent() }, sent) // A connection that breaks may free nothing.
+	runtime.AddCleanup(&data[0], func(sent onFree) { sent() }, sent) // A broken connection may never free the buffer.
 	return mem.BufferSlice{mem.NewBuffer(&data, sent)}, nil
 }
 
-// onFree is a [mem.BufferPool] that only hears of its one buffer's return.
+// onFree is a [mem.BufferPool] that only serves to learn when its one buffer is released.
 type onFree func()
 
 func (onFree) Get(int) *[]byte { return nil }

@@ -31,11 +31,12 @@ type Session[A any] struct {
 	// Closed says that Value has been emitted. Until then, Replaces is as in its next [Result].
 	Closed   bool
 	Replaces []Replaced[A] `json:",omitempty"`
-	// Records has them encoded, each after a number that orders them, if the aggregator has no Merge.
+	// Records holds the encoded records if the aggregator has no Merge. Each is prefixed with a number that orders
+	// them.
 	Records [][]byte `json:",omitempty"`
 }
 
-// Tally is the open windows of a key's windows by count.
+// Tally is a key's state for count-based windows.
 type Tally[A any] struct {
 	// Count is the number of the key's records so far.
 	Count int64

@@ -79,8 +79,8 @@ func (w Windows) slice() time.Duration {
 	return a
 }
 
-// Slice returns the longest stretch around a time that no window begins or ends within.
-// Unless windows overlap, that is the time's window.
+// Slice returns the longest interval around a time in which no window begins or ends. Unless windows overlap, that
+// is the time's window.
 func (w Windows) Slice(t time.Time) Window {
 	if w.calendar == "" {
 		start := floor(t, w.slice())
@@ -132,7 +132,7 @@ func (w Windows) dayStart(year int, month time.Month, day int) time.Time {
 		local := at.In(w.zone)
 		_, offset := local.Zone()
 		_, until := local.ZoneBounds()
-		if !until.IsZero() && !until.After(at) { // A zone that goes by its rule ends a leap year a day early.
+		if !until.IsZero() && !until.After(at) { // For a zone defined by a rule, ZoneBounds ends a leap year a day early.
 			until = at.Add(24 * time.Hour)
 		}
 		start := midnight.Add(-time.Duration(offset) * time.Second)

@@ -19,8 +19,8 @@ type Component struct {
 	Acked   Flow  `json:"acked,omitzero"`
 	Failed  Flow  `json:"failed,omitzero"`
 	Pending int64 `json:"pending,omitempty"`
-	// Busy is the share of the last seconds, from 0 to 1, in which its tasks waited neither
-	// for input nor for room to send. BusySeconds adds up that time.
+	// Busy is the fraction of the last few seconds, from 0 to 1, in which its tasks waited neither for input nor
+	// for room to send. BusySeconds is the total of that time.
 	Busy        float64 `json:"busy"`
 	BusySeconds float64 `json:"busy_seconds"`
 	// Busiest marks the one with the highest Busy, unless all are nearly idle.
@@ -45,7 +45,7 @@ type Step struct {
 	Records Flow   `json:"records"`
 }
 
-// Flow is a count, with its rise in each of the last seconds.
+// Flow is a counter, with its recent rate per second.
 type Flow struct {
 	Total int64   `json:"total"`
 	Rate  float64 `json:"rate"`
@@ -62,7 +62,7 @@ type Sample struct {
 	// BytesBehind and RecordsBehind add up those of the sources.
 	BytesBehind   int64 `json:"bytes_behind"`
 	RecordsBehind int64 `json:"records_behind"`
-	// Watermark is the lowest of those that have moved, or zero.
+	// Watermark is the lowest watermark among the clocks that have one, or zero.
 	Watermark time.Time `json:"watermark,omitzero"`
 }
 
@@ -74,7 +74,8 @@ type Metrics struct {
 	// Leader is nil unless this process leads. The counts below rise only while it does.
 	Leader                                 *Status
 	Commits, Records, DeadLetters, Retries int64
-	// CommitSeconds adds up the times from cut to commit, and CommitsWithin counts those of at most each number of seconds.
+	// CommitSeconds is the sum of the times from cut to commit. CommitsWithin is their cumulative histogram, keyed
+	// by the upper bound in seconds.
 	CommitSeconds float64
 	CommitsWithin map[float64]uint64
 }

@@ -12,8 +12,8 @@ type Control interface {
 	// fail with the diagnosis if the topology is stuck and the store does not take the change.
 	Pause(ctx context.Context) (Status, error)
 	Resume(ctx context.Context) (Status, error)
-	// Rebalance deals out a cluster's work afresh, and tries at once the workers that are
-	// left out. Each runs the given number of tasks in a stage, or for zero its own number.
+	// Rebalance reassigns a cluster's work, and immediately retries the workers that are left out. Each worker
+	// runs the given number of tasks in a stage, or its own setting if that is zero.
 	Rebalance(ctx context.Context, parallelism int) (Status, error)
 	// Stop ends the topology cleanly, on every worker.
 	Stop(ctx context.Context) (Status, error)

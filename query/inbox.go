@@ -12,8 +12,8 @@ import (
 // sees their effect. It is text, such as "usage:812-3fa94c01", so it can be handed to a client.
 type Receipt string
 
-// NewReceipt returns the receipt for an inbox's events up to a number. The era tells that
-// event from one that got the same number after the store had lost it. Zero is no era.
+// NewReceipt returns the receipt for an inbox's events up to a number. If the store loses events, their numbers
+// are used again, and the era tells the old event from the new. Zero means no era.
 func NewReceipt(inbox string, number uint64, era uint32) Receipt {
 	if era == 0 {
 		return Receipt(fmt.Sprint(inbox, ":", number))

@@ -55,7 +55,8 @@ type Request struct {
 	Args string
 	// Keys are those of a Get.
 	Keys []string
-	// Range is that of a Scan. If the prefix is a JSON object or array, Fields may be left to be counted.
+	// Range selects the rows of a Scan. If the prefix is a JSON object or array, Fields may be zero, and the
+	// server counts them.
 	Range Range[string]
 }
 
@@ -80,8 +81,8 @@ type Names struct {
 	Queries []string `json:"queries"`
 	Tables  []string `json:"tables"`
 	Inboxes []string `json:"inboxes,omitempty"`
-	// Arguments says how to write that of each query, and Keys those of each table, as
-	// in "a whole number". They leave out strings, which are written as they are.
+	// Arguments describes the form of each query's argument, and Keys the form of each table's keys, as in "a
+	// whole number". They leave out strings, which are written as they are.
 	Arguments map[string]string `json:"arguments,omitempty"`
 	Keys      map[string]string `json:"keys,omitempty"`
 	// Windowed has the tables whose keys have a window, which a [Range] can narrow by time.

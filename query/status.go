@@ -9,7 +9,7 @@ import (
 // Status is a topology as its leader sees it.
 type Status struct {
 	Topology string `json:"topology"`
-	// Storm says that it is of spouts and bolts, whose txids only number their sources' checkpoints.
+	// Storm is true for a topology of spouts and bolts, whose txids only number their sources' checkpoints.
 	Storm     bool       `json:"storm,omitempty"`
 	State     State      `json:"state"`
 	TxID      batch.TxID `json:"txid"`
@@ -28,7 +28,7 @@ type Status struct {
 	Clocks  []ClockStatus  `json:"clocks,omitempty"`
 	// Batches has those in flight, the oldest first.
 	Batches []BatchStatus `json:"batches,omitempty"`
-	// Components has each after those that feed it, summed over the workers.
+	// Components is in topological order, with counts summed over the workers.
 	Components []Component `json:"components,omitempty"`
 	// Workers has the leader first.
 	Workers []WorkerStatus `json:"workers"`
@@ -95,7 +95,7 @@ type SourceStatus struct {
 // SinkStatus says how far a sink is behind the commits.
 type SinkStatus struct {
 	Name string `json:"name"`
-	// Behind counts the commits from the first whose output it lacks.
+	// Behind is the number of commits from the first one whose output the sink has not received.
 	Behind  int    `json:"commits_behind"`
 	Trouble string `json:"trouble,omitempty"`
 }
@@ -148,7 +148,7 @@ const (
 
 // Incident is an error that was retried, or a tuple that failed.
 type Incident struct {
-	// At is the last of so many times in a row.
+	// At is when it last happened, and Times how often it has happened in a row.
 	At    time.Time `json:"at"`
 	Times int       `json:"times"`
 	Text  string    `json:"text"`

@@ -11,14 +11,14 @@ import (
 	"github.com/tine/tine/state"
 )
 
-// selection is the flags that name tables, sources and sinks.
-type selection struct {
+// selectionFlags is the flags that name tables, sources and sinks.
+type selectionFlags struct {
 	Table  []string `help:"A table."  placeholder:"NAME"`
 	Source []string `help:"A source." placeholder:"NAME"`
 	Sink   []string `help:"A sink."   placeholder:"NAME"`
 }
 
-func (s selection) moves(to string) (moves []state.Move) {
+func (s selectionFlags) moves(to string) (moves []state.Move) {
 	add := func(kind state.Kind, names []string) {
 		for _, name := range names {
 			moves = append(moves, state.Move{From: state.TableID{Kind: kind, Name: name}, To: to})
@@ -32,7 +32,7 @@ func (s selection) moves(to string) (moves []state.Move) {
 
 type renameCommand struct {
 	target
-	selection
+	selectionFlags
 	To string `help:"The new name." placeholder:"NAME" required:""`
 	output
 }
@@ -45,13 +45,13 @@ func (c renameCommand) Run(ctx context.Context) error {
 	if err := batch.CheckName(string(moves[0].From.Kind), c.To); err != nil {
 		return usageError{err}
 	}
-	return c.alter(ctx, c.output, moves, func(stored) error { return nil })
+	return c.alter(ctx, c.output, moves, func(storedTopology) error { return nil })
 }
 
 type dropCommand struct {
 	target
-	selection
-	consent
+	selectionFlags
+	confirmFlag
 	output
 }
 
@@ -66,7 +66,7 @@ func (c dropCommand) Run(ctx context.Context) error {
 	if len(moves) == 0 {
 		return usageError{errors.New("name a --table, --source or --sink")}
 	}
-	return c.alter(ctx, c.output, moves, func(s stored) error {
+	return c.alter(ctx, c.output, moves, func(s storedTopology) error {
 		var warnings []string
 		for _, move := range moves {
 			warnings = append(warnings, fmt.Sprintf("This drops %s of topology %s in %s: %s.", move.From, s.name, s.where, consequences[move.From.Kind]))
@@ -75,8 +75,8 @@ func (c dropCommand) Run(ctx context.Context) error {
 	})
 }
 
-func (t target) alter(ctx context.Context, o output, moves []state.Move, confirm func(stored) error) error {
-	err := t.change(ctx, sound(func(s stored) (err error) {
+func (t target) alter(ctx context.Context, o output, moves []state.Move, confirm func(storedTopology) error) error {
+	err := t.change(ctx, undamaged(func(s storedTopology) (err error) {
 		for _, move := range moves {
 			err = errors.Join(err, s.catalog.Has(move.From))
 		}
@@ -90,10 +90,10 @@ func (t target) alter(ctx context.Context, o output, moves []state.Move, confirm
 	if err != nil {
 		return err
 	}
-	var done []moved
+	var done []moveResult
 	var text strings.Builder
 	for _, move := range moves {
-		done = append(done, moved{move.From.Kind, move.From.Name, move.To})
+		done = append(done, moveResult{move.From.Kind, move.From.Name, move.To})
 		if move.To == "" {
 			fmt.Fprintf(&text, "dropped %s\n", move.From)
 		} else {
@@ -103,8 +103,8 @@ func (t target) alter(ctx context.Context, o output, moves []state.Move, confirm
 	return show(o, done, text.String())
 }
 
-// moved is a rename, or with no To a drop.
-type moved struct {
+// moveResult is a rename, or with no To a drop.
+type moveResult struct {
 	Kind state.Kind `json:"kind"`
 	Name string     `json:"name"`
 	To   string     `json:"to,omitempty"`

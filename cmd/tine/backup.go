@@ -21,12 +21,12 @@ import (
 type backupCommand struct {
 	File string `arg:"" help:"The file to write."`
 	target
-	consent
+	confirmFlag
 	output
-	holder
+	ownerFlags
 }
 
-// Run writes under another name, so that a file of the right name is always whole.
+// Run writes to a temporary file and renames it, so that a file with the requested name is always complete.
 func (c backupCommand) Run(ctx context.Context) error {
 	if err := c.checkFile(); err != nil {
 		return err
@@ -45,12 +45,12 @@ func (c backupCommand) Run(ctx context.Context) error {
 	if err := os.Rename(partial.Name(), c.File); err != nil {
 		return err
 	}
-	return show(c.output, copied{info.Topology, info.Store, info.Commit.TxID, info.Taken, c.File},
+	return show(c.output, backupResult{info.Topology, info.Store, info.Commit.TxID, info.Taken, c.File},
 		fmt.Sprintf("backed up topology %s at txid %d to %s\n", info.Topology, info.Commit.TxID, c.File))
 }
 
-// copied is a backup that has been made from a store, or restored to one.
-type copied struct {
+// backupResult describes a backup that was taken or restored.
+type backupResult struct {
 	Topology string     `json:"topology"`
 	Store    string     `json:"store"`
 	TxID     batch.TxID `json:"txid"`
@@ -80,7 +80,7 @@ func (c backupCommand) checkFile() error {
 }
 
 func (c backupCommand) write(ctx context.Context, to *os.File) (info state.BackupInfo, err error) {
-	location, err := c.readOne(ctx, func(s stored) (err error) {
+	location, err := c.readOne(ctx, func(s storedTopology) (err error) {
 		info, err = state.Backup(ctx, s.store, s.name, to)
 		return err
 	})

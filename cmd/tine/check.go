@@ -16,16 +16,17 @@ import (
 type checkCommand struct {
 	target
 	output
-	holder
+	ownerFlags
 }
 
 // storeCheck is what a check has found in one store.
 type storeCheck struct {
 	Store string `json:"store"`
 	OK    bool   `json:"ok"`
-	// Error says why it is not OK, and the way out.
+	// Error says why it is not OK, and what to do.
 	Error string `json:"error,omitempty"`
-	// Copied says that the file is in use, so that a copy from its topology was checked, and no page.
+	// Copied is true if the file is in use, so a copy from the running topology was checked instead of the file's
+	// pages.
 	Copied     bool            `json:"copied,omitempty"`
 	File       *bolt.Layout    `json:"file,omitempty"`
 	Damage     []state.Damage  `json:"damage"`
@@ -34,7 +35,7 @@ type storeCheck struct {
 
 type topologyCheck struct {
 	state.Report
-	// Unknown lists the sources whose positions mean nothing to tine.
+	// Unknown lists the sources whose positions tine cannot parse.
 	Unknown []string `json:"unknown_sources,omitempty"`
 }
 
@@ -55,7 +56,7 @@ func (c checkCommand) Run(ctx context.Context) error {
 			s.Error = stores.Redact(failure.Error())
 		}
 		err = errors.Join(err, failure)
-		text = text + s.String()
+		text += s.String()
 	}
 	return errors.Join(err, show(c.output, all, text))
 }
@@ -79,7 +80,7 @@ func (c checkCommand) check(ctx context.Context, location string, s *storeCheck)
 	case err != nil:
 		return err
 	}
-	s.Store = shown(location, store)
+	s.Store = displayName(location, store)
 	return errors.Join(c.checkAll(ctx, store, s), store.Close())
 }
 
@@ -104,7 +105,7 @@ func (s *storeCheck) openFile(ctx context.Context, path string) (state.Store, er
 func (c checkCommand) checkAll(ctx context.Context, store state.Store, s *storeCheck) error {
 	names, err := c.names(ctx, store, s.Store)
 	for _, name := range names {
-		kinds := positionCheck{known: map[string]bool{}, strange: map[string]string{}}
+		kinds := positionCheck{known: map[string]bool{}, unparsed: map[string]string{}}
 		report, failure := state.Check(ctx, store, name, state.CheckOptions{Position: kinds.check})
 		if failure != nil {
 			err = errors.Join(err, fmt.Errorf("topology %s: %w", name, failure))
@@ -115,7 +116,7 @@ func (c checkCommand) checkAll(ctx context.Context, store state.Store, s *storeC
 	return err
 }
 
-// verdict names what is damaged, and the way out.
+// verdict returns an error that says what is damaged and what to do, or nil.
 func (s storeCheck) verdict(isFile bool) error {
 	var parts []string
 	for _, d := range s.Damage {
@@ -128,17 +129,17 @@ func (s storeCheck) verdict(isFile bool) error {
 			parts = append(parts, fmt.Sprintf("%s of topology %s", d.Part, t.Topology))
 		}
 	}
-	wayOut := "Run `tine state restore BACKUP`, or `tine state reset` to compute everything again"
+	advice := "Run `tine state restore BACKUP`, or `tine state reset` to compute everything again"
 	switch {
 	case len(parts)+len(s.Damage) == 0:
 		return nil
 	case len(parts) == 0:
 		parts = []string{"its bookkeeping"}
-		wayOut = "Run `tine state compact`, which mends that, before you start a topology on it"
+		advice = "Run `tine state compact`, which mends that, before you start a topology on it"
 	case isFile:
-		wayOut = "Back up any topology in it that is sound, and move the file aside. Then run `tine state restore BACKUP`, or start the topology to compute everything again"
+		advice = "Back up any topology in it that is sound, and move the file aside. Then run `tine state restore BACKUP`, or start the topology to compute everything again"
 	}
-	return fmt.Errorf("%s is damaged: %s. %s", s.Store, printable(strings.Join(parts, ", ")), wayOut)
+	return fmt.Errorf("%s is damaged: %s. %s", s.Store, printable(strings.Join(parts, ", ")), advice)
 }
 
 func (s storeCheck) String() string {
@@ -155,7 +156,8 @@ func (s storeCheck) String() string {
 	}
 	damage("", s.Damage)
 	for _, t := range s.Topologies {
-		lines = append(lines, fmt.Sprintf("topology %s in %s, at txid %d", printable(t.Topology), s.Store, t.TxID), "  journal: "+count(t.Entries, "entry", "entries"))
+		lines = append(lines, fmt.Sprintf("topology %s in %s, at txid %d", printable(t.Topology), s.Store, t.TxID))
+		lines = append(lines, "  journal: "+count(t.Entries, "entry", "entries"))
 		for _, p := range t.Parts {
 			if strings.HasPrefix(p.Name, "$") { // The engine's own.
 				continue

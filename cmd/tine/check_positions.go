@@ -13,12 +13,12 @@ import (
 	"github.com/tine/tine/state"
 )
 
-// positionCheck notes, for each source, whether one of Tine's connectors can read some
-// of its positions, and a partition whose position none can. The store does not record a
-// source's kind, so only both together are damage.
+// positionCheck records, for each source, whether one of Tine's connectors parsed any of its positions, and a
+// partition whose position none could parse. The store does not record a source's kind, so an unparsed position is
+// damage only if others of that source did parse.
 type positionCheck struct {
-	known   map[string]bool
-	strange map[string]string
+	known    map[string]bool
+	unparsed map[string]string
 }
 
 func (c positionCheck) check(source, partition string, position []byte) error {
@@ -32,15 +32,15 @@ func (c positionCheck) check(source, partition string, position []byte) error {
 			return err
 		}
 	}
-	c.strange[source] = partition
+	c.unparsed[source] = partition
 	return nil
 }
 
 func (c positionCheck) addTo(report state.Report) topologyCheck {
 	t := topologyCheck{Report: report}
-	for _, source := range slices.Sorted(maps.Keys(c.strange)) {
+	for _, source := range slices.Sorted(maps.Keys(c.unparsed)) {
 		if c.known[source] {
-			t.Damage = append(t.Damage, state.Damage{Part: "source " + source, Problem: fmt.Sprintf("the position of %.80q does not parse as its others do", c.strange[source])})
+			t.Damage = append(t.Damage, state.Damage{Part: "source " + source, Problem: fmt.Sprintf("the position of %.80q does not parse as its others do", c.unparsed[source])})
 		} else {
 			t.Unknown = append(t.Unknown, source)
 		}

@@ -14,15 +14,16 @@ import (
 	"github.com/tine/tine/state/bolt"
 )
 
-// holder is the flags that reach the topology that has a state file open.
-type holder struct {
-	remote `group:"A state file that is in use is read through the topology that has it open:"`
+// ownerFlags is the flags that reach the topology that has a state file open.
+type ownerFlags struct {
+	remoteFlags `group:"A state file that is in use is read through the topology that has it open:"`
 }
 
 // fetch asks the topology that has a state file open for a backup.
-func (h holder) fetch(ctx context.Context, location, topology string, to *os.File) (info state.BackupInfo, err error) {
+func (h ownerFlags) fetch(ctx context.Context, location, topology string, to *os.File) (info state.BackupInfo, err error) {
 	if err := h.use(func(client *drpc.Client) error { return client.Backup(ctx, to) }); err != nil {
-		// The cause is only quoted, since a --grpc of "off" is no mistake in this command line.
+		// Do not wrap the cause: it may be a usageError, but a --grpc of "off" is not a mistake in this command
+		// line.
 		return info, fmt.Errorf("state file %s is in use by another process, and reading it through the topology at --grpc has failed: %s", location, err.Error())
 	}
 	if _, err := to.Seek(0, io.SeekStart); err != nil {
@@ -31,7 +32,8 @@ func (h holder) fetch(ctx context.Context, location, topology string, to *os.Fil
 	if info, err = state.Inspect(to); err != nil {
 		return info, err
 	}
-	// In a container the same file has another path, so only another file here shows a mistake.
+	// In a container the same file has another path. So report a mismatch only if the topology's path exists here
+	// and is a different file.
 	wanted, _ := os.Stat(location)
 	if got, err := os.Stat(info.Store); err == nil && !os.SameFile(wanted, got) || cmp.Or(topology, info.Topology) != info.Topology {
 		return info, fmt.Errorf("%s is topology %s on %s, and not the one that has %s open: give that one's address with --grpc", h.GRPC, info.Topology, info.Store, location)
@@ -39,8 +41,9 @@ func (h holder) fetch(ctx context.Context, location, topology string, to *os.Fil
 	return info, nil
 }
 
-// readCopy passes to use a temporary store with the topology that has a state file open.
-func (h holder) readCopy(ctx context.Context, location, topology string, use func(state.Store) error) (err error) {
+// readCopy fetches a backup from the topology that has a state file open, restores it to a temporary store, and
+// calls use with that.
+func (h ownerFlags) readCopy(ctx context.Context, location, topology string, use func(state.Store) error) (err error) {
 	dir, err := os.MkdirTemp("", "tine-copy")
 	if err != nil {
 		return err
@@ -56,7 +59,7 @@ func (h holder) readCopy(ctx context.Context, location, topology string, use fun
 		return err
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
-	_ = os.RemoveAll(dir) // At once where the system allows, so that no signal leaves it behind.
+	_ = os.RemoveAll(dir) // Remove it now where the system allows, so that a signal cannot leave it behind.
 	info, err := h.fetch(ctx, location, topology, backup)
 	if err != nil {
 		return err

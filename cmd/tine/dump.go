@@ -18,11 +18,11 @@ type dumpCommand struct {
 	target
 	Table string `help:"The table to print." placeholder:"NAME" required:""`
 	alwaysJSON
-	holder
+	ownerFlags
 }
 
 func (c dumpCommand) Run(ctx context.Context) error {
-	dump := sound(func(s stored) error { return s.dump(ctx, c.Table) })
+	dump := undamaged(func(s storedTopology) error { return s.dump(ctx, c.Table) })
 	location, err := c.readOne(ctx, dump)
 	if !errors.Is(err, bolt.ErrInUse) {
 		return err
@@ -36,7 +36,7 @@ func (c dumpCommand) Run(ctx context.Context) error {
 	})
 }
 
-func (s stored) dump(ctx context.Context, name string) error {
+func (s storedTopology) dump(ctx context.Context, name string) error {
 	table := state.TableID{Kind: state.Values, Name: name}
 	if err := s.catalog.Has(table); err != nil {
 		return err
@@ -56,7 +56,7 @@ func (s stored) dump(ctx context.Context, name string) error {
 }
 
 // scan reads a table. Only a shared store can change meanwhile.
-func (s stored) scan(ctx context.Context, table state.TableID, visit func(key, value []byte) error) error {
+func (s storedTopology) scan(ctx context.Context, table state.TableID, visit func(key, value []byte) error) error {
 	if !s.ledger.Traits().Shared {
 		return state.Scan(ctx, s.ledger, s.head, table, visit)
 	}
@@ -64,7 +64,7 @@ func (s stored) scan(ctx context.Context, table state.TableID, visit func(key, v
 	if err != nil {
 		return err
 	}
-	_ = os.Remove(spool.Name()) // At once where the system allows, so that no signal leaves it behind.
+	_ = os.Remove(spool.Name()) // Remove it now where the system allows, so that a signal cannot leave it behind.
 	defer os.Remove(spool.Name())
 	defer spool.Close()
 	return state.ScanLive(ctx, s.ledger, table, spool, visit)

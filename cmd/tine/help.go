@@ -6,8 +6,8 @@ import (
 	"github.com/alecthomas/kong"
 )
 
-// manual is what a command's --help has beside its flags.
-type manual struct {
+// helpText is what a command's --help has beside its flags.
+type helpText struct {
 	note     string
 	examples []string
 }
@@ -21,8 +21,17 @@ const (
 	pausesStore  = "With --state it changes the store instead. " + changesStore
 )
 
-// manuals has one for each command, by its words.
-var manuals = map[string]manual{
+// flagHelp has the help of flags that is too long for their struct tags.
+var flagHelp = kong.Vars{
+	"state_help":         "The state file, or a redis:// URL. Default: the topology's under .tine/, or the only one there.",
+	"restore_state_help": "The state file, or a redis:// URL. Default: the topology's under .tine/.",
+	"tls_ca_help":        "The authority of the server's certificate. Default: the system's.",
+	"seek_to_help": "Where to go on. A file: a line, or end. Kafka: an offset, oldest or end. Redis: an ID, or next. " +
+		"An inbox: an event's number.",
+}
+
+// helpTexts has an entry for each command, keyed by its full name.
+var helpTexts = map[string]helpText{
 	"":          {"", []string{"tine status", "tine query words the whale", "tine state check"}},
 	"list":      {"Without --etcd, it lists the one topology at --grpc.", []string{"tine list", "tine list --etcd http://localhost:2379 --json"}},
 	"status":    {"", []string{"tine status", "tine status --etcd http://localhost:2379 --topology wordcount --json"}},
@@ -61,11 +70,11 @@ var manuals = map[string]manual{
 	},
 }
 
-// addManuals gives each command, and those below it, its manual.
-func addManuals(node *kong.Node, words []string) {
-	m := manuals[strings.Join(words, " ")]
+// addHelpTexts sets the help text of a command and its subcommands.
+func addHelpTexts(node *kong.Node, words []string) {
+	m := helpTexts[strings.Join(words, " ")]
 	node.Detail = m.note + "\n\nFor example:\n\n\t" + strings.Join(m.examples, "\n\t")
 	for _, child := range node.Children {
-		addManuals(child, append(words, child.Name))
+		addHelpTexts(child, append(words, child.Name))
 	}
 }

@@ -43,7 +43,7 @@ func TestEachCommandHasExamplesThatParse(t *testing.T) {
 		}
 	}
 	walk(newParser().Model.Node, nil)
-	if commands != len(manuals) {
-		t.Errorf("there are %d manuals for %d commands", len(manuals), commands)
+	if commands != len(helpTexts) {
+		t.Errorf("there are %d manuals for %d commands", len(helpTexts), commands)
 	}
 }

@@ -18,31 +18,31 @@ import (
 	"github.com/tine/tine/state"
 )
 
-// running is the flags that find a running topology, alone or in a cluster.
-type running struct {
+// runningFlags is the flags that find a running topology, alone or in a cluster.
+type runningFlags struct {
 	Etcd     string        `env:"TINE_ETCD" placeholder:"URL,..." help:"Find a cluster's leader in etcd, unless --grpc is given."`
 	Topology string        `env:"TINE_NAME" placeholder:"NAME" help:"The topology. Default: the only one."`
 	JSON     bool          `help:"Print JSON."`
 	Timeout  time.Duration `default:"2m" help:"How long to wait."`
-	remote
+	remoteFlags
 }
 
-// answerWithin is how long etcd gets, and in a list each topology.
-const answerWithin = 5 * time.Second
+// replyTimeout is how long to wait for etcd, and for each topology in `tine list`.
+const replyTimeout = 5 * time.Second
 
 // views returns the topologies in etcd, or nil if the flags name a worker instead.
-func (r running) views(ctx context.Context, line *kong.Context) (map[string]coordinator.View, error) {
+func (r runningFlags) views(ctx context.Context, line *kong.Context) (map[string]coordinator.View, error) {
 	if r.Etcd == "" || slices.ContainsFunc(line.Path, func(p *kong.Path) bool { return p.Flag != nil && p.Flag.Name == "grpc" }) {
 		return nil, nil
 	}
-	registry, err := etcd.New(r.Etcd, answerWithin, nil)
+	registry, err := etcd.New(r.Etcd, replyTimeout, nil)
 	if err != nil {
 		return nil, usageError{err}
 	}
 	return registry.Views(ctx)
 }
 
-func (r running) pick(views map[string]coordinator.View) (topology string, err error) {
+func (r runningFlags) pick(views map[string]coordinator.View) (topology string, err error) {
 	names := slices.Sorted(maps.Keys(views))
 	switch {
 	case slices.Contains(names, r.Topology):
@@ -60,7 +60,7 @@ func (r running) pick(views map[string]coordinator.View) (topology string, err e
 type command func(*drpc.Client, context.Context) (query.Status, error)
 
 // send gives a command to the first worker that answers for the right topology.
-func (r running) send(ctx context.Context, addresses []string, do command) (status query.Status, err error) {
+func (r runningFlags) send(ctx context.Context, addresses []string, do command) (status query.Status, err error) {
 	for _, r.GRPC = range addresses {
 		reached := false
 		failure := r.use(func(client *drpc.Client) (err error) {
@@ -82,7 +82,7 @@ func (r running) send(ctx context.Context, addresses []string, do command) (stat
 	return status, err
 }
 
-// addresses has the leader's first, and then a few others in case that has just died.
+// addresses returns the leader's address first, and then a few others in case the leader has just died.
 func addresses(view coordinator.View) []string {
 	leader, _ := view.Leader()
 	all := []string{leader.Address}
@@ -94,7 +94,7 @@ func addresses(view coordinator.View) []string {
 	return all
 }
 
-func (r running) control(ctx context.Context, line *kong.Context, do command) error {
+func (r runningFlags) control(ctx context.Context, line *kong.Context, do command) error {
 	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
 	defer cancel()
 	views, err := r.views(ctx, line)
@@ -113,13 +113,13 @@ func (r running) control(ctx context.Context, line *kong.Context, do command) er
 	return printStatus(status, r.JSON)
 }
 
-type statusCommand struct{ running }
+type statusCommand struct{ runningFlags }
 
 func (c statusCommand) Run(ctx context.Context, line *kong.Context) error {
 	return c.control(ctx, line, (*drpc.Client).Status)
 }
 
-type stopCommand struct{ running }
+type stopCommand struct{ runningFlags }
 
 func (c stopCommand) Run(ctx context.Context, line *kong.Context) error {
 	return c.control(ctx, line, (*drpc.Client).Stop)
@@ -127,7 +127,7 @@ func (c stopCommand) Run(ctx context.Context, line *kong.Context) error {
 
 type rebalanceCommand struct {
 	Parallelism int `placeholder:"N" help:"Tasks in a stage on each worker, until the build changes. Default: each worker's own."`
-	running
+	runningFlags
 }
 
 func (c rebalanceCommand) Run(ctx context.Context, line *kong.Context) error {
@@ -136,17 +136,18 @@ func (c rebalanceCommand) Run(ctx context.Context, line *kong.Context) error {
 	})
 }
 
-// pausing is the flags of pause and resume.
-type pausing struct {
+// pauseFlags is the flags of pause and resume.
+type pauseFlags struct {
 	State string `placeholder:"FILE|URL" help:"For a topology that is not running: the store in which to say so."`
-	running
+	runningFlags
 }
 
-func (p pausing) set(ctx context.Context, line *kong.Context, paused bool, do command) error {
+func (p pauseFlags) set(ctx context.Context, line *kong.Context, paused bool, do command) error {
 	if p.State == "" {
 		return p.control(ctx, line, do)
 	}
-	return target{p.State, p.Topology}.change(ctx, sound(func(stored) error { return nil }), func(store state.Store, topology string) error {
+	check := undamaged(func(storedTopology) error { return nil })
+	return target{p.State, p.Topology}.change(ctx, check, func(store state.Store, topology string) error {
 		if err := state.Pause(ctx, store.Ledger(topology), rand.Uint64(), paused); err != nil {
 			return err
 		}
@@ -158,13 +159,13 @@ func (p pausing) set(ctx context.Context, line *kong.Context, paused bool, do co
 	})
 }
 
-type pauseCommand struct{ pausing }
+type pauseCommand struct{ pauseFlags }
 
 func (c pauseCommand) Run(ctx context.Context, line *kong.Context) error {
 	return c.set(ctx, line, true, (*drpc.Client).Pause)
 }
 
-type unpauseCommand struct{ pausing }
+type unpauseCommand struct{ pauseFlags }
 
 func (c unpauseCommand) Run(ctx context.Context, line *kong.Context) error {
 	return c.set(ctx, line, false, (*drpc.Client).Resume)

@@ -46,18 +46,19 @@ func (c listCommand) Run(ctx context.Context) error {
 	listings := []listing{}
 	text := ""
 	for _, location := range locations {
-		failure := c.readAll(ctx, location, func(all []stored) (damage error) {
+		failure := c.readAll(ctx, location, func(all []storedTopology) (damage error) {
 			for _, s := range all {
 				damage = errors.Join(damage, s.damage)
 				if s.damage == nil {
 					l := s.listing()
 					listings = append(listings, l)
-					text = text + l.String()
+					text += l.String()
 				}
 			}
 			return damage
 		})
-		err = errors.Join(err, whileInUse(failure, location, "ask the running topology, with `tine status`, or with `tine query` for its tables"))
+		const advice = "ask the running topology, with `tine status`, or with `tine query` for its tables"
+		err = errors.Join(err, whileInUse(failure, location, advice))
 	}
 	if err != nil && len(listings) == 0 {
 		return err
@@ -65,7 +66,7 @@ func (c listCommand) Run(ctx context.Context) error {
 	return errors.Join(err, show(c.output, listings, text))
 }
 
-func (s stored) listing() listing {
+func (s storedTopology) listing() listing {
 	l := listing{
 		Topology: s.name, Store: s.where, TxID: s.head.Commit.TxID, Paused: s.catalog.Paused, Unfinished: s.catalog.Unfinished,
 		Sources: append([]string{}, s.catalog.Names(state.Positions)...), Tables: []tableListing{}, Sinks: []sinkListing{},

@@ -55,9 +55,13 @@ type commands struct {
 type usageError struct{ error }
 
 func newParser() *kong.Kong {
-	parser := kong.Must(&commands{}, kong.Name("tine"), kong.Description("Query and control Tine topologies, and read and change what they have stored."),
-		kong.Vars{"grpc": drpc.DefaultGRPC}, kong.BindTo(context.Background(), (*context.Context)(nil)))
-	addManuals(parser.Model.Node, nil)
+	parser := kong.Must(&commands{},
+		kong.Name("tine"),
+		kong.Description("Query and control Tine topologies, and read and change what they have stored."),
+		kong.Vars{"grpc": drpc.DefaultGRPC},
+		flagHelp,
+		kong.BindTo(context.Background(), (*context.Context)(nil)))
+	addHelpTexts(parser.Model.Node, nil)
 	return parser
 }
 

@@ -17,7 +17,7 @@ import (
 
 type positions = map[string][]byte
 
-// partition is where one stands, or what a seek has done to it.
+// partition describes a partition's position, or what a seek has done to it.
 type partition struct {
 	Name string `json:"partition"`
 	// Next is the line, offset or event at which it goes on, and After the ID of a Redis stream.
@@ -39,7 +39,7 @@ var (
 	sourceKinds = []sourceKind{{describeFiles, seekInFile}, serverKind(kafka.Partitions, kafka.Seek, ofKafka), serverKind(redisstream.Partitions, redisstream.Seek, ofStream)}
 	unknownKind = sourceKind{
 		describe: func(_ context.Context, p positions) ([]partition, error) {
-			return each(slices.Sorted(maps.Keys(p)), func(name string) partition {
+			return toPartitions(slices.Sorted(maps.Keys(p)), func(name string) partition {
 				return partition{Name: name, Text: fmt.Sprintf("partition %q, of a source that tine does not know", name)}
 			}), nil
 		},
@@ -61,7 +61,7 @@ func kindOf(ctx context.Context, catalog state.Catalog, source string, p positio
 	return unknownKind
 }
 
-func each[T any](all []T, of func(T) partition) (partitions []partition) {
+func toPartitions[T any](all []T, of func(T) partition) (partitions []partition) {
 	for _, one := range all {
 		partitions = append(partitions, of(one))
 	}
@@ -70,14 +70,15 @@ func each[T any](all []T, of func(T) partition) (partitions []partition) {
 
 func describeFiles(ctx context.Context, p positions) ([]partition, error) {
 	files, err := file.Partitions(ctx, p)
-	return each(files, func(f file.Partition) partition {
+	return toPartitions(files, func(f file.Partition) partition {
 		return partition{Name: f.Path, Next: new(f.Lines + 1), Status: fmt.Sprint(f.Status), Text: fmt.Sprintf("%s: %s, counted up to line %d", f.Path, f.Status, f.Lines)}
 	}), err
 }
 
 func seekInFile(ctx context.Context, p positions, c seekCommand) (changed positions, done []partition, err error) {
 	var skips []file.Skip
-	switch line, malformed := strconv.ParseInt(c.To, 10, 64); {
+	line, malformed := strconv.ParseInt(c.To, 10, 64)
+	switch {
 	case c.Lost:
 		changed, skips, err = file.GiveUpLost(ctx, p)
 	case c.Partition == "":
@@ -89,7 +90,7 @@ func seekInFile(ctx context.Context, p positions, c seekCommand) (changed positi
 	default:
 		changed, skips, err = file.Seek(ctx, p, c.Partition, line)
 	}
-	return changed, each(skips, func(s file.Skip) partition {
+	return changed, toPartitions(skips, func(s file.Skip) partition {
 		done := partition{Name: s.Path, Status: fmt.Sprint(s.Status), Text: s.String()}
 		if s.Next > 0 {
 			done.Next = &s.Next
@@ -103,7 +104,7 @@ var errWhereTo = usageError{errors.New("give either --partition and --to, or for
 func serverKind[P any](partitions func(positions) ([]P, error), seek func(p positions, partition, to string) (positions, error), of func(P) partition) sourceKind {
 	describe := func(_ context.Context, p positions) ([]partition, error) {
 		all, err := partitions(p)
-		return each(all, of), err
+		return toPartitions(all, of), err
 	}
 	return sourceKind{
 		describe: describe,

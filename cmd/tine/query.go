@@ -20,26 +20,26 @@ import (
 	"github.com/tine/tine/query"
 )
 
-// remote is the flags that reach a running topology.
-type remote struct {
+// remoteFlags is the flags that reach a running topology.
+type remoteFlags struct {
 	GRPC    string `name:"grpc" env:"TINE_GRPC" placeholder:"ADDR" default:"${grpc}" help:"The topology's gRPC address. Default: ${grpc}."`
 	Token   string `env:"TINE_TOKEN" placeholder:"SECRET" help:"The server's token. Other users can see flags, so use the variable."`
 	TLS     bool   `help:"Connect by TLS. The flags below imply it."`
-	TLSCA   string `name:"tls-ca" env:"TINE_TLS_CA" placeholder:"FILE" help:"The authority of the server's certificate. Default: the system's."`
+	TLSCA   string `name:"tls-ca" env:"TINE_TLS_CA" placeholder:"FILE" help:"${tls_ca_help}"`
 	TLSName string `env:"TINE_TLS_NAME" placeholder:"HOST" help:"The name in that certificate. Default: that of the address."`
 	TLSCert string `placeholder:"FILE" and:"pair" help:"A client certificate."`
 	TLSKey  string `placeholder:"FILE" and:"pair" help:"Its key."`
 }
 
-// reading is those of a query or a watch.
-type reading struct {
+// readFlags is the flags that query and watch share.
+type readFlags struct {
 	alwaysJSON
-	remote
+	remoteFlags
 	After   string `placeholder:"RECEIPT" help:"Wait until the events of this receipt are committed."`
 	AtLeast uint64 `placeholder:"TXID" help:"Wait until this txid is committed."`
 }
 
-func (r remote) credentials() (c drpc.Credentials, err error) {
+func (r remoteFlags) credentials() (c drpc.Credentials, err error) {
 	c.Token = strings.TrimSpace(r.Token)
 	if r.TLS || r.TLSCA+r.TLSName+r.TLSCert != "" {
 		c.TLS = &tls.Config{ServerName: r.TLSName}
@@ -53,7 +53,7 @@ func (r remote) credentials() (c drpc.Credentials, err error) {
 	return c, err
 }
 
-func (r remote) use(call func(*drpc.Client) error) error {
+func (r remoteFlags) use(call func(*drpc.Client) error) error {
 	if !utf8.ValidString(strings.Join(os.Args, " ")) { // The parser has replaced those bytes.
 		return usageError{errors.New("gRPC carries only UTF-8 text: ask for other bytes over HTTP")}
 	}
@@ -79,7 +79,7 @@ func (r remote) use(call func(*drpc.Client) error) error {
 }
 
 // call returns the request of the words NAME ARGS....
-func (r reading) call(words []string) query.Request {
+func (r readFlags) call(words []string) query.Request {
 	return query.Request{Op: query.Call, Name: words[0], Args: strings.Join(words[1:], " "), AtLeast: batch.TxID(r.AtLeast), After: query.Receipt(r.After)}
 }
 
@@ -103,13 +103,16 @@ type queryCommand struct {
 	From    string        `placeholder:"NEXT" help:"The next of the page before."`
 	Limit   int           `placeholder:"N" help:"The most rows in the page. Default: 100."`
 	Timeout time.Duration `default:"30s" help:"How long to wait for the answer."`
-	reading
+	readFlags
 }
 
 func (c queryCommand) Run(ctx context.Context) error {
-	r := query.Request{Name: c.Table, AtLeast: batch.TxID(c.AtLeast), After: query.Receipt(c.After), Range: query.Range[string]{Prefix: c.Prefix, From: c.From, Limit: c.Limit}}
-	r.Range.Since = c.Since
-	r.Range.Until = c.Until
+	r := query.Request{
+		Name:    c.Table,
+		AtLeast: batch.TxID(c.AtLeast),
+		After:   query.Receipt(c.After),
+		Range:   query.Range[string]{Prefix: c.Prefix, Since: c.Since, Until: c.Until, From: c.From, Limit: c.Limit},
+	}
 	switch {
 	case c.Table != "" && len(c.Words) == 0:
 		r.Op = query.Scan
@@ -129,7 +132,7 @@ func (c queryCommand) Run(ctx context.Context) error {
 type watchCommand struct {
 	Words []string `arg:"" optional:"" name:"name-and-args" help:"The query and its argument."`
 	Table string   `placeholder:"NAME" help:"Watch this table in place of a query."`
-	reading
+	readFlags
 }
 
 func (c watchCommand) Run(ctx context.Context) error {

@@ -17,9 +17,9 @@ import (
 
 type restoreCommand struct {
 	File     string `arg:"" help:"The backup."`
-	State    string `env:"TINE_STATE" placeholder:"FILE|URL" help:"The state file, or a redis:// URL. Default: the topology's under .tine/."`
+	State    string `env:"TINE_STATE" placeholder:"FILE|URL" help:"${restore_state_help}"`
 	Topology string `env:"TINE_NAME"  placeholder:"NAME" help:"The name to restore it as. Default: its own."`
-	consent
+	confirmFlag
 	output
 }
 
@@ -29,7 +29,7 @@ func (c restoreCommand) Run(ctx context.Context) (err error) {
 		return err
 	}
 	defer backup.Close()
-	info, err := state.Inspect(backup) // Before a state file is made for it.
+	info, err := state.Inspect(backup) // Check it before creating a state file for it.
 	if err != nil {
 		return fmt.Errorf("%s: %w", c.File, err)
 	}
@@ -45,17 +45,20 @@ func (c restoreCommand) Run(ctx context.Context) (err error) {
 	defer func() { err = errors.Join(err, store.Close()) }()
 	head, _ := store.Ledger(topology).Head(ctx) // A topology that is damaged can be replaced.
 	replaced, _ := state.ReadCatalog(head)
-	if _, err = state.Restore(ctx, store, topology, backup, state.RestoreOptions{Overwrite: c.Yes, Recall: file.Recall}); errors.Is(err, state.ErrExists) {
-		if err = c.ask(fmt.Sprintf("%v. This replaces it, and its tables %q, with the backup of txid %d, and stops it if it is running.%s", err, replaced.Names(state.Values), info.Commit.TxID, inboxWarning(replaced))); err == nil {
+	_, err = state.Restore(ctx, store, topology, backup, state.RestoreOptions{Overwrite: c.Yes, Recall: file.Recall})
+	if errors.Is(err, state.ErrExists) {
+		warning := fmt.Sprintf("%v. This replaces it, and its tables %q, with the backup of txid %d, and stops it if it is running.%s",
+			err, replaced.Names(state.Values), info.Commit.TxID, inboxWarning(replaced))
+		if err = c.ask(warning); err == nil {
 			_, err = state.Restore(ctx, store, topology, backup, state.RestoreOptions{Overwrite: true, Recall: file.Recall})
 		}
 	}
-	noteTakeover(ctx, store, topology, head)
+	warnIfFenced(ctx, store, topology, head)
 	if err != nil {
 		return err
 	}
-	return show(c.output, copied{topology, shown(location, store), info.Commit.TxID, info.Taken, c.File},
-		fmt.Sprintf("restored topology %s in %s to txid %d, of %s\n", topology, shown(location, store), info.Commit.TxID, info.Taken.Format(time.RFC3339)))
+	return show(c.output, backupResult{topology, displayName(location, store), info.Commit.TxID, info.Taken, c.File},
+		fmt.Sprintf("restored topology %s in %s to txid %d, of %s\n", topology, displayName(location, store), info.Commit.TxID, info.Taken.Format(time.RFC3339)))
 }
 
 func inboxWarning(c state.Catalog) string {
@@ -67,13 +70,13 @@ func inboxWarning(c state.Catalog) string {
 
 type resetCommand struct {
 	target
-	consent
+	confirmFlag
 	output
 }
 
-// Run takes a damaged topology too, since it is a way out of that.
+// Run accepts a damaged topology too, since a reset is one way to recover.
 func (c resetCommand) Run(ctx context.Context) error {
-	return c.change(ctx, func(s stored) error {
+	return c.change(ctx, func(s storedTopology) error {
 		return c.ask(fmt.Sprintf("This deletes topology %s in %s, at txid %d: its tables %q, its positions, and output that sinks have yet to get.%s%s",
 			s.name, s.where, s.head.Commit.TxID, s.catalog.Names(state.Values), inboxWarning(s.catalog), s.stopWarning()))
 	}, func(store state.Store, topology string) error {
@@ -97,7 +100,7 @@ func (c resumeCommand) Run(ctx context.Context) error {
 		return usageError{fmt.Errorf("%q is no mark: copy it from the error that stopped the topology", c.Mark)}
 	}
 	var after batch.TxID
-	return c.change(ctx, sound(func(s stored) error {
+	return c.change(ctx, undamaged(func(s storedTopology) error {
 		after = s.head.Marks[c.Sink].TxID
 		return s.catalog.Has(state.TableID{Kind: state.Output, Name: c.Sink})
 	}), func(store state.Store, topology string) error {

@@ -27,7 +27,7 @@ type sourceListing struct {
 }
 
 func (c sourceListCommand) Run(ctx context.Context) error {
-	location, err := c.readOne(ctx, sound(func(s stored) error {
+	location, err := c.readOne(ctx, undamaged(func(s storedTopology) error {
 		all := []sourceListing{}
 		var text strings.Builder
 		for _, source := range s.catalog.Names(state.Positions) {
@@ -47,8 +47,8 @@ func (c sourceListCommand) Run(ctx context.Context) error {
 	return whileInUse(err, location, "`tine status` shows how far behind each source is; to see its partitions, "+stopFirst)
 }
 
-// positions reads a source's, also while a topology folds them.
-func (s stored) positions(ctx context.Context, source string) (positions, error) {
+// positions reads a source's positions. It works even while a running topology is folding them.
+func (s storedTopology) positions(ctx context.Context, source string) (positions, error) {
 	p := positions{}
 	return p, s.scan(ctx, state.TableID{Kind: state.Positions, Name: source}, func(partition, position []byte) error {
 		p[string(partition)] = bytes.Clone(position)
@@ -56,7 +56,7 @@ func (s stored) positions(ctx context.Context, source string) (positions, error)
 	})
 }
 
-func (s stored) partitions(ctx context.Context, source string) ([]partition, error) {
+func (s storedTopology) partitions(ctx context.Context, source string) ([]partition, error) {
 	p, err := s.positions(ctx, source)
 	if err != nil {
 		return nil, err
@@ -76,9 +76,9 @@ type seekCommand struct {
 	target
 	Source    string `help:"The source." placeholder:"NAME" required:""`
 	Partition string `help:"The file, the Redis stream, or Kafka's TOPIC/NUMBER." placeholder:"NAME"`
-	To        string `help:"Where to go on. A file: a line, or end. Kafka: an offset, oldest or end. Redis: an ID, or next. An inbox: an event's number." placeholder:"PLACE"`
+	To        string `help:"${seek_to_help}" placeholder:"PLACE"`
 	Lost      bool   `help:"Give up the unread lines of all files that are gone, in place of --partition and --to."`
-	consent
+	confirmFlag
 	output
 }
 
@@ -92,9 +92,10 @@ func (c seekCommand) Run(ctx context.Context) error {
 		changed, done, err = kindOf(ctx, catalog, c.Source, p).seek(ctx, p, c)
 		return changed, err
 	}
-	err := c.change(ctx, sound(func(s stored) error {
+	err := c.change(ctx, undamaged(func(s storedTopology) error {
 		catalog = s.catalog
-		if _, isInbox := catalog.Inboxes[c.Source]; !isInbox { // Any other input stays where it is.
+		// A seek in any other source deletes nothing, so it does not ask.
+		if _, isInbox := catalog.Inboxes[c.Source]; !isInbox {
 			return catalog.Has(state.TableID{Kind: state.Positions, Name: c.Source})
 		}
 		p, err := s.positions(ctx, c.Source)

@@ -19,7 +19,8 @@ import (
 	"github.com/tine/tine/query"
 )
 
-// printable keeps an error that quotes a record from steering the terminal.
+// printable quotes text that has control characters, so that a record quoted in an error cannot control the
+// terminal.
 func printable(text string) string {
 	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
 		return strconv.Quote(text)
@@ -87,7 +88,7 @@ func printStatus(s query.Status, asJSON bool) error {
 	return printTable(rows)
 }
 
-type topologiesCommand struct{ running }
+type topologiesCommand struct{ runningFlags }
 
 func (c topologiesCommand) Run(ctx context.Context, line *kong.Context) error {
 	all, err := c.statuses(ctx, line)
@@ -99,7 +100,9 @@ func (c topologiesCommand) Run(ctx context.Context, line *kong.Context) error {
 	}
 	rows := [][]string{{"TOPOLOGY", "STATE", "HEALTH", "TXID", "WORKERS", "LEADER"}}
 	for _, s := range all {
-		rows = append(rows, []string{s.Topology, string(s.State), string(s.Diagnosis.Level), fmt.Sprint(s.TxID), fmt.Sprint(len(s.Workers)), s.Workers[0].Address})
+		rows = append(rows, []string{
+			s.Topology, string(s.State), string(s.Diagnosis.Level), fmt.Sprint(s.TxID), fmt.Sprint(len(s.Workers)), s.Workers[0].Address,
+		})
 		if s.State == unknown {
 			rows[len(rows)-1][3] = ""
 			fmt.Fprintf(os.Stderr, "%s: %s\n", printable(s.Topology), printable(s.Diagnosis.Text))
@@ -113,7 +116,7 @@ const unknown query.State = "unknown"
 
 func (c topologiesCommand) statuses(ctx context.Context, line *kong.Context) ([]query.Status, error) {
 	ask := func(topology, address string) (query.Status, error) {
-		ctx, cancel := context.WithTimeout(ctx, min(c.Timeout, answerWithin))
+		ctx, cancel := context.WithTimeout(ctx, min(c.Timeout, replyTimeout))
 		defer cancel()
 		c.Topology = topology
 		return c.send(ctx, []string{address}, (*drpc.Client).Status)

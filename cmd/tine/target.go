@@ -15,12 +15,12 @@ import (
 
 // target is the flags that pick a store and a topology in it.
 type target struct {
-	State    string `env:"TINE_STATE" placeholder:"FILE|URL" help:"The state file, or a redis:// URL. Default: the topology's under .tine/, or the only one there."`
+	State    string `env:"TINE_STATE" placeholder:"FILE|URL" help:"${state_help}"`
 	Topology string `env:"TINE_NAME"  placeholder:"NAME" help:"The topology. Default: the only one in the store."`
 }
 
-// stored is a topology as a store holds it.
-type stored struct {
+// storedTopology is a topology as a store holds it.
+type storedTopology struct {
 	store state.Store
 	// where is the store's location as it may be shown.
 	where   string
@@ -62,15 +62,15 @@ func (t target) location() (string, error) {
 	return found[0], nil
 }
 
-// shown keeps the password of a URL out of sight.
-func shown(location string, store state.Store) string {
+// displayName returns a store's location without any password.
+func displayName(location string, store state.Store) string {
 	if stores.Scheme(location) != "" {
 		return store.String()
 	}
 	return location
 }
 
-// checkPath refuses, as [stores.Open] does and without showing it, a path that is a mistyped URL.
+// checkPath refuses a path that is a mistyped URL, as [stores.Open] does, without printing it.
 func checkPath(path string) error {
 	if _, err := os.Stat(path); err == nil {
 		return nil
@@ -95,9 +95,9 @@ func (t target) names(ctx context.Context, store state.Store, where string) ([]s
 }
 
 // load reads the heads of those topologies.
-func (t target) load(ctx context.Context, store state.Store, where string) ([]stored, error) {
+func (t target) load(ctx context.Context, store state.Store, where string) ([]storedTopology, error) {
 	names, err := t.names(ctx, store, where)
-	all := make([]stored, len(names))
+	all := make([]storedTopology, len(names))
 	for i, name := range names {
 		s := &all[i]
 		s.store = store
@@ -114,26 +114,26 @@ func (t target) load(ctx context.Context, store state.Store, where string) ([]st
 	return all, err
 }
 
-// readAll passes the topologies of a store that the flags can mean to use.
-func (t target) readAll(ctx context.Context, location string, use func([]stored) error) (err error) {
+// readAll opens a store read-only, and calls use with the topologies that the flags select.
+func (t target) readAll(ctx context.Context, location string, use func([]storedTopology) error) (err error) {
 	store, err := stores.Open(location, true)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
-	all, err := t.load(ctx, store, shown(location, store))
+	all, err := t.load(ctx, store, displayName(location, store))
 	if err != nil {
 		return err
 	}
 	return use(all)
 }
 
-// readOne passes the one topology that the flags mean to use, damaged or not. It returns the store's location.
-func (t target) readOne(ctx context.Context, use func(stored) error) (location string, err error) {
+// readOne calls use with the one topology that the flags select, damaged or not. It returns the store's location.
+func (t target) readOne(ctx context.Context, use func(storedTopology) error) (location string, err error) {
 	if location, err = t.location(); err != nil {
 		return "", err
 	}
-	return location, t.readAll(ctx, location, func(all []stored) error {
+	return location, t.readAll(ctx, location, func(all []storedTopology) error {
 		var names []string
 		for _, s := range all {
 			names = append(names, s.name)
@@ -148,9 +148,9 @@ func (t target) readOne(ctx context.Context, use func(stored) error) (location s
 	})
 }
 
-// sound keeps from use a topology whose head or catalog is damaged.
-func sound(use func(stored) error) func(stored) error {
-	return func(s stored) error {
+// undamaged wraps use so that it fails for a topology whose head or catalog is damaged.
+func undamaged(use func(storedTopology) error) func(storedTopology) error {
+	return func(s storedTopology) error {
 		if s.damage != nil {
 			return s.damage
 		}
@@ -158,11 +158,11 @@ func sound(use func(stored) error) func(stored) error {
 	}
 }
 
-// change first passes the one topology that the flags mean to check, so that a
-// mistake changes nothing, and then opens its store for writing.
-func (t target) change(ctx context.Context, check func(stored) error, write func(store state.Store, topology string) error) error {
-	var before stored
-	location, err := t.readOne(ctx, func(s stored) error {
+// change calls check with the one topology that the flags select, and only then opens its store for writing. So a
+// mistake changes nothing.
+func (t target) change(ctx context.Context, check func(storedTopology) error, write func(store state.Store, topology string) error) error {
+	var before storedTopology
+	location, err := t.readOne(ctx, func(s storedTopology) error {
 		before = s
 		return check(s)
 	})
@@ -174,12 +174,13 @@ func (t target) change(ctx context.Context, check func(stored) error, write func
 		return whileInUse(err, location, stopFirst)
 	}
 	err = write(store, before.name)
-	noteTakeover(ctx, store, before.name, before.head)
+	warnIfFenced(ctx, store, before.name, before.head)
 	return errors.Join(err, store.Close())
 }
 
-// noteTakeover speaks up after a write to a shared store, which cannot tell whether a topology runs on it.
-func noteTakeover(ctx context.Context, store state.Store, topology string, before state.Head) {
+// warnIfFenced warns that a write to a shared store may have stopped a topology. The store cannot tell whether one
+// was running.
+func warnIfFenced(ctx context.Context, store state.Store, topology string, before state.Head) {
 	ledger := store.Ledger(topology)
 	if !ledger.Traits().Shared || before.Epoch.Count == 0 {
 		return
@@ -189,8 +190,8 @@ func noteTakeover(ctx context.Context, store state.Store, topology string, befor
 	}
 }
 
-// stopWarning ends a question about a change.
-func (s stored) stopWarning() string {
+// stopWarning returns the sentence to add to a confirmation if the change would stop a running topology.
+func (s storedTopology) stopWarning() string {
 	if s.ledger.Traits().Shared {
 		return " If the topology is running, this stops it."
 	}

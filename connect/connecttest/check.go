@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// patience ends a wait for what a broken connector will never do.
-const patience = time.Minute
+// waitLimit bounds each wait, so that a broken connector fails the test instead of hanging it.
+const waitLimit = time.Minute
 
 // tester is the part of [testing.T] that checks use, so that they can be tested in turn.
 type tester interface {
@@ -34,7 +34,7 @@ func must(t tester, call string, err error) {
 	}
 }
 
-// same names the first difference, since the lists can be long.
+// same fails the test if the lists differ. It shows only the first difference, since they can be long.
 func same(t tester, what string, got, want []string) {
 	t.Helper()
 	if slices.Equal(got, want) {

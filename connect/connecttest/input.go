@@ -42,7 +42,7 @@ func (in *input[T]) addTo(partition, n int) {
 		in.partition[texts[i]] = partition
 	}
 	in.added[partition] = append(in.added[partition], texts...)
-	in.total = in.total + n
+	in.total += n
 	in.Add(partition, texts)
 }
 
@@ -58,7 +58,7 @@ func (in *input[T]) wantAll(what string, texts []string) {
 	}
 }
 
-// texts passes over the rejects that have no error.
+// texts decodes a block, and skips the rejects that have no error.
 func (in *input[T]) texts(b batch.Block[T]) (texts []string, err error) {
 	decoded, err := b.Decode(make([]T, 1))
 	rejects, rejected := errors.AsType[batch.Rejects](err)

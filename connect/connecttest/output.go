@@ -82,7 +82,7 @@ func (w writer[T]) deliver(n int) []string {
 	w.t.Helper()
 	texts := w.texts(w.commits+1, n)
 	must(w.t, "Write", w.try(commit(w.commits), commit(w.commits+1), texts))
-	w.commits = w.commits + 1
+	w.commits++
 	w.written = append(w.written, texts...)
 	w.wantVisible("after a write")
 	return texts

@@ -25,7 +25,7 @@ type reader[T any] struct {
 
 func (in *input[T]) open(from batch.Resume) *reader[T] {
 	in.t.Helper()
-	ctx, cancel := context.WithTimeout(in.t.Context(), 2*patience)
+	ctx, cancel := context.WithTimeout(in.t.Context(), 2*waitLimit)
 	in.t.Cleanup(cancel)
 	r := &reader[T]{input: in, ctx: ctx, woken: make(chan struct{}, 1), more: true, positions: map[string][]byte{}, moved: map[string][]byte{}}
 	apply(r.positions, from.Positions)
@@ -82,7 +82,7 @@ func (r *reader[T]) read(limit batch.Limit) (blocks []batch.Block[T]) {
 	}
 	switch n := count(blocks); {
 	case r.ctx.Err() != nil:
-		r.t.Fatalf("reading has not ended after %s: Read must not wait for new records, nor report More for ever", 2*patience)
+		r.t.Fatalf("reading has not ended after %s: Read must not wait for new records, nor report More for ever", 2*waitLimit)
 	case n > limit.Records:
 		r.t.Fatalf("Read gave %d records under a limit of %d", n, limit.Records)
 	case limit.Bytes == 1 && len(blocks) > 1:
@@ -108,16 +108,17 @@ func count[T any](blocks []batch.Block[T]) (records int) {
 	return records
 }
 
-// readUpTo reads until its blocks have at least n places. It reads only when it is asked to.
+// readUpTo reads until the blocks' lengths add up to at least n. Like a topology, it calls Read only after More or
+// a Wake.
 func (r *reader[T]) readUpTo(n int, limit batch.Limit) (blocks []batch.Block[T]) {
 	r.t.Helper()
-	timeout := time.After(patience)
+	timeout := time.After(waitLimit)
 	for count(blocks) < n {
 		if !r.more {
 			select {
 			case <-r.woken:
 			case <-timeout:
-				r.t.Fatalf("%d records have not come after %s: they were skipped, or the reader neither set Cut.More nor called Wake", n-count(blocks), patience)
+				r.t.Fatalf("%d records have not come after %s: they were skipped, or the reader neither set Cut.More nor called Wake", n-count(blocks), waitLimit)
 			}
 		}
 		blocks = append(blocks, r.read(limit)...)
@@ -140,13 +141,13 @@ func (r *reader[T]) readAll(limit batch.Limit) []batch.Block[T] {
 	return append(r.readUpTo(r.total, limit), r.drain(limit)...)
 }
 
-// mostPassedOver ends the reading of a source that repeats itself for ever.
-const mostPassedOver = 10_000
+// maxSkipped ends the reading of a source that repeats itself for ever.
+const maxSkipped = 10_000
 
 // drain reads up to the first cut without More.
 func (r *reader[T]) drain(limit batch.Limit) (blocks []batch.Block[T]) {
 	r.t.Helper()
-	for r.more && count(blocks) <= r.total+mostPassedOver {
+	for r.more && count(blocks) <= r.total+maxSkipped {
 		blocks = append(blocks, r.read(limit)...)
 	}
 	return blocks

@@ -35,7 +35,7 @@ func sinkChecks[T any]() []check[*output[T]] {
 	}
 }
 
-// commit has an ID that fits neither an int64 nor a float64, and txids have gaps.
+// commit returns the nth commit. Its ID fits neither an int64 nor a float64, and the txids have gaps.
 func commit(n int) batch.Commit {
 	if n == 0 {
 		return batch.Commit{}
@@ -93,16 +93,16 @@ func (o *output[T]) refusesAReplacedWriter() {
 		old := o.open()
 		old.deliver(1)
 		after := commit(o.commits)
-		heir := o.open()
-		texts := heir.deliver(2)
+		successor := o.open()
+		texts := successor.deliver(2)
 		if sameCommit {
-			_ = old.try(after, commit(o.commits), texts) // To find the work done is as good as to fail.
+			_ = old.try(after, commit(o.commits), texts) // It may fail, or find the commit already written.
 		} else if old.try(after, commit(o.commits+1), []string{"stale"}) == nil {
 			o.t.Fatalf("a writer that was replaced wrote after %s, and the mark was at %s", after, commit(o.commits))
 		}
 		old.close()
 		o.wantVisible("after a write by a writer that was replaced")
-		heir.close()
+		successor.close()
 	}
 	o.open().deliver(1)
 }

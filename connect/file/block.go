@@ -166,8 +166,8 @@ func (r *reader) emitLines(t *trackedFile, x chunk, left *batch.Limit, emit func
 	if r.Drain && t.partial && !whole {
 		r.awaitLine(t)
 	}
-	left.Records = left.Records - records
-	left.Bytes = left.Bytes - end
+	left.Records -= records
+	left.Bytes -= end
 	return moved, emit(block)
 }
 

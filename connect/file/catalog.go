@@ -120,7 +120,7 @@ func (c *catalog) forget(t *trackedFile) {
 func (c *catalog) add() *trackedFile {
 	t := &trackedFile{key: strconv.Itoa(c.nextKey)}
 	c.files = append(c.files, t)
-	c.nextKey = c.nextKey + 1
+	c.nextKey++
 	return t
 }
 

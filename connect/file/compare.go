@@ -212,7 +212,7 @@ func (o *overlap) gatherEvidence(samples []sample, spread int, r relation) (e ev
 			e.recurring++
 		default:
 			w.shared = true
-			e.once = e.once + 1
+			e.once++
 			e.resumes = differs
 			e.shuffled = e.shuffled || h.line < e.last
 			e.last = max(e.last, h.line)
@@ -284,7 +284,7 @@ func (o *overlap) matchesByPosition(t *trackedFile) bool {
 		different := map[uint64]bool{}
 		for _, s := range samples {
 			if o.near[s.line] == s.hash || o.near[s.line+shift] == s.hash {
-				found = found + 1
+				found++
 				different[s.hash] = true
 			}
 		}

@@ -163,7 +163,7 @@ func (c *content) readFingerprint(ctx context.Context, offset, lines, more int64
 			size = min(size, max(minBlock, c.info.Size()))
 		}
 		in := bufio.NewReaderSize(r, int(size)&^1)
-		read := []byte(nil)
+		var read []byte
 		for p.Offset < offset && (p.Lines < lines || p.Unended) && ctx.Err() == nil {
 			data, err := in.Peek(int(min(int64(in.Size()), offset-p.Offset)))
 			if err != nil && err != io.EOF {

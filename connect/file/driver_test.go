@@ -111,7 +111,7 @@ func (d *driver) batch() (cut batch.Cut, err error) {
 			d.Fatalf("a block of %d lines decoded to %d: %v", b.Len, len(lines), err)
 		}
 		d.lines = append(d.lines, lines...)
-		records = records + b.Len
+		records += b.Len
 	}
 	if records > d.limit.Records {
 		d.Fatalf("a batch has %d records, over the limit of %d", records, d.limit.Records)

@@ -11,27 +11,28 @@ import (
 	"github.com/tine/tine/batch"
 )
 
-// directory keeps the mark, and decides which drafts become files.
+// directory manages a sink's directory. The writer collects records in a draft, which is a temporary file. The
+// mark records the last commit that is in a file, and decides which draft is published.
 //
 //	00000000000000000812-3fa94c01d27be655.jsonl     a finished file
-//	.tine-sink/draft.TOKEN                          a file in the making
+//	.tine-sink/draft.TOKEN                          a draft
 //	.tine-sink/mark/at.TOKEN.FILE                   the mark
 //	.tine-sink/mark/of.TOPOLOGY+SINK                the owner
 //
-// The mark is a name, and moves by being renamed. No name is used twice, so that is a
-// compare-and-swap: it fails for a writer whose mark has moved, and it takes no lock.
-// The new name says which draft is committed, and what to call it. Renaming that draft
-// publishes it, which anyone may try and only one can do. So finished files are never
-// looked at.
+// The mark is stored in a name, and is updated by a rename. No name is used twice, so the rename is a
+// compare-and-swap that needs no lock: it fails if another writer has moved the mark. The new name says which
+// draft is committed, and what to call it. A second rename then publishes that draft. Any process may try it, and
+// only one can succeed. So the sink never has to look at finished files.
+//
+// Invariants:
 //
 //  1. A draft is durable before a mark names it.
 //  2. A mark is durable before its draft is published.
 //  3. That draft is published, durably, before the mark moves again.
-//  4. A draft that was seen before the mark moved, and that the new mark does not name,
-//     can never be committed. Only such a draft is deleted, unless by its own writer.
+//  4. A draft that was listed before the mark moved, and that the new mark does not name, can never be committed.
+//     A writer deletes only such drafts, and its own.
 //
-// The mark and the owner are empty directories, so that a job that deletes old files
-// leaves them.
+// The mark and the owner are empty directories, so that a job that deletes old files leaves them.
 type directory struct {
 	volume
 	path string
@@ -48,8 +49,7 @@ func (d *directory) hidden() string            { return filepath.Join(d.path, hi
 func (d *directory) marks() string             { return filepath.Join(d.hidden(), "mark") }
 func (d *directory) draft(token string) string { return filepath.Join(d.hidden(), draftPrefix+token) }
 
-// open reads the mark and finishes what a crash left. It reports whether it has
-// discarded a draft.
+// open reads the mark, and completes a commit that a crash interrupted. It reports whether it discarded a draft.
 func (d *directory) open(at batch.Outlet) (interrupted bool, err error) {
 	owner := ownerPrefix + at.Topology + "+" + at.Sink
 	names, err := d.List(d.marks())
@@ -120,7 +120,8 @@ func (d *directory) read(names []string, owner string) error {
 		}
 	}
 	if len(marks) != 1 || !slices.Contains(names, owner) {
-		// It has no kind, and so gets a few more tries: a listing can cross a rename.
+		// An error without a kind is retried a few times. That is wanted here, since a listing can race with a
+		// rename.
 		return fmt.Errorf("%s should hold one mark and its owner, and holds %q: restore it, or delete it if no process is writing there", d.marks(), names)
 	}
 	d.mark = marks[0]
@@ -128,12 +129,12 @@ func (d *directory) read(names []string, owner string) error {
 }
 
 // commit moves the mark, and publishes the draft that it names if there is one.
-func (d *directory) commit(next mark, drafted bool) error {
+func (d *directory) commit(next mark, hasDraft bool) error {
 	drafts, err := d.drafts()
 	if err != nil {
 		return err
 	}
-	if drafted && !slices.Contains(drafts, next.token) {
+	if hasDraft && !slices.Contains(drafts, next.token) {
 		return batch.Errorf(batch.ErrTransient, "its unfinished file in %s was deleted, as happens when another process takes over", d.hidden())
 	}
 	if err := d.Sync(d.hidden()); err != nil {
@@ -145,7 +146,8 @@ func (d *directory) commit(next mark, drafted bool) error {
 	return d.publish()
 }
 
-// move swaps the mark, and then deletes the drafts that were seen before and have lost.
+// move renames the mark to next. It then deletes the given drafts, which were listed before the rename, except the
+// one that next names.
 func (d *directory) move(next mark, drafts []string) error {
 	err := d.Rename(filepath.Join(d.marks(), d.mark.String()), filepath.Join(d.marks(), next.String()))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -171,14 +173,14 @@ func (d *directory) publish() error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	// Whoever published it may not have got this far.
+	// Sync even if the draft was already renamed: the process that did so may have crashed before it synced.
 	if err := d.Sync(d.path); err != nil {
 		return err
 	}
 	return d.Sync(d.hidden())
 }
 
-// drafts returns their tokens.
+// drafts returns the tokens of the existing drafts.
 func (d *directory) drafts() (tokens []string, err error) {
 	names, err := d.List(d.hidden())
 	for _, name := range names {

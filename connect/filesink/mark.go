@@ -9,7 +9,8 @@ import (
 	"github.com/tine/tine/batch"
 )
 
-// mark is the last commit that is in a file. That file is the draft with the token, until it is published.
+// mark identifies the last commit that is in a file. Until that file is published, it is the draft with the given
+// token.
 type mark struct {
 	commit           batch.Commit
 	token, extension string
@@ -19,7 +20,8 @@ func newMark(commit batch.Commit, extension string) mark {
 	return mark{commit: commit, token: rand.Text(), extension: extension}
 }
 
-// file has the commit's id, so that it does not replace a file of another history.
+// file returns the name of the published file. It includes the commit's id, so that it cannot replace a file from
+// another history with the same txid.
 func (m mark) file() string {
 	return fmt.Sprintf("%020d-%016x%s", m.commit.TxID, m.commit.ID, m.extension)
 }

@@ -89,11 +89,11 @@ func (s Sink[T]) Open(_ context.Context, at batch.Outlet) (batch.Writer[T], batc
 	d := &directory{volume: s.volume, path: s.dir}
 	interrupted, err := d.open(at)
 	if err != nil {
-		return nil, batch.Commit{}, explain(err)
+		return nil, batch.Commit{}, classifyError(err)
 	}
-	w := &writer[T]{sink: s, dir: d, taken: d.mark.commit}
+	w := &writer[T]{sink: s, dir: d, written: d.mark.commit}
 	if interrupted {
-		// Two writers that each waited could discard each other's file for ever.
+		// Flush at once. If two competing writers both waited, they could discard each other's drafts forever.
 		w.due = time.Now()
 	}
 	return w, d.mark.commit, nil

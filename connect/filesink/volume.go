@@ -47,7 +47,7 @@ func (disk) List(dir string) ([]string, error) {
 }
 
 func (disk) Sync(dir string) error {
-	if runtime.GOOS == "windows" { // It has no such call.
+	if runtime.GOOS == "windows" { // Windows cannot sync a directory.
 		return nil
 	}
 	f, err := os.Open(dir)
@@ -58,8 +58,8 @@ func (disk) Sync(dir string) error {
 	return f.Sync()
 }
 
-// explain gives a file system's error its kind. A disk that is full, failing or gone is an outage.
-func explain(err error) error {
+// classifyError gives a file system error its kind. A disk that is full, failing or gone is a transient error.
+func classifyError(err error) error {
 	_, onPath := errors.AsType[*fs.PathError](err)
 	_, onLink := errors.AsType[*os.LinkError](err)
 	switch {

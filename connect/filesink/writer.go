@@ -14,7 +14,7 @@ import (
 type writer[T any] struct {
 	sink    Sink[T]
 	dir     *directory
-	taken   batch.Commit
+	written batch.Commit
 	due     time.Time
 	encoded []byte
 
@@ -24,18 +24,18 @@ type writer[T any] struct {
 }
 
 func (w *writer[T]) Write(_ context.Context, out batch.Output[T]) error {
-	if out.After != w.taken {
-		return batch.Errorf(batch.ErrTransient, "it is at %s, and the write expects %s", w.taken, out.After)
+	if out.After != w.written {
+		return batch.Errorf(batch.ErrTransient, "it is at %s, and the write expects %s", w.written, out.After)
 	}
 	if err := w.encode(out.Records); err != nil {
 		return err
 	}
 	if len(out.Records) > 0 {
 		if err := w.append(); err != nil {
-			return explain(err)
+			return classifyError(err)
 		}
 	}
-	w.taken = out.Commit
+	w.written = out.Commit
 	switch {
 	case w.size >= w.sink.maxSize:
 		w.due = time.Now()
@@ -45,7 +45,7 @@ func (w *writer[T]) Write(_ context.Context, out batch.Output[T]) error {
 	return nil
 }
 
-// encode does a whole batch before any of it is written, so that a refusal leaves no trace.
+// encode encodes a whole batch before any of it is written, so that a refused record leaves nothing in the draft.
 func (w *writer[T]) encode(records []T) error {
 	w.encoded = w.encoded[:0]
 	if w.draft == nil {
@@ -93,14 +93,14 @@ func (w *writer[T]) append() error {
 func (w *writer[T]) Due() time.Time { return w.due }
 
 func (w *writer[T]) Flush(context.Context) error {
-	if w.taken == w.dir.mark.commit {
+	if w.written == w.dir.mark.commit {
 		return nil
 	}
-	next := newMark(w.taken, w.sink.extension)
-	drafted := w.draft != nil
-	if drafted {
+	next := newMark(w.written, w.sink.extension)
+	hasDraft := w.draft != nil
+	if hasDraft {
 		if err := errors.Join(w.draft.Sync(), w.draft.Close()); err != nil {
-			return explain(err)
+			return classifyError(err)
 		}
 		next.token = w.token
 	}
@@ -108,7 +108,7 @@ func (w *writer[T]) Flush(context.Context) error {
 	w.draft = nil
 	w.size = 0
 	w.due = time.Time{}
-	return explain(w.dir.commit(next, drafted))
+	return classifyError(w.dir.commit(next, hasDraft))
 }
 
 func (w *writer[T]) Close() error {

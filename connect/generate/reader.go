@@ -13,8 +13,8 @@ const (
 	blockRecords = 4096
 	// recordBytes stands in for a record's size, which is not known when a batch is cut.
 	recordBytes = 64
-	// A source with a rate wakes the topology no more often than this, nor sleeps for longer.
-	leastPause, mostPause = 5 * time.Millisecond, time.Hour
+	// The bounds on how long a rate-limited source waits before it wakes the topology.
+	minPause, maxPause = 5 * time.Millisecond, time.Hour
 )
 
 type reader[T any] struct {
@@ -49,18 +49,18 @@ func (r *reader[T]) due() int64 {
 
 // pause is how long it is until the next record.
 func (r *reader[T]) pause() time.Duration {
-	seconds := min((1-r.credit)/r.rate, mostPause.Seconds())
-	return max(leastPause, time.Duration(seconds*float64(time.Second)))
+	seconds := min((1-r.credit)/r.rate, maxPause.Seconds())
+	return max(minPause, time.Duration(seconds*float64(time.Second)))
 }
 
 func (r *reader[T]) Read(ctx context.Context, left batch.Limit, emit func(batch.Block[T]) error) (cut batch.Cut, err error) {
 	due := r.due()
 	before := r.count
-	// Under a drain no Wake can bring more, so the next record is waited for. The wait
-	// is cut short so that it is not taken for a batch that hangs.
+	// A drain ignores Wake, so wait here for the next record. Keep the wait short, so that the batch does not seem
+	// to hang.
 	if due == 0 && r.from.Drain && r.count < r.end {
 		select {
-		case <-time.After(min(r.pause(), 20*leastPause)):
+		case <-time.After(min(r.pause(), 20*minPause)):
 			due = r.due()
 		case <-ctx.Done():
 			return cut, ctx.Err()
@@ -71,11 +71,11 @@ func (r *reader[T]) Read(ctx context.Context, left batch.Limit, emit func(batch.
 		if err := emit(r.block(span{r.count + 1, int64(n)})); err != nil {
 			return cut, err
 		}
-		r.count = r.count + int64(n)
-		r.credit = r.credit - float64(n)
-		due = due - int64(n)
-		left.Records = left.Records - n
-		left.Bytes = left.Bytes - n*recordBytes
+		r.count += int64(n)
+		r.credit -= float64(n)
+		due -= int64(n)
+		left.Records -= n
+		left.Bytes -= n*recordBytes
 	}
 	if r.count > before {
 		stored, _ := json.Marshal(position{&r.count}) // A number cannot fail.

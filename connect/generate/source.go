@@ -32,8 +32,8 @@ func (s Source[T]) UpTo(n int64) Source[T] {
 	return s
 }
 
-// PerSecond sets the rate, for all workers together. The source makes up for at most
-// a second in which it was not read.
+// PerSecond sets the rate, for all workers together. If the source falls behind, it catches up by at most one
+// second's worth of records.
 func (s Source[T]) PerSecond(records float64) Source[T] {
 	s.rate = records
 	return s
@@ -74,7 +74,7 @@ func (s Source[T]) Sharing() batch.Sharing[T] {
 	}}
 }
 
-// span is a block, and its Ref.
+// span is the range of record numbers in a block. Encoded, it is the block's Ref.
 type span struct{ First, Len int64 }
 
 func (b span) ref() []byte {

@@ -2,13 +2,13 @@ package redisstream
 
 import "github.com/tine/tine/batch"
 
-// begin finds where each of the reader's streams goes on.
-func (r *reader[T]) begin(names []string) error {
+// initStreams works out where to resume each stream that this reader owns.
+func (r *reader[T]) initStreams(names []string) error {
 	stored, err := decodePositions(r.Positions)
 	if err != nil {
 		return err
 	}
-	reached, _ := decodePositions(r.Reached) // Another kind of source owes this one nothing.
+	reached, _ := decodePositions(r.Reached) // Positions of another kind of source are ignored.
 	for i, name := range names {
 		if !r.Owns(i) {
 			continue
@@ -20,14 +20,14 @@ func (r *reader[T]) begin(names []string) error {
 		r.streams = append(r.streams, s)
 	}
 	if r.Drain && len(stored) == 0 {
-		return r.needOne(names)
+		return r.requireAnyStream(names)
 	}
 	return nil
 }
 
 func (r *reader[T]) resume(name string, stored, reached map[string]position) (*stream, error) {
 	p, known := stored[name]
-	v, err := look(r.ctx, r.client, name, p.ID, lastID, 1)
+	v, err := readView(r.ctx, r.client, name, p.ID, lastID, 1)
 	if err != nil {
 		return nil, err
 	}
@@ -38,26 +38,27 @@ func (r *reader[T]) resume(name string, stored, reached map[string]position) (*s
 	}
 	was, recalled := reached[name]
 	switch {
-	case !known && recalled: // This is not the first start, although the store takes it for that.
+	case !known && recalled: // The store has lost the position, so this is not really the first start.
 		s.position = position{Count: was.Before, Before: was.Before, Gap: was.Gap}
 	case !known:
 		s.position = position{Count: v.removed(), Before: v.removed(), Gap: v.deleted}
-	case !p.Sought && v.replaces(p):
-		return nil, r.replaced(s, v)
+	case !p.Sought && v.isOtherStream(p):
+		return nil, r.replacedError(s, v)
 	}
 	if !v.exists {
 		r.Logger.Warn("a stream does not exist", "stream", name, "server", r.client.String())
 	}
 	if recalled {
-		return s, r.recall(s, was)
+		return s, r.checkReached(s, was)
 	}
 	return s, nil
 }
 
-// needOne keeps a drain of a misspelt stream from passing for a success.
-func (r *reader[T]) needOne(names []string) error {
+// requireAnyStream fails if none of the streams exists, so that draining a misspelt stream does not look like a
+// success.
+func (r *reader[T]) requireAnyStream(names []string) error {
 	for _, name := range names {
-		if v, err := look(r.ctx, r.client, name, id{}, lastID, 1); err != nil || v.exists {
+		if v, err := readView(r.ctx, r.client, name, id{}, lastID, 1); err != nil || v.exists {
 			return err
 		}
 	}

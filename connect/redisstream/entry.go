@@ -42,11 +42,11 @@ func (e Entry) String() string {
 	return string(text)
 }
 
-// sum tells an entry from another that has been given its ID. Positions store it.
+// sum hashes the fields, to tell the entry from a different one with the same ID. Positions store it.
 func (e Entry) sum() string {
 	h := xxh3.New()
 	for _, f := range e.Fields {
-		_, _ = fmt.Fprintf(h, "%d:%s%d:%s", len(f.Name), f.Name, len(f.Value), f.Value) // A hash takes every write.
+		_, _ = fmt.Fprintf(h, "%d:%s%d:%s", len(f.Name), f.Name, len(f.Value), f.Value) // Writing to a hash never fails.
 	}
 	return fmt.Sprintf("%016x", h.Sum64())
 }

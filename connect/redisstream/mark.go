@@ -8,8 +8,8 @@ import (
 	"github.com/tine/tine/batch"
 )
 
-// mark is how far a sink has written. A commit that is too large for one script goes
-// in pieces, and the mark then also says how far that has got.
+// mark is how far a sink has written. A commit that is too large for one script is written in pieces, and the mark
+// then also records the progress within it.
 type mark struct {
 	done batch.Commit
 	// begun is the commit after done, of which the records numbered below next are written.
@@ -30,7 +30,8 @@ func (m mark) String() string {
 }
 
 func parseMark(text string) (m mark, ok bool) {
-	_, _ = fmt.Sscanf(text, "%d-%x %d-%x %d", &m.done.TxID, &m.done.ID, &m.begun.TxID, &m.begun.ID, &m.next) // It may end early.
+	// The last three are optional.
+	_, _ = fmt.Sscanf(text, "%d-%x %d-%x %d", &m.done.TxID, &m.done.ID, &m.begun.TxID, &m.begun.ID, &m.next)
 	return m, m.String() == text
 }
 

@@ -16,10 +16,10 @@ type position struct {
 	Format int `json:"redis_stream"`
 	// ID is the cursor: the entries after it are unread.
 	ID id `json:"id"`
-	// Count is how many of the entries ever added to the stream are read or given up.
-	// So the stream must have all the others, and have them after the cursor.
+	// Count is how many of the entries ever added to the stream were read or given up. All the others must still
+	// be in the stream, after the cursor.
 	Count int64 `json:"count"`
-	// Sum is that of the entry at the cursor, if that was read.
+	// Sum is the hash of the entry at the cursor, if that was read.
 	Sum string `json:"sum,omitempty"`
 	// Before is how many entries were gone at the first start.
 	Before int64 `json:"before,omitempty"`
@@ -53,10 +53,10 @@ func decodePositions(stored map[string][]byte) (map[string]position, error) {
 // Partition is how far a stream has been read.
 type Partition struct {
 	Stream string
-	// ID is that after which the stream goes on.
+	// ID is the cursor: reading continues after it.
 	ID string
-	// Count is how many of the entries ever added to it are read, skipped, or older than
-	// the first start. It takes in a seek only when the topology has run again.
+	// Count is how many of the entries ever added to the stream were read, skipped, or gone before the first
+	// start. It reflects a seek only after the topology has run again.
 	Count int64
 }
 
@@ -73,12 +73,12 @@ func Partitions(positions map[string][]byte) ([]Partition, error) {
 	return partitions, err
 }
 
-// Seek makes a stream go on with the first entry that it has, when the topology next
-// starts, from an ID on. If to is "next", it skips only entries that are gone by then.
-// It returns the positions that change, for state.Reposition, and asks no server.
+// Seek makes the topology, when it next starts, continue a stream at the first existing entry at or after an ID.
+// If to is "next", it skips only entries that are gone by then. It returns the positions that change, for
+// state.Reposition, and contacts no server.
 //
-// An ID that is not after those read is a [batch.ErrInvalid]. The positions of another
-// kind of source are a [batch.ErrMismatch].
+// An ID that is not after those read is a [batch.ErrInvalid]. The positions of another kind of source are a
+// [batch.ErrMismatch].
 func Seek(positions map[string][]byte, stream, to string) (changed map[string][]byte, err error) {
 	decoded, err := decodePositions(positions)
 	if err != nil {

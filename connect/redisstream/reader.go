@@ -14,7 +14,7 @@ import (
 	"github.com/tine/tine/internal/redisconn"
 )
 
-// idleCheck is how often a quiet stream is looked at, since its deletion wakes nobody.
+// idleCheck is how often an idle stream is checked, since deleting a stream does not wake a blocked XREAD.
 const idleCheck = 5 * time.Second
 
 type reader[T any] struct {
@@ -47,14 +47,14 @@ func (r *reader[T]) Read(ctx context.Context, left batch.Limit, emit func(batch.
 		s := queue[0]
 		v, err := r.next(ctx, s, s.pageLength(left.Records/len(queue), left.Bytes))
 		if err == nil && len(v.page) > 0 {
-			left.Records = left.Records - len(v.page)
-			left.Bytes = left.Bytes - s.measure(v.page)
+			left.Records -= len(v.page)
+			left.Bytes -= s.measure(v.page)
 			err = emit(r.advance(s, v))
 		}
 		switch {
 		case err != nil:
 			return batch.Cut{}, err
-		case s.census != nil:
+		case s.recount != nil:
 		case !v.final:
 			queue = append(queue, s)
 		case !r.Drain:
@@ -66,21 +66,21 @@ func (r *reader[T]) Read(ctx context.Context, left batch.Limit, emit func(batch.
 
 // next returns a stream's next page, which is empty while the stream is being counted.
 func (r *reader[T]) next(ctx context.Context, s *stream, n int) (view, error) {
-	if s.census == nil {
-		v, err := look(ctx, r.client, s.name, s.ID, s.end, n)
+	if s.recount == nil {
+		v, err := readView(ctx, r.client, s.name, s.ID, s.end, n)
 		if err != nil {
 			return view{}, err
 		}
 		s.added = v.added
 		switch {
 		case s.Sought:
-			s.census = &census{of: v, at: s.ID}
-		case v.replaces(s.position):
-			return view{}, r.replaced(s, v)
-		case v.lacks(s):
-			s.census = &census{of: v, at: s.ID}
+			s.recount = &recount{snapshot: v, at: s.ID}
+		case v.isOtherStream(s.position):
+			return view{}, r.replacedError(s, v)
+		case v.hasLostEntries(s):
+			s.recount = &recount{snapshot: v, at: s.ID}
 		case v.hasHoleAt(s.position) && !v.complete(s.end) && s.countedAt != s.ID:
-			s.census = &census{of: v, at: s.ID, mayAddUp: true}
+			s.recount = &recount{snapshot: v, at: s.ID, unconfirmed: true}
 		default:
 			return v, nil
 		}
@@ -92,7 +92,7 @@ func (r *reader[T]) next(ctx context.Context, s *stream, n int) (view, error) {
 func (r *reader[T]) advance(s *stream, v view) batch.Block[T] {
 	page, first := v.page, s.Count+1
 	s.ID = v.reached
-	s.Count = s.Count + int64(len(page))
+	s.Count += int64(len(page))
 	s.Sum = page[len(page)-1].sum()
 	s.moved = true
 	return batch.Block[T]{Partition: s.name, First: first, Len: len(page), Decode: func(into []T) ([]T, error) {
@@ -117,11 +117,11 @@ func (r *reader[T]) cut(unfinished []*stream) batch.Cut {
 	cut := batch.Cut{Positions: map[string][]byte{}, Unread: map[string]bool{}}
 	var moved []*stream
 	for _, s := range r.streams {
-		cut.Unread[s.name] = s.census != nil || slices.Contains(unfinished, s)
+		cut.Unread[s.name] = s.recount != nil || slices.Contains(unfinished, s)
 		cut.More = cut.More || cut.Unread[s.name]
 		lag := max(0, s.added-s.Count)
-		cut.Lag = cut.Lag + lag
-		cut.Backlog = cut.Backlog + lag*int64(s.meanBytes)
+		cut.Lag += lag
+		cut.Backlog += lag*int64(s.meanBytes)
 		if s.moved {
 			cut.Positions[s.name] = s.encode()
 			moved = append(moved, s)
@@ -129,7 +129,7 @@ func (r *reader[T]) cut(unfinished []*stream) batch.Cut {
 		}
 	}
 	if r.trimmer != nil {
-		cut.Committed = r.trimmer.note(moved)
+		cut.Committed = r.trimmer.onCommit(moved)
 	}
 	return cut
 }

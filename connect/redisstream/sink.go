@@ -78,8 +78,8 @@ func (w *writer[T]) findMark(ctx context.Context, known batch.Commit) error {
 	if err != nil || w.stored.done == known || w.stored == (mark{}) {
 		return err
 	}
-	// The writer before may not have lived to see this mark confirmed, and Redis
-	// confirms only a connection's own writes.
+	// The previous writer may have died before this mark was confirmed durable. Redis confirms only a connection's
+	// own writes, so write the mark again.
 	w.pieces = []piece{{from: w.stored, to: w.stored}}
 	return w.Flush(ctx)
 }

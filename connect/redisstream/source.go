@@ -13,8 +13,8 @@ import (
 
 const sourceRules = "~STREAM +@connection +@transaction +@scripting +exists +xinfo +xrange +xread +xtrim +cluster|slots"
 
-// mostStreams bounds a source's connections, and the calls that a batch makes.
-const mostStreams = 256
+// maxStreams bounds a source's connections, and the calls that a batch makes.
+const maxStreams = 256
 
 // Source is the entries of some streams, each of which is a partition.
 type Source[T any] struct {
@@ -75,13 +75,13 @@ func (s Source[T]) Open(ctx context.Context, from batch.Resume) (batch.Reader[T]
 	}
 	r := &reader[T]{Resume: from, client: client, decode: s.decode, failed: make(chan error, 1)}
 	r.ctx, r.cancel = context.WithCancel(ctx)
-	if err := r.begin(names); err != nil {
+	if err := r.initStreams(names); err != nil {
 		_ = r.Close() // The first error says more.
 		return nil, err
 	}
 	if s.trims {
 		r.trimmer = &trimmer{client: client, logger: from.Logger, delay: s.trimAfter, committed: map[string]position{}}
-		r.trimmer.note(r.streams)()
+		r.trimmer.onCommit(r.streams)()
 		r.background.Go(func() { r.trimmer.run(r.ctx) })
 	}
 	return r, nil
@@ -97,8 +97,8 @@ func parseURL(url string) (*redisconn.Address, []string, error) {
 	switch {
 	case len(names) == 0 || names[0] == "":
 		return nil, nil, batch.Errorf(batch.ErrInvalid, "the Redis URL needs the name of a stream: redis://HOST:PORT?stream=NAME")
-	case len(names) > mostStreams:
-		return nil, nil, batch.Errorf(batch.ErrInvalid, "the Redis URL names %d streams, and a source reads at most %d: merge several sources", len(names), mostStreams)
+	case len(names) > maxStreams:
+		return nil, nil, batch.Errorf(batch.ErrInvalid, "the Redis URL names %d streams, and a source reads at most %d: merge several sources", len(names), maxStreams)
 	}
 	return address, names, nil
 }

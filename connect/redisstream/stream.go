@@ -3,9 +3,10 @@ package redisstream
 import "sync/atomic"
 
 const (
-	// A page is one reply and one block. Redis serves nobody else while it makes one.
-	mostPerPage = 1024
-	pageBytes   = 1 << 20
+	// A page of entries is one reply, and becomes one block. It is bounded because Redis serves nobody else while
+	// it builds a reply.
+	maxPerPage = 1024
+	pageBytes  = 1 << 20
 	// entryBytes is what an entry costs beside its fields.
 	entryBytes = 64
 )
@@ -14,7 +15,7 @@ const (
 type stream struct {
 	name string
 	position
-	// moved says that the position is still to be reported, and unstored that none ever was.
+	// moved is true if the position has changed since the last cut, and unstored if no cut has reported one yet.
 	moved, unstored bool
 	// end is the last ID to read, and added the stream's count when it was last seen.
 	end   id
@@ -22,18 +23,19 @@ type stream struct {
 	// addedByEnd is the count as of end, in a drain.
 	addedByEnd int64
 
-	census *census
-	// countedAt is the last cursor after which a census has found all that it should.
+	recount *recount
+	// countedAt is the last cursor at which a recount found no entry missing.
 	countedAt id
 	watching  atomic.Bool
 
 	// The length of the next page, and the mean size of the last one's entries.
-	stride, meanBytes int
+	nextPageLength, meanBytes int
 }
 
-// pageLength starts small, since Redis limits a reply only by its number of entries.
+// pageLength returns how many entries to ask for. It starts small, since Redis can limit a reply only by its
+// number of entries, not by its size.
 func (s *stream) pageLength(records, bytes int) int {
-	return max(1, min(s.stride, records, min(bytes, pageBytes)/max(1, s.meanBytes)))
+	return max(1, min(s.nextPageLength, records, min(bytes, pageBytes)/max(1, s.meanBytes)))
 }
 
 func (s *stream) measure(page []Entry) (bytes int) {
@@ -42,7 +44,7 @@ func (s *stream) measure(page []Entry) (bytes int) {
 	}
 	if len(page) > 0 {
 		s.meanBytes = bytes / len(page)
-		s.stride = min(mostPerPage, max(s.stride, 4*len(page)))
+		s.nextPageLength = min(maxPerPage, max(s.nextPageLength, 4*len(page)))
 	}
 	return bytes
 }

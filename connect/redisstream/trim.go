@@ -15,8 +15,8 @@ import (
 // trimsPerDelay is how many trims are pending at a time, however many commits there are.
 const trimsPerDelay = 8
 
-// trimmer deletes the entries before cursors that were committed a while ago. It leaves
-// the entry at the cursor, by which the stream is known again.
+// trimmer deletes the entries before cursors that were committed a while ago. It keeps the entry at the cursor,
+// which the reader uses to recognize the stream.
 type trimmer struct {
 	client *redisconn.Client
 	logger *slog.Logger
@@ -26,8 +26,8 @@ type trimmer struct {
 	committed map[string]position
 }
 
-// note returns the function to call when the streams' present positions have committed.
-func (t *trimmer) note(streams []*stream) func() {
+// onCommit returns the function to call when the streams' present positions have committed.
+func (t *trimmer) onCommit(streams []*stream) func() {
 	cursors := map[string]position{}
 	for _, s := range streams {
 		if s.Sum != "" { // A seek alone deletes nothing.
@@ -70,11 +70,11 @@ func (t *trimmer) run(ctx context.Context) {
 	}
 }
 
-// trim takes a bounded number of whole nodes at a time, and then what is left of one.
+// trim deletes whole radix tree nodes, a bounded number per call, and then the remaining entries of the last node.
 func (t *trimmer) trim(ctx context.Context, name string, cursor position) error {
-	v, err := look(ctx, t.client, name, cursor.ID, lastID, 1)
-	if err != nil || v.replaces(cursor) || v.hasHoleAt(cursor) {
-		return err // The entries of a stream that has taken its place are unread.
+	v, err := readView(ctx, t.client, name, cursor.ID, lastID, 1)
+	if err != nil || v.isOtherStream(cursor) || v.hasHoleAt(cursor) {
+		return err // If another stream has replaced it, those entries are unread.
 	}
 	return t.client.On(ctx, name, func(server *goredis.Client) error {
 		for {

@@ -32,16 +32,16 @@ type view struct {
 	final   bool
 }
 
-// look returns up to n entries after a cursor, and none after end.
-func look(ctx context.Context, client *redisconn.Client, name string, cursor, end id, n int) (v view, err error) {
+// readView returns up to n entries after a cursor, and none after end.
+func readView(ctx context.Context, client *redisconn.Client, name string, cursor, end id, n int) (v view, err error) {
 	err = client.On(ctx, name, func(server *goredis.Client) error {
-		reply, err := ask(ctx, server, name, cursor.String(), end.String(), n+1)
+		reply, err := fetch(ctx, server, name, cursor.String(), end.String(), n+1)
 		switch {
 		case errors.Is(err, goredis.Nil):
 			return v.setPage(nil, cursor, n)
 		case goredis.HasErrorPrefix(err, "WRONGTYPE"):
 			return notAStream(client, name)
-		case goredis.HasErrorPrefix(err, "Error compiling script"): // It does not know the first line.
+		case goredis.HasErrorPrefix(err, "Error compiling script"): // An older Redis rejects the script's first line.
 			return batch.Errorf(batch.ErrInvalid, "%s is too old: Tine needs Redis 7.0 or later", client)
 		case err != nil:
 			return err
@@ -51,9 +51,10 @@ func look(ctx context.Context, client *redisconn.Client, name string, cursor, en
 	return v, err
 }
 
-// ask returns the reply of look.lua. Entries take a long way through Lua, so they come by a
-// transaction if they can. A full Redis 7.0 refuses any, just when it most needs reading.
-func ask(ctx context.Context, server *goredis.Client, name, from, to string, n int) ([]any, error) {
+// fetch returns a reply in the form of look.lua's. Passing entries through Lua is slow, so it reads them with
+// XRANGE in a transaction. Redis 7.0 refuses every transaction when it is out of memory, which is when reading
+// matters most, so then the script reads them too.
+func fetch(ctx context.Context, server *goredis.Client, name, from, to string, n int) ([]any, error) {
 	tx := server.TxPipeline()
 	counters := lookScript.Eval(ctx, tx, []string{name}, from, to, 0)
 	entries := tx.Do(ctx, "XRANGE", name, from, to, "COUNT", n) // XRangeN would lose the order of fields.
@@ -123,9 +124,9 @@ func (v view) allAfter(cursor id) bool { return v.length == 0 || v.first.after(c
 // complete reports whether the page has all that the stream has after the cursor.
 func (v view) complete(end id) bool { return v.final && !v.last.after(end) }
 
-// replaces reports whether this cannot be the stream that a position was reached in.
-// A stream has no identity, so the signs are counters that fell, and the last entry read.
-func (v view) replaces(p position) bool {
+// isOtherStream reports whether this cannot be the stream in which p was reached. A stream has no identity, so the
+// evidence is a counter that has decreased, or a last entry read that differs.
+func (v view) isOtherStream(p position) bool {
 	switch {
 	case v.added < p.Count, v.allAfter(p.ID) && v.removed() < p.Count:
 		return true
@@ -137,17 +138,18 @@ func (v view) replaces(p position) bool {
 	return p.ID.after(v.last) || v.hasHoleAt(p) && v.removed() <= p.Before
 }
 
-// hasHoleAt reports whether the last entry read is missing, though older ones are there and
-// no XDEL has come so far. A trim with ACKED does that, since it passes over entries that a
-// consumer group still needs. But so does another stream, and only a count tells them apart.
+// hasHoleAt reports whether the last entry read is missing, though older ones remain and no XDEL has reached its
+// ID. A trim with ACKED can cause that, since it skips entries that a consumer group still needs. So can a
+// replaced stream, and only a recount tells the two apart.
 func (v view) hasHoleAt(p position) bool {
 	return p.Sum != "" && v.at == nil && !v.allAfter(p.ID) && p.ID.after(v.deleted)
 }
 
-// lacks reports whether unread entries are gone. A plain trim takes the oldest entries first,
-// so it shows in the count. A deletion shows in its ID, unless a higher one was deleted before
-// the first start. That, and a trim with ACKED, show when the entries do not add up at the end.
-func (v view) lacks(s *stream) bool {
+// hasLostEntries reports whether unread entries are gone. A plain trim removes the oldest entries first, so it
+// shows in the count of removed entries. An XDEL shows in the highest deleted ID, unless a higher one was deleted
+// before the first start. That case, and a trim with ACKED, show only when the counts do not add up at the end of
+// the stream.
+func (v view) hasLostEntries(s *stream) bool {
 	counted := s.Count + int64(len(v.page))
 	return v.removed() > s.Count ||
 		v.deleted.after(s.ID) && v.deleted.after(s.Gap) ||

@@ -16,14 +16,14 @@ import (
 
 const (
 	// Lua can pass a command about 8,000 arguments.
-	mostFields     = 1000
-	mostEntryBytes = 64 << 20
+	maxFields     = 1000
+	maxEntryBytes = 64 << 20
 
 	// A piece ends with the entry that takes it to either limit, so that no script runs long.
 	pieceArgs  = 3000
 	pieceBytes = 1 << 20
-	// mostHeld is the bytes at which a writer asks to be flushed at once.
-	mostHeld = 8 << 20
+	// maxBuffered is the bytes at which a writer asks to be flushed at once.
+	maxBuffered = 8 << 20
 )
 
 //go:embed append.lua
@@ -44,13 +44,13 @@ type writer[T any] struct {
 	stream, key string
 	encode      func(T) ([]Field, error)
 	confirmsAOF bool
-	// stored is the mark that was found at the opening.
+	// stored is the mark that Open found.
 	stored mark
 
-	pieces []piece
-	held   int
-	due    time.Time
-	gather time.Duration
+	pieces   []piece
+	buffered int
+	due      time.Time
+	linger   time.Duration
 }
 
 func (w *writer[T]) Write(_ context.Context, out batch.Output[T]) error {
@@ -66,7 +66,7 @@ func (w *writer[T]) Write(_ context.Context, out batch.Output[T]) error {
 		return err
 	}
 	if len(w.pieces) == 0 {
-		w.due = time.Now().Add(w.gather)
+		w.due = time.Now().Add(w.linger)
 	}
 	p := piece{from: at}
 	bytes := 0
@@ -84,15 +84,15 @@ func (w *writer[T]) Write(_ context.Context, out batch.Output[T]) error {
 		for _, f := range fields {
 			p.args = append(p.args, f.Name, f.Value)
 		}
-		bytes = bytes + size(fields)
-		w.held = w.held + entryBytes + size(fields)
+		bytes += size(fields)
+		w.buffered += entryBytes + size(fields)
 	}
 	p.to = mark{done: out.Commit}
 	w.pieces = append(w.pieces, p)
 	return nil
 }
 
-// encodeAll leaves nil for the records numbered below from, which are in the stream.
+// encodeAll returns nil fields for the records numbered below from, which are already in the stream.
 func (w *writer[T]) encodeAll(out batch.Output[T], from int) ([][]Field, error) {
 	entries := make([][]Field, len(out.Records))
 	refusals := batch.Refusals{}
@@ -106,10 +106,10 @@ func (w *writer[T]) encodeAll(out batch.Output[T], from int) ([][]Field, error) 
 			return nil, err
 		case err != nil:
 			refusals[i] = err
-		case len(fields) == 0 || len(fields) > mostFields:
-			refusals[i] = fmt.Errorf("an entry has from 1 to %d fields, and this one has %d", mostFields, len(fields))
-		case size(fields) > mostEntryBytes:
-			refusals[i] = fmt.Errorf("an entry has at most %d MiB, and this one has %d bytes", mostEntryBytes>>20, size(fields))
+		case len(fields) == 0 || len(fields) > maxFields:
+			refusals[i] = fmt.Errorf("an entry has from 1 to %d fields, and this one has %d", maxFields, len(fields))
+		case size(fields) > maxEntryBytes:
+			refusals[i] = fmt.Errorf("an entry has at most %d MiB, and this one has %d bytes", maxEntryBytes>>20, size(fields))
 		}
 		entries[i] = append(entries[i], fields...) // encode may use its slice again.
 	}
@@ -120,16 +120,16 @@ func (w *writer[T]) encodeAll(out batch.Output[T], from int) ([][]Field, error) 
 }
 
 func (w *writer[T]) interrupted() error {
-	mend := fmt.Sprintf("SET %s %s", shell.Quote(w.key), mark{done: w.stored.done})
+	repair := fmt.Sprintf("SET %s %s", shell.Quote(w.key), mark{done: w.stored.done})
 	if w.stored.done == (batch.Commit{}) {
-		mend = "DEL " + shell.Quote(w.key)
+		repair = "DEL " + shell.Quote(w.key)
 	}
 	return batch.Errorf(batch.ErrMismatch, "stream %q in %s has up to %d entries of %s, which the store no longer has: delete or keep them, and then run the Redis command %s",
-		w.stream, w.client, w.stored.next, w.stored.begun, mend)
+		w.stream, w.client, w.stored.next, w.stored.begun, repair)
 }
 
 func (w *writer[T]) Due() time.Time {
-	if w.held >= mostHeld {
+	if w.buffered >= maxBuffered {
 		return time.Time{}
 	}
 	return w.due
@@ -147,10 +147,10 @@ func (w *writer[T]) Flush(ctx context.Context) error {
 		}
 		return w.client.Confirm(ctx, conn, w.confirmsAOF)
 	})
-	// Gathering for a part of the time that a flush takes adds little delay, on any server.
+	// Lingering for a fraction of a flush's duration adds little latency, however fast the server is.
 	w.pieces = nil
-	w.held = 0
-	w.gather = time.Since(start) / 4
+	w.buffered = 0
+	w.linger = time.Since(start) / 4
 	return err
 }
 

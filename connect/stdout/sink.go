@@ -26,7 +26,7 @@ type sink[T any] struct {
 }
 
 func (s *sink[T]) Open(_ context.Context, at batch.Outlet) (batch.Writer[T], batch.Commit, error) {
-	// Unless the signal is asked for, a closed pipe ends the process without a word.
+	// Unless SIGPIPE is handled, a closed pipe ends the process silently.
 	pipe := make(chan os.Signal, 1)
 	signal.Notify(pipe, syscall.SIGPIPE)
 	return &writer[T]{sink: s, out: os.Stdout, pipe: pipe}, at.Known, nil
@@ -53,7 +53,7 @@ func (w *writer[T]) Write(ctx context.Context, out batch.Output[T]) error {
 	if len(refusals) > 0 {
 		return refusals
 	}
-	return explain(w.print(ctx, lines))
+	return classifyError(w.print(ctx, lines))
 }
 
 func (w *writer[T]) print(ctx context.Context, lines []byte) error {
@@ -80,8 +80,8 @@ func (w *writer[T]) print(ctx context.Context, lines []byte) error {
 	return nil
 }
 
-// atomicWrite is the most that a pipe on Linux takes whole or not at all, whoever
-// else writes to it and whenever the process is killed.
+// atomicWrite is the largest write that a Linux pipe takes whole or not at all, even if others write to it or the
+// process is killed.
 const atomicWrite = 4096
 
 // piece returns as many whole lines as one atomic write holds, and at least one.
@@ -94,7 +94,7 @@ func piece(lines []byte) []byte {
 
 func firstLine(lines []byte) []byte { return lines[:bytes.IndexByte(lines, '\n')+1] }
 
-func explain(err error) error {
+func classifyError(err error) error {
 	switch {
 	case errors.Is(err, syscall.EPIPE), errors.Is(err, syscall.EBADF), errors.Is(err, os.ErrClosed):
 		return batch.Errorf(batch.ErrInvalid, "standard output has been closed (%w): what was not printed comes at the next start", err)

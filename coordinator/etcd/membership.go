@@ -16,7 +16,8 @@ import (
 	"github.com/tine/tine/coordinator"
 )
 
-// membership is a loop that makes etcd say what this worker wants it to, and reads what it says.
+// membership runs a loop that keeps this worker's key in etcd, and its assignment if it leads, and reads back the
+// current view.
 type membership struct {
 	*client
 	self     coordinator.Worker
@@ -24,14 +25,14 @@ type membership struct {
 	cancel   context.CancelFunc
 	wake     chan struct{}
 	done     chan struct{}
-	session  *concurrency.Session // The loop's.
+	session  *concurrency.Session // Used only by the loop.
 
 	mu       sync.Mutex
 	view     coordinator.View
 	changed  chan struct{}
 	assigned *coordinator.Assignment
-	resigned bool // The key that etcd has, if any, is of the place that was given up.
-	trouble  error
+	resigned bool // The worker has resigned, so its key must be deleted and created anew.
+	lastErr  error
 }
 
 func (m *membership) dir() string { return m.address.prefix + m.topology + "/" }
@@ -45,43 +46,43 @@ func (m *membership) run(ctx context.Context) {
 		watched := w.revision()
 		revision, err := m.refresh(ctx)
 		if ctx.Err() == nil {
-			m.note(err)
+			m.setError(err)
 		}
 		if err != nil {
-			m.await(ctx, m.patience/10, nil)
+			m.await(ctx, m.leaseTTL/10, nil)
 			continue
 		}
-		// A watch sees nothing once a restore has taken the revision back. Only a read shows
-		// that, so the wait is bounded. A read needs no login, and is no write.
+		// After a restore has moved the revision back, a watch gets no events. Only a read detects that, so the
+		// wait below is bounded. A read is cheap: it needs no new login, and writes nothing.
 		if w.ended() || revision < watched {
 			w.close()
 			w = m.watchAfter(ctx, m.dir(), revision)
 		}
-		m.await(ctx, m.patience/2, w.changes)
+		m.await(ctx, m.leaseTTL/2, w.changes)
 	}
 }
 
-func (m *membership) await(ctx context.Context, most time.Duration, events <-chan struct{}) {
+func (m *membership) await(ctx context.Context, timeout time.Duration, events <-chan struct{}) {
 	select {
 	case <-events:
 	case <-m.wake:
-	case <-time.After(most):
+	case <-time.After(timeout):
 	case <-ctx.Done():
 	}
 }
 
-func (m *membership) note(err error) {
+func (m *membership) setError(err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if err != nil && m.trouble == nil {
+	if err != nil && m.lastErr == nil {
 		m.logger.Warn("going on with the workers that are known", "topology", m.topology, "cause", err)
-	} else if err == nil && m.trouble != nil {
+	} else if err == nil && m.lastErr != nil {
 		m.logger.Info("etcd is back", "topology", m.topology)
 	}
-	m.trouble = err
+	m.lastErr = err
 }
 
-// refresh reads the view, and first lists this worker if need be.
+// refresh reads the view, after registering this worker if it is not registered.
 func (m *membership) refresh(ctx context.Context) (revision int64, err error) {
 	for {
 		m.mu.Lock()
@@ -92,20 +93,20 @@ func (m *membership) refresh(ctx context.Context) (revision int64, err error) {
 			return 0, err
 		}
 		view := views[m.topology]
-		if resigned || !slices.Contains(view.Workers, m.self) || !m.alive() {
-			if err := m.list(ctx, resigned, view); err != nil {
-				return 0, m.explain(err)
+		if resigned || !slices.Contains(view.Workers, m.self) || !m.hasLease() {
+			if err := m.register(ctx, resigned, view); err != nil {
+				return 0, m.wrapError(err)
 			}
 			continue
 		}
-		if wanted := m.show(view); wanted != nil && encode(*wanted) != encode(view.Assignment) {
-			return revision, m.explain(m.store(ctx, *wanted, revision))
+		if wanted := m.publish(view); wanted != nil && encode(*wanted) != encode(view.Assignment) {
+			return revision, m.wrapError(m.store(ctx, *wanted, revision))
 		}
 		return revision, nil
 	}
 }
 
-func (m *membership) alive() bool {
+func (m *membership) hasLease() bool {
 	if m.session == nil {
 		return false
 	}
@@ -117,13 +118,14 @@ func (m *membership) alive() bool {
 	}
 }
 
-// list puts this worker's key under a new lease. A key that is still there keeps its age.
-func (m *membership) list(ctx context.Context, resigned bool, now coordinator.View) error {
-	// If etcd has lost all, the build that runs must be the first to come back.
+// register puts this worker's key under a new lease. A key that still exists keeps its creation revision, and so
+// its rank in the election.
+func (m *membership) register(ctx context.Context, resigned bool, now coordinator.View) error {
+	// If etcd has lost its data, let the workers of the running build register first.
 	if before, _ := m.View(); now.Assignment.Build == "" && before.Assignment.Build != "" && before.Assignment.Build != m.self.Build {
-		m.await(ctx, m.patience, nil)
+		m.await(ctx, m.leaseTTL, nil)
 	}
-	call, cancel := context.WithTimeout(ctx, m.patience)
+	call, cancel := context.WithTimeout(ctx, m.leaseTTL)
 	defer cancel()
 	if resigned {
 		if _, err := m.Delete(call, m.key()); err != nil {
@@ -133,7 +135,7 @@ func (m *membership) list(ctx context.Context, resigned bool, now coordinator.Vi
 		m.resigned = false
 		m.mu.Unlock()
 	}
-	lease, err := m.Grant(call, int64(math.Ceil(m.patience.Seconds())))
+	lease, err := m.Grant(call, int64(math.Ceil(m.leaseTTL.Seconds())))
 	if err != nil {
 		return err
 	}
@@ -149,8 +151,8 @@ func (m *membership) list(ctx context.Context, resigned bool, now coordinator.Vi
 	return err
 }
 
-// show passes on a view, and returns the assignment that this worker wants if it leads.
-func (m *membership) show(view coordinator.View) *coordinator.Assignment {
+// publish makes a view current. If this worker leads, it returns the assignment that the worker wants stored.
+func (m *membership) publish(view coordinator.View) *coordinator.Assignment {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.resigned {
@@ -171,9 +173,9 @@ func (m *membership) set(view coordinator.View) {
 	}
 }
 
-// store writes an assignment, unless this worker's key has gone or another has been written since a revision.
+// store writes an assignment, unless this worker's key is gone or another assignment was written after revision.
 func (m *membership) store(ctx context.Context, a coordinator.Assignment, revision int64) error {
-	ctx, cancel := context.WithTimeout(ctx, m.patience)
+	ctx, cancel := context.WithTimeout(ctx, m.leaseTTL)
 	defer cancel()
 	listed := clientv3.Compare(clientv3.CreateRevision(m.key()), ">", 0)
 	unchanged := clientv3.Compare(clientv3.ModRevision(m.dir()+assignmentKey), "<", revision+1)
@@ -181,7 +183,7 @@ func (m *membership) store(ctx context.Context, a coordinator.Assignment, revisi
 	return err
 }
 
-func (m *membership) nudge() {
+func (m *membership) wakeLoop() {
 	select {
 	case m.wake <- struct{}{}:
 	default:
@@ -198,12 +200,12 @@ func (m *membership) Assign(a coordinator.Assignment) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	a.LeftOut = maps.Clone(a.LeftOut)
-	for id, why := range a.LeftOut { // JSON would give other bytes back, and they would be written for ever.
+	for id, why := range a.LeftOut { // Invalid UTF-8 would not survive JSON, so the loop would rewrite it forever.
 		a.LeftOut[id] = strings.ToValidUTF8(why, "?")
 	}
 	if !reflect.DeepEqual(&a, m.assigned) {
 		m.assigned = &a
-		m.nudge()
+		m.wakeLoop()
 	}
 }
 
@@ -212,28 +214,29 @@ func (m *membership) Resign() {
 	defer m.mu.Unlock()
 	m.resigned = true
 	m.assigned = nil
-	m.set(coordinator.View{Assignment: m.view.Assignment, Workers: slices.DeleteFunc(slices.Clone(m.view.Workers), func(w coordinator.Worker) bool { return w == m.self })})
-	m.nudge()
+	others := slices.DeleteFunc(slices.Clone(m.view.Workers), func(w coordinator.Worker) bool { return w == m.self })
+	m.set(coordinator.View{Assignment: m.view.Assignment, Workers: others})
+	m.wakeLoop()
 }
 
 func (m *membership) Trouble() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.trouble
+	return m.lastErr
 }
 
 func (m *membership) Leave() (last bool) {
 	m.cancel()
 	<-m.done
 	if m.session != nil {
-		ctx, cancel := context.WithTimeout(context.Background(), m.patience/5)
+		ctx, cancel := context.WithTimeout(context.Background(), m.leaseTTL/5)
 		defer cancel()
 		others := clientv3.OpGet(m.dir()+workersDir, clientv3.WithPrefix(), clientv3.WithCountOnly())
-		reply, err := m.Txn(ctx).Then(clientv3.OpDelete(m.key()), others).Commit() // Else its lease runs out.
+		reply, err := m.Txn(ctx).Then(clientv3.OpDelete(m.key()), others).Commit() // If this fails, the lease expires.
 		last = err == nil && reply.Responses[1].GetResponseRange().GetCount() == 0
 		m.session = nil
 	}
-	_ = m.Close() // It only says that it was cancelled.
+	_ = m.Close() // Its only error is the cancellation.
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.set(coordinator.View{})

@@ -14,7 +14,7 @@ import (
 // Registry is an etcd cluster. It can hold any number of topologies.
 type Registry struct {
 	address  address
-	patience time.Duration
+	leaseTTL time.Duration
 	logger   *slog.Logger
 }
 
@@ -28,10 +28,10 @@ func New(urls string, patience time.Duration, logger *slog.Logger) (*Registry, e
 	if err != nil {
 		return nil, batch.Errorf(batch.ErrInvalid, "the etcd URLs: %w", err)
 	}
-	return &Registry{address: a, patience: patience, logger: cmp.Or(logger, slog.Default())}, nil
+	return &Registry{address: a, leaseTTL: patience, logger: cmp.Or(logger, slog.Default())}, nil
 }
 
-// String says where it is, with no secret.
+// String returns the registry's endpoints, without credentials.
 func (r *Registry) String() string { return r.address.String() }
 
 // Views returns the topologies that have workers.
@@ -40,28 +40,28 @@ func (r *Registry) Views(ctx context.Context) (map[string]coordinator.View, erro
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = c.Close() }() // It only says that it was cancelled.
+	defer func() { _ = c.Close() }() // Its only error is the cancellation.
 	views, _, err := c.views(ctx, r.address.prefix)
 	maps.DeleteFunc(views, func(_ string, v coordinator.View) bool { return len(v.Workers) == 0 })
 	return views, err
 }
 
-// Join implements [coordinator.Registry]. It fails if etcd does not answer within the patience.
+// Join implements [coordinator.Registry]. It fails if etcd does not answer within the life of a lease.
 func (r *Registry) Join(ctx context.Context, topology string, self coordinator.Worker) (coordinator.Membership, error) {
 	c, err := r.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
 	m := &membership{client: c, self: self, topology: topology, changed: make(chan struct{}), wake: make(chan struct{}, 1), done: make(chan struct{})}
-	life, cancel := context.WithCancel(context.Background())
+	loopCtx, cancel := context.WithCancel(context.Background())
 	m.cancel = cancel
 	unbind := context.AfterFunc(ctx, cancel)
 	defer unbind()
-	if _, err = m.refresh(life); err != nil {
+	if _, err = m.refresh(loopCtx); err != nil {
 		close(m.done)
 		m.Leave()
 		return nil, err
 	}
-	go m.run(life)
+	go m.run(loopCtx)
 	return m, nil
 }

@@ -31,9 +31,12 @@ func parseAddress(urls string) (a address, err error) {
 		} else if !strings.Contains(raw, "://") {
 			raw = "http://" + raw
 		}
-		// A parser's own error would quote the password. One with a / # or ? in it ends up elsewhere.
+		// url.Parse's error would quote the password, so it is not passed on. A password with an unescaped / # or
+		// ? is parsed as another part of the URL, which the checks for a stray @ or a fragment catch.
 		u, err := url.Parse(raw)
-		if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.Fragment != "" || strings.Contains(u.Path+u.RawQuery, "@") || u.User == nil && len(a.endpoints) == 0 && strings.Contains(urls, "@") {
+		if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" ||
+			u.Fragment != "" || strings.Contains(u.Path+u.RawQuery, "@") ||
+			u.User == nil && len(a.endpoints) == 0 && strings.Contains(urls, "@") {
 			return a, errors.New("write http://HOST:2379 or https://USER:PASSWORD@HOST:2379, with commas between several, the login in the first, and any / ? # , @ or % in the password percent-encoded")
 		}
 		if len(a.endpoints) > 0 && secure != (u.Scheme == "https") {

@@ -18,7 +18,7 @@ type watch struct {
 	reached atomic.Int64
 }
 
-// watchAfter watches a prefix from the revision after one. It does not wait for etcd.
+// watchAfter watches a prefix for changes after a revision. It does not wait for etcd.
 func (c *client) watchAfter(ctx context.Context, prefix string, revision int64) *watch {
 	w := &watch{changes: make(chan struct{}, 1), done: make(chan struct{})}
 	w.reached.Store(revision)
@@ -32,8 +32,8 @@ func (c *client) watchAfter(ctx context.Context, prefix string, revision int64) 
 				w.signal()
 			}
 		}
-		select { // A watch that etcd refuses is not made again in a tight loop.
-		case <-time.After(c.patience / 10):
+		select { // Pause, so that a refused watch is not retried in a tight loop.
+		case <-time.After(c.leaseTTL / 10):
 		case <-ctx.Done():
 		}
 	}()
@@ -47,7 +47,7 @@ func (w *watch) signal() {
 	}
 }
 
-// revision returns one that no later read is below, unless etcd has gone back.
+// revision returns a revision that every later read reaches, unless etcd was restored.
 func (w *watch) revision() int64 {
 	if w == nil {
 		return 0

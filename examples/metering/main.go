@@ -57,7 +57,10 @@ func run(path, address string) (err error) {
 	ended, end := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer end()
 	go func() { _ = server.Serve(listener); end() }()
-	go func() { _ = s.running.Wait(); end() }() // Close has the error.
+	go func() {
+		_ = s.running.Wait() // Close returns the error.
+		end()
+	}()
 	<-ended.Done()
 	return server.Shutdown(context.Background())
 }

@@ -69,7 +69,7 @@ func parse(_ context.Context, line string, emit func(trident.Pair[string, int64]
 	if err != nil {
 		return trident.BadRecord(fmt.Errorf("%.40q is not a whole number of cents", amount))
 	}
-	if !sawPayment.Load() { // A store for each line would slow the other tasks.
+	if !sawPayment.Load() { // Writing it for every line would slow the other tasks.
 		sawPayment.Store(true)
 	}
 	emit(trident.Pair[string, int64]{Key: user, Value: cents})

@@ -5,8 +5,9 @@ import (
 	"unsafe"
 )
 
-// Glance looks for many keys at once. That is quicker than one at a time: its loops have few
-// branches to guess at, and in a map that has outgrown the processor's cache, its reads of memory wait together.
+// Glance holds the buffers and the result of a batched lookup. Looking up many keys at once is faster than one at
+// a time: the loops have few branches to mispredict, and in a map larger than the CPU cache, the cache misses
+// overlap.
 type Glance struct {
 	// Found has the number of each key, or -1 if the map lacks it.
 	Found  []int32
@@ -25,7 +26,7 @@ func (x *index) Look(keys []string, g *Glance) {
 	if len(x.slots) == 0 {
 		x.grow()
 	}
-	x.aim(keys, g.wanted, g.Found)
+	x.computeHomes(keys, g.wanted, g.Found)
 	gather(x.slots, g.Found, g.seen)
 	for _, i := range g.missed[:match(g.wanted, g.seen, g.Found, g.missed)] {
 		g.Found[i] = int32(x.find(bytesOf(keys[i]), false))
@@ -36,8 +37,8 @@ func sized[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }
 
 func bytesOf(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
 
-// aim works out each key's slot, and the first place where it could be.
-func (x *index) aim(keys []string, wanted []slot, homes []int32) {
+// computeHomes computes the slot value that each key would have, and its home: the first index that a probe tries.
+func (x *index) computeHomes(keys []string, wanted []slot, homes []int32) {
 	mask, mix := uint64(len(x.slots)-1), x.mix
 	wanted, homes = wanted[:len(keys)], homes[:len(keys)]
 	for i, key := range keys {
@@ -50,7 +51,7 @@ func (x *index) aim(keys []string, wanted []slot, homes []int32) {
 	}
 }
 
-// gather has nothing else in its loop, so that more reads are under way at once.
+// gather loads the slot at each home. Its loop does nothing else, so that many loads are in flight at once.
 //
 //go:noinline
 func gather(slots []slot, homes []int32, seen []slot) {
@@ -60,7 +61,8 @@ func gather(slots []slot, homes []int32, seen []slot) {
 	}
 }
 
-// match sets the numbers of the keys that were in their first places, and lists and counts the others.
+// match sets found for the keys that are in their home slots. It lists the others in missed, and returns how many
+// they are.
 func match(wanted, seen []slot, found, missed []int32) (misses int) {
 	seen, found = seen[:len(wanted)], found[:len(wanted)]
 	for i, want := range wanted {

@@ -40,7 +40,7 @@ func (m *Map[V]) Len() int { return len(m.Values) }
 // Has reports whether the map has a key.
 func (m *Map[V]) Has(key []byte) bool { return len(m.Values) > 0 && m.find(key, false) >= 0 }
 
-// Reset empties the map, in time that follows the number of keys it held.
+// Reset empties the map, in time proportional to the number of keys it held.
 func (m *Map[V]) Reset() {
 	if len(m.Values) == 0 {
 		return
@@ -88,7 +88,7 @@ func (m mixer) home(s slot) uint64 {
 	return (hi ^ lo) * 0x9e3779b97f4a7c15 >> 32
 }
 
-// shortSlot has the key in pieces that overlap, and together cover it.
+// shortSlot packs a short key into a slot, as overlapping pieces that together cover it.
 func shortSlot(key []byte) slot {
 	n := len(key)
 	s := slot{tag: uint32(n)}
@@ -101,7 +101,8 @@ func shortSlot(key []byte) slot {
 	return s
 }
 
-// find returns the number of a key. If it has none it gets the next, or else -1.
+// find returns the number of a key. For a missing key it assigns the next number if add is true, and otherwise
+// returns -1.
 func (x *index) find(key []byte, add bool) int {
 	if add && 2*len(x.ends) >= len(x.slots) {
 		x.grow()

@@ -9,8 +9,8 @@ import (
 
 // Order returns the indexes of n keys, in the order of their bytes.
 //
-// It sorts numbers that have an index below the first bits in which the keys differ,
-// which settles most comparisons without a look at a key.
+// It sorts integers whose high bits are the first bits after the keys' common prefix, and whose low bits are the
+// index. That settles most comparisons without reading a key.
 func Order(n int, key func(int) []byte) []uint64 {
 	order := make([]uint64, n)
 	shared := sharedPrefix(n, key)
@@ -34,8 +34,8 @@ func Order(n int, key func(int) []byte) []uint64 {
 	return order
 }
 
-// sortAbove sorts numbers by the bits above some low ones. Many are sorted a byte at a
-// time, which takes a third as long as comparing them.
+// sortAbove sorts numbers by the bits above the mask low. For many numbers it uses a radix sort, which takes a
+// third as long as comparing them.
 func sortAbove(numbers []uint64, low uint64) []uint64 {
 	if len(numbers) < 256 {
 		slices.Sort(numbers)
@@ -50,7 +50,7 @@ func sortAbove(numbers []uint64, low uint64) []uint64 {
 		at := 0
 		for digit, count := range &places {
 			places[digit] = at
-			at = at + count
+			at += count
 		}
 		for _, n := range numbers {
 			spare[places[byte(n>>shift)]] = n

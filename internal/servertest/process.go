@@ -12,10 +12,10 @@ import (
 )
 
 const (
-	// patience is how long a server may take to start.
-	patience = 3 * time.Minute
-	// mostOutput is how many bytes from the end of the output an error quotes.
-	mostOutput = 8000
+	// startTimeout is how long a server may take to start.
+	startTimeout = 3 * time.Minute
+	// maxOutput is how many bytes from the end of the output an error quotes.
+	maxOutput = 8000
 )
 
 // Process is a server that has been started.
@@ -43,7 +43,7 @@ func Start(cmd *exec.Cmd, log string, ready ...string) (*Process, error) {
 		_ = cmd.Wait() // ProcessState has the outcome.
 		close(p.ended)
 	}()
-	timeout := time.After(patience)
+	timeout := time.After(startTimeout)
 	for !p.hasPrinted(ready) {
 		select {
 		case <-p.ended:
@@ -73,7 +73,7 @@ func (p *Process) failure(what string) error {
 	if err != nil {
 		output = []byte(err.Error())
 	}
-	output = output[max(0, len(output)-mostOutput):]
+	output = output[max(0, len(output)-maxOutput):]
 	return fmt.Errorf("%s %s (%v):\n%s", p.cmd.Path, what, p.cmd.ProcessState, output)
 }
 

@@ -23,15 +23,15 @@ import (
 )
 
 const (
-	// mostEvents bounds the time that a post takes, since a byte of its body can be an event.
-	mostEvents = 250_000
-	// mostEventText bounds the memory that decoding one event takes.
-	mostEventText = 4 << 20
+	// maxEvents bounds the time that a post takes, since each byte of its body can be an event.
+	maxEvents = 250_000
+	// maxEventText bounds the memory that decoding one event takes.
+	maxEventText = 4 << 20
 )
 
 var (
-	errTooMany = batch.Errorf(batch.ErrTooLarge, "a request has at most %d events: send them in several", mostEvents)
-	errTooLong = batch.Errorf(batch.ErrTooLarge, "its text is over the limit of %d MiB", mostEventText>>20)
+	errTooMany = batch.Errorf(batch.ErrTooLarge, "a request has at most %d events: send them in several", maxEvents)
+	errTooLong = batch.Errorf(batch.ErrTooLarge, "its text is over the limit of %d MiB", maxEventText>>20)
 )
 
 // Events reads the events of a post, each with its id, by the rules of [jsonrecord]. Unlike an
@@ -54,7 +54,7 @@ func Events[T any](p query.Post) iter.Seq2[batch.Pair[string, T], error] {
 		number := 0
 		err := split(body, kind, func(text []byte) error {
 			number++
-			if number > mostEvents {
+			if number > maxEvents {
 				return errTooMany
 			}
 			e, err := event(decoder, text, kind, p.IDField)
@@ -62,28 +62,28 @@ func Events[T any](p query.Post) iter.Seq2[batch.Pair[string, T], error] {
 				return fmt.Errorf("event %d: %.300w", number, err)
 			}
 			if p.ID != "" {
-				e.Key = idWithin(p.ID, number)
+				e.Key = eventID(p.ID, number)
 			}
 			if !yield(e, nil) {
-				return errEnough
+				return errStopped
 			}
 			return nil
 		})
 		if syntax, ok := errors.AsType[syntaxError](err); ok {
 			err = fmt.Errorf("event %d is no JSON: %w", number+1, syntax.error)
 		}
-		if err != nil && !errors.Is(err, errEnough) {
+		if err != nil && !errors.Is(err, errStopped) {
 			yield(none, batch.Mark(query.ErrArgument, err))
 		}
 	}
 }
 
-var errEnough = errors.New("the loop has ended")
+var errStopped = errors.New("the loop has ended")
 
 // syntaxError is text that cannot be split into events.
 type syntaxError struct{ error }
 
-// withoutBOM copies only a body in UTF-16.
+// withoutBOM strips a byte-order mark. It copies the body only to convert it from UTF-16.
 func withoutBOM(body []byte) ([]byte, error) {
 	if !bytes.HasPrefix(body, []byte("\xff\xfe")) && !bytes.HasPrefix(body, []byte("\xfe\xff")) {
 		return bytes.TrimPrefix(body, []byte("\ufeff")), nil
@@ -92,7 +92,7 @@ func withoutBOM(body []byte) ([]byte, error) {
 	return body, err
 }
 
-func idWithin(post string, number int) string {
+func eventID(post string, number int) string {
 	if number == 1 {
 		return post
 	}
@@ -173,7 +173,7 @@ func malformed(err error) error {
 	return syntaxError{err}
 }
 
-// borrowed is a JSON value in its decoder's buffer, until the decoder is next used.
+// borrowed is a JSON value that points into its decoder's buffer. It is valid until the decoder is next used.
 type borrowed []byte
 
 func (b *borrowed) UnmarshalJSON(text []byte) error {
@@ -182,7 +182,7 @@ func (b *borrowed) UnmarshalJSON(text []byte) error {
 }
 
 func event[T any](d *jsonrecord.Decoder[T], text []byte, kind reflect.Kind, idField string) (e batch.Pair[string, T], err error) {
-	if len(text) > mostEventText {
+	if len(text) > maxEventText {
 		return e, errTooLong
 	}
 	if idField != "" {
@@ -200,7 +200,7 @@ func event[T any](d *jsonrecord.Decoder[T], text []byte, kind reflect.Kind, idFi
 
 func idOf(text []byte, member string) (id string, err error) {
 	var members map[string]json.RawMessage
-	_ = json.Unmarshal(text, &members) // What is no object has none.
+	_ = json.Unmarshal(text, &members) // Anything but an object has no members.
 	switch value := members[member]; {
 	case len(value) > 0 && value[0] == '"':
 		err = json.Unmarshal(value, &id)

@@ -17,7 +17,7 @@ func Fields(prefix string, key batch.Schema) (n int) {
 		return 1
 	}
 	var tree any
-	_ = json.Unmarshal([]byte(prefix), &tree) // What does not parse has none.
+	_ = json.Unmarshal([]byte(prefix), &tree) // Invalid JSON has no fields.
 	left := scalars(tree)
 	for _, field := range fieldsOf(key.Type) {
 		if left <= 0 {

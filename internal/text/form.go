@@ -19,22 +19,22 @@ var sampleTime = time.Date(2026, 1, 31, 14, 30, 0, 0, time.UTC)
 // Form says how to write a T for [Parse], as in "a whole number". It is empty for a string, which is any text.
 func Form[T any]() string {
 	t := reflect.TypeFor[T]()
-	if t.Kind() == reflect.String && !has[encoding.TextUnmarshaler](t) {
+	if t.Kind() == reflect.String && !implements[encoding.TextUnmarshaler](t) {
 		return ""
 	}
 	return formOf(t)
 }
 
-func has[I any](t reflect.Type) bool { return reflect.PointerTo(t).Implements(reflect.TypeFor[I]()) }
+func implements[I any](t reflect.Type) bool { return reflect.PointerTo(t).Implements(reflect.TypeFor[I]()) }
 
 func formOf(t reflect.Type) string {
 	switch zero := reflect.Zero(t); {
 	case t == reflect.TypeFor[time.Time]():
 		return "a time such as " + sampleTime.Format(time.RFC3339)
-	case has[encoding.TextUnmarshaler](t):
+	case implements[encoding.TextUnmarshaler](t):
 		name, _, _ := strings.Cut(t.Name(), "[")
 		return "the text of one " + name
-	case has[json.Unmarshaler](t) || t.Kind() == reflect.Interface:
+	case implements[json.Unmarshaler](t) || t.Kind() == reflect.Interface:
 		return "JSON"
 	case t.Kind() == reflect.String:
 		return "text in quotes"
@@ -68,7 +68,7 @@ func fill(v reflect.Value, within []reflect.Type) {
 	switch {
 	case t == reflect.TypeFor[time.Time]() && v.CanSet():
 		v.Set(reflect.ValueOf(sampleTime))
-	case has[encoding.TextMarshaler](t) || has[json.Marshaler](t):
+	case implements[encoding.TextMarshaler](t) || implements[json.Marshaler](t):
 	case t.Kind() == reflect.String:
 		v.SetString("text")
 	case t.Kind() == reflect.Bool:
@@ -103,8 +103,8 @@ func fill(v reflect.Value, within []reflect.Type) {
 	}
 }
 
-// plainly rewords the errors of packages json and time, which name Go's types and layouts.
-func plainly(err error) error {
+// rewordError rewords the errors of packages json and time, which name Go's types and layouts.
+func rewordError(err error) error {
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Type != nil {
 		subject := "it"
 		if wrong.Field != "" {
@@ -134,9 +134,9 @@ func plainly(err error) error {
 }
 
 func limits(integer reflect.Type) string {
-	most := ^uint64(0) >> (64 - integer.Bits())
+	largest := ^uint64(0) >> (64 - integer.Bits())
 	if reflect.Zero(integer).CanUint() {
-		return fmt.Sprintf("from 0 to %d", most)
+		return fmt.Sprintf("from 0 to %d", largest)
 	}
-	return fmt.Sprintf("from -%d to %d", most/2+1, most/2)
+	return fmt.Sprintf("from -%d to %d", largest/2+1, largest/2)
 }

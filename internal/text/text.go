@@ -25,13 +25,14 @@ func Parse[T any](text string) (value T, err error) {
 		v.SetString(text)
 	case text == "" && v.Kind() == reflect.Struct:
 	default:
+		err = parseJSON(text, &value)
 		var members []json.RawMessage
-		if err = parseJSON(text, &value); err == nil && v.Kind() == reflect.Array && json.Unmarshal([]byte(text), &members) == nil && len(members) > v.Len() {
+		if err == nil && v.Kind() == reflect.Array && json.Unmarshal([]byte(text), &members) == nil && len(members) > v.Len() {
 			err = errors.New("it is too long")
 		}
 	}
 	if err != nil {
-		return value, batch.Errorf(query.ErrArgument, "cannot read %.100q: %.300w. Expected: %s", text, plainly(err), Form[T]())
+		return value, batch.Errorf(query.ErrArgument, "cannot read %.100q: %.300w. Expected: %s", text, rewordError(err), Form[T]())
 	}
 	return value, nil
 }

@@ -148,7 +148,7 @@ func (t *table) split(b block) error {
 	target := len(b.rows)/parts + blockBytes/16
 	for {
 		end := 0
-		last := []byte(nil)
+		var last []byte
 		for end < len(b.rows) {
 			key, _, size := b.rows[end:].First()
 			if end > 0 && end+size > target {

@@ -88,7 +88,7 @@ func (l *ledger) Entries(ctx context.Context, from batch.TxID, maxBytes int) (en
 		size := 0
 		for key != nil && size < maxBytes {
 			commit := keyCommit(key)
-			parts := [][]byte(nil)
+			var parts [][]byte
 			for ; key != nil && keyCommit(key) == commit; key, part = c.Next() {
 				if len(part) > partBytes {
 					return t.store.damaged("a journal entry has an impossible size")

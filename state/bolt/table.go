@@ -88,7 +88,7 @@ func (t *txn) apply(changes []state.Change) error {
 	rows := make(state.Rows, 0, size+size/4)
 	for rest := changes; len(rest) > 0; {
 		id := rest[0].Table
-		key := []byte(nil)
+		var key []byte
 		rows = rows[:0]
 		for ; len(rest) > 0 && rest[0].Table == id; rest = rest[1:] {
 			for name, value := range rest[0].Rows.All() {

@@ -51,8 +51,8 @@ func entryAfter(parent batch.Commit) state.Entry {
 	return state.Entry{Commit: batch.Commit{TxID: txid, ID: 1<<63 + uint64(txid)}, Data: fmt.Append(nil, "entry ", txid)}
 }
 
-// rival is a commit of another history, with the same txid.
-func rival(c batch.Commit) batch.Commit { return batch.Commit{TxID: c.TxID, ID: c.ID ^ 1} }
+// divergent is a commit of another history, with the same txid.
+func divergent(c batch.Commit) batch.Commit { return batch.Commit{TxID: c.TxID, ID: c.ID ^ 1} }
 
 // fixture is a writer of one topology. Its methods end the test on a failure.
 type fixture struct {
@@ -220,7 +220,7 @@ func (f *fixture) wantJournal(want ...state.Entry) {
 			break
 		}
 		got = append(got, more...)
-		from = from + batch.TxID(len(more))
+		from += batch.TxID(len(more))
 	}
 	if len(got) != len(want) {
 		f.Fatalf("the journal has %d entries, want %d", len(got), len(want))
@@ -244,8 +244,8 @@ func (f *fixture) contents() string {
 	return string(text)
 }
 
-// inVain checks that a write changes nothing, and returns its error.
-func (f *fixture) inVain(what string, write func() error) error {
+// wantNoChange checks that a write changes nothing, and returns its error.
+func (f *fixture) wantNoChange(what string, write func() error) error {
 	f.Helper()
 	before := f.contents()
 	err := write()
@@ -257,7 +257,7 @@ func (f *fixture) inVain(what string, write func() error) error {
 
 func (f *fixture) refused(kind error, what string, write func() error) {
 	f.Helper()
-	if err := f.inVain(what, write); !errors.Is(err, kind) {
+	if err := f.wantNoChange(what, write); !errors.Is(err, kind) {
 		f.Fatalf("%s: got error %v, want %q", what, err, kind)
 	}
 }
@@ -265,7 +265,7 @@ func (f *fixture) refused(kind error, what string, write func() error) {
 // resent checks a write that has been applied already. A store may refuse it or not.
 func (f *fixture) resent(what string, write func() error) {
 	f.Helper()
-	if err := f.inVain(what+" that is sent again", write); err != nil && !errors.Is(err, state.ErrDiverged) {
+	if err := f.wantNoChange(what+" that is sent again", write); err != nil && !errors.Is(err, state.ErrDiverged) {
 		f.Fatalf("%s that is sent again: got error %v, want none or %q", what, err, state.ErrDiverged)
 	}
 }

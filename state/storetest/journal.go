@@ -24,12 +24,12 @@ func commitNeedsItsParent(f *fixture) {
 		parent batch.Commit
 		entry  state.Entry
 	}{
-		{"a commit on the empty store", batch.Commit{}, state.Entry{Commit: rival(first)}},
-		{"a commit on an older one", first, state.Entry{Commit: rival(second)}},
-		{"a commit on the right txid of another history", rival(second), third},
+		{"a commit on the empty store", batch.Commit{}, state.Entry{Commit: divergent(first)}},
+		{"a commit on an older one", first, state.Entry{Commit: divergent(second)}},
+		{"a commit on the right txid of another history", divergent(second), third},
 		{"a commit on one that the store lacks", third.Commit, entryAfter(third.Commit)},
 		{"a commit that skips a txid", second, entryAfter(third.Commit)},
-		{"a commit that repeats a txid", second, state.Entry{Commit: rival(second)}},
+		{"a commit that repeats a txid", second, state.Entry{Commit: divergent(second)}},
 	} {
 		f.refused(state.ErrDiverged, c.what, func() error { return f.ledger.Append(f.Context(), f.epoch, c.parent, c.entry) })
 	}
@@ -79,7 +79,7 @@ func trimNeedsAFoldedCommit(f *fixture) {
 	f.refused(state.ErrDiverged, "a trim of an unfolded commit", trim(third))
 	f.ok(f.ledger.Fold(f.Context(), f.epoch, state.Piece{After: f.head().Fold, Through: third}))
 	f.refused(state.ErrDiverged, "a trim of a commit that is partly folded", trim(third))
-	f.refused(state.ErrDiverged, "a trim of another history", trim(rival(second)))
+	f.refused(state.ErrDiverged, "a trim of another history", trim(divergent(second)))
 
 	want := f.head()
 	want.Trimmed = second.TxID
@@ -117,7 +117,7 @@ func marksOnlyAdvance(f *fixture) {
 	f.ok(mark("a", second)())
 	f.ok(mark("b", first)())
 	f.refused(state.ErrDiverged, "a mark that goes back", mark("a", first))
-	f.refused(state.ErrDiverged, "a mark of another history", mark("a", rival(third)))
+	f.refused(state.ErrDiverged, "a mark of another history", mark("a", divergent(third)))
 	f.refused(state.ErrDiverged, "a mark past the last commit", mark("a", entryAfter(third).Commit))
 	f.ok(mark("a", third)())
 	f.trimAll()

@@ -46,15 +46,15 @@ func (m *model) rarely() bool { return m.random.IntN(8) == 0 }
 func (m *model) pick() (batch.Commit, bool) {
 	switch {
 	case m.rarely():
-		return rival(m.want.Commit), false
+		return divergent(m.want.Commit), false
 	case len(m.journal) > 0 && m.random.IntN(3) == 0:
 		return m.journal[m.random.IntN(len(m.journal))].Commit, true
 	}
 	return m.want.Commit, len(m.journal) > 0
 }
 
-// taken checks the outcome of a write, and reports whether it was to be applied.
-func (m *model) taken(what string, valid bool, err error) bool {
+// checkWrite checks the outcome of a write, and reports whether it was to be applied.
+func (m *model) checkWrite(what string, valid bool, err error) bool {
 	m.Helper()
 	if valid && err != nil || !valid && !errors.Is(err, state.ErrDiverged) {
 		m.Fatalf("%s at %+v: got error %v, though its conditions holding is %t", what, m.want, err, valid)
@@ -65,7 +65,7 @@ func (m *model) taken(what string, valid bool, err error) bool {
 func (m *model) append() {
 	parent, _ := m.pick()
 	entry := state.Entry{Commit: batch.Commit{TxID: parent.TxID + 1, ID: m.random.Uint64()}, Data: noise(m.random.IntN(3000))}
-	if m.taken("a commit", parent == m.want.Commit, m.ledger.Append(m.Context(), m.epoch, parent, entry)) {
+	if m.checkWrite("a commit", parent == m.want.Commit, m.ledger.Append(m.Context(), m.epoch, parent, entry)) {
 		m.want.Commit = entry.Commit
 		m.journal = append(m.journal, entry)
 	}
@@ -80,7 +80,8 @@ func (m *model) fold() {
 	changed := map[state.TableID]rows{}
 	for _, table := range []state.TableID{counts, totals, timers} {
 		changed[table] = rows{}
-		for deletions, n := m.random.Float64(), m.random.IntN(60); n > 0; n-- {
+		deletions := m.random.Float64()
+		for range m.random.IntN(60) {
 			key := fmt.Sprint(m.random.IntN(150))
 			changed[table][key] = nil
 			if m.random.Float64() > deletions {
@@ -90,7 +91,7 @@ func (m *model) fold() {
 		piece.Changes = append(piece.Changes, changes(table, changed[table])...)
 	}
 	valid := held && piece.After == m.want.Fold && through.TxID >= m.want.Fold.Begun
-	if m.taken("a fold", valid, m.ledger.Fold(m.Context(), m.epoch, piece)) {
+	if m.checkWrite("a fold", valid, m.ledger.Fold(m.Context(), m.epoch, piece)) {
 		m.want.Fold = piece.Next()
 		for table, r := range changed {
 			maps.Copy(m.tables[table], r)
@@ -106,7 +107,7 @@ func (m *model) mark() {
 	if through == m.want.Marks[sink] {
 		return // That is a resent write, with either outcome.
 	}
-	if m.taken("a mark", held && through.TxID > m.want.Marks[sink].TxID, m.ledger.Mark(m.Context(), m.epoch, sink, through)) {
+	if m.checkWrite("a mark", held && through.TxID > m.want.Marks[sink].TxID, m.ledger.Mark(m.Context(), m.epoch, sink, through)) {
 		m.want.Marks[sink] = through
 	}
 }
@@ -116,7 +117,7 @@ func (m *model) trim() {
 	if len(m.journal) == 0 {
 		return
 	}
-	if m.taken("a trim", held && through.TxID <= m.want.Fold.Done, m.ledger.Trim(m.Context(), m.epoch, through)) {
+	if m.checkWrite("a trim", held && through.TxID <= m.want.Fold.Done, m.ledger.Trim(m.Context(), m.epoch, through)) {
 		m.journal = m.journal[through.TxID-m.want.Trimmed:]
 		m.want.Trimmed = through.TxID
 	}
@@ -124,8 +125,11 @@ func (m *model) trim() {
 
 func (m *model) rename() {
 	catalog := noise(20 + m.random.IntN(20))
-	if m.taken("a move", len(m.journal) == 0, m.ledger.Alter(m.Context(), m.epoch, catalog, []state.Move{{From: counts, To: totals.Name}})) {
-		m.tables[totals], m.tables[counts], m.want.Catalog = m.tables[counts], rows{}, catalog
+	err := m.ledger.Alter(m.Context(), m.epoch, catalog, []state.Move{{From: counts, To: totals.Name}})
+	if m.checkWrite("a move", len(m.journal) == 0, err) {
+		m.tables[totals] = m.tables[counts]
+		m.tables[counts] = rows{}
+		m.want.Catalog = catalog
 		m.want.Epoch.Count++
 		m.restart()
 	}

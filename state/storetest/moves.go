@@ -12,7 +12,7 @@ func (f *fixture) move(moves ...state.Move) {
 	f.Helper()
 	want := f.head()
 	f.ok(f.ledger.Alter(f.Context(), f.epoch, []byte("moved"), moves))
-	want.Epoch.Count = want.Epoch.Count + 1
+	want.Epoch.Count++
 	want.Catalog = []byte("moved")
 	want.Marks = f.head().Marks
 	f.wantHead(want)

@@ -36,7 +36,7 @@ func foldComparesAndSetsTheCursor(f *fixture) {
 	through := f.commit()
 	begun := state.Cursor{Begun: 2, ID: through.ID, Pieces: 1}
 	f.refused(state.ErrDiverged, "a piece that comes early", fold(begun, through, true, "early"))
-	f.refused(state.ErrDiverged, "a piece of another history", fold(state.Cursor{}, rival(through), true, "rival"))
+	f.refused(state.ErrDiverged, "a piece of another history", fold(state.Cursor{}, divergent(through), true, "rival"))
 	f.refused(state.ErrDiverged, "a piece past the last commit", fold(state.Cursor{}, entryAfter(through).Commit, true, "ahead"))
 	f.ok(fold(state.Cursor{}, through, false, "1")())
 	f.wantCursor(begun)
@@ -160,7 +160,9 @@ func rowsComeInKeyOrder(f *fixture) {
 		added := rows{}
 		for i := range uint64(20) {
 			due := binary.BigEndian.AppendUint64(nil, (3*i+round)*0x9e3779b97f4a7c15)
-			added[string(due)], added[string(due)+"\x00"], added[string(due)+"\xff"] = []byte{}, due, due
+			added[string(due)] = []byte{}
+			added[string(due)+"\x00"] = due
+			added[string(due)+"\xff"] = due
 		}
 		f.put(timers, added)
 		maps.Copy(all, added)
@@ -241,7 +243,7 @@ func slicesAreNotShared(f *fixture) {
 	f.ok(f.ledger.Fold(f.Context(), f.epoch, piece))
 	f.ok(f.ledger.Mark(f.Context(), f.epoch, "out", entry.Commit))
 	f.ok(f.ledger.Alter(f.Context(), f.epoch, catalog, nil))
-	f.ok(f.inVain("clearing what was passed and returned", func() error {
+	f.ok(f.wantNoChange("clearing what was passed and returned", func() error {
 		values, _, err := f.ledger.Get(f.Context(), counts, [][]byte{[]byte("a")})
 		f.ok(err)
 		page, err := f.ledger.Scan(f.Context(), counts, nil, 10)

@@ -49,7 +49,7 @@ func unknownTopologyIsEmpty(f *fixture) {
 	f.wantHead(state.Head{})
 	f.wantJournal()
 	f.wantTable(counts, rows{"a": nil})
-	// So a store that has lost everything looks to a writer: no rival, but a reason to recover.
+	// This is how a store that has lost everything looks to a writer: not a rival writer, but a reason to recover.
 	for _, w := range writes {
 		f.refused(state.ErrDiverged, w.what, func() error { return w.send(f.epoch) })
 	}

@@ -26,14 +26,14 @@ func Bolt[T, U any](c Command, streams ...Stream) storm.OpenBolt[T, U] {
 		if err != nil {
 			return nil, err
 		}
-		b.attend(ctx)
-		b.revive()
+		b.pollInBackground(ctx)
+		b.ensureStarted()
 		return b, nil
 	}
 }
 
 type bolt[T, U any] struct {
-	*keeper
+	*supervisor
 	out   *storm.Output[U]
 	input *layout[T]
 	ticks <-chan time.Time
@@ -43,11 +43,12 @@ type bolt[T, U any] struct {
 	// Tuples have ids from 1 up. Those of ticks and heartbeats are negative, and are not kept.
 	pending map[int64]storm.Anchor
 	lastID  int64
-	// silent counts the beats since any message, and stalled those in which no pending tuple has made progress.
+	// silent counts the beats since the last message, and stalled the beats in which no pending tuple made
+	// progress.
 	silent, stalled int
-	// doubted says that the last message was a fail, after which libraries tend to exit.
-	doubted bool
-	// reason quotes the error that it has sent since its last ack or fail.
+	// mayExit is true if the last message was a fail, after which libraries tend to exit.
+	mayExit bool
+	// reason is the error that the subprocess has sent since its last ack or fail, if any.
 	reason string
 
 	text    []byte
@@ -59,12 +60,13 @@ func newBolt[T, U any](c Command, task storm.Task, out *storm.Output[U], streams
 	if b.input, err = newLayout[T](); err != nil {
 		return nil, err
 	}
-	b.keeper, err = newKeeper(c, task, b.input.names, out, withDefault[U](streams))
+	b.supervisor, err = newSupervisor(c, task, b.input.names, out, withDefault[U](streams))
 	return b, err
 }
 
-// attend has the task look after the subprocess between tuples too.
-func (b *bolt[T, U]) attend(ctx context.Context) {
+// pollInBackground makes the task poll the subprocess between tuples too: when it sends something, and twice per
+// beat.
+func (b *bolt[T, U]) pollInBackground(ctx context.Context) {
 	var asked atomic.Bool
 	b.wake = func() {
 		if !asked.Swap(true) {
@@ -76,9 +78,11 @@ func (b *bolt[T, U]) attend(ctx context.Context) {
 		}
 	}
 	go func() {
-		for often := time.Tick(b.beat / 2); ; b.wake() {
+		ticks := time.Tick(b.beat / 2)
+		for {
 			select {
-			case <-often:
+			case <-ticks:
+				b.wake()
 			case <-ctx.Done():
 				return
 			}
@@ -87,32 +91,32 @@ func (b *bolt[T, U]) attend(ctx context.Context) {
 }
 
 func (b *bolt[T, U]) poll() {
-	b.revive()
-	// One more than the inbox holds, to see it closed.
-	for turn := 0; b.p != nil && turn <= cap(b.p.inbox); turn++ {
+	b.ensureStarted()
+	// Receive once more than the inbox holds, to notice if it is closed.
+	for turn := 0; b.proc != nil && turn <= cap(b.proc.inbox); turn++ {
 		select {
-		case run, open := <-b.p.inbox:
+		case run, open := <-b.proc.inbox:
 			b.receive(run, open)
 		default:
 		}
 	}
 	select {
 	case <-b.beats.C:
-		b.pulse()
+		b.checkLiveness()
 	default:
 	}
 }
 
-// await looks after the subprocess until a condition holds, or it has died.
+// await handles the subprocess's messages until done returns true, or the subprocess dies.
 func (b *bolt[T, U]) await(ctx context.Context, done func() bool) error {
-	for b.p != nil && !done() {
+	for b.proc != nil && !done() {
 		select {
-		case run, open := <-b.p.inbox:
+		case run, open := <-b.proc.inbox:
 			b.receive(run, open)
-		case <-b.ticks: // It may hold its tuples until the next.
+		case <-b.ticks: // The subprocess may hold its tuples until the next tick.
 			b.sendTick()
 		case <-b.beats.C:
-			b.pulse()
+			b.checkLiveness()
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -124,8 +128,9 @@ func (b *bolt[T, U]) Execute(ctx context.Context, tuple storm.Tuple[T]) error {
 	if err := b.await(ctx, func() bool { return len(b.pending) < b.MaxPending }); err != nil {
 		return err
 	}
-	// Tuples wait out a pause, so that a crash does not fail all that are queued.
-	for b.revive(); b.p == nil; b.revive() {
+	// Wait for the restart, so that one crash does not fail every queued tuple.
+	b.ensureStarted()
+	for b.proc == nil {
 		if b.startErr != nil {
 			return b.startErr
 		}
@@ -134,6 +139,7 @@ func (b *bolt[T, U]) Execute(ctx context.Context, tuple storm.Tuple[T]) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
+		b.ensureStarted()
 	}
 	b.lastID++
 	text, err := b.input.append(b.begin(b.lastID, *tuple.From), tuple.Value)
@@ -141,14 +147,14 @@ func (b *bolt[T, U]) Execute(ctx context.Context, tuple storm.Tuple[T]) error {
 		text, err = finish(text)
 	}
 	if err == nil {
-		b.p.send(work, text)
+		b.proc.send(work, text)
 		b.pending[b.lastID] = tuple.Anchor
 		b.text = text
 	}
 	return err
 }
 
-// begin makes a message up to its tuple.
+// begin encodes the part of a message that comes before the tuple.
 func (b *bolt[T, U]) begin(id int64, from storm.Sender) []byte {
 	text := appendSerial(append(b.text[:0], `{"id":`...), id)
 	text = appendString(append(text, `,"comp":`...), from.Component)
@@ -158,14 +164,14 @@ func (b *bolt[T, U]) begin(id int64, from storm.Sender) []byte {
 
 func (b *bolt[T, U]) sendSystem(k kind, stream, tuple string) {
 	b.lastID++
-	if b.p != nil {
-		b.p.send(k, append(b.begin(-b.lastID, storm.Sender{Component: system, Stream: stream, Task: -1}), tuple+"}"+end...))
+	if b.proc != nil {
+		b.proc.send(k, append(b.begin(-b.lastID, storm.Sender{Component: system, Stream: stream, Task: -1}), tuple+"}"+end...))
 	}
 }
 
 func (b *bolt[T, U]) sendHeartbeat() { b.sendSystem(heartbeat, heartbeatStream, "[]") }
 func (b *bolt[T, U]) sendTick() {
-	b.sendSystem(tick, tickStream, fmt.Sprintf("[%.0f]", b.hello.Conf.Tick))
+	b.sendSystem(tick, tickStream, fmt.Sprintf("[%.0f]", b.handshake.Conf.Tick))
 }
 
 // Tick shares a ticker with await, so that no tick is sent twice.
@@ -178,18 +184,18 @@ func (b *bolt[T, U]) Tick(context.Context) error {
 	return nil
 }
 
-func (b *bolt[T, U]) pulse() {
-	if b.p == nil {
+func (b *bolt[T, U]) checkLiveness() {
+	if b.proc == nil {
 		return
 	}
 	b.silent++
 	if len(b.pending) > 0 {
 		b.stalled++
 	}
-	if b.silent > b.patience {
-		b.die(b.hung("answered no heartbeat"))
-	} else if b.stalled > b.patience {
-		b.die(b.hung(fmt.Sprintf("acked none of its %d pending tuples", len(b.pending))))
+	if b.silent > b.timeoutBeats {
+		b.handleFault(b.timeoutError("answered no heartbeat"))
+	} else if b.stalled > b.timeoutBeats {
+		b.handleFault(b.timeoutError(fmt.Sprintf("acked none of its %d pending tuples", len(b.pending))))
 	}
 	b.sendHeartbeat()
 }
@@ -200,13 +206,13 @@ func (b *bolt[T, U]) Finish(ctx context.Context) error {
 
 func (b *bolt[T, U]) receive(run []message, open bool) {
 	if !open {
-		b.die(b.p.readErr)
+		b.handleFault(b.proc.readErr)
 		return
 	}
 	b.silent = 0
 	for i := range run {
 		if fault := b.handle(&run[i]); fault != nil {
-			b.die(fault)
+			b.handleFault(fault)
 			return
 		}
 	}
@@ -214,7 +220,7 @@ func (b *bolt[T, U]) receive(run []message, open bool) {
 
 // handle ignores commands that it does not know, as Storm does.
 func (b *bolt[T, U]) handle(m *message) error {
-	b.doubted = m.Command == "fail"
+	b.mayExit = m.Command == "fail"
 	switch m.Command {
 	case "emit":
 		return b.emit(m)
@@ -241,7 +247,7 @@ func (b *bolt[T, U]) settle(m *message) error {
 	}
 	delete(b.pending, id)
 	b.stalled = 0
-	b.deaths = 0
+	b.failures = 0
 	b.reason = ""
 	return nil
 }
@@ -265,17 +271,17 @@ func (b *bolt[T, U]) emit(m *message) error {
 		return fault
 	}
 	emit(b.anchors...)
-	return b.p.answer(m, b.out.Receivers())
+	return b.proc.answer(m, b.out.Receivers())
 }
 
-func (b *bolt[T, U]) die(fault error) {
-	cause := b.bury(fault)
+func (b *bolt[T, U]) handleFault(fault error) {
+	cause := b.kill(fault)
 	for _, id := range slices.Sorted(maps.Keys(b.pending)) {
 		b.out.Fail(b.pending[id], cause)
 	}
 	clear(b.pending)
 	b.silent = 0
 	b.stalled = 0
-	b.doubted = false
+	b.mayExit = false
 	b.reason = ""
 }

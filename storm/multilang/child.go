@@ -22,19 +22,20 @@ import (
 
 // child is this process as a host's subprocess. It has what a spout and a bolt share.
 type child struct {
-	ctx   context.Context
-	stop  context.CancelCauseFunc
-	hello handshake
-	task  storm.Task
-	wire  *wire
+	ctx       context.Context
+	stop      context.CancelCauseFunc
+	handshake handshake
+	task      storm.Task
+	wire      *wire
 
-	inbox chan message
-	early []message // Taken from the inbox on the way to a reply.
-	// link adds to an emit what ties it to the tuples or messages with some ids.
+	inbox   chan message
+	backlog []message // Messages taken from the inbox while waiting for a reply.
+	// link appends to an emit the anchors or the message id for the given ids.
 	link func(emit []byte, ids []uint64) []byte
 	text []byte
 
-	// Every emit asks where it went, and only Receivers waits for the answer.
+	// Every emit asks the host for its receivers, but only Receivers waits for the answer. asked counts the
+	// requests.
 	asked  int
 	direct int // The task that the last emit named.
 
@@ -57,14 +58,14 @@ func serve(work func(*child) error) (err error) {
 	signalled, release := signal.NotifyContext(c.ctx, os.Interrupt, syscall.SIGTERM)
 	defer release()
 	context.AfterFunc(signalled, func() { c.stop(errEnded) })
-	// Unless SIGPIPE is asked for, a write to a host that has gone ends the process with no Close.
+	// Unless SIGPIPE is handled, a write to a host that has gone ends the process before Close is called.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	greeted := make(chan struct{})
 	go func() { c.stop(c.read(newFrames(os.Stdin), greeted)) }()
 	select {
 	case <-greeted:
-		err = c.greet(work)
+		err = c.answerHandshake(work)
 	case <-c.ctx.Done():
 	}
 	if cause := context.Cause(c.ctx); err == nil || cause != nil && errors.Is(err, context.Canceled) {
@@ -78,16 +79,16 @@ func serve(work func(*child) error) (err error) {
 	return err
 }
 
-func (c *child) greet(work func(*child) error) error {
+func (c *child) answerHandshake(work func(*child) error) error {
 	pid := strconv.Itoa(os.Getpid())
-	if err := os.WriteFile(filepath.Join(c.hello.PIDDir, pid), nil, 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(c.handshake.PIDDir, pid), nil, 0o600); err != nil {
 		return err
 	}
 	c.wire.send([]byte(`{"pid":` + pid + "}" + end))
 	c.wire.flush()
-	c.task = c.hello.task()
+	c.task = c.handshake.task()
 	c.task.Logger = c.wire.logger()
-	restore, err := divert(c.task.Logger)
+	restore, err := redirectOutput(c.task.Logger)
 	if err != nil {
 		return err
 	}
@@ -98,7 +99,7 @@ func (c *child) greet(work func(*child) error) error {
 func (c *child) read(in *frames, greeted chan<- struct{}) error {
 	frame, err := in.next()
 	if err == nil {
-		if err := json.Unmarshal(frame, &c.hello, anyBytes); err != nil || c.hello.PIDDir == "" {
+		if err := json.Unmarshal(frame, &c.handshake, anyBytes); err != nil || c.handshake.PIDDir == "" {
 			return errors.Join(fmt.Errorf("the host sent %s, and not a handshake", excerpt(frame)), err)
 		}
 		close(greeted)
@@ -122,7 +123,7 @@ func (c *child) take(frame []byte) error {
 		}
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.answered = c.answered + 1
+		c.answered++
 		c.receivers = receivers
 		signalOn(c.answers)
 		return nil
@@ -146,11 +147,11 @@ func signalOn(c chan struct{}) {
 	}
 }
 
-// next waits for a message. There is none if it is woken, or at the end.
+// next waits for a message. ok is false if woken fires first, or the child has ended.
 func (c *child) next(woken <-chan struct{}) (m message, ok bool) {
-	if len(c.early) > 0 {
-		m = c.early[0]
-		c.early = c.early[1:]
+	if len(c.backlog) > 0 {
+		m = c.backlog[0]
+		c.backlog = c.backlog[1:]
 		return m, true
 	}
 	select {
@@ -167,7 +168,8 @@ func (c *child) Receivers() []int {
 	if c.direct != 0 {
 		return []int{c.direct}
 	}
-	for c.wire.flush(); ; {
+	c.wire.flush()
+	for {
 		c.mu.Lock()
 		answered, receivers := c.answered, c.receivers
 		c.mu.Unlock()
@@ -176,7 +178,7 @@ func (c *child) Receivers() []int {
 		}
 		select {
 		case m := <-c.inbox:
-			c.early = append(c.early, m)
+			c.backlog = append(c.backlog, m)
 		case <-c.answers:
 		case <-c.ctx.Done():
 			return nil
@@ -210,7 +212,7 @@ func (c *child) runCalls() {
 	}
 }
 
-// check ends the child at an error. Nothing is acked after that.
+// check ends the child if err is not nil. Nothing is acked after that.
 func (c *child) check(err error) {
 	if err != nil {
 		c.stop(err)
@@ -260,16 +262,16 @@ func forward[T any](out storm.Emitter, stream storm.Named[T], c *child) error {
 	return nil
 }
 
-// taskOnWire is for Apache Storm 2.8, which casts a task id to Long and dies if its parser
-// has made an Integer. It keeps only the low 32 bits, so a higher one does no harm.
+// taskOnWire works around Apache Storm 2.8, which casts a task id to Long and crashes if its parser produced an
+// Integer. Setting bit 32 forces a Long. Storm keeps only the low 32 bits, so the id is unchanged.
 func (c *child) taskOnWire(task int) int64 {
-	if c.hello.Conf.StormID != "" {
+	if c.handshake.Conf.StormID != "" {
 		return 1<<32 + int64(task)
 	}
 	return int64(task)
 }
 
-// run calls work if a spout or bolt has been opened, and then closes that.
+// run calls work if the spout or bolt was opened without error, and closes it afterwards.
 func run[C comparable](c *child, opened C, err error, work func()) error {
 	var none C
 	if err == nil && opened == none {

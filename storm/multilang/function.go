@@ -59,10 +59,11 @@ func (f *Func[T, U]) Call(ctx context.Context, record T, emit func(U)) error {
 // is anchored to several records is the first one's.
 func (f *Func[T, U]) CallChunk(ctx context.Context, records []T) ([][]U, error) {
 	b, c := f.bolt, f.call
-	// If it is about to exit for a record that it failed, that must not fail these.
-	if b.doubted {
+	// The subprocess may be about to exit because of a record that it failed. Check first, so that its exit does
+	// not fail these records.
+	if b.mayExit {
 		b.sendHeartbeat()
-		if err := b.await(ctx, func() bool { return !b.doubted }); err != nil {
+		if err := b.await(ctx, func() bool { return !b.mayExit }); err != nil {
 			return nil, err
 		}
 	}
@@ -72,7 +73,7 @@ func (f *Func[T, U]) CallChunk(ctx context.Context, records []T) ([][]U, error) 
 		c.err = cmp.Or(c.err, err)
 	}
 	if err := b.Finish(ctx); err != nil {
-		b.die(fmt.Errorf("was still at work when its call was given up: %w", err))
+		b.handleFault(fmt.Errorf("was still at work when its call was given up: %w", err))
 		return nil, err
 	}
 	if c.err != nil {

@@ -61,10 +61,10 @@ func (g grouping) name() string {
 	return strings.ToLower(strings.ReplaceAll(g.Type, "_", " "))
 }
 
-// tickSeconds is whole, as libraries expect.
+// tickSeconds rounds the tick interval up to whole seconds, as libraries expect.
 func tickSeconds(task storm.Task) float64 { return math.Ceil(task.Tick.Seconds()) }
 
-// describe makes the handshake for a task, but for its directory.
+// describe builds the handshake for a task, except for PIDDir.
 func describe(task storm.Task, settings []byte, input []string, out outlets) (h handshake, _ error) {
 	if len(settings) > 0 {
 		if err := json.Unmarshal(settings, &h.Conf); err != nil {
@@ -100,7 +100,7 @@ func describe(task storm.Task, settings []byte, input []string, out outlets) (h 
 	return h, nil
 }
 
-// task is the inverse of describe. A handshake has only the subscriptions that the task is at one end of.
+// task is the inverse of describe. A handshake lists only the subscriptions to or from this task's component.
 func (h handshake) task() storm.Task {
 	c := h.Context
 	all := map[string]storm.Component{}

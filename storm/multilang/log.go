@@ -17,7 +17,8 @@ func levelOf(level *int) slog.Level {
 	return levels[*level]
 }
 
-// An error quotes tailSize bytes of what a subprocess said last, and a longer line than lineSize is logged in pieces.
+// An error quotes the last tailSize bytes of a subprocess's output. A line longer than lineSize is logged in
+// pieces.
 const tailSize, lineSize = 2 << 10, 16 << 10
 
 func tail(text string) string {

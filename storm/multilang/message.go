@@ -76,16 +76,16 @@ func parse(frame []byte) (m message, err error) {
 }
 
 func excerpt(text []byte) string {
-	const most = 200
+	const limit = 200
 	text = bytes.TrimSpace(text)
-	if len(text) > most {
-		return strconv.Quote(string(text[:most])) + "..."
+	if len(text) > limit {
+		return strconv.Quote(string(text[:limit])) + "..."
 	}
 	return strconv.Quote(string(text))
 }
 
 func appendString(dst []byte, s string) []byte {
-	dst, _ = jsontext.AppendQuote(dst, s) // It has replaced the bytes that it complains of.
+	dst, _ = jsontext.AppendQuote(dst, s) // Its only error is for invalid UTF-8, which it replaces.
 	return dst
 }
 
@@ -99,8 +99,8 @@ type frames struct {
 
 func newFrames(r io.Reader) *frames { return &frames{in: bufio.NewReaderSize(r, 64<<10)} }
 
-// next returns a frame that begins with a brace or a bracket, and holds until the next
-// call. At the end of the stream, also inside a frame, the error is [io.EOF].
+// next returns a frame, which begins with a brace or a bracket and is valid until the next call. At the end of the
+// stream, even inside a frame, the error is [io.EOF].
 func (f *frames) next() ([]byte, error) {
 	f.text = f.text[:0]
 	for line := 0; ; {

@@ -6,9 +6,9 @@ import (
 	"sync"
 )
 
-// outbox is what waits to be written to a subprocess. Adding never waits, since the
-// subprocess may itself be waiting to be read. So each kind of message has a bound:
-// tuples have MaxPending, a spout has one command open, and the rest are counted here.
+// outbox buffers the messages to a subprocess. Adding one never blocks, since the subprocess may itself be blocked
+// until we read its output. Instead each kind of message is bounded: tuples by MaxPending, a spout's commands by
+// having one open at a time, and the rest by the counts here.
 type outbox struct {
 	filled chan struct{}
 
@@ -27,9 +27,10 @@ const (
 	kinds
 )
 
-const mostReplies = 1 << 20
+const maxReplies = 1 << 20
 
-// send returns how many of the kind wait. It drops a heartbeat or a tick if one does already.
+// send queues a message, and returns how many of its kind are waiting. It drops a heartbeat or a tick if one is
+// already waiting.
 func (o *outbox) send(k kind, message []byte) int {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -41,7 +42,7 @@ func (o *outbox) send(k kind, message []byte) int {
 	return o.waiting[k]
 }
 
-// answer tells where an emit went, if it asks.
+// answer sends the ids of the tasks that received an emit, if the emit asked for them.
 func (o *outbox) answer(emit *message, tasks []int) error {
 	if emit.Task != 0 || emit.NeedTaskIDs != nil && !*emit.NeedTaskIDs {
 		return nil
@@ -53,13 +54,13 @@ func (o *outbox) answer(emit *message, tasks []int) error {
 		}
 		list = strconv.AppendInt(list, int64(task), 10)
 	}
-	if o.send(reply, append(list, "]"+end...)) > mostReplies {
+	if o.send(reply, append(list, "]"+end...)) > maxReplies {
 		return errors.New("does not read the task ids that its emits ask for: set need_task_ids to false")
 	}
 	return nil
 }
 
-// take returns all that waits, in exchange for a slice that is no longer needed.
+// take returns the queued bytes, and reuses spare as the new buffer.
 func (o *outbox) take(spare []byte) (data []byte) {
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -16,12 +16,12 @@ import (
 	"github.com/tine/tine/batch"
 )
 
-// process is one life of a subprocess. Goroutines of its own do all that may block, so a
-// task only ever waits on channels.
+// process is one run of a subprocess. Its own goroutines do all blocking I/O, so a task only ever waits on
+// channels.
 type process struct {
 	Command
 	outbox
-	// inbox has runs of messages in order, and is closed when no more will come. Then readErr says why.
+	// inbox delivers batches of messages in order. It is closed when no more will come, and readErr then says why.
 	inbox   chan []message
 	readErr error
 	wake    func()
@@ -30,22 +30,24 @@ type process struct {
 	pidDir    string
 	stdout    *os.File
 	stderr    stderr
-	run       []message // What the reader has yet to pass on.
+	unsent    []message // Messages that were read, but not yet sent to inbox.
 	lastError atomic.Pointer[string]
 
-	// These are closed once it has answered the handshake, has exited, and is no longer listened to.
-	greeted, exited, dropped chan struct{}
+	// These are closed when the subprocess has answered the handshake, when it has exited, and when the task has
+	// stopped listening to it.
+	handshakeDone, exited, abandoned chan struct{}
 }
 
-// grace is how long each step of a subprocess's end may take.
-const grace = time.Second
+// stopGrace is how long each step of a subprocess's end may take.
+const stopGrace = time.Second
 
-// start does not wait for the answer to the handshake. wake is called after each change of the inbox.
+// start starts a subprocess, without waiting for its answer to the handshake. wake is called after each change to
+// the inbox.
 func start(c Command, hello handshake, wake func()) (_ *process, err error) {
 	p := &process{
 		Command: c, outbox: outbox{filled: make(chan struct{}, 1)}, inbox: make(chan []message, 2), wake: wake,
 		cmd: exec.Command(c.Args[0], c.Args[1:]...), stderr: stderr{logger: c.Logger},
-		greeted: make(chan struct{}), exited: make(chan struct{}), dropped: make(chan struct{}),
+		handshakeDone: make(chan struct{}), exited: make(chan struct{}), abandoned: make(chan struct{}),
 	}
 	if p.pidDir, err = os.MkdirTemp("", "tine-pid-"); err != nil {
 		return nil, err
@@ -66,23 +68,23 @@ func start(c Command, hello handshake, wake func()) (_ *process, err error) {
 }
 
 func (p *process) launch() (io.WriteCloser, error) {
-	// A pipe of the Cmd's would be closed at the exit, with the last messages unread.
-	stdout, theirs, err := os.Pipe()
+	// Cmd.StdoutPipe would be closed on exit, possibly with the last messages unread.
+	stdout, childEnd, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
-	defer theirs.Close()
+	defer childEnd.Close()
 	p.stdout = stdout
 	p.cmd.Dir = p.Dir
 	p.cmd.SysProcAttr = attributes()
 	p.cmd.Env = append(p.cmd.Environ(), p.Env...)
-	p.cmd.Stdout = theirs
+	p.cmd.Stdout = childEnd
 	p.cmd.Stderr = &p.stderr
-	p.cmd.WaitDelay = grace / 4
+	p.cmd.WaitDelay = stopGrace / 4
 	stdin, err := p.cmd.StdinPipe()
 	if err == nil {
 		started := make(chan error)
-		go p.live(started)
+		go p.runAndWait(started)
 		err = <-started
 	}
 	if err != nil {
@@ -91,41 +93,45 @@ func (p *process) launch() (io.WriteCloser, error) {
 	return stdin, err
 }
 
-// live keeps its thread, since Linux kills the subprocess when the thread that started it ends.
-func (p *process) live(started chan<- error) {
+// runAndWait starts the subprocess and waits for it to exit. It locks its OS thread, since Linux kills the
+// subprocess when the thread that started it ends.
+func (p *process) runAndWait(started chan<- error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	if err := p.cmd.Start(); err != nil {
 		started <- err
 		return
 	}
-	killFamily, err := tether(p.cmd.Process.Pid)
+	killGroup, err := tether(p.cmd.Process.Pid)
 	started <- err
 	if err != nil {
 		_ = p.cmd.Process.Kill()
 	}
 	_ = p.cmd.Wait() // ProcessState has the outcome.
 	if err == nil {
-		killFamily()
+		killGroup()
 	}
 	p.stderr.flush()
 	p.removePIDDir()
 	close(p.exited)
-	_ = p.stdout.SetReadDeadline(time.Now().Add(grace))
+	_ = p.stdout.SetReadDeadline(time.Now().Add(stopGrace))
 }
 
 func (p *process) removePIDDir() { _ = os.RemoveAll(p.pidDir) }
 
 func (p *process) write(stdin io.WriteCloser, greeting []byte) {
 	defer func() { _ = stdin.Close() }()
-	// A write fails when the subprocess has gone or is deaf, and either is noticed elsewhere.
+	// A write fails if the subprocess has exited or closed its input. Both are detected elsewhere.
 	_, err := stdin.Write(greeting)
-	for ready, data := p.greeted, []byte(nil); err == nil; ready = p.filled {
+	var data []byte
+	ready := p.handshakeDone
+	for err == nil {
 		select {
 		case <-ready:
+			ready = p.filled
 			data = p.take(data)
 			_, err = stdin.Write(data)
-		case <-p.dropped:
+		case <-p.abandoned:
 			return
 		}
 	}
@@ -133,7 +139,7 @@ func (p *process) write(stdin io.WriteCloser, greeting []byte) {
 
 func (p *process) read() {
 	p.readErr = p.readMessages(newFrames(p))
-	p.passOn()
+	p.deliver()
 	close(p.inbox)
 	p.wake()
 	p.stdout.Close()
@@ -152,7 +158,7 @@ func (p *process) readMessages(in *frames) error {
 		case count == 0 && m.PID == 0:
 			return fmt.Errorf("answered the handshake with %s, and not with its pid", excerpt(frame))
 		case count == 0:
-			close(p.greeted)
+			close(p.handshakeDone)
 			m.Command = "pid"
 		case m.Command == "":
 			return fmt.Errorf("sent %s, which has no command", excerpt(frame))
@@ -163,18 +169,19 @@ func (p *process) readMessages(in *frames) error {
 			p.lastError.Store(new(tail(m.Msg)))
 		}
 		if count == 1 {
-			p.removePIDDir() // It has made its file by now, and a worker that is killed cannot tidy up.
+			p.removePIDDir() // The pid file exists by now. Remove it early, since a killed worker cannot clean up.
 		}
-		p.run = append(p.run, m)
+		p.unsent = append(p.unsent, m)
 	}
 }
 
-// Read is for the reader, which must hold no message back while it waits for more.
+// Read reads the subprocess's output. It first delivers the messages parsed so far, so that none is held back
+// while the read blocks.
 func (p *process) Read(into []byte) (int, error) {
-	p.passOn()
+	p.deliver()
 	select {
-	case <-p.exited: // A child of its own that left the group may keep the pipe open.
-		_ = p.stdout.SetReadDeadline(time.Now().Add(grace))
+	case <-p.exited: // A grandchild that left the process group may keep the pipe open.
+		_ = p.stdout.SetReadDeadline(time.Now().Add(stopGrace))
 	default:
 	}
 	n, err := p.stdout.Read(into)
@@ -184,16 +191,16 @@ func (p *process) Read(into []byte) (int, error) {
 	return n, err
 }
 
-func (p *process) passOn() {
-	if len(p.run) == 0 {
+func (p *process) deliver() {
+	if len(p.unsent) == 0 {
 		return
 	}
 	select {
-	case p.inbox <- p.run:
+	case p.inbox <- p.unsent:
 		p.wake()
-	case <-p.dropped:
+	case <-p.abandoned:
 	}
-	p.run = nil
+	p.unsent = nil
 }
 
 func (p *process) exits(within time.Duration) bool {
@@ -205,25 +212,25 @@ func (p *process) exits(within time.Duration) bool {
 	}
 }
 
-// stop closes the subprocess's input, and kills it unless it exits in some time.
-func (p *process) stop(patience time.Duration) {
-	if patience == 0 {
-		_ = p.cmd.Process.Kill() // First, or its complaint of the closed input would hide its last words.
+// stop closes the subprocess's input, and kills it unless it exits within timeout.
+func (p *process) stop(timeout time.Duration) {
+	if timeout == 0 {
+		_ = p.cmd.Process.Kill() // Kill it first, or its complaint about the closed input would displace its last output.
 	}
-	close(p.dropped)
-	if !p.exits(patience) {
+	close(p.abandoned)
+	if !p.exits(timeout) {
 		_ = p.cmd.Process.Kill()
-		p.exits(5 * grace)
+		p.exits(5 * stopGrace)
 	}
 }
 
-// abort ends the subprocess for a fault, which reads as a predicate: "sent ...".
-// The result never blames a record, whatever the kind of the fault.
+// abort ends the subprocess because of a fault, whose text continues the sentence "the subprocess ...". The result
+// is always transient, so that no record is blamed.
 func (p *process) abort(fault error) error {
 	what := fault.Error()
 	if errors.Is(fault, io.EOF) {
 		what = "closed its standard output"
-		if p.exits(2 * grace) {
+		if p.exits(2 * stopGrace) {
 			what = fmt.Sprintf("ended (%s)", p.cmd.ProcessState)
 		}
 	}

@@ -19,20 +19,21 @@ type Message struct {
 // replays has the failed messages that a spout's subprocess cannot send again because it has died.
 type replays struct {
 	due []*Message
-	// held has, by id, those that a live subprocess was told of and has not sent again, in case it
-	// dies first. It may also have given them up, so they are forgotten, the older half at a time.
-	held    [2]map[string]*Message
-	keep    time.Duration
-	turnsAt time.Time
+	// held has, by id, the failed messages that the live subprocess was told of and has not sent again, in case it
+	// dies first. It may also have dropped them, so they expire: held is two generations, and the older is
+	// discarded at rotateAt or when the newer is full.
+	held     [2]map[string]*Message
+	keep     time.Duration
+	rotateAt time.Time
 }
 
-// The subprocess is asked for no more while mostDue messages wait to be sent again.
-const mostDue, mostHeld = 1024, 1 << 16
+// The subprocess is asked for no more while maxDue messages wait to be sent again.
+const maxDue, maxHeld = 1024, 1 << 16
 
 func (r *replays) hold(m *Message) {
-	if now := time.Now(); now.After(r.turnsAt) || len(r.held[0]) >= mostHeld {
+	if now := time.Now(); now.After(r.rotateAt) || len(r.held[0]) >= maxHeld {
 		r.held = [2]map[string]*Message{{}, r.held[0]}
-		r.turnsAt = now.Add(r.keep)
+		r.rotateAt = now.Add(r.keep)
 	}
 	r.held[0][m.id] = m
 }
@@ -42,8 +43,8 @@ func (r *replays) release(id string) {
 	delete(r.held[1], id)
 }
 
-// inherit is for when the subprocess has died.
-func (r *replays) inherit() {
+// takeOver schedules the held messages for replay, after the subprocess has died.
+func (r *replays) takeOver() {
 	for _, half := range r.held {
 		for _, m := range half {
 			r.add(m)

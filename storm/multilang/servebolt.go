@@ -39,18 +39,20 @@ type childBolt[T any] struct {
 	*child
 	bolt  storm.Bolt[T]
 	input *layout[T]
-	// pending has the host's ids, which are sent back as they came, by the ids of their anchors.
+	// pending maps the id of each anchor to the host's id for the tuple, which is sent back unchanged.
 	pending    map[uint64]jsontext.Value
 	lastID     uint64
 	reportedAt time.Time
 }
 
 func (b *childBolt[T]) work() {
-	for b.runCalls(); b.ctx.Err() == nil; b.runCalls() {
+	b.runCalls()
+	for b.ctx.Err() == nil {
 		b.wire.flush()
 		if m, ok := b.next(b.woken); ok {
 			b.execute(&m)
 		}
+		b.runCalls()
 	}
 }
 
@@ -78,7 +80,8 @@ func (b *childBolt[T]) execute(m *message) {
 		b.Fail(anchor, fmt.Errorf("a tuple from %s does not fit: %w", m.Comp, err))
 		return
 	}
-	err = b.bolt.Execute(b.ctx, storm.Tuple[T]{Value: value, Anchor: anchor, From: &storm.Sender{Component: m.Comp, Stream: m.Stream, Task: m.Task}})
+	from := &storm.Sender{Component: m.Comp, Stream: m.Stream, Task: m.Task}
+	err = b.bolt.Execute(b.ctx, storm.Tuple[T]{Value: value, Anchor: anchor, From: from})
 	if err != nil {
 		b.Fail(anchor, err)
 	}

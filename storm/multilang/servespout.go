@@ -31,7 +31,7 @@ type childSpout[ID any] struct {
 	spout    storm.Spout[ID]
 	messages map[uint64]*childMessage[ID]
 	tuples   map[int64][]uint64 // The messages of each, by the id that the host knows.
-	begun    []uint64           // For the command in hand.
+	begun    []uint64           // The messages begun during the current command.
 	serial   uint64
 }
 
@@ -41,13 +41,14 @@ type childMessage[ID any] struct {
 	open int
 }
 
-// mostBegun is the messages for one command. It saves round trips, and keeps acks from waiting long.
-const mostBegun = 64
+// maxBegun limits the messages begun for one command. Allowing several saves round trips, and the limit keeps acks
+// from waiting long.
+const maxBegun = 64
 
 func (s *childSpout[ID]) room() int {
-	room := mostBegun - len(s.begun)
-	if most := int(s.hello.Conf.MaxPending); most > 0 {
-		room = min(room, most-len(s.messages))
+	room := maxBegun - len(s.begun)
+	if limit := int(s.handshake.Conf.MaxPending); limit > 0 {
+		room = min(room, limit-len(s.messages))
 	}
 	return max(0, room)
 }
@@ -81,7 +82,7 @@ func (s *childSpout[ID]) work() {
 			return
 		}
 		s.runCalls()
-		s.obey(&m)
+		s.handle(&m)
 		for i := 0; i < len(s.begun); i++ { // An Ack may begin more.
 			s.settle(s.begun[i], true)
 		}
@@ -93,7 +94,7 @@ func (s *childSpout[ID]) work() {
 	}
 }
 
-func (s *childSpout[ID]) obey(m *message) {
+func (s *childSpout[ID]) handle(m *message) {
 	if s.ctx.Err() != nil {
 		return
 	}
@@ -135,7 +136,7 @@ func (s *childSpout[ID]) settle(id uint64, acked bool) {
 
 // abandon fails the messages that are pending, as a topology does.
 func (s *childSpout[ID]) abandon() {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), grace)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), stopGrace)
 	defer cancel()
 	for _, id := range slices.Sorted(maps.Keys(s.messages)) {
 		if s.spout.Fail(ctx, s.messages[id].id) != nil {

@@ -60,7 +60,7 @@ func newOutlet[T any](out storm.Emitter, name storm.Named[T]) (*outlet, error) {
 	}}, nil
 }
 
-// outlets is a task's, by stream.
+// outlets holds a task's outlets by stream name.
 type outlets map[string]*outlet
 
 func newOutlets(task storm.Task, out storm.Emitter, streams []Stream) (_ outlets, err error) {
@@ -91,7 +91,8 @@ func newOutlets(task storm.Task, out storm.Emitter, streams []Stream) (_ outlets
 	return all, nil
 }
 
-// check reads an emit. It refuses what the topology would take for a mistake in the program, and stop at.
+// check decodes an emit. It rejects as a fault of the subprocess anything that the topology would treat as a
+// programming error and stop for.
 func (all outlets) check(m *message) (emission, error) {
 	name := cmp.Or(m.Stream, storm.Default)
 	switch o := all[name]; {

@@ -31,7 +31,8 @@ type position struct {
 var valueOptions = json.JoinOptions(jsonv1.DefaultOptionsV1(), jsontext.AllowInvalidUTF8(false), jsontext.EscapeForHTML(false))
 
 func newLayout[T any]() (*layout[T], error) {
-	// That refuses interfaces, in which JSON would round a 64-bit number, and unexported fields, which it would drop.
+	// The codec refuses interfaces, in which JSON would round a 64-bit number, and unexported fields, which JSON
+	// would drop.
 	if _, err := batch.NewCodec[T](); err != nil {
 		return nil, batch.Errorf(batch.ErrInvalid, "a tuple must be of a type that a table could hold: %w", err)
 	}

@@ -49,7 +49,7 @@ func (w *wire) logger() *slog.Logger {
 	return slog.New(logHandler{slog.NewTextHandler(&line.attrs, nil), w, line})
 }
 
-// logHandler has a text handler format a record's attributes.
+// logHandler sends records to the host's log. It uses a text handler to format their attributes.
 type logHandler struct {
 	slog.Handler
 	wire *wire
@@ -87,8 +87,8 @@ func (h logHandler) Handle(ctx context.Context, r slog.Record) error {
 	return err
 }
 
-// divert sends what the program prints or logs to a logger, since a stray line would break the protocol.
-func divert(logger *slog.Logger) (restore func(), err error) {
+// redirectOutput sends what the program prints or logs to a logger, since a stray line would break the protocol.
+func redirectOutput(logger *slog.Logger) (restore func(), err error) {
 	printed, pipe, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -96,7 +96,8 @@ func divert(logger *slog.Logger) (restore func(), err error) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		for lines := bufio.NewReaderSize(printed, lineSize); ; {
+		lines := bufio.NewReaderSize(printed, lineSize)
+		for {
 			line, _, err := lines.ReadLine()
 			if err != nil {
 				return
@@ -116,7 +117,7 @@ func divert(logger *slog.Logger) (restore func(), err error) {
 		log.SetOutput(writer)
 		log.SetFlags(flags)
 		pipe.Close()
-		_ = printed.SetReadDeadline(time.Now().Add(grace)) // A subprocess may have the pipe too.
+		_ = printed.SetReadDeadline(time.Now().Add(stopGrace)) // A subprocess may have the pipe too.
 		<-done
 		printed.Close()
 	}, nil

@@ -45,7 +45,11 @@ func run(ctx context.Context) (err error) {
 	etcdDir := filepath.Join(dir, "etcd")
 	redisDir := filepath.Join(dir, "redis")
 	input := filepath.Join(dir, "input.txt")
-	if err := errors.Join(os.Mkdir(etcdDir, 0o700), os.Mkdir(redisDir, 0o700), os.WriteFile(input, []byte("the whale and the sea\n"), 0o600)); err != nil {
+	err = errors.Join(
+		os.Mkdir(etcdDir, 0o700),
+		os.Mkdir(redisDir, 0o700),
+		os.WriteFile(input, []byte("the whale and the sea\n"), 0o600))
+	if err != nil {
 		return err
 	}
 

@@ -10,13 +10,13 @@ import (
 	"golang.org/x/term"
 )
 
-// consent is the flag of a command that destroys data.
-type consent struct {
+// confirmFlag is the flag of a command that destroys data.
+type confirmFlag struct {
 	Yes bool `help:"Do not ask first." short:"y"`
 }
 
 // ask says what will be lost, and returns nil if the user agrees.
-func (c consent) ask(warning string) error {
+func (c confirmFlag) ask(warning string) error {
 	if c.Yes {
 		return nil
 	}
