@@ -68,7 +68,8 @@ func (a Access) resolve(address string) (*net.TCPAddr, error) {
 	case err != nil:
 		return nil, fmt.Errorf("%q is no HOST:PORT to listen on: %w", address, err)
 	case !resolved.IP.IsLoopback() && !a.authenticates() && !a.Insecure:
-		return nil, fmt.Errorf("other machines can reach %s: set a token (TINE_TOKEN) or mutual TLS (--tls-client-ca), or let anyone in with --insecure", address)
+		return nil, fmt.Errorf("other machines can reach %s: "+
+			"set a token (TINE_TOKEN) or mutual TLS (--tls-client-ca), or let anyone in with --insecure", address)
 	}
 	return resolved, nil
 }
@@ -89,7 +90,8 @@ func (a Access) admit(c caller) error {
 	want := sha256.Sum256([]byte(a.Token)) // Hashes have equal lengths, so the comparison's timing leaks nothing.
 	switch {
 	case a.Token != "" && (!strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare(got[:], want[:]) != 1):
-		return batch.Errorf(errUnauthenticated, `the token is missing or wrong: send it as "Authorization: Bearer TOKEN", or set TINE_TOKEN for tine`)
+		return batch.Errorf(errUnauthenticated,
+			`the token is missing or wrong: send it as "Authorization: Bearer TOKEN", or set TINE_TOKEN for tine`)
 	case a.mutualTLS() && !a.verifiesClient(c.tls):
 		return batch.Errorf(errUnauthenticated, "a client certificate of this server's authority is required")
 	case !a.authenticates() && !a.Insecure && !c.local:
@@ -104,7 +106,11 @@ func (a Access) verifiesClient(conn *tls.ConnectionState) bool {
 	if conn == nil || len(conn.PeerCertificates) == 0 {
 		return false
 	}
-	options := x509.VerifyOptions{Roots: a.TLS.ClientCAs, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
+	options := x509.VerifyOptions{
+		Roots:         a.TLS.ClientCAs,
+		Intermediates: x509.NewCertPool(),
+		KeyUsages:     []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	}
 	for _, cert := range conn.PeerCertificates[1:] {
 		options.Intermediates.AddCert(cert)
 	}
@@ -122,7 +128,8 @@ func (a Access) admitHTTP(r *http.Request) error {
 		return batch.Errorf(query.ErrDenied, "a web page of another origin may not use this server")
 	}
 	if host := (&url.URL{Host: r.Host}).Hostname(); !a.authenticates() && !a.allowsHost(host) {
-		return batch.Errorf(query.ErrDenied, "this server does not know itself as %.100q: use its IP address, or start it with a token or --allow-host (Access.Hosts)", host)
+		return batch.Errorf(query.ErrDenied, "this server does not know itself as %.100q: "+
+			"use its IP address, or start it with a token or --allow-host (Access.Hosts)", host)
 	}
 	return a.admit(httpCaller(r))
 }

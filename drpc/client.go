@@ -90,7 +90,12 @@ func toAnswer(reply *drpcpb.Reply, err error) (query.Answer, error) {
 	if err != nil {
 		return query.Answer{}, fromStatus(err)
 	}
-	return query.Answer{TxID: batch.TxID(reply.GetTxid()), Result: []byte(reply.GetResult()), Next: reply.GetNext(), More: reply.GetMore()}, nil
+	return query.Answer{
+		TxID:   batch.TxID(reply.GetTxid()),
+		Result: []byte(reply.GetResult()),
+		Next:   reply.GetNext(),
+		More:   reply.GetMore(),
+	}, nil
 }
 
 func clamp(n int) int32 { return int32(min(max(n, math.MinInt32), math.MaxInt32)) }

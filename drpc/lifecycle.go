@@ -15,7 +15,9 @@ type lifecycleService struct {
 	ports *Ports
 }
 
-func (l lifecycleService) do(ctx context.Context, changes bool, call func(query.Control, context.Context) (query.Status, error)) (*drpcpb.Reply, error) {
+func (l lifecycleService) do(
+	ctx context.Context, changes bool, call func(query.Control, context.Context) (query.Status, error),
+) (*drpcpb.Reply, error) {
 	if err := l.ports.access.checkControl(callerOf(ctx)); changes && err != nil {
 		return nil, toStatus(err)
 	}

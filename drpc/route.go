@@ -44,7 +44,8 @@ func parseRoute(w http.ResponseWriter, r *http.Request) (rt route, err error) {
 	methods := []string{http.MethodGet}
 	switch {
 	case kind != "drpc" && kind != "tables" && kind != "":
-		return rt, batch.Errorf(query.ErrUnknown, "there is nothing at %.100q: the paths are /drpc/QUERY/ARGS, /tables/TABLE/KEY, the same under /watch, and /inbox/INBOX", r.URL.Path)
+		return rt, batch.Errorf(query.ErrUnknown, "there is nothing at %.100q: "+
+			"the paths are /drpc/QUERY/ARGS, /tables/TABLE/KEY, the same under /watch, and /inbox/INBOX", r.URL.Path)
 	case name == "":
 		rt.Op = query.List
 	case kind == "drpc":
@@ -71,7 +72,8 @@ func parseRoute(w http.ResponseWriter, r *http.Request) (rt route, err error) {
 	}
 	for name, values := range params {
 		if !slices.Contains(known, name) || len(values) > 1 {
-			return rt, batch.Errorf(query.ErrArgument, `the parameter %.100q is out of place or repeated: here it may be one of %q, a table's keys are key=A&key=B, and a "?" in an argument is %%3F`, name, known)
+			return rt, batch.Errorf(query.ErrArgument, `the parameter %.100q is out of place or repeated: `+
+				`here it may be one of %q, a table's keys are key=A&key=B, and a "?" in an argument is %%3F`, name, known)
 		}
 		if err := rt.set(name, values[0]); err != nil {
 			return rt, batch.Errorf(query.ErrArgument, "the parameter %s: %w", name, err)

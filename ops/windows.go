@@ -50,9 +50,11 @@ func (w Windows) Check() error {
 		return errors.New("a week must begin on a weekday")
 	case w.calendar != "":
 	case w.slide < time.Millisecond || w.slide > w.size || w.size%time.Microsecond != 0 || w.slide%time.Microsecond != 0:
-		return fmt.Errorf("windows of %s that slide by %s cannot be: both must be whole microseconds and at least 1ms, and the slide at most the size", w.size, w.slide)
+		return fmt.Errorf("windows of %s that slide by %s cannot be: "+
+			"both must be whole microseconds and at least 1ms, and the slide at most the size", w.size, w.slide)
 	case w.size/w.slice() > MostSlices:
-		return fmt.Errorf("windows of %s that slide by %s have over %d slices: slide by more, and by a part of the size", w.size, w.slide, MostSlices)
+		return fmt.Errorf("windows of %s that slide by %s have over %d slices: slide by more, and by a part of the size",
+			w.size, w.slide, MostSlices)
 	}
 	return nil
 }

@@ -69,7 +69,8 @@ func (c dropCommand) Run(ctx context.Context) error {
 	return c.alter(ctx, c.output, moves, func(s storedTopology) error {
 		var warnings []string
 		for _, move := range moves {
-			warnings = append(warnings, fmt.Sprintf("This drops %s of topology %s in %s: %s.", move.From, s.name, s.where, consequences[move.From.Kind]))
+			warnings = append(warnings, fmt.Sprintf("This drops %s of topology %s in %s: %s.",
+				move.From, s.name, s.where, consequences[move.From.Kind]))
 		}
 		return c.ask(strings.Join(warnings, "\n") + s.stopWarning())
 	})

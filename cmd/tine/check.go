@@ -137,7 +137,8 @@ func (s storeCheck) verdict(isFile bool) error {
 		parts = []string{"its bookkeeping"}
 		advice = "Run `tine state compact`, which mends that, before you start a topology on it"
 	case isFile:
-		advice = "Back up any topology in it that is sound, and move the file aside. Then run `tine state restore BACKUP`, or start the topology to compute everything again"
+		advice = "Back up any topology in it that is sound, and move the file aside. " +
+			"Then run `tine state restore BACKUP`, or start the topology to compute everything again"
 	}
 	return fmt.Errorf("%s is damaged: %s. %s", s.Store, printable(strings.Join(parts, ", ")), advice)
 }
@@ -150,9 +151,11 @@ func (s storeCheck) String() string {
 		}
 	}
 	if s.File != nil {
-		lines = append(lines, fmt.Sprintf("file %s: %s, of which %s in %d pages are in use", s.Store, size(s.File.Bytes), size(s.File.Used), s.File.Pages))
+		lines = append(lines, fmt.Sprintf("file %s: %s, of which %s in %d pages are in use",
+			s.Store, size(s.File.Bytes), size(s.File.Used), s.File.Pages))
 	} else if s.Copied {
-		lines = append(lines, fmt.Sprintf("file %s is in use, so this is a copy from its topology; stop that to check the file's pages too", s.Store))
+		lines = append(lines, fmt.Sprintf("file %s is in use, so this is a copy from its topology; "+
+			"stop that to check the file's pages too", s.Store))
 	}
 	damage("", s.Damage)
 	for _, t := range s.Topologies {

@@ -40,7 +40,10 @@ func (c positionCheck) addTo(report state.Report) topologyCheck {
 	t := topologyCheck{Report: report}
 	for _, source := range slices.Sorted(maps.Keys(c.unparsed)) {
 		if c.known[source] {
-			t.Damage = append(t.Damage, state.Damage{Part: "source " + source, Problem: fmt.Sprintf("the position of %.80q does not parse as its others do", c.unparsed[source])})
+			t.Damage = append(t.Damage, state.Damage{
+				Part:    "source " + source,
+				Problem: fmt.Sprintf("the position of %.80q does not parse as its others do", c.unparsed[source]),
+			})
 		} else {
 			t.Unknown = append(t.Unknown, source)
 		}

@@ -24,7 +24,8 @@ func (h ownerFlags) fetch(ctx context.Context, location, topology string, to *os
 	if err := h.use(func(client *drpc.Client) error { return client.Backup(ctx, to) }); err != nil {
 		// Do not wrap the cause: it may be a usageError, but a --grpc of "off" is not a mistake in this command
 		// line.
-		return info, fmt.Errorf("state file %s is in use by another process, and reading it through the topology at --grpc has failed: %s", location, err.Error())
+		return info, fmt.Errorf("state file %s is in use by another process, "+
+			"and reading it through the topology at --grpc has failed: %s", location, err.Error())
 	}
 	if _, err := to.Seek(0, io.SeekStart); err != nil {
 		return info, err
@@ -36,7 +37,8 @@ func (h ownerFlags) fetch(ctx context.Context, location, topology string, to *os
 	// and is a different file.
 	wanted, _ := os.Stat(location)
 	if got, err := os.Stat(info.Store); err == nil && !os.SameFile(wanted, got) || cmp.Or(topology, info.Topology) != info.Topology {
-		return info, fmt.Errorf("%s is topology %s on %s, and not the one that has %s open: give that one's address with --grpc", h.GRPC, info.Topology, info.Store, location)
+		return info, fmt.Errorf("%s is topology %s on %s, and not the one that has %s open: give that one's address with --grpc",
+			h.GRPC, info.Topology, info.Store, location)
 	}
 	return info, nil
 }

@@ -32,19 +32,28 @@ var flagHelp = kong.Vars{
 
 // helpTexts has an entry for each command, keyed by its full name.
 var helpTexts = map[string]helpText{
-	"":          {"", []string{"tine status", "tine query words the whale", "tine state check"}},
-	"list":      {"Without --etcd, it lists the one topology at --grpc.", []string{"tine list", "tine list --etcd http://localhost:2379 --json"}},
+	"": {"", []string{"tine status", "tine query words the whale", "tine state check"}},
+	"list": {
+		"Without --etcd, it lists the one topology at --grpc.",
+		[]string{"tine list", "tine list --etcd http://localhost:2379 --json"},
+	},
 	"status":    {"", []string{"tine status", "tine status --etcd http://localhost:2379 --topology wordcount --json"}},
 	"pause":     {pausesStore, []string{"tine pause", "tine pause --state .tine/wordcount.db"}},
 	"resume":    {pausesStore, []string{"tine resume", "tine resume --state .tine/wordcount.db"}},
 	"rebalance": {"It needs a cluster.", []string{"tine rebalance --etcd http://localhost:2379 --parallelism 4"}},
 	"stop":      {"", []string{"tine stop", "tine stop --etcd http://localhost:2379 --topology wordcount"}},
-	"query":     {"", []string{"tine query words the whale", "tine query --table counts the whale", "tine query --table counts --prefix wh --limit 10"}},
-	"watch":     {"It prints JSON Lines until it is interrupted.", []string{"tine watch words the whale", "tine watch --table counts"}},
+	"query": {
+		"",
+		[]string{"tine query words the whale", "tine query --table counts the whale", "tine query --table counts --prefix wh --limit 10"},
+	},
+	"watch": {"It prints JSON Lines until it is interrupted.", []string{"tine watch words the whale", "tine watch --table counts"}},
 
 	"state":      {"", []string{"tine state list", "tine state check"}},
 	"state list": {readsStore, []string{"tine state list", "tine state list --state redis://localhost:6379 --json"}},
-	"state dump": {readsCopy, []string{"tine state dump --table counts", "tine state dump --state redis://localhost:6379 --topology wordcount --table counts"}},
+	"state dump": {
+		readsCopy,
+		[]string{"tine state dump --table counts", "tine state dump --state redis://localhost:6379 --topology wordcount --table counts"},
+	},
 	"state check": {
 		"It changes nothing, and exits 1 if it finds damage. With no --topology it checks them all. " + readsCopy,
 		[]string{"tine state check", "tine state check --state redis://localhost:6379 --topology wordcount --json"},
@@ -53,11 +62,14 @@ var helpTexts = map[string]helpText{
 		"Stop the topology first. It needs room for a copy beside the file, and is safe to interrupt. Redis needs no compaction.",
 		[]string{"tine state compact", "tine state compact --state .tine/wordcount.db --json"},
 	},
-	"state rename":  {changesStore, []string{"tine state rename --table counts --to totals"}},
-	"state drop":    {asksFirst, []string{"tine state drop --table counts", "tine state drop --table counts --source lines --yes"}},
-	"state backup":  {readsThrough + ". It asks before it replaces a backup.", []string{"tine state backup tuesday.backup"}},
-	"state restore": {"It asks before it replaces a topology. " + changesStore, []string{"tine state restore monday.backup", "tine state restore monday.backup --state redis://localhost:6379 --topology words2"}},
-	"state reset":   {asksFirst, []string{"tine state reset --topology wordcount"}},
+	"state rename": {changesStore, []string{"tine state rename --table counts --to totals"}},
+	"state drop":   {asksFirst, []string{"tine state drop --table counts", "tine state drop --table counts --source lines --yes"}},
+	"state backup": {readsThrough + ". It asks before it replaces a backup.", []string{"tine state backup tuesday.backup"}},
+	"state restore": {
+		"It asks before it replaces a topology. " + changesStore,
+		[]string{"tine state restore monday.backup", "tine state restore monday.backup --state redis://localhost:6379 --topology words2"},
+	},
+	"state reset": {asksFirst, []string{"tine state reset --topology wordcount"}},
 
 	"sink":        {"", []string{"tine sink resume --sink log --mark 812-3fa94c01d27be655"}},
 	"sink resume": {changesStore, []string{"tine sink resume --sink log --mark 812-3fa94c01d27be655"}},

@@ -36,7 +36,11 @@ type sourceKind struct {
 
 var (
 	inboxKind   = sourceKind{describeInbox, seekInInbox}
-	sourceKinds = []sourceKind{{describeFiles, seekInFile}, serverKind(kafka.Partitions, kafka.Seek, ofKafka), serverKind(redisstream.Partitions, redisstream.Seek, ofStream)}
+	sourceKinds = []sourceKind{
+		{describeFiles, seekInFile},
+		serverKind(kafka.Partitions, kafka.Seek, ofKafka),
+		serverKind(redisstream.Partitions, redisstream.Seek, ofStream),
+	}
 	unknownKind = sourceKind{
 		describe: func(_ context.Context, p positions) ([]partition, error) {
 			return toPartitions(slices.Sorted(maps.Keys(p)), func(name string) partition {
@@ -71,7 +75,12 @@ func toPartitions[T any](all []T, of func(T) partition) (partitions []partition)
 func describeFiles(ctx context.Context, p positions) ([]partition, error) {
 	files, err := file.Partitions(ctx, p)
 	return toPartitions(files, func(f file.Partition) partition {
-		return partition{Name: f.Path, Next: new(f.Lines + 1), Status: fmt.Sprint(f.Status), Text: fmt.Sprintf("%s: %s, counted up to line %d", f.Path, f.Status, f.Lines)}
+		return partition{
+			Name:   f.Path,
+			Next:   new(f.Lines + 1),
+			Status: fmt.Sprint(f.Status),
+			Text:   fmt.Sprintf("%s: %s, counted up to line %d", f.Path, f.Status, f.Lines),
+		}
 	}), err
 }
 
@@ -101,7 +110,11 @@ func seekInFile(ctx context.Context, p positions, c seekCommand) (changed positi
 
 var errWhereTo = usageError{errors.New("give either --partition and --to, or for files --lost")}
 
-func serverKind[P any](partitions func(positions) ([]P, error), seek func(p positions, partition, to string) (positions, error), of func(P) partition) sourceKind {
+func serverKind[P any](
+	partitions func(positions) ([]P, error),
+	seek func(p positions, partition, to string) (positions, error),
+	of func(P) partition,
+) sourceKind {
 	describe := func(_ context.Context, p positions) ([]partition, error) {
 		all, err := partitions(p)
 		return toPartitions(all, of), err

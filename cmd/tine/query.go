@@ -72,7 +72,8 @@ func (r remoteFlags) use(call func(*drpc.Client) error) error {
 	case err == nil:
 		return nil
 	case strings.Contains(err.Error(), "connection error"):
-		return fmt.Errorf("cannot reach a topology at %s: check that it runs, that this is its gRPC port, and the --tls flags: %w", r.GRPC, err)
+		return fmt.Errorf("cannot reach a topology at %s: check that it runs, that this is its gRPC port, and the --tls flags: %w",
+			r.GRPC, err)
 	default:
 		return fmt.Errorf("%s: %w", r.GRPC, err)
 	}
@@ -80,7 +81,13 @@ func (r remoteFlags) use(call func(*drpc.Client) error) error {
 
 // call returns the request of the words NAME ARGS....
 func (r readFlags) call(words []string) query.Request {
-	return query.Request{Op: query.Call, Name: words[0], Args: strings.Join(words[1:], " "), AtLeast: batch.TxID(r.AtLeast), After: query.Receipt(r.After)}
+	return query.Request{
+		Op:      query.Call,
+		Name:    words[0],
+		Args:    strings.Join(words[1:], " "),
+		AtLeast: batch.TxID(r.AtLeast),
+		After:   query.Receipt(r.After),
+	}
 }
 
 func printAnswer(a query.Answer, err error) error {

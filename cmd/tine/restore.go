@@ -58,7 +58,8 @@ func (c restoreCommand) Run(ctx context.Context) (err error) {
 		return err
 	}
 	return show(c.output, backupResult{topology, displayName(location, store), info.Commit.TxID, info.Taken, c.File},
-		fmt.Sprintf("restored topology %s in %s to txid %d, of %s\n", topology, displayName(location, store), info.Commit.TxID, info.Taken.Format(time.RFC3339)))
+		fmt.Sprintf("restored topology %s in %s to txid %d, of %s\n",
+			topology, displayName(location, store), info.Commit.TxID, info.Taken.Format(time.RFC3339)))
 }
 
 func inboxWarning(c state.Catalog) string {
@@ -77,7 +78,8 @@ type resetCommand struct {
 // Run accepts a damaged topology too, since a reset is one way to recover.
 func (c resetCommand) Run(ctx context.Context) error {
 	return c.change(ctx, func(s storedTopology) error {
-		return c.ask(fmt.Sprintf("This deletes topology %s in %s, at txid %d: its tables %q, its positions, and output that sinks have yet to get.%s%s",
+		return c.ask(fmt.Sprintf("This deletes topology %s in %s, at txid %d: "+
+			"its tables %q, its positions, and output that sinks have yet to get.%s%s",
 			s.name, s.where, s.head.Commit.TxID, s.catalog.Names(state.Values), inboxWarning(s.catalog), s.stopWarning()))
 	}, func(store state.Store, topology string) error {
 		if err := state.Reset(ctx, store, topology); err != nil {
@@ -107,6 +109,7 @@ func (c resumeCommand) Run(ctx context.Context) error {
 		if err := state.AcceptMark(ctx, store.Ledger(topology), rand.Uint64(), c.Sink, mark); err != nil {
 			return err
 		}
-		return show(c.output, sinkListing{c.Sink, after}, fmt.Sprintf("sink %s keeps what it has, and will get all output after txid %d\n", c.Sink, after))
+		return show(c.output, sinkListing{c.Sink, after},
+			fmt.Sprintf("sink %s keeps what it has, and will get all output after txid %d\n", c.Sink, after))
 	})
 }

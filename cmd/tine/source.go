@@ -105,7 +105,8 @@ func (c seekCommand) Run(ctx context.Context) error {
 		if err != nil || len(done) == 0 {
 			return err
 		}
-		return c.ask(fmt.Sprintf("This deletes the events before number %s that wait in inbox %s of topology %s. They cannot be read again.%s", c.To, c.Source, s.name, s.stopWarning()))
+		return c.ask(fmt.Sprintf("This deletes the events before number %s that wait in inbox %s of topology %s. "+
+			"They cannot be read again.%s", c.To, c.Source, s.name, s.stopWarning()))
 	}), func(store state.Store, topology string) error {
 		if err := state.Reposition(ctx, store.Ledger(topology), rand.Uint64(), c.Source, seek); err != nil {
 			return fmt.Errorf("source %s: %w", c.Source, err)

@@ -131,7 +131,12 @@ func (c topologiesCommand) statuses(ctx context.Context, line *kong.Context) ([]
 		leader, _ := views[name].Leader()
 		status, err := ask(name, leader.Address)
 		if err != nil {
-			status = query.Status{Topology: name, State: unknown, Diagnosis: query.Diagnosis{Level: query.Stuck, Text: err.Error()}, Workers: []query.WorkerStatus{{ID: leader.ID, Address: leader.Address, Build: leader.Build, Role: query.Leader}}}
+			status = query.Status{
+				Topology:  name,
+				State:     unknown,
+				Diagnosis: query.Diagnosis{Level: query.Stuck, Text: err.Error()},
+				Workers:   []query.WorkerStatus{{ID: leader.ID, Address: leader.Address, Build: leader.Build, Role: query.Leader}},
+			}
 			for _, w := range views[name].Workers {
 				if w != leader {
 					status.Workers = append(status.Workers, query.WorkerStatus{ID: w.ID, Address: w.Address, Build: w.Build})

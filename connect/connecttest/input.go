@@ -66,7 +66,8 @@ func (in *input[T]) texts(b batch.Block[T]) (texts []string, err error) {
 		return nil, err
 	}
 	if len(decoded) != 1+b.Len {
-		return nil, fmt.Errorf("given a slice of 1, a block whose Len is %d returned one of %d: it must append its records", b.Len, len(decoded))
+		return nil, fmt.Errorf("given a slice of 1, a block whose Len is %d returned one of %d: it must append its records",
+			b.Len, len(decoded))
 	}
 	for i, record := range decoded[1:] {
 		switch {

@@ -27,7 +27,14 @@ func (in *input[T]) open(from batch.Resume) *reader[T] {
 	in.t.Helper()
 	ctx, cancel := context.WithTimeout(in.t.Context(), 2*waitLimit)
 	in.t.Cleanup(cancel)
-	r := &reader[T]{input: in, ctx: ctx, woken: make(chan struct{}, 1), more: true, positions: map[string][]byte{}, moved: map[string][]byte{}}
+	r := &reader[T]{
+		input:     in,
+		ctx:       ctx,
+		woken:     make(chan struct{}, 1),
+		more:      true,
+		positions: map[string][]byte{},
+		moved:     map[string][]byte{},
+	}
 	apply(r.positions, from.Positions)
 	from.Topology = "connecttest"
 	from.Source = "input"
@@ -118,7 +125,8 @@ func (r *reader[T]) readUpTo(n int, limit batch.Limit) (blocks []batch.Block[T])
 			select {
 			case <-r.woken:
 			case <-timeout:
-				r.t.Fatalf("%d records have not come after %s: they were skipped, or the reader neither set Cut.More nor called Wake", n-count(blocks), waitLimit)
+				r.t.Fatalf("%d records have not come after %s: they were skipped, or the reader neither set Cut.More nor called Wake",
+					n-count(blocks), waitLimit)
 			}
 		}
 		blocks = append(blocks, r.read(limit)...)

@@ -156,7 +156,8 @@ func (in *input[T]) divides() {
 			got = append(got, in.decode(blocks)...)
 			for partition, position := range r.moved {
 				if other, taken := owners[partition]; taken {
-					in.t.Fatalf("readers %d and %d of %d both gave a position for %q: each must keep to what Resume.Owns", other, worker, workers, partition)
+					in.t.Fatalf("readers %d and %d of %d both gave a position for %q: each must keep to what Resume.Owns",
+						other, worker, workers, partition)
 				}
 				moved[partition] = position
 				owners[partition] = worker

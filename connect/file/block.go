@@ -86,7 +86,8 @@ func (r *reader) skipLineEnd(t *trackedFile, f framing, data []byte) (int, error
 	line, _ := f.first(data[:len(data)/len(f.lf)*len(f.lf)])
 	if len(f.trim(line)) > 0 && !t.Skipped {
 		return 0, batch.Errorf(batch.ErrLostInput, "%s:%d was counted while it had no line break, and has grown since: "+
-			"put the file back as it was, or leave that line as it was counted with `%s`", r.name(t.Path), t.Lines, r.seekCommand(t.Path, fmt.Sprint(t.Lines+1)))
+			"put the file back as it was, or leave that line as it was counted with `%s`",
+			r.name(t.Path), t.Lines, r.seekCommand(t.Path, fmt.Sprint(t.Lines+1)))
 	}
 	t.Skipped = t.Skipped && !f.ends(line)
 	return len(line), nil
@@ -186,7 +187,8 @@ func (r *reader) checkReadable(t *trackedFile, f framing, rest []byte, lines int
 	case onlyCRs:
 		t.warning = "a file seems to end its lines with CR alone; waiting for an LF"
 	case tooLong && lines == 0:
-		return batch.Errorf(batch.ErrTooLarge, "%s:%d is longer than the limit of %s: check that the file has line breaks, raise the limit with --max-line (Source.MaxLine), "+
+		return batch.Errorf(batch.ErrTooLarge, "%s:%d is longer than the limit of %s: "+
+			"check that the file has line breaks, raise the limit with --max-line (Source.MaxLine), "+
 			"or skip it with `%s`", r.name(t.Path), t.Lines+1, byteCount(r.maxLine), r.seekCommand(t.Path, fmt.Sprint(t.Lines+2)))
 	case unended && len(rest)%len(f.lf) != 0:
 		return batch.Errorf(batch.ErrCorrupt, "%s ends in half a UTF-16 character: replace it with a whole one", r.name(t.Path))

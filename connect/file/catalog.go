@@ -168,7 +168,8 @@ func (c *catalog) reportLoss(t *trackedFile) error {
 		c.losses[t] = true
 		return nil
 	}
-	return batch.Errorf(batch.ErrLostInput, "%s: put it back, or give those lines up with `%s`", c.describeLoss(t), c.seekCommand(t.Path, "end"))
+	return batch.Errorf(batch.ErrLostInput, "%s: put it back, or give those lines up with `%s`",
+		c.describeLoss(t), c.seekCommand(t.Path, "end"))
 }
 
 // seekCommand returns the command line that seeks in a file. It uses the absolute path, which works from any

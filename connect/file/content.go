@@ -39,7 +39,8 @@ type content struct {
 // them again.
 func probePath(path string, info fs.FileInfo, hole int64) (*content, error) {
 	if !info.Mode().IsRegular() {
-		return nil, batch.Errorf(batch.ErrInvalid, "%s is a pipe or a device, which cannot be read again after a crash: save it to a file first", path)
+		return nil, batch.Errorf(batch.ErrInvalid,
+			"%s is a pipe or a device, which cannot be read again after a crash: save it to a file first", path)
 	}
 	f, err := os.Open(path)
 	if err != nil {
@@ -154,7 +155,9 @@ func (c *content) peek(ctx context.Context, offset, size int64) (data []byte, er
 // readFingerprint computes the fingerprint of the content up to an offset or a number of lines, whichever comes
 // first. rest is the number of bytes after that, counted up to more. If visit is not nil, it is called with the
 // hash of each line. A line never has to fit in memory.
-func (c *content) readFingerprint(ctx context.Context, offset, lines, more int64, visit func(line int64, hash uint64)) (p fingerprint, rest int64, err error) {
+func (c *content) readFingerprint(
+	ctx context.Context, offset, lines, more int64, visit func(line int64, hash uint64),
+) (p fingerprint, rest int64, err error) {
 	p.Opening = openingOf(c.head)
 	f := framingOf(p.Opening)
 	err = c.read(ctx, 0, func(r io.Reader) error {

@@ -57,6 +57,7 @@ func (m *matcher) reportEdit(old, t *trackedFile, shared int64, o *overlap) erro
 	if samples, _ := old.samples(); shared < o.lines && len(samples) > 0 && o.hits[samples[len(samples)-1].hash].line == shared {
 		skip = fmt.Sprintf("go on after the last that is counted with `%s`", m.seekCommand(t.Path, fmt.Sprint(shared+1)))
 	}
-	return batch.Errorf(batch.ErrLostInput, "%s %d lines that are already counted: %s; or %s; or if its lines are new, count them all with --to 1",
+	return batch.Errorf(batch.ErrLostInput,
+		"%s %d lines that are already counted: %s; or %s; or if its lines are new, count them all with --to 1",
 		what, old.Lines, first, skip)
 }

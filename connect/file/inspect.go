@@ -55,7 +55,8 @@ func Partitions(ctx context.Context, positions map[string][]byte) ([]Partition, 
 func inspect(ctx context.Context, positions map[string][]byte, path string) (*catalog, error) {
 	c, err := openCatalog(nil, batch.Resume{Positions: positions, Drain: true, Logger: slog.New(slog.DiscardHandler)})
 	if errors.Is(err, batch.ErrMismatch) {
-		return nil, batch.Errorf(batch.ErrMismatch, "its positions are not those of files: move such a source from Go, with state.Reposition")
+		return nil, batch.Errorf(batch.ErrMismatch,
+			"its positions are not those of files: move such a source from Go, with state.Reposition")
 	} else if err != nil {
 		return nil, err
 	}

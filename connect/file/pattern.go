@@ -46,11 +46,13 @@ func (p *pattern) covers(path string) bool {
 func (p *pattern) list() ([]string, error) {
 	if info, err := os.Stat(p.literal); err == nil {
 		if info.IsDir() {
-			return nil, batch.Errorf(batch.ErrInvalid, "%s is a directory: name its files with a glob, such as '%s'", p.given, filepath.Join(p.given, "*"))
+			return nil, batch.Errorf(batch.ErrInvalid, "%s is a directory: name its files with a glob, such as '%s'",
+				p.given, filepath.Join(p.given, "*"))
 		}
 		return []string{p.literal}, nil
 	}
-	paths, err := doublestar.Glob(tree(p.base), p.glob, doublestar.WithFailOnIOErrors(), doublestar.WithFilesOnly(), doublestar.WithNoHidden())
+	paths, err := doublestar.Glob(tree(p.base), p.glob, doublestar.WithFailOnIOErrors(),
+		doublestar.WithFilesOnly(), doublestar.WithNoHidden())
 	if errors.Is(err, doublestar.ErrBadPattern) {
 		return nil, batch.Errorf(batch.ErrInvalid, "%s is no file, and no well-formed glob", p.given)
 	}

@@ -28,7 +28,8 @@ func (s Skip) String() string {
 	case s.Status == Edited && s.Next == 1:
 		return fmt.Sprintf("%s: took it as a new file, all of whose lines count", s.Path)
 	case s.Status == Edited:
-		return fmt.Sprintf("%s: took the edited file as the known one, of which %d lines were counted; skipped all before line %d, and goes on there", s.Path, s.Lines, s.Next)
+		return fmt.Sprintf("%s: took the edited file as the known one, of which %d lines were counted; "+
+			"skipped all before line %d, and goes on there", s.Path, s.Lines, s.Next)
 	case s.Next == first:
 		return fmt.Sprintf("%s: skipped the rest of line %d; goes on at line %d", s.Path, s.Lines, s.Next)
 	case s.Next == first+1:
@@ -80,9 +81,11 @@ func Seek(ctx context.Context, positions map[string][]byte, path string, line in
 	}
 	switch {
 	case !slices.ContainsFunc(c.files, named):
-		return nil, nil, batch.Errorf(batch.ErrInvalid, "%s is no file that this source knows or could read: `tine source list` shows its files", c.name(path))
+		return nil, nil, batch.Errorf(batch.ErrInvalid,
+			"%s is no file that this source knows or could read: `tine source list` shows its files", c.name(path))
 	case line != End:
-		return nil, nil, batch.Errorf(batch.ErrInvalid, "%s is gone, so it cannot go on at a line: give up what was unread with --to end", c.name(path))
+		return nil, nil, batch.Errorf(batch.ErrInvalid,
+			"%s is gone, so it cannot go on at a line: give up what was unread with --to end", c.name(path))
 	}
 	return nil, nil, nil
 }
@@ -140,7 +143,8 @@ func (c *catalog) advance(ctx context.Context, t *trackedFile, line int64) (chan
 	case err != nil:
 		return nil, nil, err
 	case line != End && reached.Lines < line-1:
-		return nil, nil, batch.Errorf(batch.ErrInvalid, "%s ends at line %d, so it cannot go on at line %d: skip all of it with --to end", was.Path, reached.Lines, line)
+		return nil, nil, batch.Errorf(batch.ErrInvalid,
+			"%s ends at line %d, so it cannot go on at line %d: skip all of it with --to end", was.Path, reached.Lines, line)
 	case reached.Offset == t.Offset && was.Status != Edited:
 		return nil, nil, nil
 	}

@@ -81,7 +81,8 @@ func (d *directory) open(at batch.Outlet) (interrupted bool, err error) {
 // create puts the owner and the first mark in place with one rename, unless another process is first.
 func (d *directory) create(owner string, known batch.Commit) error {
 	if _, err := d.List(d.hidden()); errors.Is(err, fs.ErrNotExist) && known != (batch.Commit{}) {
-		return batch.Errorf(batch.ErrTransient, "it has written up to txid %d, but %s is missing: mount the volume, or move that directory back. If it is gone for good, make an empty one", known.TxID, d.hidden())
+		return batch.Errorf(batch.ErrTransient, "it has written up to txid %d, but %s is missing: "+
+			"mount the volume, or move that directory back. If it is gone for good, make an empty one", known.TxID, d.hidden())
 	}
 	first := newMark(batch.Commit{}, "")
 	draft := d.draft(first.token)
@@ -112,7 +113,8 @@ func (d *directory) read(names []string, owner string) error {
 	for _, name := range names {
 		if other, ok := strings.CutPrefix(name, ownerPrefix); ok && name != owner {
 			topology, sink, _ := strings.Cut(other, "+")
-			return batch.Errorf(batch.ErrMismatch, "%s belongs to sink %s of topology %s: give each sink a directory of its own. If this is that sink under a new name, rename %s to %s",
+			return batch.Errorf(batch.ErrMismatch, "%s belongs to sink %s of topology %s: "+
+				"give each sink a directory of its own. If this is that sink under a new name, rename %s to %s",
 				d.path, sink, topology, filepath.Join(d.marks(), name), owner)
 		}
 		if m, ok := parseMark(name); ok {
@@ -122,7 +124,8 @@ func (d *directory) read(names []string, owner string) error {
 	if len(marks) != 1 || !slices.Contains(names, owner) {
 		// An error without a kind is retried a few times. That is wanted here, since a listing can race with a
 		// rename.
-		return fmt.Errorf("%s should hold one mark and its owner, and holds %q: restore it, or delete it if no process is writing there", d.marks(), names)
+		return fmt.Errorf("%s should hold one mark and its owner, and holds %q: "+
+			"restore it, or delete it if no process is writing there", d.marks(), names)
 	}
 	d.mark = marks[0]
 	return nil
@@ -135,7 +138,8 @@ func (d *directory) commit(next mark, hasDraft bool) error {
 		return err
 	}
 	if hasDraft && !slices.Contains(drafts, next.token) {
-		return batch.Errorf(batch.ErrTransient, "its unfinished file in %s was deleted, as happens when another process takes over", d.hidden())
+		return batch.Errorf(batch.ErrTransient, "its unfinished file in %s was deleted, as happens when another process takes over",
+			d.hidden())
 	}
 	if err := d.Sync(d.hidden()); err != nil {
 		return err
@@ -151,7 +155,9 @@ func (d *directory) commit(next mark, hasDraft bool) error {
 func (d *directory) move(next mark, drafts []string) error {
 	err := d.Rename(filepath.Join(d.marks(), d.mark.String()), filepath.Join(d.marks(), next.String()))
 	if errors.Is(err, fs.ErrNotExist) {
-		return batch.Errorf(batch.ErrTransient, "its mark in %s is no longer where it left it, at %s: another process has taken over, or the volume is gone", d.path, d.mark.commit)
+		return batch.Errorf(batch.ErrTransient,
+			"its mark in %s is no longer where it left it, at %s: another process has taken over, or the volume is gone",
+			d.path, d.mark.commit)
 	}
 	if err != nil {
 		return err

@@ -106,7 +106,8 @@ func (s Sink[T]) check(at batch.Outlet) error {
 	case !validExtension.MatchString(s.extension):
 		return batch.Errorf(batch.ErrInvalid, "%q is no extension: use a dot and up to 31 letters or digits, as in \".csv\"", s.extension)
 	case s.maxAge <= 0 || s.maxSize <= 0:
-		return batch.Errorf(batch.ErrInvalid, "its files' age and size are limited to %s and %d bytes, and both must be above zero", s.maxAge, s.maxSize)
+		return batch.Errorf(batch.ErrInvalid, "its files' age and size are limited to %s and %d bytes, and both must be above zero",
+			s.maxAge, s.maxSize)
 	}
 	return errors.Join(batch.CheckName("topology", at.Topology), batch.CheckName("sink", at.Sink))
 }

@@ -65,7 +65,8 @@ func classifyError(err error) error {
 	switch {
 	case !onPath && !onLink:
 		return err
-	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.ENOTDIR), errors.Is(err, syscall.ENAMETOOLONG), errors.Is(err, syscall.EINVAL):
+	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.ENOTDIR),
+		errors.Is(err, syscall.ENAMETOOLONG), errors.Is(err, syscall.EINVAL):
 		return batch.Errorf(batch.ErrInvalid, "%w: give the sink a directory that this user can write to", err)
 	}
 	return batch.Mark(batch.ErrTransient, err)

@@ -60,14 +60,18 @@ func (r *reader[T]) count(ctx context.Context, s *stream) error {
 	if count == s.Count+1 {
 		lost = "1 unread entry"
 	}
-	return batch.Errorf(batch.ErrLostInput, "stream %q in %s has lost %s after ID %s to a trim or a deletion: %s", s.name, r.client, lost, s.ID, r.advice(s))
+	return batch.Errorf(batch.ErrLostInput, "stream %q in %s has lost %s after ID %s to a trim or a deletion: %s",
+		s.name, r.client, lost, s.ID, r.advice(s))
 }
 
 func (r *reader[T]) replacedError(s *stream, v view) error {
 	if !v.exists {
-		return batch.Errorf(batch.ErrLostInput, "stream %q is gone from %s, with any entries after ID %s: check the URL, or bring the stream back; or %s", s.name, r.client, s.ID, r.advice(s))
+		return batch.Errorf(batch.ErrLostInput,
+			"stream %q is gone from %s, with any entries after ID %s: check the URL, or bring the stream back; or %s",
+			s.name, r.client, s.ID, r.advice(s))
 	}
-	return batch.Errorf(batch.ErrLostInput, "stream %q in %s has been created anew or has gone back in time: it was counted up to entry %d with ID %s, and has had %d entries up to ID %s. "+
+	return batch.Errorf(batch.ErrLostInput, "stream %q in %s has been created anew or has gone back in time: "+
+		"it was counted up to entry %d with ID %s, and has had %d entries up to ID %s. "+
 		"To read all of a new stream, give it another name; or %s", s.name, r.client, s.Count, s.ID, v.added, v.last, r.advice(s))
 }
 
@@ -77,7 +81,8 @@ func (r *reader[T]) advice(s *stream) string {
 	if s.unstored {
 		return "the store has lost the commits that read them; " + startAgain
 	}
-	return fmt.Sprintf("to go on with what it has after that ID, run `tine source seek %s --partition %s --to next`", r.SeekFlags, shell.Quote(s.name))
+	return fmt.Sprintf("to go on with what it has after that ID, run `tine source seek %s --partition %s --to next`",
+		r.SeekFlags, shell.Quote(s.name))
 }
 
 // checkReached checks that a stream still has the entries that were read by commits the store has lost.
@@ -89,6 +94,7 @@ func (r *reader[T]) checkReached(s *stream, reached position) error {
 	if !v.isOtherStream(reached) && !v.hasHoleAt(reached) {
 		return nil
 	}
-	return batch.Errorf(batch.ErrLostInput, "the store has lost commits that read stream %q up to ID %s, and %s no longer has all of those %d entries: %s",
+	return batch.Errorf(batch.ErrLostInput,
+		"the store has lost commits that read stream %q up to ID %s, and %s no longer has all of those %d entries: %s",
 		s.name, reached.ID, r.client, reached.Count-s.Count, startAgain)
 }

@@ -40,7 +40,8 @@ func markKey(stream string, at batch.Outlet) (string, error) {
 	_, rest, _ := strings.Cut(stream, "{")
 	if tagged := strings.Index(rest, "}") > 0; !tagged {
 		if strings.Contains(stream, "}") {
-			return "", batch.Errorf(batch.ErrInvalid, "the name of stream %q has a } that closes no hash tag, so no mark can share its slot: choose another", stream)
+			return "", batch.Errorf(batch.ErrInvalid,
+				"the name of stream %q has a } that closes no hash tag, so no mark can share its slot: choose another", stream)
 		}
 		stream = "{" + stream + "}"
 	}

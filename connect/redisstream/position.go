@@ -41,7 +41,8 @@ func decodePositions(stored map[string][]byte) (map[string]position, error) {
 		var p position
 		switch err := json.Unmarshal(encoded, &p); {
 		case p.Format > format:
-			return nil, batch.Errorf(batch.ErrMismatch, "the position of stream %q has format %d, and this release of Tine reads up to %d: upgrade Tine", name, p.Format, format)
+			return nil, batch.Errorf(batch.ErrMismatch,
+				"the position of stream %q has format %d, and this release of Tine reads up to %d: upgrade Tine", name, p.Format, format)
 		case err != nil || p.Format != format:
 			return nil, batch.Errorf(batch.ErrMismatch, "its stored positions are not those of Redis Streams: give the source a new name")
 		}
@@ -86,15 +87,19 @@ func Seek(positions map[string][]byte, stream, to string) (changed map[string][]
 	}
 	p, known := decoded[stream]
 	if !known {
-		return nil, batch.Errorf(batch.ErrInvalid, "it has no position for a stream %q, only for %q", stream, slices.Sorted(maps.Keys(decoded)))
+		return nil, batch.Errorf(batch.ErrInvalid, "it has no position for a stream %q, only for %q",
+			stream, slices.Sorted(maps.Keys(decoded)))
 	}
 	if to != "next" {
 		var target id
 		if target.UnmarshalText([]byte(to)) != nil {
-			return nil, batch.Errorf(batch.ErrInvalid, "a stream goes on at an entry's ID, such as 1700000000000-0, or at next, and not at %q", to)
+			return nil, batch.Errorf(batch.ErrInvalid,
+				"a stream goes on at an entry's ID, such as 1700000000000-0, or at next, and not at %q", to)
 		}
 		if !target.after(p.ID) {
-			return nil, batch.Errorf(batch.ErrInvalid, "stream %q is counted up to ID %s, and a seek never moves back: use `tine state restore` or `tine state reset`", stream, p.ID)
+			return nil, batch.Errorf(batch.ErrInvalid,
+				"stream %q is counted up to ID %s, and a seek never moves back: use `tine state restore` or `tine state reset`",
+				stream, p.ID)
 		}
 		p.ID = target.previous()
 	}

@@ -71,7 +71,8 @@ func (w *writer[T]) findMark(ctx context.Context, known batch.Commit) error {
 		}
 		var ok bool
 		if w.stored, ok = parseMark(text); !ok {
-			return batch.Errorf(batch.ErrCorrupt, "the key %q in %s is not as Tine wrote it: put back its value, or give the sink a new name", w.key, w.client)
+			return batch.Errorf(batch.ErrCorrupt,
+				"the key %q in %s is not as Tine wrote it: put back its value, or give the sink a new name", w.key, w.client)
 		}
 		return nil
 	})

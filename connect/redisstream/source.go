@@ -63,7 +63,8 @@ func (Source[T]) Sharing() batch.Sharing[T] { return batch.Sharing[T]{Divides: t
 // Open implements [batch.Source].
 func (s Source[T]) Open(ctx context.Context, from batch.Resume) (batch.Reader[T], error) {
 	if s.decode == nil || s.trims && s.trimAfter <= 0 {
-		return nil, batch.Errorf(batch.ErrInvalid, "a Redis source needs a function that decodes, and any delay before trimming must be above zero")
+		return nil, batch.Errorf(batch.ErrInvalid,
+			"a Redis source needs a function that decodes, and any delay before trimming must be above zero")
 	}
 	address, names, err := parseURL(s.url)
 	if err != nil {
@@ -98,7 +99,8 @@ func parseURL(url string) (*redisconn.Address, []string, error) {
 	case len(names) == 0 || names[0] == "":
 		return nil, nil, batch.Errorf(batch.ErrInvalid, "the Redis URL needs the name of a stream: redis://HOST:PORT?stream=NAME")
 	case len(names) > maxStreams:
-		return nil, nil, batch.Errorf(batch.ErrInvalid, "the Redis URL names %d streams, and a source reads at most %d: merge several sources", len(names), maxStreams)
+		return nil, nil, batch.Errorf(batch.ErrInvalid,
+			"the Redis URL names %d streams, and a source reads at most %d: merge several sources", len(names), maxStreams)
 	}
 	return address, names, nil
 }

@@ -124,7 +124,8 @@ func (w *writer[T]) interrupted() error {
 	if w.stored.done == (batch.Commit{}) {
 		repair = "DEL " + shell.Quote(w.key)
 	}
-	return batch.Errorf(batch.ErrMismatch, "stream %q in %s has up to %d entries of %s, which the store no longer has: delete or keep them, and then run the Redis command %s",
+	return batch.Errorf(batch.ErrMismatch, "stream %q in %s has up to %d entries of %s, which the store no longer has: "+
+		"delete or keep them, and then run the Redis command %s",
 		w.stream, w.client, w.stored.next, w.stored.begun, repair)
 }
 
@@ -161,7 +162,8 @@ func (w *writer[T]) run(ctx context.Context, conn *goredis.Conn, p piece) error 
 	case goredis.HasErrorPrefix(err, "WRONGTYPE"):
 		return notAStream(w.client, w.stream)
 	case err == nil && found != p.from.String():
-		return batch.Errorf(batch.ErrTransient, "its mark in %s is %q and not %q: another writer has moved it, or the server has lost writes", w.client, found, p.from)
+		return batch.Errorf(batch.ErrTransient,
+			"its mark in %s is %q and not %q: another writer has moved it, or the server has lost writes", w.client, found, p.from)
 	}
 	return err
 }

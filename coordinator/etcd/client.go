@@ -56,7 +56,14 @@ func (r *Registry) connect(ctx context.Context) (_ *client, err error) {
 	return c, nil
 }
 
-func (c *client) recordError(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+func (c *client) recordError(
+	ctx context.Context,
+	method string,
+	request, reply any,
+	conn *grpc.ClientConn,
+	invoke grpc.UnaryInvoker,
+	options ...grpc.CallOption,
+) error {
 	err := invoke(ctx, method, request, reply, conn, options...)
 	if err != nil {
 		c.lastError.Store(new(strings.TrimPrefix(status.Convert(err).Message(), "latest balancer error: ")))

@@ -52,7 +52,14 @@ func (r *Registry) Join(ctx context.Context, topology string, self coordinator.W
 	if err != nil {
 		return nil, err
 	}
-	m := &membership{client: c, self: self, topology: topology, changed: make(chan struct{}), wake: make(chan struct{}, 1), done: make(chan struct{})}
+	m := &membership{
+		client:   c,
+		self:     self,
+		topology: topology,
+		changed:  make(chan struct{}),
+		wake:     make(chan struct{}, 1),
+		done:     make(chan struct{}),
+	}
 	loopCtx, cancel := context.WithCancel(context.Background())
 	m.cancel = cancel
 	unbind := context.AfterFunc(ctx, cancel)

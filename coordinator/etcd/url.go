@@ -37,7 +37,8 @@ func parseAddress(urls string) (a address, err error) {
 		if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" ||
 			u.Fragment != "" || strings.Contains(u.Path+u.RawQuery, "@") ||
 			u.User == nil && len(a.endpoints) == 0 && strings.Contains(urls, "@") {
-			return a, errors.New("write http://HOST:2379 or https://USER:PASSWORD@HOST:2379, with commas between several, the login in the first, and any / ? # , @ or % in the password percent-encoded")
+			return a, errors.New("write http://HOST:2379 or https://USER:PASSWORD@HOST:2379, with commas between several, " +
+				"the login in the first, and any / ? # , @ or % in the password percent-encoded")
 		}
 		if len(a.endpoints) > 0 && secure != (u.Scheme == "https") {
 			return a, errors.New("some are http and some https")

@@ -41,7 +41,8 @@ func main() {
 	t := trident.New("adviews")
 	events := trident.From(t, "events", format.JSON[event](app.Input()))
 	views := trident.Each(events, known.viewOf).Named("find-campaign")
-	trident.Window(views, "views", trident.EventTime(time.UnixMilli), ops.Tumbling(10*time.Second), trident.KeepForever(), ops.Count[int64]())
+	trident.Window(views, "views", trident.EventTime(time.UnixMilli), ops.Tumbling(10*time.Second),
+		trident.KeepForever(), ops.Count[int64]())
 
 	var uncounted atomic.Int64
 	t.DeadLetters().ToFunc("log", func(_ context.Context, _ string, letter trident.DeadLetter) error {

@@ -48,11 +48,16 @@ func (s service) record(ctx context.Context, customer string, r *http.Request) (
 	key := r.Header.Get("Idempotency-Key")
 	body.DisallowUnknownFields()
 	if body.Decode(&usage) != nil || body.Decode(&usage) != io.EOF || usage.Units <= 0 || key == "" {
-		return reply{}, batch.Errorf(query.ErrArgument, `send the header Idempotency-Key, and one {"units":N} with N above zero and perhaps an RFC 3339 "time"`)
+		return reply{}, batch.Errorf(query.ErrArgument,
+			`send the header Idempotency-Key, and one {"units":N} with N above zero and perhaps an RFC 3339 "time"`)
 	}
 	// The inbox remembers ids for a day, and they should not name a customer who has been erased.
 	id := fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "%q %q", customer, key)))
-	receipt, err := s.inbox.Append(ctx, s.running, id, event{Customer: customer, Month: usage.Time.UTC().Format(monthLayout), Units: usage.Units})
+	receipt, err := s.inbox.Append(ctx, s.running, id, event{
+		Customer: customer,
+		Month:    usage.Time.UTC().Format(monthLayout),
+		Units:    usage.Units,
+	})
 	return reply{Receipt: receipt}, err
 }
 

@@ -54,7 +54,12 @@ func (a totals) plus(b totals) totals {
 }
 
 // totalsQuery turns each hit, ended session and bad line into what it adds to the totals.
-func totalsQuery(t *trident.Topology, byVisitor trident.Grouped[string, hit], ended trident.Grouped[string, ops.Result[int64]], badLines trident.Stream[trident.DeadLetter]) trident.Query[struct{}, totals] {
+func totalsQuery(
+	t *trident.Topology,
+	byVisitor trident.Grouped[string, hit],
+	ended trident.Grouped[string, ops.Result[int64]],
+	badLines trident.Stream[trident.DeadLetter],
+) trident.Query[struct{}, totals] {
 	ofHits, _ := trident.EachWithState(byVisitor, "visitors", countHit)
 	ofSessions := trident.MapValues(ended, func(r ops.Result[int64]) totals {
 		return totals{Sessions: ops.Net(r, func(int64) int64 { return 1 })} // A late hit may revise a session, or join two.

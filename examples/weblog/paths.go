@@ -56,7 +56,8 @@ type ranking struct {
 func recentQuery(t *trident.Topology, hits trident.Stream[hit], clock trident.Clock[hit]) trident.Query[string, ranking] {
 	all := trident.GroupAll(hits)
 	// A line that is too late for these is too old to be recent.
-	seconds := trident.Window(all, "seconds", clock.DropLate(), ops.Tumbling(time.Second), trident.KeepFor(recentSpan), ops.On(hit.path, tallyOf[string]()))
+	seconds := trident.Window(all, "seconds", clock.DropLate(), ops.Tumbling(time.Second),
+		trident.KeepFor(recentSpan), ops.On(hit.path, tallyOf[string]()))
 	newest := trident.PersistentAggregate(all, "newest", ops.On(hit.time, ops.MaxBy(time.Time.Compare)))
 
 	return trident.NewQuery(t, "recent", func(arg trident.Stream[string]) trident.Stream[ranking] {

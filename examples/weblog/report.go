@@ -33,7 +33,8 @@ func (w weblog) report(ctx context.Context, h *trident.Handle, out io.Writer) er
 
 	var b strings.Builder
 	all := totals.Result
-	fmt.Fprintf(&b, "hits: %d\nbad lines: %d\nvisitors: %d\nended sessions: %d\n", all.Statuses.sum(), all.BadLines, all.Visitors, all.Sessions)
+	fmt.Fprintf(&b, "hits: %d\nbad lines: %d\nvisitors: %d\nended sessions: %d\n",
+		all.Statuses.sum(), all.BadLines, all.Visitors, all.Sessions)
 	if hours > 0 {
 		fmt.Fprintf(&b, "hours with hits: %d\n", hours)
 		fmt.Fprintf(&b, "busiest hour: %s UTC, with %d\n", busiest.Start.Format("2006-01-02 15:04"), busiest.Statuses.sum())

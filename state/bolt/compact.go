@@ -47,11 +47,13 @@ func Compact(ctx context.Context, path string) (before, after int64, err error) 
 		return old.Size(), old.Size(), nil
 	}
 	if linkCount(old) > 1 {
-		return 0, 0, batch.Errorf(batch.ErrInvalid, "state file %s has hard links, which would be left with the old state: remove them first", path)
+		return 0, 0, batch.Errorf(batch.ErrInvalid,
+			"state file %s has hard links, which would be left with the old state: remove them first", path)
 	}
 	after, err = s.rewrite(ctx, old, len(layout.Flaws) > 0)
 	if err != nil && isFull(err) {
-		err = fmt.Errorf("no room for a copy of state file %s, which is unchanged: free about %d MiB beside it: %w", path, layout.Used>>20+1, err)
+		err = fmt.Errorf("no room for a copy of state file %s, which is unchanged: free about %d MiB beside it: %w",
+			path, layout.Used>>20+1, err)
 	}
 	return old.Size(), after, err
 }

@@ -169,7 +169,8 @@ func (s *Store) check(tx *bbolt.Tx) error {
 	version, _ := strconv.Atoi(string(meta.Get([]byte(formatKey))))
 	switch {
 	case version > format:
-		return batch.Errorf(batch.ErrMismatch, "state file %s has format %d, and this release of Tine reads up to %d: upgrade Tine", s.path, version, format)
+		return batch.Errorf(batch.ErrMismatch, "state file %s has format %d, and this release of Tine reads up to %d: upgrade Tine",
+			s.path, version, format)
 	case version != format:
 		return s.damaged("its format version is unreadable")
 	}
@@ -246,14 +247,16 @@ func (s *Store) wrapError(err error) error {
 		return err
 	case errors.Is(err, bolterrors.ErrTimeout):
 		return batch.Errorf(ErrInUse, "state file %s is in use by another process: stop that one, or choose another file", s.path)
-	case errors.Is(err, bolterrors.ErrInvalid), errors.Is(err, bolterrors.ErrVersionMismatch), strings.Contains(err.Error(), "file size too small"):
+	case errors.Is(err, bolterrors.ErrInvalid), errors.Is(err, bolterrors.ErrVersionMismatch),
+		strings.Contains(err.Error(), "file size too small"):
 		return s.notStateFile()
 	case errors.Is(err, bolterrors.ErrChecksum), errors.Is(err, bolterrors.ErrKeyRequired):
 		return s.damaged(err.Error())
 	case errors.Is(err, fs.ErrNotExist):
 		return batch.Errorf(batch.ErrInvalid, "there is no state file %s", s.path)
 	case isFull(err):
-		return fmt.Errorf("no room to write state file %s: free some disk space and start again; nothing that was committed is lost: %w", s.path, err)
+		return fmt.Errorf("no room to write state file %s: "+
+			"free some disk space and start again; nothing that was committed is lost: %w", s.path, err)
 	default:
 		return fmt.Errorf("state file %s: %w", s.path, err)
 	}
@@ -275,5 +278,6 @@ func (s *Store) notStateFile() error {
 }
 
 func (s *Store) damaged(how string) error {
-	return batch.Errorf(batch.ErrCorrupt, "state file %s is damaged (%s): restore it from a copy, or remove it to compute everything again", s.path, how)
+	return batch.Errorf(batch.ErrCorrupt,
+		"state file %s is damaged (%s): restore it from a copy, or remove it to compute everything again", s.path, how)
 }

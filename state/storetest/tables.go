@@ -56,7 +56,12 @@ func unfinishedFoldIsTakenOver(f *fixture) {
 	f.ok(f.ledger.Fold(f.Context(), f.epoch, state.Piece{Through: second, Changes: changes(counts, rows{"a": []byte("2")})}))
 	cursor := f.fence(token + 1).Fold
 	f.refused(state.ErrDiverged, "a fold of less than was begun", func() error {
-		return f.ledger.Fold(f.Context(), f.epoch, state.Piece{After: cursor, Through: first, Last: true, Changes: changes(counts, rows{"a": []byte("1")})})
+		return f.ledger.Fold(f.Context(), f.epoch, state.Piece{
+			After:   cursor,
+			Through: first,
+			Last:    true,
+			Changes: changes(counts, rows{"a": []byte("1")}),
+		})
 	})
 	f.put(counts, rows{"b": []byte("3")})
 	f.wantCursor(state.Cursor{Done: 3, Begun: 3, ID: f.head().Commit.ID, Pieces: 2})
@@ -248,7 +253,15 @@ func slicesAreNotShared(f *fixture) {
 		f.ok(err)
 		page, err := f.ledger.Scan(f.Context(), counts, nil, 10)
 		head := f.head()
-		for _, slice := range [][]byte{entry.Data, catalog, piece.Changes[0].Rows, values[0], page.Rows, head.Catalog, f.entries(1, 1)[0].Data} {
+		for _, slice := range [][]byte{
+			entry.Data,
+			catalog,
+			piece.Changes[0].Rows,
+			values[0],
+			page.Rows,
+			head.Catalog,
+			f.entries(1, 1)[0].Data,
+		} {
 			clear(slice)
 		}
 		clear(head.Marks)

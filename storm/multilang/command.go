@@ -38,7 +38,8 @@ func (c Command) complete(logger *slog.Logger) (Command, error) {
 	case len(c.Args) == 0:
 		return c, batch.Errorf(batch.ErrInvalid, "the command of a subprocess has no Args")
 	case c.Timeout < time.Millisecond || c.MaxPending < 0:
-		return c, batch.Errorf(batch.ErrInvalid, "a subprocess needs a Timeout of at least 1ms and a MaxPending of at least 1, and has %s and %d", c.Timeout, c.MaxPending)
+		return c, batch.Errorf(batch.ErrInvalid,
+			"a subprocess needs a Timeout of at least 1ms and a MaxPending of at least 1, and has %s and %d", c.Timeout, c.MaxPending)
 	}
 	program := c.Args[0]
 	if filepath.Base(program) != program && !filepath.IsAbs(program) {

@@ -30,7 +30,10 @@ func Function[T, U any](c Command) func(context.Context) (*Func[T, U], error) {
 		})
 		task := storm.Task{Component: "function", ID: 2, Logger: slog.Default(), Components: map[string]storm.Component{
 			caller.Component: {Tasks: []int{caller.Task}},
-			"function":       {Tasks: []int{2}, Inputs: []storm.Subscription{{Component: caller.Component, Stream: caller.Stream, Grouping: "none"}}},
+			"function": {
+				Tasks:  []int{2},
+				Inputs: []storm.Subscription{{Component: caller.Component, Stream: caller.Stream, Grouping: "none"}},
+			},
 		}}
 		if f.bolt, err = newBolt[T](c, task, out, nil); err != nil {
 			return nil, err

@@ -66,7 +66,8 @@ func marshalsItself(address any) bool {
 
 func (l *layout[T]) add(name string, v reflect.Value) {
 	kind := v.Kind()
-	nullable := kind == reflect.Pointer || kind == reflect.Slice || kind == reflect.Map || kind == reflect.Struct && marshalsItself(v.Addr().Interface())
+	nullable := kind == reflect.Pointer || kind == reflect.Slice || kind == reflect.Map ||
+		kind == reflect.Struct && marshalsItself(v.Addr().Interface())
 	l.names = append(l.names, name)
 	l.positions = append(l.positions, position{v.Addr().Interface(), nullable, v.CanFloat()})
 }

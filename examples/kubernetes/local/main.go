@@ -69,7 +69,8 @@ func run(ctx context.Context) (err error) {
 
 	var workers []*worker
 	for n := 1; n <= 3; n++ {
-		w, err := startWorker(ctx, fmt.Sprint("worker ", n), filepath.Join(dir, "wordcount"), "--etcd", etcd.URL(), "--state", redis.URL(), "--input", input)
+		w, err := startWorker(ctx, fmt.Sprint("worker ", n), filepath.Join(dir, "wordcount"),
+			"--etcd", etcd.URL(), "--state", redis.URL(), "--input", input)
 		if err != nil {
 			return err
 		}
@@ -91,7 +92,9 @@ Kill worker 1, ask again, and bring it back:
   %s
 Ctrl-C stops the cluster, and deletes its data.
 
-`, shell.Quote(input), workers[1].http, shell.Quote(filepath.Join(dir, "tine")), workers[2].grpc, workers[0].cmd.Process.Pid, workers[0].commandLine())
+`,
+		shell.Quote(input), workers[1].http, shell.Quote(filepath.Join(dir, "tine")), workers[2].grpc,
+		workers[0].cmd.Process.Pid, workers[0].commandLine())
 	<-ctx.Done()
 	return nil
 }
