@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -209,6 +210,21 @@ func (d *driver) path(name string) string { return filepath.Join(d.dir, name) }
 
 func (d *driver) write(name, content string)  { d.put(name, content, os.O_TRUNC) }
 func (d *driver) append(name, content string) { d.put(name, content, os.O_APPEND) }
+
+// inBackground runs a writer beside the story, and returns a function that waits for it to end.
+func (*driver) inBackground(write func()) (wait func()) {
+	var writer sync.WaitGroup
+	writer.Go(write)
+	return writer.Wait
+}
+
+// appendAfter appends to a file after a delay, and returns a function that waits for that.
+func (d *driver) appendAfter(delay time.Duration, name, content string) (wait func()) {
+	return d.inBackground(func() {
+		time.Sleep(delay)
+		d.append(name, content)
+	})
+}
 
 // put dates the file by the story's clock, later than every write before it.
 func (d *driver) put(name, content string, mode int) {

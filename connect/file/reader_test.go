@@ -37,9 +37,9 @@ func TestADrainWaitsAMomentForALineThatIsBeingWritten(t *testing.T) {
 		drive(t, "in", func(d *driver) {
 			d.drain = true
 			d.write("in", "ann,1\nbob,12")
-			time.AfterFunc(500*time.Millisecond, func() { d.append("in", rest) })
+			wait := d.appendAfter(500*time.Millisecond, "in", rest)
 			d.expect("ann,1", "bob,12345")
-			time.Sleep(time.Second) // For the writer to end.
+			wait()
 		})
 	}
 }
@@ -48,15 +48,15 @@ func TestADrainLeavesTheLastLineOfAFileThatKeepsGrowing(t *testing.T) {
 	drive(t, "in", func(d *driver) {
 		d.drain = true
 		d.write("in", "a\nb")
-		go func() {
+		wait := d.inBackground(func() {
 			for range 20 {
 				time.Sleep(500 * time.Millisecond)
 				d.append("in", "b")
 			}
-		}()
+		})
 		d.expect("a")
 		d.expectLogged("left for the next run")
-		time.Sleep(time.Minute)
+		wait()
 		d.expect(strings.Repeat("b", 21))
 	})
 }
@@ -175,8 +175,8 @@ func TestADrainWaitsForALineThatWasBegunSinceItLooked(t *testing.T) {
 		d.take(1)
 		time.Sleep(time.Minute)
 		d.append("b", "hel")
-		time.AfterFunc(500*time.Millisecond, func() { d.append("b", "lo\n") })
+		wait := d.appendAfter(500*time.Millisecond, "b", "lo\n")
 		d.expect("a", "b", "hello")
-		time.Sleep(time.Second) // For the writer to end.
+		wait()
 	})
 }

@@ -20,7 +20,7 @@ func TestCrashBeforeAFlushRepeatsNoDeadLetter(t *testing.T) {
 		trident.From(topology, "in", r.feed).To("out", Lines(r.dir))
 		topology.DeadLetters().To("dead", dead)
 		h := r.run(topology, oneByOne)
-		time.Sleep(5 * time.Second)
+		time.Sleep(5 * time.Second) // Let the engine's timers fire, but not the flush after DefaultMaxAge.
 		h.crash()
 		must(t, r.run(topology, trident.WithDrain()).Wait())
 		for range 2 {
@@ -46,8 +46,8 @@ func TestStepThatKeepsFailingHoldsBackNoCommittedOutput(t *testing.T) {
 			}
 			return nil
 		}).To("out", Lines(r.dir))
-		r.run(topology, oneByOne)
-		time.Sleep(time.Second)
+		h := r.run(topology, oneByOne)
+		r.await("the first records to commit", func() bool { return h.Health().Records == 3 })
 		r.feed.Add("down")
 		time.Sleep(10 * time.Minute)
 		r.wantLines(r.fed...)

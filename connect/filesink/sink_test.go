@@ -123,7 +123,10 @@ func TestOfTwoStoresWithOneNameOnlyOneGoesOn(t *testing.T) {
 		a.feed.Add("a")
 		b.feed.Add("b")
 		first := a.start(Lines(a.dir))
-		time.Sleep(10 * time.Second)
+		a.await("the first writer's draft", func() bool {
+			drafts, _ := filepath.Glob(filepath.Join(a.dir, hiddenName, draftPrefix+"*"))
+			return len(drafts) > 0
+		})
 		second := b.start(Lines(a.dir))
 		time.Sleep(5 * time.Minute)
 		winner, loser, want := first, second, "a"

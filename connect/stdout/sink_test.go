@@ -112,7 +112,8 @@ func TestClosedPipeIsAnError(t *testing.T) {
 	cmd := program(t, dir)
 	cmd.Stdout = writer
 	cmd.Stderr = stderr
-	if err := cmd.Run(); cmd.ProcessState.ExitCode() != 1 || !strings.Contains(stderr.String(), "standard output has been closed") {
+	err = cmd.Run()
+	if cmd.ProcessState.ExitCode() != 1 || !strings.Contains(stderr.String(), "standard output has been closed") {
 		t.Fatalf("%v: %s", err, stderr)
 	}
 	wantAll(t, dir, nil)

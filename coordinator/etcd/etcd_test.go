@@ -2,6 +2,7 @@ package etcd_test
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
@@ -42,6 +43,18 @@ func tryJoin(t *testing.T, url, id, build string, patience time.Duration) (coord
 func join(t *testing.T, url, id, build string) coordinator.Membership {
 	t.Helper()
 	return must[coordinator.Membership](t)(tryJoin(t, url, id, build, 4*time.Second))
+}
+
+// eventually calls check at an interval until it returns nil, and fails the test after a minute.
+func eventually(t *testing.T, interval time.Duration, check func() error) {
+	t.Helper()
+	deadline := time.Now().Add(time.Minute)
+	for err := check(); err != nil; err = check() {
+		if time.Now().After(deadline) {
+			t.Fatal(err)
+		}
+		time.Sleep(interval)
+	}
 }
 
 // sees waits for a view with these workers, in order, and this build.
@@ -111,14 +124,16 @@ func TestRunningBuildComesBackFirstAfterAWipe(t *testing.T) {
 	server.Kill()
 	must[int](t)(0, server.Wipe())
 	registry := must[*etcd.Registry](t)(etcd.New(server.URL(), time.Minute, nil))
-	for ; ; time.Sleep(10 * time.Millisecond) {
+	eventually(t, 10*time.Millisecond, func() error {
 		view := must[map[string]coordinator.View](t)(registry.Views(t.Context()))["test"]
 		if leader, known := view.Leader(); known && leader.ID != "old" {
 			t.Fatalf("the standby leads in %+v", view)
-		} else if len(view.Workers) == 2 && view.Assignment.Build == "1" {
-			return
 		}
-	}
+		if len(view.Workers) != 2 || view.Assignment.Build != "1" {
+			return fmt.Errorf("the view is %+v, want two workers and build 1", view)
+		}
+		return nil
+	})
 }
 
 func failsWith(t *testing.T, url string, kind error, phrase string) {

@@ -1,6 +1,7 @@
 package etcd_test
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"regexp"
@@ -28,17 +29,16 @@ func calls(t *testing.T, server *etcdtest.Server) map[string]int {
 	return counts
 }
 
-func awaitCalls(t *testing.T, server *etcdtest.Server, method string, least int) map[string]int {
+func awaitCalls(t *testing.T, server *etcdtest.Server, method string, least int) (counts map[string]int) {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(100 * time.Millisecond) {
-		counts := calls(t, server)
-		if counts[method] >= least {
-			return counts
+	eventually(t, 100*time.Millisecond, func() error {
+		counts = calls(t, server)
+		if counts[method] < least {
+			return fmt.Errorf("there are %d calls of %s, want %d", counts[method], method, least)
 		}
-		if time.Now().After(deadline) {
-			t.Fatalf("there are %d calls of %s, want %d", counts[method], method, least)
-		}
-	}
+		return nil
+	})
+	return counts
 }
 
 func TestIdleWorkerNeitherLogsInNorWrites(t *testing.T) {

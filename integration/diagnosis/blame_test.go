@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -20,6 +21,7 @@ import (
 type slowStore struct {
 	state.Store
 	read, fold time.Duration
+	onFold     func() // If set, it is called when a piece of a fold begins.
 }
 
 func (s slowStore) Ledger(topology string) state.Ledger {
@@ -44,6 +46,9 @@ func (l slowLedger) Get(ctx context.Context, table state.TableID, keys [][]byte)
 }
 
 func (l slowLedger) Fold(ctx context.Context, epoch batch.Epoch, piece state.Piece) error {
+	if l.takes.onFold != nil {
+		l.takes.onFold()
+	}
 	take(ctx, l.takes.fold)
 	return l.Ledger.Fold(ctx, epoch, piece)
 }
@@ -96,8 +101,9 @@ func TestCallsThatALongFoldSlowsAreNotBlamed(t *testing.T) {
 				delay(ctx, "sink", record)
 				return nil
 			})
-			r := start(t, topology, slowStore{Store: newStore(t), fold: time.Hour})
-			time.Sleep(2 * time.Second)
+			var folding atomic.Bool
+			r := start(t, topology, slowStore{Store: newStore(t), fold: time.Hour, onFold: func() { folding.Store(true) }})
+			r.until("a fold", func(query.Status) bool { return folding.Load() })
 			feed.Add(slowed)
 			r.wake()
 			r.diagnosed(query.Stuck, slowed+` .* has not returned .*, while a fold of the journal into the store has been running for`)

@@ -134,7 +134,9 @@ func TestNoWriteIsLostToACompaction(t *testing.T) {
 			})
 		}
 		// Most often this opens the old file, and has its lock only once that is replaced.
-		for name, done := filepath.Join(filepath.Dir(path), ".state.db.compacting"), wait(&racing); !exists(name) && !done(); {
+		name := filepath.Join(filepath.Dir(path), ".state.db.compacting")
+		done := wait(&racing)
+		for !exists(name) && !done() {
 			runtime.Gosched()
 		}
 		store, err := bolt.Open(path)

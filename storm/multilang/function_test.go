@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/storm/multilang"
@@ -145,13 +144,17 @@ func TestACallThatIsGivenUpLeavesNothingForTheNext(t *testing.T) {
 	marker := filepath.Join(t.TempDir(), "marker")
 	f := open[int](t, as("echo", "hang", marker))
 	ctx, cancel := context.WithCancel(t.Context())
+	result := make(chan error, 1)
 	go func() {
-		for _, err := os.Stat(marker); err != nil; _, err = os.Stat(marker) {
-			time.Sleep(time.Millisecond)
-		}
-		cancel()
+		_, err := f.CallChunk(ctx, upTo(20))
+		result <- err
 	}()
-	if _, err := f.CallChunk(ctx, upTo(20)); !errors.Is(err, context.Canceled) {
+	eventually(t, "the subprocess hangs", func() bool {
+		_, err := os.Stat(marker)
+		return err == nil
+	})
+	cancel()
+	if err := <-result; !errors.Is(err, context.Canceled) {
 		t.Fatal(err)
 	}
 	wantEqual(t, slices.Concat(must(f.CallChunk(t.Context(), []int{42}))...), []int{42})
