@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/integration/internal/errtest"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/trident"
 	"github.com/tine/tine/trident/tridenttest"
@@ -50,7 +51,7 @@ func TestALateRecordThatNoStepTakesIsABadRecord(t *testing.T) {
 				j.add(0, at("a", 0))
 				switch err := k.TryCommit(); fate {
 				case "stops":
-					failsWith(t, err, batch.ErrBadRecord, "from 0:4", "too late", "DropLate", "Lag")
+					errtest.FailsWith(t, err, batch.ErrBadRecord, "from 0:4", "too late", "DropLate", "Lag")
 					return
 				case "dead letter":
 					has(t, dead, hit{Key: "0:4"})

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/integration/internal/errtest"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/trident"
 	"github.com/tine/tine/trident/tridenttest"
@@ -103,7 +104,7 @@ func TestATimerBetweenRecordsIsNoPartOfTheNextRecordsCall(t *testing.T) {
 	has(t, dead, hit{Key: "0:2"})
 
 	_, dead, err = run(trident.BadRecord(errors.New("the timer has failed")))
-	failsWith(t, err, batch.ErrBadRecord, "the timer has failed", `at key "a"`)
+	errtest.FailsWith(t, err, batch.ErrBadRecord, "the timer has failed", `at key "a"`)
 	has(t, dead)
 }
 
@@ -152,7 +153,7 @@ func TestRecordsThatWaitAreNotLeftBehindByANewAggregator(t *testing.T) {
 		return j.Topology
 	}
 	k := tridenttest.Start(t, build(ops.Reducer(func(acc int64, h hit) int64 { return acc + h.N })))
-	failsWith(t, k.Deploy(build(sum)), batch.ErrMismatch, "drain with the earlier program")
+	errtest.FailsWith(t, k.Deploy(build(sum)), batch.ErrMismatch, "drain with the earlier program")
 }
 
 func TestViewsThatWaitForAClickAreCountedByTheirOwnMinute(t *testing.T) {

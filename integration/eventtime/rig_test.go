@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -197,17 +196,5 @@ func has(t *testing.T, sink *tridenttest.Sink[hit], want ...hit) {
 	t.Helper()
 	if got := sink.Records(); !slices.Equal(got, want) {
 		t.Errorf("\n got %v\nwant %v", got, want)
-	}
-}
-
-func failsWith(t *testing.T, err, kind error, mentions ...string) {
-	t.Helper()
-	if !errors.Is(err, kind) {
-		t.Fatalf("got %v, want an error of the kind %q", err, kind)
-	}
-	for _, mention := range mentions {
-		if !strings.Contains(err.Error(), mention) {
-			t.Errorf("%q does not mention %q", err, mention)
-		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/connect/file"
+	"github.com/tine/tine/integration/internal/errtest"
 	"github.com/tine/tine/state"
 	"github.com/tine/tine/trident"
 	"github.com/tine/tine/trident/tridenttest"
@@ -22,7 +23,7 @@ func TestStartReturnsTheErrorOfASinkThatIsAhead(t *testing.T) {
 	_, err := drain(t, topology)
 	must(t, err)
 	_, err = trident.Start(t.Context(), topology, newStore(t), quiet)
-	failsWith(t, err, batch.ErrMismatch, "sink out")
+	errtest.FailsWith(t, err, batch.ErrMismatch, "sink out")
 }
 
 func TestANewLeaderNamesTheEventsThatTheStoreHasLost(t *testing.T) {
@@ -41,7 +42,7 @@ func TestANewLeaderNamesTheEventsThatTheStoreHasLost(t *testing.T) {
 	s.redis.Kill()
 	leader.crash()
 	must(t, s.redis.Restart())
-	failsWith(t, follower.Wait(), batch.ErrLostInput, "events 11 to 30")
+	errtest.FailsWith(t, follower.Wait(), batch.ErrLostInput, "events 11 to 30")
 }
 
 func TestANewLeaderNamesTheLinesThatCannotBeReadAgain(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/integration/internal/errtest"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/trident"
 	"github.com/tine/tine/trident/tridenttest"
@@ -126,7 +127,7 @@ func TestTheRecordThatMakesAValueTooLargeIsSetAside(t *testing.T) {
 				topology, in = fed(records...)
 				step(in)
 				_, err = drain(t, topology)
-				failsWith(t, err, batch.ErrTooLarge, "feed:2")
+				errtest.FailsWith(t, err, batch.ErrTooLarge, "feed:2")
 			}
 		})
 	}

@@ -2,11 +2,9 @@ package progress
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"net"
 	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
@@ -140,17 +138,5 @@ func equal[T comparable](t *testing.T, got, want T) {
 	t.Helper()
 	if got != want {
 		t.Errorf("got %v, want %v", got, want)
-	}
-}
-
-func failsWith(t *testing.T, err, kind error, mentions ...string) {
-	t.Helper()
-	if !errors.Is(err, kind) {
-		t.Fatalf("got %v, want an error of the kind %q", err, kind)
-	}
-	for _, mention := range mentions {
-		if !strings.Contains(err.Error(), mention) {
-			t.Errorf("%q does not mention %q", err, mention)
-		}
 	}
 }
