@@ -11,9 +11,10 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/tine/tine/coordinator"
 	"github.com/tine/tine/coordinator/etcd"
 	"github.com/tine/tine/drpc"
+	"github.com/tine/tine/internal/cluster"
+	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/query"
 	"github.com/tine/tine/state"
 )
@@ -31,7 +32,7 @@ type runningFlags struct {
 const replyTimeout = 5 * time.Second
 
 // views returns the topologies in etcd, or nil if the flags name a worker instead.
-func (r runningFlags) views(ctx context.Context, line *kong.Context) (map[string]coordinator.View, error) {
+func (r runningFlags) views(ctx context.Context, line *kong.Context) (map[string]cluster.View, error) {
 	if r.Etcd == "" || slices.ContainsFunc(line.Path, func(p *kong.Path) bool { return p.Flag != nil && p.Flag.Name == "grpc" }) {
 		return nil, nil
 	}
@@ -42,7 +43,7 @@ func (r runningFlags) views(ctx context.Context, line *kong.Context) (map[string
 	return registry.Views(ctx)
 }
 
-func (r runningFlags) pick(views map[string]coordinator.View) (topology string, err error) {
+func (r runningFlags) pick(views map[string]cluster.View) (topology string, err error) {
 	names := slices.Sorted(maps.Keys(views))
 	switch {
 	case slices.Contains(names, r.Topology):
@@ -83,7 +84,7 @@ func (r runningFlags) send(ctx context.Context, addresses []string, do command) 
 }
 
 // addresses returns the leader's address first, and then a few others in case the leader has just died.
-func addresses(view coordinator.View) []string {
+func addresses(view cluster.View) []string {
 	leader, _ := view.Leader()
 	all := []string{leader.Address}
 	for _, w := range view.Workers {
@@ -148,7 +149,7 @@ func (p pauseFlags) set(ctx context.Context, line *kong.Context, paused bool, do
 	}
 	check := undamaged(func(storedTopology) error { return nil })
 	return target{p.State, p.Topology}.change(ctx, check, func(store state.Store, topology string) error {
-		if err := state.Pause(ctx, store.Ledger(topology), rand.Uint64(), paused); err != nil {
+		if err := journal.Pause(ctx, store.Ledger(topology), rand.Uint64(), paused); err != nil {
 			return err
 		}
 		starts := map[bool]query.State{true: query.Paused, false: query.Running}[paused]

@@ -13,14 +13,14 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/concurrency"
 
-	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/cluster"
 )
 
 // membership runs a loop that keeps this worker's key in etcd, and its assignment if it leads, and reads back the
 // current view.
 type membership struct {
 	*client
-	self     coordinator.Worker
+	self     cluster.Worker
 	topology string
 	cancel   context.CancelFunc
 	wake     chan struct{}
@@ -28,9 +28,9 @@ type membership struct {
 	session  *concurrency.Session // Used only by the loop.
 
 	mu       sync.Mutex
-	view     coordinator.View
+	view     cluster.View
 	changed  chan struct{}
-	assigned *coordinator.Assignment
+	assigned *cluster.Assignment
 	resigned bool // The worker has resigned, so its key must be deleted and created anew.
 	lastErr  error
 }
@@ -120,7 +120,7 @@ func (m *membership) hasLease() bool {
 
 // register puts this worker's key under a new lease. A key that still exists keeps its creation revision, and so
 // its rank in the election.
-func (m *membership) register(ctx context.Context, resigned bool, now coordinator.View) error {
+func (m *membership) register(ctx context.Context, resigned bool, now cluster.View) error {
 	// If etcd has lost its data, let the workers of the running build register first.
 	if before, _ := m.View(); now.Assignment.Build == "" && before.Assignment.Build != "" && before.Assignment.Build != m.self.Build {
 		m.await(ctx, m.leaseTTL, nil)
@@ -152,7 +152,7 @@ func (m *membership) register(ctx context.Context, resigned bool, now coordinato
 }
 
 // publish makes a view current. If this worker leads, it returns the assignment that the worker wants stored.
-func (m *membership) publish(view coordinator.View) *coordinator.Assignment {
+func (m *membership) publish(view cluster.View) *cluster.Assignment {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.resigned {
@@ -165,7 +165,7 @@ func (m *membership) publish(view coordinator.View) *coordinator.Assignment {
 	return m.assigned
 }
 
-func (m *membership) set(view coordinator.View) {
+func (m *membership) set(view cluster.View) {
 	if !reflect.DeepEqual(view, m.view) {
 		close(m.changed)
 		m.view = view
@@ -174,7 +174,7 @@ func (m *membership) set(view coordinator.View) {
 }
 
 // store writes an assignment, unless this worker's key is gone or another assignment was written after revision.
-func (m *membership) store(ctx context.Context, a coordinator.Assignment, revision int64) error {
+func (m *membership) store(ctx context.Context, a cluster.Assignment, revision int64) error {
 	ctx, cancel := context.WithTimeout(ctx, m.leaseTTL)
 	defer cancel()
 	listed := clientv3.Compare(clientv3.CreateRevision(m.key()), ">", 0)
@@ -190,13 +190,13 @@ func (m *membership) wakeLoop() {
 	}
 }
 
-func (m *membership) View() (coordinator.View, <-chan struct{}) {
+func (m *membership) View() (cluster.View, <-chan struct{}) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.view, m.changed
 }
 
-func (m *membership) Assign(a coordinator.Assignment) {
+func (m *membership) Assign(a cluster.Assignment) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	a.LeftOut = maps.Clone(a.LeftOut)
@@ -214,8 +214,8 @@ func (m *membership) Resign() {
 	defer m.mu.Unlock()
 	m.resigned = true
 	m.assigned = nil
-	others := slices.DeleteFunc(slices.Clone(m.view.Workers), func(w coordinator.Worker) bool { return w == m.self })
-	m.set(coordinator.View{Assignment: m.view.Assignment, Workers: others})
+	others := slices.DeleteFunc(slices.Clone(m.view.Workers), func(w cluster.Worker) bool { return w == m.self })
+	m.set(cluster.View{Assignment: m.view.Assignment, Workers: others})
 	m.wakeLoop()
 }
 
@@ -239,6 +239,6 @@ func (m *membership) Leave() (last bool) {
 	_ = m.Close() // Its only error is the cancellation.
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.set(coordinator.View{})
+	m.set(cluster.View{})
 	return last
 }
