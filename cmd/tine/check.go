@@ -45,7 +45,7 @@ func (c checkCommand) Run(ctx context.Context) error {
 		return err
 	}
 	all := make([]storeCheck, len(locations))
-	text := ""
+	var report strings.Builder
 	for i, location := range locations {
 		s := &all[i]
 		*s = storeCheck{Damage: []state.Damage{}, Topologies: []topologyCheck{}}
@@ -56,9 +56,9 @@ func (c checkCommand) Run(ctx context.Context) error {
 			s.Error = stores.Redact(failure.Error())
 		}
 		err = errors.Join(err, failure)
-		text += s.String()
+		report.WriteString(s.String())
 	}
-	return errors.Join(err, show(c.output, all, text))
+	return errors.Join(err, show(c.output, all, report.String()))
 }
 
 func (c checkCommand) check(ctx context.Context, location string, s *storeCheck) (err error) {

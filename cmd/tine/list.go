@@ -44,7 +44,7 @@ func (c listCommand) Run(ctx context.Context) error {
 		return err
 	}
 	listings := []listing{}
-	text := ""
+	var text strings.Builder
 	for _, location := range locations {
 		failure := c.readAll(ctx, location, func(all []storedTopology) (damage error) {
 			for _, s := range all {
@@ -52,7 +52,7 @@ func (c listCommand) Run(ctx context.Context) error {
 				if s.damage == nil {
 					l := s.listing()
 					listings = append(listings, l)
-					text += l.String()
+					text.WriteString(l.String())
 				}
 			}
 			return damage
@@ -63,7 +63,7 @@ func (c listCommand) Run(ctx context.Context) error {
 	if err != nil && len(listings) == 0 {
 		return err
 	}
-	return errors.Join(err, show(c.output, listings, text))
+	return errors.Join(err, show(c.output, listings, text.String()))
 }
 
 func (s storedTopology) listing() listing {

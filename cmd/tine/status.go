@@ -77,14 +77,14 @@ func printStatus(s query.Status, asJSON bool) error {
 		fmt.Printf("table %s %s, with %d late records\n", c.Table, at, c.Late)
 	}
 	rows := [][]string{{"WORKER", "ADDRESS", "ROLE", "TASKS", "SHARDS", "BUILD"}}
-	troubles := ""
+	var troubles strings.Builder
 	for _, w := range s.Workers {
 		rows = append(rows, []string{w.ID, w.Address, string(w.Role), fmt.Sprint(w.Tasks), fmt.Sprint(w.Shards), w.Build})
 		if w.Trouble != "" {
-			troubles += fmt.Sprintf("%s: %s\n", printable(w.ID), printable(w.Trouble))
+			fmt.Fprintf(&troubles, "%s: %s\n", printable(w.ID), printable(w.Trouble))
 		}
 	}
-	defer fmt.Print(troubles)
+	defer fmt.Print(troubles.String())
 	return printTable(rows)
 }
 

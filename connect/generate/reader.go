@@ -75,7 +75,7 @@ func (r *reader[T]) Read(ctx context.Context, left batch.Limit, emit func(batch.
 		r.credit -= float64(n)
 		due -= int64(n)
 		left.Records -= n
-		left.Bytes -= n*recordBytes
+		left.Bytes -= n * recordBytes
 	}
 	if r.count > before {
 		stored, _ := json.Marshal(position{&r.count}) // A number cannot fail.

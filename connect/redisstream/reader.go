@@ -121,7 +121,7 @@ func (r *reader[T]) cut(unfinished []*stream) batch.Cut {
 		cut.More = cut.More || cut.Unread[s.name]
 		lag := max(0, s.added-s.Count)
 		cut.Lag += lag
-		cut.Backlog += lag*int64(s.meanBytes)
+		cut.Backlog += lag * int64(s.meanBytes)
 		if s.moved {
 			cut.Positions[s.name] = s.encode()
 			moved = append(moved, s)

@@ -25,7 +25,9 @@ func Form[T any]() string {
 	return formOf(t)
 }
 
-func implements[I any](t reflect.Type) bool { return reflect.PointerTo(t).Implements(reflect.TypeFor[I]()) }
+func implements[I any](t reflect.Type) bool {
+	return reflect.PointerTo(t).Implements(reflect.TypeFor[I]())
+}
 
 func formOf(t reflect.Type) string {
 	switch zero := reflect.Zero(t); {
