@@ -65,11 +65,220 @@ linters:
         - name: var-declaration
         - name: var-naming
 
-    # The import rule: imports point down this list of layers, never up. A layer may
-    # be imported by tests, by itself and by the layers above it, which its rule
-    # names. So a package that no rule names stands below them all.
+    # The import rule: imports point down the table of packages in docs/architecture.md. Tests may import anything.
     depguard:
       rules:
+        # Each part of the engine lists all that it may import of this module.
+        engine:
+          files: ["${config-path}/internal/engine/**", "!$test"]
+          list-mode: lax
+          deny: &module [{pkg: github.com/tine/tine/, desc: docs/architecture.md says what this package may touch}]
+          allow:
+            - github.com/tine/tine/batch
+            - github.com/tine/tine/query
+            - github.com/tine/tine/state
+            - github.com/tine/tine/internal/cluster
+            - github.com/tine/tine/internal/leader
+            - github.com/tine/tine/internal/monitor
+            - github.com/tine/tine/internal/program
+            - github.com/tine/tine/internal/reads
+            - github.com/tine/tine/internal/retry
+            - github.com/tine/tine/internal/wait
+            - github.com/tine/tine/internal/worker
+        leader:
+          files: ["${config-path}/internal/leader/**", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/tine/tine/batch
+            - github.com/tine/tine/coordinator
+            - github.com/tine/tine/query
+            - github.com/tine/tine/state
+            - github.com/tine/tine/internal/cluster
+            - github.com/tine/tine/internal/delivery
+            - github.com/tine/tine/internal/eventtime
+            - github.com/tine/tine/internal/history
+            - github.com/tine/tine/internal/inbox
+            - github.com/tine/tine/internal/inboxrow
+            - github.com/tine/tine/internal/journal
+            - github.com/tine/tine/internal/monitor
+            - github.com/tine/tine/internal/operator
+            - github.com/tine/tine/internal/program
+            - github.com/tine/tine/internal/reads
+            - github.com/tine/tine/internal/tasks
+            - github.com/tine/tine/internal/wait
+            - github.com/tine/tine/internal/worker
+        worker:
+          files: ["${config-path}/internal/worker/**", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/tine/tine/batch
+            - github.com/tine/tine/state
+            - github.com/tine/tine/internal/cache
+            - github.com/tine/tine/internal/cluster
+            - github.com/tine/tine/internal/eventtime
+            - github.com/tine/tine/internal/history
+            - github.com/tine/tine/internal/journal
+            - github.com/tine/tine/internal/monitor
+            - github.com/tine/tine/internal/operator
+            - github.com/tine/tine/internal/program
+            - github.com/tine/tine/internal/reads
+            - github.com/tine/tine/internal/shell
+            - github.com/tine/tine/internal/tasks
+            - github.com/tine/tine/internal/wait
+        delivery:
+          files: ["${config-path}/internal/delivery/**", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/tine/tine/batch
+            - github.com/tine/tine/state
+            - github.com/tine/tine/internal/history
+            - github.com/tine/tine/internal/journal
+            - github.com/tine/tine/internal/operator
+            - github.com/tine/tine/internal/program
+            - github.com/tine/tine/internal/retry
+            - github.com/tine/tine/internal/tasks
+            - github.com/tine/tine/internal/wait
+        reads:
+          files: ["${config-path}/internal/reads/**", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/tine/tine/batch
+            - github.com/tine/tine/query
+            - github.com/tine/tine/state
+            - github.com/tine/tine/internal/cache
+            - github.com/tine/tine/internal/cluster
+            - github.com/tine/tine/internal/journal
+            - github.com/tine/tine/internal/operator
+            - github.com/tine/tine/internal/program
+            - github.com/tine/tine/internal/retry
+            - github.com/tine/tine/internal/wait
+        monitor:
+          files: ["${config-path}/internal/monitor/**", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/tine/tine/batch
+            - github.com/tine/tine/coordinator
+            - github.com/tine/tine/query
+            - github.com/tine/tine/state
+            - github.com/tine/tine/internal/cluster
+            - github.com/tine/tine/internal/operator
+            - github.com/tine/tine/internal/program
+            - github.com/tine/tine/internal/tasks
+            - github.com/tine/tine/internal/text
+            - github.com/tine/tine/internal/wait
+        program:
+          files: ["${config-path}/internal/program/**", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/tine/tine/batch
+            - github.com/tine/tine/planner
+            - github.com/tine/tine/state
+            - github.com/tine/tine/internal/cluster
+            - github.com/tine/tine/internal/eventtime
+            - github.com/tine/tine/internal/graph
+            - github.com/tine/tine/internal/inbox
+            - github.com/tine/tine/internal/operator
+            - github.com/tine/tine/internal/tasks
+        cluster:
+          files: ["${config-path}/internal/cluster/**", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/tine/tine/batch
+            - github.com/tine/tine/query
+            - github.com/tine/tine/state
+            - github.com/tine/tine/internal/cluster
+            - github.com/tine/tine/internal/operator
+            - github.com/tine/tine/internal/retry
+            - github.com/tine/tine/internal/text
+            - github.com/tine/tine/internal/wait
+        operator:
+          files: ["${config-path}/internal/operator/**", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/tine/tine/batch
+            - github.com/tine/tine/ops
+            - github.com/tine/tine/state
+            - github.com/tine/tine/internal/cache
+            - github.com/tine/tine/internal/eventtime
+            - github.com/tine/tine/internal/graph
+            - github.com/tine/tine/internal/keymap
+            - github.com/tine/tine/internal/prefix
+            - github.com/tine/tine/internal/retry
+            - github.com/tine/tine/internal/tasks
+        eventtime:
+          files: ["${config-path}/internal/eventtime/**", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/tine/tine/batch
+            - github.com/tine/tine/coordinator
+            - github.com/tine/tine/ops
+            - github.com/tine/tine/query
+            - github.com/tine/tine/state
+        planner:
+          files: ["${config-path}/{planner,internal/graph}/**", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/tine/tine/internal/graph
+            - github.com/tine/tine/internal/tasks
+        coordinator:
+          files: ["${config-path}/coordinator/**", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/tine/tine/batch
+            - github.com/tine/tine/state
+            - github.com/tine/tine/internal/retry
+        storage:
+          files: ["${config-path}/internal/{cache,inbox,journal}/**", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/tine/tine/batch
+            - github.com/tine/tine/query
+            - github.com/tine/tine/state
+            - github.com/tine/tine/internal/history
+            - github.com/tine/tine/internal/inboxrow
+            - github.com/tine/tine/internal/wait
+        state:
+          files: ["${config-path}/state/**", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/tine/tine/batch
+            - github.com/tine/tine/state
+            - github.com/tine/tine/internal/history
+            - github.com/tine/tine/internal/inboxrow
+            - github.com/tine/tine/internal/keymap
+            - github.com/tine/tine/internal/redisconn
+            - github.com/tine/tine/internal/retry
+            - github.com/tine/tine/internal/text
+            - github.com/tine/tine/internal/wait
+        storm:
+          files: ["${config-path}/{storm,internal/tasks}/**", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/tine/tine/batch
+            - github.com/tine/tine/storm
+            - github.com/tine/tine/internal/callsite
+            - github.com/tine/tine/internal/jsonrecord
+            - github.com/tine/tine/internal/prefix
+            - github.com/tine/tine/internal/retry
+            - github.com/tine/tine/internal/tasks
+            - github.com/tine/tine/internal/text
+            - github.com/tine/tine/internal/wait
+
+        # The other packages stand in layers. A rule names those that may import a layer.
         programs:
           files: ["$all", "!$test", "!${config-path}/{cmd,examples,integration}/**"]
           deny:
@@ -80,57 +289,32 @@ linters:
           files: ["$all", "!$test", "!${config-path}/{cmd,examples,integration,trident/app}/**"]
           deny:
             - {pkg: github.com/tine/tine/trident/app, desc: it is in a higher layer}
+            - {pkg: github.com/tine/tine/internal/dashboard, desc: it is in a higher layer}
         stores:
           files: ["$all", "!$test", "!${config-path}/{cmd,examples,integration,trident/app,internal/stores}/**"]
           deny:
             - {pkg: github.com/tine/tine/internal/stores, desc: it is in a higher layer}
         trident:
-          files: ["$all", "!$test", "!${config-path}/{cmd,examples,integration,internal/stores,trident}/**"]
+          files: ["$all", "!$test", "!${config-path}/{cmd,examples,integration,trident,connect/connecttest}/**"]
           deny:
             - {pkg: github.com/tine/tine/trident, desc: it is in a higher layer}
+            - {pkg: github.com/tine/tine/internal/engine, desc: it is in a higher layer}
         connect:
-          files: ["$all", "!$test", "!${config-path}/{cmd,examples,integration,internal/stores,trident,connect}/**"]
+          files: ["$all", "!$test", "!${config-path}/{cmd,examples,integration,trident,connect,internal/stores}/**"]
           deny:
             - {pkg: github.com/tine/tine/connect, desc: it is in a higher layer}
-        engine:
-          files: ["$all", "!$test", "!${config-path}/{cmd,examples,integration,internal/stores,trident,connect,internal/engine,internal/dashboard}/**"]
-          deny:
-            - {pkg: github.com/tine/tine/internal/engine, desc: it is in a higher layer}
-            - {pkg: github.com/tine/tine/internal/dashboard, desc: it is in a higher layer}
-        operator:
-          files: ["$all", "!$test", "!${config-path}/{cmd,examples,integration,internal/stores,trident,connect,internal/engine,internal/dashboard,internal/operator}/**"]
-          deny:
-            - {pkg: github.com/tine/tine/internal/operator, desc: it is in a higher layer}
         drpc:
-          files: ["$all", "!$test", "!${config-path}/{cmd,examples,integration,internal/stores,trident,connect,internal/engine,internal/dashboard,internal/operator,drpc}/**"]
+          files: ["$all", "!$test", "!${config-path}/{cmd,examples,integration,trident,drpc,internal/dashboard}/**"]
           deny:
             - {pkg: github.com/tine/tine/drpc, desc: it is in a higher layer}
-        ops:
-          files: ["$all", "!$test", "!${config-path}/{cmd,examples,integration,internal/stores,trident,connect,internal/engine,internal/dashboard,internal/operator,drpc,ops}/**"]
-          deny:
-            - {pkg: github.com/tine/tine/ops, desc: it is in a higher layer}
-        planner:
-          files: ["$all", "!$test", "!${config-path}/{cmd,examples,integration,internal/stores,trident,connect,internal/engine,internal/dashboard,internal/operator,drpc,ops,planner}/**"]
-          deny:
-            - {pkg: github.com/tine/tine/planner, desc: it is in a higher layer}
-        coordinator:
-          files: ["$all", "!$test", "!${config-path}/{cmd,examples,integration,internal/stores,trident,connect,internal/engine,internal/dashboard,internal/operator,drpc,ops,planner,coordinator}/**"]
-          deny:
-            - {pkg: github.com/tine/tine/coordinator, desc: it is in a higher layer}
-        state:
-          files: ["$all", "!$test", "!${config-path}/{cmd,examples,integration,internal/stores,trident,connect,internal/engine,internal/dashboard,internal/operator,drpc,ops,planner,coordinator,state}/**"]
-          deny:
-            - {pkg: github.com/tine/tine/state, desc: it is in a higher layer}
-        storm:
-          files: ["$all", "!$test", "!${config-path}/{cmd,examples,integration,internal/stores,trident,connect,internal/engine,internal/dashboard,internal/operator,drpc,ops,planner,coordinator,state,storm}/**"]
-          deny:
-            - {pkg: github.com/tine/tine/storm, desc: it is in a higher layer}
-        query:
-          files: ["$all", "!$test", "!${config-path}/{cmd,examples,integration,internal/stores,trident,connect,internal/engine,internal/dashboard,internal/operator,drpc,ops,planner,coordinator,state,storm,internal/text,query}/**"]
-          deny:
-            - {pkg: github.com/tine/tine/query, desc: it is in a higher layer}
-            - {pkg: github.com/tine/tine/internal/text, desc: it is in a higher layer}
-        batch:
-          files: ["$all", "!$test", "!${config-path}/{cmd,examples,integration,internal/stores,trident,connect,internal/engine,internal/dashboard,internal/operator,drpc,ops,planner,coordinator,state,storm,internal/text,query,internal/redisconn,internal/tasks,batch}/**"]
-          deny:
-            - {pkg: github.com/tine/tine/batch, desc: it is in a higher layer}
+        vocabulary:
+          files: ["${config-path}/{batch,ops,query}/**", "${config-path}/internal/{history,inboxrow,keymap,prefix,retry,text,wait}/**", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/tine/tine/batch
+            - github.com/tine/tine/query
+            - github.com/tine/tine/internal/history
+            - github.com/tine/tine/internal/jsonrecord
+            - github.com/tine/tine/internal/keymap
+            - github.com/tine/tine/internal/prefix

@@ -30,7 +30,7 @@ func isQuery(path string) bool {
 	return slices.Contains([]string{"drpc", "tables", "watch", "inbox"}, kind)
 }
 
-// parseRoute splits the path by hand, since a mux would tidy the slashes and dots of an argument.
+// parseRoute splits the path by hand, since a ServeMux would clean the slashes and dots in an argument.
 func parseRoute(w http.ResponseWriter, r *http.Request) (rt route, err error) {
 	path, watch := strings.CutPrefix(r.URL.Path, "/watch/")
 	kind, path, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/")
@@ -40,23 +40,31 @@ func parseRoute(w http.ResponseWriter, r *http.Request) (rt route, err error) {
 	if err != nil || r.URL.ForceQuery {
 		return rt, batch.Errorf(query.ErrArgument, `what follows the "?" is no list of parameters: in an argument, write "?" as %%3F`)
 	}
-	known, methods := []string{"at_least", "after", "timeout"}, []string{http.MethodGet}
+	known := []string{"at_least", "after", "timeout"}
+	methods := []string{http.MethodGet}
 	switch {
 	case kind != "drpc" && kind != "tables" && kind != "":
-		return rt, batch.Errorf(query.ErrUnknown, "there is nothing at %.100q: the paths are /drpc/QUERY/ARGS, /tables/TABLE/KEY, the same under /watch, and /inbox/INBOX", r.URL.Path)
+		return rt, batch.Errorf(query.ErrUnknown, "there is nothing at %.100q: "+
+			"the paths are /drpc/QUERY/ARGS, /tables/TABLE/KEY, the same under /watch, and /inbox/INBOX", r.URL.Path)
 	case name == "":
 		rt.Op = query.List
 	case kind == "drpc":
-		if rt.Op, rt.Args = query.Call, rest; rest == "" {
+		rt.Op = query.Call
+		rt.Args = rest
+		if rest == "" {
 			methods = append(methods, http.MethodPost)
 		}
 	case rest != "":
-		rt.Op, rt.Keys, rt.oneKey = query.Get, []string{rest}, true
+		rt.Op = query.Get
+		rt.Keys = []string{rest}
+		rt.oneKey = true
 	case params.Has("key"):
-		rt.Op, rt.Keys = query.Get, params["key"]
+		rt.Op = query.Get
+		rt.Keys = params["key"]
 		params.Del("key")
 	default:
-		rt.Op, known = query.Scan, append(known, "prefix", "fields", "since", "until", "from", "limit")
+		rt.Op = query.Scan
+		known = append(known, "prefix", "fields", "since", "until", "from", "limit")
 	}
 	if !slices.Contains(methods, r.Method) {
 		w.Header().Set("Allow", strings.Join(methods, ", "))
@@ -64,7 +72,8 @@ func parseRoute(w http.ResponseWriter, r *http.Request) (rt route, err error) {
 	}
 	for name, values := range params {
 		if !slices.Contains(known, name) || len(values) > 1 {
-			return rt, batch.Errorf(query.ErrArgument, `the parameter %.100q is out of place or repeated: here it may be one of %q, a table's keys are key=A&key=B, and a "?" in an argument is %%3F`, name, known)
+			return rt, batch.Errorf(query.ErrArgument, `the parameter %.100q is out of place or repeated: `+
+				`here it may be one of %q, a table's keys are key=A&key=B, and a "?" in an argument is %%3F`, name, known)
 		}
 		if err := rt.set(name, values[0]); err != nil {
 			return rt, batch.Errorf(query.ErrArgument, "the parameter %s: %w", name, err)
@@ -78,7 +87,8 @@ func parseRoute(w http.ResponseWriter, r *http.Request) (rt route, err error) {
 	return rt, err
 }
 
-// parseParams takes one at a time, since url.ParseQuery stops short of the most keys that a request may have.
+// parseParams parses one parameter at a time, since url.ParseQuery allows fewer parameters than a request may have
+// keys.
 func parseParams(raw string) (url.Values, error) {
 	all := url.Values{}
 	for param := range strings.SplitSeq(raw, "&") {
@@ -136,20 +146,20 @@ func formatBound(bound time.Time) string {
 	return bound.UTC().Format(time.RFC3339Nano)
 }
 
-func readBody(w http.ResponseWriter, r *http.Request, most int64) ([]byte, error) {
-	if r.ContentLength > most {
-		return nil, oversized(most)
+func readBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
+	if r.ContentLength > limit {
+		return nil, oversized(limit)
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, most))
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
 	switch {
 	case errors.As(err, new(*http.MaxBytesError)):
-		return nil, oversized(most)
+		return nil, oversized(limit)
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return nil, batch.Errorf(errSlowClient, "the body did not arrive within %s", clientPatience)
+		return nil, batch.Errorf(errSlowClient, "the body did not arrive within %s", clientTimeout)
 	case err != nil:
 		return nil, batch.Errorf(query.ErrArgument, "the body is cut off: %w", err)
 	}
-	// The server goes on reading, to see the client leave, and must not take the deadline for that.
+	// The server keeps reading to detect a disconnect, and would mistake an expired deadline for one.
 	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
 	return body, nil
 }

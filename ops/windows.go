@@ -50,9 +50,11 @@ func (w Windows) Check() error {
 		return errors.New("a week must begin on a weekday")
 	case w.calendar != "":
 	case w.slide < time.Millisecond || w.slide > w.size || w.size%time.Microsecond != 0 || w.slide%time.Microsecond != 0:
-		return fmt.Errorf("windows of %s that slide by %s cannot be: both must be whole microseconds and at least 1ms, and the slide at most the size", w.size, w.slide)
+		return fmt.Errorf("windows of %s that slide by %s cannot be: "+
+			"both must be whole microseconds and at least 1ms, and the slide at most the size", w.size, w.slide)
 	case w.size/w.slice() > MostSlices:
-		return fmt.Errorf("windows of %s that slide by %s have over %d slices: slide by more, and by a part of the size", w.size, w.slide, MostSlices)
+		return fmt.Errorf("windows of %s that slide by %s have over %d slices: slide by more, and by a part of the size",
+			w.size, w.slide, MostSlices)
 	}
 	return nil
 }
@@ -79,8 +81,8 @@ func (w Windows) slice() time.Duration {
 	return a
 }
 
-// Slice returns the longest stretch around a time that no window begins or ends within.
-// Unless windows overlap, that is the time's window.
+// Slice returns the longest interval around a time in which no window begins or ends. Unless windows overlap, that
+// is the time's window.
 func (w Windows) Slice(t time.Time) Window {
 	if w.calendar == "" {
 		start := floor(t, w.slice())
@@ -106,7 +108,8 @@ func (w Windows) Around(t time.Time) (first, last Window) {
 	if !w.Overlap() {
 		return w.Slice(t), w.Slice(t)
 	}
-	from, to := floor(t.Add(-w.size), w.slide).Add(w.slide), floor(t, w.slide)
+	from := floor(t.Add(-w.size), w.slide).Add(w.slide)
+	to := floor(t, w.slide)
 	return Window{Start: from, End: from.Add(w.size)}, Window{Start: to, End: to.Add(w.size)}
 }
 
@@ -119,7 +122,8 @@ func (w Windows) Next(after Window) Window {
 }
 
 func floor(t time.Time, step time.Duration) time.Time {
-	at, n := t.UnixMicro(), step.Microseconds()
+	at := t.UnixMicro()
+	n := step.Microseconds()
 	return time.UnixMicro(at - (at%n+n)%n).UTC()
 }
 
@@ -130,7 +134,7 @@ func (w Windows) dayStart(year int, month time.Month, day int) time.Time {
 		local := at.In(w.zone)
 		_, offset := local.Zone()
 		_, until := local.ZoneBounds()
-		if !until.IsZero() && !until.After(at) { // A zone that goes by its rule ends a leap year a day early.
+		if !until.IsZero() && !until.After(at) { // For a zone defined by a rule, ZoneBounds ends a leap year a day early.
 			until = at.Add(24 * time.Hour)
 		}
 		start := midnight.Add(-time.Duration(offset) * time.Second)

@@ -18,9 +18,9 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/coordinator/etcd"
 	"github.com/tine/tine/internal/cluster"
 	"github.com/tine/tine/internal/cluster/clusterpb"
+	"github.com/tine/tine/internal/cluster/etcd"
 	"github.com/tine/tine/internal/cluster/grpcnet"
 	"github.com/tine/tine/state"
 	"github.com/tine/tine/trident"

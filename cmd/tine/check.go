@@ -17,16 +17,17 @@ import (
 type checkCommand struct {
 	target
 	output
-	holder
+	ownerFlags
 }
 
 // storeCheck is what a check has found in one store.
 type storeCheck struct {
 	Store string `json:"store"`
 	OK    bool   `json:"ok"`
-	// Error says why it is not OK, and the way out.
+	// Error says why it is not OK, and what to do.
 	Error string `json:"error,omitempty"`
-	// Copied says that the file is in use, so that a copy from its topology was checked, and no page.
+	// Copied is true if the file is in use, so a copy from the running topology was checked instead of the file's
+	// pages.
 	Copied     bool            `json:"copied,omitempty"`
 	File       *bolt.Layout    `json:"file,omitempty"`
 	Damage     []state.Damage  `json:"damage"`
@@ -35,7 +36,7 @@ type storeCheck struct {
 
 type topologyCheck struct {
 	state.Report
-	// Unknown lists the sources whose positions mean nothing to tine.
+	// Unknown lists the sources whose positions tine cannot parse.
 	Unknown []string `json:"unknown_sources,omitempty"`
 }
 
@@ -44,18 +45,21 @@ func (c checkCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	all, report := make([]storeCheck, len(locations)), ""
+	all := make([]storeCheck, len(locations))
+	var report strings.Builder
 	for i, location := range locations {
 		s := &all[i]
 		*s = storeCheck{Damage: []state.Damage{}, Topologies: []topologyCheck{}}
 		failure := c.check(ctx, location, s)
 		failure = errors.Join(failure, s.verdict(stores.Scheme(location) == ""))
-		if s.OK = failure == nil; !s.OK {
+		s.OK = failure == nil
+		if !s.OK {
 			s.Error = text.Redact(failure.Error())
 		}
-		err, report = errors.Join(err, failure), report+s.String()
+		err = errors.Join(err, failure)
+		report.WriteString(s.String())
 	}
-	return errors.Join(err, show(c.output, all, report))
+	return errors.Join(err, show(c.output, all, report.String()))
 }
 
 func (c checkCommand) check(ctx context.Context, location string, s *storeCheck) (err error) {
@@ -77,7 +81,7 @@ func (c checkCommand) check(ctx context.Context, location string, s *storeCheck)
 	case err != nil:
 		return err
 	}
-	s.Store = shown(location, store)
+	s.Store = displayName(location, store)
 	return errors.Join(c.checkAll(ctx, store, s), store.Close())
 }
 
@@ -102,7 +106,7 @@ func (s *storeCheck) openFile(ctx context.Context, path string) (state.Store, er
 func (c checkCommand) checkAll(ctx context.Context, store state.Store, s *storeCheck) error {
 	names, err := c.names(ctx, store, s.Store)
 	for _, name := range names {
-		kinds := positionCheck{known: map[string]bool{}, strange: map[string]string{}}
+		kinds := positionCheck{known: map[string]bool{}, unparsed: map[string]string{}}
 		report, failure := state.Check(ctx, store, name, state.CheckOptions{Position: kinds.check})
 		if failure != nil {
 			err = errors.Join(err, fmt.Errorf("topology %s: %w", name, failure))
@@ -113,7 +117,7 @@ func (c checkCommand) checkAll(ctx context.Context, store state.Store, s *storeC
 	return err
 }
 
-// verdict names what is damaged, and the way out.
+// verdict returns an error that says what is damaged and what to do, or nil.
 func (s storeCheck) verdict(isFile bool) error {
 	var parts []string
 	for _, d := range s.Damage {
@@ -126,16 +130,18 @@ func (s storeCheck) verdict(isFile bool) error {
 			parts = append(parts, fmt.Sprintf("%s of topology %s", d.Part, t.Topology))
 		}
 	}
-	wayOut := "Run `tine state restore BACKUP`, or `tine state reset` to compute everything again"
+	advice := "Run `tine state restore BACKUP`, or `tine state reset` to compute everything again"
 	switch {
 	case len(parts)+len(s.Damage) == 0:
 		return nil
 	case len(parts) == 0:
-		parts, wayOut = []string{"its bookkeeping"}, "Run `tine state compact`, which mends that, before you start a topology on it"
+		parts = []string{"its bookkeeping"}
+		advice = "Run `tine state compact`, which mends that, before you start a topology on it"
 	case isFile:
-		wayOut = "Back up any topology in it that is sound, and move the file aside. Then run `tine state restore BACKUP`, or start the topology to compute everything again"
+		advice = "Back up any topology in it that is sound, and move the file aside. " +
+			"Then run `tine state restore BACKUP`, or start the topology to compute everything again"
 	}
-	return fmt.Errorf("%s is damaged: %s. %s", s.Store, printable(strings.Join(parts, ", ")), wayOut)
+	return fmt.Errorf("%s is damaged: %s. %s", s.Store, printable(strings.Join(parts, ", ")), advice)
 }
 
 func (s storeCheck) String() string {
@@ -146,13 +152,16 @@ func (s storeCheck) String() string {
 		}
 	}
 	if s.File != nil {
-		lines = append(lines, fmt.Sprintf("file %s: %s, of which %s in %d pages are in use", s.Store, size(s.File.Bytes), size(s.File.Used), s.File.Pages))
+		lines = append(lines, fmt.Sprintf("file %s: %s, of which %s in %d pages are in use",
+			s.Store, size(s.File.Bytes), size(s.File.Used), s.File.Pages))
 	} else if s.Copied {
-		lines = append(lines, fmt.Sprintf("file %s is in use, so this is a copy from its topology; stop that to check the file's pages too", s.Store))
+		lines = append(lines, fmt.Sprintf("file %s is in use, so this is a copy from its topology; "+
+			"stop that to check the file's pages too", s.Store))
 	}
 	damage("", s.Damage)
 	for _, t := range s.Topologies {
-		lines = append(lines, fmt.Sprintf("topology %s in %s, at txid %d", printable(t.Topology), s.Store, t.TxID), "  journal: "+count(t.Entries, "entry", "entries"))
+		lines = append(lines, fmt.Sprintf("topology %s in %s, at txid %d", printable(t.Topology), s.Store, t.TxID))
+		lines = append(lines, "  journal: "+count(t.Entries, "entry", "entries"))
 		for _, p := range t.Parts {
 			if strings.HasPrefix(p.Name, "$") { // The engine's own.
 				continue

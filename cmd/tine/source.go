@@ -27,7 +27,7 @@ type sourceListing struct {
 }
 
 func (c sourceListCommand) Run(ctx context.Context) error {
-	location, err := c.readOne(ctx, sound(func(s stored) error {
+	location, err := c.readOne(ctx, undamaged(func(s storedTopology) error {
 		all := []sourceListing{}
 		var text strings.Builder
 		for _, source := range s.catalog.Names(state.Positions) {
@@ -35,7 +35,8 @@ func (c sourceListCommand) Run(ctx context.Context) error {
 			if err != nil {
 				return fmt.Errorf("source %s: %w", source, err)
 			}
-			if all = append(all, sourceListing{source, append([]partition{}, partitions...)}); len(partitions) == 0 {
+			all = append(all, sourceListing{source, append([]partition{}, partitions...)})
+			if len(partitions) == 0 {
 				fmt.Fprintf(&text, "source %s: no positions yet\n", source)
 			} else {
 				fmt.Fprintf(&text, "source %s\n  %s\n", source, lines(partitions, "\n  "))
@@ -46,8 +47,8 @@ func (c sourceListCommand) Run(ctx context.Context) error {
 	return whileInUse(err, location, "`tine status` shows how far behind each source is; to see its partitions, "+stopFirst)
 }
 
-// positions reads a source's, also while a topology folds them.
-func (s stored) positions(ctx context.Context, source string) (positions, error) {
+// positions reads a source's positions. It works even while a running topology is folding them.
+func (s storedTopology) positions(ctx context.Context, source string) (positions, error) {
 	p := positions{}
 	return p, s.scan(ctx, state.TableID{Kind: state.Positions, Name: source}, func(partition, position []byte) error {
 		p[string(partition)] = bytes.Clone(position)
@@ -55,7 +56,7 @@ func (s stored) positions(ctx context.Context, source string) (positions, error)
 	})
 }
 
-func (s stored) partitions(ctx context.Context, source string) ([]partition, error) {
+func (s storedTopology) partitions(ctx context.Context, source string) ([]partition, error) {
 	p, err := s.positions(ctx, source)
 	if err != nil {
 		return nil, err
@@ -75,9 +76,9 @@ type seekCommand struct {
 	target
 	Source    string `help:"The source." placeholder:"NAME" required:""`
 	Partition string `help:"The file, the Redis stream, or Kafka's TOPIC/NUMBER." placeholder:"NAME"`
-	To        string `help:"Where to go on. A file: a line, or end. Kafka: an offset, oldest or end. Redis: an ID, or next. An inbox: an event's number." placeholder:"PLACE"`
+	To        string `help:"${seek_to_help}" placeholder:"PLACE"`
 	Lost      bool   `help:"Give up the unread lines of all files that are gone, in place of --partition and --to."`
-	consent
+	confirmFlag
 	output
 }
 
@@ -91,9 +92,10 @@ func (c seekCommand) Run(ctx context.Context) error {
 		changed, done, err = kindOf(ctx, catalog, c.Source, p).seek(ctx, p, c)
 		return changed, err
 	}
-	err := c.change(ctx, sound(func(s stored) error {
+	err := c.change(ctx, undamaged(func(s storedTopology) error {
 		catalog = s.catalog
-		if _, isInbox := catalog.Inboxes[c.Source]; !isInbox { // Any other input stays where it is.
+		// A seek in any other source deletes nothing, so it does not ask.
+		if _, isInbox := catalog.Inboxes[c.Source]; !isInbox {
 			return catalog.Has(state.TableID{Kind: state.Positions, Name: c.Source})
 		}
 		p, err := s.positions(ctx, c.Source)
@@ -103,7 +105,8 @@ func (c seekCommand) Run(ctx context.Context) error {
 		if err != nil || len(done) == 0 {
 			return err
 		}
-		return c.ask(fmt.Sprintf("This deletes the events before number %s that wait in inbox %s of topology %s. They cannot be read again.%s", c.To, c.Source, s.name, s.stopWarning()))
+		return c.ask(fmt.Sprintf("This deletes the events before number %s that wait in inbox %s of topology %s. "+
+			"They cannot be read again.%s", c.To, c.Source, s.name, s.stopWarning()))
 	}), func(store state.Store, topology string) error {
 		if err := state.Reposition(ctx, store.Ledger(topology), rand.Uint64(), c.Source, seek); err != nil {
 			return fmt.Errorf("source %s: %w", c.Source, err)

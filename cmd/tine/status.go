@@ -19,7 +19,8 @@ import (
 	"github.com/tine/tine/query"
 )
 
-// printable keeps an error that quotes a record from steering the terminal.
+// printable quotes text that has control characters, so that a record quoted in an error cannot control the
+// terminal.
 func printable(text string) string {
 	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
 		return strconv.Quote(text)
@@ -75,17 +76,19 @@ func printStatus(s query.Status, asJSON bool) error {
 		}
 		fmt.Printf("table %s %s, with %d late records\n", c.Table, at, c.Late)
 	}
-	rows, troubles := [][]string{{"WORKER", "ADDRESS", "ROLE", "TASKS", "SHARDS", "BUILD"}}, ""
+	rows := [][]string{{"WORKER", "ADDRESS", "ROLE", "TASKS", "SHARDS", "BUILD"}}
+	var troubles strings.Builder
 	for _, w := range s.Workers {
-		if rows = append(rows, []string{w.ID, w.Address, string(w.Role), fmt.Sprint(w.Tasks), fmt.Sprint(w.Shards), w.Build}); w.Trouble != "" {
-			troubles += fmt.Sprintf("%s: %s\n", printable(w.ID), printable(w.Trouble))
+		rows = append(rows, []string{w.ID, w.Address, string(w.Role), fmt.Sprint(w.Tasks), fmt.Sprint(w.Shards), w.Build})
+		if w.Trouble != "" {
+			fmt.Fprintf(&troubles, "%s: %s\n", printable(w.ID), printable(w.Trouble))
 		}
 	}
-	defer fmt.Print(troubles)
+	defer fmt.Print(troubles.String())
 	return printTable(rows)
 }
 
-type topologiesCommand struct{ running }
+type topologiesCommand struct{ runningFlags }
 
 func (c topologiesCommand) Run(ctx context.Context, line *kong.Context) error {
 	all, err := c.statuses(ctx, line)
@@ -97,7 +100,10 @@ func (c topologiesCommand) Run(ctx context.Context, line *kong.Context) error {
 	}
 	rows := [][]string{{"TOPOLOGY", "STATE", "HEALTH", "TXID", "WORKERS", "LEADER"}}
 	for _, s := range all {
-		if rows = append(rows, []string{s.Topology, string(s.State), string(s.Diagnosis.Level), fmt.Sprint(s.TxID), fmt.Sprint(len(s.Workers)), s.Workers[0].Address}); s.State == unknown {
+		rows = append(rows, []string{
+			s.Topology, string(s.State), string(s.Diagnosis.Level), fmt.Sprint(s.TxID), fmt.Sprint(len(s.Workers)), s.Workers[0].Address,
+		})
+		if s.State == unknown {
 			rows[len(rows)-1][3] = ""
 			fmt.Fprintf(os.Stderr, "%s: %s\n", printable(s.Topology), printable(s.Diagnosis.Text))
 		}
@@ -110,7 +116,7 @@ const unknown query.State = "unknown"
 
 func (c topologiesCommand) statuses(ctx context.Context, line *kong.Context) ([]query.Status, error) {
 	ask := func(topology, address string) (query.Status, error) {
-		ctx, cancel := context.WithTimeout(ctx, min(c.Timeout, answerWithin))
+		ctx, cancel := context.WithTimeout(ctx, min(c.Timeout, replyTimeout))
 		defer cancel()
 		c.Topology = topology
 		return c.send(ctx, []string{address}, (*drpc.Client).Status)
@@ -125,7 +131,12 @@ func (c topologiesCommand) statuses(ctx context.Context, line *kong.Context) ([]
 		leader, _ := views[name].Leader()
 		status, err := ask(name, leader.Address)
 		if err != nil {
-			status = query.Status{Topology: name, State: unknown, Diagnosis: query.Diagnosis{Level: query.Stuck, Text: err.Error()}, Workers: []query.WorkerStatus{{ID: leader.ID, Address: leader.Address, Build: leader.Build, Role: query.Leader}}}
+			status = query.Status{
+				Topology:  name,
+				State:     unknown,
+				Diagnosis: query.Diagnosis{Level: query.Stuck, Text: err.Error()},
+				Workers:   []query.WorkerStatus{{ID: leader.ID, Address: leader.Address, Build: leader.Build, Role: query.Leader}},
+			}
 			for _, w := range views[name].Workers {
 				if w != leader {
 					status.Workers = append(status.Workers, query.WorkerStatus{ID: w.ID, Address: w.Address, Build: w.Build})

@@ -21,7 +21,8 @@ type input[T any] struct {
 }
 
 func newInput[T any](t tester, in Input[T]) *input[T] {
-	if in.Partitions = max(1, in.Partitions); in.Text == nil {
+	in.Partitions = max(1, in.Partitions)
+	if in.Text == nil {
 		in.Text = func(record T) string { return fmt.Sprint(record) }
 	}
 	return &input[T]{Input: in, t: t, added: make([][]string, in.Partitions), partition: map[string]int{}}
@@ -40,7 +41,8 @@ func (in *input[T]) addTo(partition, n int) {
 		texts[i] = fmt.Sprintf("p%d-r%d", partition, len(in.added[partition])+i+1)
 		in.partition[texts[i]] = partition
 	}
-	in.added[partition], in.total = append(in.added[partition], texts...), in.total+n
+	in.added[partition] = append(in.added[partition], texts...)
+	in.total += n
 	in.Add(partition, texts)
 }
 
@@ -56,7 +58,7 @@ func (in *input[T]) wantAll(what string, texts []string) {
 	}
 }
 
-// texts passes over the rejects that have no error.
+// texts decodes a block, and skips the rejects that have no error.
 func (in *input[T]) texts(b batch.Block[T]) (texts []string, err error) {
 	decoded, err := b.Decode(make([]T, 1))
 	rejects, rejected := errors.AsType[batch.Rejects](err)
@@ -64,7 +66,8 @@ func (in *input[T]) texts(b batch.Block[T]) (texts []string, err error) {
 		return nil, err
 	}
 	if len(decoded) != 1+b.Len {
-		return nil, fmt.Errorf("given a slice of 1, a block whose Len is %d returned one of %d: it must append its records", b.Len, len(decoded))
+		return nil, fmt.Errorf("given a slice of 1, a block whose Len is %d returned one of %d: it must append its records",
+			b.Len, len(decoded))
 	}
 	for i, record := range decoded[1:] {
 		switch {

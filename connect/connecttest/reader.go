@@ -25,12 +25,23 @@ type reader[T any] struct {
 
 func (in *input[T]) open(from batch.Resume) *reader[T] {
 	in.t.Helper()
-	ctx, cancel := context.WithTimeout(in.t.Context(), 2*patience)
+	ctx, cancel := context.WithTimeout(in.t.Context(), 2*waitLimit)
 	in.t.Cleanup(cancel)
-	r := &reader[T]{input: in, ctx: ctx, woken: make(chan struct{}, 1), more: true, positions: map[string][]byte{}, moved: map[string][]byte{}}
+	r := &reader[T]{
+		input:     in,
+		ctx:       ctx,
+		woken:     make(chan struct{}, 1),
+		more:      true,
+		positions: map[string][]byte{},
+		moved:     map[string][]byte{},
+	}
 	apply(r.positions, from.Positions)
-	from.Topology, from.Source, from.SeekFlags = "connecttest", "input", "--source input"
-	from.Positions, from.Readers, from.Logger = maps.Clone(r.positions), max(1, from.Readers), logger(in.t)
+	from.Topology = "connecttest"
+	from.Source = "input"
+	from.SeekFlags = "--source input"
+	from.Positions = maps.Clone(r.positions)
+	from.Readers = max(1, from.Readers)
+	from.Logger = logger(in.t)
 	from.Wake = func() {
 		select {
 		case r.woken <- struct{}{}:
@@ -50,7 +61,8 @@ func (in *input[T]) open(from batch.Resume) *reader[T] {
 
 func apply(positions, moved map[string][]byte) {
 	for partition, position := range moved {
-		if positions[partition] = bytes.Clone(position); position == nil {
+		positions[partition] = bytes.Clone(position)
+		if position == nil {
 			delete(positions, partition)
 		}
 	}
@@ -77,7 +89,7 @@ func (r *reader[T]) read(limit batch.Limit) (blocks []batch.Block[T]) {
 	}
 	switch n := count(blocks); {
 	case r.ctx.Err() != nil:
-		r.t.Fatalf("reading has not ended after %s: Read must not wait for new records, nor report More for ever", 2*patience)
+		r.t.Fatalf("reading has not ended after %s: Read must not wait for new records, nor report More for ever", 2*waitLimit)
 	case n > limit.Records:
 		r.t.Fatalf("Read gave %d records under a limit of %d", n, limit.Records)
 	case limit.Bytes == 1 && len(blocks) > 1:
@@ -103,16 +115,18 @@ func count[T any](blocks []batch.Block[T]) (records int) {
 	return records
 }
 
-// readUpTo reads until its blocks have at least n places. It reads only when it is asked to.
+// readUpTo reads until the blocks' lengths add up to at least n. Like a topology, it calls Read only after More or
+// a Wake.
 func (r *reader[T]) readUpTo(n int, limit batch.Limit) (blocks []batch.Block[T]) {
 	r.t.Helper()
-	timeout := time.After(patience)
+	timeout := time.After(waitLimit)
 	for count(blocks) < n {
 		if !r.more {
 			select {
 			case <-r.woken:
 			case <-timeout:
-				r.t.Fatalf("%d records have not come after %s: they were skipped, or the reader neither set Cut.More nor called Wake", n-count(blocks), patience)
+				r.t.Fatalf("%d records have not come after %s: they were skipped, or the reader neither set Cut.More nor called Wake",
+					n-count(blocks), waitLimit)
 			}
 		}
 		blocks = append(blocks, r.read(limit)...)
@@ -135,13 +149,13 @@ func (r *reader[T]) readAll(limit batch.Limit) []batch.Block[T] {
 	return append(r.readUpTo(r.total, limit), r.drain(limit)...)
 }
 
-// mostPassedOver ends the reading of a source that repeats itself for ever.
-const mostPassedOver = 10_000
+// maxSkipped ends the reading of a source that repeats itself for ever.
+const maxSkipped = 10_000
 
 // drain reads up to the first cut without More.
 func (r *reader[T]) drain(limit batch.Limit) (blocks []batch.Block[T]) {
 	r.t.Helper()
-	for r.more && count(blocks) <= r.total+mostPassedOver {
+	for r.more && count(blocks) <= r.total+maxSkipped {
 		blocks = append(blocks, r.read(limit)...)
 	}
 	return blocks

@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -110,7 +111,8 @@ func (d *driver) batch() (cut batch.Cut, err error) {
 		if err != nil || len(lines) != b.Len {
 			d.Fatalf("a block of %d lines decoded to %d: %v", b.Len, len(lines), err)
 		}
-		d.lines, records = append(d.lines, lines...), records+b.Len
+		d.lines = append(d.lines, lines...)
+		records += b.Len
 	}
 	if records > d.limit.Records {
 		d.Fatalf("a batch has %d records, over the limit of %d", records, d.limit.Records)
@@ -208,6 +210,21 @@ func (d *driver) path(name string) string { return filepath.Join(d.dir, name) }
 
 func (d *driver) write(name, content string)  { d.put(name, content, os.O_TRUNC) }
 func (d *driver) append(name, content string) { d.put(name, content, os.O_APPEND) }
+
+// inBackground runs a writer beside the story, and returns a function that waits for it to end.
+func (*driver) inBackground(write func()) (wait func()) {
+	var writer sync.WaitGroup
+	writer.Go(write)
+	return writer.Wait
+}
+
+// appendAfter appends to a file after a delay, and returns a function that waits for that.
+func (d *driver) appendAfter(delay time.Duration, name, content string) (wait func()) {
+	return d.inBackground(func() {
+		time.Sleep(delay)
+		d.append(name, content)
+	})
+}
 
 // put dates the file by the story's clock, later than every write before it.
 func (d *driver) put(name, content string, mode int) {

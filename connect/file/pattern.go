@@ -41,16 +41,18 @@ func (p *pattern) covers(path string) bool {
 	return path == p.literal || err == nil && filepath.IsLocal(rel) && doublestar.MatchUnvalidated(p.glob, filepath.ToSlash(rel))
 }
 
-// list returns the paths that match. A file that has the very name wins, so that
-// a name such as "data[1].txt" needs no escapes.
+// list returns the paths that match. A file with exactly the given name takes precedence, so that a name such as
+// "data[1].txt" needs no escapes.
 func (p *pattern) list() ([]string, error) {
 	if info, err := os.Stat(p.literal); err == nil {
 		if info.IsDir() {
-			return nil, batch.Errorf(batch.ErrInvalid, "%s is a directory: name its files with a glob, such as '%s'", p.given, filepath.Join(p.given, "*"))
+			return nil, batch.Errorf(batch.ErrInvalid, "%s is a directory: name its files with a glob, such as '%s'",
+				p.given, filepath.Join(p.given, "*"))
 		}
 		return []string{p.literal}, nil
 	}
-	paths, err := doublestar.Glob(tree(p.base), p.glob, doublestar.WithFailOnIOErrors(), doublestar.WithFilesOnly(), doublestar.WithNoHidden())
+	paths, err := doublestar.Glob(tree(p.base), p.glob, doublestar.WithFailOnIOErrors(),
+		doublestar.WithFilesOnly(), doublestar.WithNoHidden())
 	if errors.Is(err, doublestar.ErrBadPattern) {
 		return nil, batch.Errorf(batch.ErrInvalid, "%s is no file, and no well-formed glob", p.given)
 	}
@@ -61,8 +63,8 @@ func (p *pattern) list() ([]string, error) {
 	return paths, err
 }
 
-// tree is a directory as a glob sees it. Unlike [os.DirFS], it takes names that are
-// not UTF-8, and one odd entry does not end the search.
+// tree is the file system that a glob searches. Unlike [os.DirFS], it accepts names that are not UTF-8, and one
+// odd entry does not end the search.
 type tree string
 
 func (t tree) path(name string) string { return filepath.Join(string(t), filepath.FromSlash(name)) }

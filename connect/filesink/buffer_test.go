@@ -15,11 +15,12 @@ func TestCrashBeforeAFlushRepeatsNoDeadLetter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)
 		r.feed.Add("a", "bad\n1", "b", "bad\n2", "c")
-		topology, dead := trident.New("test"), tridenttest.NewSink[trident.DeadLetter]()
+		topology := trident.New("test")
+		dead := tridenttest.NewSink[trident.DeadLetter]()
 		trident.From(topology, "in", r.feed).To("out", Lines(r.dir))
 		topology.DeadLetters().To("dead", dead)
 		h := r.run(topology, oneByOne)
-		time.Sleep(5 * time.Second)
+		time.Sleep(5 * time.Second) // Let the engine's timers fire, but not the flush after DefaultMaxAge.
 		h.crash()
 		must(t, r.run(topology, trident.WithDrain()).Wait())
 		for range 2 {
@@ -39,13 +40,14 @@ func TestStepThatKeepsFailingHoldsBackNoCommittedOutput(t *testing.T) {
 		r.add(3)
 		topology := trident.New("test")
 		trident.Each(trident.From(topology, "in", r.feed), func(_ context.Context, s string, emit func(string)) error {
-			if emit(s); s == "down" {
+			emit(s)
+			if s == "down" {
 				return trident.Transient(errors.New("a service is down"))
 			}
 			return nil
 		}).To("out", Lines(r.dir))
-		r.run(topology, oneByOne)
-		time.Sleep(time.Second)
+		h := r.run(topology, oneByOne)
+		r.await("the first records to commit", func() bool { return h.Health().Records == 3 })
 		r.feed.Add("down")
 		time.Sleep(10 * time.Minute)
 		r.wantLines(r.fed...)

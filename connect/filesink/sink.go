@@ -89,11 +89,11 @@ func (s Sink[T]) Open(_ context.Context, at batch.Outlet) (batch.Writer[T], batc
 	d := &directory{volume: s.volume, path: s.dir}
 	interrupted, err := d.open(at)
 	if err != nil {
-		return nil, batch.Commit{}, explain(err)
+		return nil, batch.Commit{}, classifyError(err)
 	}
-	w := &writer[T]{sink: s, dir: d, taken: d.mark.commit}
+	w := &writer[T]{sink: s, dir: d, written: d.mark.commit}
 	if interrupted {
-		// Two writers that each waited could discard each other's file for ever.
+		// Flush at once. If two competing writers both waited, they could discard each other's drafts forever.
 		w.due = time.Now()
 	}
 	return w, d.mark.commit, nil
@@ -106,7 +106,8 @@ func (s Sink[T]) check(at batch.Outlet) error {
 	case !validExtension.MatchString(s.extension):
 		return batch.Errorf(batch.ErrInvalid, "%q is no extension: use a dot and up to 31 letters or digits, as in \".csv\"", s.extension)
 	case s.maxAge <= 0 || s.maxSize <= 0:
-		return batch.Errorf(batch.ErrInvalid, "its files' age and size are limited to %s and %d bytes, and both must be above zero", s.maxAge, s.maxSize)
+		return batch.Errorf(batch.ErrInvalid, "its files' age and size are limited to %s and %d bytes, and both must be above zero",
+			s.maxAge, s.maxSize)
 	}
 	return errors.Join(batch.CheckName("topology", at.Topology), batch.CheckName("sink", at.Sink))
 }

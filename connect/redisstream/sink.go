@@ -71,15 +71,16 @@ func (w *writer[T]) findMark(ctx context.Context, known batch.Commit) error {
 		}
 		var ok bool
 		if w.stored, ok = parseMark(text); !ok {
-			return batch.Errorf(batch.ErrCorrupt, "the key %q in %s is not as Tine wrote it: put back its value, or give the sink a new name", w.key, w.client)
+			return batch.Errorf(batch.ErrCorrupt,
+				"the key %q in %s is not as Tine wrote it: put back its value, or give the sink a new name", w.key, w.client)
 		}
 		return nil
 	})
 	if err != nil || w.stored.done == known || w.stored == (mark{}) {
 		return err
 	}
-	// The writer before may not have lived to see this mark confirmed, and Redis
-	// confirms only a connection's own writes.
+	// The previous writer may have died before this mark was confirmed durable. Redis confirms only a connection's
+	// own writes, so write the mark again.
 	w.pieces = []piece{{from: w.stored, to: w.stored}}
 	return w.Flush(ctx)
 }

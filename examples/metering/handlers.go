@@ -44,13 +44,20 @@ func (s service) record(ctx context.Context, customer string, r *http.Request) (
 		Units int64     `json:"units"`
 		Time  time.Time `json:"time"`
 	}{Time: time.Now()}
-	body, key := json.NewDecoder(r.Body), r.Header.Get("Idempotency-Key")
-	if body.DisallowUnknownFields(); body.Decode(&usage) != nil || body.Decode(&usage) != io.EOF || usage.Units <= 0 || key == "" {
-		return reply{}, batch.Errorf(query.ErrArgument, `send the header Idempotency-Key, and one {"units":N} with N above zero and perhaps an RFC 3339 "time"`)
+	body := json.NewDecoder(r.Body)
+	key := r.Header.Get("Idempotency-Key")
+	body.DisallowUnknownFields()
+	if body.Decode(&usage) != nil || body.Decode(&usage) != io.EOF || usage.Units <= 0 || key == "" {
+		return reply{}, batch.Errorf(query.ErrArgument,
+			`send the header Idempotency-Key, and one {"units":N} with N above zero and perhaps an RFC 3339 "time"`)
 	}
 	// The inbox remembers ids for a day, and they should not name a customer who has been erased.
 	id := fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "%q %q", customer, key)))
-	receipt, err := s.inbox.Append(ctx, s.running, id, event{Customer: customer, Month: usage.Time.UTC().Format(monthLayout), Units: usage.Units})
+	receipt, err := s.inbox.Append(ctx, s.running, id, event{
+		Customer: customer,
+		Month:    usage.Time.UTC().Format(monthLayout),
+		Units:    usage.Units,
+	})
 	return reply{Receipt: receipt}, err
 }
 
@@ -83,7 +90,8 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), 10*time.Second)
 	defer cancel()
 	r.Body = http.MaxBytesReader(w, r.Body, 4<<10)
-	answer, err := reply{}, batch.Errorf(query.ErrArgument, "a customer's name has at most %d bytes", longestName)
+	answer := reply{}
+	err := batch.Errorf(query.ErrArgument, "a customer's name has at most %d bytes", longestName)
 	if customer := r.PathValue("customer"); len(customer) <= longestName {
 		answer, err = h(ctx, customer, r)
 	}

@@ -26,7 +26,8 @@ import (
 )
 
 func main() {
-	path, address := flag.String("state", ".tine/metering.db", "the state file"), flag.String("http", "127.0.0.1:8080", "the address to listen on")
+	path := flag.String("state", ".tine/metering.db", "the state file")
+	address := flag.String("http", "127.0.0.1:8080", "the address to listen on")
 	flag.Parse()
 	if err := run(*path, *address); err != nil {
 		slog.Error(err.Error())
@@ -56,7 +57,10 @@ func run(path, address string) (err error) {
 	ended, end := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer end()
 	go func() { _ = server.Serve(listener); end() }()
-	go func() { _ = s.running.Wait(); end() }() // Close has the error.
+	go func() {
+		_ = s.running.Wait() // Close returns the error.
+		end()
+	}()
 	<-ended.Done()
 	return server.Shutdown(context.Background())
 }

@@ -55,7 +55,8 @@ var sawPayment atomic.Bool
 // parse emits a line's cents, with the user for a key. It skips empty rows.
 func parse(_ context.Context, line string, emit func(trident.Pair[string, int64])) error {
 	user, amount, ok := split(line)
-	user, amount = strings.TrimSpace(user), strings.TrimSpace(amount)
+	user = strings.TrimSpace(user)
+	amount = strings.TrimSpace(amount)
 	switch {
 	case user == "" && amount == "":
 		return nil
@@ -68,7 +69,7 @@ func parse(_ context.Context, line string, emit func(trident.Pair[string, int64]
 	if err != nil {
 		return trident.BadRecord(fmt.Errorf("%.40q is not a whole number of cents", amount))
 	}
-	if !sawPayment.Load() { // A store for each line would slow the other tasks.
+	if !sawPayment.Load() { // Writing it for every line would slow the other tasks.
 		sawPayment.Store(true)
 	}
 	emit(trident.Pair[string, int64]{Key: user, Value: cents})

@@ -25,7 +25,8 @@ type Set = Map[struct{}]
 
 // Add returns the number of a key. A new key gets the zero V.
 func (m *Map[V]) Add(key []byte) (i int, added bool) {
-	if i = m.find(key, true); i < len(m.Values) {
+	i = m.find(key, true)
+	if i < len(m.Values) {
 		return i, false
 	}
 	var zero V
@@ -39,7 +40,7 @@ func (m *Map[V]) Len() int { return len(m.Values) }
 // Has reports whether the map has a key.
 func (m *Map[V]) Has(key []byte) bool { return len(m.Values) > 0 && m.find(key, false) >= 0 }
 
-// Reset empties the map, in time that follows the number of keys it held.
+// Reset empties the map, in time proportional to the number of keys it held.
 func (m *Map[V]) Reset() {
 	if len(m.Values) == 0 {
 		return
@@ -47,7 +48,9 @@ func (m *Map[V]) Reset() {
 	m.slots = m.slots[:min(len(m.slots), max(minSlots, 2<<bits.Len(uint(len(m.Values)))))]
 	clear(m.slots)
 	clear(m.Values)
-	m.Values, m.ends, m.keys = m.Values[:0], m.ends[:1], m.keys[:0]
+	m.Values = m.Values[:0]
+	m.ends = m.ends[:1]
+	m.keys = m.keys[:0]
 }
 
 type index struct {
@@ -85,7 +88,7 @@ func (m mixer) home(s slot) uint64 {
 	return (hi ^ lo) * 0x9e3779b97f4a7c15 >> 32
 }
 
-// shortSlot has the key in pieces that overlap, and together cover it.
+// shortSlot packs a short key into a slot, as overlapping pieces that together cover it.
 func shortSlot(key []byte) slot {
 	n := len(key)
 	s := slot{tag: uint32(n)}
@@ -98,12 +101,14 @@ func shortSlot(key []byte) slot {
 	return s
 }
 
-// find returns the number of a key. If it has none it gets the next, or else -1.
+// find returns the number of a key. For a missing key it assigns the next number if add is true, and otherwise
+// returns -1.
 func (x *index) find(key []byte, add bool) int {
 	if add && 2*len(x.ends) >= len(x.slots) {
 		x.grow()
 	}
-	n, want := len(key), slot{tag: long}
+	n := len(key)
+	want := slot{tag: long}
 	if n > short {
 		want.a = maphash.Bytes(x.seed, key)
 	} else {
@@ -123,7 +128,8 @@ func (x *index) find(key []byte, add bool) int {
 			return -1
 		}
 		want.tag |= uint32(len(x.ends)) << lenBits
-		*s, x.keys = want, append(x.keys, key...)
+		*s = want
+		x.keys = append(x.keys, key...)
 		x.ends = append(x.ends, len(x.keys))
 		return len(x.ends) - 2
 	}
@@ -131,7 +137,8 @@ func (x *index) find(key []byte, add bool) int {
 
 func (x *index) grow() {
 	if x.slots == nil {
-		x.seed, x.ends = maphash.MakeSeed(), []int{0}
+		x.seed = maphash.MakeSeed()
+		x.ends = []int{0}
 		x.mix = mixer{maphash.String(x.seed, "a"), maphash.String(x.seed, "b")}
 	}
 	if len(x.slots) >= 1<<(32-lenBits) {

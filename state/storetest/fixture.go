@@ -51,8 +51,8 @@ func entryAfter(parent batch.Commit) state.Entry {
 	return state.Entry{Commit: batch.Commit{TxID: txid, ID: 1<<63 + uint64(txid)}, Data: fmt.Append(nil, "entry ", txid)}
 }
 
-// rival is a commit of another history, with the same txid.
-func rival(c batch.Commit) batch.Commit { return batch.Commit{TxID: c.TxID, ID: c.ID ^ 1} }
+// divergent is a commit of another history, with the same txid.
+func divergent(c batch.Commit) batch.Commit { return batch.Commit{TxID: c.TxID, ID: c.ID ^ 1} }
 
 // fixture is a writer of one topology. Its methods end the test on a failure.
 type fixture struct {
@@ -78,7 +78,8 @@ func newFixture(t *testing.T, open Open) *fixture {
 // use turns to a topology, and takes an epoch of it.
 func (f *fixture) use(topology string) {
 	f.Helper()
-	f.topology, f.ledger = topology, f.store.Ledger(topology)
+	f.topology = topology
+	f.ledger = f.store.Ledger(topology)
 	f.fence(token)
 }
 
@@ -154,9 +155,11 @@ func (f *fixture) scan(table state.TableID, limit int, between func()) (keys []s
 		page, err := f.ledger.Scan(f.Context(), table, from, limit)
 		f.ok(err)
 		for key, value := range page.Rows.All() {
-			keys, found[string(key)] = append(keys, string(key)), value
+			keys = append(keys, string(key))
+			found[string(key)] = value
 		}
-		if from = page.Next; from == nil {
+		from = page.Next
+		if from == nil {
 			return keys, found
 		}
 	}
@@ -171,7 +174,8 @@ func (f *fixture) wantTable(table state.TableID, want rows) {
 		keys = append(keys, []byte(key))
 	}
 	values, _, err := f.ledger.Get(f.Context(), table, keys)
-	if f.ok(err); len(values) != len(keys) {
+	f.ok(err)
+	if len(values) != len(keys) {
 		f.Fatalf("%s: Get gave %d values for %d keys", table, len(values), len(keys))
 	}
 	present := 0
@@ -215,7 +219,8 @@ func (f *fixture) wantJournal(want ...state.Entry) {
 		if len(more) == 0 {
 			break
 		}
-		got, from = append(got, more...), from+batch.TxID(len(more))
+		got = append(got, more...)
+		from += batch.TxID(len(more))
 	}
 	if len(got) != len(want) {
 		f.Fatalf("the journal has %d entries, want %d", len(got), len(want))
@@ -239,10 +244,11 @@ func (f *fixture) contents() string {
 	return string(text)
 }
 
-// inVain checks that a write changes nothing, and returns its error.
-func (f *fixture) inVain(what string, write func() error) error {
+// wantNoChange checks that a write changes nothing, and returns its error.
+func (f *fixture) wantNoChange(what string, write func() error) error {
 	f.Helper()
-	before, err := f.contents(), write()
+	before := f.contents()
+	err := write()
 	if after := f.contents(); after != before {
 		f.Fatalf("%s (error: %v) changed the ledger from\n%s\nto\n%s", what, err, before, after)
 	}
@@ -251,7 +257,7 @@ func (f *fixture) inVain(what string, write func() error) error {
 
 func (f *fixture) refused(kind error, what string, write func() error) {
 	f.Helper()
-	if err := f.inVain(what, write); !errors.Is(err, kind) {
+	if err := f.wantNoChange(what, write); !errors.Is(err, kind) {
 		f.Fatalf("%s: got error %v, want %q", what, err, kind)
 	}
 }
@@ -259,7 +265,7 @@ func (f *fixture) refused(kind error, what string, write func() error) {
 // resent checks a write that has been applied already. A store may refuse it or not.
 func (f *fixture) resent(what string, write func() error) {
 	f.Helper()
-	if err := f.inVain(what+" that is sent again", write); err != nil && !errors.Is(err, state.ErrDiverged) {
+	if err := f.wantNoChange(what+" that is sent again", write); err != nil && !errors.Is(err, state.ErrDiverged) {
 		f.Fatalf("%s that is sent again: got error %v, want none or %q", what, err, state.ErrDiverged)
 	}
 }

@@ -16,19 +16,20 @@ func noise(size int) []byte {
 }
 
 func commitNeedsItsParent(f *fixture) {
-	first, second := f.commit(), f.commit()
+	first := f.commit()
+	second := f.commit()
 	third := entryAfter(second)
 	for _, c := range []struct {
 		what   string
 		parent batch.Commit
 		entry  state.Entry
 	}{
-		{"a commit on the empty store", batch.Commit{}, state.Entry{Commit: rival(first)}},
-		{"a commit on an older one", first, state.Entry{Commit: rival(second)}},
-		{"a commit on the right txid of another history", rival(second), third},
+		{"a commit on the empty store", batch.Commit{}, state.Entry{Commit: divergent(first)}},
+		{"a commit on an older one", first, state.Entry{Commit: divergent(second)}},
+		{"a commit on the right txid of another history", divergent(second), third},
 		{"a commit on one that the store lacks", third.Commit, entryAfter(third.Commit)},
 		{"a commit that skips a txid", second, entryAfter(third.Commit)},
-		{"a commit that repeats a txid", second, state.Entry{Commit: rival(second)}},
+		{"a commit that repeats a txid", second, state.Entry{Commit: divergent(second)}},
 	} {
 		f.refused(state.ErrDiverged, c.what, func() error { return f.ledger.Append(f.Context(), f.epoch, c.parent, c.entry) })
 	}
@@ -72,11 +73,13 @@ func trimNeedsAFoldedCommit(f *fixture) {
 	trim := func(through batch.Commit) func() error {
 		return func() error { return f.ledger.Trim(f.Context(), f.epoch, through) }
 	}
-	first, second, third := f.commit(), f.put(counts, rows{"a": []byte("1")}), f.commit()
+	first := f.commit()
+	second := f.put(counts, rows{"a": []byte("1")})
+	third := f.commit()
 	f.refused(state.ErrDiverged, "a trim of an unfolded commit", trim(third))
 	f.ok(f.ledger.Fold(f.Context(), f.epoch, state.Piece{After: f.head().Fold, Through: third}))
 	f.refused(state.ErrDiverged, "a trim of a commit that is partly folded", trim(third))
-	f.refused(state.ErrDiverged, "a trim of another history", trim(rival(second)))
+	f.refused(state.ErrDiverged, "a trim of another history", trim(divergent(second)))
 
 	want := f.head()
 	want.Trimmed = second.TxID
@@ -108,11 +111,13 @@ func marksOnlyAdvance(f *fixture) {
 	mark := func(sink string, through batch.Commit) func() error {
 		return func() error { return f.ledger.Mark(f.Context(), f.epoch, sink, through) }
 	}
-	first, second, third := f.commit(), f.commit(), f.put(counts, nil)
+	first := f.commit()
+	second := f.commit()
+	third := f.put(counts, nil)
 	f.ok(mark("a", second)())
 	f.ok(mark("b", first)())
 	f.refused(state.ErrDiverged, "a mark that goes back", mark("a", first))
-	f.refused(state.ErrDiverged, "a mark of another history", mark("a", rival(third)))
+	f.refused(state.ErrDiverged, "a mark of another history", mark("a", divergent(third)))
 	f.refused(state.ErrDiverged, "a mark past the last commit", mark("a", entryAfter(third).Commit))
 	f.ok(mark("a", third)())
 	f.trimAll()

@@ -20,7 +20,8 @@ func (f *fixture) wantCursor(want state.Cursor) {
 		_, got, err := f.ledger.Get(f.Context(), table, [][]byte{[]byte("a")})
 		f.ok(err)
 		page, err := f.ledger.Scan(f.Context(), table, nil, 1)
-		if f.ok(err); got != want || page.Fold != want || f.head().Fold != want {
+		f.ok(err)
+		if got != want || page.Fold != want || f.head().Fold != want {
 			f.Fatalf("%s: the cursor is %+v by Get, %+v by Scan and %+v by Head, want %+v", table, got, page.Fold, f.head().Fold, want)
 		}
 	}
@@ -35,7 +36,7 @@ func foldComparesAndSetsTheCursor(f *fixture) {
 	through := f.commit()
 	begun := state.Cursor{Begun: 2, ID: through.ID, Pieces: 1}
 	f.refused(state.ErrDiverged, "a piece that comes early", fold(begun, through, true, "early"))
-	f.refused(state.ErrDiverged, "a piece of another history", fold(state.Cursor{}, rival(through), true, "rival"))
+	f.refused(state.ErrDiverged, "a piece of another history", fold(state.Cursor{}, divergent(through), true, "rival"))
 	f.refused(state.ErrDiverged, "a piece past the last commit", fold(state.Cursor{}, entryAfter(through).Commit, true, "ahead"))
 	f.ok(fold(state.Cursor{}, through, false, "1")())
 	f.wantCursor(begun)
@@ -50,11 +51,17 @@ func foldComparesAndSetsTheCursor(f *fixture) {
 }
 
 func unfinishedFoldIsTakenOver(f *fixture) {
-	first, second := f.commit(), f.commit()
+	first := f.commit()
+	second := f.commit()
 	f.ok(f.ledger.Fold(f.Context(), f.epoch, state.Piece{Through: second, Changes: changes(counts, rows{"a": []byte("2")})}))
 	cursor := f.fence(token + 1).Fold
 	f.refused(state.ErrDiverged, "a fold of less than was begun", func() error {
-		return f.ledger.Fold(f.Context(), f.epoch, state.Piece{After: cursor, Through: first, Last: true, Changes: changes(counts, rows{"a": []byte("1")})})
+		return f.ledger.Fold(f.Context(), f.epoch, state.Piece{
+			After:   cursor,
+			Through: first,
+			Last:    true,
+			Changes: changes(counts, rows{"a": []byte("1")}),
+		})
 	})
 	f.put(counts, rows{"b": []byte("3")})
 	f.wantCursor(state.Cursor{Done: 3, Begun: 3, ID: f.head().Commit.ID, Pieces: 2})
@@ -127,11 +134,13 @@ func scansComeInPages(f *fixture) {
 }
 
 func scanOutlastsFolds(f *fixture) {
-	steady, page := numbered("steady ", 1000), 0
+	steady := numbered("steady ", 1000)
+	page := 0
 	f.put(counts, steady)
 	keys, found := f.scan(counts, 200, func() {
 		// The table grows and shrinks, which splits and joins a tree's pages.
-		if churn := numbered("churn ", 1500); page < 6 {
+		churn := numbered("churn ", 1500)
+		if page < 6 {
 			for key := range churn {
 				churn[key] = [][]byte{churn[key], nil}[page%2]
 			}
@@ -156,7 +165,9 @@ func rowsComeInKeyOrder(f *fixture) {
 		added := rows{}
 		for i := range uint64(20) {
 			due := binary.BigEndian.AppendUint64(nil, (3*i+round)*0x9e3779b97f4a7c15)
-			added[string(due)], added[string(due)+"\x00"], added[string(due)+"\xff"] = []byte{}, due, due
+			added[string(due)] = []byte{}
+			added[string(due)+"\x00"] = due
+			added[string(due)+"\xff"] = due
 		}
 		f.put(timers, added)
 		maps.Copy(all, added)
@@ -173,7 +184,8 @@ func rowsComeInKeyOrder(f *fixture) {
 		page, err := f.ledger.Scan(f.Context(), counts, []byte(from), 1)
 		f.ok(err)
 		var rows state.Rows
-		if rows.Put([]byte(want[0]), nil); string(page.Rows) != string(rows) || string(page.Next) != want[1] {
+		rows.Put([]byte(want[0]), nil)
+		if string(page.Rows) != string(rows) || string(page.Next) != want[1] {
 			f.Fatalf("a page of one row from %q is %q, with %q next; want %q", from, page.Rows, page.Next, want)
 		}
 	}
@@ -229,18 +241,27 @@ func readsSeeWholePieces(f *fixture) {
 }
 
 func slicesAreNotShared(f *fixture) {
-	entry, catalog := entryAfter(batch.Commit{}), []byte("catalog")
+	entry := entryAfter(batch.Commit{})
+	catalog := []byte("catalog")
 	piece := state.Piece{Through: entry.Commit, Last: true, Changes: changes(counts, rows{"a": []byte("1")})}
 	f.ok(f.ledger.Append(f.Context(), f.epoch, batch.Commit{}, entry))
 	f.ok(f.ledger.Fold(f.Context(), f.epoch, piece))
 	f.ok(f.ledger.Mark(f.Context(), f.epoch, "out", entry.Commit))
 	f.ok(f.ledger.Alter(f.Context(), f.epoch, catalog, nil))
-	f.ok(f.inVain("clearing what was passed and returned", func() error {
+	f.ok(f.wantNoChange("clearing what was passed and returned", func() error {
 		values, _, err := f.ledger.Get(f.Context(), counts, [][]byte{[]byte("a")})
 		f.ok(err)
 		page, err := f.ledger.Scan(f.Context(), counts, nil, 10)
 		head := f.head()
-		for _, slice := range [][]byte{entry.Data, catalog, piece.Changes[0].Rows, values[0], page.Rows, head.Catalog, f.entries(1, 1)[0].Data} {
+		for _, slice := range [][]byte{
+			entry.Data,
+			catalog,
+			piece.Changes[0].Rows,
+			values[0],
+			page.Rows,
+			head.Catalog,
+			f.entries(1, 1)[0].Data,
+		} {
 			clear(slice)
 		}
 		clear(head.Marks)

@@ -61,17 +61,19 @@ func (g grouping) name() string {
 	return strings.ToLower(strings.ReplaceAll(g.Type, "_", " "))
 }
 
-// tickSeconds is whole, as libraries expect.
+// tickSeconds rounds the tick interval up to whole seconds, as libraries expect.
 func tickSeconds(task storm.Task) float64 { return math.Ceil(task.Tick.Seconds()) }
 
-// describe makes the handshake for a task, but for its directory.
+// describe builds the handshake for a task, except for PIDDir.
 func describe(task storm.Task, settings []byte, input []string, out outlets) (h handshake, _ error) {
 	if len(settings) > 0 {
 		if err := json.Unmarshal(settings, &h.Conf); err != nil {
 			return h, batch.Errorf(batch.ErrInvalid, "the Conf of a subprocess must be a JSON object: %w", err)
 		}
 	}
-	h.Conf.Name, h.Conf.Tick, h.Conf.Drain = task.Topology, tickSeconds(task), task.Drain
+	h.Conf.Name = task.Topology
+	h.Conf.Tick = tickSeconds(task)
+	h.Conf.Drain = task.Drain
 	c := taskContext{
 		Task: task.ID, Component: task.Component, Components: map[int]string{},
 		Streams: slices.Sorted(maps.Keys(out)), OutputFields: map[string][]string{}, Targets: map[string]map[string]grouping{},
@@ -83,21 +85,25 @@ func describe(task storm.Task, settings []byte, input []string, out outlets) (h 
 		}
 	}
 	for name, o := range out {
-		c.OutputFields[name], c.Targets[name] = o.fields, o.groupings
+		c.OutputFields[name] = o.fields
+		c.Targets[name] = o.groupings
 	}
 	for _, in := range task.Components[task.Component].Inputs {
 		if c.Sources[in.Component] == nil {
-			c.Sources[in.Component], c.InputFields[in.Component] = map[string]grouping{}, map[string][]string{}
+			c.Sources[in.Component] = map[string]grouping{}
+			c.InputFields[in.Component] = map[string][]string{}
 		}
-		c.Sources[in.Component][in.Stream], c.InputFields[in.Component][in.Stream] = groupingOf(in.Grouping), input
+		c.Sources[in.Component][in.Stream] = groupingOf(in.Grouping)
+		c.InputFields[in.Component][in.Stream] = input
 	}
 	h.Context = c
 	return h, nil
 }
 
-// task is the inverse of describe. A handshake has only the subscriptions that the task is at one end of.
+// task is the inverse of describe. A handshake lists only the subscriptions to or from this task's component.
 func (h handshake) task() storm.Task {
-	c, all := h.Context, map[string]storm.Component{}
+	c := h.Context
+	all := map[string]storm.Component{}
 	for _, id := range slices.Sorted(maps.Keys(c.Components)) {
 		name := c.Components[id]
 		all[name] = storm.Component{Tasks: append(all[name].Tasks, id)}

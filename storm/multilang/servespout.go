@@ -31,7 +31,7 @@ type childSpout[ID any] struct {
 	spout    storm.Spout[ID]
 	messages map[uint64]*childMessage[ID]
 	tuples   map[int64][]uint64 // The messages of each, by the id that the host knows.
-	begun    []uint64           // For the command in hand.
+	begun    []uint64           // The messages begun during the current command.
 	serial   uint64
 }
 
@@ -41,20 +41,22 @@ type childMessage[ID any] struct {
 	open int
 }
 
-// mostBegun is the messages for one command. It saves round trips, and keeps acks from waiting long.
-const mostBegun = 64
+// maxBegun limits the messages begun for one command. Allowing several saves round trips, and the limit keeps acks
+// from waiting long.
+const maxBegun = 64
 
 func (s *childSpout[ID]) room() int {
-	room := mostBegun - len(s.begun)
-	if most := int(s.hello.Conf.MaxPending); most > 0 {
-		room = min(room, most-len(s.messages))
+	room := maxBegun - len(s.begun)
+	if limit := int(s.handshake.Conf.MaxPending); limit > 0 {
+		room = min(room, limit-len(s.messages))
 	}
 	return max(0, room)
 }
 
 func (s *childSpout[ID]) track(id ID) storm.Anchor {
 	s.serial++
-	s.messages[s.serial], s.begun = &childMessage[ID]{id, 1}, append(s.begun, s.serial)
+	s.messages[s.serial] = &childMessage[ID]{id, 1}
+	s.begun = append(s.begun, s.serial)
 	return storm.HostAnchor(s.serial)
 }
 
@@ -80,18 +82,19 @@ func (s *childSpout[ID]) work() {
 			return
 		}
 		s.runCalls()
-		s.obey(&m)
+		s.handle(&m)
 		for i := 0; i < len(s.begun); i++ { // An Ack may begin more.
 			s.settle(s.begun[i], true)
 		}
-		if s.begun = s.begun[:0]; s.ctx.Err() == nil {
+		s.begun = s.begun[:0]
+		if s.ctx.Err() == nil {
 			s.wire.send([]byte(syncMessage))
 			s.wire.flush()
 		}
 	}
 }
 
-func (s *childSpout[ID]) obey(m *message) {
+func (s *childSpout[ID]) handle(m *message) {
 	if s.ctx.Err() != nil {
 		return
 	}
@@ -121,7 +124,8 @@ func (s *childSpout[ID]) settle(id uint64, acked bool) {
 	if m == nil || s.ctx.Err() != nil {
 		return
 	}
-	if m.open--; !acked {
+	m.open--
+	if !acked {
 		delete(s.messages, id)
 		s.check(s.spout.Fail(s.ctx, m.id))
 	} else if m.open == 0 {
@@ -132,7 +136,7 @@ func (s *childSpout[ID]) settle(id uint64, acked bool) {
 
 // abandon fails the messages that are pending, as a topology does.
 func (s *childSpout[ID]) abandon() {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), grace)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), stopGrace)
 	defer cancel()
 	for _, id := range slices.Sorted(maps.Keys(s.messages)) {
 		if s.spout.Fail(ctx, s.messages[id].id) != nil {

@@ -31,7 +31,8 @@ type position struct {
 var valueOptions = json.JoinOptions(jsonv1.DefaultOptionsV1(), jsontext.AllowInvalidUTF8(false), jsontext.EscapeForHTML(false))
 
 func newLayout[T any]() (*layout[T], error) {
-	// That refuses interfaces, in which JSON would round a 64-bit number, and unexported fields, which it would drop.
+	// The codec refuses interfaces, in which JSON would round a 64-bit number, and unexported fields, which JSON
+	// would drop.
 	if _, err := batch.NewCodec[T](); err != nil {
 		return nil, batch.Errorf(batch.ErrInvalid, "a tuple must be of a type that a table could hold: %w", err)
 	}
@@ -65,13 +66,16 @@ func marshalsItself(address any) bool {
 
 func (l *layout[T]) add(name string, v reflect.Value) {
 	kind := v.Kind()
-	nullable := kind == reflect.Pointer || kind == reflect.Slice || kind == reflect.Map || kind == reflect.Struct && marshalsItself(v.Addr().Interface())
-	l.names, l.positions = append(l.names, name), append(l.positions, position{v.Addr().Interface(), nullable, v.CanFloat()})
+	nullable := kind == reflect.Pointer || kind == reflect.Slice || kind == reflect.Map ||
+		kind == reflect.Struct && marshalsItself(v.Addr().Interface())
+	l.names = append(l.names, name)
+	l.positions = append(l.positions, position{v.Addr().Interface(), nullable, v.CanFloat()})
 }
 
 // append adds a value as a JSON list. Its errors are permanent.
 func (l *layout[T]) append(dst []byte, value T) ([]byte, error) {
-	l.scratch, dst = value, append(dst, '[')
+	l.scratch = value
+	dst = append(dst, '[')
 	for i, p := range l.positions {
 		text, err := json.Marshal(p.address, valueOptions)
 		if err != nil {
@@ -81,7 +85,8 @@ func (l *layout[T]) append(dst []byte, value T) ([]byte, error) {
 			dst = append(dst, ',')
 		}
 		// Java and Python would take a whole float for an integer.
-		if dst = append(dst, text...); p.float && len(bytes.Trim(text, "-0123456789")) == 0 {
+		dst = append(dst, text...)
+		if p.float && len(bytes.Trim(text, "-0123456789")) == 0 {
 			dst = append(dst, ".0"...)
 		}
 	}
@@ -106,7 +111,8 @@ func (l *layout[T]) decode(tuple []jsontext.Value) (none T, _ error) {
 
 // finish ends a message that holds a tuple.
 func finish(message []byte) ([]byte, error) {
-	if message = append(message, '}'); len(message) > MaxMessage {
+	message = append(message, '}')
+	if len(message) > MaxMessage {
 		return nil, batch.Errorf(batch.ErrTooLarge, "a tuple makes a message of %d bytes, which is over the limit of 16 MiB", len(message))
 	}
 	return append(message, end...), nil

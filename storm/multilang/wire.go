@@ -25,7 +25,8 @@ func (w *wire) send(message []byte) {
 	w.mu.Lock()
 	w.unsent = append(w.unsent, message...)
 	full := len(w.unsent) >= 32<<10
-	if w.mu.Unlock(); full {
+	w.mu.Unlock()
+	if full {
 		w.flush()
 	}
 }
@@ -48,7 +49,7 @@ func (w *wire) logger() *slog.Logger {
 	return slog.New(logHandler{slog.NewTextHandler(&line.attrs, nil), w, line})
 }
 
-// logHandler has a text handler format a record's attributes.
+// logHandler sends records to the host's log. It uses a text handler to format their attributes.
 type logHandler struct {
 	slog.Handler
 	wire *wire
@@ -76,7 +77,9 @@ func (h logHandler) Handle(ctx context.Context, r slog.Record) error {
 	h.line.Lock()
 	defer h.line.Unlock()
 	h.line.attrs.Reset()
-	r.Time, r.Level, r.Message = time.Time{}, slog.LevelInfo, ""
+	r.Time = time.Time{}
+	r.Level = slog.LevelInfo
+	r.Message = ""
 	err := h.Handler.Handle(ctx, r)
 	text += strings.TrimSuffix(strings.TrimPrefix(h.line.attrs.String(), `level=INFO msg=""`), "\n")
 	h.wire.send(append(appendString([]byte(`{"command":"log","level":`+strconv.Itoa(level)+`,"msg":`), clip(text)), "}"+end...))
@@ -84,8 +87,8 @@ func (h logHandler) Handle(ctx context.Context, r slog.Record) error {
 	return err
 }
 
-// divert sends what the program prints or logs to a logger, since a stray line would break the protocol.
-func divert(logger *slog.Logger) (restore func(), err error) {
+// redirectOutput sends what the program prints or logs to a logger, since a stray line would break the protocol.
+func redirectOutput(logger *slog.Logger) (restore func(), err error) {
 	printed, pipe, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -93,7 +96,8 @@ func divert(logger *slog.Logger) (restore func(), err error) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		for lines := bufio.NewReaderSize(printed, lineSize); ; {
+		lines := bufio.NewReaderSize(printed, lineSize)
+		for {
 			line, _, err := lines.ReadLine()
 			if err != nil {
 				return
@@ -101,7 +105,10 @@ func divert(logger *slog.Logger) (restore func(), err error) {
 			logger.Info(string(line))
 		}
 	}()
-	stdout, was, writer, flags := os.Stdout, slog.Default(), log.Writer(), log.Flags()
+	stdout := os.Stdout
+	was := slog.Default()
+	writer := log.Writer()
+	flags := log.Flags()
 	os.Stdout = pipe
 	slog.SetDefault(logger)
 	return func() {
@@ -110,7 +117,7 @@ func divert(logger *slog.Logger) (restore func(), err error) {
 		log.SetOutput(writer)
 		log.SetFlags(flags)
 		pipe.Close()
-		_ = printed.SetReadDeadline(time.Now().Add(grace)) // A subprocess may have the pipe too.
+		_ = printed.SetReadDeadline(time.Now().Add(stopGrace)) // A subprocess may have the pipe too.
 		<-done
 		printed.Close()
 	}, nil

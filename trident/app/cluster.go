@@ -7,9 +7,9 @@ import (
 	"flag"
 	"time"
 
-	"github.com/tine/tine/coordinator/etcd"
 	"github.com/tine/tine/drpc"
 	"github.com/tine/tine/internal/certs"
+	"github.com/tine/tine/internal/cluster/etcd"
 	"github.com/tine/tine/internal/stores"
 	"github.com/tine/tine/trident/cluster"
 )

@@ -16,8 +16,8 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/coordinator/etcd"
 	"github.com/tine/tine/drpc"
+	"github.com/tine/tine/internal/cluster/etcd"
 	"github.com/tine/tine/internal/cluster/grpcnet"
 	"github.com/tine/tine/trident"
 )

@@ -42,8 +42,14 @@ func run(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	etcdDir, redisDir, input := filepath.Join(dir, "etcd"), filepath.Join(dir, "redis"), filepath.Join(dir, "input.txt")
-	if err := errors.Join(os.Mkdir(etcdDir, 0o700), os.Mkdir(redisDir, 0o700), os.WriteFile(input, []byte("the whale and the sea\n"), 0o600)); err != nil {
+	etcdDir := filepath.Join(dir, "etcd")
+	redisDir := filepath.Join(dir, "redis")
+	input := filepath.Join(dir, "input.txt")
+	err = errors.Join(
+		os.Mkdir(etcdDir, 0o700),
+		os.Mkdir(redisDir, 0o700),
+		os.WriteFile(input, []byte("the whale and the sea\n"), 0o600))
+	if err != nil {
 		return err
 	}
 
@@ -63,7 +69,8 @@ func run(ctx context.Context) (err error) {
 
 	var workers []*worker
 	for n := 1; n <= 3; n++ {
-		w, err := startWorker(ctx, fmt.Sprint("worker ", n), filepath.Join(dir, "wordcount"), "--etcd", etcd.URL(), "--state", redis.URL(), "--input", input)
+		w, err := startWorker(ctx, fmt.Sprint("worker ", n), filepath.Join(dir, "wordcount"),
+			"--etcd", etcd.URL(), "--state", redis.URL(), "--input", input)
 		if err != nil {
 			return err
 		}
@@ -85,7 +92,9 @@ Kill worker 1, ask again, and bring it back:
   %s
 Ctrl-C stops the cluster, and deletes its data.
 
-`, shell.Quote(input), workers[1].http, shell.Quote(filepath.Join(dir, "tine")), workers[2].grpc, workers[0].cmd.Process.Pid, workers[0].commandLine())
+`,
+		shell.Quote(input), workers[1].http, shell.Quote(filepath.Join(dir, "tine")), workers[2].grpc,
+		workers[0].cmd.Process.Pid, workers[0].commandLine())
 	<-ctx.Done()
 	return nil
 }

@@ -2,6 +2,7 @@ package etcd_test
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
@@ -11,9 +12,9 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/coordinator/etcd"
 	"github.com/tine/tine/internal/certtest"
 	"github.com/tine/tine/internal/cluster"
+	"github.com/tine/tine/internal/cluster/etcd"
 	"github.com/tine/tine/internal/etcdtest"
 )
 
@@ -44,6 +45,18 @@ func join(t *testing.T, url, id, build string) cluster.Membership {
 	return must[cluster.Membership](t)(tryJoin(t, url, id, build, 4*time.Second))
 }
 
+// eventually calls check at an interval until it returns nil, and fails the test after a minute.
+func eventually(t *testing.T, interval time.Duration, check func() error) {
+	t.Helper()
+	deadline := time.Now().Add(time.Minute)
+	for err := check(); err != nil; err = check() {
+		if time.Now().After(deadline) {
+			t.Fatal(err)
+		}
+		time.Sleep(interval)
+	}
+}
+
 // sees waits for a view with these workers, in order, and this build.
 func sees(t *testing.T, m cluster.Membership, build string, ids ...string) {
 	t.Helper()
@@ -63,7 +76,8 @@ func sees(t *testing.T, m cluster.Membership, build string, ids ...string) {
 func TestWorkersComeResignAndLeave(t *testing.T) {
 	t.Parallel()
 	server := etcdtest.Start(t)
-	b, a := join(t, server.URL(), "b", "1"), join(t, server.Addr(), "a", "1")
+	b := join(t, server.URL(), "b", "1")
+	a := join(t, server.Addr(), "a", "1")
 	join(t, server.URL()+"/other", "stranger", "1")
 	sees(t, b, "", "b", "a")
 
@@ -79,7 +93,8 @@ func TestWorkersComeResignAndLeave(t *testing.T) {
 	if a.Leave() {
 		t.Error("the first to leave was the last")
 	}
-	if sees(t, b, "1", "b"); !b.Leave() {
+	sees(t, b, "1", "b")
+	if !b.Leave() {
 		t.Error("the last to leave was not")
 	}
 }
@@ -102,20 +117,23 @@ func TestAssignmentThatDoesNotChangeIsNotWritten(t *testing.T) {
 func TestRunningBuildComesBackFirstAfterAWipe(t *testing.T) {
 	t.Parallel()
 	server := etcdtest.Start(t)
-	old, standby := join(t, server.URL(), "old", "1"), join(t, server.URL(), "standby", "2")
+	old := join(t, server.URL(), "old", "1")
+	standby := join(t, server.URL(), "standby", "2")
 	old.Assign(cluster.Assignment{Build: "1"})
 	sees(t, standby, "1", "old", "standby")
 	server.Kill()
 	must[int](t)(0, server.Wipe())
 	registry := must[*etcd.Registry](t)(etcd.New(server.URL(), time.Minute, nil))
-	for ; ; time.Sleep(10 * time.Millisecond) {
+	eventually(t, 10*time.Millisecond, func() error {
 		view := must[map[string]cluster.View](t)(registry.Views(t.Context()))["test"]
 		if leader, known := view.Leader(); known && leader.ID != "old" {
 			t.Fatalf("the standby leads in %+v", view)
-		} else if len(view.Workers) == 2 && view.Assignment.Build == "1" {
-			return
 		}
-	}
+		if len(view.Workers) != 2 || view.Assignment.Build != "1" {
+			return fmt.Errorf("the view is %+v, want two workers and build 1", view)
+		}
+		return nil
+	})
 }
 
 func failsWith(t *testing.T, url string, kind error, phrase string) {
@@ -132,7 +150,8 @@ func failsWith(t *testing.T, url string, kind error, phrase string) {
 // withLogin starts a server whose user tine may use the default prefix, and returns that user's URL.
 func withLogin(t *testing.T) (*etcdtest.Server, string) {
 	server := etcdtest.Start(t, "--bcrypt-cost", "4")
-	client, ctx := server.Client(t), t.Context()
+	client := server.Client(t)
+	ctx := t.Context()
 	for _, user := range []string{"root", "tine"} {
 		must[*clientv3.AuthUserAddResponse](t)(client.UserAdd(ctx, user, "hush,@1"))
 		must[*clientv3.AuthRoleAddResponse](t)(client.RoleAdd(ctx, user))

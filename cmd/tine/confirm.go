@@ -10,13 +10,13 @@ import (
 	"golang.org/x/term"
 )
 
-// consent is the flag of a command that destroys data.
-type consent struct {
+// confirmFlag is the flag of a command that destroys data.
+type confirmFlag struct {
 	Yes bool `help:"Do not ask first." short:"y"`
 }
 
 // ask says what will be lost, and returns nil if the user agrees.
-func (c consent) ask(warning string) error {
+func (c confirmFlag) ask(warning string) error {
 	if c.Yes {
 		return nil
 	}
@@ -26,7 +26,8 @@ func (c consent) ask(warning string) error {
 	}
 	fmt.Fprint(os.Stderr, "Go ahead? [y/N] ")
 	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n') // No answer is a no.
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+	answer = strings.ToLower(strings.TrimSpace(answer))
+	if answer != "y" && answer != "yes" {
 		return errors.New("nothing was changed")
 	}
 	return nil

@@ -1,6 +1,7 @@
 package etcd_test
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"regexp"
@@ -19,7 +20,8 @@ func calls(t *testing.T, server *etcdtest.Server) map[string]int {
 	t.Helper()
 	reply := must[*http.Response](t)(http.Get(server.URL() + "/metrics"))
 	defer reply.Body.Close()
-	text, counts := string(must[[]byte](t)(io.ReadAll(reply.Body))), map[string]int{}
+	text := string(must[[]byte](t)(io.ReadAll(reply.Body)))
+	counts := map[string]int{}
 	started := regexp.MustCompile(`grpc_server_started_total\{grpc_method="(\w+)".*\} (\d+)`)
 	for _, match := range started.FindAllStringSubmatch(text, -1) {
 		counts[match[1]] += must[int](t)(strconv.Atoi(match[2]))
@@ -27,17 +29,16 @@ func calls(t *testing.T, server *etcdtest.Server) map[string]int {
 	return counts
 }
 
-func awaitCalls(t *testing.T, server *etcdtest.Server, method string, least int) map[string]int {
+func awaitCalls(t *testing.T, server *etcdtest.Server, method string, least int) (counts map[string]int) {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(100 * time.Millisecond) {
-		counts := calls(t, server)
-		if counts[method] >= least {
-			return counts
+	eventually(t, 100*time.Millisecond, func() error {
+		counts = calls(t, server)
+		if counts[method] < least {
+			return fmt.Errorf("there are %d calls of %s, want %d", counts[method], method, least)
 		}
-		if time.Now().After(deadline) {
-			t.Fatalf("there are %d calls of %s, want %d", counts[method], method, least)
-		}
-	}
+		return nil
+	})
+	return counts
 }
 
 func TestIdleWorkerNeitherLogsInNorWrites(t *testing.T) {

@@ -22,27 +22,37 @@ type address struct {
 }
 
 func parseAddress(urls string) (a address, err error) {
-	params, secure := url.Values{}, false
+	params := url.Values{}
+	secure := false
 	for raw := range strings.SplitSeq(urls, ",") {
-		if raw = strings.TrimSpace(raw); raw == "" {
+		raw = strings.TrimSpace(raw)
+		if raw == "" {
 			continue
 		} else if !strings.Contains(raw, "://") {
 			raw = "http://" + raw
 		}
-		// A parser's own error would quote the password. One with a / # or ? in it ends up elsewhere.
+		// url.Parse's error would quote the password, so it is not passed on. A password with an unescaped / # or
+		// ? is parsed as another part of the URL, which the checks for a stray @ or a fragment catch.
 		u, err := url.Parse(raw)
-		if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.Fragment != "" || strings.Contains(u.Path+u.RawQuery, "@") || u.User == nil && len(a.endpoints) == 0 && strings.Contains(urls, "@") {
-			return a, errors.New("write http://HOST:2379 or https://USER:PASSWORD@HOST:2379, with commas between several, the login in the first, and any / ? # , @ or % in the password percent-encoded")
+		if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" ||
+			u.Fragment != "" || strings.Contains(u.Path+u.RawQuery, "@") ||
+			u.User == nil && len(a.endpoints) == 0 && strings.Contains(urls, "@") {
+			return a, errors.New("write http://HOST:2379 or https://USER:PASSWORD@HOST:2379, with commas between several, " +
+				"the login in the first, and any / ? # , @ or % in the password percent-encoded")
 		}
 		if len(a.endpoints) > 0 && secure != (u.Scheme == "https") {
 			return a, errors.New("some are http and some https")
 		}
-		secure, a.endpoints = u.Scheme == "https", append(a.endpoints, u.Scheme+"://"+net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "2379")))
+		secure = u.Scheme == "https"
+		a.endpoints = append(a.endpoints, u.Scheme+"://"+net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "2379")))
 		password, _ := u.User.Password()
-		a.user, a.password, a.prefix = cmp.Or(a.user, u.User.Username()), cmp.Or(a.password, password), cmp.Or(a.prefix, strings.TrimRight(u.Path, "/"))
+		a.user = cmp.Or(a.user, u.User.Username())
+		a.password = cmp.Or(a.password, password)
+		a.prefix = cmp.Or(a.prefix, strings.TrimRight(u.Path, "/"))
 		maps.Copy(params, u.Query())
 	}
-	if a.prefix = cmp.Or(a.prefix, "/tine") + "/"; len(a.endpoints) == 0 {
+	a.prefix = cmp.Or(a.prefix, "/tine") + "/"
+	if len(a.endpoints) == 0 {
 		return a, errors.New("there is none")
 	}
 	a.tls, err = parseTLS(params, secure)
