@@ -7,6 +7,7 @@ import (
 	"iter"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/internal/text"
 	"github.com/tine/tine/query"
 )
@@ -131,7 +132,7 @@ func (t Table[K, V]) Page(ctx context.Context, r query.Range[K]) (page query.Pag
 	t.request.Range = query.Range[string]{Fields: r.Fields, Since: r.Since, Until: r.Until, From: r.From, Limit: r.Limit}
 	if r.Prefix != *new(K) {
 		// Check here: the server cannot tell a zero field from one that was given.
-		if keys, err := batch.NewKeyCodec[K](); err == nil {
+		if keys, err := codec.NewKeyCodec[K](); err == nil {
 			if _, err := keys.Range(r.Prefix, r.Fields, r.Since, r.Until); err != nil {
 				return page, batch.Mark(query.ErrArgument, err)
 			}

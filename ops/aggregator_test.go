@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/ops"
 )
 
@@ -32,7 +33,7 @@ func combine[T, A any](t *testing.T, agg ops.Aggregator[T, A], records []T) (acc
 			t.Fatal(err)
 		}
 	}
-	codec, err := batch.NewCodec[A]()
+	codec, err := codec.New[A]()
 	must(err)
 	random := rand.New(rand.NewPCG(1, 1))
 	for first := true; len(records) > 0; first = false {

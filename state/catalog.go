@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 )
 
 // Catalog lists what a topology stores, by name.
@@ -16,7 +17,7 @@ type Catalog struct {
 	Sources []string               `json:"sources,omitempty"`
 	Sinks   map[string]SinkSchema  `json:"sinks,omitempty"`
 	// Inboxes has the type of the events of each source that is an inbox.
-	Inboxes map[string]batch.Schema `json:"inboxes,omitempty"`
+	Inboxes map[string]codec.Schema `json:"inboxes,omitempty"`
 	// Paused says that no source is to be read.
 	Paused bool `json:"paused,omitempty"`
 	// Unfinished says that a restore or a reset has begun, and the rest cannot be trusted.
@@ -29,8 +30,8 @@ type Catalog struct {
 
 // TableSchema describes the rows of a table.
 type TableSchema struct {
-	Key   batch.Schema `json:"key"`
-	Value batch.Schema `json:"value"`
+	Key   codec.Schema `json:"key"`
+	Value codec.Schema `json:"value"`
 	// Holds says what its rows are if they are windows or the like, and Expires that they have a time to live.
 	Holds   string `json:"holds,omitempty"`
 	Expires bool   `json:"expires,omitempty"`
@@ -41,7 +42,7 @@ func (s TableSchema) Timed() bool { return s.Holds != "" || s.Expires }
 
 // SinkSchema describes the output that waits in the journal for a sink.
 type SinkSchema struct {
-	Record   batch.Schema `json:"record"`
+	Record   codec.Schema `json:"record"`
 	Accepted *Accepted    `json:"accepted,omitempty"`
 }
 
@@ -151,7 +152,7 @@ func (c Catalog) fitSink(name string, old SinkSchema, head Head) error {
 	record, err := old.Record.Evolve(now.Record)
 	c.Sinks[name] = SinkSchema{Record: record, Accepted: now.Accepted}
 	switch {
-	case errors.Is(err, batch.ErrRetyped):
+	case errors.Is(err, codec.ErrRetyped):
 		return batch.Errorf(batch.ErrMismatch,
 			"the journal may hold output of type %[2]s for sink %[1]q, and the program's is %[3]s: "+
 				"run the old program until it stops cleanly, or discard that output with `tine state drop --sink %[1]s`",
@@ -163,7 +164,7 @@ func (c Catalog) fitSink(name string, old SinkSchema, head Head) error {
 	return nil
 }
 
-func (c Catalog) fitInbox(name string, old batch.Schema) error {
+func (c Catalog) fitInbox(name string, old codec.Schema) error {
 	now, ok := c.Inboxes[name]
 	if !ok {
 		return batch.Errorf(batch.ErrMismatch,
@@ -172,7 +173,7 @@ func (c Catalog) fitInbox(name string, old batch.Schema) error {
 	event, err := old.Evolve(now)
 	c.Inboxes[name] = event
 	switch {
-	case errors.Is(err, batch.ErrRetyped):
+	case errors.Is(err, codec.ErrRetyped):
 		return batch.Errorf(batch.ErrMismatch,
 			"inbox %[1]q holds events of type %[2]s, and the program's are %[3]s: change the type back, "+
 				"or let the old program process them all and then run `tine state drop --source %[1]s`", name, old, now)
@@ -198,7 +199,7 @@ func (c Catalog) fitTable(name string, old TableSchema) error {
 		return batch.Errorf(batch.ErrMismatch, "the rows of table %[1]q expire, and the program's do not: give it a long ExpireAfter instead, or run `tine state drop --table %[1]s`", name)
 	case keyErr != nil:
 		return retyped(name, "keys", old.Key, now.Key)
-	case errors.Is(valueErr, batch.ErrRetyped):
+	case errors.Is(valueErr, codec.ErrRetyped):
 		return retyped(name, "values", old.Value, now.Value)
 	case valueErr != nil:
 		return batch.Errorf(batch.ErrMismatch,
@@ -213,7 +214,7 @@ func leftOut(t TableID) error {
 		t.Kind, t.Name)
 }
 
-func retyped(table, part string, old, now batch.Schema) error {
+func retyped(table, part string, old, now codec.Schema) error {
 	return batch.Errorf(batch.ErrMismatch,
 		"table %[1]q holds %[2]s of type %[3]s, and the program's are %[4]s: change the type back, "+
 			"or run `tine state drop --table %[1]s` to start the table empty",

@@ -6,12 +6,13 @@ import (
 	"testing"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/state"
 )
 
-func schemaOf[V any](t *testing.T) batch.Schema {
+func schemaOf[V any](t *testing.T) codec.Schema {
 	t.Helper()
-	codec, err := batch.NewCodec[V]()
+	codec, err := codec.New[V]()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -76,7 +77,7 @@ func TestFit(t *testing.T) {
 
 func TestFitRemembersLostFields(t *testing.T) {
 	head := state.Head{Commit: batch.Commit{TxID: 1}}
-	start := func(value batch.Schema) error {
+	start := func(value codec.Schema) error {
 		stored, err := state.Catalog{Tables: map[string]state.TableSchema{"t": {Key: schemaOf[string](t), Value: value}}}.Fit(head)
 		head.Catalog = stored.Encode()
 		return err
@@ -85,7 +86,7 @@ func TestFitRemembersLostFields(t *testing.T) {
 		_ struct{} `tine:"removed=B"`
 		A int
 	}
-	for _, value := range []batch.Schema{schemaOf[struct{ A, B int }](t), schemaOf[removing](t), schemaOf[struct{ A int }](t)} {
+	for _, value := range []codec.Schema{schemaOf[struct{ A, B int }](t), schemaOf[removing](t), schemaOf[struct{ A int }](t)} {
 		if err := start(value); err != nil {
 			t.Fatal(err)
 		}
@@ -97,11 +98,11 @@ func TestFitRemembersLostFields(t *testing.T) {
 }
 
 // holding returns catalogs that have a type in a table, in a sink's waiting output and in an inbox.
-func holding(t *testing.T, s batch.Schema) map[string]state.Catalog {
+func holding(t *testing.T, s codec.Schema) map[string]state.Catalog {
 	return map[string]state.Catalog{
 		`table "t"`: {Tables: map[string]state.TableSchema{"t": {Key: schemaOf[string](t), Value: s}}},
 		`sink "t"`:  {Sinks: map[string]state.SinkSchema{"t": {Record: s}}},
-		`inbox "t"`: {Sources: []string{"t"}, Inboxes: map[string]batch.Schema{"t": s}},
+		`inbox "t"`: {Sources: []string{"t"}, Inboxes: map[string]codec.Schema{"t": s}},
 	}
 }
 
@@ -120,7 +121,7 @@ func TestChangeThatWouldDiscardAFieldIsRefused(t *testing.T) {
 	early := schemaOf[line](t)
 	early.ListsRemoved = false
 	for name, c := range map[string]struct {
-		old, now batch.Schema
+		old, now codec.Schema
 		says     []string
 	}{
 		"renamed": {

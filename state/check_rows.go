@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/internal/inboxrow"
 )
 
@@ -54,7 +55,7 @@ func unless(ok bool, problem string) string {
 
 // inboxCheck follows an inbox's rows in key order. An event may be absent only once it is counted.
 type inboxCheck struct {
-	schema batch.Schema
+	schema codec.Schema
 	// These are numbers of events: the last that was added, that was met, that was absent, and that is counted.
 	added, met, absent, counted uint64
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/internal/history"
 	"github.com/tine/tine/internal/inbox"
 	"github.com/tine/tine/internal/inboxrow"
@@ -15,8 +16,8 @@ import (
 	"github.com/tine/tine/state"
 )
 
-func codecOf[V any](r *rig) *batch.Codec[V] {
-	codec, err := batch.NewCodec[V]()
+func codecOf[V any](r *rig) *codec.Codec[V] {
+	codec, err := codec.New[V]()
 	r.ok(err)
 	return codec
 }
@@ -44,7 +45,7 @@ func newChecked(t *testing.T) checked {
 	text, number := codecOf[string](r).Schema(), codecOf[int8](r).Schema()
 	catalog := state.Catalog{
 		Tables:  map[string]state.TableSchema{"counts": {Key: text, Value: number}, "totals": {Key: number, Value: codecOf[order](r).Schema()}},
-		Sources: []string{"in"}, Inboxes: map[string]batch.Schema{"in": number}, Sinks: map[string]state.SinkSchema{"out": {Record: number}},
+		Sources: []string{"in"}, Inboxes: map[string]codec.Schema{"in": number}, Sinks: map[string]state.SinkSchema{"out": {Record: number}},
 	}
 	r.ok(r.ledger.Alter(t.Context(), r.head().Epoch, catalog.Encode(), nil))
 	inbox, err := inbox.Open(t.Context(), r.ledger, r.head().Epoch, "in", inboxrow.Place{}, 0, time.Hour)

@@ -7,15 +7,16 @@ import (
 	"strconv"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 )
 
 // flaw names a recorded type by which nothing could be read, if there is one.
 func (c Catalog) flaw() string {
 	for _, kind := range []Kind{Values, Events, Output} {
 		for _, name := range c.Names(kind) {
-			schemas := map[Kind][]batch.Schema{Values: {c.Tables[name].Key, c.Tables[name].Value}, Events: {c.Inboxes[name]}, Output: {c.Sinks[name].Record}}[kind]
+			schemas := map[Kind][]codec.Schema{Values: {c.Tables[name].Key, c.Tables[name].Value}, Events: {c.Inboxes[name]}, Output: {c.Sinks[name].Record}}[kind]
 			for _, s := range schemas {
-				if !slices.Contains([]batch.Encoding{batch.Text, batch.Tuple, batch.CBOR}, s.Encoding) || !whole(s.Type) {
+				if !slices.Contains([]codec.Encoding{codec.Text, codec.Tuple, codec.CBOR}, s.Encoding) || !whole(s.Type) {
 					return "the type of " + TableID{kind, name}.String() + " is garbled, or of a newer release of Tine"
 				}
 			}
@@ -24,15 +25,15 @@ func (c Catalog) flaw() string {
 	return ""
 }
 
-func whole(t batch.Type) bool {
-	parts := map[batch.Kind]int{"list": 1, "map": 2, "struct": len(t.Parts)}[t.Kind]
+func whole(t codec.Type) bool {
+	parts := map[codec.Kind]int{"list": 1, "map": 2, "struct": len(t.Parts)}[t.Kind]
 	return t.Kind != "" && t.Size >= 0 && t.Size <= batch.MaxValueSize && len(t.Parts) == parts &&
-		!slices.ContainsFunc(t.Parts, func(p batch.Part) bool { return !whole(p.Type) })
+		!slices.ContainsFunc(t.Parts, func(p codec.Part) bool { return !whole(p.Type) })
 }
 
 // conforms reports whether stored bytes are of a type, as far as that shows without the program.
-func conforms(s batch.Schema, stored []byte) bool {
-	if s.Encoding == batch.Text {
+func conforms(s codec.Schema, stored []byte) bool {
+	if s.Encoding == codec.Text {
 		switch s.Type.Kind {
 		case "string":
 			return true
@@ -50,7 +51,7 @@ func conforms(s batch.Schema, stored []byte) bool {
 	return decoder.Decode(&tree) != nil || shaped(s.Type, tree) // It fails only for a depth that CBOR allows.
 }
 
-func isNumber(t batch.Type, text string) bool {
+func isNumber(t codec.Type, text string) bool {
 	var err error
 	switch t.Kind {
 	case "int":
@@ -64,9 +65,9 @@ func isNumber(t batch.Type, text string) bool {
 }
 
 // shaped compares decoded JSON with a type. A null is a nil pointer, and a field may be absent.
-func shaped(t batch.Type, tree any) bool {
+func shaped(t codec.Type, tree any) bool {
 	numeric := t.Kind == "int" || t.Kind == "uint" || t.Kind == "float"
-	if !numeric && !slices.Contains([]batch.Kind{"string", "bool", "time", "list", "map", "struct"}, t.Kind) {
+	if !numeric && !slices.Contains([]codec.Kind{"string", "bool", "time", "list", "map", "struct"}, t.Kind) {
 		return true // It has an encoding of its own, or recurs.
 	}
 	switch v := tree.(type) {
@@ -81,7 +82,7 @@ func shaped(t batch.Type, tree any) bool {
 	case map[string]any:
 		for name, item := range v {
 			// A struct's type still lists the fields that it has lost.
-			part := slices.IndexFunc(t.Parts, func(p batch.Part) bool { return p.Name == name })
+			part := slices.IndexFunc(t.Parts, func(p codec.Part) bool { return p.Name == name })
 			if t.Kind == "map" {
 				part = 1
 			}

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 )
 
 func someRows() (rows Rows) {
@@ -120,8 +121,8 @@ func FuzzCatalog(f *testing.F) {
 		Name string
 		Pair [2]int8
 	}
-	keys, _ := batch.NewKeyCodec[key]()
-	values, _ := batch.NewCodec[map[string][]int]()
+	keys, _ := codec.NewKeyCodec[key]()
+	values, _ := codec.New[map[string][]int]()
 	program := Catalog{Tables: map[string]TableSchema{"t": {Key: keys.Schema(), Value: values.Schema()}}, Sources: []string{"in"}}
 	f.Add(program.Encode(), keys.Append(nil, &key{"a", [2]int8{1, 2}}))
 	f.Add([]byte(`{"tables":{"t":{"key":{"encoding":"tuple","type":{"kind":"list","size":1}}}}}`), []byte{0})
@@ -136,7 +137,7 @@ func FuzzCatalog(f *testing.F) {
 			t.Fatalf("an error of another kind: %v", err)
 		}
 		for _, table := range stored.Tables {
-			for _, schema := range []batch.Schema{table.Key, table.Value} {
+			for _, schema := range []codec.Schema{table.Key, table.Value} {
 				if _, err := schema.JSON(row); err != nil && !batch.Permanent(err) {
 					t.Fatalf("%s: an error of no kind: %v", schema.String(), err)
 				}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/internal/tasks"
 )
 
@@ -98,7 +99,7 @@ func AddBolt[T, U any](t *Topology, name string, open OpenBolt[T, U], inputs ...
 		}
 		b.Fused, b.Inputs = in.grouping == none, append(b.Inputs, tasks.Subscription{From: in.from.number, Stream: in.stream, Grouping: in.grouping})
 	}
-	values, err := batch.NewCodec[T]()
+	values, err := codec.New[T]()
 	b.values, b.crosses, b.deploy = values, func() error { return err }, b.deployQueued
 	if b.Fused {
 		b.deploy = b.deployFused
@@ -110,7 +111,7 @@ type bolt[T, U any] struct {
 	*part
 	open   OpenBolt[T, U]
 	inputs []Input[T]
-	values *batch.Codec[T]
+	values *codec.Codec[T]
 }
 
 func (b *bolt[T, U]) receivers(d *deployment) receivers {

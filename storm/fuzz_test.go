@@ -5,11 +5,11 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 )
 
 func FuzzPacket(f *testing.F) {
-	values, _ := batch.NewCodec[string]()
+	values, _ := codec.New[string]()
 	wire, from := packetWire[string]{values}, &Sender{Component: "split", Stream: "words", Task: 3}
 	seed, _ := wire.Append(nil, packet[string]{{Value: "sea", From: from}, {From: from, Anchor: Anchor{mark{1, 2}, &[]mark{{3, 4}}}}})
 	f.Add(seed)

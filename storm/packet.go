@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 
-	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/internal/prefix"
 	"github.com/tine/tine/internal/tasks"
 )
@@ -17,7 +17,7 @@ type packet[T any] []Tuple[T]
 const packetSize, queue = 256, 32
 
 // Only workers of one build exchange packets and reports, so their forms have no version.
-type packetWire[T any] struct{ values *batch.Codec[T] }
+type packetWire[T any] struct{ values *codec.Codec[T] }
 
 func (w packetWire[T]) Append(dst []byte, p packet[T]) (_ []byte, err error) {
 	if len(p) == 0 {

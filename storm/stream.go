@@ -8,6 +8,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/callsite"
+	"github.com/tine/tine/internal/codec"
 )
 
 // Stream is one output of a spout or a bolt. Its methods, and [Fields], are the groupings:
@@ -154,7 +155,7 @@ func (s Stream[T]) Custom(pick func(value T, tasks int, to func(index int))) Inp
 
 // Fields gives all tuples with one key to one task. A key is of a type that a table's key can have.
 func Fields[T any, K comparable](s Stream[T], key func(T) K) Input[T] {
-	keys, err := batch.NewKeyCodec[K]()
+	keys, err := codec.NewKeyCodec[K]()
 	if s.node().topology.check(err); key == nil {
 		s.from.topology.check(errors.New("the function of a fields grouping is nil"))
 	}

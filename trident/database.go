@@ -9,6 +9,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/callsite"
+	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/ops"
 )
@@ -70,8 +71,8 @@ func AggregateInto[K comparable, T, A any](s Grouped[K, T], name string, db Data
 }
 
 // quietCodec returns a codec whose type has been checked elsewhere.
-func quietCodec[V any]() *batch.Codec[V] {
-	codec, _ := batch.NewCodec[V]()
+func quietCodec[V any]() *codec.Codec[V] {
+	codec, _ := codec.New[V]()
 	return codec
 }
 
@@ -90,7 +91,7 @@ func multiGet[K comparable, V any](ctx context.Context, db Database[K, V], keys 
 type databaseSink[K comparable, T, A any] struct {
 	db    Database[K, A]
 	agg   ops.Aggregator[T, A]
-	codec *batch.Codec[A]
+	codec *codec.Codec[A]
 	// merges says that the records are accumulators, of which none may be set aside.
 	merges bool
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/inbox"
 	"github.com/tine/tine/internal/inboxrow"
@@ -28,7 +29,7 @@ const mostID, mostEvent = 256, 1 << 20
 type Inbox[T any] struct {
 	name     string
 	events   Stream[T]
-	codec    *batch.Codec[T]
+	codec    *codec.Codec[T]
 	settings *program.Inbox
 }
 
@@ -166,7 +167,7 @@ func (h *Handle) AwaitReceipt(ctx context.Context, receipt query.Receipt) error 
 
 type inboxSource[T any] struct {
 	events inbox.Events
-	codec  *batch.Codec[T]
+	codec  *codec.Codec[T]
 }
 
 func (s inboxSource[T]) Open(_ context.Context, from batch.Resume) (batch.Reader[T], error) {
@@ -176,7 +177,7 @@ func (s inboxSource[T]) Open(_ context.Context, from batch.Resume) (batch.Reader
 type inboxReader[T any] struct {
 	read  func(context.Context, batch.Limit) ([][]byte, int64, batch.Cut, error)
 	name  string
-	codec *batch.Codec[T]
+	codec *codec.Codec[T]
 }
 
 const inboxBlock = 1024

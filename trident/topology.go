@@ -6,6 +6,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/callsite"
+	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/internal/program"
@@ -22,7 +23,7 @@ type Topology struct {
 	sources   []func() program.Source
 	sinks     []sink
 	tables    map[string]state.TableSchema
-	inboxes   map[string]batch.Schema
+	inboxes   map[string]codec.Schema
 	names     map[state.TableID]string // Where each stored name was given.
 	databases map[any]string           // Where each was given to AggregateInto.
 	dead      *node
@@ -55,7 +56,7 @@ type node struct {
 type sink struct {
 	operator.Sink
 	node   int
-	schema batch.Schema
+	schema codec.Schema
 }
 
 // New returns an empty topology. Its name identifies its data in a store.
@@ -64,7 +65,7 @@ type sink struct {
 // and the marks _ . -, and begin with a letter or digit.
 func New(name string) *Topology {
 	t := &Topology{name: name, site: callsite.Outside(), tables: map[string]state.TableSchema{}, names: map[state.TableID]string{}}
-	t.databases, t.inboxes = map[any]string{}, map[string]batch.Schema{}
+	t.databases, t.inboxes = map[any]string{}, map[string]codec.Schema{}
 	t.queries, t.served = map[string]*Topology{}, served{queries: map[string]servable{}, tables: map[string]servable{}, inboxes: map[string]postable{}}
 	t.check(batch.CheckName("topology", name))
 	return t
@@ -156,14 +157,14 @@ func (t *Topology) add(like graph.Node, spec operator.Spec, need graph.Route, in
 	return n
 }
 
-func keyCodec[K comparable](t *Topology) *batch.KeyCodec[K] {
-	codec, err := batch.NewKeyCodec[K]()
+func keyCodec[K comparable](t *Topology) *codec.KeyCodec[K] {
+	codec, err := codec.NewKeyCodec[K]()
 	t.check(err)
 	return codec
 }
 
-func valueCodec[V any](t *Topology) *batch.Codec[V] {
-	codec, err := batch.NewCodec[V]()
+func valueCodec[V any](t *Topology) *codec.Codec[V] {
+	codec, err := codec.New[V]()
 	t.check(err)
 	return codec
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/internal/shell"
 )
 
@@ -29,7 +30,7 @@ const (
 type catalog struct {
 	batch.Resume
 	patterns []*pattern
-	codec    *batch.Codec[position]
+	codec    *codec.Codec[position]
 	workDir  string
 
 	files     []*trackedFile
@@ -50,7 +51,7 @@ type catalog struct {
 }
 
 func openCatalog(patterns []string, from batch.Resume) (*catalog, error) {
-	codec, err := batch.NewCodec[position]()
+	codec, err := codec.New[position]()
 	if err != nil {
 		return nil, err
 	}

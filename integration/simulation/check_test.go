@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/state"
 	"github.com/tine/tine/trident"
@@ -27,8 +28,8 @@ type witness struct {
 // stored reads a table straight from a ledger.
 func stored[K comparable, V any](w *world, ledger *memory, name string) map[K]V {
 	rows := map[K]V{}
-	keys, keyErr := batch.NewKeyCodec[K]()
-	values, valueErr := batch.NewCodec[V]()
+	keys, keyErr := codec.NewKeyCodec[K]()
+	values, valueErr := codec.New[V]()
 	err := state.Scan(forever, ledger, ledger.now().head, state.TableID{Kind: state.Values, Name: name}, func(key, value []byte) error {
 		var row batch.Pair[K, V]
 		err := errors.Join(keys.Decode(key, &row.Key), values.Decode(value, &row.Value))

@@ -1,7 +1,7 @@
 package operator
 
 import (
-	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/internal/eventtime"
 )
 
@@ -35,12 +35,12 @@ func (t *timers) schedule(key []byte) storedSchedule {
 	row := t.rows.get(t.sideKey(alarmRow, key))
 	if len(row) >= alarmsSize {
 		for queue := range s.set {
-			s.Alarms[queue], s.set[queue] = batch.ReadTime(row[16*queue:]), batch.ReadTime(row[16*queue+8:])
+			s.Alarms[queue], s.set[queue] = codec.ReadTime(row[16*queue:]), codec.ReadTime(row[16*queue+8:])
 		}
 	}
 	if len(row) >= scheduleSize {
 		rest := row[alarmsSize:]
-		s.Hold, s.Horizon = Hold{batch.ReadTime(rest), batch.ReadTime(rest[8:])}, batch.ReadTime(rest[16:])
+		s.Hold, s.Horizon = Hold{codec.ReadTime(rest), codec.ReadTime(rest[8:])}, codec.ReadTime(rest[16:])
 	}
 	return s
 }
@@ -62,14 +62,14 @@ func (t *timers) reschedule(key []byte, was storedSchedule, next Schedule) {
 				t.set(t.key(queue, due, key), nil)
 			}
 		}
-		row = batch.AppendTime(batch.AppendTime(row, due), set)
+		row = codec.AppendTime(codec.AppendTime(row, due), set)
 	}
 	switch {
 	case next.Alarms == noAlarms:
 		row = nil
 	case next.Hold != NoHold || next.Horizon != eventtime.Never:
 		for _, at := range []int64{next.Hold.At, next.Hold.Until, next.Horizon} {
-			row = batch.AppendTime(row, at)
+			row = codec.AppendTime(row, at)
 		}
 	}
 	t.rows.set(t.sideKey(alarmRow, key), row)

@@ -5,12 +5,13 @@ import (
 	"unsafe"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/internal/tasks"
 )
 
 // encodedKeys holds the encoded keys of one chunk.
 type encodedKeys[K comparable, T any] struct {
-	codec *batch.KeyCodec[K]
+	codec *codec.KeyCodec[K]
 	keys  []string
 	// failed has the error of each key that does not encode. In keys it has an oversized placeholder.
 	failed map[int]error

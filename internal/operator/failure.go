@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/internal/tasks"
 )
 
@@ -85,7 +86,7 @@ func Show[T any](record T) string {
 	case interface{ showValue() string }:
 		return r.showValue()
 	}
-	if _, err := batch.NewCodec[T](); err == nil {
+	if _, err := codec.New[T](); err == nil {
 		if text, err := json.Marshal(record); err == nil {
 			return string(text)
 		}

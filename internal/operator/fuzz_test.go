@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 )
 
 // fuzzWire wants what a wire accepts to come back the same, and to be fit for use.
@@ -31,7 +32,7 @@ var someOrigin = batch.Origin{Source: "in", Partition: "a.log", Sequence: 2}
 
 func FuzzChunk(f *testing.F) {
 	type record = batch.Pair[[2]string, []int]
-	keys, _ := batch.NewKeyCodec[[2]string]()
+	keys, _ := codec.NewKeyCodec[[2]string]()
 	pairs, _ := pairField[[2]string, []int](keys)
 	seed := batch.Chunk[record]{Origin: someOrigin, Records: []record{{Key: [2]string{"a", "b"}, Value: []int{1}}, {}}, Offsets: []int64{300, 7}}
 	fuzzWire(f, chunkWire[record]{pairs}, seed, func(t *testing.T, c batch.Chunk[record], size int) {

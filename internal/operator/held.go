@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/internal/keymap"
 	"github.com/tine/tine/internal/tasks"
 )
@@ -14,7 +15,7 @@ import (
 // by key. Tasks send at their own pace, so only then can it be put in source order.
 type held[K comparable, T any] struct {
 	step   *Step
-	keys   *batch.KeyCodec[K]
+	keys   *codec.KeyCodec[K]
 	chunks []heldChunk[K, T]
 	// resequence, if set, replaces the records that are in source order with those to work on.
 	resequence func([]heldRecord[K, T]) ([]heldRecord[K, T], error)

@@ -2,12 +2,13 @@ package operator
 
 import (
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/ops"
 )
 
 // CoGroup is a step that brings together the records of two inputs that share a
 // key within a batch. rows turns a key's groups into output.
-func CoGroup[K comparable, L, R, U any](keys *batch.KeyCodec[K], rows func(groups ops.Groups[L, R], yield func(U) bool)) Spec {
+func CoGroup[K comparable, L, R, U any](keys *codec.KeyCodec[K], rows func(groups ops.Groups[L, R], yield func(U) bool)) Spec {
 	return Spec{Routers: []Router{byKey[K, L](keys), byKey[K, R](keys)}, Open: func(s *Step) Operator {
 		return &coGroup[K, L, R, U]{held: held[K, ops.Joined[L, R]]{step: s, keys: keys}, rows: rows, out: newEmitter[batch.Pair[K, U]](s, Main)}
 	}}

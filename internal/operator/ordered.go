@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/ops"
 )
 
@@ -153,7 +154,7 @@ func (o *ordered[K, T, V, U]) save() error {
 }
 
 // saveCell leaves a checkpoint as it was if the value cannot be stored.
-func saveCell[V any](into *checkpoint, codec *batch.Codec[V], cell *Cell[V], results int) (err error) {
+func saveCell[V any](into *checkpoint, codec *codec.Codec[V], cell *Cell[V], results int) (err error) {
 	next := checkpoint{set: cell.Set, results: results}
 	if cell.Exists {
 		next.value, err = codec.Append([]byte{}, &cell.Value)

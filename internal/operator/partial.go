@@ -2,6 +2,7 @@ package operator
 
 import (
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/internal/keymap"
 	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/ops"
@@ -39,7 +40,7 @@ type partial[K comparable, T, A any] struct {
 
 func newPartial[K comparable, T, A any](s *Step, table Table[K, A], agg ops.Aggregator[T, A], spare *spareBundles[A]) *partial[K, T, A] {
 	p := &partial[K, T, A]{encoded: encodedKeys[K, T]{codec: table.Keys}, agg: agg, out: bundler[A]{spare: spare}}
-	p.recheck = s.hasDeadLetters() && agg.Init == nil && table.Values != nil && table.Values.Schema().Encoding == batch.Text
+	p.recheck = s.hasDeadLetters() && agg.Init == nil && table.Values != nil && table.Values.Schema().Encoding == codec.Text
 	p.initAll = s.hasDeadLetters() && !p.recheck || agg.Add == nil
 	p.agg.Init = agg.Complete().Init
 	p.visitor = visitor[batch.Pair[K, T]]{step: s, show: showPair[K, T], loop: p.add, undo: p.isBad}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/internal/eventtime"
 )
 
@@ -25,12 +26,12 @@ const timeAt, subjectAt = 2, 10
 
 func timerKey(shard batch.Shard, queue int, due int64, subject []byte) []byte {
 	key := append(make([]byte, 0, subjectAt+len(subject)+batch.PlaceSize), byte(shard), byte(queue))
-	return shard.Place(append(batch.AppendTime(key, due), subject...))
+	return shard.Place(append(codec.AppendTime(key, due), subject...))
 }
 
 func subjectOf(timer []byte) []byte { return timer[subjectAt : len(timer)-batch.PlaceSize] }
 
-func dueOf(timer string) int64 { return batch.ReadTime([]byte(timer[timeAt:subjectAt])) }
+func dueOf(timer string) int64 { return codec.ReadTime([]byte(timer[timeAt:subjectAt])) }
 
 func (q *queue) Len() int           { return len(q.keys) }
 func (q *queue) Less(i, j int) bool { return q.keys[i] < q.keys[j] }

@@ -2,6 +2,7 @@ package operator
 
 import (
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/tasks"
 )
@@ -124,7 +125,7 @@ func scatter[T any](e Edge, pick func(*T) int) func(Parcel) error {
 	}
 }
 
-func byKey[K comparable, T any](keys *batch.KeyCodec[K]) Router {
+func byKey[K comparable, T any](keys *codec.KeyCodec[K]) Router {
 	return chunkRouter(func(e Edge) func(Parcel) error {
 		if e.Route != graph.ByKey {
 			return blindly[batch.Pair[K, T]](e)
@@ -135,7 +136,7 @@ func byKey[K comparable, T any](keys *batch.KeyCodec[K]) Router {
 }
 
 // PartitionByKey is a step that passes its records on, at the owners of their keys.
-func PartitionByKey[K comparable, T any](keys *batch.KeyCodec[K]) Spec {
+func PartitionByKey[K comparable, T any](keys *codec.KeyCodec[K]) Spec {
 	spec := Pass[batch.Pair[K, T]](1)
 	spec.Routers[0] = byKey[K, T](keys)
 	return spec

@@ -9,6 +9,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/internal/eventtime"
 	"github.com/tine/tine/internal/tasks"
 )
@@ -18,9 +19,9 @@ import (
 // the queue waitingQueue, and joins the batch in which that comes due.
 type sequencer[K comparable, T any] struct {
 	timers *timers
-	keys   *batch.KeyCodec[K]
+	keys   *codec.KeyCodec[K]
 	// records is nil if they cannot be stored, and unstorable then says why.
-	records    *batch.Codec[T]
+	records    *codec.Codec[T]
 	unstorable error
 
 	// ordered is the batch in hand. It is empty if the step has no order.
@@ -41,9 +42,9 @@ type sequenced[K comparable, T any] struct {
 // waitedSequence puts the records that have waited before the blocks of their batch.
 const waitedSequence = -1
 
-func newSequencer[K comparable, T any](t *timers, keys *batch.KeyCodec[K]) *sequencer[K, T] {
+func newSequencer[K comparable, T any](t *timers, keys *codec.KeyCodec[K]) *sequencer[K, T] {
 	s := &sequencer[K, T]{timers: t, keys: keys}
-	s.records, s.unstorable = batch.NewCodec[T]()
+	s.records, s.unstorable = codec.New[T]()
 	return s
 }
 
@@ -158,9 +159,9 @@ func (s *sequencer[K, T]) store(r sequenced[K, T], timer []byte) error {
 	if err != nil {
 		return err
 	}
-	note := batch.AppendTime(nil, r.turn)
-	note = batch.AppendTime(note, r.Value.At)
-	note = batch.AppendTime(note, r.offset)
+	note := codec.AppendTime(nil, r.turn)
+	note = codec.AppendTime(note, r.Value.At)
+	note = codec.AppendTime(note, r.offset)
 	for _, field := range [][]byte{[]byte(r.origin.Source), []byte(r.origin.Partition), s.keys.Append(nil, &r.Key), record} {
 		note = tasks.AppendBytes(note, field)
 	}
@@ -172,9 +173,9 @@ func (*sequencer[K, T]) expect(int, []byte) {}
 
 // ring takes a stored record into the batch.
 func (s *sequencer[K, T]) ring(_ int, subject, note []byte) error {
-	r := sequenced[K, T]{turn: batch.ReadTime(note), rank: binary.BigEndian.Uint64(subject), waited: true}
+	r := sequenced[K, T]{turn: codec.ReadTime(note), rank: binary.BigEndian.Uint64(subject), waited: true}
 	r.Pair = new(batch.Pair[K, Stamped[T]])
-	r.Value.At, r.offset = batch.ReadTime(note[8:]), batch.ReadTime(note[16:])
+	r.Value.At, r.offset = codec.ReadTime(note[8:]), codec.ReadTime(note[16:])
 	in := &tasks.Frame{Rest: note[24:]}
 	r.origin = &batch.Origin{Source: string(in.Bytes()), Partition: string(in.Bytes()), Sequence: waitedSequence}
 	key, record := in.Bytes(), in.Bytes()

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/internal/eventtime"
 	"github.com/tine/tine/ops"
 )
@@ -21,9 +22,9 @@ import (
 type Sessions[K comparable, T, A any] struct {
 	Gap  time.Duration
 	Agg  ops.Aggregator[T, A]
-	Accs *batch.Codec[A]
+	Accs *codec.Codec[A]
 	// Records is needed if Agg has no Merge: sessions that grow together are then computed afresh.
-	Records *batch.Codec[T]
+	Records *codec.Codec[T]
 }
 
 // Funcs returns the functions for [Timed].
@@ -86,7 +87,7 @@ func (s Sessions[K, T, A]) absorb(into *ops.Session[A], other ops.Session[A]) (e
 }
 
 // copyOf returns a value that shares no memory with one that may be changed in place.
-func copyOf[V any](codec *batch.Codec[V], value V) (copied V, _ error) {
+func copyOf[V any](codec *codec.Codec[V], value V) (copied V, _ error) {
 	encoded, err := codec.Append(nil, &value)
 	if err != nil {
 		return copied, err
@@ -100,9 +101,9 @@ func copyOf[V any](codec *batch.Codec[V], value V) (copied V, _ error) {
 func (s Sessions[K, T, A]) reduce(joined *ops.Session[A], all, parts []ops.Session[A], record T) error {
 	var number int64
 	for _, session := range all {
-		number = max(number, batch.ReadTime(session.Records[len(session.Records)-1])+1)
+		number = max(number, codec.ReadTime(session.Records[len(session.Records)-1])+1)
 	}
-	encoded, err := s.Records.Append(batch.AppendTime(nil, number), &record)
+	encoded, err := s.Records.Append(codec.AppendTime(nil, number), &record)
 	if err != nil {
 		return err
 	}

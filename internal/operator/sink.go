@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/state"
 )
 
@@ -30,7 +31,7 @@ type Writer interface {
 }
 
 // NewSink erases the type of a sink.
-func NewSink[T any](name string, sink batch.Sink[T], codec *batch.Codec[T]) Sink {
+func NewSink[T any](name string, sink batch.Sink[T], codec *codec.Codec[T]) Sink {
 	return Sink{
 		Name: name,
 		Spec: Spec{Routers: []Router{anywhere[T]()}, Open: func(s *Step) Operator { return newOutbox(s, name, codec) }},
@@ -50,7 +51,7 @@ type outbox[T any] struct {
 	scratch []byte
 }
 
-func newOutbox[T any](s *Step, sink string, codec *batch.Codec[T]) *outbox[T] {
+func newOutbox[T any](s *Step, sink string, codec *codec.Codec[T]) *outbox[T] {
 	o := &outbox[T]{table: state.TableID{Kind: state.Output, Name: sink}}
 	o.visitor = visitor[T]{step: s, show: showPlain[T], loop: func(c batch.Chunk[T], at *Cursor) (err error) {
 		for at.Next() {
@@ -101,7 +102,7 @@ func (o *outbox[T]) Finish() error {
 type writer[T any] struct {
 	batch.Writer[T]
 	name  string
-	codec *batch.Codec[T]
+	codec *codec.Codec[T]
 }
 
 func (w *writer[T]) Buffer() batch.Buffer {

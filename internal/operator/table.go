@@ -5,6 +5,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/cache"
+	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/state"
 )
 
@@ -12,8 +13,8 @@ import (
 // kept. With no Name they are not kept: they start from nothing in each batch.
 type Table[K comparable, V any] struct {
 	Name   string
-	Keys   *batch.KeyCodec[K]
-	Values *batch.Codec[V]
+	Keys   *codec.KeyCodec[K]
+	Values *codec.Codec[V]
 }
 
 // ID names the table in the store.

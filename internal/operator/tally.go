@@ -1,7 +1,7 @@
 package operator
 
 import (
-	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/ops"
 )
 
@@ -9,7 +9,7 @@ import (
 type CountWindows[T, A any] struct {
 	Size, Slide int64
 	Agg         ops.Aggregator[T, A] // It must be complete.
-	Accs        *batch.Codec[A]
+	Accs        *codec.Codec[A]
 }
 
 // Add takes in a record, and emits the window that it fills, if any.

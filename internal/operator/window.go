@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/internal/eventtime"
 	"github.com/tine/tine/ops"
 )
@@ -174,8 +175,8 @@ func (c *closing[K, T, A]) closingTimer(of WindowKey[K]) []byte {
 
 // chain has a sliding window emitted, and then those after it up to an end. Chains that meet become one.
 func (c *closing[K, T, A]) chain(timer []byte, until int64) {
-	if note := c.rows.get(timer); note == nil || batch.ReadTime(note) < until {
-		c.set(timer, batch.AppendTime(nil, until))
+	if note := c.rows.get(timer); note == nil || codec.ReadTime(note) < until {
+		c.set(timer, codec.AppendTime(nil, until))
 	}
 }
 
@@ -203,7 +204,7 @@ func (c *closing[K, T, A]) ring(queue int, key, note []byte) (err error) {
 	}
 	var value, emitted []byte
 	if c.sliced() {
-		value, emitted, err = c.slide(window, key, batch.ReadTime(note))
+		value, emitted, err = c.slide(window, key, codec.ReadTime(note))
 	} else if value = c.values.get(key); note[0] == wasEmitted {
 		emitted = note[1:]
 	}

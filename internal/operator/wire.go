@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/internal/prefix"
 	"github.com/tine/tine/internal/tasks"
 )
@@ -20,7 +21,7 @@ type field[T any] struct {
 }
 
 func valueField[T any]() (field[T], error) {
-	codec, err := batch.NewCodec[T]()
+	codec, err := codec.New[T]()
 	return field[T]{
 		append: func(dst []byte, value *T) ([]byte, error) {
 			start := len(dst)
@@ -32,7 +33,7 @@ func valueField[T any]() (field[T], error) {
 }
 
 // pairField uses the key's own codec, which takes types that CBOR does not.
-func pairField[K comparable, T any](keys *batch.KeyCodec[K]) (field[batch.Pair[K, T]], error) {
+func pairField[K comparable, T any](keys *codec.KeyCodec[K]) (field[batch.Pair[K, T]], error) {
 	value, err := valueField[T]()
 	return field[batch.Pair[K, T]]{
 		append: func(dst []byte, pair *batch.Pair[K, T]) ([]byte, error) {

@@ -40,7 +40,7 @@ func FuzzReceive(f *testing.F) {
 	f.Add([]byte("\x00\x00\x00\x01\x00\x00\x00\x04"))
 	f.Fuzz(func(t *testing.T, frame []byte) {
 		g := &Graph{}
-		in := NewInput(g, Component{Name: "c", Homes: []int{0, 0, 1, 0}}, 1, rawWire{})
+		in := NewInput(g, Set{Name: "c", Homes: []int{0, 0, 1, 0}}, 1, rawWire{})
 		first, last, end := 0, 0, len(frame)-frameTrailer
 		if g.Receive(t.Context(), "c", frame) == nil {
 			first, last = int(binary.BigEndian.Uint32(frame[end:])), int(binary.BigEndian.Uint32(frame[end+4:]))

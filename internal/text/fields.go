@@ -5,15 +5,15 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 )
 
 // Fields returns how many fields of a key the text of a prefix gives, as [query.Range] counts them.
-func Fields(prefix string, key batch.Schema) (n int) {
+func Fields(prefix string, key codec.Schema) (n int) {
 	switch {
 	case key.Type.Kind == "string":
 		return 0
-	case key.Encoding != batch.Tuple:
+	case key.Encoding != codec.Tuple:
 		return 1
 	}
 	var tree any
@@ -37,13 +37,13 @@ func Fields(prefix string, key batch.Schema) (n int) {
 }
 
 // HasWindow reports whether a key is a window, or has one.
-func HasWindow(key batch.Schema) bool {
-	return slices.ContainsFunc(fieldsOf(key.Type), func(field batch.Type) bool { return field.Kind == "window" })
+func HasWindow(key codec.Schema) bool {
+	return slices.ContainsFunc(fieldsOf(key.Type), func(field codec.Type) bool { return field.Kind == "window" })
 }
 
-func fieldsOf(t batch.Type) (fields []batch.Type) {
+func fieldsOf(t codec.Type) (fields []codec.Type) {
 	if t.Kind != "struct" && t.Kind != "list" {
-		return []batch.Type{t}
+		return []codec.Type{t}
 	}
 	for _, part := range t.Parts {
 		fields = append(fields, fieldsOf(part.Type)...)

@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/query"
 )
 
@@ -77,7 +78,7 @@ func JSON[T any](result T) (json.RawMessage, error) {
 	if refusal == nil {
 		return bytes.TrimSpace(out.Bytes()), nil
 	}
-	codec, err := batch.NewCodec[T]()
+	codec, err := codec.New[T]()
 	if err != nil {
 		return nil, refusal
 	}
@@ -98,7 +99,7 @@ type Row[K comparable, V any] struct {
 }
 
 // NewRow returns the row of a change.
-func NewRow[K comparable, V any](keys *batch.KeyCodec[K], c query.Change[K, V]) Row[K, V] {
+func NewRow[K comparable, V any](keys *codec.KeyCodec[K], c query.Change[K, V]) Row[K, V] {
 	row := Row[K, V]{Key: c.Key, Deleted: c.Deleted}
 	if !c.Deleted {
 		row.Value = &c.Value
@@ -126,7 +127,7 @@ func (r Row[K, V]) Change() (query.Change[K, V], error) {
 	if r.Exact == nil {
 		return c, nil
 	}
-	keys, err := batch.NewKeyCodec[K]()
+	keys, err := codec.NewKeyCodec[K]()
 	if err == nil {
 		err = keys.Decode(r.Exact, &c.Key)
 	}

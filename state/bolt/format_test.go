@@ -10,6 +10,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/state"
 )
 
@@ -19,8 +20,8 @@ var update = flag.Bool("update", false, "write the golden file of the stored for
 // a way to read the old one.
 func TestStoredFormat(t *testing.T) {
 	f := newFile(t)
-	text := func(kind batch.Kind, size int) batch.Schema {
-		return batch.Schema{Encoding: batch.Text, Type: batch.Type{Kind: kind, Size: size}}
+	text := func(kind codec.Kind, size int) codec.Schema {
+		return codec.Schema{Encoding: codec.Text, Type: codec.Type{Kind: kind, Size: size}}
 	}
 	catalog := state.Catalog{
 		Tables:  map[string]state.TableSchema{"counts": {Key: text("string", 0), Value: text("int", 64)}},

@@ -13,6 +13,7 @@ import (
 	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 )
 
 // layout maps a T to the positions of a tuple, for one goroutine. A value is copied
@@ -33,7 +34,7 @@ var valueOptions = json.JoinOptions(jsonv1.DefaultOptionsV1(), jsontext.AllowInv
 func newLayout[T any]() (*layout[T], error) {
 	// The codec refuses interfaces, in which JSON would round a 64-bit number, and unexported fields, which JSON
 	// would drop.
-	if _, err := batch.NewCodec[T](); err != nil {
+	if _, err := codec.New[T](); err != nil {
 		return nil, batch.Errorf(batch.ErrInvalid, "a tuple must be of a type that a table could hold: %w", err)
 	}
 	l := &layout[T]{names: []string{}}

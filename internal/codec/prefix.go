@@ -1,11 +1,15 @@
-package batch
+package codec
 
 import (
 	"bytes"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
+	"unsafe"
+
+	"github.com/tine/tine/batch"
 )
 
 // KeyRange is the encoded keys that begin with Prefix, from From on and, unless that is nil, before Until.
@@ -17,10 +21,10 @@ func (r KeyRange) Past(key []byte) bool { return r.Until != nil && bytes.Compare
 // Range returns the keys that have a prefix. For a string those are the keys that begin with
 // it. For a struct or array they are those that share its first fields, with those of a nested
 // one counted singly. What does not count must be zero, so that none of it is ignored. Any
-// other key is one field. If the last field that counts is a [Window], it needs no End.
+// other key is one field. If the last field that counts is a [batch.Window], it needs no End.
 //
 // since and until, where set, bound the Start of the Window that follows those fields.
-func (c *KeyCodec[K]) Range(key K, fields int, since, until time.Time) (r KeyRange, err error) {
+func (c *Key) Range(key unsafe.Pointer, fields int, since, until time.Time) (r KeyRange, err error) {
 	tuple, text := c.schema.Encoding == Tuple, c.schema.Type.Kind == kindString
 	switch {
 	case fields < 0 || fields > len(c.leaves):
@@ -30,9 +34,9 @@ func (c *KeyCodec[K]) Range(key K, fields int, since, until time.Time) (r KeyRan
 	case text && fields > 0:
 		err = errors.New("a key that is text has no fields")
 	case text:
-		r.Prefix = c.Append(nil, &key)
-	case fields > 0 || key != *new(K):
-		fields, r.Prefix = 1, c.Append(nil, &key)
+		r.Prefix = c.Append(nil, key)
+	case fields > 0 || !reflect.NewAt(c.typ, key).Elem().IsZero():
+		fields, r.Prefix = 1, c.Append(nil, key)
 	}
 	switch {
 	case err != nil:
@@ -48,14 +52,14 @@ func (c *KeyCodec[K]) Range(key K, fields int, since, until time.Time) (r KeyRan
 	return c.narrow(r, fields, since, until)
 }
 
-func (c *KeyCodec[K]) isWindow(field int) bool {
+func (c *Key) isWindow(field int) bool {
 	return field >= 0 && field < len(c.leaves) && c.leaves[field].typ.Kind == kindWindow
 }
 
-func (c *KeyCodec[K]) firstFields(key K, fields int) ([]byte, error) {
-	encoded, rest := c.Append(nil, &key), c.Append(nil, new(K))
+func (c *Key) firstFields(key unsafe.Pointer, fields int) ([]byte, error) {
+	encoded, rest := c.Append(nil, key), c.Append(nil, reflect.New(c.typ).UnsafePointer())
 	if c.windowed {
-		encoded, rest = encoded[:len(encoded)-PlaceSize], rest[:len(rest)-PlaceSize]
+		encoded, rest = encoded[:len(encoded)-batch.PlaceSize], rest[:len(rest)-batch.PlaceSize]
 	}
 	tail := encoded
 	for range fields {
@@ -82,7 +86,7 @@ func withoutZeroEnd(prefix []byte) ([]byte, error) {
 	return prefix, nil
 }
 
-func (c *KeyCodec[K]) narrow(r KeyRange, fields int, since, until time.Time) (KeyRange, error) {
+func (c *Key) narrow(r KeyRange, fields int, since, until time.Time) (KeyRange, error) {
 	if !c.isWindow(fields) {
 		return r, errors.New("since and until are for keys with a window, and need a prefix with just the fields before that")
 	}

@@ -1,14 +1,14 @@
-package batch_test
+package codec_test
 
 import (
 	"testing"
 	"time"
 
-	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 )
 
 func benchmarkCodec[V any](b *testing.B, name string, value V) {
-	codec, err := batch.NewCodec[V]()
+	codec, err := codec.New[V]()
 	if err != nil {
 		b.Fatal(err)
 	}

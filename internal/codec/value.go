@@ -1,4 +1,4 @@
-package batch
+package codec
 
 import (
 	"bytes"
@@ -10,67 +10,66 @@ import (
 	"unsafe"
 
 	"github.com/fxamacker/cbor/v2"
+
+	"github.com/tine/tine/batch"
 )
 
-// MaxValueSize is the most bytes that an encoded value may have.
-const MaxValueSize = 64 << 20
-
-// Codec turns values into stored bytes and back. Strings, numbers and bools are
+// Value turns values into stored bytes and back. Strings, numbers and bools are
 // stored as [Text], and all else as [CBOR]. It is safe for concurrent use.
-type Codec[V any] struct {
+type Value struct {
+	typ    reflect.Type
 	schema Schema
 	text   scalar
 	risk   *risk
 }
 
-// NewCodec returns the codec of V, or says why a V would not come back as it
+// NewValue returns the codec of a type, or says why a value of it would not come back as it
 // was stored.
-func NewCodec[V any]() (*Codec[V], error) {
-	t := reflect.TypeFor[V]()
+func NewValue(t reflect.Type) (*Value, error) {
 	if s, ok := scalarOf(t); ok {
-		return &Codec[V]{schema: Schema{Encoding: Text, Type: s.typ}, text: s}, nil
+		return &Value{typ: t, schema: Schema{Encoding: Text, Type: s.typ}, text: s}, nil
 	}
 	typ, err := describe(t, nil)
 	if err != nil {
-		return nil, Errorf(ErrInvalid, "%s cannot be stored: %w", t, err)
+		return nil, batch.Errorf(batch.ErrInvalid, "%s cannot be stored: %w", t, err)
 	}
-	return &Codec[V]{schema: Schema{Encoding: CBOR, Type: typ, ListsRemoved: true}, risk: risks{}.of(t)}, nil
+	return &Value{typ: t, schema: Schema{Encoding: CBOR, Type: typ, ListsRemoved: true}, risk: risks{}.of(t)}, nil
 }
 
 // Schema describes the encoded values.
-func (c *Codec[V]) Schema() Schema { return c.schema }
+func (c *Value) Schema() Schema { return c.schema }
 
 // Append adds the encoded value to dst. A value that would not come back the same is
-// an [ErrBadRecord], and one over [MaxValueSize] an [ErrTooLarge].
-func (c *Codec[V]) Append(dst []byte, value *V) ([]byte, error) {
+// an [batch.ErrBadRecord], and one over [batch.MaxValueSize] an [batch.ErrTooLarge].
+func (c *Value) Append(dst []byte, value unsafe.Pointer) ([]byte, error) {
 	start := len(dst)
 	if c.text.append != nil {
-		dst = c.text.append(dst, unsafe.Pointer(value))
+		dst = c.text.append(dst, value)
 	} else {
-		encoded, err := c.encode(value)
-		if errors.Is(err, ErrTooLarge) {
+		encoded, err := c.encode(reflect.NewAt(c.typ, value))
+		if errors.Is(err, batch.ErrTooLarge) {
 			return dst, fmt.Errorf("a value cannot be stored: %w", err)
 		}
 		if err != nil {
-			return dst, Errorf(ErrBadRecord, "a value cannot be stored: %w", err)
+			return dst, batch.Errorf(batch.ErrBadRecord, "a value cannot be stored: %w", err)
 		}
 		dst = append(dst, encoded...)
 	}
-	if size := len(dst) - start; size > MaxValueSize {
-		return dst[:start], Errorf(ErrTooLarge, "a value of %d bytes is over the limit of %d MiB: spread it over more keys", size, MaxValueSize>>20)
+	if size := len(dst) - start; size > batch.MaxValueSize {
+		return dst[:start], batch.Errorf(batch.ErrTooLarge, "a value of %d bytes is over the limit of %d MiB: spread it over more keys", size, batch.MaxValueSize>>20)
 	}
 	return dst, nil
 }
 
-func (c *Codec[V]) encode(value *V) (encoded []byte, err error) {
+func (c *Value) encode(value reflect.Value) (encoded []byte, err error) {
 	var lost notes
 	if c.risk != nil {
-		lost, err = c.risk.takeNotes(reflect.ValueOf(value).Elem())
+		lost, err = c.risk.takeNotes(value.Elem())
 		if err != nil {
 			return nil, err
 		}
 	}
-	encoded, err = cborEncoder().Marshal(value)
+	encoded, err = cborEncoder().Marshal(value.Interface())
 	if err != nil || lost == nil {
 		return encoded, err
 	}
@@ -78,29 +77,29 @@ func (c *Codec[V]) encode(value *V) (encoded []byte, err error) {
 	return append(encoded, more...), err
 }
 
-// Decode replaces *into with an encoded value. The result shares no memory with
-// src or with what *into held.
-func (c *Codec[V]) Decode(src []byte, into *V) error {
+// Decode replaces what into points to with an encoded value. The result shares no memory with
+// src or with what that held.
+func (c *Value) Decode(src []byte, into unsafe.Pointer) error {
 	var err error
 	var lost notes
 	if c.text.parse != nil {
-		err = c.text.parse(src, unsafe.Pointer(into))
+		err = c.text.parse(src, into)
 	} else {
-		var zero V
-		*into = zero
-		lost, err = decodeCBOR(bytes.Clone(src), into) // An UnmarshalBinary might keep what it is given.
+		value := reflect.NewAt(c.typ, into)
+		value.Elem().SetZero()
+		lost, err = decodeCBOR(bytes.Clone(src), value.Interface()) // An UnmarshalBinary might keep what it is given.
 	}
 	if err != nil {
-		return Errorf(ErrCorrupt, "a stored value is no %s: %w", c.schema, err)
+		return batch.Errorf(batch.ErrCorrupt, "a stored value is no %s: %w", c.schema, err)
 	}
 	if lost == nil || c.risk == nil {
 		return nil
 	}
-	return c.risk.restore(reflect.ValueOf(into).Elem(), lost)
+	return c.risk.restore(reflect.NewAt(c.typ, into).Elem(), lost)
 }
 
 // decodeCBOR reads a value, and returns the notes that follow it.
-func decodeCBOR[V any](src []byte, into *V) (notes, error) {
+func decodeCBOR(src []byte, into any) (notes, error) {
 	rest, err := cborDecoder().UnmarshalFirst(src, into)
 	if err != nil || len(rest) == 0 {
 		return nil, err

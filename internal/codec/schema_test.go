@@ -1,4 +1,4 @@
-package batch_test
+package codec_test
 
 import (
 	"net/netip"
@@ -6,12 +6,13 @@ import (
 	"testing"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 )
 
 // evolves checks that a stored value fits a new type, and what it reads as.
 func evolves[Old, New any](t *testing.T, old Old, want New) {
 	t.Helper()
-	from, to := codec[Old](t), codec[New](t)
+	from, to := codecOf[Old](t), codecOf[New](t)
 	if _, err := from.Schema().Evolve(to.Schema()); err != nil {
 		t.Errorf("%s does not fit %s: %v", from.Schema(), to.Schema(), err)
 	}
@@ -43,19 +44,19 @@ func TestValuesThatMayChange(t *testing.T) {
 }
 
 func TestChangesThatDoNotFit(t *testing.T) {
-	for _, pair := range [][2]batch.Schema{
-		{codec[int64](t).Schema(), codec[int32](t).Schema()},
-		{codec[uint32](t).Schema(), codec[int64](t).Schema()},
-		{codec[int32](t).Schema(), codec[float64](t).Schema()},
-		{codec[int](t).Schema(), codec[string](t).Schema()},
-		{codec[int](t).Schema(), codec[*int](t).Schema()},
-		{codec[[]byte](t).Schema(), codec[[]uint16](t).Schema()},
-		{codec[[]int](t).Schema(), codec[[2]int](t).Schema()},
-		{codec[[2]int](t).Schema(), codec[[3]int](t).Schema()},
-		{codec[map[string]int](t).Schema(), codec[map[int]int](t).Schema()},
-		{codec[secret](t).Schema(), codec[netip.Addr](t).Schema()},
-		{codec[visit](t).Schema(), codec[stamped](t).Schema()},
-		{codec[visit](t).Schema(), codec[struct{ Page, Hour string }](t).Schema()},
+	for _, pair := range [][2]codec.Schema{
+		{codecOf[int64](t).Schema(), codecOf[int32](t).Schema()},
+		{codecOf[uint32](t).Schema(), codecOf[int64](t).Schema()},
+		{codecOf[int32](t).Schema(), codecOf[float64](t).Schema()},
+		{codecOf[int](t).Schema(), codecOf[string](t).Schema()},
+		{codecOf[int](t).Schema(), codecOf[*int](t).Schema()},
+		{codecOf[[]byte](t).Schema(), codecOf[[]uint16](t).Schema()},
+		{codecOf[[]int](t).Schema(), codecOf[[2]int](t).Schema()},
+		{codecOf[[2]int](t).Schema(), codecOf[[3]int](t).Schema()},
+		{codecOf[map[string]int](t).Schema(), codecOf[map[int]int](t).Schema()},
+		{codecOf[secret](t).Schema(), codecOf[netip.Addr](t).Schema()},
+		{codecOf[visit](t).Schema(), codecOf[stamped](t).Schema()},
+		{codecOf[visit](t).Schema(), codecOf[struct{ Page, Hour string }](t).Schema()},
 
 		{keyCodec[string](t).Schema(), keyCodec[netip.Addr](t).Schema()},
 		{keyCodec[netip.Addr](t).Schema(), keyCodec[netip.Prefix](t).Schema()},
@@ -85,18 +86,18 @@ func TestWiderKeyHasTheSameBytes(t *testing.T) {
 }
 
 func TestEvolveRemembersLostFields(t *testing.T) {
-	next := codec[[]struct {
+	next := codecOf[[]struct {
 		_    struct{} `tine:"removed=Page"`
 		Hour int32
 	}](t).Schema()
-	merged, _ := codec[[]visit](t).Schema().Evolve(next)
+	merged, _ := codecOf[[]visit](t).Schema().Evolve(next)
 	if merged.String() != "[]struct{Hour int32; Page string}" || next.String() != "[]struct{Hour int32}" {
 		t.Errorf("got %s from %s", merged, next)
 	}
-	if _, err := merged.Evolve(codec[[]struct{ Hour int32 }](t).Schema()); err != nil {
+	if _, err := merged.Evolve(codecOf[[]struct{ Hour int32 }](t).Schema()); err != nil {
 		t.Errorf("the tag is still needed once it has been stored: %v", err)
 	}
-	if _, err := merged.Evolve(codec[[]struct{ Hour, Page int32 }](t).Schema()); err == nil {
+	if _, err := merged.Evolve(codecOf[[]struct{ Hour, Page int32 }](t).Schema()); err == nil {
 		t.Error("a lost field came back with another type")
 	}
 }
@@ -112,7 +113,7 @@ func TestRemovalMustBeOfAFieldThatIsGone(t *testing.T) {
 }
 
 func TestJSONOfWhatCannotBeRead(t *testing.T) {
-	_, err := batch.Schema{Encoding: "future"}.JSON(nil)
+	_, err := codec.Schema{Encoding: "future"}.JSON(nil)
 	wantError(t, err, batch.ErrMismatch, `"future"`)
 	_, err = keyCodec[[2]visit](t).Schema().JSON([]byte("\x01a\x011\x05"))
 	wantError(t, err, batch.ErrCorrupt, "cut short")

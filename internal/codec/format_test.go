@@ -1,7 +1,8 @@
-package batch_test
+package codec_test
 
 import (
 	"encoding/json"
+	"errors"
 	"math"
 	"net/netip"
 	"reflect"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 )
 
 // Users' stores hold what these tests pin. A change needs a new format version.
@@ -26,25 +28,25 @@ func TestShardsArePinned(t *testing.T) {
 	}
 }
 
-func keyCodec[K comparable](t *testing.T) *batch.KeyCodec[K] {
+func keyCodec[K comparable](t *testing.T) *codec.KeyCodec[K] {
 	t.Helper()
-	codec, err := batch.NewKeyCodec[K]()
+	codec, err := codec.NewKeyCodec[K]()
 	if err != nil {
 		t.Fatal(err)
 	}
 	return codec
 }
 
-func codec[V any](t *testing.T) *batch.Codec[V] {
+func codecOf[V any](t *testing.T) *codec.Codec[V] {
 	t.Helper()
-	codec, err := batch.NewCodec[V]()
+	codec, err := codec.New[V]()
 	if err != nil {
 		t.Fatal(err)
 	}
 	return codec
 }
 
-func wantJSON(t *testing.T, schema batch.Schema, stored, want string) {
+func wantJSON(t *testing.T, schema codec.Schema, stored, want string) {
 	t.Helper()
 	got, err := schema.JSON([]byte(stored))
 	// Whether encoding/json escapes U+FFFD depends on the release of Go.
@@ -70,7 +72,7 @@ func pinKey[K comparable](t *testing.T, key K, stored, asJSON string) {
 // pinValue is pinKey for a value.
 func pinValue[V any](t *testing.T, value V, stored, asJSON string) {
 	t.Helper()
-	c := codec[V](t)
+	c := codecOf[V](t)
 	if got, err := c.Append([]byte("before"), &value); err != nil || string(got) != "before"+stored {
 		t.Errorf("value %v is stored as %+q, %v; want %+q", value, strings.TrimPrefix(string(got), "before"), err, stored)
 	}
@@ -140,14 +142,14 @@ func TestSchemasArePinned(t *testing.T) {
 		Below []*node
 	}
 	for _, c := range []struct {
-		schema       batch.Schema
+		schema       codec.Schema
 		text, stored string
 	}{
-		{codec[float32](t).Schema(), "float32", `{"encoding":"text","type":{"kind":"float","size":32}}`},
+		{codecOf[float32](t).Schema(), "float32", `{"encoding":"text","type":{"kind":"float","size":32}}`},
 		{keyCodec[netip.Addr](t).Schema(), "Addr", `{"encoding":"text","type":{"kind":"string","name":"Addr"}}`},
 		{keyCodec[[2]bool](t).Schema(), "[2]bool", `{"encoding":"tuple","type":{"kind":"list","size":2,"parts":[{"type":{"kind":"bool"}}]}}`},
 		{
-			codec[node](t).Schema(), "struct{Seen map[uint8]time; Addr Addr; Sum [2]byte; Below []recursive}",
+			codecOf[node](t).Schema(), "struct{Seen map[uint8]time; Addr Addr; Sum [2]byte; Below []recursive}",
 			`{"encoding":"cbor","type":{"kind":"struct","parts":[` +
 				`{"name":"Seen","type":{"kind":"map","parts":[{"type":{"kind":"uint","size":8}},{"type":{"kind":"time"}}]}},` +
 				`{"name":"Addr","type":{"kind":"opaque","name":"Addr"}},{"name":"Sum","type":{"kind":"bytes","size":2}},` +
@@ -156,6 +158,19 @@ func TestSchemasArePinned(t *testing.T) {
 	} {
 		if got, err := json.Marshal(c.schema); err != nil || string(got) != c.stored || c.schema.String() != c.text {
 			t.Errorf("%s is stored as %s, %v; want %s as %s", c.schema, got, err, c.text, c.stored)
+		}
+	}
+}
+
+func wantError(t *testing.T, err, kind error, parts ...string) {
+	t.Helper()
+	if !errors.Is(err, kind) {
+		t.Errorf("got error %v, want %q", err, kind)
+		return
+	}
+	for _, part := range parts {
+		if !strings.Contains(err.Error(), part) {
+			t.Errorf("error %q does not say %q", err, part)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package batch_test
+package codec_test
 
 import (
 	"bytes"
@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 )
 
 type fuzzKey struct {
@@ -22,7 +23,7 @@ type fuzzKey struct {
 }
 
 func FuzzKey(f *testing.F) {
-	codec, _ := batch.NewKeyCodec[fuzzKey]()
+	codec, _ := codec.NewKeyCodec[fuzzKey]()
 	f.Add(codec.Append(nil, &fuzzKey{Name: strings.Repeat("n", 130), Pair: [2]int16{-1, 7}, Addr: netip.IPv6Loopback()}))
 	for _, seed := range []string{"", "-12", "true", "192.0.2.1", "0123456789abcdef"} {
 		f.Add([]byte(seed))
@@ -40,7 +41,7 @@ func FuzzKey(f *testing.F) {
 }
 
 func decodeAsKey[K comparable](t *testing.T, data []byte) {
-	codec, _ := batch.NewKeyCodec[K]()
+	codec, _ := codec.NewKeyCodec[K]()
 	rendersOrRefuses(t, codec.Schema(), data)
 	var key, again K
 	if err := codec.Decode(data, &key); err != nil {
@@ -63,7 +64,7 @@ type fuzzValue struct {
 }
 
 func FuzzValue(f *testing.F) {
-	codec, _ := batch.NewCodec[fuzzValue]()
+	codec, _ := codec.New[fuzzValue]()
 	seed, _ := codec.Append(nil, &fuzzValue{"\xff", time.Unix(1, 2).UTC(), []byte{0}, map[int8][]float64{-1: {0.5}}, &fuzzValue{}})
 	f.Add(seed)
 	seed, _ = codec.Append(nil, &fuzzValue{At: time.Unix(1, 2).In(time.FixedZone("LMT", 61))})
@@ -81,7 +82,7 @@ func FuzzValue(f *testing.F) {
 }
 
 func decodeAsValue[V any](t *testing.T, data []byte) {
-	codec, _ := batch.NewCodec[V]()
+	codec, _ := codec.New[V]()
 	rendersOrRefuses(t, codec.Schema(), data)
 	var value V
 	if err := codec.Decode(data, &value); err != nil {
@@ -100,7 +101,7 @@ func decodeAsValue[V any](t *testing.T, data []byte) {
 	}
 }
 
-func rendersOrRefuses(t *testing.T, schema batch.Schema, data []byte) {
+func rendersOrRefuses(t *testing.T, schema codec.Schema, data []byte) {
 	if text, err := schema.JSON(data); !json.Valid(text) && !errors.Is(err, batch.ErrCorrupt) {
 		t.Fatalf("as a %s it is %q: %v", schema, text, err)
 	}

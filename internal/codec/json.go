@@ -1,4 +1,4 @@
-package batch
+package codec
 
 import (
 	"bytes"
@@ -9,6 +9,8 @@ import (
 	"strconv"
 
 	"github.com/fxamacker/cbor/v2"
+
+	"github.com/tine/tine/batch"
 )
 
 // JSON renders a stored key or value without its Go type. Bytes become base64,
@@ -25,7 +27,7 @@ func (s Schema) JSON(stored []byte) (json.RawMessage, error) {
 	case CBOR:
 		_, err = decodeCBOR(stored, &tree)
 	default:
-		return nil, Errorf(ErrMismatch, "the encoding %q is unknown to this release of Tine", s.Encoding)
+		return nil, batch.Errorf(batch.ErrMismatch, "the encoding %q is unknown to this release of Tine", s.Encoding)
 	}
 	var out bytes.Buffer
 	if err == nil {
@@ -34,7 +36,7 @@ func (s Schema) JSON(stored []byte) (json.RawMessage, error) {
 		err = enc.Encode(jsonTree(tree))
 	}
 	if err != nil {
-		return nil, Errorf(ErrCorrupt, "stored bytes are no %s: %w", s, err)
+		return nil, batch.Errorf(batch.ErrCorrupt, "stored bytes are no %s: %w", s, err)
 	}
 	return bytes.TrimSpace(out.Bytes()), nil
 }
@@ -65,7 +67,7 @@ func tupleTree(t Type, tuple []byte) (tree any, rest []byte, err error) {
 		}
 		return fields, tuple, nil
 	case kindList:
-		if t.Size < 0 || t.Size > MaxKeySize {
+		if t.Size < 0 || t.Size > batch.MaxKeySize {
 			return nil, nil, fmt.Errorf("no key has %d elements", t.Size)
 		}
 		list := make([]any, t.Size)

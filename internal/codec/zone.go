@@ -1,9 +1,11 @@
-package batch
+package codec
 
 import (
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/tine/tine/batch"
 )
 
 // storedZone is what RFC 3339 text lacks of a time: the zone's name and rules, and the seconds of its offset.
@@ -78,7 +80,7 @@ func (z *storedZone) restore(parsed time.Time) (time.Time, error) {
 	}
 	zone, err := loadZone(z.Name)
 	if err != nil {
-		return t, Errorf(ErrMismatch, "a stored time is in the zone %.100q, which this machine does not know: "+
+		return t, batch.Errorf(batch.ErrMismatch, "a stored time is in the zone %.100q, which this machine does not know: "+
 			"install tzdata, or import time/tzdata", z.Name)
 	}
 	return t.In(zone), nil

@@ -1,4 +1,4 @@
-package batch
+package codec
 
 import (
 	"encoding"
@@ -9,15 +9,14 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/prefix"
 )
 
-// MaxKeySize is the most bytes that an encoded key may have.
-const MaxKeySize = 16 << 10
-
-// KeyCodec gives keys a canonical form: two keys are equal exactly when their
+// Key gives keys a canonical form: two keys are equal exactly when their
 // bytes are. It is safe for concurrent use.
-type KeyCodec[K comparable] struct {
+type Key struct {
+	typ      reflect.Type
 	schema   Schema
 	isString bool
 	leaves   []leaf
@@ -30,16 +29,15 @@ type leaf struct {
 	offset uintptr
 }
 
-// NewKeyCodec returns the codec of K, or says why K cannot be a key. Strings,
+// NewKey returns the codec of a type, or says why that cannot be a key. Strings,
 // integers and bools can, as can structs and arrays of them, and types such as
 // netip.Addr that marshal themselves as text.
-func NewKeyCodec[K comparable]() (*KeyCodec[K], error) {
-	t := reflect.TypeFor[K]()
+func NewKey(t reflect.Type) (*Key, error) {
 	typ, leaves, err := layOutKey(t, 0)
 	if err != nil {
-		return nil, Errorf(ErrInvalid, "%s cannot be a key: %w", t, err)
+		return nil, batch.Errorf(batch.ErrInvalid, "%s cannot be a key: %w", t, err)
 	}
-	c := &KeyCodec[K]{schema: Schema{Encoding: Text, Type: typ}, isString: t.Kind() == reflect.String, leaves: leaves}
+	c := &Key{typ: t, schema: Schema{Encoding: Text, Type: typ}, isString: t.Kind() == reflect.String, leaves: leaves}
 	if typ.Kind == kindStruct || typ.Kind == kindList {
 		c.schema.Encoding, c.windowed = Tuple, len(leaves) > 0 && leaves[len(leaves)-1].typ.Kind == kindWindow
 	}
@@ -47,13 +45,13 @@ func NewKeyCodec[K comparable]() (*KeyCodec[K], error) {
 }
 
 // Schema describes the encoded keys.
-func (c *KeyCodec[K]) Schema() Schema { return c.schema }
+func (c *Key) Schema() Schema { return c.schema }
 
 // Bytes returns the encoded key, which must not be changed. It is valid until
 // scratch is used again. A string key is not copied.
-func (c *KeyCodec[K]) Bytes(key *K, scratch *[]byte) []byte {
+func (c *Key) Bytes(key unsafe.Pointer, scratch *[]byte) []byte {
 	if c.isString {
-		s := *(*string)(unsafe.Pointer(key))
+		s := *(*string)(key)
 		return unsafe.Slice(unsafe.StringData(s), len(s))
 	}
 	*scratch = c.Append((*scratch)[:0], key)
@@ -61,10 +59,10 @@ func (c *KeyCodec[K]) Bytes(key *K, scratch *[]byte) []byte {
 }
 
 // Append adds the encoded key to buf.
-func (c *KeyCodec[K]) Append(buf []byte, key *K) []byte {
+func (c *Key) Append(buf []byte, key unsafe.Pointer) []byte {
 	first := len(buf)
 	for _, l := range c.leaves {
-		field := unsafe.Add(unsafe.Pointer(key), l.offset)
+		field := unsafe.Add(key, l.offset)
 		if c.schema.Encoding == Tuple {
 			buf = prefix.Size(l.append(append(buf, 0), field), len(buf))
 		} else {
@@ -72,23 +70,23 @@ func (c *KeyCodec[K]) Append(buf []byte, key *K) []byte {
 		}
 	}
 	if c.windowed {
-		return ShardOf(buf[first : len(buf)-windowSize-1]).Place(buf)
+		return batch.ShardOf(buf[first : len(buf)-windowSize-1]).Place(buf)
 	}
 	return buf
 }
 
-// Decode reads an encoded key into a zero K.
-func (c *KeyCodec[K]) Decode(src []byte, into *K) error {
+// Decode reads an encoded key into a zero key.
+func (c *Key) Decode(src []byte, into unsafe.Pointer) error {
 	for _, l := range c.leaves {
 		field, err := src, error(nil)
 		if c.schema.Encoding == Tuple {
 			field, src, err = cutField(src)
 		}
 		if err == nil {
-			err = l.parse(field, unsafe.Add(unsafe.Pointer(into), l.offset))
+			err = l.parse(field, unsafe.Add(into, l.offset))
 		}
 		if err != nil {
-			return Errorf(ErrCorrupt, "a stored key is no %s: %w", c.schema, err)
+			return batch.Errorf(batch.ErrCorrupt, "a stored key is no %s: %w", c.schema, err)
 		}
 	}
 	return nil
@@ -109,7 +107,7 @@ func layOutKey(t reflect.Type, offset uintptr) (Type, []leaf, error) {
 		return Type{}, nil, errors.New("floats have no canonical form; round to an integer")
 	case t == reflect.TypeFor[time.Time]():
 		return Type{}, nil, errors.New("one instant has many time.Time values; use its Unix time")
-	case t == reflect.TypeFor[Window]():
+	case t == reflect.TypeFor[batch.Window]():
 		s = windowScalar()
 	case isScalar:
 	case t.Kind() == reflect.Array && t.Elem().Kind() == reflect.Uint8:
@@ -206,3 +204,6 @@ func textScalar(t reflect.Type) scalar {
 func implements[I any](t reflect.Type) bool {
 	return reflect.PointerTo(t).Implements(reflect.TypeFor[I]())
 }
+
+// IsString reports whether a key is a string, and so its own encoding.
+func (c *Key) IsString() bool { return c.isString }

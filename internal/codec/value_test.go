@@ -1,4 +1,4 @@
-package batch_test
+package codec_test
 
 import (
 	"errors"
@@ -11,11 +11,12 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 )
 
 func throughCodec[V any](t *testing.T, value V) (back V) {
 	t.Helper()
-	c := codec[V](t)
+	c := codecOf[V](t)
 	stored, err := c.Append(nil, &value)
 	if err == nil {
 		_, err = c.Schema().JSON(stored)
@@ -128,13 +129,13 @@ func TestValuesThatCompareUnequalComeBack(t *testing.T) {
 func TestTimeThatCouldNotBeReadIsNotWritten(t *testing.T) {
 	type event struct{ At []time.Time }
 	for _, at := range []time.Time{time.Unix(1_700_000_000_000, 0), time.Date(-1, 1, 1, 0, 0, 0, 0, time.UTC)} {
-		_, err := codec[event](t).Append(nil, &event{[]time.Time{at}})
+		_, err := codecOf[event](t).Append(nil, &event{[]time.Time{at}})
 		wantError(t, err, batch.ErrBadRecord, "cannot be stored", "year")
 	}
 }
 
 func TestDecodeReplacesTheWholeValue(t *testing.T) {
-	c, held := codec[map[string]int](t), map[string]int{"old": 1}
+	c, held := codecOf[map[string]int](t), map[string]int{"old": 1}
 	stored, _ := c.Append(nil, &map[string]int{"new": 2})
 	into := held
 	if err := c.Decode(stored, &into); err != nil || len(into) != 1 || into["new"] != 2 || len(held) != 1 {
@@ -144,18 +145,18 @@ func TestDecodeReplacesTheWholeValue(t *testing.T) {
 
 func TestValueLimit(t *testing.T) {
 	value := strings.Repeat("x", batch.MaxValueSize+1)
-	got, err := codec[string](t).Append([]byte("kept"), &value)
+	got, err := codecOf[string](t).Append([]byte("kept"), &value)
 	if wantError(t, err, batch.ErrTooLarge, "64 MiB"); string(got) != "kept" {
 		t.Errorf("a refused value left %d bytes", len(got))
 	}
-	if got, err := codec[string](t).Append(got, new(value[1:])); err != nil || len(got) != 4+batch.MaxValueSize {
+	if got, err := codecOf[string](t).Append(got, new(value[1:])); err != nil || len(got) != 4+batch.MaxValueSize {
 		t.Errorf("the largest value gave %d bytes, %v", len(got), err)
 	}
 }
 
 func refuseValue[V any](t *testing.T, says string) {
 	t.Helper()
-	_, err := batch.NewCodec[V]()
+	_, err := codec.New[V]()
 	wantError(t, err, batch.ErrInvalid, "cannot be stored", says)
 }
 
@@ -188,8 +189,8 @@ func TestRefusedValues(t *testing.T) {
 
 func damagedValue[V any](t *testing.T, stored string) {
 	t.Helper()
-	wantError(t, codec[V](t).Decode([]byte(stored), new(V)), batch.ErrCorrupt, "a stored value")
-	_, err := codec[V](t).Schema().JSON([]byte(stored))
+	wantError(t, codecOf[V](t).Decode([]byte(stored), new(V)), batch.ErrCorrupt, "a stored value")
+	_, err := codecOf[V](t).Schema().JSON([]byte(stored))
 	wantError(t, err, batch.ErrCorrupt)
 }
 
@@ -213,7 +214,7 @@ func (k *keeper) UnmarshalBinary(data []byte) error {
 }
 
 func TestDecodedValueSharesNoMemoryWithItsBytes(t *testing.T) {
-	codec, err := batch.NewCodec[keeper]()
+	codec, err := codec.New[keeper]()
 	if err != nil {
 		t.Fatal(err)
 	}

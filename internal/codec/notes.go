@@ -1,4 +1,4 @@
-package batch
+package codec
 
 import (
 	"fmt"
@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/zeebo/xxh3"
+
+	"github.com/tine/tine/batch"
 )
 
 // notes has what CBOR loses of a value, and is stored after it. Most values need none.
@@ -20,8 +22,8 @@ type notes map[uint64]*storedZone
 const mostLevels = 65_000
 
 var (
-	errTooDeep = Errorf(ErrBadRecord, "it has a cycle of pointers, or is over %d levels deep: link its parts by ids", mostLevels)
-	errTooMany = Errorf(ErrTooLarge, "it is over the limit of %d MiB: spread it over more keys", MaxValueSize>>20)
+	errTooDeep = batch.Errorf(batch.ErrBadRecord, "it has a cycle of pointers, or is over %d levels deep: link its parts by ids", mostLevels)
+	errTooMany = batch.Errorf(batch.ErrTooLarge, "it is over the limit of %d MiB: spread it over more keys", batch.MaxValueSize>>20)
 )
 
 // walk visits the parts of a value that are at risk.
@@ -75,7 +77,7 @@ func (w *walk) visit(r *risk, v reflect.Value, path uint64, level int) error {
 	switch {
 	case level >= mostLevels:
 		return errTooDeep
-	case w.parts > MaxValueSize:
+	case w.parts > batch.MaxValueSize:
 		return errTooMany
 	case r.kind == reflect.Struct:
 		return w.visitFields(r, v, path, level)

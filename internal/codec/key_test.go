@@ -1,4 +1,4 @@
-package batch_test
+package codec_test
 
 import (
 	"math/rand/v2"
@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 )
 
 func TestKeysAreEqualExactlyWhenTheirBytesAre(t *testing.T) {
@@ -39,7 +40,7 @@ func TestKeysAreEqualExactlyWhenTheirBytesAre(t *testing.T) {
 
 func refuseKey[K comparable](t *testing.T, says string) {
 	t.Helper()
-	_, err := batch.NewKeyCodec[K]()
+	_, err := codec.NewKeyCodec[K]()
 	wantError(t, err, batch.ErrInvalid, "cannot be a key", says)
 }
 

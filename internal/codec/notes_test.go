@@ -1,4 +1,4 @@
-package batch_test
+package codec_test
 
 import (
 	"bytes"
@@ -89,12 +89,12 @@ func TestZoneOutlastsAChangeOfTypes(t *testing.T) {
 		Until *time.Time `cbor:"To"`
 	}
 	at := time.Date(2026, 3, 7, 12, 0, 0, 0, zone(t, "America/New_York"))
-	stored, err := codec[before](t).Append(nil, &before{at.In(zone(t, "America/Toronto")), at})
+	stored, err := codecOf[before](t).Append(nil, &before{at.In(zone(t, "America/Toronto")), at})
 	if err != nil {
 		t.Fatal(err)
 	}
 	var got after
-	err = codec[after](t).Decode(stored, &got)
+	err = codecOf[after](t).Decode(stored, &got)
 	if err != nil || got.Until.Location().String() != "America/New_York" || !got.Added.IsZero() {
 		t.Errorf("got %+v, %v", got, err)
 	}
@@ -109,11 +109,11 @@ func TestZoneThatCannotBeLoaded(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		_, err = codec[time.Time](t).Append(nil, new(time.Unix(0, 0).In(own)))
+		_, err = codecOf[time.Time](t).Append(nil, new(time.Unix(0, 0).In(own)))
 		wantError(t, err, batch.ErrBadRecord, name, "in UTC")
 	}
-	stored, _ := codec[time.Time](t).Append(nil, new(time.Unix(0, 0).In(zone(t, "Asia/Tokyo"))))
-	err := codec[time.Time](t).Decode(bytes.Replace(stored, []byte("Tokyo"), []byte("Kyoto"), 1), new(time.Time))
+	stored, _ := codecOf[time.Time](t).Append(nil, new(time.Unix(0, 0).In(zone(t, "Asia/Tokyo"))))
+	err := codecOf[time.Time](t).Decode(bytes.Replace(stored, []byte("Tokyo"), []byte("Kyoto"), 1), new(time.Time))
 	wantError(t, err, batch.ErrMismatch, "Asia/Kyoto", "tzdata")
 }
 
@@ -122,7 +122,7 @@ func TestNotesArePinned(t *testing.T) {
 		At   []time.Time
 		Tags map[string]*[]int
 	}
-	stored, err := codec[value](t).Append(nil, &value{
+	stored, err := codecOf[value](t).Append(nil, &value{
 		[]time.Time{time.Unix(0, 0).In(zone(t, "Asia/Tokyo"))}, map[string]*[]int{"a": new([]int)},
 	})
 	const want = "a2624174817819313937302d30312d30315430393a30303a30302b30393a30306454616773a16161f6" +
@@ -162,7 +162,7 @@ func chain(length int) (first *link) {
 
 func refuses[V any](t *testing.T, value V, kind error, says string) {
 	t.Helper()
-	got, err := codec[V](t).Append([]byte("kept"), &value)
+	got, err := codecOf[V](t).Append([]byte("kept"), &value)
 	wantError(t, err, kind, says)
 	if string(got) != "kept" {
 		t.Errorf("a refused value left %d bytes", len(got))
@@ -179,7 +179,7 @@ func TestValueThatCouldNotBeReadIsNotWritten(t *testing.T) {
 	refuses(t, l, batch.ErrBadRecord, "cycle")
 	refuses(t, chain(70_000), batch.ErrBadRecord, "65000 levels")
 
-	c := codec[*link](t)
+	c := codecOf[*link](t)
 	stored, err := c.Append(nil, new(chain(65_000)))
 	if err != nil {
 		t.Fatal(err)
