@@ -153,15 +153,16 @@ func TestReadBeforeEveryPinIsRefused(t *testing.T) {
 	wantError(t, err, state.ErrOvertaken)
 }
 
-func TestDraftOutlastsAnEvictionOfItsKeys(t *testing.T) {
+func TestWorkingSetOutlastsAnEvictionOfItsKeys(t *testing.T) {
 	r, keys := newRig(t, 0), crowded(2, 1)
 	r.run(rows{keys[0]: "1", keys[1]: "1"})
-	d, pinned := cache.Draft{Keys: [][]byte{[]byte(keys[0])}}, r.next()-1
-	r.ok(d.Load(t.Context(), r.cache.Table(counts), 0, r.next()))
+	w, pinned := cache.WorkingSet{Table: r.cache.Table(counts)}, r.next()-1
+	w.Begin(t.Context(), 0, r.next())
+	w.Get([]byte(keys[0]))
 	r.fold()
 	r.prepare(r.next(), rows{keys[1]: "2"}.changes(counts)) // It takes the place of the other's cell.
-	d.Set(0, []byte("3"))
-	_, err := d.Write()
+	w.SetAt(0, []byte("3"))
+	_, err := w.Flush()
 	r.ok(err)
 	for txid, want := range map[batch.TxID]rows{pinned: {keys[0]: "1", keys[1]: "1"}, r.next(): {keys[0]: "3", keys[1]: "2"}} {
 		got, err := r.read(counts, txid, keys...)

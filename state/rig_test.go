@@ -189,33 +189,25 @@ func (r *rig) next() batch.TxID { return r.journal.Head().Commit.TxID + 1 }
 func (r *rig) prepare(txid batch.TxID, changes []state.Change) {
 	r.Helper()
 	for _, c := range changes {
-		if table := r.cache.Table(c.Table); table != nil {
-			var keys [][]byte
-			for key := range c.Rows.All() {
-				keys = append(keys, key)
-			}
-			ctx, before := context.WithValue(r.Context(), spared{}, true), make([][]byte, len(keys))
-			r.ok(table.Read(ctx, c.Shard, txid, keys, before))
-			if (int(txid)+int(c.Shard))%2 == 0 {
-				r.ok(table.Write(c.Shard, txid, c.Rows, before))
-			} else {
-				r.draft(ctx, table, txid, c, keys)
+		w := cache.WorkingSet{Table: r.cache.Table(c.Table)}
+		w.Begin(context.WithValue(r.Context(), spared{}, true), c.Shard, txid)
+		// Some read all their rows at once. The others read one at a time, and write each twice.
+		together := (int(txid)+int(c.Shard))%2 == 0
+		for key := range c.Rows.All() {
+			if together {
+				w.Want(key)
 			}
 		}
+		for key, value := range c.Rows.All() {
+			w.Get(key)
+			if !together {
+				w.Set(key, []byte("replaced"))
+			}
+			w.Set(key, value)
+		}
+		_, err := w.Flush()
+		r.ok(err)
 	}
-}
-
-// draft is the other way to prepare a change.
-func (r *rig) draft(ctx context.Context, table *cache.Table, txid batch.TxID, c state.Change, keys [][]byte) {
-	r.Helper()
-	d, i := cache.Draft{Keys: keys}, 0
-	r.ok(d.Load(ctx, table, c.Shard, txid))
-	for _, value := range c.Rows.All() {
-		d.Set(i, value)
-		i++
-	}
-	_, err := d.Write()
-	r.ok(err)
 }
 
 func (r *rig) commit(changes []state.Change) error {

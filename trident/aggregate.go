@@ -36,14 +36,15 @@ func checkAggregator[T, A any](agg ops.Aggregator[T, A]) error {
 func aggregateBatch[K comparable, T, A any](s Grouped[K, T], name string, need graph.Route, agg ops.Aggregator[T, A]) Grouped[K, A] {
 	t := s.outlet.owner()
 	table := operator.Table[K, A]{Keys: keyCodec[K](t), Values: valueCodec[A](t)}
-	return streamOf[Pair[K, A]](t, aggregate(s, graph.Node{Name: name, KeepsKey: true}, need, table, agg), operator.NewValues)
+	return streamOf[Pair[K, A]](aggregate(s, graph.Node{Name: name, KeepsKey: true}, need, table, agg), operator.NewValues)
 }
 
 func aggregateAll[T, A any](s Stream[T], name string, need graph.Route, agg ops.Aggregator[T, A]) Stream[A] {
 	keyed := aggregateBatch(GroupAll(s), name, need, agg)
 	results := Values(keyed)
 	if need == graph.Global && s.outlet.topology.parent != nil && agg.Zero != nil {
-		results = local[A](results, graph.Node{Name: "zero if empty"}, true, operator.OrZero(agg.Zero))
+		zero := operator.OrZero(results.outlet.records, func() operator.Record { return operator.Record(new(agg.Zero())) })
+		results.outlet = results.outlet.then(results.outlet.local(graph.Node{Name: "zero if empty"}, true, zero))
 	}
 	results.outlet.node.helps, results.outlet.node.single = keyed.outlet.node, need == graph.Global
 	return results
@@ -76,6 +77,6 @@ func PartitionAggregateByKey[K comparable, T, A any](s Grouped[K, T], agg ops.Ag
 // The name identifies the table in the store.
 func PersistentAggregate[K comparable, T, A any](s Grouped[K, T], name string, agg ops.Aggregator[T, A]) Table[K, A] {
 	table := newTable[K, A](s.outlet.owner(), name)
-	table.outlet.node = aggregate(s, table.node(), graph.ByKey, table.stored, agg)
+	table.outlet.node = aggregate(s, tableNode(table.stored.Name), graph.ByKey, table.stored, agg)
 	return table
 }

@@ -29,5 +29,5 @@ func (t *Topology) DeadLetters() Stream[DeadLetter] {
 		t.dead = t.add(graph.Node{Name: "dead letters"}, operator.Spec{}, graph.Fused)
 		t.dead.spec = operator.PassLetters
 	}
-	return streamOf[DeadLetter](t, t.dead, operator.Main)
+	return streamOf[DeadLetter](t.dead, operator.Main)
 }

@@ -20,11 +20,7 @@ type Grouped[K comparable, T any] = Stream[Pair[K, T]]
 // GroupBy gives each record a key. Records move only when a later step needs
 // those of one key together.
 func GroupBy[T any, K comparable](s Stream[T], key func(T) K) Grouped[K, T] {
-	return groupAs(s, "GroupBy", key)
-}
-
-func groupAs[T any, K comparable](s Stream[T], name string, key func(T) K) Grouped[K, T] {
-	return local[Pair[K, T]](s, graph.Node{Name: name, OnlyKeys: true}, key != nil, operator.Key(key))
+	return streamOf[Pair[K, T]](s.outlet.local(graph.Node{Name: "GroupBy", OnlyKeys: true}, key != nil, operator.Key(key)), operator.Main)
 }
 
 // All is the one key of [GroupAll].
@@ -32,23 +28,21 @@ type All = struct{}
 
 // GroupAll gives all records one key, for a table that holds a single value.
 func GroupAll[T any](s Stream[T]) Grouped[All, T] {
-	return infallible(groupAs(s, "GroupAll", func(T) All { return All{} }))
+	n := s.outlet.local(graph.Node{Name: "GroupAll", OnlyKeys: true}, true, operator.Key(func(T) All { return All{} }))
+	return streamOf[Pair[All, T]](n.infallible(), operator.Main)
 }
 
 // MapValues replaces each value with the result of a function, and keeps its key.
 func MapValues[K comparable, T, U any](s Grouped[K, T], f func(T) U) Grouped[K, U] {
-	return mapAs(s, graph.Node{Name: "MapValues", KeepsKey: true}, f != nil, func(p Pair[K, T]) Pair[K, U] {
-		return Pair[K, U]{Key: p.Key, Value: f(p.Value)}
-	})
+	spec := operator.Map(func(p Pair[K, T]) Pair[K, U] { return Pair[K, U]{Key: p.Key, Value: f(p.Value)} })
+	return streamOf[Pair[K, U]](s.outlet.oneToOne(graph.Node{Name: "MapValues", KeepsKey: true}, f != nil, spec), operator.Main)
 }
 
 // Values drops the keys.
 func Values[K comparable, T any](s Grouped[K, T]) Stream[T] {
-	return infallible(mapAs(s, graph.Node{Name: "Values"}, true, func(p Pair[K, T]) T { return p.Value }))
+	return streamOf[T](s.outlet.values(operator.TypeOf[T]()), operator.Main)
 }
 
-// infallible marks a step that runs nothing of the user's, and so has no dead letters.
-func infallible[T any](s Stream[T]) Stream[T] {
-	s.outlet.node.fallible = false
-	return s
+func (o outlet) values(of *operator.Type) *node {
+	return o.oneToOne(graph.Node{Name: "Values"}, true, operator.Values(o.records, of)).infallible()
 }

@@ -43,8 +43,8 @@ func NewInbox[T any](t *Topology, name string) Inbox[T] {
 	}
 	erased := in.settings.Typed(nil)
 	n := t.add(graph.Node{Name: "inbox " + name}, erased.Spec, graph.Fused)
-	n.fallible, in.events = true, streamOf[T](t, n, operator.Main)
-	if in.codec != nil && t.parent == nil {
+	n.fallible, in.events = true, streamOf[T](n, operator.Main)
+	if in.codec.Untyped != nil && t.parent == nil {
 		t.sources = append(t.sources, func() program.Source { return program.Source{Source: erased, Node: n.index, Inbox: in.settings} })
 		t.inboxes[name], t.served.inboxes[name] = in.codec.Schema(), in
 	}

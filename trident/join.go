@@ -42,7 +42,7 @@ func join[K comparable, L, R any](left Grouped[K, L], right Grouped[K, R], name 
 
 func coGroup[K comparable, L, R, U any](left Grouped[K, L], right Grouped[K, R], name string, rows func(ops.Groups[L, R], func(U) bool)) Grouped[K, U] {
 	t := left.outlet.owner()
-	n := t.add(graph.Node{Name: name, KeepsKey: true}, operator.CoGroup(keyCodec[K](t), rows), graph.ByKey, left.outlet, right.outlet)
+	n := t.add(graph.Node{Name: name, KeepsKey: true}, operator.CoGroup[K](keyCodec[K](t).Untyped, rows), graph.ByKey, left.outlet, right.outlet)
 	n.fallible, n.mixes = true, true
-	return streamOf[Pair[K, U]](t, n, operator.Main)
+	return streamOf[Pair[K, U]](n, operator.Main)
 }

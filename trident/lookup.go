@@ -42,7 +42,8 @@ func StateQuery[K comparable, T, V any](s Grouped[K, T], from Queryable[K, V]) G
 	t := s.outlet.owner()
 	if table == nil {
 		spec := operator.MapChunk(lookUpAll[K, T](lookup))
-		return local[Pair[K, ops.Found[T, V]]](s, graph.Node{Name: "StateQuery", KeepsKey: true}, lookup != nil, spec)
+		n := s.outlet.local(graph.Node{Name: "StateQuery", KeepsKey: true}, lookup != nil, spec)
+		return streamOf[Pair[K, ops.Found[T, V]]](n, operator.Main)
 	}
 	like := graph.Node{Name: "StateQuery " + table.stored.Name, KeepsKey: true, AtOwner: true}
 	if t.root().owns(table.outlet) && t.parent == nil {
@@ -50,21 +51,19 @@ func StateQuery[K comparable, T, V any](s Grouped[K, T], from Queryable[K, V]) G
 	}
 	n := t.add(like, operator.Query[K, T](table.stored), graph.ByKey, s.outlet)
 	n.fallible = true
-	return streamOf[Pair[K, ops.Found[T, V]]](t, n, operator.Main)
+	return streamOf[Pair[K, ops.Found[T, V]]](n, operator.Main)
 }
 
 // FoundValues has the value that [StateQuery] found for each record, and nothing
 // for a record whose key has none.
 func FoundValues[K comparable, T, V any](s Grouped[K, ops.Found[T, V]]) Stream[V] {
-	type found = Pair[K, ops.Found[T, V]]
-	return infallible(each(s, graph.Node{Name: "FoundValues"}, true, func(_ context.Context, out *operator.Emitter[V]) func(found) error {
-		return func(record found) error {
-			if record.Value.OK {
-				out.Emit(record.Value.Value)
-			}
-			return nil
+	spec := operator.Each(func(_ context.Context, record Pair[K, ops.Found[T, V]], emit func(V)) error {
+		if record.Value.OK {
+			emit(record.Value.Value)
 		}
-	}))
+		return nil
+	})
+	return streamOf[V](s.outlet.local(graph.Node{Name: "FoundValues"}, true, spec).infallible(), operator.Main)
 }
 
 func lookUpAll[K comparable, T, V any](lookup Lookup[K, V]) func(context.Context, []Pair[K, T]) ([]Pair[K, ops.Found[T, V]], error) {

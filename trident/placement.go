@@ -8,47 +8,66 @@ import (
 	"github.com/tine/tine/internal/operator"
 )
 
-func (s Stream[T]) move(name string, route graph.Route, spec operator.Spec) Stream[T] {
-	t := s.outlet.owner()
-	return streamOf[T](t, t.add(graph.Node{Name: name, OnlyMoves: true}, spec, route, s.outlet), operator.Main)
+// move adds a step that only repartitions.
+func (o outlet) move(name string, route graph.Route) outlet {
+	return o.moveBy(name, route, operator.Pass(o.records, 1))
+}
+
+func (o outlet) moveBy(name string, route graph.Route, spec operator.Spec) outlet {
+	return o.then(o.owner().add(graph.Node{Name: name, OnlyMoves: true}, spec, route, o))
+}
+
+func (o outlet) partition(hasFunc bool, task func(operator.Record) int) outlet {
+	o.owner().require(hasFunc, "the function of Partition")
+	picked := o.then(o.local(graph.Node{Name: "pick a task", OnlyKeys: true}, true, operator.Pick(o.records, task)))
+	return picked.moveBy("Partition", graph.Custom, operator.Partition(o.records))
+}
+
+func (o outlet) setParallelism(tasks int) {
+	o.owner().check(checkParallelism(tasks))
+	o.node.Tasks = max(tasks, 0)
 }
 
 // Shuffle spreads the records evenly over the tasks of a new stage.
+//
+//go:noinline
 func (s Stream[T]) Shuffle() Stream[T] {
-	return s.move("Shuffle", graph.Shuffle, operator.Pass[T](1))
+	return Stream[T]{s.outlet.move("Shuffle", graph.Shuffle)}
 }
 
 // Global moves all records to one task.
-func (s Stream[T]) Global() Stream[T] { return s.move("Global", graph.Global, operator.Pass[T](1)) }
+//
+//go:noinline
+func (s Stream[T]) Global() Stream[T] { return Stream[T]{s.outlet.move("Global", graph.Global)} }
 
 // Broadcast gives every task of a new stage each record.
+//
+//go:noinline
 func (s Stream[T]) Broadcast() Stream[T] {
-	return s.move("Broadcast", graph.Broadcast, operator.Pass[T](1))
+	return Stream[T]{s.outlet.move("Broadcast", graph.Broadcast)}
 }
 
 // Partition moves each record to the task whose number a function returns, modulo
 // the number of tasks.
+//
+//go:noinline
 func (s Stream[T]) Partition(task func(T) int) Stream[T] {
-	t := s.outlet.owner()
-	t.require(task != nil, "the function of Partition")
-	pick := t.add(graph.Node{Name: "pick a task", OnlyKeys: true}, operator.Key(task), graph.Fused, s.outlet)
-	pick.fallible = true
-	move := t.add(graph.Node{Name: "Partition", OnlyMoves: true}, operator.PartitionByNumber[T](), graph.Custom, outlet{t, pick, operator.Main})
-	return streamOf[T](t, move, operator.Main)
+	return Stream[T]{s.outlet.partition(task != nil, func(r operator.Record) int { return task(*(*T)(r)) })}
 }
 
 // PartitionBy is [GroupBy], and moves the records of each key to one task at once.
 func PartitionBy[T any, K comparable](s Stream[T], key func(T) K) Grouped[K, T] {
-	spec := operator.PartitionByKey[K, T](keyCodec[K](s.outlet.owner()))
-	return GroupBy(s, key).move("PartitionBy", graph.ByKey, spec)
+	keys, pairs := keyCodec[K](s.outlet.owner()), GroupBy(s, key).outlet
+	return Grouped[K, T]{pairs.moveBy("PartitionBy", graph.ByKey, operator.PartitionByKey(pairs.records, keys.Untyped))}
 }
 
 // Parallelism sets the number of tasks for the step that made the stream, and so
 // for all that is fused with it. Of two numbers for one stage, the higher wins.
 // Raise it for a function that mostly waits.
+//
+//go:noinline
 func (s Stream[T]) Parallelism(tasks int) Stream[T] {
-	s.outlet.owner().check(checkParallelism(tasks))
-	s.outlet.node.Tasks = max(tasks, 0)
+	s.outlet.setParallelism(tasks)
 	return s
 }
 

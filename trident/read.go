@@ -1,14 +1,12 @@
 package trident
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"encoding/base64"
+	"iter"
 	"math"
-	"strings"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/query"
 )
 
@@ -16,6 +14,8 @@ import (
 //
 // Like all reads, it never waits for a batch, and works until the store is closed,
 // also after the topology has ended.
+//
+//go:noinline
 func (t Table[K, V]) Get(ctx context.Context, h *Handle, key K) (value V, ok bool, err error) {
 	reply, err := t.MultiGet(ctx, h, []K{key})
 	value, ok = reply.Result[key]
@@ -23,17 +23,19 @@ func (t Table[K, V]) Get(ctx context.Context, h *Handle, key K) (value V, ok boo
 }
 
 // MultiGet returns the values of those keys that have one, all as of one commit.
+//
+//go:noinline
 func (t Table[K, V]) MultiGet(ctx context.Context, h *Handle, keys []K) (query.Reply[map[K]V], error) {
-	txid, stored, err := t.get(ctx, h, keys, math.MaxInt)
+	txid, stored, err := t.reader.get(ctx, h, len(keys), func(i int) operator.Record { return operator.Record(&keys[i]) }, math.MaxInt)
 	if err != nil {
 		return query.Reply[map[K]V]{}, err
 	}
 	values := make(map[K]V, len(keys))
 	for i, encoded := range stored {
-		var value V
 		if _, done := values[keys[i]]; done || encoded == nil {
 			continue
 		}
+		var value V
 		if err := t.stored.Values.Decode(encoded, &value); err != nil {
 			return query.Reply[map[K]V]{}, err
 		}
@@ -42,59 +44,21 @@ func (t Table[K, V]) MultiGet(ctx context.Context, h *Handle, keys []K) (query.R
 	return query.Reply[map[K]V]{TxID: txid, Result: values}, nil
 }
 
-func (t Table[K, V]) get(ctx context.Context, h *Handle, keys []K, mostBytes int) (batch.TxID, [][]byte, error) {
-	if err := t.runsIn(h); err != nil {
-		return 0, nil, err
-	}
-	encoded := make([][]byte, len(keys))
-	for i := range keys {
-		encoded[i] = t.stored.Keys.Bytes(&keys[i], new([]byte))
-	}
-	return h.engine.Reads.Get(ctx, t.stored.ID(), encoded, mostBytes)
-}
-
-// A cursor is a key in base64, after a mark that no key typed in its place is likely to have.
-const cursorMark = "~"
-
 // Page returns a page of rows, as of the last commit. Its cost does not grow with the table.
+//
+//go:noinline
 func (t Table[K, V]) Page(ctx context.Context, h *Handle, r query.Range[K]) (page query.Page[K, V], err error) {
-	if err := t.runsIn(h); err != nil {
-		return page, err
-	}
-	keys, err := t.stored.Keys.Range(r.Prefix, r.Fields, r.Since, r.Until)
-	if err != nil {
-		return page, batch.Mark(query.ErrArgument, err)
-	}
-	cursor, marked := strings.CutPrefix(r.From, cursorMark)
-	from, err := base64.RawURLEncoding.DecodeString(cursor)
-	switch {
-	case err != nil || !marked && r.From != "":
-		return page, batch.Errorf(query.ErrArgument, "%.100q is no place to go on from: give what the page before had as next", r.From)
-	case r.Limit < 0 || r.Limit > query.MaxLimit:
-		return page, batch.Errorf(query.ErrArgument, "the limit is %d, and must be from 1 to %d", r.Limit, query.MaxLimit)
-	}
-	if bytes.Compare(from, keys.From) < 0 {
-		from = keys.From
-	}
-	txid, stored, err := h.engine.Reads.Page(ctx, t.stored.ID(), keys.Prefix, from, cmp.Or(r.Limit, query.DefaultLimit))
-	if err != nil {
-		return page, err
-	}
-	for key, value := range stored.Rows.All() {
-		if keys.Past(key) {
-			break
-		}
-		row, err := t.decode(key, value)
-		if err != nil {
+	stored, err := t.reader.page(ctx, h, query.Range[operator.Record]{
+		Prefix: operator.Record(&r.Prefix), Fields: r.Fields, Since: r.Since, Until: r.Until, From: r.From, Limit: r.Limit,
+	})
+	page = query.Page[K, V]{TxID: stored.txid, Next: stored.next}
+	for i, row := range stored.rows {
+		page.Rows = append(page.Rows, Pair[K, V]{})
+		if err := t.reader.decode(row, operator.Record(&page.Rows[i].Key), operator.Record(&page.Rows[i].Value)); err != nil {
 			return query.Page[K, V]{}, err
 		}
-		page.Rows = append(page.Rows, row)
 	}
-	page.TxID = txid
-	if next := stored.Next; next != nil && !keys.Past(next) {
-		page.Next = cursorMark + base64.RawURLEncoding.EncodeToString(next)
-	}
-	return page, nil
+	return page, err
 }
 
 // Scan passes every row to visit, in the order of the encoded keys, all as of one
@@ -102,30 +66,48 @@ func (t Table[K, V]) Page(ctx context.Context, h *Handle, r query.Range[K]) (pag
 //
 // Folds wait for it, and so do batches once the cache or the journal is full. A scan that lasts longer than the batch
 // timeout may be overtaken by one, and then fails with a [batch.ErrTransient].
+//
+//go:noinline
 func (t Table[K, V]) Scan(ctx context.Context, h *Handle, visit func(key K, value V) error) (batch.TxID, error) {
-	if err := t.runsIn(h); err != nil {
-		return 0, err
-	}
-	return h.engine.Reads.Scan(ctx, t.stored.ID(), func(key, value []byte) error {
-		row, err := t.decode(key, value)
-		if err != nil {
+	var row Pair[K, V] // Each decoding replaces all of it.
+	return t.reader.scan(ctx, h, func(key, value []byte) error {
+		if err := t.reader.decode(storedRow{key, value}, operator.Record(&row.Key), operator.Record(&row.Value)); err != nil {
 			return err
 		}
 		return visit(row.Key, row.Value)
 	})
 }
 
-// decode leaves the value of a deletion zero.
-func (t Table[K, V]) decode(key, value []byte) (row Pair[K, V], err error) {
-	if err = t.stored.Keys.Decode(key, &row.Key); err == nil && value != nil {
-		err = t.stored.Values.Decode(value, &row.Value)
+// Watch yields what each commit changes in the table, in txid order and with no
+// gap. The first Changes have no rows, and give the txid that the rest follow.
+//
+// Commits never wait for it. It ends with an error: that of ctx, that the topology
+// has stopped, or [query.ErrBehind] once 64 MiB of changes are waiting, or when a
+// cluster changes its leader.
+//
+//go:noinline
+func (t Table[K, V]) Watch(ctx context.Context, h *Handle) iter.Seq2[query.Changes[K, V], error] {
+	return func(yield func(query.Changes[K, V], error) bool) {
+		err := t.reader.watch(ctx, h, func(txid batch.TxID, rows []storedRow, more bool) error {
+			changes, err := decodeChanges[K, V](t.reader, rows)
+			if err == nil && !yield(query.Changes[K, V]{TxID: txid, Rows: changes, More: more}, nil) {
+				return errEnough
+			}
+			return err
+		})
+		if err != nil {
+			yield(query.Changes[K, V]{}, err)
+		}
 	}
-	return row, err
+
 }
 
-func (t Table[K, V]) runsIn(h *Handle) error {
-	if _, ok := h.served.tables[t.stored.Name]; !ok || t.outlet.topology != h.topology {
-		return batch.Errorf(batch.ErrInvalid, "table %q is no part of the topology that this handle runs", t.stored.Name)
+func decodeChanges[K comparable, V any](t *storedTable, rows []storedRow) (changes []query.Change[K, V], _ error) {
+	for i, row := range rows {
+		changes = append(changes, query.Change[K, V]{Deleted: row.value == nil})
+		if err := t.decode(row, operator.Record(&changes[i].Key), operator.Record(&changes[i].Value)); err != nil {
+			return nil, err
+		}
 	}
-	return nil
+	return changes, nil
 }

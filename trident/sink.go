@@ -2,6 +2,7 @@ package trident
 
 import (
 	"context"
+	"io"
 	"sync/atomic"
 
 	"github.com/tine/tine/batch"
@@ -14,16 +15,15 @@ import (
 // To sends the stream to a sink. The records commit with their batch, and are
 // delivered from the store afterwards, so their type must be one that a [Table]
 // could hold. The name identifies the sink's progress in the store.
+//
+//go:noinline
 func (s Stream[T]) To(name string, to batch.Sink[T]) {
-	t := s.outlet.owner()
-	t.claim(state.Output, name)
-	t.require(to != nil, "the sink")
-	codec := valueCodec[T](t)
-	erased := operator.NewSink(name, to, codec)
-	n := t.add(graph.Node{Name: "sink " + name}, erased.Spec, graph.Fused, s.outlet)
-	if n.fallible = true; codec != nil {
-		t.sinks = append(t.sinks, sink{Sink: erased, node: n.index, schema: codec.Schema()})
-	}
+	s.outlet.to(name, to != nil, func(ctx context.Context, at batch.Outlet) (io.Closer, operator.Write, batch.Commit, error) {
+		w, mark, err := to.Open(ctx, at)
+		return w, func(ctx context.Context, d batch.Delivery, records operator.Records, numbers []int) error {
+			return w.Write(ctx, batch.Output[T]{Delivery: d, Records: records.Slice().([]T), Numbers: numbers})
+		}, mark, err
+	})
 }
 
 // ToFunc sends the stream to a function, such as one that calls a webhook. It gets
@@ -31,13 +31,32 @@ func (s Stream[T]) To(name string, to batch.Sink[T]) {
 // record again, with the same id, by which the receiver can drop the repeat.
 //
 // Errors are treated as in [Each], but only the delivery is retried.
+//
+//go:noinline
 func (s Stream[T]) ToFunc(name string, f func(ctx context.Context, id string, record T) error) {
-	s.outlet.owner().require(f != nil, "the function of ToFunc")
-	s.To(name, &funcSink[T]{call: f})
+	s.outlet.toFunc(name, f != nil, func(ctx context.Context, id string, r operator.Record) error { return f(ctx, id, *(*T)(r)) })
 }
 
-type funcSink[T any] struct {
-	call func(context.Context, string, T) error
+func (o outlet) to(name string, hasSink bool, open operator.OpenSink) {
+	t := o.owner()
+	t.claim(state.Output, name)
+	t.require(hasSink, "the sink")
+	records, err := o.records.Codec()
+	t.check(err)
+	erased := operator.NewSink(name, o.records, records, open)
+	n := o.local(graph.Node{Name: "sink " + name}, true, erased.Spec)
+	if err == nil {
+		t.sinks = append(t.sinks, sink{Sink: erased, node: n.index, schema: records.Schema()})
+	}
+}
+
+func (o outlet) toFunc(name string, hasFunc bool, call func(context.Context, string, operator.Record) error) {
+	o.owner().require(hasFunc, "the function of ToFunc")
+	o.to(name, true, (&funcSink{call: call}).open)
+}
+
+type funcSink struct {
+	call func(context.Context, string, operator.Record) error
 	// A write takes the progress and puts it back, so one that hangs holds no lock.
 	progress atomic.Pointer[progress]
 }
@@ -49,11 +68,12 @@ type progress struct {
 	refused map[int]error // By number.
 }
 
-func (s *funcSink[T]) Open(_ context.Context, at batch.Outlet) (batch.Writer[T], batch.Commit, error) {
-	return s, at.Known, nil
+func (s *funcSink) open(_ context.Context, at batch.Outlet) (io.Closer, operator.Write, batch.Commit, error) {
+	return s, s.write, at.Known, nil
 }
 
-func (s *funcSink[T]) Write(ctx context.Context, out batch.Output[T]) error {
+func (s *funcSink) write(ctx context.Context, d batch.Delivery, records operator.Records, numbers []int) error {
+	out := batch.Output[struct{}]{Delivery: d, Numbers: numbers}
 	p := s.progress.Swap(nil)
 	if p == nil || p.commit != out.Commit {
 		p = &progress{commit: out.Commit, refused: map[int]error{}}
@@ -66,7 +86,7 @@ func (s *funcSink[T]) Write(ctx context.Context, out batch.Output[T]) error {
 				return err
 			}
 			watch.Beat()
-			err := tasks.Protect(func() error { return s.call(ctx, out.ID(i), out.Records[i]) })
+			err := tasks.Protect(func() error { return s.call(ctx, out.ID(i), records.At(i)) })
 			if err != nil && (!out.DeadLetters || !operator.BlamesRecord(err) || ctx.Err() != nil) {
 				return err
 			}
@@ -84,4 +104,4 @@ func (s *funcSink[T]) Write(ctx context.Context, out batch.Output[T]) error {
 	return nil
 }
 
-func (*funcSink[T]) Close() error { return nil }
+func (*funcSink) Close() error { return nil }

@@ -18,30 +18,43 @@ import (
 type Table[K comparable, V any] struct {
 	outlet outlet
 	stored operator.Table[K, V]
+	reader *storedTable
 }
 
 // newTable returns a table that has yet to get its node.
 func newTable[K comparable, V any](t *Topology, name string) Table[K, V] {
 	t.claim(state.Values, name)
-	stored := operator.Table[K, V]{Name: name, Keys: keyCodec[K](t), Values: valueCodec[V](t)}
-	table := Table[K, V]{outlet: outlet{topology: t, port: operator.NewValues}, stored: stored}
-	if stored.Keys != nil && stored.Values != nil && t.parent == nil {
-		t.tables[name], t.served.tables[name] = state.TableSchema{Key: stored.Keys.Schema(), Value: stored.Values.Schema()}, table
+	table := Table[K, V]{
+		outlet: outlet{topology: t, port: operator.NewValues, records: operator.TypeOf[Pair[K, V]]()},
+		stored: operator.Table[K, V]{Name: name, Keys: keyCodec[K](t), Values: valueCodec[V](t)},
 	}
+	table.reader = &storedTable{t, table.stored.ID(), table.stored.Keys.Untyped, table.stored.Values.Untyped}
+	t.addTable(table.reader, serveTable(table))
 	return table
 }
 
-func (t Table[K, V]) node() graph.Node {
-	return graph.Node{Name: "table " + t.stored.Name, KeepsKey: true, AtOwner: true}
+func (t *Topology) addTable(stored *storedTable, served servable) {
+	if stored.keys != nil && stored.values != nil && t.parent == nil {
+		t.tables[stored.id.Name] = state.TableSchema{Key: stored.keys.Schema(), Value: stored.values.Schema()}
+		t.served.tables[stored.id.Name] = served
+	}
+}
+
+func tableNode(name string) graph.Node {
+	return graph.Node{Name: "table " + name, KeepsKey: true, AtOwner: true}
 }
 
 // NewValues has each key that a batch has updated, once, with the value that the
 // batch leaves it. A key that the batch leaves deleted is not in it.
+//
+//go:noinline
 func (t Table[K, V]) NewValues() Grouped[K, V] { return Stream[Pair[K, V]]{t.outlet} }
 
 // Parallelism is [Stream.Parallelism] for the step that updates the table.
+//
+//go:noinline
 func (t Table[K, V]) Parallelism(tasks int) Table[K, V] {
-	t.NewValues().Parallelism(tasks)
+	t.outlet.setParallelism(tasks)
 	return t
 }
 
@@ -53,31 +66,29 @@ func (t Table[K, V]) Parallelism(tasks int) Table[K, V] {
 // The stream cannot depend on the table. To delete by a key's value, use [EachWithState].
 func Delete[K comparable, V, T any](table Table[K, V], keys Grouped[K, T]) {
 	like := graph.Node{Name: "Delete from " + table.stored.Name, KeepsKey: true}
-	bare := infallible(mapAs(keys, like, true, func(p Pair[K, T]) Pair[K, struct{}] { return Pair[K, struct{}]{Key: p.Key} }))
+	bare := operator.Map(func(p Pair[K, T]) Pair[K, struct{}] { return Pair[K, struct{}]{Key: p.Key} })
+	deletions := outlet{topology: keys.outlet.owner(), node: keys.outlet.oneToOne(like, true, bare).infallible()}
 	if table.outlet.node.timed && !table.outlet.owner().tables[table.stored.Name].Expires {
 		table.outlet.owner().check(fmt.Errorf("the rows of table %s go with its timers, so they cannot be deleted from outside", table.stored.Name))
 	}
-	table.outlet.owner().connect(table.outlet.node, bare.outlet, graph.ByKey)
+	table.outlet.owner().connect(table.outlet.node, deletions, graph.ByKey)
 	table.outlet.node.Combines = false
 }
 
 // State is the value of one key, during one call of an [EachWithState] function.
-type State[K comparable, V any] struct {
-	key  K
-	cell *operator.Cell[V]
-}
+type State[K comparable, V any] struct{ cell *operator.Cell[K, V] }
 
 // Key returns the key.
-func (s State[K, V]) Key() K { return s.key }
+func (s State[K, V]) Key() K { return s.cell.Key }
 
 // Get returns the value, or the zero V and false if there is none.
 func (s State[K, V]) Get() (V, bool) { return s.cell.Value, s.cell.Exists }
 
 // Set replaces the value.
-func (s State[K, V]) Set(value V) { *s.cell = operator.Cell[V]{Value: value, Exists: true, Set: true} }
+func (s State[K, V]) Set(value V) { s.cell.Value, s.cell.Exists, s.cell.Set = value, true, true }
 
 // Delete removes the key from the table.
-func (s State[K, V]) Delete() { *s.cell = operator.Cell[V]{} }
+func (s State[K, V]) Delete() { s.cell.Value, s.cell.Exists, s.cell.Set = *new(V), false, false }
 
 // EachWithState is [Each] with a stored value for each key, for dedup, fraud rules
 // and state machines. The name identifies its table in the store. Records of one
@@ -89,12 +100,12 @@ func EachWithState[K comparable, T, V, U any](s Grouped[K, T], name string, f fu
 	t := s.outlet.owner()
 	t.require(f != nil, "the function of EachWithState")
 	table := newTable[K, V](t, name)
-	n := t.add(table.node(), operator.Spec{}, graph.ByKey, s.outlet)
+	n := t.add(tableNode(table.stored.Name), operator.Spec{}, graph.ByKey, s.outlet)
 	n.fallible, table.outlet.node = true, n
 	n.spec = func(inputs int) operator.Spec {
-		return operator.Ordered(table.stored, inputs-1, func(ctx context.Context, record Pair[K, T], cell *operator.Cell[V], emit func(U)) error {
-			return f(ctx, State[K, V]{record.Key, cell}, record.Value, emit)
+		return operator.Keyed(table.stored, inputs-1, func(ctx context.Context, cell *operator.Cell[K, V], record T, emit func(U)) error {
+			return f(ctx, State[K, V]{cell}, record, emit)
 		})
 	}
-	return streamOf[Pair[K, U]](t, n, operator.Main), table
+	return streamOf[Pair[K, U]](n, operator.Main), table
 }

@@ -80,7 +80,9 @@ func joinOverTime[K comparable, L, R any](left Side[K, L], right Side[K, R], nam
 }
 
 func sideOf[K comparable, T, U any](c *timed, s Side[K, T], wrap func(T) U) Grouped[K, operator.Stamped[U]] {
-	return infallible(mapAs(stamped(c, s.records, s.clock), graph.Node{Name: "side of " + c.Table, KeepsKey: true}, true, func(p Pair[K, operator.Stamped[T]]) Pair[K, operator.Stamped[U]] {
+	spec := operator.Map(func(p Pair[K, operator.Stamped[T]]) Pair[K, operator.Stamped[U]] {
 		return Pair[K, operator.Stamped[U]]{Key: p.Key, Value: operator.Stamped[U]{At: p.Value.At, Value: wrap(p.Value.Value)}}
-	}))
+	})
+	n := stamped(c, s.records, s.clock).outlet.oneToOne(graph.Node{Name: "side of " + c.Table, KeepsKey: true}, true, spec)
+	return streamOf[Pair[K, operator.Stamped[U]]](n.infallible(), operator.Main)
 }

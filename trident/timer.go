@@ -13,23 +13,20 @@ import (
 )
 
 func stamped[K comparable, T any](c *timed, s Grouped[K, T], clock Clock[T]) Grouped[K, operator.Stamped[T]] {
-	return streamOf[Pair[K, operator.Stamped[T]]](c.Topology, stampWith(c, s, clock, graph.Node{KeepsKey: true}, operator.Stamp[K, T]), operator.Main)
+	return streamOf[Pair[K, operator.Stamped[T]]](stampWith(c, s, clock, graph.Node{KeepsKey: true}, operator.Stamp[K, T]), operator.Main)
 }
 
 // withAlarms adds the step behind all keyed state that has timers.
 func withAlarms[K comparable, T, V, U any](c *timed, s Grouped[K, operator.Stamped[T]], what string, funcs operator.TimedFuncs[K, T, V, U]) (out Grouped[K, U], late Grouped[K, T], table Table[K, V]) {
 	table = newTable[K, V](c.Topology, c.Table)
-	n := c.add(table.node(), operator.Timed(table.stored, funcs), graph.ByKey, s.outlet)
+	n := c.add(tableNode(table.stored.Name), operator.Timed(table.stored, funcs), graph.ByKey, s.outlet)
 	n.fallible, table.outlet.node = true, n
 	c.drive(n, what)
-	return streamOf[Pair[K, U]](c.Topology, n, operator.Main), streamOf[Pair[K, T]](c.Topology, n, operator.Late), table
+	return streamOf[Pair[K, U]](n, operator.Main), streamOf[Pair[K, T]](n, operator.Late), table
 }
 
 // TimedState is a key's [State] with its one timer, during a call of an [EachWithTimer] function.
-type TimedState[K comparable, V any] struct {
-	State[K, V]
-	cell *operator.TimedCell[K, V]
-}
+type TimedState[K comparable, V any] struct{ State[K, V] }
 
 // Time returns the time of the record in hand, or the time for which the timer was set.
 func (s TimedState[K, V]) Time() time.Time { return time.UnixMicro(s.cell.At).UTC() }
@@ -69,10 +66,10 @@ func EachWithTimer[K comparable, T, V, U any](s Grouped[K, T], name string, cloc
 	onRecord func(ctx context.Context, state TimedState[K, V], record T, emit func(U)) error,
 	onTimer func(ctx context.Context, state TimedState[K, V], emit func(U)) error,
 ) (Grouped[K, U], Table[K, V]) {
-	type cell = operator.TimedCell[K, V]
+	type cell = operator.Cell[K, V]
 	c := &timed{Topology: s.outlet.owner(), Spec: eventtime.Spec{Table: name, Ordered: true}, passes: true}
 	c.require(onRecord != nil && onTimer != nil, "a function of EachWithTimer")
-	stateOf := func(c *cell) TimedState[K, V] { return TimedState[K, V]{State[K, V]{c.Key, &c.Cell}, c} }
+	stateOf := func(c *cell) TimedState[K, V] { return TimedState[K, V]{State[K, V]{c}} }
 	out, _, table := withAlarms(c, stamped(c, s, clock), "values with timers", operator.TimedFuncs[K, T, V, U]{
 		Record: func(ctx context.Context, c *cell, record T, emit func(U)) error {
 			return onRecord(ctx, stateOf(c), record, emit)
@@ -97,7 +94,7 @@ func EachWithTimer[K comparable, T, V, U any](s Grouped[K, T], name string, cloc
 // behind the watermark is judged rightly. An older one is a bad record, unless the clock says [Clock.DropLate].
 func Dedup[K comparable, T any](s Grouped[K, T], name string, clock Clock[T], within time.Duration) Grouped[K, T] {
 	// It holds the times of the records that were passed on.
-	type cell = operator.TimedCell[K, []int64]
+	type cell = operator.Cell[K, []int64]
 	c, reach := &timed{Topology: s.outlet.owner(), Spec: eventtime.Spec{Table: name, Ordered: true}, passes: true}, within.Microseconds()
 	c.check(atLeast("the time", within, time.Millisecond))
 	if clock.kind == eventTime {
@@ -133,18 +130,26 @@ func Dedup[K comparable, T any](s Grouped[K, T], name string, clock Clock[T], wi
 // ExpireAfter deletes each key that has not been updated for a time, by the leader's clock.
 // It can be added to a table that has rows, which then expire only after their next update.
 // A change of the time holds for stored rows too.
+//
+//go:noinline
 func (t Table[K, V]) ExpireAfter(d time.Duration) Table[K, V] {
-	topology, n, name := t.outlet.owner(), t.outlet.node, t.stored.Name
-	if topology.check(atLeast("the time", d, time.Millisecond)); n.timed {
-		topology.check(fmt.Errorf("table %s has timers already, so it cannot also expire", name))
-		return t
+	t.outlet.expireAfter(t.stored.Name, d)
+	return t
+}
+
+func (o outlet) expireAfter(table string, d time.Duration) {
+	t, n := o.owner(), o.node
+	t.check(atLeast("the time", d, time.Millisecond))
+	if n.timed {
+		t.check(fmt.Errorf("table %s has timers already, so it cannot also expire", table))
+		return
 	}
 	inner := n.spec
-	n.timed, n.spec = true, func(inputs int) operator.Spec { return operator.Expire(name, inner(inputs)) }
-	topology.clocks = append(topology.clocks, &timed{Spec: eventtime.Spec{Table: name, Node: n.index, Keep: d}})
-	if schema, ok := topology.tables[name]; ok {
+	n.timed = true
+	n.spec = func(inputs int) operator.Spec { return operator.Expire(table, inner(inputs)) }
+	t.clocks = append(t.clocks, &timed{Spec: eventtime.Spec{Table: table, Node: n.index, Keep: d}})
+	if schema, ok := t.tables[table]; ok {
 		schema.Expires = true
-		topology.tables[name] = schema
+		t.tables[table] = schema
 	}
-	return t
 }

@@ -3,6 +3,7 @@ package trident
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/callsite"
@@ -40,7 +41,8 @@ type Topology struct {
 // node is a step as the user added it.
 type node struct {
 	graph.Node
-	index int
+	topology *Topology
+	index    int
 	// spec is called when the graph is complete, with the number of inputs.
 	spec func(inputs int) operator.Spec
 	// fallible says that the step can fail on a single record.
@@ -111,6 +113,8 @@ type outlet struct {
 	topology *Topology
 	node     *node
 	port     int
+	// records is their type. The methods of a Stream go by it, so that little of them is generic.
+	records *operator.Type
 }
 
 // owner returns the topology of an outlet. With none there is nowhere to note the mistake.
@@ -148,7 +152,7 @@ func (t *Topology) connect(n *node, from outlet, need graph.Route) {
 
 // add adds a node that has the same need of all its inputs.
 func (t *Topology) add(like graph.Node, spec operator.Spec, need graph.Route, inputs ...outlet) *node {
-	n := &node{Node: like, index: len(t.nodes), spec: func(int) operator.Spec { return spec }}
+	n := &node{Node: like, topology: t, index: len(t.nodes), spec: func(int) operator.Spec { return spec }}
 	n.Site = callsite.Outside()
 	for _, from := range inputs {
 		t.connect(n, from, need)
@@ -157,14 +161,40 @@ func (t *Topology) add(like graph.Node, spec operator.Spec, need graph.Route, in
 	return n
 }
 
+// keyCodec and valueCodec note a type that cannot be stored. Its codec then has no Untyped.
 func keyCodec[K comparable](t *Topology) *codec.KeyCodec[K] {
-	codec, err := codec.NewKeyCodec[K]()
+	c, err := codec.NewKey(reflect.TypeFor[K]())
 	t.check(err)
-	return codec
+	return &codec.KeyCodec[K]{Untyped: c}
 }
 
 func valueCodec[V any](t *Topology) *codec.Codec[V] {
-	codec, err := codec.New[V]()
+	c, err := codec.NewValue(reflect.TypeFor[V]())
 	t.check(err)
-	return codec
+	return &codec.Codec[V]{Untyped: c}
+}
+
+// local adds a step that runs a function of the user's on an outlet's records, wherever those are.
+func (o outlet) local(like graph.Node, hasFunc bool, spec operator.Spec) *node {
+	t := o.owner()
+	t.require(hasFunc, "the function of "+like.Name)
+	n := t.add(like, spec, graph.Fused, o)
+	n.fallible = true
+	return n
+}
+
+// oneToOne is local for a step with one output for each record.
+func (o outlet) oneToOne(like graph.Node, hasFunc bool, spec operator.Spec) *node {
+	n := o.local(like, hasFunc, spec)
+	n.single = o.node.single
+	return n
+}
+
+// then returns the main output of a node that keeps the type of this outlet's records.
+func (o outlet) then(n *node) outlet { return outlet{n.topology, n, operator.Main, o.records} }
+
+// infallible marks a step that runs nothing of the user's, and so has no dead letters.
+func (n *node) infallible() *node {
+	n.fallible = false
+	return n
 }

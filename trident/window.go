@@ -43,35 +43,35 @@ func Window[K comparable, T, A any](s Grouped[K, T], name string, clock Clock[T]
 	w := operator.Windowing[K, T, A]{Table: table.stored, Windows: windows, Agg: agg}
 	c := &timed{Topology: t, Spec: eventtime.Spec{Table: name, Keep: keep.time, SortsLate: true, Revises: true, Windows: &windows}}
 	c.Ordered = agg.Merge == nil
-	assign := stampWith(c, s, clock, graph.Node{}, w.Assign)
-	like := table.node()
+	assign := stampWith(c, s, clock, graph.Node{}, func(by operator.Stamper[T]) operator.Spec { return operator.Assign(w, by) })
+	like := tableNode(table.stored.Name)
 	like.Combines, like.KeepsKey, like.Rekeys = agg.Merge != nil, false, true
-	n := t.add(like, operator.Spec{}, graph.ByKey, outlet{t, assign, operator.Main})
-	n.fallible, n.spec, table.outlet.node = true, func(int) operator.Spec { return w.Close() }, n
+	n := t.add(like, operator.Spec{}, graph.ByKey, outlet{topology: t, node: assign})
+	n.fallible, n.spec, table.outlet.node = true, func(int) operator.Spec { return operator.Close(w) }, n
 	what := windows.String()
 	if windows.Overlap() && agg.Merge != nil {
 		what = "slices of " + what
 	}
 	c.drive(n, what)
-	return Windowed[K, T, A]{streamOf[Pair[K, ops.Result[A]]](t, n, operator.Results), streamOf[Pair[K, T]](t, assign, operator.Late), table, w}
+	return Windowed[K, T, A]{streamOf[Pair[K, ops.Result[A]]](n, operator.Results), streamOf[Pair[K, T]](assign, operator.Late), table, w}
 }
 
 // Over returns a key's value over a span of time, whether its windows are open or closed:
 // the merge of the windows, or slices, that begin within it. So adjoining spans count nothing
 // twice. With an aggregator that has no Merge, the span must be one window.
 func (w Windowed[K, T, A]) Over(ctx context.Context, h *Handle, key K, span ops.Window) (value A, ok bool, err error) {
-	if err := w.Table.runsIn(h); err != nil {
+	if err := w.Table.reader.runsIn(h); err != nil {
 		return value, false, err
 	}
-	keys, err := w.windowing.KeysOver(key, span)
+	keys, err := operator.KeysOver(w.windowing, key, span)
 	if err != nil {
 		return value, false, batch.Mark(query.ErrArgument, err)
 	}
-	_, stored, err := h.engine.Reads.Get(ctx, w.windowing.ID(), keys, math.MaxInt)
+	_, stored, err := h.engine.Reads.Get(ctx, w.Table.stored.ID(), keys, math.MaxInt)
 	if err != nil {
 		return value, false, err
 	}
-	return w.windowing.Merge(stored)
+	return operator.MergeSlices(w.windowing, stored)
 }
 
 // WindowQuery is [Windowed.Over] as a step of a query.
@@ -80,7 +80,8 @@ func WindowQuery[K comparable, T, A any](spans Grouped[K, ops.Window], w Windowe
 	if t.root().owns(w.Table.outlet); t.parent == nil {
 		t.check(errors.New("WindowQuery is for queries: in the topology, use StateQuery on the table"))
 	}
-	return local[Pair[K, ops.Found[ops.Window, A]]](spans, graph.Node{Name: "WindowQuery " + w.windowing.Name, KeepsKey: true}, true, w.windowing.Over())
+	n := spans.outlet.local(graph.Node{Name: "WindowQuery " + w.Table.stored.Name, KeepsKey: true}, true, operator.Over(w.windowing))
+	return streamOf[Pair[K, ops.Found[ops.Window, A]]](n, operator.Main)
 }
 
 // Sessions is what [SessionWindow] makes.

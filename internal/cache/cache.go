@@ -89,7 +89,7 @@ func (s *shard) inherit(old *shard, txid batch.TxID) {
 
 // Load takes in values that are committed and not folded.
 func (c *Cache) Load(unfolded state.Change) error {
-	return c.tables[unfolded.Table].Write(unfolded.Shard, c.committed, unfolded.Rows, nil)
+	return c.tables[unfolded.Table].write(unfolded.Shard, c.committed, unfolded.Rows, nil)
 }
 
 // Table returns one of the tables that the cache was set up with, or nil.

@@ -53,7 +53,7 @@ func (s *shard) read(txid batch.TxID, keys, values [][]byte, f *found) (missed [
 		return nil, state.ErrOvertaken
 	}
 	var hashes [128]uint64
-	f.packing, f.copies = s.packing, f.copies[:0]
+	f.packing = s.packing
 	for from := 0; from < len(keys); from += len(hashes) {
 		some := keys[from:min(from+len(hashes), len(keys))]
 		for n, key := range some {
@@ -111,14 +111,9 @@ func (c *Cache) standsOn(tables state.Cursor, folded batch.TxID) error {
 	return err
 }
 
-// Write records what a batch makes of one shard. before holds, for each row, what
-// Read gave for its key. It may be nil if nobody reads at an earlier txid.
-func (t *Table) Write(of batch.Shard, txid batch.TxID, rows state.Rows, before [][]byte) error {
-	return t.write(of, txid, rows, before, nil)
-}
-
-// write is Write. If f is set, before is indexed by key, through f.written.
-func (t *Table) write(of batch.Shard, txid batch.TxID, rows state.Rows, before [][]byte, f *found) error {
+// write records what a batch makes of one shard. The rows are the changes of
+// a working set, which may be nil if nobody reads at an earlier txid.
+func (t *Table) write(of batch.Shard, txid batch.TxID, rows state.Rows, w *WorkingSet) error {
 	c, s := t.cache, &t.shards[of]
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -132,14 +127,12 @@ func (t *Table) write(of batch.Shard, txid batch.TxID, rows state.Rows, before [
 		if value == nil {
 			s.garbage += cellSize(rows[:size])
 		}
-		i, done := n, false
-		if f != nil {
-			i = int(f.written[n])
-			done = f.packing == s.packing && s.overwrite(f.places[i], rows[:size])
-		}
 		var old []byte
-		if !done && before != nil {
-			old = before[i]
+		done := false
+		if w != nil {
+			r := &w.rows.Values[w.written[n]]
+			old = r.before
+			done = w.found.packing == s.packing && s.overwrite(r.place, rows[:size])
 		}
 		for !done && !s.put(key, rows[:size], old) {
 			s.makeRoom(c, rows)

@@ -75,7 +75,7 @@ func (c *Key) Append(buf []byte, key unsafe.Pointer) []byte {
 	return buf
 }
 
-// Decode reads an encoded key into a zero key.
+// Decode replaces what into points to with an encoded key.
 func (c *Key) Decode(src []byte, into unsafe.Pointer) error {
 	for _, l := range c.leaves {
 		field, err := src, error(nil)
@@ -197,7 +197,10 @@ func textScalar(t reflect.Type) scalar {
 			}
 			return append(dst, text...)
 		},
-		parse: func(src []byte, p unsafe.Pointer) error { return at(p).UnmarshalText(src) },
+		parse: func(src []byte, p unsafe.Pointer) error {
+			reflect.NewAt(t, p).Elem().SetZero() // It must share nothing with the key that was there.
+			return at(p).UnmarshalText(src)
+		},
 	}
 }
 

@@ -16,7 +16,7 @@ func (j AsOfJoin[K, L, R]) Funcs() TimedFuncs[K, ops.Joined[L, R], Waiting[L, R]
 	return TimedFuncs[K, ops.Joined[L, R], Waiting[L, R], ops.Joined[L, R]]{Record: j.record, Alarm: j.alarm, Settle: j.arm}
 }
 
-func (AsOfJoin[K, L, R]) record(_ context.Context, cell *TimedCell[K, Waiting[L, R]], r ops.Joined[L, R], _ func(ops.Joined[L, R])) error {
+func (AsOfJoin[K, L, R]) record(_ context.Context, cell *Cell[K, Waiting[L, R]], r ops.Joined[L, R], _ func(ops.Joined[L, R])) error {
 	w, late := &cell.Value, cell.At < cell.Tick.Before[eventtime.Closing]
 	switch {
 	case r.HasRight: // However late, it holds for the records to come.
@@ -34,7 +34,7 @@ func (AsOfJoin[K, L, R]) record(_ context.Context, cell *TimedCell[K, Waiting[L,
 	return nil
 }
 
-func (AsOfJoin[K, L, R]) arm(cell *TimedCell[K, Waiting[L, R]]) {
+func (AsOfJoin[K, L, R]) arm(cell *Cell[K, Waiting[L, R]]) {
 	w := &cell.Value
 	cell.Alarms, cell.Exists = noAlarms, len(w.Left)+len(w.Right) > 0
 	armSide(&cell.Alarms, w.Left, 0, true)
@@ -43,7 +43,7 @@ func (AsOfJoin[K, L, R]) arm(cell *TimedCell[K, Waiting[L, R]]) {
 	}
 }
 
-func (j AsOfJoin[K, L, R]) alarm(_ context.Context, cell *TimedCell[K, Waiting[L, R]], queue int, emit func(ops.Joined[L, R])) error {
+func (j AsOfJoin[K, L, R]) alarm(_ context.Context, cell *Cell[K, Waiting[L, R]], queue int, emit func(ops.Joined[L, R])) error {
 	w := &cell.Value
 	for i, left := range w.Left[:after(w.Left, cell.Due-1)] {
 		if left.Done {

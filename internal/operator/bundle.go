@@ -8,54 +8,60 @@ import (
 	"github.com/tine/tine/internal/graph"
 )
 
-// bundle is accumulators of one shard with their keys, which may repeat.
-type bundle[A any] struct {
-	shard batch.Shard
+// keyList is encoded keys, which may repeat.
+type keyList struct {
 	keys  []byte
 	sizes []uint16 // Those of the keys, which follow each other in keys.
-	accs  []A
 }
 
-func (b *bundle[A]) add(key []byte, acc A) {
-	b.keys = append(b.keys, key...)
-	b.sizes = append(b.sizes, uint16(len(key)))
-	b.accs = append(b.accs, acc)
+func (l *keyList) add(key []byte) {
+	l.keys = append(l.keys, key...)
+	l.sizes = append(l.sizes, uint16(len(key)))
 }
 
-func (b *bundle[A]) reset() {
-	clear(b.accs)
-	b.keys, b.sizes, b.accs = b.keys[:0], b.sizes[:0], b.accs[:0]
-}
+func (l *keyList) reset() { l.keys, l.sizes = l.keys[:0], l.sizes[:0] }
 
-func (b *bundle[A]) eachKey(yield func([]byte) bool) {
-	for i, keys := 0, b.keys; i < len(b.sizes) && yield(keys[:b.sizes[i]]); i++ {
-		keys = keys[b.sizes[i]:]
+func (l *keyList) all(yield func([]byte) bool) {
+	for i, keys := 0, l.keys; i < len(l.sizes) && yield(keys[:l.sizes[i]]); i++ {
+		keys = keys[l.sizes[i]:]
 	}
 }
 
-// bundleSet is a parcel.
-type bundleSet[A any] []*bundle[A]
+// bundle is accumulators of one shard with their keys.
+type bundle struct {
+	shard batch.Shard
+	keyList
+	accs buffer
+}
 
-func (s bundleSet[A]) Size() (n int) {
+func (b *bundle) reset() {
+	b.keyList.reset()
+	b.accs.reset()
+}
+
+// bundleSet is a parcel.
+type bundleSet []*bundle
+
+func (s bundleSet) Size() (n int) {
 	for i := range s {
-		n += len(s[i].accs)
+		n += s[i].accs.n
 	}
 	return n
 }
 
 // spareBundles holds those that have been merged, so that their memory serves the next batch.
-type spareBundles[A any] struct{ pool sync.Pool }
+type spareBundles struct{ pool sync.Pool }
 
-func (s *spareBundles[A]) get() *bundle[A] {
-	if b, ok := s.pool.Get().(*bundle[A]); ok {
+func (s *spareBundles) get(t *Type) *bundle {
+	if b, ok := s.pool.Get().(*bundle); ok {
 		return b
 	}
-	return new(bundle[A])
+	return &bundle{accs: newBuffer(t)}
 }
 
 // put drops a bundle that was mostly empty. Or each in turn would serve the busiest shard, and keep that size.
-func (s *spareBundles[A]) put(b *bundle[A]) {
-	if cap(b.accs) > 4*len(b.accs)+64 || cap(b.keys) > 4*len(b.keys)+1024 {
+func (s *spareBundles) put(b *bundle) {
+	if b.accs.room > 4*b.accs.n+64 || cap(b.keys) > 4*len(b.keys)+1024 {
 		return
 	}
 	b.reset()
@@ -63,20 +69,20 @@ func (s *spareBundles[A]) put(b *bundle[A]) {
 }
 
 // byShard routes bundles, which are given away and so need no copy.
-func byShard[A any]() Router {
-	return Router{Open: toOwners[A], Wire: func() (Wire, error) {
-		acc, err := valueField[A]()
-		return bundleWire[A]{acc}, err
+func byShard(acc *Type) Router {
+	return Router{Open: toOwners, Wire: func() (Wire, error) {
+		accs, err := acc.Codec()
+		return bundleWire{acc, accs}, err
 	}}
 }
 
-func toOwners[A any](e Edge) func(Parcel) error {
+func toOwners(e Edge) func(Parcel) error {
 	return func(p Parcel) error {
 		if e.Route != graph.ByKey {
 			return e.Send(e.only(), p)
 		}
-		rest := p.(bundleSet[A])
-		slices.SortFunc(rest, func(a, b *bundle[A]) int { return e.Owners[a.shard] - e.Owners[b.shard] })
+		rest := p.(bundleSet)
+		slices.SortFunc(rest, func(a, b *bundle) int { return e.Owners[a.shard] - e.Owners[b.shard] })
 		for len(rest) > 0 {
 			task, n := e.Owners[rest[0].shard], 1
 			for n < len(rest) && e.Owners[rest[n].shard] == task {

@@ -7,57 +7,76 @@ import (
 )
 
 // bundler sorts a batch's accumulators into a bundle for each shard.
-type bundler[A any] struct {
-	bundles [batch.Shards]*bundle[A]
-	spare   *spareBundles[A]
+type bundler struct {
+	acc     *Type
+	bundles [batch.Shards]*bundle
+	spare   *spareBundles
 	// staged has small bundles that stay in the processor's cache, and move to the large ones in one go.
-	staged *[batch.Shards]bundle[A]
+	staged *[batch.Shards]bundle
 	usual  struct{ keys, accs int } // The sizes of an average bundle of the last batch.
 }
 
 const stagedAccs = 32
 
-func (b *bundler[A]) of(shard batch.Shard) *bundle[A] {
+func (b *bundler) of(shard batch.Shard) *bundle {
 	if b.bundles[shard] == nil {
-		fresh, keys, accs := b.spare.get(), b.usual.keys*9/8, b.usual.accs*9/8
-		*fresh = bundle[A]{shard, slices.Grow(fresh.keys, keys), slices.Grow(fresh.sizes, accs), slices.Grow(fresh.accs, accs)}
+		fresh, keys, accs := b.spare.get(b.acc), b.usual.keys*9/8, b.usual.accs*9/8
+		fresh.shard = shard
+		fresh.keys = slices.Grow(fresh.keys, keys)
+		fresh.sizes = slices.Grow(fresh.sizes, accs)
+		fresh.accs.reserve(accs)
 		b.bundles[shard] = fresh
 	}
 	return b.bundles[shard]
 }
 
-func (b *bundler[A]) put(key []byte, acc A) { b.of(batch.ShardOf(key)).add(key, acc) }
+// put adds a key, and returns its accumulator, which the caller must set at once.
+func (b *bundler) put(key []byte) Record {
+	to := b.of(batch.ShardOf(key))
+	to.add(key)
+	return to.accs.add()
+}
 
 // stage is put for when there are very many.
-func (b *bundler[A]) stage(key []byte, acc A) {
+func (b *bundler) stage(key []byte) Record {
 	if b.staged == nil {
-		b.staged = new([batch.Shards]bundle[A])
+		b.staged = new([batch.Shards]bundle)
+		for shard := range b.staged {
+			b.staged[shard].accs = newBuffer(b.acc)
+		}
 	}
 	shard := batch.ShardOf(key)
 	small := &b.staged[shard]
-	if small.add(key, acc); len(small.accs) == stagedAccs {
+	if small.accs.n == stagedAccs {
 		b.unstage(shard)
 	}
+	small.add(key)
+	return small.accs.add()
 }
 
-func (b *bundler[A]) unstage(shard batch.Shard) {
+func (b *bundler) unstage(shard batch.Shard) {
 	small, large := &b.staged[shard], b.of(shard)
-	large.keys, large.sizes, large.accs = append(large.keys, small.keys...), append(large.sizes, small.sizes...), append(large.accs, small.accs...)
+	large.keys = append(large.keys, small.keys...)
+	large.sizes = append(large.sizes, small.sizes...)
+	large.accs.append(small.accs.Records)
 	small.reset()
 }
 
 // take ends the batch.
-func (b *bundler[A]) take() (all bundleSet[A]) {
+func (b *bundler) take() (all bundleSet) {
 	keys, accs := 0, 0
 	for shard := range batch.Shards {
-		if b.staged != nil && len(b.staged[shard].accs) > 0 {
+		if b.staged != nil && b.staged[shard].accs.n > 0 {
 			b.unstage(batch.Shard(shard))
 		}
 		if one := b.bundles[shard]; one != nil {
-			all, keys, accs = append(all, one), keys+len(one.keys), accs+len(one.accs)
+			all = append(all, one)
+			keys += len(one.keys)
+			accs += one.accs.n
 		}
 	}
-	if clear(b.bundles[:]); len(all) > 0 {
+	clear(b.bundles[:])
+	if len(all) > 0 {
 		b.usual.keys, b.usual.accs = keys/len(all), accs/len(all)
 	}
 	return all

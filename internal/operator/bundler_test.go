@@ -7,13 +7,13 @@ import (
 
 func TestABusyShardDoesNotLeaveEveryBundleItsSize(t *testing.T) {
 	const records = 20_000
-	b := bundler[int]{spare: new(spareBundles[int])}
+	b := bundler{acc: TypeOf[int](), spare: new(spareBundles)}
 	for round := range 100 {
 		for i := range records {
 			if i%2 == 0 {
-				b.stage([]byte("hot"), 1)
+				*(*int)(b.stage([]byte("hot"))) = 1
 			} else {
-				b.stage(strconv.AppendInt(nil, int64(i), 10), 1)
+				*(*int)(b.stage(strconv.AppendInt(nil, int64(i), 10))) = 1
 			}
 		}
 		all, room := b.take(), 0
@@ -21,7 +21,7 @@ func TestABusyShardDoesNotLeaveEveryBundleItsSize(t *testing.T) {
 			t.Fatalf("batch %d has %d records", round, all.Size())
 		}
 		for _, one := range all {
-			room += cap(one.accs)
+			room += one.accs.room
 			b.spare.put(one)
 		}
 		if room > 8*records {

@@ -1,11 +1,9 @@
 package operator
 
 import (
-	"context"
 	"errors"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/ops"
 )
 
 // A combiner cannot tell which record has made a sum overflow, or a value too large, since it merges many at
@@ -23,27 +21,20 @@ func (s *Step) unattributed(err error) error {
 	return err
 }
 
-func newReducer[K comparable, T, A any](s *Step, table Table[K, A], agg ops.Aggregator[T, A]) Operator {
-	agg = agg.Complete()
-	return newOrdered(s, table, func(_ context.Context, record batch.Pair[K, T], cell *Cell[A], _ func(struct{})) error {
-		return reduce(agg, cell, record.Value)
-	})
-}
-
 // either routes bundles by one router, and the records of careful tasks by another.
-func either[A any](bundles, records Router) Router {
+func either(bundles, records Router) Router {
 	return Router{
 		Open: func(e Edge) func(Parcel) error {
 			sendBundles, sendRecords := bundles.Open(e), records.Open(e)
 			return func(p Parcel) error {
-				if _, ok := p.(bundleSet[A]); ok {
+				if _, ok := p.(bundleSet); ok {
 					return sendBundles(p)
 				}
 				return sendRecords(p)
 			}
 		},
 		Wire: func() (w Wire, err error) {
-			var both eitherWire[A]
+			var both eitherWire
 			both.bundles, err = bundles.Wire()
 			both.records, both.unstorable = records.Wire()
 			return both, err
@@ -52,13 +43,13 @@ func either[A any](bundles, records Router) Router {
 }
 
 // eitherWire begins with a byte that says which it is.
-type eitherWire[A any] struct {
+type eitherWire struct {
 	bundles, records Wire
 	unstorable       error
 }
 
-func (w eitherWire[A]) Append(dst []byte, p Parcel) ([]byte, error) {
-	if _, ok := p.(bundleSet[A]); ok {
+func (w eitherWire) Append(dst []byte, p Parcel) ([]byte, error) {
+	if _, ok := p.(bundleSet); ok {
 		return w.bundles.Append(append(dst, 0), p)
 	}
 	if w.unstorable != nil {
@@ -68,7 +59,7 @@ func (w eitherWire[A]) Append(dst []byte, p Parcel) ([]byte, error) {
 	return w.records.Append(append(dst, 1), p)
 }
 
-func (w eitherWire[A]) Decode(src []byte) (Parcel, error) {
+func (w eitherWire) Decode(src []byte) (Parcel, error) {
 	switch {
 	case len(src) > 0 && src[0] == 0:
 		return w.bundles.Decode(src[1:])

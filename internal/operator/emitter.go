@@ -1,7 +1,7 @@
 package operator
 
 import (
-	"slices"
+	"unsafe"
 
 	"github.com/tine/tine/batch"
 )
@@ -10,8 +10,8 @@ import (
 // a call, and few enough to stay in the processor's cache.
 const vector = 512
 
-// Emitter gathers a step's output into chunks.
-type Emitter[U any] struct {
+// emitter gathers a step's output into chunks.
+type emitter struct {
 	step *Step
 	port int
 	// holds is how much output it keeps back, so that a call that fails can be undone. spilt says that a call has made more.
@@ -19,104 +19,86 @@ type Emitter[U any] struct {
 	spilt bool
 
 	origin  batch.Origin
-	offset  int64 // That of the input in hand.
-	n       int   // How much of the next two is in use.
-	records []U
-	offsets []int64
+	offset  int64 // That of the current input record.
+	records buffer
+	offsets []int64 // It is as long as records has room.
 }
 
-func newEmitter[U any](s *Step, port int) *Emitter[U] {
-	return &Emitter[U]{step: s, port: port, holds: vector}
+func newEmitter(s *Step, port int, t *Type) *emitter {
+	return &emitter{step: s, port: port, holds: vector, records: newBuffer(t)}
 }
 
-// Emit adds a record to the output.
-func (e *Emitter[U]) Emit(record U) { e.Yield(record) }
-
-// Yield is Emit, and reports whether more output is of any use.
-func (e *Emitter[U]) Yield(record U) bool {
-	if e.n == len(e.records) && !e.makeRoom() {
-		return false
+// add returns the next record of the output, which the caller must set at once.
+func (e *emitter) add() Record {
+	if e.records.n == len(e.offsets) {
+		e.makeRoom()
 	}
-	e.records[e.n], e.offsets[e.n] = record, e.offset
-	e.n++
-	return true
+	n := e.records.n
+	e.offsets[n] = e.offset
+	e.records.n++
+	return unsafe.Add(e.records.data, uintptr(n)*e.records.typ.size)
 }
 
-// Yielder returns Yield as a function. A method value would cost a second call for each record.
-// It is not inlined, like [Map].
+// yielder returns a function that adds a record, and reports whether more output is of any use.
 //
 //go:noinline
-func (e *Emitter[U]) Yielder() func(U) bool {
+func yielder[U any](e *emitter) func(U) bool {
 	return func(record U) bool {
-		n, records, offsets := e.n, e.records, e.offsets
-		if n >= len(records) || n >= len(offsets) {
-			return e.Yield(record)
+		n := e.records.n
+		if n >= len(e.offsets) {
+			if !e.makeRoom() {
+				return false
+			}
+			n = e.records.n
 		}
-		records[n], offsets[n], e.n = record, e.offset, n+1
+		e.offsets[n] = e.offset
+		*(*U)(unsafe.Add(e.records.data, uintptr(n)*unsafe.Sizeof(record))) = record
+		e.records.n = n + 1
 		return true
 	}
 }
 
-// Emitter is to Emit what Yielder is to Yield.
-//
-//go:noinline
-func (e *Emitter[U]) Emitter() func(U) { return func(record U) { e.Yield(record) } }
-
-func (e *Emitter[U]) makeRoom() bool {
-	if e.n >= e.holds {
+// makeRoom reports whether the task goes on. If not, the output is dropped.
+func (e *emitter) makeRoom() bool {
+	switch n := e.records.n; {
+	case n >= e.holds || n > 0 && e.step.halted.Load():
 		e.flush()
 		e.spilt = true
-	} else if !e.step.halted.Load() {
-		more := max(e.n, 16)
-		e.records, e.offsets = append(e.records, make([]U, more)...), append(e.offsets[:e.n], make([]int64, more)...)
+	default:
+		e.records.reserve(max(n, 16))
+		e.offsets = append(e.offsets[:n], make([]int64, e.records.room-n)...)
 	}
 	return !e.step.halted.Load()
 }
 
-// emitFrom emits a record that came from the given place.
-func (e *Emitter[U]) emitFrom(at place, record U) {
+// addFrom is add for a record that came from the given place.
+func (e *emitter) addFrom(at place) Record {
 	if *at.origin != e.origin {
 		e.flush()
 		e.origin = *at.origin
 	}
 	e.offset = at.offset
-	e.Emit(record)
+	return e.add()
 }
 
-func (e *Emitter[U]) flush() {
-	for i := 0; e.step.Numbers && i < e.n; i++ {
-		e.step.emitted++
-		e.offsets[i] = e.step.emitted
+// copyFrom is addFrom with the record to copy.
+func (e *emitter) copyFrom(at place, record Record) { e.records.typ.copy(e.addFrom(at), record, 1) }
+
+func (e *emitter) flush() {
+	all := chunk{Records: e.records.Records, origin: e.origin, offsets: e.offsets[:e.records.n]}
+	e.step.number(all.offsets)
+	for from := 0; from < all.n; from += 2 * vector {
+		e.step.send(e.port, all.part(from, min(from+2*vector, all.n)))
 	}
-	for from := 0; from < e.n; from += 2 * vector {
-		to := min(from+2*vector, e.n)
-		e.step.send(e.port, batch.Chunk[U]{Origin: e.origin, Records: e.records[from:to], Offsets: e.offsets[from:to]})
-	}
-	e.n = 0
+	e.records.n = 0
 }
 
 // finish sends what is left.
-func (e *Emitter[U]) finish() error {
+func (e *emitter) finish() error {
 	e.flush()
-	if e.records = release(e.records); e.records == nil {
+	e.records.release()
+	if e.records.room == 0 {
 		e.offsets = nil
 	}
 	return e.step.Err()
-}
-
-// release lets go of all that a buffer's records point to, and of a large buffer itself.
-func release[T any](buffer []T) []T {
-	if cap(buffer) > 4*vector {
-		return nil
-	}
-	clear(buffer[:cap(buffer)])
-	return buffer
-}
-
-func part[T any](c batch.Chunk[T], from, to int) batch.Chunk[T] {
-	return batch.Chunk[T]{Origin: c.Origin, Records: c.Records[from:to:to], Offsets: c.Offsets[from:to:to]}
-}
-
-func clone[T any](c batch.Chunk[T]) batch.Chunk[T] {
-	return batch.Chunk[T]{Origin: c.Origin, Records: slices.Clone(c.Records), Offsets: slices.Clone(c.Offsets)}
 }

@@ -10,43 +10,49 @@ import (
 )
 
 // encodedKeys holds the encoded keys of one chunk.
-type encodedKeys[K comparable, T any] struct {
-	codec *codec.KeyCodec[K]
+type encodedKeys struct {
+	codec *codec.Key
 	keys  []string
 	// failed has the error of each key that does not encode. In keys it has an oversized placeholder.
 	failed map[int]error
 	buffer []byte
 }
 
-func (e *encodedKeys[K, T]) load(records []batch.Pair[K, T]) {
-	e.keys = slices.Grow(e.keys[:0], len(records))[:len(records)]
-	if pairs, ok := any(records).([]batch.Pair[string, T]); ok {
-		for i, keys := 0, e.keys[:len(pairs)]; i < len(pairs); i++ {
-			keys[i] = pairs[i].Key
+func (e *encodedKeys) load(records Records) {
+	e.keys = slices.Grow(e.keys[:0], records.n)[:records.n]
+	if e.codec.IsString() {
+		for i, keys, size := 0, e.keys, records.typ.size; i < len(keys); i++ {
+			keys[i] = *(*string)(unsafe.Add(records.data, uintptr(i)*size))
 		}
 		return
 	}
 	e.buffer, e.failed = e.buffer[:0], nil
-	for i := 0; i < len(records); i++ {
-		if err := tasks.Protect(func() error { e.encode(records, &i); return nil }); err != nil {
-			if e.failed == nil {
-				e.failed = map[int]error{}
-			}
-			e.keys[i], e.failed[i] = string(make([]byte, batch.MaxKeySize+1)), err
+	for i := 0; i < records.n; i++ {
+		err := tasks.Protect(func() error {
+			e.encode(records, &i)
+			return nil
+		})
+		if err == nil {
+			continue
 		}
+		if e.failed == nil {
+			e.failed = map[int]error{}
+		}
+		e.keys[i] = string(make([]byte, batch.MaxKeySize+1))
+		e.failed[i] = err
 	}
 }
 
-func (e *encodedKeys[K, T]) encode(records []batch.Pair[K, T], at *int) {
-	for ; *at < len(records); *at++ {
+func (e *encodedKeys) encode(records Records, at *int) {
+	for ; *at < records.n; *at++ {
 		start := len(e.buffer)
-		e.buffer = e.codec.Append(e.buffer, &records[*at].Key)
+		e.buffer = e.codec.Append(e.buffer, records.At(*at))
 		e.keys[*at] = unsafe.String(unsafe.SliceData(e.buffer[start:]), len(e.buffer)-start)
 	}
 }
 
 // key returns the key of a record, unless it cannot be stored.
-func (e *encodedKeys[K, T]) key(i int) ([]byte, error) {
+func (e *encodedKeys) key(i int) ([]byte, error) {
 	key := unsafe.Slice(unsafe.StringData(e.keys[i]), len(e.keys[i]))
 	if len(key) > batch.MaxKeySize {
 		return nil, e.refuse(i)
@@ -54,7 +60,7 @@ func (e *encodedKeys[K, T]) key(i int) ([]byte, error) {
 	return key, nil
 }
 
-func (e *encodedKeys[K, T]) refuse(i int) error {
+func (e *encodedKeys) refuse(i int) error {
 	if err := e.failed[i]; err != nil {
 		return err
 	}
@@ -62,4 +68,4 @@ func (e *encodedKeys[K, T]) refuse(i int) error {
 }
 
 // release lets go of the input.
-func (e *encodedKeys[K, T]) release() { e.keys = release(e.keys) }
+func (e *encodedKeys) release() { e.keys = release(e.keys) }

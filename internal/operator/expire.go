@@ -10,7 +10,7 @@ func Expire(table string, inner Spec) Spec {
 	open := inner.Open
 	inner.Open = func(s *Step) Operator {
 		e := &expiring{timers: newTimers(s, table)}
-		s.updated = func(shard batch.Shard, key []byte) { e.updates.at(shard).add(key, struct{}{}) }
+		s.updated = func(shard batch.Shard, key []byte) { e.updates.at(shard).add(key) }
 		s.loading = e.catchUp
 		e.Operator = open(s)
 		return e
@@ -21,7 +21,7 @@ func Expire(table string, inner Spec) Spec {
 type expiring struct {
 	Operator
 	*timers
-	updates perShard[bundle[struct{}]]
+	updates perShard[keyList]
 }
 
 // Finish lets keys expire first, since their time ran out before the batch's records came.
@@ -36,24 +36,24 @@ func (e *expiring) Finish() error {
 	wanted.Alarms[eventtime.Expiring] = e.tick().Now
 	for shard, b := range e.updates.all() {
 		e.turnTo(shard)
-		for key := range b.eachKey {
-			e.rows.want(e.sideKey(alarmRow, key))
+		for key := range b.all {
+			e.rows.Want(e.sideKey(alarmRow, key))
 		}
-		for key := range b.eachKey {
+		for key := range b.all {
 			e.reschedule(key, e.schedule(key), wanted)
 		}
 		if err := e.flush(); err != nil {
 			return err
 		}
-		*b = bundle[struct{}]{}
+		*b = keyList{}
 	}
 	e.updates.reset()
 	return e.report()
 }
 
 func (e *expiring) expect(_ int, key []byte) {
-	e.rows.want(e.sideKey(alarmRow, key))
-	e.values.want(key)
+	e.rows.Want(e.sideKey(alarmRow, key))
+	e.values.Want(key)
 }
 
 // catchUp lets those of a batch's keys expire that the budget has not reached.
@@ -82,8 +82,8 @@ func (e *expiring) expire(key []byte, stored storedSchedule) {
 	next := stored.Schedule
 	if next.Alarms[eventtime.Expiring] <= e.tick().Due(eventtime.Expiring) {
 		next = noSchedule
-		e.values.get(key) // Queries may still need it.
-		e.values.set(key, nil)
+		e.values.Get(key) // Queries may still need it.
+		e.values.Set(key, nil)
 	}
 	e.reschedule(key, stored, next)
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"strings"
 
 	"github.com/tine/tine/batch"
@@ -58,7 +59,7 @@ func (s *Step) setAside(at place, input func() (key, record string), err error) 
 	key, record := input()
 	letter := NewDeadLetter(s.Name, record, err)
 	letter.Place, letter.Key = at.String(), key
-	s.send(DeadLetters, batch.Chunk[batch.DeadLetter]{Origin: *at.origin, Records: []batch.DeadLetter{letter}, Offsets: []int64{at.offset}})
+	s.send(DeadLetters, chunk{Records: Records{letterType, Record(&letter), 1}, origin: *at.origin, offsets: []int64{at.offset}})
 	return s.Err()
 }
 
@@ -74,26 +75,36 @@ func NewDeadLetter(step, record string, err error) batch.DeadLetter {
 	return batch.DeadLetter{Step: step, Record: record, Error: text}
 }
 
-// Show renders a record for a dead letter, as [batch.DeadLetter] describes.
-func Show[T any](record T) string {
-	switch r := any(record).(type) {
+var letterType = TypeOf[batch.DeadLetter]()
+
+// shower returns the function that renders record i for a dead letter. keyed says that it is a pair.
+func (r Records) shower(i int, keyed bool) func() (key, record string) {
+	return func() (string, string) {
+		value := reflect.NewAt(r.typ.reflected, r.At(i)).Elem()
+		if !keyed {
+			return "", show(value)
+		}
+		return show(value.Field(0)), show(value.Field(1))
+	}
+}
+
+// show renders a value as [batch.DeadLetter] describes.
+func show(value reflect.Value) string {
+	record := value.Interface()
+	switch r := record.(type) {
 	case string:
 		return r
 	case []byte:
 		return string(r)
 	case struct{}:
 		return ""
-	case interface{ showValue() string }:
-		return r.showValue()
+	case interface{ stamped() }:
+		return show(value.Field(1))
 	}
-	if _, err := codec.New[T](); err == nil {
+	if _, err := codec.NewValue(value.Type()); err == nil {
 		if text, err := json.Marshal(record); err == nil {
 			return string(text)
 		}
 	}
 	return fmt.Sprintf("%+v", record)
 }
-
-func showPlain[T any](record T) (string, string) { return "", Show(record) }
-
-func showPair[K, T any](p batch.Pair[K, T]) (string, string) { return Show(p.Key), Show(p.Value) }

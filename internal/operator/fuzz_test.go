@@ -11,7 +11,7 @@ import (
 // fuzzWire wants what a wire accepts to come back the same, and to be fit for use.
 func fuzzWire[P Parcel](f *testing.F, wire Wire, seed P, use func(t *testing.T, parcel P, frameSize int)) {
 	frame, err := wire.Append(nil, seed)
-	if got, wrong := wire.Decode(frame); err != nil || wrong != nil || !reflect.DeepEqual(got, seed) {
+	if got, wrong := wire.Decode(frame); err != nil || wrong != nil || !reflect.DeepEqual(contents(got), contents(seed)) {
 		f.Fatalf("%v came back as %v: %v, %v", seed, got, err, wrong)
 	}
 	f.Add(frame)
@@ -22,7 +22,7 @@ func fuzzWire[P Parcel](f *testing.F, wire Wire, seed P, use func(t *testing.T, 
 		}
 		use(t, parcel.(P), len(frame))
 		encoded, err := wire.Append(nil, parcel)
-		if again, wrong := wire.Decode(encoded); err != nil || wrong != nil || !reflect.DeepEqual(again, parcel) {
+		if again, wrong := wire.Decode(encoded); err != nil || wrong != nil || !reflect.DeepEqual(contents(again), contents(parcel)) {
 			t.Fatalf("%v came back as %v: %v, %v", parcel, again, err, wrong)
 		}
 	})
@@ -33,23 +33,28 @@ var someOrigin = batch.Origin{Source: "in", Partition: "a.log", Sequence: 2}
 func FuzzChunk(f *testing.F) {
 	type record = batch.Pair[[2]string, []int]
 	keys, _ := codec.NewKeyCodec[[2]string]()
-	pairs, _ := pairField[[2]string, []int](keys)
-	seed := batch.Chunk[record]{Origin: someOrigin, Records: []record{{Key: [2]string{"a", "b"}, Value: []int{1}}, {}}, Offsets: []int64{300, 7}}
-	fuzzWire(f, chunkWire[record]{pairs}, seed, func(t *testing.T, c batch.Chunk[record], size int) {
-		if c.Size() > size || len(c.Offsets) != c.Size() {
-			t.Fatalf("%d bytes made %d records and %d offsets", size, c.Size(), len(c.Offsets))
+	typ := TypeOf[record]()
+	wire, _ := newChunkWire(typ, keys.Untyped)
+	records := []record{{Key: [2]string{"a", "b"}, Value: []int{1}}, {}}
+	seed := chunk{Records: Records{typ, Record(&records[0]), 2}, origin: someOrigin, offsets: []int64{300, 7}}
+	fuzzWire(f, wire, seed, func(t *testing.T, c chunk, size int) {
+		if c.Size() > size || len(c.offsets) != c.Size() {
+			t.Fatalf("%d bytes made %d records and %d offsets", size, c.Size(), len(c.offsets))
 		}
 	})
 }
 
 func FuzzBundles(f *testing.F) {
-	accs, _ := valueField[string]()
-	seed := bundleSet[string]{{shard: 200, keys: []byte("abc"), sizes: []uint16{1, 2}, accs: []string{"x", ""}}}
+	typ := TypeOf[string]()
+	accs, _ := typ.Codec()
+	seed := bundleSet{{shard: 200, keyList: keyList{[]byte("abc"), []uint16{1, 2}}, accs: newBuffer(typ)}}
+	*(*string)(seed[0].accs.add()) = "x"
+	*(*string)(seed[0].accs.add()) = ""
 	f.Add([]byte("\x01\x00\x01k\x01\x09\x00"))
-	fuzzWire(f, bundleWire[string]{accs}, seed, func(t *testing.T, set bundleSet[string], size int) {
+	fuzzWire(f, bundleWire{typ, accs}, seed, func(t *testing.T, set bundleSet, size int) {
 		for _, b := range set {
 			total := 0
-			for key := range b.eachKey {
+			for key := range b.all {
 				total += len(key)
 			}
 			if total != len(b.keys) || set.Size() > size {
@@ -67,4 +72,18 @@ func FuzzBlock(f *testing.F) {
 			t.Fatalf("%d bytes made the records from %d to %d of %d, with %d numbers", size, b.from, b.to, b.Len, len(b.Numbers))
 		}
 	})
+}
+
+// contents returns a parcel with slices in place of its pointers to records.
+func contents(p Parcel) (all []any) {
+	switch p := p.(type) {
+	case chunk:
+		return []any{p.origin, p.offsets, p.Slice()}
+	case bundleSet:
+		for _, b := range p {
+			all = append(all, b.shard, b.keyList, b.accs.Slice())
+		}
+		return all
+	}
+	return []any{p}
 }

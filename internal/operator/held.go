@@ -11,40 +11,50 @@ import (
 	"github.com/tine/tine/internal/tasks"
 )
 
-// held is a task's share of a batch, kept until the batch ends and then grouped
+// held is a task's share of a batch of pairs, kept until the batch ends and then grouped
 // by key. Tasks send at their own pace, so only then can it be put in source order.
-type held[K comparable, T any] struct {
+type held struct {
 	step   *Step
-	keys   *codec.KeyCodec[K]
-	chunks []heldChunk[K, T]
+	keys   *codec.Key
+	chunks []heldChunk
 	// resequence, if set, replaces the records that are in source order with those to work on.
-	resequence func([]heldRecord[K, T]) ([]heldRecord[K, T], error)
+	resequence func([]heldRecord) ([]heldRecord, error)
 
-	records []heldRecord[K, T] // In order, once arranged.
-	shards  perShard[bundle[int]]
+	records []heldRecord // In order, once arranged.
+	shards  perShard[shardRecords]
 	groups  keymap.Map[[2]int] // The bounds of each key's records in members.
 	members []int
 	numbers []int
 	scratch []byte
 }
 
-type heldChunk[K comparable, T any] struct {
-	batch.Chunk[batch.Pair[K, T]]
+type heldChunk struct {
+	chunk
 	input int
 }
 
-type heldRecord[K comparable, T any] struct {
+type heldRecord struct {
 	place
-	input int
-	*batch.Pair[K, T]
+	chunk *heldChunk
+	pair  Record
 }
 
-func (r heldRecord[K, T]) show() (key, record string) { return showPair(*r.Pair) }
+func (r heldRecord) show() (key, record string) {
+	return Records{r.chunk.typ, r.pair, 1}.shower(0, true)()
+}
 
-// keep takes over a chunk. It counts for half, since unlike a change it is not copied for the commit.
-func (h *held[K, T]) keep(input int, c batch.Chunk[batch.Pair[K, T]]) {
-	h.chunks = append(h.chunks, heldChunk[K, T]{c, input})
-	h.step.spend(len(c.Records) * int(unsafe.Sizeof(batch.Pair[K, T]{})+unsafe.Sizeof(heldRecord[K, T]{})) / 2)
+// shardRecords is the records of one shard, by their indexes, with their keys.
+type shardRecords struct {
+	keyList
+	records []int
+}
+
+// Push keeps a copy of a chunk. It counts for half, since unlike a change it is not copied for the commit.
+func (h *held) Push(input int, p Parcel) error {
+	c := p.(chunk)
+	h.chunks = append(h.chunks, heldChunk{c.clone(), input})
+	h.step.spend(c.n * int(c.typ.size+unsafe.Sizeof(heldRecord{})) / 2)
+	return nil
 }
 
 // compareOrigins orders blocks as their sources gave them.
@@ -54,20 +64,20 @@ func compareOrigins(a, b batch.Origin) int {
 
 // arrange sorts the records. What one source record gave for several inputs
 // comes in the order of the inputs.
-func (h *held[K, T]) arrange() {
-	slices.SortStableFunc(h.chunks, func(a, b heldChunk[K, T]) int {
-		return cmp.Or(compareOrigins(a.Origin, b.Origin), cmp.Compare(a.Offsets[0], b.Offsets[0]))
+func (h *held) arrange() {
+	slices.SortStableFunc(h.chunks, func(a, b heldChunk) int {
+		return cmp.Or(compareOrigins(a.origin, b.origin), cmp.Compare(a.offsets[0], b.offsets[0]))
 	})
-	inBlock := func(a, b heldRecord[K, T]) int {
-		return cmp.Or(cmp.Compare(a.offset, b.offset), cmp.Compare(a.input, b.input))
+	inBlock := func(a, b heldRecord) int {
+		return cmp.Or(cmp.Compare(a.offset, b.offset), cmp.Compare(a.chunk.input, b.chunk.input))
 	}
 	start := 0
 	for n := range h.chunks {
 		c := &h.chunks[n]
-		for i := range c.Records {
-			h.records = append(h.records, heldRecord[K, T]{place{&c.Origin, c.Offsets[i]}, c.input, &c.Records[i]})
+		for i := range c.n {
+			h.records = append(h.records, heldRecord{place{&c.origin, c.offsets[i]}, c, c.At(i)})
 		}
-		if n+1 < len(h.chunks) && h.chunks[n+1].Origin == c.Origin {
+		if n+1 < len(h.chunks) && h.chunks[n+1].origin == c.origin {
 			continue
 		}
 		if block := h.records[start:]; !slices.IsSortedFunc(block, inBlock) {
@@ -79,7 +89,7 @@ func (h *held[K, T]) arrange() {
 
 // eachShard arranges the records, and calls visit for each shard that has some.
 // During that call, h.groups has the shard's keys, and h.group their records.
-func (h *held[K, T]) eachShard(visit func(batch.Shard) error) (err error) {
+func (h *held) eachShard(visit func(batch.Shard) error) (err error) {
 	h.arrange()
 	if h.resequence != nil {
 		if h.records, err = h.resequence(h.records); err != nil {
@@ -89,11 +99,13 @@ func (h *held[K, T]) eachShard(visit func(batch.Shard) error) (err error) {
 	for i := 0; i < len(h.records); i++ {
 		err := tasks.Protect(func() error {
 			for ; i < len(h.records); i++ {
-				key := h.keys.Bytes(&h.records[i].Key, &h.scratch)
+				key := h.keys.Bytes(h.records[i].pair, &h.scratch)
 				if len(key) > batch.MaxKeySize {
 					return oversized(key)
 				}
-				h.shards.at(batch.ShardOf(key)).add(key, i)
+				shard := h.shards.at(batch.ShardOf(key))
+				shard.add(key)
+				shard.records = append(shard.records, i)
 			}
 			return nil
 		})
@@ -109,13 +121,14 @@ func (h *held[K, T]) eachShard(visit func(batch.Shard) error) (err error) {
 			return err
 		}
 		b.reset()
+		b.records = b.records[:0]
 	}
 	h.shards.reset()
 	return nil
 }
 
 // groupShard is a counting sort by key, which keeps each key's records in order.
-func (h *held[K, T]) groupShard(b *bundle[int]) {
+func (h *held) groupShard(b *shardRecords) {
 	h.groups.Reset()
 	h.numbers = h.numbers[:0]
 	keys := b.keys
@@ -130,35 +143,18 @@ func (h *held[K, T]) groupShard(b *bundle[int]) {
 	}
 	h.members = slices.Grow(h.members[:0], at)[:at]
 	for n, i := range h.numbers {
-		h.members[h.groups.Values[i][1]] = b.accs[n]
+		h.members[h.groups.Values[i][1]] = b.records[n]
 		h.groups.Values[i][1]++
 	}
 }
 
 // group returns the records of key i, as indexes into h.records.
-func (h *held[K, T]) group(i int) []int {
+func (h *held) group(i int) []int {
 	return h.members[h.groups.Values[i][0]:h.groups.Values[i][1]]
 }
 
-func (h *held[K, T]) appendKeys(keys [][]byte) [][]byte {
-	for i := range h.groups.Len() {
-		keys = append(keys, h.groups.Key(i))
-	}
-	return keys
-}
-
-func (h *held[K, T]) reset() {
+func (h *held) reset() {
 	clear(h.chunks)
 	clear(h.records)
 	h.chunks, h.records = h.chunks[:0], h.records[:0]
-}
-
-// convert copies a chunk of pairs with other values.
-func convert[K comparable, T, U any](p Parcel, value func(T) U) batch.Chunk[batch.Pair[K, U]] {
-	c := p.(batch.Chunk[batch.Pair[K, T]])
-	pairs := make([]batch.Pair[K, U], len(c.Records))
-	for i, r := range c.Records {
-		pairs[i] = batch.Pair[K, U]{Key: r.Key, Value: value(r.Value)}
-	}
-	return batch.Chunk[batch.Pair[K, U]]{Origin: c.Origin, Records: pairs, Offsets: slices.Clone(c.Offsets)}
 }

@@ -28,7 +28,7 @@ func (t *timers) moveHold(key []byte, from, to Hold) {
 	}
 	t.holds[t.rows.shard] = checkedHold{}
 	if from.At != eventtime.Never {
-		t.rows.set(t.key(holdQueue, from.At, key), nil)
+		t.rows.Set(t.key(holdQueue, from.At, key), nil)
 	}
 	if to.At != eventtime.Never {
 		t.set(t.key(holdQueue, to.At, key), nil)
@@ -48,15 +48,15 @@ func (t *timers) earliestHold() (int64, error) {
 		}
 		timer := []byte(q.keys[0])
 		stored := t.schedule(subjectOf(timer))
-		if t.rows.err != nil {
-			return 0, t.rows.err
+		if t.rows.Err() != nil {
+			return 0, t.rows.Err()
 		}
 		if stored.Hold.At == q.next() && stored.Hold.Until > watermark {
 			*checked = checkedHold{q.keys[0], stored.Hold.Until}
 			continue
 		}
-		if t.rows.get(timer) != nil {
-			t.rows.set(timer, nil)
+		if t.rows.Get(timer) != nil {
+			t.rows.Set(timer, nil)
 		}
 		q.pop()
 	}

@@ -45,7 +45,7 @@ func (j IntervalJoin[K, L, R]) Funcs() TimedFuncs[K, ops.Joined[L, R], Waiting[L
 	return TimedFuncs[K, ops.Joined[L, R], Waiting[L, R], ops.Joined[L, R]]{Record: j.record, Alarm: j.alarm, Settle: j.arm}
 }
 
-func (j IntervalJoin[K, L, R]) record(_ context.Context, cell *TimedCell[K, Waiting[L, R]], r ops.Joined[L, R], emit func(ops.Joined[L, R])) error {
+func (j IntervalJoin[K, L, R]) record(_ context.Context, cell *Cell[K, Waiting[L, R]], r ops.Joined[L, R], emit func(ops.Joined[L, R])) error {
 	if cell.At < cell.Tick.Before[eventtime.Closing] { // Its partners may be gone.
 		return cell.Late()
 	}
@@ -78,7 +78,7 @@ func meet[T any](side []Waiter[T], from, to int64, pair func(T)) (met, wasAlone 
 }
 
 // arm has the records that are alone emitted, and all dropped, once the watermark is past their partners.
-func (j IntervalJoin[K, L, R]) arm(cell *TimedCell[K, Waiting[L, R]]) {
+func (j IntervalJoin[K, L, R]) arm(cell *Cell[K, Waiting[L, R]]) {
 	cell.Alarms, cell.Exists = noAlarms, len(cell.Value.Left)+len(cell.Value.Right) > 0
 	armSide(&cell.Alarms, cell.Value.Left, j.After, j.KeepLeft)
 	armSide(&cell.Alarms, cell.Value.Right, j.Before, j.KeepRight)
@@ -94,7 +94,7 @@ func armSide[T any](alarms *Alarms, side []Waiter[T], reach time.Duration, outer
 	}
 }
 
-func (j IntervalJoin[K, L, R]) alarm(_ context.Context, cell *TimedCell[K, Waiting[L, R]], queue int, emit func(ops.Joined[L, R])) error {
+func (j IntervalJoin[K, L, R]) alarm(_ context.Context, cell *Cell[K, Waiting[L, R]], queue int, emit func(ops.Joined[L, R])) error {
 	w := &cell.Value
 	w.Left = giveUp(w.Left, queue, cell.Due, j.After, j.KeepLeft, func(left L) { emit(ops.Joined[L, R]{Left: left, HasLeft: true}) })
 	w.Right = giveUp(w.Right, queue, cell.Due, j.Before, j.KeepRight, func(right R) { emit(ops.Joined[L, R]{Right: right, HasRight: true}) })

@@ -44,7 +44,7 @@ func (l *Letters) keep(letter Letter) {
 
 // PassLetters is [Pass] for the step that all dead letters go through.
 func PassLetters(inputs int) Spec {
-	spec := Pass[batch.DeadLetter](inputs)
+	spec := Pass(letterType, inputs)
 	spec.Open = func(s *Step) Operator { return passLetters{pass{s}} }
 	return spec
 }
@@ -52,10 +52,10 @@ func PassLetters(inputs int) Spec {
 type passLetters struct{ pass }
 
 func (o passLetters) Push(input int, p Parcel) error {
-	c := p.(batch.Chunk[batch.DeadLetter])
-	o.step.Letters.Count += int64(len(c.Records))
-	for i, letter := range c.Records {
-		o.step.Letters.keep(Letter{letter, c.Origin, c.Offsets[i]})
+	c := p.(chunk)
+	o.step.Letters.Count += int64(c.n)
+	for i := range c.n {
+		o.step.Letters.keep(Letter{*(*batch.DeadLetter)(c.At(i)), c.origin, c.offsets[i]})
 	}
 	return o.pass.Push(input, p)
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/tine/tine/state"
 )
 
-// Parcel is what one step gives another: a [batch.Chunk], as a rule.
+// Parcel is what one step gives another: a chunk of records, as a rule.
 type Parcel any
 
 // Size returns the number of records in a parcel.
@@ -151,4 +151,12 @@ func (t *Task) NextBatch() {
 	t.Timings = nil
 	t.Letters = Letters{}
 	t.Made = 0
+}
+
+// number gives some output the next numbers for its offsets, if the task [Task.Numbers] its records.
+func (t *Task) number(offsets []int64) {
+	for i := 0; t.Numbers && i < len(offsets); i++ {
+		t.emitted++
+		offsets[i] = t.emitted
+	}
 }

@@ -1,6 +1,8 @@
 package operator
 
 import (
+	"unsafe"
+
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/internal/keymap"
@@ -17,50 +19,146 @@ const (
 	mostKeys     = 512 << 10
 )
 
-// partial reduces a task's records by key, and sends them as a bundleSet at
-// the end of the batch.
-type partial[K comparable, T, A any] struct {
-	visitor[batch.Pair[K, T]]
-	encoded encodedKeys[K, T]
-	agg     ops.Aggregator[T, A] // Its Add may be nil.
+// partial reduces a task's records by key, and sends them as a bundleSet at the end of the batch.
+type partial struct {
+	visitor
+	loops   combinerLoops
+	encoded encodedKeys
+
 	// Add and Merge work in place, and cannot be undone. So with dead letters,
 	// every record has to pass Init before it touches an accumulator.
 	initAll bool
 	// But nothing changes a number or a string in place. If Init is only Add to zero, it is
 	// then enough to ask it about a record that Add has failed on.
 	recheck bool
-	merging bool
+	merging bool // The current call may have changed an accumulator.
 
-	table   keymap.Map[A]
+	table   keymap.Set
+	accs    buffer // One for each key of the table.
 	glance  keymap.Glance
 	records int // How many have gone into the table.
 	bypass  int // How many more go past it.
-	out     bundler[A]
+	out     bundler
 }
 
-func newPartial[K comparable, T, A any](s *Step, table Table[K, A], agg ops.Aggregator[T, A], spare *spareBundles[A]) *partial[K, T, A] {
-	p := &partial[K, T, A]{encoded: encodedKeys[K, T]{codec: table.Keys}, agg: agg, out: bundler[A]{spare: spare}}
-	p.recheck = s.hasDeadLetters() && agg.Init == nil && table.Values != nil && table.Values.Schema().Encoding == codec.Text
-	p.initAll = s.hasDeadLetters() && !p.recheck || agg.Add == nil
-	p.agg.Init = agg.Complete().Init
-	p.visitor = visitor[batch.Pair[K, T]]{step: s, show: showPair[K, T], loop: p.add, undo: p.isBad}
-	p.retract = func() bool { return !p.merging }
+// combinerLoops is the part of a partial that knows the types.
+type combinerLoops struct {
+	// combine takes records into the table, and scatter sends them past it.
+	combine, scatter loop
+	// init is the aggregator's Init, for its error alone.
+	init func(Record) error
+}
+
+func newPartial(s *Step, t table, acc *Type, spare *spareBundles, hasInit, hasAdd bool) *partial {
+	p := &partial{encoded: encodedKeys{codec: t.keys}, accs: newBuffer(acc), out: bundler{acc: acc, spare: spare}}
+	p.recheck = s.hasDeadLetters() && !hasInit && t.values.Schema().Encoding == codec.Text
+	p.initAll = s.hasDeadLetters() && !p.recheck || !hasAdd
+	p.visitor = visitor{step: s, keyed: true, loop: p.add, undo: p.isBad, retract: func() bool { return !p.merging }}
 	return p
 }
 
-func (p *partial[K, T, A]) Push(_ int, parcel Parcel) error {
-	before, c := p.table.Len(), parcel.(batch.Chunk[batch.Pair[K, T]])
+// loopsOf returns those of an aggregator whose Init is set, and whose Add may be nil.
+//
+//go:noinline
+func loopsOf[K comparable, T, A any](p *partial, agg ops.Aggregator[T, A]) combinerLoops {
+	// slow is for a record that must pass Init, or whose key was new at the start of its chunk.
+	slow := func(n int, record T) (err error) {
+		var one A
+		inits := p.initAll || p.recheck
+		p.merging = false
+		if inits {
+			if one, err = agg.Init(record); err != nil {
+				return err
+			}
+		}
+		found, added, err := p.find(n)
+		if err != nil {
+			return err
+		}
+		p.merging = true
+		acc := (*A)(found)
+		switch {
+		case !added && agg.Add != nil:
+			one, err = agg.Add(*acc, record)
+		case !added:
+			one, err = agg.Merge(*acc, one)
+		case !inits:
+			one, err = agg.Init(record)
+		}
+		if err == nil {
+			*acc = one
+		}
+		return err
+	}
+	combine := func(c chunk, at *cursor) error {
+		records, found := unsafe.Slice((*batch.Pair[K, T])(c.data), c.n), p.glance.Found[:c.n]
+		for p.merging = true; at.next(); {
+			i, record := found[at.i], records[at.i].Value
+			if i < 0 || p.initAll {
+				if err := slow(at.i, record); err != nil {
+					return err
+				}
+				continue
+			}
+			acc := (*A)(unsafe.Add(p.accs.data, uintptr(i)*unsafe.Sizeof(*new(A))))
+			next, err := agg.Add(*acc, record)
+			if err != nil {
+				return err
+			}
+			*acc = next
+		}
+		return nil
+	}
+	scatter := func(c chunk, at *cursor) error {
+		records := unsafe.Slice((*batch.Pair[K, T])(c.data), c.n)
+		for p.merging = false; at.next(); {
+			key, err := p.encoded.key(at.i)
+			if err != nil {
+				return err
+			}
+			one, err := agg.Init(records[at.i].Value)
+			if err != nil {
+				return err
+			}
+			*(*A)(p.out.stage(key)) = one
+		}
+		return nil
+	}
+	return combinerLoops{combine, scatter, func(record Record) error {
+		_, err := agg.Init((*batch.Pair[K, T])(record).Value)
+		return err
+	}}
+}
+
+// find returns the accumulator of the key of record n of the chunk. One that is added is zero.
+func (p *partial) find(n int) (acc Record, added bool, _ error) {
+	if i := p.glance.Found[n]; i >= 0 {
+		return p.accs.At(int(i)), false, nil
+	}
+	key, err := p.encoded.key(n)
+	if err != nil {
+		return nil, false, err
+	}
+	i, added := p.table.Add(key)
+	if added {
+		return p.accs.add(), true, nil
+	}
+	return p.accs.At(i), false, nil
+}
+
+func (p *partial) Push(_ int, parcel Parcel) error {
+	before, c := p.table.Len(), parcel.(chunk)
 	p.encoded.load(c.Records)
 	if p.bypass == 0 {
 		p.table.Look(p.encoded.keys, &p.glance)
-		p.records += len(c.Records)
+		p.records += c.n
 	}
 	if err := p.visit(c); err != nil {
 		return err
 	}
 	switch keys := p.table.Len(); {
 	case p.bypass > 0:
-		p.bypass = max(0, p.bypass-len(c.Records))
+		p.bypass = max(0, p.bypass-c.n)
 	case before < sampleKeys && keys >= sampleKeys && p.records < keys+keys/10:
 		p.bypass = bypassLength
 		p.spill()
@@ -70,99 +168,28 @@ func (p *partial[K, T, A]) Push(_ int, parcel Parcel) error {
 	return nil
 }
 
-func (p *partial[K, T, A]) add(c batch.Chunk[batch.Pair[K, T]], at *Cursor) error {
+func (p *partial) add(c chunk, at *cursor) error {
 	if p.bypass > 0 {
-		return p.scatter(c.Records, at)
+		return p.loops.scatter(c, at)
 	}
-	return p.combine(c.Records, at)
-}
-
-// combine takes records into the table.
-func (p *partial[K, T, A]) combine(records []batch.Pair[K, T], at *Cursor) error {
-	found := p.glance.Found[:len(records)]
-	for p.merging = true; at.Next(); {
-		i, record := found[at.I], records[at.I].Value
-		if i < 0 || p.initAll {
-			if err := p.initAndCombine(at.I, record); err != nil {
-				return err
-			}
-			continue
-		}
-		acc := &p.table.Values[i]
-		next, err := p.agg.Add(*acc, record)
-		if err != nil {
-			return err
-		}
-		*acc = next
-	}
-	return nil
-}
-
-// initAndCombine is for a record that must pass Init, or whose key was new at the start of its chunk.
-func (p *partial[K, T, A]) initAndCombine(n int, record T) (err error) {
-	var one A
-	p.merging = false
-	i, added, inits := int(p.glance.Found[n]), false, p.initAll || p.recheck
-	if inits {
-		if one, err = p.agg.Init(record); err != nil {
-			return err
-		}
-	}
-	if i < 0 {
-		key, err := p.encoded.key(n)
-		if err != nil {
-			return err
-		}
-		i, added = p.table.Add(key)
-	}
-	p.merging = true
-	switch acc := p.table.Values[i]; {
-	case !added && p.agg.Add != nil:
-		one, err = p.agg.Add(acc, record)
-	case !added:
-		one, err = p.agg.Merge(acc, one)
-	case !inits:
-		one, err = p.agg.Init(record)
-	}
-	if err == nil {
-		p.table.Values[i] = one
-	}
-	return err
+	return p.loops.combine(c, at)
 }
 
 // isBad reports whether a record whose call has failed has left no trace, and is to blame.
-func (p *partial[K, T, A]) isBad(c batch.Chunk[batch.Pair[K, T]], i int) bool {
-	return !p.merging || p.recheck && tasks.Protect(func() error {
-		_, err := p.agg.Init(c.Records[i].Value)
-		return err
-	}) != nil
+func (p *partial) isBad(c chunk, i int) bool {
+	return !p.merging || p.recheck && tasks.Protect(func() error { return p.loops.init(c.At(i)) }) != nil
 }
 
-// scatter sends records past the table.
-func (p *partial[K, T, A]) scatter(records []batch.Pair[K, T], at *Cursor) error {
-	for p.merging = false; at.Next(); {
-		key, err := p.encoded.key(at.I)
-		if err != nil {
-			return err
-		}
-		one, err := p.agg.Init(records[at.I].Value)
-		if err != nil {
-			return err
-		}
-		p.out.stage(key, one)
-	}
-	return nil
-}
-
-func (p *partial[K, T, A]) spill() {
-	for i, acc := range p.table.Values {
-		p.out.put(p.table.Key(i), acc)
+func (p *partial) spill() {
+	for i := range p.accs.n {
+		p.accs.typ.copy(p.out.put(p.table.Key(i)), p.accs.At(i), 1)
 	}
 	p.table.Reset()
+	p.accs.reset()
 	p.records = 0
 }
 
-func (p *partial[K, T, A]) Finish() error {
+func (p *partial) Finish() error {
 	p.spill()
 	p.encoded.release()
 	if all := p.out.take(); len(all) > 0 {

@@ -9,36 +9,52 @@ import (
 
 // Query is a step that looks up each record's key in a table, as of the end of
 // the record's own batch. It reads each key once, and all in one call.
-func Query[K comparable, T, V any](table Table[K, V]) Spec {
-	return Spec{Routers: []Router{byKey[K, T](table.Keys)}, Open: func(s *Step) Operator {
-		return &query[K, T, V]{held: held[K, T]{step: s, keys: table.Keys}, table: table, out: newEmitter[batch.Pair[K, ops.Found[T, V]]](s, Main)}
+//
+//go:noinline
+func Query[K comparable, T, V any](t Table[K, V]) Spec {
+	type found = batch.Pair[K, ops.Found[T, V]]
+	return newQuery(t.erased(), TypeOf[batch.Pair[K, T]](), TypeOf[V](), TypeOf[found](), func(to, from, value Record, ok bool) {
+		pair := (*batch.Pair[K, T])(from)
+		*(*found)(to) = found{Key: pair.Key, Value: ops.Found[T, V]{Record: pair.Value, Value: *(*V)(value), OK: ok}}
+	})
+}
+
+type query struct {
+	held
+	table table
+	value *Type
+	out   *emitter
+	// join sets a record of the output, from one of the input and the value of its key.
+	join func(to, from, value Record, ok bool)
+}
+
+func newQuery(t table, in, value, out *Type, join func(to, from, value Record, ok bool)) Spec {
+	return Spec{Routers: []Router{byKey(in, t.keys)}, Open: func(s *Step) Operator {
+		return &query{held: held{step: s, keys: t.keys}, table: t, value: value, out: newEmitter(s, Main, out), join: join}
 	}}
 }
 
-type query[K comparable, T, V any] struct {
-	held[K, T]
-	table Table[K, V]
-	out   *Emitter[batch.Pair[K, ops.Found[T, V]]]
-}
-
-func (q *query[K, T, V]) Push(input int, p Parcel) error {
-	q.keep(input, clone(p.(batch.Chunk[batch.Pair[K, T]])))
-	return nil
-}
-
-func (q *query[K, T, V]) Finish() error {
+func (q *query) Finish() error {
 	keys, numbers, err := q.distinctKeys()
 	if err != nil {
 		return err
 	}
-	cells, err := q.lookUp(keys)
+	stored, err := q.step.read(q.step.ctx, q.table.id, q.step.TxID, keys)
 	if err != nil {
-		return err
+		return fmt.Errorf("read %s: %w", q.table.id, err)
+	}
+	values := q.value.make(len(keys))
+	for i, encoded := range stored {
+		if encoded == nil {
+			continue
+		}
+		if err := q.table.values.Decode(encoded, values.At(i)); err != nil {
+			return q.table.failedAt(q.step, keys[i], err)
+		}
 	}
 	for i, n := range numbers {
 		if r := q.records[i]; n > 0 {
-			found := ops.Found[T, V]{Record: r.Value, Value: cells[n-1].Value, OK: cells[n-1].Exists}
-			q.out.emitFrom(r.place, batch.Pair[K, ops.Found[T, V]]{Key: r.Key, Value: found})
+			q.join(q.out.addFrom(r.place), r.pair, values.At(n-1), stored[n-1] != nil)
 		}
 	}
 	q.reset()
@@ -46,7 +62,7 @@ func (q *query[K, T, V]) Finish() error {
 }
 
 // distinctKeys also returns the number of each record's key, from 1. A record that was set aside has 0.
-func (q *query[K, T, V]) distinctKeys() (keys [][]byte, numbers []int, err error) {
+func (q *query) distinctKeys() (keys [][]byte, numbers []int, err error) {
 	var copies []byte
 	err = q.eachShard(func(batch.Shard) error {
 		if numbers == nil {
@@ -63,20 +79,4 @@ func (q *query[K, T, V]) distinctKeys() (keys [][]byte, numbers []int, err error
 		return q.step.Err()
 	})
 	return keys, numbers, err
-}
-
-func (q *query[K, T, V]) lookUp(keys [][]byte) ([]Cell[V], error) {
-	stored, err := q.step.read(q.step.ctx, q.table.ID(), q.step.TxID, keys)
-	if err != nil {
-		return nil, fmt.Errorf("read %s: %w", q.table.ID(), err)
-	}
-	cells := make([]Cell[V], len(keys))
-	for i, value := range stored {
-		if cells[i].Exists = value != nil; value != nil {
-			if err := q.table.Values.Decode(value, &cells[i].Value); err != nil {
-				return nil, q.table.failedAt(q.step, keys[i], err)
-			}
-		}
-	}
-	return cells, nil
 }

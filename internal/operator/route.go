@@ -45,20 +45,15 @@ func (e Edge) only() int {
 	return e.Near.First + e.Sender%e.Near.Count
 }
 
-func chunkRouter[T any](open func(Edge) func(Parcel) error, record func() (field[T], error)) Router {
-	return Router{Open: open, Wire: func() (Wire, error) {
-		f, err := record()
-		return chunkWire[T]{f}, err
-	}}
+// anywhere routes records without looking at them.
+func anywhere(t *Type) Router {
+	return Router{Open: blindly, Wire: func() (Wire, error) { return newChunkWire(t, nil) }}
 }
 
-// anywhere routes records without looking at them.
-func anywhere[T any]() Router { return chunkRouter(blindly[T], valueField[T]) }
-
-func blindly[T any](e Edge) func(Parcel) error {
+func blindly(e Edge) func(Parcel) error {
 	next := e.Near.First + e.Sender
 	return func(p Parcel) error {
-		c := clone(p.(batch.Chunk[T]))
+		c := p.(chunk).clone()
 		switch e.Route {
 		case graph.Broadcast:
 			for task := range e.Tasks {
@@ -68,10 +63,10 @@ func blindly[T any](e Edge) func(Parcel) error {
 			}
 			return nil
 		case graph.Shuffle:
-			n := len(c.Records)
-			for i, parts := 0, min(n, e.Tasks); i < parts; i++ {
+			parts := min(c.n, e.Tasks)
+			for i := range parts {
 				next = (next + 1) % e.Tasks
-				if err := e.Send(next, part(c, i*n/parts, (i+1)*n/parts)); err != nil {
+				if err := e.Send(next, c.part(i*c.n/parts, (i+1)*c.n/parts)); err != nil {
 					return err
 				}
 			}
@@ -83,74 +78,64 @@ func blindly[T any](e Edge) func(Parcel) error {
 }
 
 // scatter routes each record to the task that pick names.
-func scatter[T any](e Edge, pick func(*T) int) func(Parcel) error {
-	var picks []int
-	sizes := make([]int, e.Tasks)
+func scatter(e Edge, pick func(c *chunk, i int) int) func(Parcel) error {
+	picks := make([][]int32, e.Tasks)
+	var c chunk
 	return func(p Parcel) error {
-		c := p.(batch.Chunk[T])
-		picks = picks[:0]
-		clear(sizes)
-		for len(picks) < len(c.Records) {
+		c = p.(chunk)
+		defer func() { c = chunk{} }()
+		for i := 0; i < c.n; i++ {
 			err := tasks.Protect(func() error {
-				for len(picks) < len(c.Records) {
-					picks = append(picks, pick(&c.Records[len(picks)]))
+				for ; i < c.n; i++ {
+					task := pick(&c, i)
+					picks[task] = append(picks[task], int32(i))
 				}
 				return nil
 			})
-			if err != nil {
-				picks = append(picks, e.Near.First) // Its key does not encode, as the step that gets it will say.
+			if err != nil { // Its key does not encode, as the step that gets it will say.
+				picks[e.Near.First] = append(picks[e.Near.First], int32(i))
 			}
 		}
-		for _, task := range picks {
-			sizes[task]++
-		}
-		parts := make([]batch.Chunk[T], e.Tasks)
-		for task, n := range sizes {
-			if n > 0 {
-				parts[task] = batch.Chunk[T]{Origin: c.Origin, Records: make([]T, 0, n), Offsets: make([]int64, 0, n)}
+		for task, some := range picks {
+			if len(some) == 0 {
+				continue
 			}
-		}
-		for i, task := range picks {
-			to := &parts[task]
-			to.Records, to.Offsets = append(to.Records, c.Records[i]), append(to.Offsets, c.Offsets[i])
-		}
-		for task, n := range sizes {
-			if n > 0 {
-				if err := e.Send(task, parts[task]); err != nil {
-					return err
-				}
+			picks[task] = some[:0]
+			if err := e.Send(task, c.gather(c.typ.make(len(some)), make([]int64, len(some)), some)); err != nil {
+				return err
 			}
 		}
 		return nil
 	}
 }
 
-func byKey[K comparable, T any](keys *codec.KeyCodec[K]) Router {
-	return chunkRouter(func(e Edge) func(Parcel) error {
+// byKey routes pairs to the owners of their keys.
+func byKey(t *Type, keys *codec.Key) Router {
+	open := func(e Edge) func(Parcel) error {
 		if e.Route != graph.ByKey {
-			return blindly[batch.Pair[K, T]](e)
+			return blindly(e)
 		}
 		var scratch []byte
-		return scatter(e, func(p *batch.Pair[K, T]) int { return e.Owners[batch.ShardOf(keys.Bytes(&p.Key, &scratch))] })
-	}, func() (field[batch.Pair[K, T]], error) { return pairField[K, T](keys) })
+		return scatter(e, func(c *chunk, i int) int { return e.Owners[batch.ShardOf(keys.Bytes(c.At(i), &scratch))] })
+	}
+	return Router{Open: open, Wire: func() (Wire, error) { return newChunkWire(t, keys) }}
 }
 
-// PartitionByKey is a step that passes its records on, at the owners of their keys.
-func PartitionByKey[K comparable, T any](keys *codec.KeyCodec[K]) Spec {
-	spec := Pass[batch.Pair[K, T]](1)
-	spec.Routers[0] = byKey[K, T](keys)
+// PartitionByKey is a step that passes its pairs on, at the owners of their keys.
+func PartitionByKey(t *Type, keys *codec.Key) Spec {
+	spec := Pass(t, 1)
+	spec.Routers[0] = byKey(t, keys)
 	return spec
 }
 
-// PartitionByNumber is a step that passes on the values of its pairs, at the tasks
-// that their keys name, modulo the number of tasks.
-func PartitionByNumber[T any]() Spec {
-	spec := Map(func(p batch.Pair[int, T]) T { return p.Value })
+// Partition is a step that passes its records on, at the tasks that a [Pick] has named, modulo the number of tasks.
+func Partition(t *Type) Spec {
+	spec := Pass(t, 1)
 	spec.Routers[0].Open = func(e Edge) func(Parcel) error {
 		if e.Route != graph.Custom {
-			return blindly[batch.Pair[int, T]](e)
+			return blindly(e)
 		}
-		return scatter(e, func(p *batch.Pair[int, T]) int { return (p.Key%e.Tasks + e.Tasks) % e.Tasks })
+		return scatter(e, func(c *chunk, i int) int { return (c.tasks[i]%e.Tasks + e.Tasks) % e.Tasks })
 	}
 	return spec
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
+	"unsafe"
 
 	"github.com/zeebo/xxh3"
 
@@ -17,21 +18,25 @@ import (
 // sequencer puts a task's records in the order of their turns, which [eventtime.Order] defines.
 // A record whose turn has not come, because another partition is behind, is stored as a timer in
 // the queue waitingQueue, and joins the batch in which that comes due.
-type sequencer[K comparable, T any] struct {
+type sequencer struct {
 	timers *timers
-	keys   *codec.KeyCodec[K]
+	keys   *codec.Key
+	// pairs stands for the chunk of the records that have waited, which are pairs with [Stamped] values.
+	pairs heldChunk
+	// timeAt and valueAt are the offsets in a pair of the fields of that.
+	timeAt, valueAt uintptr
 	// records is nil if they cannot be stored, and unstorable then says why.
-	records    *codec.Codec[T]
+	records    *codec.Value
 	unstorable error
 
 	// ordered is the batch in hand. It is empty if the step has no order.
-	ordered []sequenced[K, T]
+	ordered []sequenced
 	// moved says that it is not in source order.
 	moved bool
 }
 
-type sequenced[K comparable, T any] struct {
-	heldRecord[K, Stamped[T]]
+type sequenced struct {
+	heldRecord
 	turn int64
 	// rank orders the partitions that have records with the same turn.
 	rank uint64
@@ -42,14 +47,19 @@ type sequenced[K comparable, T any] struct {
 // waitedSequence puts the records that have waited before the blocks of their batch.
 const waitedSequence = -1
 
-func newSequencer[K comparable, T any](t *timers, keys *codec.KeyCodec[K]) *sequencer[K, T] {
-	s := &sequencer[K, T]{timers: t, keys: keys}
-	s.records, s.unstorable = codec.New[T]()
+func newSequencer(t *timers, keys *codec.Key, pairs *Type) *sequencer {
+	s := &sequencer{timers: t, keys: keys, timeAt: pairs.pairValue().Offset}
+	s.pairs.typ = pairs
+	value := pairs.pairValue().Type.Field(1)
+	s.valueAt = s.timeAt + value.Offset
+	s.records, s.unstorable = codec.NewValue(value.Type)
 	return s
 }
 
+func (s *sequencer) timeOf(pair Record) *int64 { return (*int64)(unsafe.Add(pair, s.timeAt)) }
+
 // sequence takes a batch's records in source order, and returns those whose turns have come.
-func (s *sequencer[K, T]) sequence(records []heldRecord[K, Stamped[T]]) ([]heldRecord[K, Stamped[T]], error) {
+func (s *sequencer) sequence(records []heldRecord) ([]heldRecord, error) {
 	tick := s.timers.tick()
 	s.ordered, s.moved = release(s.ordered)[:0], false
 	if tick.Order == nil {
@@ -67,7 +77,7 @@ func (s *sequencer[K, T]) sequence(records []heldRecord[K, Stamped[T]]) ([]heldR
 	if err := s.storeEarly(waited, tick, backlog); err != nil {
 		return nil, err
 	}
-	byTurn := func(a, b sequenced[K, T]) int {
+	byTurn := func(a, b sequenced) int {
 		return cmp.Or(cmp.Compare(a.turn, b.turn), cmp.Compare(a.rank, b.rank))
 	}
 	if !slices.IsSortedFunc(s.ordered, byTurn) {
@@ -83,7 +93,7 @@ func (s *sequencer[K, T]) sequence(records []heldRecord[K, Stamped[T]]) ([]heldR
 	return records, nil
 }
 
-func (s *sequencer[K, T]) giveTurns(records []heldRecord[K, Stamped[T]], tick eventtime.Tick) {
+func (s *sequencer) giveTurns(records []heldRecord, tick eventtime.Tick) {
 	var origin batch.Origin
 	rises, rank := eventtime.Rises{Before: eventtime.Dawn}, uint64(0)
 	s.ordered = slices.Grow(s.ordered, len(records))
@@ -93,17 +103,17 @@ func (s *sequencer[K, T]) giveTurns(records []heldRecord[K, Stamped[T]], tick ev
 			rises = tick.Order.Of(origin.Source, origin.Partition)
 			rank = xxh3.HashString(origin.Source + "\x00" + origin.Partition)
 		}
-		turn, ok := tick.Order.Turn(eventtime.Stamp{Sequence: origin.Sequence, Offset: r.offset, Time: r.Value.At}, rises, tick.Now)
+		turn, ok := tick.Order.Turn(eventtime.Stamp{Sequence: origin.Sequence, Offset: r.offset, Time: *s.timeOf(r.pair)}, rises, tick.Now)
 		if !ok {
 			turn = tick.After[eventtime.Closing]
 		}
-		s.ordered = append(s.ordered, sequenced[K, T]{heldRecord: r, turn: turn, rank: rank, stray: !ok})
+		s.ordered = append(s.ordered, sequenced{heldRecord: r, turn: turn, rank: rank, stray: !ok})
 	}
 }
 
 // storeEarly takes out the records from an index on that must wait, and stores them: those whose turns
 // have not come, and with a backlog of stored records that are due, those that would overtake it.
-func (s *sequencer[K, T]) storeEarly(from int, tick eventtime.Tick, backlog bool) error {
+func (s *sequencer) storeEarly(from int, tick eventtime.Tick, backlog bool) error {
 	var early perShard[[]int]
 	var scratch []byte
 	all := s.ordered
@@ -114,7 +124,7 @@ func (s *sequencer[K, T]) storeEarly(from int, tick eventtime.Tick, backlog bool
 		}
 		// A record whose key does not encode, or is too large, goes on to the step, which sets it aside.
 		_ = tasks.Protect(func() error {
-			if key := s.keys.Bytes(&all[i].Key, &scratch); len(key) <= batch.MaxKeySize {
+			if key := s.keys.Bytes(all[i].pair, &scratch); len(key) <= batch.MaxKeySize {
 				numbers := early.at(batch.ShardOf(key))
 				*numbers = append(*numbers, i)
 			}
@@ -132,56 +142,57 @@ func (s *sequencer[K, T]) storeEarly(from int, tick eventtime.Tick, backlog bool
 			if err := s.store(all[i], timer); err != nil {
 				return s.timers.step.failed(all[i].String(), err)
 			}
-			all[i].Pair = nil
+			all[i].pair = nil
 		}
 		if err := s.timers.flush(); err != nil {
 			return err
 		}
 	}
-	s.ordered = slices.DeleteFunc(all, func(r sequenced[K, T]) bool { return r.Pair == nil })
+	s.ordered = slices.DeleteFunc(all, func(r sequenced) bool { return r.pair == nil })
 	return nil
 }
 
 // timerOf returns a timer for a record's turn, whose subject is its rank, the txid and its number in the batch.
-func (s *sequencer[K, T]) timerOf(r sequenced[K, T], number int) []byte {
+func (s *sequencer) timerOf(r sequenced, number int) []byte {
 	subject := binary.BigEndian.AppendUint64(make([]byte, 0, 20), r.rank)
 	subject = binary.BigEndian.AppendUint64(subject, uint64(s.timers.step.TxID))
 	subject = binary.BigEndian.AppendUint32(subject, uint32(number))
 	return s.timers.key(waitingQueue, r.turn, subject)
 }
 
-func (s *sequencer[K, T]) store(r sequenced[K, T], timer []byte) error {
+func (s *sequencer) store(r sequenced, timer []byte) error {
 	if s.records == nil {
 		return batch.Errorf(batch.ErrInvalid, "it must wait for a partition that is behind, "+
 			"so give the step records of a type that a table could hold: %w", s.unstorable)
 	}
-	record, err := s.records.Append(nil, &r.Value.Value)
+	record, err := s.records.Append(nil, unsafe.Add(r.pair, s.valueAt))
 	if err != nil {
 		return err
 	}
 	note := codec.AppendTime(nil, r.turn)
-	note = codec.AppendTime(note, r.Value.At)
+	note = codec.AppendTime(note, *s.timeOf(r.pair))
 	note = codec.AppendTime(note, r.offset)
-	for _, field := range [][]byte{[]byte(r.origin.Source), []byte(r.origin.Partition), s.keys.Append(nil, &r.Key), record} {
+	for _, field := range [][]byte{[]byte(r.origin.Source), []byte(r.origin.Partition), s.keys.Append(nil, r.pair), record} {
 		note = tasks.AppendBytes(note, field)
 	}
 	s.timers.set(timer, note)
 	return nil
 }
 
-func (*sequencer[K, T]) expect(int, []byte) {}
+func (*sequencer) expect(int, []byte) {}
 
 // ring takes a stored record into the batch.
-func (s *sequencer[K, T]) ring(_ int, subject, note []byte) error {
-	r := sequenced[K, T]{turn: codec.ReadTime(note), rank: binary.BigEndian.Uint64(subject), waited: true}
-	r.Pair = new(batch.Pair[K, Stamped[T]])
-	r.Value.At, r.offset = codec.ReadTime(note[8:]), codec.ReadTime(note[16:])
+func (s *sequencer) ring(_ int, subject, note []byte) error {
+	r := sequenced{turn: codec.ReadTime(note), rank: binary.BigEndian.Uint64(subject), waited: true}
+	r.chunk = &s.pairs
+	r.pair = s.pairs.typ.alloc(1)
+	*s.timeOf(r.pair), r.offset = codec.ReadTime(note[8:]), codec.ReadTime(note[16:])
 	in := &tasks.Frame{Rest: note[24:]}
 	r.origin = &batch.Origin{Source: string(in.Bytes()), Partition: string(in.Bytes()), Sequence: waitedSequence}
 	key, record := in.Bytes(), in.Bytes()
 	err := cmp.Or(in.Err, s.unstorable)
 	if err == nil {
-		err = cmp.Or(s.keys.Decode(key, &r.Key), s.records.Decode(record, &r.Value.Value))
+		err = cmp.Or(s.keys.Decode(key, r.pair), s.records.Decode(record, unsafe.Add(r.pair, s.valueAt)))
 	}
 	if err != nil {
 		err = fmt.Errorf("it was stored to wait for its turn, and does not decode: drain with the program that stored it: %w", err)

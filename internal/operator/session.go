@@ -33,7 +33,7 @@ func (s Sessions[K, T, A]) Funcs() TimedFuncs[K, T, []ops.Session[A], ops.Result
 	return TimedFuncs[K, T, []ops.Session[A], ops.Result[A]]{Record: s.record, Alarm: s.alarm, Settle: s.arm}
 }
 
-func (s Sessions[K, T, A]) record(_ context.Context, cell *TimedCell[K, []ops.Session[A]], record T, _ func(ops.Result[A])) (err error) {
+func (s Sessions[K, T, A]) record(_ context.Context, cell *Cell[K, []ops.Session[A]], record T, _ func(ops.Result[A])) (err error) {
 	at, all := time.UnixMicro(cell.At).UTC(), cell.Value
 	joined := ops.Session[A]{Window: batch.Window{Start: at, End: at.Add(s.Gap)}}
 	from := sort.Search(len(all), func(i int) bool { return all[i].Window.End.After(at) })
@@ -59,7 +59,7 @@ func (s Sessions[K, T, A]) record(_ context.Context, cell *TimedCell[K, []ops.Se
 	return nil
 }
 
-func (s Sessions[K, T, A]) horizon(cell *TimedCell[K, []ops.Session[A]]) int64 {
+func (s Sessions[K, T, A]) horizon(cell *Cell[K, []ops.Session[A]]) int64 {
 	frontier := cell.Tick.Before[eventtime.Expiring]
 	switch {
 	case cell.Horizon != eventtime.Never:
@@ -107,9 +107,18 @@ func (s Sessions[K, T, A]) reduce(joined *ops.Session[A], all, parts []ops.Sessi
 	if err != nil {
 		return err
 	}
-	var acc Cell[A]
+	started := len(parts) == 1
+	add := func(record T) (err error) {
+		if started {
+			joined.Value, err = s.Agg.Add(joined.Value, record)
+		} else {
+			joined.Value, err = s.Agg.Init(record)
+		}
+		started = true
+		return err
+	}
 	if len(parts) == 1 {
-		joined.Records, acc = parts[0].Records, Cell[A]{Value: parts[0].Value, Exists: true}
+		joined.Records, joined.Value = parts[0].Records, parts[0].Value
 	} else {
 		for _, part := range parts {
 			joined.Records = append(joined.Records, part.Records...)
@@ -118,19 +127,19 @@ func (s Sessions[K, T, A]) reduce(joined *ops.Session[A], all, parts []ops.Sessi
 		for _, stored := range joined.Records {
 			var earlier T
 			if err = s.Records.Decode(stored[8:], &earlier); err == nil {
-				err = reduce(s.Agg, &acc, earlier)
+				err = add(earlier)
 			}
 			if err != nil {
 				return err
 			}
 		}
 	}
-	err = reduce(s.Agg, &acc, record)
-	joined.Records, joined.Value = append(joined.Records, encoded), acc.Value
+	err = add(record)
+	joined.Records = append(joined.Records, encoded)
 	return err
 }
 
-func (s Sessions[K, T, A]) arm(cell *TimedCell[K, []ops.Session[A]]) {
+func (s Sessions[K, T, A]) arm(cell *Cell[K, []ops.Session[A]]) {
 	cell.Alarms, cell.Hold, cell.Exists = noAlarms, NoHold, len(cell.Value) > 0
 	for _, session := range cell.Value {
 		queue, end := eventtime.Closing, session.Window.End.UnixMicro()
@@ -148,7 +157,7 @@ func (s Sessions[K, T, A]) arm(cell *TimedCell[K, []ops.Session[A]]) {
 	}
 }
 
-func (s Sessions[K, T, A]) alarm(_ context.Context, cell *TimedCell[K, []ops.Session[A]], queue int, emit func(ops.Result[A])) (err error) {
+func (s Sessions[K, T, A]) alarm(_ context.Context, cell *Cell[K, []ops.Session[A]], queue int, emit func(ops.Result[A])) (err error) {
 	due := func(session ops.Session[A]) bool { return session.Window.End.UnixMicro() <= cell.Due }
 	if queue == eventtime.Expiring {
 		if len(cell.Value) == 0 {

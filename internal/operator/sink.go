@@ -3,7 +3,7 @@ package operator
 import (
 	"context"
 	"errors"
-	"maps"
+	"io"
 	"slices"
 
 	"github.com/tine/tine/batch"
@@ -30,20 +30,26 @@ type Writer interface {
 	Close() error
 }
 
-// NewSink erases the type of a sink.
-func NewSink[T any](name string, sink batch.Sink[T], codec *codec.Codec[T]) Sink {
+// OpenSink is [batch.Sink.Open] with the type of the records erased. It returns the writer with its method Write.
+type OpenSink func(context.Context, batch.Outlet) (io.Closer, Write, batch.Commit, error)
+
+// Write is [batch.Writer.Write], with the fields of a [batch.Output].
+type Write func(ctx context.Context, d batch.Delivery, records Records, numbers []int) error
+
+// NewSink returns a sink for records of a type.
+func NewSink(name string, t *Type, records *codec.Value, open OpenSink) Sink {
 	return Sink{
 		Name: name,
-		Spec: Spec{Routers: []Router{anywhere[T]()}, Open: func(s *Step) Operator { return newOutbox(s, name, codec) }},
+		Spec: Spec{Routers: []Router{anywhere(t)}, Open: func(s *Step) Operator { return newOutbox(s, name, records) }},
 		Open: func(ctx context.Context, at batch.Outlet) (Writer, batch.Commit, error) {
-			w, mark, err := sink.Open(ctx, at)
-			return &writer[T]{Writer: w, name: name, codec: codec}, mark, err
+			w, write, mark, err := open(ctx, at)
+			return &writer{Closer: w, write: write, name: name, typ: t, codec: records}, mark, err
 		},
 	}
 }
 
-type outbox[T any] struct {
-	visitor[T]
+type outbox struct {
+	visitor
 	table   state.TableID
 	origin  batch.Origin
 	rows    state.Rows
@@ -51,15 +57,15 @@ type outbox[T any] struct {
 	scratch []byte
 }
 
-func newOutbox[T any](s *Step, sink string, codec *codec.Codec[T]) *outbox[T] {
-	o := &outbox[T]{table: state.TableID{Kind: state.Output, Name: sink}}
-	o.visitor = visitor[T]{step: s, show: showPlain[T], loop: func(c batch.Chunk[T], at *Cursor) (err error) {
-		for at.Next() {
-			if o.scratch, err = codec.Append(o.scratch[:0], &c.Records[at.I]); err != nil {
+func newOutbox(s *Step, sink string, records *codec.Value) *outbox {
+	o := &outbox{table: state.TableID{Kind: state.Output, Name: sink}}
+	o.visitor = visitor{step: s, loop: func(c chunk, at *cursor) (err error) {
+		for at.next() {
+			if o.scratch, err = records.Append(o.scratch[:0], c.At(at.i)); err != nil {
 				return err
 			}
 			o.rows.Put(nil, o.scratch)
-			o.offsets = append(o.offsets, c.Offsets[at.I])
+			o.offsets = append(o.offsets, c.offsets[at.i])
 		}
 		return nil
 	}}
@@ -69,12 +75,12 @@ func newOutbox[T any](s *Step, sink string, codec *codec.Codec[T]) *outbox[T] {
 // leastChange is the size up to which chunks that follow each other share a change, as dead letters do, which come one by one.
 const leastChange = 4 << 10
 
-func (o *outbox[T]) Push(_ int, p Parcel) error {
-	c := p.(batch.Chunk[T])
-	if n := len(o.offsets); n > 0 && (c.Origin != o.origin || c.Offsets[0] < o.offsets[n-1]) {
+func (o *outbox) Push(_ int, p Parcel) error {
+	c := p.(chunk)
+	if n := len(o.offsets); n > 0 && (c.origin != o.origin || c.offsets[0] < o.offsets[n-1]) {
 		o.flush()
 	}
-	o.origin = c.Origin
+	o.origin = c.origin
 	err := o.visit(c)
 	if len(o.rows) >= leastChange {
 		o.flush()
@@ -82,7 +88,7 @@ func (o *outbox[T]) Push(_ int, p Parcel) error {
 	return err
 }
 
-func (o *outbox[T]) flush() {
+func (o *outbox) flush() {
 	if len(o.rows) == 0 {
 		return
 	}
@@ -91,7 +97,7 @@ func (o *outbox[T]) flush() {
 	o.rows, o.offsets = o.rows[:0], o.offsets[:0]
 }
 
-func (o *outbox[T]) Finish() error {
+func (o *outbox) Finish() error {
 	o.flush()
 	if cap(o.rows) > 1<<20 { // They have held a large record.
 		o.rows, o.scratch = nil, nil
@@ -99,35 +105,44 @@ func (o *outbox[T]) Finish() error {
 	return nil
 }
 
-type writer[T any] struct {
-	batch.Writer[T]
+type writer struct {
+	io.Closer
+	write Write
 	name  string
-	codec *codec.Codec[T]
+	typ   *Type
+	codec *codec.Value
 }
 
-func (w *writer[T]) Buffer() batch.Buffer {
-	buffer, _ := w.Writer.(batch.Buffer)
+func (w *writer) Buffer() batch.Buffer {
+	buffer, _ := w.Closer.(batch.Buffer)
 	return buffer
 }
 
-func (w *writer[T]) Deliver(ctx context.Context, d batch.Delivery, rows state.Rows, skip []int) (map[int]batch.DeadLetter, error) {
-	out, number := batch.Output[T]{Delivery: d}, -1
+func (w *writer) Deliver(ctx context.Context, d batch.Delivery, rows state.Rows, skip []int) (map[int]batch.DeadLetter, error) {
+	count := 0
+	for range rows.All() {
+		count++
+	}
+	records, numbers := newBuffer(w.typ), make([]int, 0, count)
+	records.reserve(count)
+	number := -1
 	for _, stored := range rows.All() {
-		if number++; len(skip) > 0 && skip[0] == number {
+		number++
+		if len(skip) > 0 && skip[0] == number {
 			skip = skip[1:]
 			continue
 		}
-		var record T
-		if err := w.codec.Decode(stored, &record); err != nil {
+		if err := w.codec.Decode(stored, records.add()); err != nil {
 			return nil, err
 		}
-		out.Records, out.Numbers = append(out.Records, record), append(out.Numbers, number)
+		numbers = append(numbers, number)
 	}
-	err := w.Write(ctx, out)
+	err := w.write(ctx, d, records.Records, numbers)
 	refusals, _ := errors.AsType[batch.Refusals](err)
 	letters := map[int]batch.DeadLetter{}
-	for _, i := range slices.Sorted(maps.Keys(refusals)) {
-		letters[out.Numbers[i]] = NewDeadLetter("sink "+w.name, Show(out.Records[i]), refusals[i])
+	for i, cause := range refusals {
+		_, record := records.shower(i, false)()
+		letters[numbers[i]] = NewDeadLetter("sink "+w.name, record, cause)
 	}
 	return letters, err
 }

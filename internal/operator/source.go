@@ -32,7 +32,7 @@ func NewSource[T any](name string, source batch.Source[T]) Source {
 	fetches := sharing.Fetch != nil && !sharing.Divides
 	erased := Source{
 		Name: name,
-		Spec: Spec{Open: func(s *Step) Operator { return &decoder[T]{step: s, fetch: sharing.Fetch} }},
+		Spec: Spec{Open: func(s *Step) Operator { return &decoder[T]{step: s, typ: TypeOf[T](), fetch: sharing.Fetch} }},
 		Open: func(ctx context.Context, from batch.Resume) (Reader, error) {
 			from.Shared = from.Shared && fetches
 			r, err := source.Open(ctx, from)
@@ -110,6 +110,7 @@ func (b block[T]) decode(into []T) (records []T, rejects batch.Rejects, err erro
 
 type decoder[T any] struct {
 	step    *Step
+	typ     *Type
 	fetch   func(context.Context, []byte, []T) ([]T, error)
 	records []T
 	offsets [vector]int64
@@ -156,7 +157,8 @@ func (d *decoder[T]) send(b block[T], from, to int) {
 				d.offsets[i] = b.First + int64(from+i)
 			}
 		}
-		d.step.send(Main, batch.Chunk[T]{Origin: b.origin, Records: d.records[from : from+n], Offsets: d.offsets[:n]})
+		records := Records{d.typ, Record(&d.records[from]), n}
+		d.step.send(Main, chunk{Records: records, origin: b.origin, offsets: d.offsets[:n]})
 	}
 }
 

@@ -9,33 +9,33 @@ import (
 
 // KeysOver returns the keys of a key's slices that begin within a span. With no Merge to join
 // slices, the span must be one window.
-func (w Windowing[K, T, A]) KeysOver(key K, span batch.Window) (keys [][]byte, _ error) {
+func KeysOver[K comparable, T, A any](w Windowing[K, T, A], key K, span batch.Window) (keys [][]byte, _ error) {
 	_, window := w.Windows.Around(span.Start)
 	if w.Agg.Merge == nil {
 		if !window.Start.Equal(span.Start) || !window.End.Equal(span.End) {
-			return nil, batch.Errorf(batch.ErrBadRecord, "the aggregator of %s has no Merge, so a span must be one window, such as that from %s to %s", w.Name, window.Start, window.End)
+			return nil, batch.Errorf(batch.ErrBadRecord, "the aggregator of %s has no Merge, so a span must be one window, such as that from %s to %s", w.Table.Name, window.Start, window.End)
 		}
-		return [][]byte{w.Keys.Append(nil, &WindowKey[K]{key, window})}, nil
+		return [][]byte{w.Table.Keys.Append(nil, &WindowKey[K]{key, window})}, nil
 	}
 	for slice := w.Windows.Slice(span.Start); slice.Start.Before(span.End); slice = w.Windows.Slice(slice.End) {
 		if len(keys) == ops.MostSlices {
-			return nil, batch.Errorf(batch.ErrBadRecord, "the span from %s to %s has over %d slices of %s: ask for less", span.Start, span.End, ops.MostSlices, w.Name)
+			return nil, batch.Errorf(batch.ErrBadRecord, "the span from %s to %s has over %d slices of %s: ask for less", span.Start, span.End, ops.MostSlices, w.Table.Name)
 		}
 		if !slice.Start.Before(span.Start) {
-			keys = append(keys, w.Keys.Append(nil, &WindowKey[K]{key, slice}))
+			keys = append(keys, w.Table.Keys.Append(nil, &WindowKey[K]{key, slice}))
 		}
 	}
 	return keys, nil
 }
 
-// Merge joins the stored values that are not nil.
-func (w Windowing[K, T, A]) Merge(stored [][]byte) (merged A, found bool, err error) {
+// MergeSlices joins the stored values that are not nil.
+func MergeSlices[K comparable, T, A any](w Windowing[K, T, A], stored [][]byte) (merged A, found bool, err error) {
 	for _, encoded := range stored {
 		if encoded == nil {
 			continue
 		}
 		var next A
-		if err := w.Values.Decode(encoded, &next); err != nil {
+		if err := w.Table.Values.Decode(encoded, &next); err != nil {
 			return merged, false, err
 		}
 		if found {
@@ -49,23 +49,21 @@ func (w Windowing[K, T, A]) Merge(stored [][]byte) (merged A, found bool, err er
 }
 
 // Over is the step of a query that gives each key and span its value.
-func (w Windowing[K, T, A]) Over() Spec {
-	type asked = batch.Pair[K, batch.Window]
+//
+//go:noinline
+func Over[K comparable, T, A any](w Windowing[K, T, A]) Spec {
 	type found = batch.Pair[K, ops.Found[batch.Window, A]]
-	return Spec{Routers: []Router{anywhere[asked]()}, Open: func(s *Step) Operator {
-		return Each(func(ctx context.Context, out *Emitter[found]) func(asked) error {
-			return func(record asked) error {
-				keys, err := w.KeysOver(record.Key, record.Value)
-				if err == nil {
-					keys, err = s.read(ctx, w.ID(), s.TxID, keys)
-				}
-				if err != nil {
-					return err
-				}
-				value, ok, err := w.Merge(keys)
-				out.Emit(found{Key: record.Key, Value: ops.Found[batch.Window, A]{Record: record.Value, Value: value, OK: ok}})
-				return err
-			}
-		}).Open(s)
-	}}
+	return Each(func(ctx context.Context, record batch.Pair[K, batch.Window], emit func(found)) error {
+		keys, err := KeysOver(w, record.Key, record.Value)
+		if err == nil {
+			task := ctx.Value(taskKey{}).(*Task)
+			keys, err = task.read(ctx, w.Table.ID(), task.TxID, keys)
+		}
+		if err != nil {
+			return err
+		}
+		value, ok, err := MergeSlices(w, keys)
+		emit(found{Key: record.Key, Value: ops.Found[batch.Window, A]{Record: record.Value, Value: value, OK: ok}})
+		return err
+	})
 }

@@ -25,39 +25,61 @@ type Stamped[T any] struct {
 	Value T
 }
 
-func (s Stamped[T]) showValue() string { return Show(s.Value) }
+// stamped has a dead letter show the record alone.
+func (Stamped[T]) stamped() {}
 
 // Stamp is the step before a timed one. It pairs each record with its time, and tells the leader how far each partition has come.
+//
+//go:noinline
 func Stamp[K comparable, T any](by Stamper[T]) Spec {
-	return stamp(by, func(_ *Step, out *Emitter[batch.Pair[K, Stamped[T]]]) passStamped[K, T] {
-		return func(record *batch.Pair[K, T], at int64) (bool, error) {
-			out.Emit(batch.Pair[K, Stamped[T]]{Key: record.Key, Value: Stamped[T]{at, record.Value}})
+	type stamped = batch.Pair[K, Stamped[T]]
+	return stamp[K](by, TypeOf[stamped](), func(_ *Step, out *emitter) passStamped {
+		return func(record Record, at int64) (bool, error) {
+			pair := (*batch.Pair[K, T])(record)
+			*(*stamped)(out.add()) = stamped{Key: pair.Key, Value: Stamped[T]{at, pair.Value}}
 			return false, nil
 		}
 	})
 }
 
-// passStamped passes a record on, and reports whether it is late. With an error it has emitted nothing.
-type passStamped[K comparable, T any] func(record *batch.Pair[K, T], at int64) (late bool, err error)
+// passStamped passes a pair on, and reports whether it is late. With an error it has emitted nothing.
+type passStamped func(pair Record, at int64) (late bool, err error)
 
 // stamp calls the function that bind returns for each record.
-func stamp[K comparable, T, U any](by Stamper[T], bind func(*Step, *Emitter[U]) passStamped[K, T]) Spec {
-	return Spec{Routers: []Router{anywhere[batch.Pair[K, T]]()}, Open: func(s *Step) Operator {
-		o := &stamping[K, T, U]{Stamper: by, out: newEmitter[U](s, Main), late: newEmitter[batch.Pair[K, T]](s, Late), stamps: map[eventtime.Partition]*eventtime.Stamps{}}
-		o.pass, o.visitor = bind(s, o.out), visitor[batch.Pair[K, T]]{step: s, show: showPair[K, T], loop: o.loop}
-		return o
-	}}
+//
+//go:noinline
+func stamp[K comparable, T any](by Stamper[T], out *Type, bind func(*Step, *emitter) passStamped) Spec {
+	like := stamping{table: by.Table, input: by.Input, rises: by.Rises}
+	if by.Time != nil {
+		like.time = func(pair Record) time.Time { return by.Time((*batch.Pair[K, T])(pair).Value) }
+	}
+	return newStamping(&like, TypeOf[batch.Pair[K, T]](), out, bind)
 }
 
-type stamping[K comparable, T, U any] struct {
-	visitor[batch.Pair[K, T]]
-	Stamper[T]
-	pass passStamped[K, T]
-	out  *Emitter[U]
-	late *Emitter[batch.Pair[K, T]]
+type stamping struct {
+	// These are as in a [Stamper].
+	table string
+	input int
+	time  func(pair Record) time.Time
+	rises bool
 
-	stamps map[eventtime.Partition]*eventtime.Stamps
-	lates  int
+	visitor
+	pass      passStamped
+	out, late *emitter
+	stamps    map[eventtime.Partition]*eventtime.Stamps
+	lates     int
+}
+
+func newStamping(like *stamping, in, out *Type, bind func(*Step, *emitter) passStamped) Spec {
+	return Spec{Routers: []Router{anywhere(in)}, Open: func(s *Step) Operator {
+		o := *like
+		o.out = newEmitter(s, Main, out)
+		o.late = newEmitter(s, Late, in)
+		o.stamps = map[eventtime.Partition]*eventtime.Stamps{}
+		o.pass = bind(s, o.out)
+		o.visitor = visitor{step: s, keyed: true, loop: o.stampAll}
+		return &o
+	}}
 }
 
 // A time outside these years cannot be stored, and the zero time is one that is missing.
@@ -71,9 +93,9 @@ func Micros(t time.Time) (int64, error) {
 	return t.UnixMicro(), nil
 }
 
-func (o *stamping[K, T, U]) Push(_ int, p Parcel) error {
-	c := p.(batch.Chunk[batch.Pair[K, T]])
-	o.out.origin, o.late.origin = c.Origin, c.Origin
+func (o *stamping) Push(_ int, p Parcel) error {
+	c := p.(chunk)
+	o.out.origin, o.late.origin = c.origin, c.origin
 	if err := o.visit(c); err != nil {
 		return err
 	}
@@ -82,22 +104,22 @@ func (o *stamping[K, T, U]) Push(_ int, p Parcel) error {
 	return nil
 }
 
-func (o *stamping[K, T, U]) loop(c batch.Chunk[batch.Pair[K, T]], cursor *Cursor) (err error) {
-	partition := eventtime.Partition{Input: o.Input, Source: c.Origin.Source, Name: c.Origin.Partition}
-	stamps, now, at := o.stamps[partition], o.step.Now().UnixMicro(), o.step.Ticks[o.Table].Now
-	for cursor.Next() {
-		record, offset := &c.Records[cursor.I], c.Offsets[cursor.I]
-		if o.Time != nil {
-			if at, err = Micros(o.Time(record.Value)); err != nil {
+func (o *stamping) stampAll(c chunk, current *cursor) (err error) {
+	partition := eventtime.Partition{Input: o.input, Source: c.origin.Source, Name: c.origin.Partition}
+	stamps, now, at := o.stamps[partition], o.step.Now().UnixMicro(), o.step.Ticks[o.table].Now
+	for current.next() {
+		record, offset := c.At(current.i), c.offsets[current.i]
+		if o.time != nil {
+			if at, err = Micros(o.time(record)); err != nil {
 				return err
 			}
 			if stamps == nil {
 				stamps = eventtime.NewStamps()
 				o.stamps[partition] = stamps
 			}
-			stamp := eventtime.Stamp{Sequence: c.Origin.Sequence, Offset: offset, Time: at}
+			stamp := eventtime.Stamp{Sequence: c.origin.Sequence, Offset: offset, Time: at}
 			stamps.Add(stamp, now)
-			if o.Rises {
+			if o.rises {
 				stamps.AddRise(stamp, now)
 			}
 		}
@@ -110,14 +132,13 @@ func (o *stamping[K, T, U]) loop(c batch.Chunk[batch.Pair[K, T]], cursor *Cursor
 		if err != nil {
 			return err
 		}
-		o.late.offset = offset
-		o.late.Emit(*record)
+		o.late.copyFrom(place{&c.origin, offset}, record)
 	}
 	return nil
 }
 
-func (o *stamping[K, T, U]) Finish() error {
-	timing := eventtime.Timing{Table: o.Table, Late: o.lates}
+func (o *stamping) Finish() error {
+	timing := eventtime.Timing{Table: o.table, Late: o.lates}
 	for partition, stamps := range o.stamps {
 		timing.Stamps = append(timing.Stamps, batch.Pair[eventtime.Partition, *eventtime.Stamps]{Key: partition, Value: stamps})
 	}

@@ -2,38 +2,74 @@ package operator
 
 import (
 	"context"
-	"fmt"
+	"iter"
 	"math"
 	"slices"
+	"unsafe"
 
 	"github.com/tine/tine/batch"
 )
 
-// Each is a step that makes a call for each record. bind returns that call, once
-// for each task.
-func Each[T, U any](bind func(ctx context.Context, out *Emitter[U]) func(record T) error) Spec {
-	return Spec{Routers: []Router{anywhere[T]()}, Open: func(s *Step) Operator {
-		e := &each[T, U]{out: newEmitter[U](s, Main)}
+// Each is a step that makes a call for each record, which may emit any number.
+//
+//go:noinline
+func Each[T, U any](f func(ctx context.Context, record T, emit func(U)) error) Spec {
+	return newEach(TypeOf[T](), TypeOf[U](), func(e *each) loop {
+		ctx, yield := e.step.ctx, yielder[U](e.out)
+		emit := func(record U) { yield(record) }
+		return func(c chunk, at *cursor) error {
+			for records := unsafe.Slice((*T)(c.data), c.n); at.next(); {
+				e.begin(c.offsets[at.i])
+				if err := f(ctx, records[at.i], emit); err != nil {
+					return err
+				}
+			}
+			return nil
+		}
+	})
+}
+
+// FlatMap is [Each] for a function that returns its output.
+//
+//go:noinline
+func FlatMap[T, U any](f func(T) iter.Seq[U]) Spec {
+	return newEach(TypeOf[T](), TypeOf[U](), func(e *each) loop {
+		yield := yielder[U](e.out)
+		return func(c chunk, at *cursor) error {
+			for records := unsafe.Slice((*T)(c.data), c.n); at.next(); {
+				e.begin(c.offsets[at.i])
+				if results := f(records[at.i]); results != nil {
+					results(yield)
+				}
+			}
+			return nil
+		}
+	})
+}
+
+type each struct {
+	visitor
+	out  *emitter
+	kept int // How much of the output is from calls that have succeeded.
+}
+
+// newEach calls bind once for each task.
+func newEach(in, out *Type, bind func(*each) loop) Spec {
+	return Spec{Routers: []Router{anywhere(in)}, Open: func(s *Step) Operator {
+		e := &each{out: newEmitter(s, Main, out)}
 		e.out.holds = 16 * vector
 		if s.hasDeadLetters() {
 			e.out.holds = math.MaxInt
 		}
-		e.call = bind(s.ctx, e.out)
-		e.visitor = visitor[T]{step: s, show: showPlain[T], loop: e.loop, undo: e.undo, retract: e.retract}
+		e.visitor = visitor{step: s, undo: func(chunk, int) bool { return e.takeBack() }, retract: e.takeBack}
+		e.loop = bind(e)
 		return e
 	}}
 }
 
-type each[T, U any] struct {
-	visitor[T]
-	call func(T) error
-	out  *Emitter[U]
-	kept int // How much of the output is from calls that have succeeded.
-}
-
-func (e *each[T, U]) Push(_ int, p Parcel) error {
-	c := p.(batch.Chunk[T])
-	e.out.origin = c.Origin
+func (e *each) Push(_ int, p Parcel) error {
+	c := p.(chunk)
+	e.out.origin = c.origin
 	if err := e.visit(c); err != nil {
 		return err
 	}
@@ -41,105 +77,98 @@ func (e *each[T, U]) Push(_ int, p Parcel) error {
 	return nil
 }
 
-func (e *each[T, U]) loop(c batch.Chunk[T], at *Cursor) error {
-	for at.Next() {
-		if e.out.n >= vector {
-			e.out.flush()
-		}
-		e.out.offset, e.kept, e.out.spilt = c.Offsets[at.I], e.out.n, false
-		if err := e.call(c.Records[at.I]); err != nil {
-			return err
-		}
+// begin comes before the call for a record.
+func (e *each) begin(offset int64) {
+	if e.out.records.n >= vector {
+		e.out.flush()
 	}
-	return nil
+	e.out.offset = offset
+	e.out.spilt = false
+	e.kept = e.out.records.n
 }
 
-func (e *each[T, U]) undo(batch.Chunk[T], int) bool { return e.retract() }
-
-func (e *each[T, U]) retract() bool {
-	e.out.n = min(e.kept, e.out.n)
+func (e *each) takeBack() bool {
+	e.out.records.n = min(e.kept, e.out.records.n)
 	return !e.out.spilt
 }
 
-func (e *each[T, U]) Finish() error { return e.out.finish() }
+func (e *each) Finish() error { return e.out.finish() }
 
-// Transform is a step with one output for each record. Its loop sets out[at.I]
-// from in[at.I] for as long as at.Next is true.
-func Transform[T, U any](loop func(in []T, out []U, at *Cursor)) Spec {
-	return Spec{Routers: []Router{anywhere[T]()}, Open: func(s *Step) Operator {
-		t := &transform[T, U]{}
-		t.visitor = visitor[T]{step: s, show: showPlain[T], undo: t.skip, loop: func(c batch.Chunk[T], at *Cursor) error {
-			loop(c.Records, t.out, at)
+// Map is a step with one output for each record.
+//
+//go:noinline
+func Map[T, U any](f func(T) U) Spec {
+	return newTransform(TypeOf[T](), TypeOf[U](), func(from, to Record, at *cursor) {
+		in, out := unsafe.Slice((*T)(from), at.n), unsafe.Slice((*U)(to), at.n)
+		for at.next() {
+			out[at.i] = f(in[at.i])
+		}
+	})
+}
+
+// Key is a step that pairs each record with a key.
+//
+//go:noinline
+func Key[K, T any](key func(T) K) Spec {
+	return newTransform(TypeOf[T](), TypeOf[batch.Pair[K, T]](), func(from, to Record, at *cursor) {
+		in, out := unsafe.Slice((*T)(from), at.n), unsafe.Slice((*batch.Pair[K, T])(to), at.n)
+		for at.next() {
+			record, pair := in[at.i], &out[at.i]
+			pair.Key = key(record)
+			pair.Value = record
+		}
+	})
+}
+
+type transform struct {
+	visitor
+	out  buffer
+	sent int // The records before this one are dealt with.
+}
+
+// newTransform takes a loop that sets each record of the output from that of the input with the same index.
+func newTransform(in, out *Type, loop func(from, to Record, at *cursor)) Spec {
+	return Spec{Routers: []Router{anywhere(in)}, Open: func(s *Step) Operator {
+		t := &transform{out: newBuffer(out)}
+		t.visitor = visitor{step: s, undo: t.skip, retract: always, loop: func(c chunk, at *cursor) error {
+			loop(c.data, t.out.data, at)
 			return nil
 		}}
-		t.retract = func() bool { return true }
 		return t
 	}}
 }
 
-type transform[T, U any] struct {
-	visitor[T]
-	out  []U
-	sent int // The records before this one are dealt with.
-}
+func always() bool { return true }
 
-func (t *transform[T, U]) Push(_ int, p Parcel) error {
-	c := p.(batch.Chunk[T])
-	t.out, t.sent = slices.Grow(t.out[:0], len(c.Records))[:len(c.Records)], 0
+func (t *transform) Push(_ int, p Parcel) error {
+	c := p.(chunk)
+	t.out.resize(c.n)
+	t.sent = 0
 	if err := t.visit(c); err != nil {
 		return err
 	}
-	t.skip(c, len(c.Records))
+	t.skip(c, c.n)
 	return nil
 }
 
 // skip sends the output up to a record, and leaves that one out.
-func (t *transform[T, U]) skip(c batch.Chunk[T], record int) bool {
+func (t *transform) skip(c chunk, record int) bool {
 	if record > t.sent {
-		t.step.send(Main, batch.Chunk[U]{Origin: c.Origin, Records: t.out[t.sent:record], Offsets: c.Offsets[t.sent:record]})
+		c.Records = t.out.Records
+		t.step.send(Main, c.part(t.sent, record))
 	}
 	t.sent = record + 1
 	return true
 }
 
-func (t *transform[T, U]) Finish() error {
-	t.out = release(t.out)
+func (t *transform) Finish() error {
+	t.out.release()
 	return nil
 }
 
-// Map is [Transform] with a function of one record.
-//
-// Where the compiler inlines a function, it inlines no call within that function's closures.
-// So those that make a closure for each record to pass through are kept from being inlined.
-//
-//go:noinline
-func Map[T, U any](f func(T) U) Spec {
-	return Transform(func(in []T, out []U, at *Cursor) {
-		for at.Next() {
-			out[at.I] = f(in[at.I])
-		}
-	})
-}
-
-// Key is a step that pairs each record with a key. It is not inlined, like [Map].
-//
-//go:noinline
-func Key[K, T any](key func(T) K) Spec {
-	return Transform(func(in []T, out []batch.Pair[K, T], at *Cursor) {
-		for at.Next() {
-			record, pair := in[at.I], &out[at.I]
-			pair.Key, pair.Value = key(record), record
-		}
-	})
-}
-
 // Pass is a step that passes on the records of all its inputs.
-func Pass[T any](inputs int) Spec {
-	spec := Spec{Open: func(s *Step) Operator { return pass{s} }}
-	for range inputs {
-		spec.Routers = append(spec.Routers, anywhere[T]())
-	}
-	return spec
+func Pass(t *Type, inputs int) Spec {
+	return Spec{Routers: slices.Repeat([]Router{anywhere(t)}, inputs), Open: func(s *Step) Operator { return pass{s} }}
 }
 
 type pass struct{ step *Step }
@@ -151,46 +180,10 @@ func (o pass) Push(_ int, p Parcel) error {
 
 func (pass) Finish() error { return nil }
 
-// MapChunk is a step that makes one call for a run of records, which returns a
-// result for each. A run that fails for a bad record is halved until that is found.
-func MapChunk[T, U any](call func(context.Context, []T) ([]U, error)) Spec {
-	return Spec{Routers: []Router{anywhere[T]()}, Open: func(s *Step) Operator { return &mapChunk[T, U]{s, call} }}
-}
-
-type mapChunk[T, U any] struct {
-	step *Step
-	call func(context.Context, []T) ([]U, error)
-}
-
-func (m *mapChunk[T, U]) Push(_ int, p Parcel) error { return m.apply(p.(batch.Chunk[T])) }
-
-func (m *mapChunk[T, U]) apply(c batch.Chunk[T]) error {
-	s, n := m.step, len(c.Records)
-	var results []U
-	err := s.persist(func() (err error) {
-		// The function may keep or reorder its slice, which other steps have yet to read.
-		if results, err = m.call(s.ctx, clone(c).Records); err == nil && len(results) != n {
-			return batch.Errorf(batch.ErrInvalid, "it returned %d results for %d records", len(results), n)
-		}
-		return err
+// Values is a step that drops the keys of its pairs.
+func Values(pairs, values *Type) Spec {
+	offset := pairs.pairValue().Offset
+	return newTransform(pairs, values, func(from, to Record, at *cursor) {
+		values.gather(to, unsafe.Add(from, offset), pairs.size, at.n, nil)
 	})
-	switch {
-	case s.Err() != nil:
-	case err == nil:
-		s.send(Main, batch.Chunk[U]{Origin: c.Origin, Records: results, Offsets: c.Offsets})
-	case n == 1:
-		return s.setAside(place{&c.Origin, c.Offsets[0]}, func() (string, string) { return showPlain(c.Records[0]) }, err)
-	case BlamesRecord(err):
-		if err := m.apply(part(c, 0, n/2)); err != nil {
-			return err
-		}
-		return m.apply(part(c, n/2, n))
-	case c.Place(0) != "":
-		return s.failed(fmt.Sprintf("%s or the %d after it", c.Place(0), n-1), err)
-	default:
-		return s.failed("", err)
-	}
-	return s.Err()
 }
-
-func (*mapChunk[T, U]) Finish() error { return nil }

@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/tine/tine/batch"
@@ -24,75 +25,76 @@ func oversized(key []byte) error {
 	return batch.Errorf(batch.ErrTooLarge, "a key of %d bytes is over the limit of %d KiB: shorten or hash such keys, or set them aside as dead letters", len(key), batch.MaxKeySize>>10)
 }
 
-// shardView is a task's hold on a table, one shard of one batch at a time.
-type shardView[K comparable, V any] struct {
-	table Table[K, V]
-	step  *Step
-	cache *cache.Table // Nil if the values are not kept.
-	out   *Emitter[batch.Pair[K, V]]
+// table is a [Table] whose types are erased.
+type table struct {
+	id     state.TableID
+	keys   *codec.Key
+	values *codec.Value
+}
 
-	cache.Draft
+func (t Table[K, V]) erased() table { return table{t.ID(), t.Keys.Untyped, t.Values.Untyped} }
+
+// failedAt names a key in an error.
+func (t table) failedAt(s *Step, key []byte, err error) error {
+	text, _ := t.keys.Schema().JSON(key)
+	return s.failed("", fmt.Errorf("at key %.200s: %w", text, err))
+}
+
+// workingSet is a step's working copy of a table: some rows of one shard, for one batch.
+type workingSet struct {
+	cache.WorkingSet
+	step    *Step
+	id      state.TableID
 	shard   batch.Shard
 	scratch []byte
 }
 
-func newShardView[K comparable, V any](s *Step, t Table[K, V]) *shardView[K, V] {
-	return &shardView[K, V]{table: t, scratch: []byte{}, step: s, cache: s.cache.Table(t.ID()), out: newEmitter[batch.Pair[K, V]](s, NewValues)}
+func newWorkingSet(s *Step, id state.TableID) *workingSet {
+	return &workingSet{WorkingSet: cache.WorkingSet{Table: s.cache.Table(id)}, step: s, id: id, scratch: []byte{}}
 }
 
-// load reads the values of v.Keys into v.Stored.
-func (v *shardView[K, V]) load(shard batch.Shard) error {
-	if v.shard = shard; v.step.loading != nil && v.cache != nil {
-		if err := v.step.loading(shard, v.Keys); err != nil {
+// begin must come before any work on a shard, and flush after it.
+func (w *workingSet) begin(shard batch.Shard) {
+	w.shard = shard
+	w.Begin(w.step.ctx, shard, w.step.TxID)
+}
+
+// load reads the rows that the step is about to update.
+func (w *workingSet) load() error {
+	if w.step.loading != nil {
+		keys := make([][]byte, w.Len())
+		for row := range keys {
+			keys[row] = w.Key(row)
+		}
+		if err := w.step.loading(w.shard, keys); err != nil {
 			return err
 		}
 	}
-	if err := v.Load(v.step.ctx, v.cache, shard, v.step.TxID); err != nil {
-		return fmt.Errorf("read %s: %w", v.table.ID(), err)
-	}
-	return v.step.Err()
+	w.Load()
+	return cmp.Or(w.Err(), w.step.Err())
 }
 
-// put sets the value of key i, and reports whether that changed it.
-func (v *shardView[K, V]) put(i int, value *V) (changed bool, err error) {
-	if v.cache == nil {
+// encode sets the value of a row, and reports whether that changed it.
+func (w *workingSet) encode(row int, values *codec.Value, value Record) (changed bool, err error) {
+	if w.Table == nil {
 		return true, nil
 	}
-	v.scratch, err = v.table.Values.Append(v.scratch[:0], value)
-	return err == nil && v.Set(i, v.scratch), err
+	w.scratch, err = values.Append(w.scratch[:0], value)
+	return err == nil && w.SetAt(row, w.scratch), err
 }
 
-// announce emits key i with its new value, which the step must not touch again.
-func (v *shardView[K, V]) announce(i int, value *V) error {
-	if v.step.updated != nil {
-		v.step.updated(v.shard, v.Keys[i])
+// noteUpdate is for a row that a record has set, even to the same value.
+func (w *workingSet) noteUpdate(row int) {
+	if w.step.updated != nil {
+		w.step.updated(w.shard, w.Key(row))
 	}
-	if len(v.step.Outputs[NewValues]) == 0 {
-		return nil
-	}
-	pair := batch.Pair[K, V]{Value: *value}
-	if err := v.table.Keys.Decode(v.Keys[i], &pair.Key); err != nil {
-		return err
-	}
-	v.out.Emit(pair)
-	return nil
 }
 
-func (v *shardView[K, V]) failed(key []byte, err error) error {
-	return v.table.failedAt(v.step, key, err)
-}
-
-// failedAt names a key in an error.
-func (t Table[K, V]) failedAt(s *Step, key []byte, err error) error {
-	text, _ := t.Keys.Schema().JSON(key)
-	return s.failed("", fmt.Errorf("at key %.200s: %w", text, err))
-}
-
-// store shows the shard's changes to later batches, and hands them to the commit.
-func (v *shardView[K, V]) store() error {
-	rows, err := v.Write()
+// flush shows the changes to later reads, hands them to the commit, and empties the set.
+func (w *workingSet) flush() error {
+	rows, err := w.Flush()
 	if len(rows) > 0 {
-		v.step.addChange(Change{Change: state.Change{Table: v.table.ID(), Shard: v.shard, Rows: rows}})
+		w.step.addChange(Change{Change: state.Change{Table: w.id, Shard: w.shard, Rows: rows}})
 	}
 	return err
 }

@@ -16,7 +16,7 @@ import (
 // its shard, a byte that is a queue's number or one of the kinds below, and the rest.
 type timers struct {
 	step         *Step
-	values, rows *sheet
+	values, rows *workingSet
 	ahead        cache.Lookahead
 	queues       [batch.Shards][allQueues]queue
 	holds        [batch.Shards]checkedHold
@@ -36,15 +36,21 @@ const (
 )
 
 func newTimers(s *Step, table string) *timers {
-	t := &timers{step: s, values: newSheet(s, state.TableID{Kind: state.Values, Name: table}), rows: newSheet(s, state.TableID{Kind: state.Timers, Name: table})}
-	t.ahead.Table = t.rows.table
+	t := &timers{step: s, values: newWorkingSet(s, state.TableID{Kind: state.Values, Name: table}), rows: newWorkingSet(s, state.TableID{Kind: state.Timers, Name: table})}
+	t.ahead.Table = t.rows.Table
 	return t
 }
 
 func (t *timers) tick() eventtime.Tick { return t.step.Ticks[t.values.id.Name] }
 
 // turnTo must come before any work on a shard, and flush after it.
-func (t *timers) turnTo(shard batch.Shard) { t.values.shard, t.rows.shard = shard, shard }
+func (t *timers) turnTo(shard batch.Shard) {
+	t.values.begin(shard)
+	t.rows.begin(shard)
+}
+
+// err returns why a read has failed.
+func (t *timers) err() error { return cmp.Or(t.values.Err(), t.rows.Err()) }
 
 func (t *timers) flush() error { return cmp.Or(t.values.flush(), t.rows.flush()) }
 
@@ -61,7 +67,7 @@ func (t *timers) set(key, note []byte) {
 	if note == nil {
 		note = []byte{}
 	}
-	t.rows.set(key, note)
+	t.rows.Set(key, note)
 	t.queues[t.rows.shard][key[1]].add(key)
 }
 
@@ -113,12 +119,12 @@ func (t *timers) fireQueue(r ringer, number int, until int64, budget int) error 
 			expected = t.expect(r, q, number, until, budget-t.fired)
 		}
 		key := q.pop()
-		if note := t.rows.get(key); note != nil {
+		if note := t.rows.Get(key); note != nil {
 			t.fired++
-			t.rows.set(key, nil)
+			t.rows.Set(key, nil)
 			// A failed read looks like an absent row, so its error comes first.
-			if err := tasks.Protect(func() error { return r.ring(number, subjectOf(key), note) }); cmp.Or(t.values.err, t.rows.err, err) != nil {
-				return cmp.Or(t.values.err, t.rows.err, err)
+			if err := tasks.Protect(func() error { return r.ring(number, subjectOf(key), note) }); cmp.Or(t.err(), err) != nil {
+				return cmp.Or(t.err(), err)
 			}
 		}
 		if t.step.halted.Load() {
@@ -131,7 +137,7 @@ func (t *timers) fireQueue(r ringer, number int, until int64, budget int) error 
 func (t *timers) expect(r ringer, q *queue, number int, until int64, most int) (n int) {
 	for _, key := range q.keys {
 		if n < most && dueOf(key) <= until {
-			t.rows.want([]byte(key))
+			t.rows.Want([]byte(key))
 			r.expect(number, subjectOf([]byte(key)))
 			n++
 		}

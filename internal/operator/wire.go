@@ -3,6 +3,7 @@ package operator
 import (
 	"bytes"
 	"errors"
+	"unsafe"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/codec"
@@ -14,40 +15,6 @@ import (
 // exchange them, so the form has no version and names no type.
 type Wire = tasks.Wire[Parcel]
 
-// field is how one value goes into a frame.
-type field[T any] struct {
-	append func(dst []byte, value *T) ([]byte, error)
-	decode func(in *tasks.Frame, into *T) error
-}
-
-func valueField[T any]() (field[T], error) {
-	codec, err := codec.New[T]()
-	return field[T]{
-		append: func(dst []byte, value *T) ([]byte, error) {
-			start := len(dst)
-			dst, err := codec.Append(append(dst, 0), value)
-			return prefix.Size(dst, start), err
-		},
-		decode: func(in *tasks.Frame, into *T) error { return codec.Decode(in.Bytes(), into) },
-	}, err
-}
-
-// pairField uses the key's own codec, which takes types that CBOR does not.
-func pairField[K comparable, T any](keys *codec.KeyCodec[K]) (field[batch.Pair[K, T]], error) {
-	value, err := valueField[T]()
-	return field[batch.Pair[K, T]]{
-		append: func(dst []byte, pair *batch.Pair[K, T]) ([]byte, error) {
-			return value.append(prefix.Size(keys.Append(append(dst, 0), &pair.Key), len(dst)), &pair.Value)
-		},
-		decode: func(in *tasks.Frame, into *batch.Pair[K, T]) error {
-			if err := keys.Decode(in.Bytes(), &into.Key); err != nil {
-				return err
-			}
-			return value.decode(in, &into.Value)
-		},
-	}, err
-}
-
 func appendOrigin(dst []byte, o batch.Origin) []byte {
 	return tasks.AppendNumber(tasks.AppendBytes(tasks.AppendBytes(dst, o.Source), o.Partition), o.Sequence)
 }
@@ -56,41 +23,76 @@ func readOrigin(f *tasks.Frame) batch.Origin {
 	return batch.Origin{Source: string(f.Bytes()), Partition: string(f.Bytes()), Sequence: int(f.Number())}
 }
 
-type chunkWire[T any] struct{ record field[T] }
+func appendValue(dst []byte, values *codec.Value, value Record) ([]byte, error) {
+	start := len(dst)
+	dst, err := values.Append(append(dst, 0), value)
+	return prefix.Size(dst, start), err
+}
 
-func (w chunkWire[T]) Append(dst []byte, p Parcel) (_ []byte, err error) {
-	c, last := p.(batch.Chunk[T]), int64(0)
-	dst = tasks.AppendNumber(appendOrigin(dst, c.Origin), len(c.Records))
-	for i := 0; i < len(c.Records) && err == nil; i++ {
-		dst, err = w.record.append(tasks.AppendNumber(dst, c.Offsets[i]-last), &c.Records[i])
-		last = c.Offsets[i]
+type chunkWire struct {
+	typ *Type
+	// keys is set for pairs. Their own codec takes types that CBOR does not.
+	keys    *codec.Key
+	values  *codec.Value
+	valueAt uintptr // Within a record.
+}
+
+func newChunkWire(t *Type, keys *codec.Key) (_ Wire, err error) {
+	w := chunkWire{typ: t, keys: keys}
+	value := t.reflected
+	if keys != nil {
+		value, w.valueAt = t.pairValue().Type, t.pairValue().Offset
+	}
+	w.values, err = codec.NewValue(value)
+	return w, err
+}
+
+func (w chunkWire) Append(dst []byte, p Parcel) (_ []byte, err error) {
+	c, last := p.(chunk), int64(0)
+	dst = tasks.AppendNumber(appendOrigin(dst, c.origin), c.n)
+	for i := 0; i < c.n && err == nil; i++ {
+		dst = tasks.AppendNumber(dst, c.offsets[i]-last)
+		last = c.offsets[i]
+		if w.keys != nil {
+			dst = prefix.Size(w.keys.Append(append(dst, 0), c.At(i)), len(dst))
+		}
+		dst, err = appendValue(dst, w.values, unsafe.Add(c.At(i), w.valueAt))
 	}
 	return dst, err
 }
 
-func (w chunkWire[T]) Decode(src []byte) (Parcel, error) {
+func (w chunkWire) Decode(src []byte) (Parcel, error) {
 	in, last := &tasks.Frame{Rest: src}, int64(0)
-	c, n := batch.Chunk[T]{Origin: readOrigin(in)}, in.Count()
-	c.Records, c.Offsets = make([]T, n), make([]int64, n)
-	for i := range n {
+	c := chunk{origin: readOrigin(in)}
+	c.Records = w.typ.make(in.Count())
+	c.offsets = make([]int64, c.n)
+	for i := range c.n {
 		last += in.Number()
-		c.Offsets[i] = last
-		if err := w.record.decode(in, &c.Records[i]); err != nil {
+		c.offsets[i] = last
+		if w.keys != nil {
+			if err := w.keys.Decode(in.Bytes(), c.At(i)); err != nil {
+				return nil, err
+			}
+		}
+		if err := w.values.Decode(in.Bytes(), unsafe.Add(c.At(i), w.valueAt)); err != nil {
 			return nil, err
 		}
 	}
 	return c, in.Err
 }
 
-type bundleWire[A any] struct{ acc field[A] }
+type bundleWire struct {
+	typ  *Type
+	accs *codec.Value
+}
 
-func (w bundleWire[A]) Append(dst []byte, p Parcel) (_ []byte, err error) {
-	bundles := p.(bundleSet[A])
+func (w bundleWire) Append(dst []byte, p Parcel) (_ []byte, err error) {
+	bundles := p.(bundleSet)
 	dst = tasks.AppendNumber(dst, len(bundles))
 	for _, b := range bundles {
 		dst = tasks.AppendNumber(tasks.AppendBytes(tasks.AppendNumber(dst, b.shard), b.keys), len(b.sizes))
 		for i, size := range b.sizes {
-			if dst, err = w.acc.append(tasks.AppendNumber(dst, size), &b.accs[i]); err != nil {
+			if dst, err = appendValue(tasks.AppendNumber(dst, size), w.accs, b.accs.At(i)); err != nil {
 				return nil, err
 			}
 		}
@@ -98,19 +100,20 @@ func (w bundleWire[A]) Append(dst []byte, p Parcel) (_ []byte, err error) {
 	return dst, nil
 }
 
-func (w bundleWire[A]) Decode(src []byte) (Parcel, error) {
+func (w bundleWire) Decode(src []byte) (Parcel, error) {
 	in := &tasks.Frame{Rest: src}
-	bundles := make(bundleSet[A], in.Count())
+	bundles := make(bundleSet, in.Count())
 	for n := range bundles {
-		b := new(bundle[A])
+		b := &bundle{shard: batch.Shard(in.Number()), accs: newBuffer(w.typ)}
 		bundles[n] = b
-		b.shard, b.keys, b.sizes = batch.Shard(in.Number()), bytes.Clone(in.Bytes()), make([]uint16, in.Count())
-		b.accs = make([]A, len(b.sizes))
+		b.keys = bytes.Clone(in.Bytes())
+		b.sizes = make([]uint16, in.Count())
+		b.accs.resize(len(b.sizes))
 		left := len(b.keys)
 		for i := range b.sizes {
 			b.sizes[i] = uint16(in.Number())
 			left -= int(b.sizes[i])
-			if err := w.acc.decode(in, &b.accs[i]); err != nil {
+			if err := w.accs.Decode(in.Bytes(), b.accs.At(i)); err != nil {
 				return nil, err
 			}
 		}

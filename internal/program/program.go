@@ -114,7 +114,11 @@ func (p *Program) Fingerprint(drain bool) string {
 	for i := range stages {
 		stages[i].Tasks = 0
 	}
-	description := fmt.Appendf(nil, "%+v %s %t %+v %+v", stages, p.Catalog.Encode(), drain, p.Clocks, p.Topology.Components)
+	components := slices.Clone(p.Topology.Components)
+	for i := range components {
+		components[i].Steps = nil // Where they were written makes no difference.
+	}
+	description := fmt.Appendf(nil, "%+v %s %t %+v %+v", stages, p.Catalog.Encode(), drain, p.Clocks, components)
 	return fmt.Sprintf("%.4x", sha256.Sum256(description))
 }
 

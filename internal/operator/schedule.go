@@ -32,7 +32,7 @@ const alarmsSize, scheduleSize = 16 * eventtime.Queues, alarmsSize + 24
 
 func (t *timers) schedule(key []byte) storedSchedule {
 	s := storedSchedule{noSchedule, noAlarms}
-	row := t.rows.get(t.sideKey(alarmRow, key))
+	row := t.rows.Get(t.sideKey(alarmRow, key))
 	if len(row) >= alarmsSize {
 		for queue := range s.set {
 			s.Alarms[queue], s.set[queue] = codec.ReadTime(row[16*queue:]), codec.ReadTime(row[16*queue+8:])
@@ -56,7 +56,7 @@ func (t *timers) reschedule(key []byte, was storedSchedule, next Schedule) {
 		set := was.set[queue]
 		if due < set || due == eventtime.Never {
 			if set != eventtime.Never {
-				t.rows.set(t.key(queue, set, key), nil)
+				t.rows.Set(t.key(queue, set, key), nil)
 			}
 			if set = due; due != eventtime.Never {
 				t.set(t.key(queue, due, key), nil)
@@ -72,5 +72,5 @@ func (t *timers) reschedule(key []byte, was storedSchedule, next Schedule) {
 			row = codec.AppendTime(row, at)
 		}
 	}
-	t.rows.set(t.sideKey(alarmRow, key), row)
+	t.rows.Set(t.sideKey(alarmRow, key), row)
 }
