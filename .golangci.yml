@@ -203,6 +203,7 @@ linters:
           list-mode: lax
           deny: *module
           allow:
+            - github.com/tine/tine/internal/codec
             - github.com/tine/tine/batch
             - github.com/tine/tine/ops
             - github.com/tine/tine/state
@@ -254,6 +255,7 @@ linters:
           list-mode: lax
           deny: *module
           allow:
+            - github.com/tine/tine/internal/codec
             - github.com/tine/tine/batch
             - github.com/tine/tine/state
             - github.com/tine/tine/internal/history
@@ -268,6 +270,7 @@ linters:
           list-mode: lax
           deny: *module
           allow:
+            - github.com/tine/tine/internal/codec
             - github.com/tine/tine/batch
             - github.com/tine/tine/storm
             - github.com/tine/tine/internal/callsite
@@ -308,10 +311,11 @@ linters:
           deny:
             - {pkg: github.com/tine/tine/drpc, desc: it is in a higher layer}
         vocabulary:
-          files: ["${config-path}/{batch,ops,query}/**", "${config-path}/internal/{history,inboxrow,keymap,prefix,retry,text,wait}/**", "!$test"]
+          files: ["${config-path}/{batch,ops,query}/**", "${config-path}/internal/{codec,history,inboxrow,keymap,prefix,retry,text,wait}/**", "!$test"]
           list-mode: lax
           deny: *module
           allow:
+            - github.com/tine/tine/internal/codec
             - github.com/tine/tine/batch
             - github.com/tine/tine/query
             - github.com/tine/tine/internal/history

@@ -9,7 +9,9 @@ import (
 )
 
 // aggregate adds the step behind every aggregation. Its results are on the port NewValues.
-func aggregate[K comparable, T, A any](s Grouped[K, T], like graph.Node, need graph.Route, table operator.Table[K, A], agg ops.Aggregator[T, A]) *node {
+func aggregate[K comparable, T, A any](
+	s Grouped[K, T], like graph.Node, need graph.Route, table operator.Table[K, A], agg ops.Aggregator[T, A],
+) *node {
 	t := s.outlet.owner()
 	t.check(checkAggregator(agg))
 	like.Combines = agg.Merge != nil
@@ -46,7 +48,8 @@ func aggregateAll[T, A any](s Stream[T], name string, need graph.Route, agg ops.
 		zero := operator.OrZero(results.outlet.records, func() operator.Record { return operator.Record(new(agg.Zero())) })
 		results.outlet = results.outlet.then(results.outlet.local(graph.Node{Name: "zero if empty"}, true, zero))
 	}
-	results.outlet.node.helps, results.outlet.node.single = keyed.outlet.node, need == graph.Global
+	results.outlet.node.helps = keyed.outlet.node
+	results.outlet.node.single = need == graph.Global
 	return results
 }
 

@@ -109,24 +109,31 @@ type timed struct {
 }
 
 // stampWith adds the step that gives one input its times.
-func stampWith[K comparable, T any](c *timed, s Grouped[K, T], clock Clock[T], like graph.Node, spec func(operator.Stamper[T]) operator.Spec) *node {
-	if c.check(clock.check()); c.kind != "" && c.kind != clock.kind {
+func stampWith[K comparable, T any](
+	c *timed, s Grouped[K, T], clock Clock[T], like graph.Node, spec func(operator.Stamper[T]) operator.Spec,
+) *node {
+	c.check(clock.check())
+	if c.kind != "" && c.kind != clock.kind {
 		c.check(errors.New("one side is on event time, and the other on processing time"))
 	}
 	like.Name = "time for " + c.Table
 	by := operator.Stamper[T]{Table: c.Table, Input: len(c.Stamps), Time: clock.time, DropsLate: clock.dropsLate}
 	by.Rises = c.Ordered && clock.input.Lag > 0
 	n := c.add(like, spec(by), graph.Fused, s.outlet)
-	n.fallible, c.kind, c.Stamps = true, clock.kind, append(c.Stamps, n.index)
+	n.fallible = true
+	c.kind = clock.kind
+	c.Stamps = append(c.Stamps, n.index)
 	if clock.kind == eventTime {
-		c.Inputs, c.eager = append(c.Inputs, clock.input), append(c.eager, clock.eager)
+		c.Inputs = append(c.Inputs, clock.input)
+		c.eager = append(c.eager, clock.eager)
 	}
 	return n
 }
 
 // drive makes a node the one that the clock is for. what says what its table holds, so that other things are not mixed in.
 func (c *timed) drive(n *node, what string) {
-	c.Node, n.timed = n.index, true
+	c.Node = n.index
+	n.timed = true
 	if c.kind == eventTime {
 		n.Apart = c.Stamps
 	}

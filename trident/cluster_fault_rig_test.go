@@ -145,12 +145,17 @@ func (d *delayed) RecvMsg(any) error {
 	return d.ctx.Err()
 }
 
-// client returns the way from one node to another's service Worker, with no faults.
-func (s *site) client(t *testing.T, from, to *node) clusterpb.WorkerClient {
-	registry, _ := etcd.New(s.etcd.URL(), time.Second, nil)
+// members returns those that etcd lists.
+func (s *site) members(t *testing.T) []cluster.Member {
+	registry, _ := etcd.New(s.etcd.URL(), 10*time.Second, nil)
 	views, err := registry.Views(t.Context())
 	must(t, err)
-	members := views["test"].Workers
+	return views["test"].Workers
+}
+
+// client returns the way from one node to another's service Worker, with no faults.
+func (s *site) client(t *testing.T, from, to *node) clusterpb.WorkerClient {
+	members := s.members(t)
 	member := members[slices.IndexFunc(members, func(m cluster.Member) bool { return m.Address == to.addr })]
 	return cluster.Peers{Network: from.Network}.Worker(member)
 }

@@ -207,7 +207,7 @@ func TestReplacedLeaderOutlivesItsTrimmedSource(t *testing.T) {
 	go func() { _ = a.CatchUp(t.Context()) }()
 	a.toEtcd.set(true)
 	a.deaf.Store(true)
-	time.Sleep(3500 * time.Millisecond) // Its lease runs out.
+	eventually(t, "its lease has run out", func() bool { return len(s.members(t)) == 0 })
 	b := s.node(t, "1", 2*time.Second, two, s.store)
 	must(t, b.Await(t.Context(), 1))
 	stale.Store(false)
@@ -231,10 +231,10 @@ func TestStandbyLeavesALivingLeaderAlone(t *testing.T) {
 	for _, n := range []*node{a, b, standby} {
 		n.toEtcd.set(true)
 	}
-	time.Sleep(2 * patience)
+	eventually(t, "all leases have run out", func() bool { return len(s.members(t)) == 0 })
 	standby.toEtcd.set(false)
-	eventually(t, "the standby is listed", func() bool { return standby.Health().Trouble == nil })
-	time.Sleep(300 * time.Millisecond)
+	eventually(t, "the standby is listed", func() bool { return len(s.members(t)) == 1 && standby.Health().Trouble == nil })
+	time.Sleep(300 * time.Millisecond) // Nothing shows that it has chosen not to lead.
 	a.toEtcd.set(false)
 	b.toEtcd.set(false)
 	eventually(t, "the old build has two workers again", func() bool {

@@ -70,7 +70,8 @@ func (t *Topology) compileSteps(s settings, spoutsAndBolts tasks.Topology, probl
 	for _, name := range slices.Sorted(maps.Keys(t.queries)) {
 		q := t.queries[name].pipeline()
 		q.Plan, err = planner.New(q.Graph, s.Parallelism, false)
-		c.queries[t.queries[name]], problems = reads.NewQuery(q), append(problems, err)
+		c.queries[t.queries[name]] = reads.NewQuery(q)
+		problems = append(problems, err)
 	}
 	if err := errors.Join(problems...); err != nil {
 		return compiled{}, s, batch.Mark(batch.ErrInvalid, err)
@@ -114,7 +115,8 @@ func (t *Topology) catalog() state.Catalog {
 // wireDeadLetters leads to the dead letters from every step and sink that can
 // fail on a record, but for those that handle dead letters themselves.
 func (t *Topology) wireDeadLetters(p *program.Program) error {
-	below, kept := p.Graph.Downstream(t.dead.index), false
+	below := p.Graph.Downstream(t.dead.index)
+	kept := false
 	var inputs []graph.Input
 	for i, n := range t.nodes {
 		if n.fallible && !below[i] {
@@ -133,7 +135,8 @@ func (t *Topology) wireDeadLetters(p *program.Program) error {
 		inputs = append(inputs, graph.Input{From: len(p.Graph)})
 		p.Graph = append(p.Graph, graph.Node{Name: "refused by sinks", Site: t.dead.Site})
 	}
-	if p.Graph[t.dead.index].Inputs = inputs; !kept {
+	p.Graph[t.dead.index].Inputs = inputs
+	if !kept {
 		return fmt.Errorf("%s: nothing takes the dead letters, so they would be lost: lead them to a sink or a table", t.dead.Site)
 	}
 	return nil

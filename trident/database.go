@@ -48,7 +48,8 @@ func AggregateInto[K comparable, T, A any](s Grouped[K, T], name string, db Data
 	t.require(db != nil, "the database")
 	if reflect.ValueOf(db).Comparable() && t.parent == nil {
 		if earlier, taken := t.databases[db]; taken {
-			t.check(fmt.Errorf("%s aggregates into this database already, and a row can have only one writer: Merge the two streams", earlier))
+			t.check(fmt.Errorf("%s aggregates into this database already, and a row can have only one writer: Merge the two streams",
+				earlier))
 		}
 		t.databases[db] = callsite.Outside()
 	}
@@ -101,7 +102,8 @@ func (s *databaseSink[K, T, A]) Open(_ context.Context, at batch.Outlet) (batch.
 }
 
 func (s *databaseSink[K, T, A]) Write(ctx context.Context, out batch.Output[Pair[K, T]]) error {
-	keys, records := distinctKeys(out.Records), map[K][]int{}
+	keys := distinctKeys(out.Records)
+	records := map[K][]int{}
 	for i, r := range out.Records {
 		records[r.Key] = append(records[r.Key], i)
 	}
@@ -114,7 +116,8 @@ func (s *databaseSink[K, T, A]) Write(ctx context.Context, out batch.Output[Pair
 	for _, key := range keys {
 		row, exists := rows[key]
 		if row.Commit.TxID > out.After.TxID || !out.InHistory(row.Commit) {
-			return batch.Errorf(batch.ErrMismatch, "the database has key %v at %s, which this store never delivered: take the store and the database back to the same moment, or start both from nothing", key, row.Commit)
+			return batch.Errorf(batch.ErrMismatch, "the database has key %v at %s, which this store never delivered: "+
+				"take the store and the database back to the same moment, or start both from nothing", key, row.Commit)
 		}
 		value, err := s.apply(row.Value, exists, out, records[key], refusals)
 		if err != nil {
@@ -138,7 +141,9 @@ func (s *databaseSink[K, T, A]) Write(ctx context.Context, out batch.Output[Pair
 }
 
 // apply takes a value through its key's records, and notes those that are bad.
-func (s *databaseSink[K, T, A]) apply(value A, exists bool, out batch.Output[Pair[K, T]], records []int, refusals batch.Refusals) (A, error) {
+func (s *databaseSink[K, T, A]) apply(
+	value A, exists bool, out batch.Output[Pair[K, T]], records []int, refusals batch.Refusals,
+) (A, error) {
 	var saved []byte
 	replay := operator.Replay{
 		Play: func(i int) (err error) {
@@ -161,7 +166,8 @@ func (s *databaseSink[K, T, A]) apply(value A, exists bool, out batch.Output[Pai
 			return err
 		},
 		Restore: func() error {
-			if exists = saved != nil; !exists {
+			exists = saved != nil
+			if !exists {
 				return nil
 			}
 			return s.codec.Decode(saved, &value)

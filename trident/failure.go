@@ -10,7 +10,7 @@ import (
 // no record is set aside for it. It returns nil for nil.
 func Transient(err error) error { return batch.Mark(batch.ErrTransient, err) }
 
-// BadRecord marks an error as the fault of the record in hand, which no retry can
+// BadRecord marks an error as the fault of the current record, which no retry can
 // mend. With [Topology.DeadLetters] the record is set aside, and without them the
 // topology stops. It returns nil for nil.
 func BadRecord(err error) error { return batch.Mark(batch.ErrBadRecord, err) }

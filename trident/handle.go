@@ -40,14 +40,23 @@ func Start(ctx context.Context, t *Topology, store state.Store, options ...Optio
 	if store == nil {
 		return nil, batch.Errorf(batch.ErrInvalid, "the store is nil: open one with bolt.Open")
 	}
-	s.Name, s.Ledger, s.Logger = s.name, store.Ledger(s.name), s.Logger.With("topology", s.name)
+	s.Name = s.name
+	s.Ledger = store.Ledger(s.name)
+	s.Logger = s.Logger.With("topology", s.name)
 	s.Store = store.String()
 	s.Target = "--state " + shell.Quote(store.String()) + " --topology " + shell.Quote(s.name)
 	e, err := engine.Start(ctx, c.program, s.Config)
 	if err != nil {
 		return nil, err
 	}
-	return &Handle{topology: t, queries: c.queries, served: served{maps.Clone(t.served.queries), maps.Clone(t.served.tables), maps.Clone(t.served.inboxes)}, store: store, name: s.name, engine: e}, nil
+	return &Handle{
+		topology: t,
+		queries:  c.queries,
+		served:   served{maps.Clone(t.served.queries), maps.Clone(t.served.tables), maps.Clone(t.served.inboxes)},
+		store:    store,
+		name:     s.name,
+		engine:   e,
+	}, nil
 }
 
 // Wait waits for the topology to end, and returns why: nil after a drain or a Close.

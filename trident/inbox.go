@@ -43,10 +43,12 @@ func NewInbox[T any](t *Topology, name string) Inbox[T] {
 	}
 	erased := in.settings.Typed(nil)
 	n := t.add(graph.Node{Name: "inbox " + name}, erased.Spec, graph.Fused)
-	n.fallible, in.events = true, streamOf[T](n, operator.Main)
+	n.fallible = true
+	in.events = streamOf[T](n, operator.Main)
 	if in.codec.Untyped != nil && t.parent == nil {
 		t.sources = append(t.sources, func() program.Source { return program.Source{Source: erased, Node: n.index, Inbox: in.settings} })
-		t.inboxes[name], t.served.inboxes[name] = in.codec.Schema(), in
+		t.inboxes[name] = in.codec.Schema()
+		t.served.inboxes[name] = in
 	}
 	return in
 }
@@ -57,7 +59,8 @@ func (in Inbox[T]) Events() Stream[T] { return in.events }
 
 // Remember sets for how long a repeated id adds nothing. The default is 24 hours.
 func (in Inbox[T]) Remember(ids time.Duration) Inbox[T] {
-	if in.settings.Remember = ids; ids < time.Minute {
+	in.settings.Remember = ids
+	if ids < time.Minute {
 		in.events.outlet.owner().check(errors.New("an inbox must remember ids for at least a minute, which makes its own retries safe"))
 	}
 	return in
@@ -65,7 +68,8 @@ func (in Inbox[T]) Remember(ids time.Duration) Inbox[T] {
 
 // Limit sets how many bytes of events may wait to be processed. The default is 256 MiB.
 func (in Inbox[T]) Limit(bytes int) Inbox[T] {
-	if in.settings.MostBytes = int64(bytes); bytes <= 0 {
+	in.settings.MostBytes = int64(bytes)
+	if bytes <= 0 {
 		in.events.outlet.owner().check(errors.New("the limit of an inbox must be above zero"))
 	}
 	return in
@@ -186,7 +190,12 @@ func (r inboxReader[T]) Read(ctx context.Context, limit batch.Limit, emit func(b
 	events, first, cut, err := r.read(ctx, limit)
 	for from := 0; from < len(events) && err == nil; from += inboxBlock {
 		some := events[from:min(from+inboxBlock, len(events))]
-		err = emit(batch.Block[T]{Partition: r.name, First: first + int64(from), Len: len(some), Decode: func(into []T) ([]T, error) { return r.decode(some, into) }})
+		err = emit(batch.Block[T]{
+			Partition: r.name,
+			First:     first + int64(from),
+			Len:       len(some),
+			Decode:    func(into []T) ([]T, error) { return r.decode(some, into) },
+		})
 	}
 	return cut, err
 }

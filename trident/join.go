@@ -40,9 +40,12 @@ func join[K comparable, L, R any](left Grouped[K, L], right Grouped[K, R], name 
 	return coGroup(left, right, name, func(groups ops.Groups[L, R], yield func(ops.Joined[L, R]) bool) { groups.Rows(kind, yield) })
 }
 
-func coGroup[K comparable, L, R, U any](left Grouped[K, L], right Grouped[K, R], name string, rows func(ops.Groups[L, R], func(U) bool)) Grouped[K, U] {
+func coGroup[K comparable, L, R, U any](
+	left Grouped[K, L], right Grouped[K, R], name string, rows func(ops.Groups[L, R], func(U) bool),
+) Grouped[K, U] {
 	t := left.outlet.owner()
-	n := t.add(graph.Node{Name: name, KeepsKey: true}, operator.CoGroup[K](keyCodec[K](t).Untyped, rows), graph.ByKey, left.outlet, right.outlet)
+	n := t.add(graph.Node{Name: name, KeepsKey: true}, operator.CoGroup[K](keyCodec[K](t).Untyped, rows),
+		graph.ByKey, left.outlet, right.outlet)
 	n.fallible, n.mixes = true, true
 	return streamOf[Pair[K, U]](n, operator.Main)
 }

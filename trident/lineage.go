@@ -14,9 +14,11 @@ func (t *Topology) completeClocks(sources []program.Source) (clocks []eventtime.
 		c := step.Spec
 		c.Inputs = slices.Clone(c.Inputs)
 		for i := range c.Inputs {
-			in, l := &c.Inputs[i], lineage{Topology: t, seen: map[visit]bool{}}
+			in := &c.Inputs[i]
+			l := lineage{Topology: t, seen: map[visit]bool{}}
 			l.trace(visit{node: c.Stamps[i]})
-			in.Derived, in.Capped = l.derived, len(l.follows) > 0
+			in.Derived = l.derived
+			in.Capped = len(l.follows) > 0
 			for _, source := range sources {
 				switch {
 				case l.reaches(source.Node, false):
@@ -62,7 +64,8 @@ func (l *lineage) trace(v visit) {
 	if l.seen[v] {
 		return
 	}
-	l.seen[v], l.derived = true, l.derived || v.derived
+	l.seen[v] = true
+	l.derived = l.derived || v.derived
 	for _, in := range l.nodes[v.node].Inputs {
 		from := visit{node: in.From, derived: v.derived, timed: v.timed}
 		if in.Port == operator.NewValues || in.Port == operator.Results || in.Port == operator.Main && l.nodes[in.From].mixes {
@@ -70,7 +73,8 @@ func (l *lineage) trace(v visit) {
 		}
 		i := slices.IndexFunc(l.clocks, func(c *timed) bool { return c.Node == in.From && c.kind == eventTime })
 		if i >= 0 && !v.timed && in.Port != operator.Late {
-			from.timed, l.follows = true, append(l.follows, l.clocks[i])
+			from.timed = true
+			l.follows = append(l.follows, l.clocks[i])
 		}
 		l.trace(from)
 	}

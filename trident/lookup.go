@@ -85,7 +85,8 @@ func distinctKeys[K comparable, T any](records []Pair[K, T]) (keys []K) {
 	seen := make(map[K]bool, len(records))
 	for _, r := range records {
 		if !seen[r.Key] {
-			seen[r.Key], keys = true, append(keys, r.Key)
+			seen[r.Key] = true
+			keys = append(keys, r.Key)
 		}
 	}
 	return keys

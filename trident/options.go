@@ -65,7 +65,10 @@ func positive[N int | time.Duration](what string, n N, field func(*settings) *N)
 
 // WithName runs the topology under another name, and so with state of its own.
 func WithName(name string) Option {
-	return func(s *settings) { s.name, s.problems = name, append(s.problems, batch.CheckName("topology", name)) }
+	return func(s *settings) {
+		s.name = name
+		s.problems = append(s.problems, batch.CheckName("topology", name))
+	}
 }
 
 // WithDrain treats the input that exists now as all there is. The topology ends
@@ -75,7 +78,10 @@ func WithDrain() Option { return func(s *settings) { s.Drain = true } }
 // WithParallelism sets the number of tasks in a stage, in this process. The
 // default is the number of cores.
 func WithParallelism(tasks int) Option {
-	return func(s *settings) { s.Parallelism, s.problems = tasks, append(s.problems, checkParallelism(tasks)) }
+	return func(s *settings) {
+		s.Parallelism = tasks
+		s.problems = append(s.problems, checkParallelism(tasks))
+	}
 }
 
 // WithBatchSize sets the most source records in a batch. The default is 4,000,000,
@@ -132,10 +138,14 @@ type Cluster struct {
 // [Table] could hold.
 func WithCluster(c Cluster) Option {
 	return func(s *settings) {
-		s.Registry, s.Network, s.Patience = c.Registry, c.Network, c.Patience
-		s.Address, s.Build = c.Address, c.Build
+		s.Registry = c.Registry
+		s.Network = c.Network
+		s.Patience = c.Patience
+		s.Address = c.Address
+		s.Build = c.Build
 		if c.Registry == nil || c.Network == nil || c.Patience <= 0 {
-			s.problems = append(s.problems, errors.New("the cluster lacks a registry, a network or its patience: make it with package trident/cluster"))
+			s.problems = append(s.problems, errors.New("the cluster lacks a registry, a network or its patience: "+
+				"make it with package trident/cluster"))
 		}
 	}
 }

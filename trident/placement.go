@@ -57,7 +57,8 @@ func (s Stream[T]) Partition(task func(T) int) Stream[T] {
 
 // PartitionBy is [GroupBy], and moves the records of each key to one task at once.
 func PartitionBy[T any, K comparable](s Stream[T], key func(T) K) Grouped[K, T] {
-	keys, pairs := keyCodec[K](s.outlet.owner()), GroupBy(s, key).outlet
+	keys := keyCodec[K](s.outlet.owner())
+	pairs := GroupBy(s, key).outlet
 	return Grouped[K, T]{pairs.moveBy("PartitionBy", graph.ByKey, operator.PartitionByKey(pairs.records, keys.Untyped))}
 }
 

@@ -163,7 +163,8 @@ func (t *servedTable) ask(ctx context.Context, h *Handle, r query.Request) (quer
 
 func (t *servedTable) askKeys(ctx context.Context, h *Handle, r query.Request) (_ query.Answer, err error) {
 	if len(r.Keys) > query.MaxLimit {
-		return query.Answer{}, batch.Errorf(batch.ErrTooLarge, "%d keys are over the limit of %d for one request", len(r.Keys), query.MaxLimit)
+		return query.Answer{}, batch.Errorf(batch.ErrTooLarge, "%d keys are over the limit of %d for one request",
+			len(r.Keys), query.MaxLimit)
 	}
 	keys := make([]operator.Record, len(r.Keys))
 	for i, key := range r.Keys {

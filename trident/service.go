@@ -69,7 +69,8 @@ func (s service) find(r query.Request) (servable, error) {
 	if found, ok := among[r.Name]; ok {
 		return found, nil
 	}
-	return nil, batch.Errorf(query.ErrUnknown, "there is no %s %.100q: the queries are %q, and the tables %q", what, r.Name, sortedNames(s.served.queries), sortedNames(s.served.tables))
+	return nil, batch.Errorf(query.ErrUnknown, "there is no %s %.100q: the queries are %q, and the tables %q",
+		what, r.Name, sortedNames(s.served.queries), sortedNames(s.served.tables))
 }
 
 func (s service) Ask(ctx context.Context, r query.Request) (query.Answer, error) {

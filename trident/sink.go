@@ -79,7 +79,8 @@ func (s *funcSink) write(ctx context.Context, d batch.Delivery, records operator
 		p = &progress{commit: out.Commit, refused: map[int]error{}}
 	}
 	defer s.progress.Store(p)
-	refusals, watch := batch.Refusals{}, tasks.WatchOf(ctx)
+	refusals := batch.Refusals{}
+	watch := tasks.WatchOf(ctx)
 	for i, number := range out.Numbers {
 		if number >= p.next {
 			if err := ctx.Err(); err != nil {
@@ -90,7 +91,8 @@ func (s *funcSink) write(ctx context.Context, d batch.Delivery, records operator
 			if err != nil && (!out.DeadLetters || !operator.BlamesRecord(err) || ctx.Err() != nil) {
 				return err
 			}
-			if p.next = number + 1; err != nil {
+			p.next = number + 1
+			if err != nil {
 				p.refused[number] = err
 			}
 		}

@@ -46,7 +46,9 @@ func (t *storedTable) decode(row storedRow, key, value operator.Record) error {
 }
 
 // get returns the values of n keys, with nil for one that has none.
-func (t *storedTable) get(ctx context.Context, h *Handle, n int, key func(int) operator.Record, mostBytes int) (batch.TxID, [][]byte, error) {
+func (t *storedTable) get(
+	ctx context.Context, h *Handle, n int, key func(int) operator.Record, mostBytes int,
+) (batch.TxID, [][]byte, error) {
 	if err := t.runsIn(h); err != nil {
 		return 0, nil, err
 	}

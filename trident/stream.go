@@ -31,7 +31,8 @@ func From[T any](t *Topology, name string, source batch.Source[T]) Stream[T] {
 	// How a source is shared may depend on flags that have yet to be parsed.
 	erase := func() operator.Source { return operator.NewSource(name, source) }
 	n := t.add(graph.Node{Name: "source " + name}, operator.Spec{}, graph.Fused)
-	n.fallible, n.spec = true, func(int) operator.Spec { return erase().Spec }
+	n.fallible = true
+	n.spec = func(int) operator.Spec { return erase().Spec }
 	t.sources = append(t.sources, func() program.Source { return program.Source{Source: erase(), Node: n.index} })
 	return streamOf[T](n, operator.Main)
 }
@@ -81,7 +82,8 @@ func (s Stream[T]) Peek(look func(T)) Stream[T] {
 
 // Merge has the records of all its streams. It moves none of them.
 func Merge[T any](first Stream[T], more ...Stream[T]) Stream[T] {
-	t, inputs := first.outlet.owner(), []outlet{first.outlet}
+	t := first.outlet.owner()
+	inputs := []outlet{first.outlet}
 	for _, s := range more {
 		inputs = append(inputs, s.outlet)
 	}

@@ -69,7 +69,8 @@ func Delete[K comparable, V, T any](table Table[K, V], keys Grouped[K, T]) {
 	bare := operator.Map(func(p Pair[K, T]) Pair[K, struct{}] { return Pair[K, struct{}]{Key: p.Key} })
 	deletions := outlet{topology: keys.outlet.owner(), node: keys.outlet.oneToOne(like, true, bare).infallible()}
 	if table.outlet.node.timed && !table.outlet.owner().tables[table.stored.Name].Expires {
-		table.outlet.owner().check(fmt.Errorf("the rows of table %s go with its timers, so they cannot be deleted from outside", table.stored.Name))
+		table.outlet.owner().check(fmt.Errorf("the rows of table %s go with its timers, so they cannot be deleted from outside",
+			table.stored.Name))
 	}
 	table.outlet.owner().connect(table.outlet.node, deletions, graph.ByKey)
 	table.outlet.node.Combines = false
@@ -85,10 +86,18 @@ func (s State[K, V]) Key() K { return s.cell.Key }
 func (s State[K, V]) Get() (V, bool) { return s.cell.Value, s.cell.Exists }
 
 // Set replaces the value.
-func (s State[K, V]) Set(value V) { s.cell.Value, s.cell.Exists, s.cell.Set = value, true, true }
+func (s State[K, V]) Set(value V) {
+	s.cell.Value = value
+	s.cell.Exists = true
+	s.cell.Set = true
+}
 
 // Delete removes the key from the table.
-func (s State[K, V]) Delete() { s.cell.Value, s.cell.Exists, s.cell.Set = *new(V), false, false }
+func (s State[K, V]) Delete() {
+	s.cell.Value = *new(V)
+	s.cell.Exists = false
+	s.cell.Set = false
+}
 
 // EachWithState is [Each] with a stored value for each key, for dedup, fraud rules
 // and state machines. The name identifies its table in the store. Records of one
@@ -96,12 +105,15 @@ func (s State[K, V]) Delete() { s.cell.Value, s.cell.Exists, s.cell.Set = *new(V
 // keeps the record's key. A call that fails leaves no output and no change of state.
 //
 // Emit a copy of any map or slice that a later call may change.
-func EachWithState[K comparable, T, V, U any](s Grouped[K, T], name string, f func(ctx context.Context, state State[K, V], record T, emit func(U)) error) (Grouped[K, U], Table[K, V]) {
+func EachWithState[K comparable, T, V, U any](
+	s Grouped[K, T], name string, f func(ctx context.Context, state State[K, V], record T, emit func(U)) error,
+) (Grouped[K, U], Table[K, V]) {
 	t := s.outlet.owner()
 	t.require(f != nil, "the function of EachWithState")
 	table := newTable[K, V](t, name)
 	n := t.add(tableNode(table.stored.Name), operator.Spec{}, graph.ByKey, s.outlet)
-	n.fallible, table.outlet.node = true, n
+	n.fallible = true
+	table.outlet.node = n
 	n.spec = func(inputs int) operator.Spec {
 		return operator.Keyed(table.stored, inputs-1, func(ctx context.Context, cell *operator.Cell[K, V], record T, emit func(U)) error {
 			return f(ctx, State[K, V]{cell}, record, emit)

@@ -46,8 +46,13 @@ func IntervalJoin[K comparable, L, R any](left Side[K, L], right Side[K, R], nam
 	t := left.records.outlet.owner()
 	t.check(atLeast("the time before", before, 0))
 	t.check(atLeast("the time after", after, 0))
-	join := operator.IntervalJoin[K, L, R]{Before: before, After: after, JoinKind: ops.JoinKind{KeepLeft: left.outer, KeepRight: right.outer}}
-	return joinOverTime(left, right, name, fmt.Sprintf("a join from %s before to %s after", before, after), max(before, after), join.Funcs())
+	join := operator.IntervalJoin[K, L, R]{
+		Before:   before,
+		After:    after,
+		JoinKind: ops.JoinKind{KeepLeft: left.outer, KeepRight: right.outer},
+	}
+	return joinOverTime(left, right, name, fmt.Sprintf("a join from %s before to %s after",
+		before, after), max(before, after), join.Funcs())
 }
 
 // AsOfJoin joins a stream with a table that another keeps up to date: each left record gets the

@@ -17,10 +17,13 @@ func stamped[K comparable, T any](c *timed, s Grouped[K, T], clock Clock[T]) Gro
 }
 
 // withAlarms adds the step behind all keyed state that has timers.
-func withAlarms[K comparable, T, V, U any](c *timed, s Grouped[K, operator.Stamped[T]], what string, funcs operator.TimedFuncs[K, T, V, U]) (out Grouped[K, U], late Grouped[K, T], table Table[K, V]) {
+func withAlarms[K comparable, T, V, U any](
+	c *timed, s Grouped[K, operator.Stamped[T]], what string, funcs operator.TimedFuncs[K, T, V, U],
+) (out Grouped[K, U], late Grouped[K, T], table Table[K, V]) {
 	table = newTable[K, V](c.Topology, c.Table)
 	n := c.add(tableNode(table.stored.Name), operator.Timed(table.stored, funcs), graph.ByKey, s.outlet)
-	n.fallible, table.outlet.node = true, n
+	n.fallible = true
+	table.outlet.node = n
 	c.drive(n, what)
 	return streamOf[Pair[K, U]](n, operator.Main), streamOf[Pair[K, T]](n, operator.Late), table
 }
@@ -28,7 +31,7 @@ func withAlarms[K comparable, T, V, U any](c *timed, s Grouped[K, operator.Stamp
 // TimedState is a key's [State] with its one timer, during a call of an [EachWithTimer] function.
 type TimedState[K comparable, V any] struct{ State[K, V] }
 
-// Time returns the time of the record in hand, or the time for which the timer was set.
+// Time returns the time of the current record, or the time for which the timer was set.
 func (s TimedState[K, V]) Time() time.Time { return time.UnixMicro(s.cell.At).UTC() }
 
 // SetTimer replaces the key's timer. One that is already due fires before the key's next
@@ -95,13 +98,15 @@ func EachWithTimer[K comparable, T, V, U any](s Grouped[K, T], name string, cloc
 func Dedup[K comparable, T any](s Grouped[K, T], name string, clock Clock[T], within time.Duration) Grouped[K, T] {
 	// It holds the times of the records that were passed on.
 	type cell = operator.Cell[K, []int64]
-	c, reach := &timed{Topology: s.outlet.owner(), Spec: eventtime.Spec{Table: name, Ordered: true}, passes: true}, within.Microseconds()
+	c := &timed{Topology: s.outlet.owner(), Spec: eventtime.Spec{Table: name, Ordered: true}, passes: true}
+	reach := within.Microseconds()
 	c.check(atLeast("the time", within, time.Millisecond))
 	if clock.kind == eventTime {
 		c.Keep = within
 	}
 	arm := func(c *cell) {
-		if c.Exists = len(c.Value) > 0; c.Exists {
+		c.Exists = len(c.Value) > 0
+		if c.Exists {
 			c.Alarms[eventtime.Expiring] = c.Value[0] + reach
 		}
 	}
@@ -138,7 +143,8 @@ func (t Table[K, V]) ExpireAfter(d time.Duration) Table[K, V] {
 }
 
 func (o outlet) expireAfter(table string, d time.Duration) {
-	t, n := o.owner(), o.node
+	t := o.owner()
+	n := o.node
 	t.check(atLeast("the time", d, time.Millisecond))
 	if n.timed {
 		t.check(fmt.Errorf("table %s has timers already, so it cannot also expire", table))

@@ -67,8 +67,10 @@ type sink struct {
 // and the marks _ . -, and begin with a letter or digit.
 func New(name string) *Topology {
 	t := &Topology{name: name, site: callsite.Outside(), tables: map[string]state.TableSchema{}, names: map[state.TableID]string{}}
-	t.databases, t.inboxes = map[any]string{}, map[string]codec.Schema{}
-	t.queries, t.served = map[string]*Topology{}, served{queries: map[string]servable{}, tables: map[string]servable{}, inboxes: map[string]postable{}}
+	t.databases = map[any]string{}
+	t.inboxes = map[string]codec.Schema{}
+	t.queries = map[string]*Topology{}
+	t.served = served{queries: map[string]servable{}, tables: map[string]servable{}, inboxes: map[string]postable{}}
 	t.check(batch.CheckName("topology", name))
 	return t
 }
@@ -130,7 +132,8 @@ func (t *Topology) owns(o outlet) bool {
 	switch other := o.owner(); {
 	case other == t:
 	case other.root() == t.root():
-		t.check(fmt.Errorf("this joins %s and %s: a query starts from its argument, and meets the topology only through StateQuery", t.describe(), other.describe()))
+		t.check(fmt.Errorf("this joins %s and %s: a query starts from its argument, and meets the topology only through StateQuery",
+			t.describe(), other.describe()))
 	default:
 		t.check(fmt.Errorf("this joins two topologies, %s and %s", t.describe(), other.describe()))
 	}

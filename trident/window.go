@@ -36,7 +36,9 @@ type Windowed[K comparable, T, A any] struct {
 //
 // With an aggregator that has Merge, a record costs the same however many windows overlap.
 // One without gets each record once for each window, in the order that [EachWithTimer] describes.
-func Window[K comparable, T, A any](s Grouped[K, T], name string, clock Clock[T], windows ops.Windows, keep Keep, agg ops.Aggregator[T, A]) Windowed[K, T, A] {
+func Window[K comparable, T, A any](
+	s Grouped[K, T], name string, clock Clock[T], windows ops.Windows, keep Keep, agg ops.Aggregator[T, A],
+) Windowed[K, T, A] {
 	t := s.outlet.owner()
 	t.check(errors.Join(windows.Check(), keep.check(), checkAggregator(agg)))
 	table := newTable[WindowKey[K], A](t, name)
@@ -45,9 +47,13 @@ func Window[K comparable, T, A any](s Grouped[K, T], name string, clock Clock[T]
 	c.Ordered = agg.Merge == nil
 	assign := stampWith(c, s, clock, graph.Node{}, func(by operator.Stamper[T]) operator.Spec { return operator.Assign(w, by) })
 	like := tableNode(table.stored.Name)
-	like.Combines, like.KeepsKey, like.Rekeys = agg.Merge != nil, false, true
+	like.Combines = agg.Merge != nil
+	like.KeepsKey = false
+	like.Rekeys = true
 	n := t.add(like, operator.Spec{}, graph.ByKey, outlet{topology: t, node: assign})
-	n.fallible, n.spec, table.outlet.node = true, func(int) operator.Spec { return operator.Close(w) }, n
+	n.fallible = true
+	n.spec = func(int) operator.Spec { return operator.Close(w) }
+	table.outlet.node = n
 	what := windows.String()
 	if windows.Overlap() && agg.Merge != nil {
 		what = "slices of " + what
@@ -77,7 +83,8 @@ func (w Windowed[K, T, A]) Over(ctx context.Context, h *Handle, key K, span ops.
 // WindowQuery is [Windowed.Over] as a step of a query.
 func WindowQuery[K comparable, T, A any](spans Grouped[K, ops.Window], w Windowed[K, T, A]) Grouped[K, ops.Found[ops.Window, A]] {
 	t := spans.outlet.owner()
-	if t.root().owns(w.Table.outlet); t.parent == nil {
+	t.root().owns(w.Table.outlet)
+	if t.parent == nil {
 		t.check(errors.New("WindowQuery is for queries: in the topology, use StateQuery on the table"))
 	}
 	n := spans.outlet.local(graph.Node{Name: "WindowQuery " + w.Table.stored.Name, KeepsKey: true}, true, operator.Over(w.windowing))
@@ -96,13 +103,16 @@ type Sessions[K comparable, T, A any] struct {
 // SessionWindow aggregates each key's records for as long as they are less than a gap apart.
 // An aggregator with no Merge gets them in the same order as in a [Window]. They are then stored,
 // so that sessions which grow together can be computed afresh.
-func SessionWindow[K comparable, T, A any](s Grouped[K, T], name string, clock Clock[T], gap time.Duration, keep Keep, agg ops.Aggregator[T, A]) Sessions[K, T, A] {
+func SessionWindow[K comparable, T, A any](
+	s Grouped[K, T], name string, clock Clock[T], gap time.Duration, keep Keep, agg ops.Aggregator[T, A],
+) Sessions[K, T, A] {
 	t := s.outlet.owner()
 	t.check(errors.Join(atLeast("the gap", gap, time.Millisecond), keep.check(), checkAggregator(agg)))
 	sessions := operator.Sessions[K, T, A]{Gap: gap, Agg: agg, Accs: quietCodec[A]()}
 	what := fmt.Sprint("sessions with a gap of ", gap)
 	if agg.Merge == nil {
-		sessions.Records, what = valueCodec[T](t), "the records of "+what
+		sessions.Records = valueCodec[T](t)
+		what = "the records of " + what
 	}
 	c := &timed{Topology: t, Spec: eventtime.Spec{Table: name, Keep: keep.time, Revises: true, Ordered: agg.Merge == nil}}
 	funcs := sessions.Funcs()
@@ -115,9 +125,12 @@ func SessionWindow[K comparable, T, A any](s Grouped[K, T], name string, clock C
 // CountWindow emits, for each key, the aggregate of its last size records after every slide
 // of them, once it has that many. Records count in source order. A window that is not full
 // stays open, also through a drain.
-func CountWindow[K comparable, T, A any](s Grouped[K, T], name string, size, slide int, agg ops.Aggregator[T, A]) (Grouped[K, A], Table[K, ops.Tally[A]]) {
+func CountWindow[K comparable, T, A any](
+	s Grouped[K, T], name string, size, slide int, agg ops.Aggregator[T, A],
+) (Grouped[K, A], Table[K, ops.Tally[A]]) {
 	t := s.outlet.owner()
-	if t.check(checkAggregator(agg)); slide < 1 || slide > size {
+	t.check(checkAggregator(agg))
+	if slide < 1 || slide > size {
 		t.check(fmt.Errorf("windows of %d records cannot slide by %d: it must be from 1 to their size", size, slide))
 	}
 	windows := operator.CountWindows[T, A]{Size: int64(size), Slide: int64(slide), Agg: agg.Complete(), Accs: quietCodec[A]()}

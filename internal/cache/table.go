@@ -62,7 +62,8 @@ func (s *shard) read(txid batch.TxID, keys, values [][]byte, f *found) (missed [
 		s.warm(hashes[:len(some)])
 		for n, key := range some {
 			value, at := s.get(key, hashes[n], txid)
-			if values[from+n] = f.keep(value); f.places != nil {
+			values[from+n] = f.keep(value)
+			if f.places != nil {
 				f.places[from+n] = at
 			}
 			if at == 0 && !s.complete {
@@ -93,7 +94,8 @@ func (t *Table) fetch(ctx context.Context, s *shard, txid batch.TxID, keys, valu
 		return state.ErrOvertaken
 	}
 	for n, i := range missed {
-		if values[i] = found[n]; cursor.Begun > txid {
+		values[i] = found[n]
+		if cursor.Begun > txid {
 			if value, at := s.get(keys[i], s.hash(keys[i]), txid); at != 0 {
 				values[i] = bytes.Clone(value)
 			}
@@ -147,7 +149,8 @@ func (s *shard) makeRoom(c *Cache, rows state.Rows) {
 	need, evict := 0, 0
 	for len(rows) > 0 && need < mostShardBytes {
 		_, _, size := rows.First()
-		need, rows = need+cellSize(rows[:size]), rows[size:]
+		need = need + cellSize(rows[:size])
+		rows = rows[size:]
 	}
 	if c.bytes.Load()+int64(need) > c.budget/8*7 {
 		evict = len(s.buffer) / 2

@@ -65,7 +65,9 @@ func (f *found) keep(value []byte) []byte {
 
 // Begin says which shard and batch the rows are of. The set must be empty.
 func (w *WorkingSet) Begin(ctx context.Context, shard batch.Shard, txid batch.TxID) {
-	w.ctx, w.shard, w.txid = ctx, shard, txid
+	w.ctx = ctx
+	w.shard = shard
+	w.txid = txid
 }
 
 // Len counts the rows.
@@ -127,7 +129,9 @@ func (w *WorkingSet) Load() {
 	}
 	for i, row := range wanted {
 		r := &w.rows.Values[row]
-		r.before, r.place, r.read = w.values[i], w.found.places[i], true
+		r.before = w.values[i]
+		r.place = w.found.places[i]
+		r.read = true
 	}
 	clear(w.values)
 }
@@ -162,7 +166,9 @@ func (w *WorkingSet) Flush() (changes state.Rows, err error) {
 		err = w.Table.write(w.shard, w.txid, changes, w)
 	}
 	w.rows.Reset()
-	w.wanted, w.written, w.changes = w.wanted[:0], w.written[:0], w.changes[:0]
+	w.wanted = w.wanted[:0]
+	w.written = w.written[:0]
+	w.changes = w.changes[:0]
 	w.found.copies = w.found.copies[:0]
 	w.rewritten = false
 	return changes, cmp.Or(w.err, err)

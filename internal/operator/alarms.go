@@ -31,7 +31,8 @@ type TimedFuncs[K comparable, T, V, U any] struct {
 //go:noinline
 func Timed[K comparable, T, V, U any](t Table[K, V], funcs TimedFuncs[K, T, V, U]) Spec {
 	type pair = batch.Pair[K, Stamped[T]]
-	stored, in := t.erased(), TypeOf[pair]()
+	stored := t.erased()
+	in := TypeOf[pair]()
 	return Spec{Routers: []Router{byKey(in, stored.keys)}, Open: func(s *Step) Operator {
 		o := newKeyed(s, stored)
 		cell, emit := bindCell[K, V, U](o)

@@ -17,7 +17,8 @@ func (j AsOfJoin[K, L, R]) Funcs() TimedFuncs[K, ops.Joined[L, R], Waiting[L, R]
 }
 
 func (AsOfJoin[K, L, R]) record(_ context.Context, cell *Cell[K, Waiting[L, R]], r ops.Joined[L, R], _ func(ops.Joined[L, R])) error {
-	w, late := &cell.Value, cell.At < cell.Tick.Before[eventtime.Closing]
+	w := &cell.Value
+	late := cell.At < cell.Tick.Before[eventtime.Closing]
 	switch {
 	case r.HasRight: // However late, it holds for the records to come.
 		for _, left := range w.Left[after(w.Left, cell.At-1):] {
@@ -36,7 +37,8 @@ func (AsOfJoin[K, L, R]) record(_ context.Context, cell *Cell[K, Waiting[L, R]],
 
 func (AsOfJoin[K, L, R]) arm(cell *Cell[K, Waiting[L, R]]) {
 	w := &cell.Value
-	cell.Alarms, cell.Exists = noAlarms, len(w.Left)+len(w.Right) > 0
+	cell.Alarms = noAlarms
+	cell.Exists = len(w.Left)+len(w.Right) > 0
 	armSide(&cell.Alarms, w.Left, 0, true)
 	if len(w.Right) > 1 {
 		cell.Alarms[eventtime.Expiring] = min(cell.Alarms[eventtime.Expiring], w.Right[1].At+1)

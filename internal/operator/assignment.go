@@ -42,8 +42,12 @@ func (a *assignment) find(at int64) {
 	if a.windows.Overlap() {
 		first, last = a.windows.Around(slice.Start)
 	}
-	a.from, a.to, a.txid = slice.Start.UnixMicro(), slice.End.UnixMicro(), a.step.TxID
-	a.rows, a.late, a.refusal = a.rows[:0], first.End.UnixMicro() <= frontier, nil
+	a.from = slice.Start.UnixMicro()
+	a.to = slice.End.UnixMicro()
+	a.txid = a.step.TxID
+	a.rows = a.rows[:0]
+	a.late = first.End.UnixMicro() <= frontier
+	a.refusal = nil
 	if a.late {
 		a.refusal = a.step.refuseLate(a.dropsLate, a.table, at, before[eventtime.Closing])
 	}

@@ -19,7 +19,10 @@ func (l *keyList) add(key []byte) {
 	l.sizes = append(l.sizes, uint16(len(key)))
 }
 
-func (l *keyList) reset() { l.keys, l.sizes = l.keys[:0], l.sizes[:0] }
+func (l *keyList) reset() {
+	l.keys = l.keys[:0]
+	l.sizes = l.sizes[:0]
+}
 
 func (l *keyList) all(yield func([]byte) bool) {
 	for i, keys := 0, l.keys; i < len(l.sizes) && yield(keys[:l.sizes[i]]); i++ {

@@ -20,7 +20,9 @@ const stagedAccs = 32
 
 func (b *bundler) of(shard batch.Shard) *bundle {
 	if b.bundles[shard] == nil {
-		fresh, keys, accs := b.spare.get(b.acc), b.usual.keys*9/8, b.usual.accs*9/8
+		fresh := b.spare.get(b.acc)
+		keys := b.usual.keys * 9 / 8
+		accs := b.usual.accs * 9 / 8
 		fresh.shard = shard
 		fresh.keys = slices.Grow(fresh.keys, keys)
 		fresh.sizes = slices.Grow(fresh.sizes, accs)
@@ -55,7 +57,8 @@ func (b *bundler) stage(key []byte) Record {
 }
 
 func (b *bundler) unstage(shard batch.Shard) {
-	small, large := &b.staged[shard], b.of(shard)
+	small := &b.staged[shard]
+	large := b.of(shard)
 	large.keys = append(large.keys, small.keys...)
 	large.sizes = append(large.sizes, small.sizes...)
 	large.accs.append(small.accs.Records)
@@ -77,7 +80,8 @@ func (b *bundler) take() (all bundleSet) {
 	}
 	clear(b.bundles[:])
 	if len(all) > 0 {
-		b.usual.keys, b.usual.accs = keys/len(all), accs/len(all)
+		b.usual.keys = keys / len(all)
+		b.usual.accs = accs / len(all)
 	}
 	return all
 }

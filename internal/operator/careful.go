@@ -25,7 +25,8 @@ func (s *Step) unattributed(err error) error {
 func either(bundles, records Router) Router {
 	return Router{
 		Open: func(e Edge) func(Parcel) error {
-			sendBundles, sendRecords := bundles.Open(e), records.Open(e)
+			sendBundles := bundles.Open(e)
+			sendRecords := records.Open(e)
 			return func(p Parcel) error {
 				if _, ok := p.(bundleSet); ok {
 					return sendBundles(p)

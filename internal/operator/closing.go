@@ -165,7 +165,8 @@ func (c *closing) slide(key []byte, until int64) (value, emitted []byte, err err
 	if value, err = c.typed.merge(); err != nil {
 		return nil, nil, c.table.failedAt(c.step, key, err)
 	}
-	window, side := *c.typed.window, c.sideKey(emittedRow, key)
+	window := *c.typed.window
+	side := c.sideKey(emittedRow, key)
 	emitted = c.rows.Get(side)
 	if emitted == nil {
 		c.set(c.key(eventtime.Expiring, window.End.UnixMicro(), key), []byte{emittedRow})

@@ -13,7 +13,9 @@ import (
 //
 //go:noinline
 func Combine[K comparable, T, A any](t Table[K, A], agg ops.Aggregator[T, A]) Spec {
-	stored, acc, spare := t.erased(), TypeOf[A](), new(spareBundles)
+	stored := t.erased()
+	acc := TypeOf[A]()
+	spare := new(spareBundles)
 	careful := Reduce(t, 0, agg)
 	withInit := agg
 	withInit.Init = agg.Complete().Init
@@ -72,7 +74,8 @@ func mergeLoops[A any](c *combiner, merge func(a, b A) (A, error)) merges {
 	var old A
 	return merges{
 		bundle: func(b *bundle) (err error) {
-			keys, accs := b.keys, unsafe.Slice((*A)(b.accs.data), len(b.sizes))
+			keys := b.keys
+			accs := unsafe.Slice((*A)(b.accs.data), len(b.sizes))
 			for n, size := range b.sizes {
 				c.row = c.values.Want(keys[:size])
 				keys = keys[size:]

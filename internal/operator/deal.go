@@ -32,8 +32,10 @@ type hand[T any] struct {
 }
 
 func (d *dealer[T]) Deal(ctx context.Context, limit batch.Limit, to Edge) (records int, cut batch.Cut, err error) {
-	d.near.Span, d.near.send = to.Near, to.Send
-	d.far.Span, d.far.send = Span{Count: to.Tasks}, to.Send
+	d.near.Span = to.Near
+	d.near.send = to.Send
+	d.far.Span = Span{Count: to.Tasks}
+	d.far.send = to.Send
 	sequence := d.reader
 	cut, err = d.Read(ctx, limit, func(b batch.Block[T]) error {
 		whole := block[T]{b, batch.Origin{Source: d.name, Partition: b.Partition, Sequence: sequence}, 0, b.Len}
@@ -46,7 +48,8 @@ func (d *dealer[T]) Deal(ctx context.Context, limit batch.Limit, to Edge) (recor
 			_, _, err := whole.decode(nil) // It may have records, and lack only its Len.
 			return err
 		}
-		if records, sequence = records+b.Len, sequence+d.readers; d.fetches && b.Ref != nil {
+		records, sequence = records+b.Len, sequence+d.readers
+		if d.fetches && b.Ref != nil {
 			return d.far.add(whole)
 		}
 		return d.near.add(whole)
@@ -65,7 +68,8 @@ func (d *dealer[T]) Deal(ctx context.Context, limit batch.Limit, to Edge) (recor
 }
 
 func (h *hand[T]) add(b block[T]) error {
-	if h.round = append(h.round, b); len(h.round) < h.Count {
+	h.round = append(h.round, b)
+	if len(h.round) < h.Count {
 		return nil
 	}
 	full := h.round
@@ -93,7 +97,8 @@ func (b block[T]) split(parts int) []block[T] {
 	split := make([]block[T], min(parts, whole.Len))
 	for i := range split {
 		split[i] = b
-		split[i].from, split[i].to = i*whole.Len/len(split), (i+1)*whole.Len/len(split)
+		split[i].from = i * whole.Len / len(split)
+		split[i].to = (i + 1) * whole.Len / len(split)
 	}
 	return split
 }

@@ -26,7 +26,8 @@ func (e *encodedKeys) load(records Records) {
 		}
 		return
 	}
-	e.buffer, e.failed = e.buffer[:0], nil
+	e.buffer = e.buffer[:0]
+	e.failed = nil
 	for i := 0; i < records.n; i++ {
 		err := tasks.Protect(func() error {
 			e.encode(records, &i)

@@ -58,7 +58,8 @@ func (s *Step) setAside(at place, input func() (key, record string), err error) 
 	}
 	key, record := input()
 	letter := NewDeadLetter(s.Name, record, err)
-	letter.Place, letter.Key = at.String(), key
+	letter.Place = at.String()
+	letter.Key = key
 	s.send(DeadLetters, chunk{Records: Records{letterType, Record(&letter), 1}, origin: *at.origin, offsets: []int64{at.offset}})
 	return s.Err()
 }

@@ -60,7 +60,8 @@ func newSelection(t *Type, bind func(*selection) func(Record) bool) Spec {
 
 func (o *selection) Push(_ int, p Parcel) error {
 	c := p.(chunk)
-	o.kept, o.tasks = o.kept[:0], o.tasks[:0]
+	o.kept = o.kept[:0]
+	o.tasks = o.tasks[:0]
 	if err := o.visit(c); err != nil || len(o.kept) == 0 {
 		return err
 	}

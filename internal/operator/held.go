@@ -135,11 +135,13 @@ func (h *held) groupShard(b *shardRecords) {
 	for _, size := range b.sizes {
 		i, _ := h.groups.Add(keys[:size])
 		h.groups.Values[i][1]++
-		h.numbers, keys = append(h.numbers, i), keys[size:]
+		h.numbers = append(h.numbers, i)
+		keys = keys[size:]
 	}
 	at := 0
 	for i, bounds := range h.groups.Values {
-		h.groups.Values[i], at = [2]int{at, at}, at+bounds[1]
+		h.groups.Values[i] = [2]int{at, at}
+		at += bounds[1]
 	}
 	h.members = slices.Grow(h.members[:0], at)[:at]
 	for n, i := range h.numbers {
@@ -156,5 +158,6 @@ func (h *held) group(i int) []int {
 func (h *held) reset() {
 	clear(h.chunks)
 	clear(h.records)
-	h.chunks, h.records = h.chunks[:0], h.records[:0]
+	h.chunks = h.chunks[:0]
+	h.records = h.records[:0]
 }

@@ -35,9 +35,10 @@ func (t *timers) moveHold(key []byte, from, to Hold) {
 	}
 }
 
-// earliestHold returns that of the shard in hand. It drops those before it that are gone or have lapsed.
+// earliestHold returns that of the current shard. It drops those before it that are gone or have lapsed.
 func (t *timers) earliestHold() (int64, error) {
-	q, checked := &t.queues[t.rows.shard][holdQueue], &t.holds[t.rows.shard]
+	q := &t.queues[t.rows.shard][holdQueue]
+	checked := &t.holds[t.rows.shard]
 	watermark := t.tick().After[eventtime.Closing]
 	for {
 		if err := t.refill(q, holdQueue); err != nil || len(q.keys) == 0 {

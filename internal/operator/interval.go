@@ -45,11 +45,15 @@ func (j IntervalJoin[K, L, R]) Funcs() TimedFuncs[K, ops.Joined[L, R], Waiting[L
 	return TimedFuncs[K, ops.Joined[L, R], Waiting[L, R], ops.Joined[L, R]]{Record: j.record, Alarm: j.alarm, Settle: j.arm}
 }
 
-func (j IntervalJoin[K, L, R]) record(_ context.Context, cell *Cell[K, Waiting[L, R]], r ops.Joined[L, R], emit func(ops.Joined[L, R])) error {
+func (j IntervalJoin[K, L, R]) record(
+	_ context.Context, cell *Cell[K, Waiting[L, R]], r ops.Joined[L, R], emit func(ops.Joined[L, R]),
+) error {
 	if cell.At < cell.Tick.Before[eventtime.Closing] { // Its partners may be gone.
 		return cell.Late()
 	}
-	w, before, after := &cell.Value, j.Before.Microseconds(), j.After.Microseconds()
+	w := &cell.Value
+	before := j.Before.Microseconds()
+	after := j.After.Microseconds()
 	var met, wasAlone bool
 	if r.HasLeft {
 		met, wasAlone = meet(w.Right, cell.At-before, cell.At+after, func(right R) { emit(both(r.Left, right)) })
@@ -72,14 +76,17 @@ func both[L, R any](left L, right R) ops.Joined[L, R] {
 func meet[T any](side []Waiter[T], from, to int64, pair func(T)) (met, wasAlone bool) {
 	for i := after(side, from-1); i < len(side) && side[i].At <= to; i++ {
 		pair(side[i].Value)
-		side[i].Done, met, wasAlone = true, true, wasAlone || side[i].Alone
+		side[i].Done = true
+		met = true
+		wasAlone = wasAlone || side[i].Alone
 	}
 	return met, wasAlone
 }
 
 // arm has the records that are alone emitted, and all dropped, once the watermark is past their partners.
 func (j IntervalJoin[K, L, R]) arm(cell *Cell[K, Waiting[L, R]]) {
-	cell.Alarms, cell.Exists = noAlarms, len(cell.Value.Left)+len(cell.Value.Right) > 0
+	cell.Alarms = noAlarms
+	cell.Exists = len(cell.Value.Left)+len(cell.Value.Right) > 0
 	armSide(&cell.Alarms, cell.Value.Left, j.After, j.KeepLeft)
 	armSide(&cell.Alarms, cell.Value.Right, j.Before, j.KeepRight)
 }
@@ -97,7 +104,9 @@ func armSide[T any](alarms *Alarms, side []Waiter[T], reach time.Duration, outer
 func (j IntervalJoin[K, L, R]) alarm(_ context.Context, cell *Cell[K, Waiting[L, R]], queue int, emit func(ops.Joined[L, R])) error {
 	w := &cell.Value
 	w.Left = giveUp(w.Left, queue, cell.Due, j.After, j.KeepLeft, func(left L) { emit(ops.Joined[L, R]{Left: left, HasLeft: true}) })
-	w.Right = giveUp(w.Right, queue, cell.Due, j.Before, j.KeepRight, func(right R) { emit(ops.Joined[L, R]{Right: right, HasRight: true}) })
+	w.Right = giveUp(w.Right, queue, cell.Due, j.Before, j.KeepRight, func(right R) {
+		emit(ops.Joined[L, R]{Right: right, HasRight: true})
+	})
 	j.arm(cell)
 	return nil
 }

@@ -41,7 +41,7 @@ func (ls *Locals) Close() (err error) {
 }
 
 // Get returns the value of the task that ctx came from. A failed set-up is no
-// fault of the record in hand, so it fails the task, whatever the caller does.
+// fault of the current record, so it fails the task, whatever the caller does.
 func (l *Local[C]) Get(ctx context.Context) (C, error) {
 	t, ok := ctx.Value(taskKey{}).(*Task)
 	if !ok {

@@ -75,13 +75,13 @@ func (s *Step) send(port int, p Parcel) {
 
 // Task is what the steps of one task share.
 type Task struct {
-	// TxID is the batch in hand.
+	// TxID is the current batch.
 	TxID batch.TxID
 	// Changes collects what that batch has for the store.
 	Changes []Change
 	// Shards lists those that this task owns.
 	Shards []batch.Shard
-	// Now is the worker's clock, and Ticks has the time of the batch in hand for each table that goes by one.
+	// Now is the worker's clock, and Ticks has the time of the current batch for each table that goes by one.
 	Now   func() time.Time
 	Ticks map[string]eventtime.Tick
 	// Timings collects what the batch has for those clocks.

@@ -25,11 +25,13 @@ func InSourceOrder(all []Change) []state.Change {
 	}
 	slices.SortStableFunc(output, func(a, b Change) int { return cmp.Or(byBlock(a, b), cmp.Compare(a.Offsets[0], b.Offsets[0])) })
 	for len(output) > 0 {
-		n, last := 1, slices.Max(output[0].Offsets)
+		n := 1
+		last := slices.Max(output[0].Offsets)
 		for ; n < len(output) && byBlock(output[0], output[n]) == 0 && output[n].Offsets[0] < last; n++ {
 			last = max(last, slices.Max(output[n].Offsets))
 		}
-		changes, output = append(changes, interleave(output[:n])), output[n:]
+		changes = append(changes, interleave(output[:n]))
+		output = output[n:]
 	}
 	return changes
 }
@@ -43,7 +45,8 @@ func interleave(chunks []Change) state.Change {
 	for _, c := range chunks {
 		for _, offset := range c.Offsets {
 			_, _, size := c.Rows.First()
-			rows, c.Rows = append(rows, batch.Pair[int64, state.Rows]{Key: offset, Value: c.Rows[:size]}), c.Rows[size:]
+			rows = append(rows, batch.Pair[int64, state.Rows]{Key: offset, Value: c.Rows[:size]})
+			c.Rows = c.Rows[size:]
 		}
 	}
 	slices.SortStableFunc(rows, func(a, b batch.Pair[int64, state.Rows]) int { return cmp.Compare(a.Key, b.Key) })

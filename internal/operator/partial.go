@@ -91,7 +91,8 @@ func loopsOf[K comparable, T, A any](p *partial, agg ops.Aggregator[T, A]) combi
 		return err
 	}
 	combine := func(c chunk, at *cursor) error {
-		records, found := unsafe.Slice((*batch.Pair[K, T])(c.data), c.n), p.glance.Found[:c.n]
+		records := unsafe.Slice((*batch.Pair[K, T])(c.data), c.n)
+		found := p.glance.Found[:c.n]
 		for p.merging = true; at.next(); {
 			i, record := found[at.i], records[at.i].Value
 			if i < 0 || p.initAll {
@@ -147,7 +148,8 @@ func (p *partial) find(n int) (acc Record, added bool, _ error) {
 }
 
 func (p *partial) Push(_ int, parcel Parcel) error {
-	before, c := p.table.Len(), parcel.(chunk)
+	before := p.table.Len()
+	c := parcel.(chunk)
 	p.encoded.load(c.Records)
 	if p.bypass == 0 {
 		p.table.Look(p.encoded.keys, &p.glance)

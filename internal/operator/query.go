@@ -53,7 +53,8 @@ func (q *query) Finish() error {
 		}
 	}
 	for i, n := range numbers {
-		if r := q.records[i]; n > 0 {
+		r := q.records[i]
+		if n > 0 {
 			q.join(q.out.addFrom(r.place), r.pair, values.At(n-1), stored[n-1] != nil)
 		}
 	}

@@ -46,10 +46,13 @@ func (q *queue) add(key []byte) {
 		return
 	}
 	q.keys = append(q.keys, string(key))
-	if heap.Fix(q, len(q.keys)-1); len(q.keys) > 2*queueSize {
+	heap.Fix(q, len(q.keys)-1)
+	if len(q.keys) > 2*queueSize {
 		slices.Sort(q.keys)
-		if q.keys = slices.Compact(q.keys); len(q.keys) > queueSize {
-			q.horizon, q.whole = []byte(q.keys[queueSize]), false
+		q.keys = slices.Compact(q.keys)
+		if len(q.keys) > queueSize {
+			q.horizon = []byte(q.keys[queueSize])
+			q.whole = false
 			q.keys = slices.Delete(q.keys, queueSize, len(q.keys))
 		}
 	}
@@ -58,7 +61,8 @@ func (q *queue) add(key []byte) {
 func (q *queue) pop() []byte {
 	first, last := q.keys[0], len(q.keys)-1
 	q.keys[0], q.keys[last] = q.keys[last], ""
-	if q.keys = q.keys[:last]; last > 0 {
+	q.keys = q.keys[:last]
+	if last > 0 {
 		heap.Fix(q, 0)
 	} else {
 		q.keys = nil

@@ -35,12 +35,14 @@ func (t *timers) schedule(key []byte) storedSchedule {
 	row := t.rows.Get(t.sideKey(alarmRow, key))
 	if len(row) >= alarmsSize {
 		for queue := range s.set {
-			s.Alarms[queue], s.set[queue] = codec.ReadTime(row[16*queue:]), codec.ReadTime(row[16*queue+8:])
+			s.Alarms[queue] = codec.ReadTime(row[16*queue:])
+			s.set[queue] = codec.ReadTime(row[16*queue+8:])
 		}
 	}
 	if len(row) >= scheduleSize {
 		rest := row[alarmsSize:]
-		s.Hold, s.Horizon = Hold{codec.ReadTime(rest), codec.ReadTime(rest[8:])}, codec.ReadTime(rest[16:])
+		s.Hold = Hold{codec.ReadTime(rest), codec.ReadTime(rest[8:])}
+		s.Horizon = codec.ReadTime(rest[16:])
 	}
 	return s
 }
@@ -58,7 +60,8 @@ func (t *timers) reschedule(key []byte, was storedSchedule, next Schedule) {
 			if set != eventtime.Never {
 				t.rows.Set(t.key(queue, set, key), nil)
 			}
-			if set = due; due != eventtime.Never {
+			set = due
+			if due != eventtime.Never {
 				t.set(t.key(queue, due, key), nil)
 			}
 		}

@@ -29,7 +29,7 @@ type sequencer struct {
 	records    *codec.Value
 	unstorable error
 
-	// ordered is the batch in hand. It is empty if the step has no order.
+	// ordered is the current batch. It is empty if the step has no order.
 	ordered []sequenced
 	// moved says that it is not in source order.
 	moved bool
@@ -61,7 +61,8 @@ func (s *sequencer) timeOf(pair Record) *int64 { return (*int64)(unsafe.Add(pair
 // sequence takes a batch's records in source order, and returns those whose turns have come.
 func (s *sequencer) sequence(records []heldRecord) ([]heldRecord, error) {
 	tick := s.timers.tick()
-	s.ordered, s.moved = release(s.ordered)[:0], false
+	s.ordered = release(s.ordered)[:0]
+	s.moved = false
 	if tick.Order == nil {
 		return records, nil
 	}
@@ -95,7 +96,8 @@ func (s *sequencer) sequence(records []heldRecord) ([]heldRecord, error) {
 
 func (s *sequencer) giveTurns(records []heldRecord, tick eventtime.Tick) {
 	var origin batch.Origin
-	rises, rank := eventtime.Rises{Before: eventtime.Dawn}, uint64(0)
+	rises := eventtime.Rises{Before: eventtime.Dawn}
+	rank := uint64(0)
 	s.ordered = slices.Grow(s.ordered, len(records))
 	for _, r := range records {
 		if *r.origin != origin && !tick.Order.Derived {
@@ -186,10 +188,12 @@ func (s *sequencer) ring(_ int, subject, note []byte) error {
 	r := sequenced{turn: codec.ReadTime(note), rank: binary.BigEndian.Uint64(subject), waited: true}
 	r.chunk = &s.pairs
 	r.pair = s.pairs.typ.alloc(1)
-	*s.timeOf(r.pair), r.offset = codec.ReadTime(note[8:]), codec.ReadTime(note[16:])
+	*s.timeOf(r.pair) = codec.ReadTime(note[8:])
+	r.offset = codec.ReadTime(note[16:])
 	in := &tasks.Frame{Rest: note[24:]}
 	r.origin = &batch.Origin{Source: string(in.Bytes()), Partition: string(in.Bytes()), Sequence: waitedSequence}
-	key, record := in.Bytes(), in.Bytes()
+	key := in.Bytes()
+	record := in.Bytes()
 	err := cmp.Or(in.Err, s.unstorable)
 	if err == nil {
 		err = cmp.Or(s.keys.Decode(key, r.pair), s.records.Decode(record, unsafe.Add(r.pair, s.valueAt)))

@@ -34,11 +34,13 @@ func (s Sessions[K, T, A]) Funcs() TimedFuncs[K, T, []ops.Session[A], ops.Result
 }
 
 func (s Sessions[K, T, A]) record(_ context.Context, cell *Cell[K, []ops.Session[A]], record T, _ func(ops.Result[A])) (err error) {
-	at, all := time.UnixMicro(cell.At).UTC(), cell.Value
+	at := time.UnixMicro(cell.At).UTC()
+	all := cell.Value
 	joined := ops.Session[A]{Window: batch.Window{Start: at, End: at.Add(s.Gap)}}
 	from := sort.Search(len(all), func(i int) bool { return all[i].Window.End.After(at) })
 	to := sort.Search(len(all), func(i int) bool { return !all[i].Window.Start.Before(joined.Window.End) })
-	frontier, horizon := cell.Tick.Before[eventtime.Expiring], s.horizon(cell)
+	frontier := cell.Tick.Before[eventtime.Expiring]
+	horizon := s.horizon(cell)
 	if cell.At < horizon || from == to && joined.Window.End.UnixMicro() <= frontier {
 		return cell.Late()
 	}
@@ -54,7 +56,8 @@ func (s Sessions[K, T, A]) record(_ context.Context, cell *Cell[K, []ops.Session
 	if err != nil {
 		return err
 	}
-	cell.Value, cell.Horizon = slices.Replace(all, from, to, joined), horizon
+	cell.Value = slices.Replace(all, from, to, joined)
+	cell.Horizon = horizon
 	cell.Exists, cell.Set = true, true
 	return nil
 }
@@ -73,9 +76,11 @@ func (s Sessions[K, T, A]) horizon(cell *Cell[K, []ops.Session[A]]) int64 {
 func (s Sessions[K, T, A]) absorb(into *ops.Session[A], other ops.Session[A]) (err error) {
 	into.Window.Start = slices.MinFunc([]time.Time{into.Window.Start, other.Window.Start}, time.Time.Compare)
 	into.Window.End = slices.MaxFunc([]time.Time{into.Window.End, other.Window.End}, time.Time.Compare)
-	if into.Replaces = append(into.Replaces, other.Replaces...); other.Closed {
+	into.Replaces = append(into.Replaces, other.Replaces...)
+	if other.Closed {
 		emitted, err := copyOf(s.Accs, other.Value)
-		if into.Replaces = append(into.Replaces, ops.Replaced[A]{Window: other.Window, Value: emitted}); err != nil {
+		into.Replaces = append(into.Replaces, ops.Replaced[A]{Window: other.Window, Value: emitted})
+		if err != nil {
 			return err
 		}
 	}
@@ -118,7 +123,8 @@ func (s Sessions[K, T, A]) reduce(joined *ops.Session[A], all, parts []ops.Sessi
 		return err
 	}
 	if len(parts) == 1 {
-		joined.Records, joined.Value = parts[0].Records, parts[0].Value
+		joined.Records = parts[0].Records
+		joined.Value = parts[0].Value
 	} else {
 		for _, part := range parts {
 			joined.Records = append(joined.Records, part.Records...)
@@ -140,9 +146,12 @@ func (s Sessions[K, T, A]) reduce(joined *ops.Session[A], all, parts []ops.Sessi
 }
 
 func (s Sessions[K, T, A]) arm(cell *Cell[K, []ops.Session[A]]) {
-	cell.Alarms, cell.Hold, cell.Exists = noAlarms, NoHold, len(cell.Value) > 0
+	cell.Alarms = noAlarms
+	cell.Hold = NoHold
+	cell.Exists = len(cell.Value) > 0
 	for _, session := range cell.Value {
-		queue, end := eventtime.Closing, session.Window.End.UnixMicro()
+		queue := eventtime.Closing
+		end := session.Window.End.UnixMicro()
 		if session.Closed {
 			queue = eventtime.Expiring
 		}
@@ -164,14 +173,17 @@ func (s Sessions[K, T, A]) alarm(_ context.Context, cell *Cell[K, []ops.Session[
 			return nil // The horizon's time is up.
 		}
 		for len(cell.Value) > 0 && cell.Value[0].Closed && due(cell.Value[0]) {
-			cell.Horizon, cell.Value = cell.Value[0].Window.End.UnixMicro(), cell.Value[1:]
+			cell.Horizon = cell.Value[0].Window.End.UnixMicro()
+			cell.Value = cell.Value[1:]
 		}
 	}
 	for i := range cell.Value {
 		if session := &cell.Value[i]; queue == eventtime.Closing && !session.Closed && due(*session) {
 			value, failed := copyOf(s.Accs, session.Value)
 			emit(ops.Result[A]{Window: session.Window, Value: value, Replaces: session.Replaces})
-			session.Closed, session.Replaces, err = true, nil, cmp.Or(err, failed)
+			session.Closed = true
+			session.Replaces = nil
+			err = cmp.Or(err, failed)
 		}
 	}
 	s.arm(cell)

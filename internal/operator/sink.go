@@ -94,7 +94,8 @@ func (o *outbox) flush() {
 	}
 	change := state.Change{Table: o.table, Rows: slices.Clone(o.rows)}
 	o.step.addChange(Change{Change: change, Origin: o.origin, Offsets: slices.Clone(o.offsets)})
-	o.rows, o.offsets = o.rows[:0], o.offsets[:0]
+	o.rows = o.rows[:0]
+	o.offsets = o.offsets[:0]
 }
 
 func (o *outbox) Finish() error {
@@ -123,7 +124,8 @@ func (w *writer) Deliver(ctx context.Context, d batch.Delivery, rows state.Rows,
 	for range rows.All() {
 		count++
 	}
-	records, numbers := newBuffer(w.typ), make([]int, 0, count)
+	records := newBuffer(w.typ)
+	numbers := make([]int, 0, count)
 	records.reserve(count)
 	number := -1
 	for _, stored := range rows.All() {

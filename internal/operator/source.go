@@ -78,8 +78,12 @@ func (blockWire[T]) Append(dst []byte, p Parcel) ([]byte, error) {
 func (blockWire[T]) Decode(src []byte) (Parcel, error) {
 	in := &tasks.Frame{Rest: src}
 	b := block[T]{origin: readOrigin(in)}
-	b.Partition, b.Ref = b.origin.Partition, in.Bytes()
-	b.First, b.Len, b.from, b.to = in.Number(), int(in.Number()), int(in.Number()), int(in.Number())
+	b.Partition = b.origin.Partition
+	b.Ref = in.Bytes()
+	b.First = in.Number()
+	b.Len = int(in.Number())
+	b.from = int(in.Number())
+	b.to = int(in.Number())
 	for range in.Count() {
 		b.Numbers = append(b.Numbers, in.Number())
 	}
@@ -101,7 +105,8 @@ func (b block[T]) decode(into []T) (records []T, rejects batch.Rejects, err erro
 	switch {
 	case err != nil:
 	case len(records) != b.Len || b.Numbers != nil && len(b.Numbers) != b.Len:
-		err = batch.Errorf(batch.ErrInvalid, "a block whose Len is %d decoded to %d records, and has %d numbers", b.Len, len(records), len(b.Numbers))
+		err = batch.Errorf(batch.ErrInvalid, "a block whose Len is %d decoded to %d records, and has %d numbers",
+			b.Len, len(records), len(b.Numbers))
 	case !slices.IsSortedFunc(rejects, func(a, b batch.Reject) int { return a.Index - b.Index }):
 		err = batch.Errorf(batch.ErrInvalid, "the rejects of a block are out of order")
 	}
@@ -134,7 +139,8 @@ func (d *decoder[T]) Push(_ int, p Parcel) (err error) {
 			continue
 		}
 		d.send(b, from, r.Index)
-		if from = r.Index + 1; r.Err == nil {
+		from = r.Index + 1
+		if r.Err == nil {
 			continue
 		}
 		at := place{&b.origin, b.Number(r.Index)}

@@ -13,13 +13,16 @@ func KeysOver[K comparable, T, A any](w Windowing[K, T, A], key K, span batch.Wi
 	_, window := w.Windows.Around(span.Start)
 	if w.Agg.Merge == nil {
 		if !window.Start.Equal(span.Start) || !window.End.Equal(span.End) {
-			return nil, batch.Errorf(batch.ErrBadRecord, "the aggregator of %s has no Merge, so a span must be one window, such as that from %s to %s", w.Table.Name, window.Start, window.End)
+			return nil, batch.Errorf(batch.ErrBadRecord,
+				"the aggregator of %s has no Merge, so a span must be one window, such as that from %s to %s",
+				w.Table.Name, window.Start, window.End)
 		}
 		return [][]byte{w.Table.Keys.Append(nil, &WindowKey[K]{key, window})}, nil
 	}
 	for slice := w.Windows.Slice(span.Start); slice.Start.Before(span.End); slice = w.Windows.Slice(slice.End) {
 		if len(keys) == ops.MostSlices {
-			return nil, batch.Errorf(batch.ErrBadRecord, "the span from %s to %s has over %d slices of %s: ask for less", span.Start, span.End, ops.MostSlices, w.Table.Name)
+			return nil, batch.Errorf(batch.ErrBadRecord, "the span from %s to %s has over %d slices of %s: ask for less",
+				span.Start, span.End, ops.MostSlices, w.Table.Name)
 		}
 		if !slice.Start.Before(span.Start) {
 			keys = append(keys, w.Table.Keys.Append(nil, &WindowKey[K]{key, slice}))

@@ -106,9 +106,12 @@ func (o *stamping) Push(_ int, p Parcel) error {
 
 func (o *stamping) stampAll(c chunk, current *cursor) (err error) {
 	partition := eventtime.Partition{Input: o.input, Source: c.origin.Source, Name: c.origin.Partition}
-	stamps, now, at := o.stamps[partition], o.step.Now().UnixMicro(), o.step.Ticks[o.table].Now
+	stamps := o.stamps[partition]
+	now := o.step.Now().UnixMicro()
+	at := o.step.Ticks[o.table].Now
 	for current.next() {
-		record, offset := c.At(current.i), c.offsets[current.i]
+		record := c.At(current.i)
+		offset := c.offsets[current.i]
 		if o.time != nil {
 			if at, err = Micros(o.time(record)); err != nil {
 				return err
@@ -142,7 +145,8 @@ func (o *stamping) Finish() error {
 	for partition, stamps := range o.stamps {
 		timing.Stamps = append(timing.Stamps, batch.Pair[eventtime.Partition, *eventtime.Stamps]{Key: partition, Value: stamps})
 	}
-	o.step.Timings, o.lates = append(o.step.Timings, timing), 0
+	o.step.Timings = append(o.step.Timings, timing)
+	o.lates = 0
 	clear(o.stamps)
 	if err := o.out.finish(); err != nil {
 		return err

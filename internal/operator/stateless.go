@@ -15,7 +15,8 @@ import (
 //go:noinline
 func Each[T, U any](f func(ctx context.Context, record T, emit func(U)) error) Spec {
 	return newEach(TypeOf[T](), TypeOf[U](), func(e *each) loop {
-		ctx, yield := e.step.ctx, yielder[U](e.out)
+		ctx := e.step.ctx
+		yield := yielder[U](e.out)
 		emit := func(record U) { yield(record) }
 		return func(c chunk, at *cursor) error {
 			for records := unsafe.Slice((*T)(c.data), c.n); at.next(); {
@@ -99,7 +100,8 @@ func (e *each) Finish() error { return e.out.finish() }
 //go:noinline
 func Map[T, U any](f func(T) U) Spec {
 	return newTransform(TypeOf[T](), TypeOf[U](), func(from, to Record, at *cursor) {
-		in, out := unsafe.Slice((*T)(from), at.n), unsafe.Slice((*U)(to), at.n)
+		in := unsafe.Slice((*T)(from), at.n)
+		out := unsafe.Slice((*U)(to), at.n)
 		for at.next() {
 			out[at.i] = f(in[at.i])
 		}
@@ -111,7 +113,8 @@ func Map[T, U any](f func(T) U) Spec {
 //go:noinline
 func Key[K, T any](key func(T) K) Spec {
 	return newTransform(TypeOf[T](), TypeOf[batch.Pair[K, T]](), func(from, to Record, at *cursor) {
-		in, out := unsafe.Slice((*T)(from), at.n), unsafe.Slice((*batch.Pair[K, T])(to), at.n)
+		in := unsafe.Slice((*T)(from), at.n)
+		out := unsafe.Slice((*batch.Pair[K, T])(to), at.n)
 		for at.next() {
 			record, pair := in[at.i], &out[at.i]
 			pair.Key = key(record)

@@ -22,7 +22,9 @@ type Table[K comparable, V any] struct {
 func (t Table[K, V]) ID() state.TableID { return state.TableID{Kind: state.Values, Name: t.Name} }
 
 func oversized(key []byte) error {
-	return batch.Errorf(batch.ErrTooLarge, "a key of %d bytes is over the limit of %d KiB: shorten or hash such keys, or set them aside as dead letters", len(key), batch.MaxKeySize>>10)
+	return batch.Errorf(batch.ErrTooLarge,
+		"a key of %d bytes is over the limit of %d KiB: shorten or hash such keys, or set them aside as dead letters",
+		len(key), batch.MaxKeySize>>10)
 }
 
 // table is a [Table] whose types are erased.

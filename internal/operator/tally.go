@@ -20,7 +20,8 @@ func (w CountWindows[T, A]) Add(t *ops.Tally[A], record T, emit func(A)) (err er
 		for rest := w.Size; rest != 0; {
 			step, rest = rest, step%rest
 		}
-		if into = nil; t.Count%step != 0 {
+		into = nil
+		if t.Count%step != 0 {
 			into = t.Open[len(t.Open)-1:]
 		}
 	}
@@ -32,7 +33,8 @@ func (w CountWindows[T, A]) Add(t *ops.Tally[A], record T, emit func(A)) (err er
 		acc, err = w.Agg.Init(record)
 		t.Open = append(t.Open, acc)
 	}
-	if t.Count++; err != nil || t.Count < w.Size || (t.Count-w.Size)%w.Slide != 0 {
+	t.Count++
+	if err != nil || t.Count < w.Size || (t.Count-w.Size)%w.Slide != 0 {
 		return err
 	}
 	full := t.Open[0]

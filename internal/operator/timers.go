@@ -36,7 +36,11 @@ const (
 )
 
 func newTimers(s *Step, table string) *timers {
-	t := &timers{step: s, values: newWorkingSet(s, state.TableID{Kind: state.Values, Name: table}), rows: newWorkingSet(s, state.TableID{Kind: state.Timers, Name: table})}
+	t := &timers{
+		step:   s,
+		values: newWorkingSet(s, state.TableID{Kind: state.Values, Name: table}),
+		rows:   newWorkingSet(s, state.TableID{Kind: state.Timers, Name: table}),
+	}
 	t.ahead.Table = t.rows.Table
 	return t
 }
@@ -80,7 +84,8 @@ type ringer interface {
 
 // fire rings the timers that are due, as far as the batch's budget goes.
 func (t *timers) fire(r ringer) error {
-	tick, shards := t.tick(), t.step.Shards
+	tick := t.tick()
+	shards := t.step.Shards
 	for n := range shards {
 		t.turnTo(shards[(n+int(t.step.TxID%batch.Shards))%len(shards)]) // So that none waits for ever behind the others.
 		// Nothing expires before it has closed, since the budget ends both.
@@ -157,14 +162,16 @@ func (t *timers) refill(q *queue, number int) error {
 		for key := range page.Rows.All() {
 			q.keys = append(q.keys, string(key)) // Keys in order are a heap.
 		}
-		q.horizon, q.whole = page.Next, page.Next == nil
+		q.horizon = page.Next
+		q.whole = page.Next == nil
 	}
 	return nil
 }
 
 // report tells the leader when the next timers are due. It comes after the last change of a batch.
 func (t *timers) report() error {
-	tick, earliest := t.tick(), eventtime.NoneEarliest
+	tick := t.tick()
+	earliest := eventtime.NoneEarliest
 	for _, shard := range t.step.Shards {
 		t.turnTo(shard)
 		for number := range allQueues {

@@ -28,7 +28,8 @@ type Windowing[K comparable, T, A any] struct {
 func Assign[K comparable, T, A any](w Windowing[K, T, A], by Stamper[T]) Spec {
 	type plain = batch.Pair[WindowKey[K], T]
 	type stamped = batch.Pair[WindowKey[K], Stamped[T]]
-	merges, out := w.Agg.Merge != nil, TypeOf[plain]()
+	merges := w.Agg.Merge != nil
+	out := TypeOf[plain]()
 	if !merges { // Then their order matters.
 		out = TypeOf[stamped]()
 	}

@@ -41,7 +41,8 @@ func newChunkWire(t *Type, keys *codec.Key) (_ Wire, err error) {
 	w := chunkWire{typ: t, keys: keys}
 	value := t.reflected
 	if keys != nil {
-		value, w.valueAt = t.pairValue().Type, t.pairValue().Offset
+		value = t.pairValue().Type
+		w.valueAt = t.pairValue().Offset
 	}
 	w.values, err = codec.NewValue(value)
 	return w, err
@@ -62,7 +63,8 @@ func (w chunkWire) Append(dst []byte, p Parcel) (_ []byte, err error) {
 }
 
 func (w chunkWire) Decode(src []byte) (Parcel, error) {
-	in, last := &tasks.Frame{Rest: src}, int64(0)
+	in := &tasks.Frame{Rest: src}
+	last := int64(0)
 	c := chunk{origin: readOrigin(in)}
 	c.Records = w.typ.make(in.Count())
 	c.offsets = make([]int64, c.n)

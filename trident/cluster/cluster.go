@@ -51,7 +51,8 @@ type Worker struct {
 
 // New checks the settings. Nothing is dialled until the topology starts.
 func New(c Config) (w *Worker, err error) {
-	c.Patience, c.Credentials.Token = cmp.Or(c.Patience, DefaultPatience), cmp.Or(c.Credentials.Token, c.Access.Token)
+	c.Patience = cmp.Or(c.Patience, DefaultPatience)
+	c.Credentials.Token = cmp.Or(c.Credentials.Token, c.Access.Token)
 	registry, err := etcd.New(c.Etcd, c.Patience, c.Logger)
 	if c.Patience < time.Second {
 		err = errors.Join(err, errors.New("the patience must be at least 1s"))
@@ -66,7 +67,10 @@ func New(c Config) (w *Worker, err error) {
 		}
 	}
 	network := grpcnet.New(grpcnet.Config{DialOptions: c.Credentials.DialOptions(), Admit: c.Access.AdmitGRPC, Patience: c.Patience})
-	return &Worker{trident.Cluster{Registry: registry, Network: network, Address: address, Build: c.Build, Patience: c.Patience}, network}, nil
+	return &Worker{
+		trident.Cluster{Registry: registry, Network: network, Address: address, Build: c.Build, Patience: c.Patience},
+		network,
+	}, nil
 }
 
 func dialable(address string) (string, error) {

@@ -20,7 +20,8 @@ type collector struct{ handle *trident.Handle }
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(to chan<- prometheus.Metric) {
-	m, health := c.handle.Metrics(), c.handle.Health()
+	m := c.handle.Metrics()
+	health := c.handle.Health()
 	s := scrape{to, prometheus.Labels{"topology": m.Topology}}
 	s.gauge("ready", "Whether this worker can answer queries.", bit(health.Ready))
 	s.gauge("leader", "Whether this worker leads.", bit(m.Leader != nil))
@@ -29,7 +30,8 @@ func (c collector) Collect(to chan<- prometheus.Metric) {
 	s.counter("committed_records_total", "Source records in those batches.", float64(m.Records))
 	s.counter("dead_letters_total", "Dead letters in those batches.", float64(m.DeadLetters))
 	s.counter("retries_total", "Failed attempts of batches, recoveries and deliveries.", float64(m.Retries))
-	to <- prometheus.MustNewConstHistogram(s.describe("commit_duration_seconds", "Time from a batch's cut to its commit."), uint64(m.Commits), m.CommitSeconds, m.CommitsWithin)
+	to <- prometheus.MustNewConstHistogram(s.describe("commit_duration_seconds",
+		"Time from a batch's cut to its commit."), uint64(m.Commits), m.CommitSeconds, m.CommitsWithin)
 	for _, component := range m.Components {
 		s.component(component)
 	}
@@ -47,7 +49,8 @@ type scrape struct {
 func (s scrape) component(c query.Component) {
 	s = s.with("kind", c.Kind).with("component", c.Name)
 	s.gauge("component_tasks", "Tasks that this worker runs.", float64(c.Tasks))
-	s.counter("component_records_total", "Records that a source or spout has emitted, or that another component has taken in.", float64(c.Records.Total))
+	s.counter("component_records_total", "Records that a source or spout has emitted, or that another component has taken in.",
+		float64(c.Records.Total))
 	s.counter("component_busy_seconds_total", "Time in which tasks waited neither for input nor for room to send.", c.BusySeconds)
 	for _, step := range c.Steps {
 		s.with("step", step.Name).counter("step_records_total", "Records that a step has taken in.", float64(step.Records.Total))
@@ -85,7 +88,8 @@ func (s scrape) leader(status query.Status) {
 	}
 	for _, clock := range status.Clocks {
 		s := s.with("table", clock.Table)
-		if s.counter("late_records_total", "Records that ever came too late.", float64(clock.Late)); !clock.Watermark.IsZero() {
+		s.counter("late_records_total", "Records that ever came too late.", float64(clock.Late))
+		if !clock.Watermark.IsZero() {
 			s.gauge("watermark_timestamp_seconds", "The event time that a table has reached.", float64(clock.Watermark.UnixMilli())/1e3)
 		}
 	}

@@ -53,7 +53,8 @@ func (r *feedReader[T]) Read(_ context.Context, limit batch.Limit, emit func(bat
 	all := r.feed.records
 	r.feed.mu.Unlock()
 	if r.next > len(all) {
-		return batch.Cut{}, batch.Errorf(batch.ErrMismatch, "%d records were read, and this feed has %d: keep one feed across restarts", r.next, len(all))
+		return batch.Cut{}, batch.Errorf(batch.ErrMismatch, "%d records were read, and this feed has %d: keep one feed across restarts",
+			r.next, len(all))
 	}
 	records := all[r.next:min(len(all), r.next+limit.Records)]
 	if len(records) == 0 {

@@ -123,7 +123,9 @@ func (k *Kit) Deploy(topology *trident.Topology) error {
 		crash()
 		return err
 	}
-	k.topology, k.handle, k.crash = topology, handle, crash
+	k.topology = topology
+	k.handle = handle
+	k.crash = crash
 	return k.TryCommit()
 }
 

@@ -41,7 +41,8 @@ func (w sinkWriter[T]) Write(_ context.Context, out batch.Output[T]) error {
 	if s.mark != out.After {
 		return batch.Errorf(batch.ErrTransient, "its mark is at %s, and the write expects %s", s.mark, out.After)
 	}
-	s.mark, s.records = out.Commit, append(s.records, out.Records...)
+	s.mark = out.Commit
+	s.records = append(s.records, out.Records...)
 	return nil
 }
 
