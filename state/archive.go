@@ -94,10 +94,12 @@ func inspect(backup io.Reader) (manifest, error) {
 	m, err := readArchive(backup, archiveVisitor{
 		rows: func(TableID, Rows) error { return nil },
 		entry: func(e Entry) error {
-			if changes, err := e.changes(); err != nil || slices.ContainsFunc(changes, misplaced) || entries > 0 && e.Commit.TxID != last.TxID+1 {
+			changes, err := e.changes()
+			if err != nil || slices.ContainsFunc(changes, misplaced) || entries > 0 && e.Commit.TxID != last.TxID+1 {
 				return damagedBackup(errors.New("a journal entry is not whole, or out of place"))
 			}
-			last, entries = e.Commit, entries+1
+			last = e.Commit
+			entries++
 			return nil
 		},
 	})
@@ -135,7 +137,8 @@ func openArchive(backup io.Reader) (*bufio.Reader, error) {
 		return nil, batch.Errorf(batch.ErrInvalid, "it is no Tine backup, or its start is damaged: `tine state backup` makes one")
 	}
 	if version != backupVersion {
-		return nil, batch.Errorf(batch.ErrMismatch, "the backup has format %d, and this release of Tine reads %d: upgrade Tine", version, backupVersion)
+		return nil, batch.Errorf(batch.ErrMismatch, "the backup has format %d, and this release of Tine reads %d: upgrade Tine",
+			version, backupVersion)
 	}
 	unzipped, err := gzip.NewReader(in)
 	if err != nil {
@@ -149,7 +152,8 @@ func readFrame(in *bufio.Reader, into *bytes.Buffer) (kind byte, err error) {
 	if kind, err = in.ReadByte(); err == nil {
 		size, err = binary.ReadUvarint(in)
 	}
-	if into.Reset(); err == nil {
+	into.Reset()
+	if err == nil {
 		_, err = io.CopyN(into, in, int64(min(size, math.MaxInt64))) // So a damaged size allocates nothing.
 	}
 	return kind, err
@@ -175,7 +179,10 @@ func readArchive(backup io.Reader, visit archiveVisitor) (m manifest, err error)
 		case kind == lastFrame:
 			if _, end := in.ReadByte(); !errors.Is(end, io.EOF) { // Only at its end does gzip check.
 				damage = cmp.Or(end, errors.New("it goes on after its end"))
-			} else if damage = json.Unmarshal(content, &m); damage == nil {
+				break
+			}
+			damage = json.Unmarshal(content, &m)
+			if damage == nil {
 				return m, nil
 			}
 		default:

@@ -91,7 +91,14 @@ func beginBackup(ctx context.Context, ledger Ledger, w io.Writer) (b *backup, re
 		release()
 		return nil, nil, err
 	}
-	return &backup{ledger: ledger, out: newArchiveWriter(w), first: head, last: head, seen: map[batch.TxID]batch.Commit{}, inboxes: map[string]*inboxCopy{}}, release, nil
+	return &backup{
+		ledger:  ledger,
+		out:     newArchiveWriter(w),
+		first:   head,
+		last:    head,
+		seen:    map[batch.TxID]batch.Commit{},
+		inboxes: map[string]*inboxCopy{},
+	}, release, nil
 }
 
 // holdTime is how long the hold of a process that has died lasts.
@@ -121,7 +128,8 @@ func hold(ctx context.Context, ledger Ledger) (release func(), err error) {
 	}, nil
 }
 
-var errUnsteady = batch.Errorf(batch.ErrTransient, "the topology was altered, or its store went back in time, during the backup: take it again")
+var errUnsteady = batch.Errorf(batch.ErrTransient,
+	"the topology was altered, or its store went back in time, during the backup: take it again")
 
 type backup struct {
 	ledger      Ledger
@@ -145,14 +153,18 @@ func (b *backup) copyTable(ctx context.Context, table TableID) error {
 			return err
 		}
 		follows := head.Commit == b.last.Commit || head.Commit.TxID > b.last.Commit.TxID
-		if !follows || head.Trimmed != b.first.Trimmed || !bytes.Equal(head.Catalog, b.first.Catalog) || page.Fold.Done < head.Trimmed || page.Fold.Begun > head.Commit.TxID {
+		if !follows || head.Trimmed != b.first.Trimmed || !bytes.Equal(head.Catalog, b.first.Catalog) ||
+			page.Fold.Done < head.Trimmed || page.Fold.Begun > head.Commit.TxID {
 			return errUnsteady
 		}
 		// Across a recovery, a page that is newer than the head before it may be of lost commits.
 		sure := head.Epoch == b.last.Epoch || page.Fold.Begun <= b.last.Commit.TxID
-		if b.seen[b.last.Commit.TxID], b.last = b.last.Commit, head; sure {
+		b.seen[b.last.Commit.TxID] = b.last.Commit
+		b.last = head
+		if sure {
 			b.out.frame(rowsFrame, page.Rows)
-			if from = page.Next; table.Kind == Events && b.inboxes[table.Name] != nil {
+			from = page.Next
+			if table.Kind == Events && b.inboxes[table.Name] != nil {
 				b.inboxes[table.Name].notePage(page.Rows)
 			}
 		}

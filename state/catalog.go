@@ -104,7 +104,9 @@ func (c Catalog) Fit(head Head) (Catalog, error) {
 	if err != nil {
 		return c, err
 	}
-	c.Sinks, c.Paused, c.Seen = maps.Clone(c.Sinks), stored.Paused, stored.Seen.At(head)
+	c.Sinks = maps.Clone(c.Sinks)
+	c.Paused = stored.Paused
+	c.Seen = stored.Seen.At(head)
 	for name, sink := range c.Sinks {
 		sink.Accepted = stored.Sinks[name].Accepted
 		c.Sinks[name] = sink
@@ -125,7 +127,8 @@ func (c Catalog) Fit(head Head) (Catalog, error) {
 		switch _, is := c.Inboxes[name]; {
 		case was:
 		case is:
-			problems = append(problems, batch.Errorf(batch.ErrMismatch, "the store holds a source %q that is no inbox: give the inbox another name", name))
+			problems = append(problems, batch.Errorf(batch.ErrMismatch,
+				"the store holds a source %q that is no inbox: give the inbox another name", name))
 		case !slices.Contains(c.Sources, name):
 			problems = append(problems, leftOut(TableID{Positions, name}))
 		}
@@ -168,7 +171,8 @@ func (c Catalog) fitInbox(name string, old codec.Schema) error {
 	now, ok := c.Inboxes[name]
 	if !ok {
 		return batch.Errorf(batch.ErrMismatch,
-			"the store holds inbox %[1]q, and the program has none of that name: run `tine state rename --source %[1]s --to NEW` if it has a new name, or `tine state drop --source %[1]s` if it is gone", name)
+			"the store holds inbox %[1]q, and the program has none of that name: run `tine state rename --source %[1]s --to NEW` "+
+				"if it has a new name, or `tine state drop --source %[1]s` if it is gone", name)
 	}
 	event, err := old.Evolve(now)
 	c.Inboxes[name] = event
@@ -193,10 +197,12 @@ func (c Catalog) fitTable(name string, old TableSchema) error {
 	c.Tables[name] = TableSchema{Key: key, Value: value, Holds: now.Holds, Expires: now.Expires}
 	switch {
 	case now.Holds != old.Holds:
-		return batch.Errorf(batch.ErrMismatch, "table %[1]q holds %[2]s, and the program's holds %[3]s: give the new one another name, and run `tine state drop --table %[1]s`",
+		return batch.Errorf(batch.ErrMismatch, "table %[1]q holds %[2]s, and the program's holds %[3]s: "+
+			"give the new one another name, and run `tine state drop --table %[1]s`",
 			name, cmp.Or(old.Holds, "plain values"), cmp.Or(now.Holds, "plain values"))
 	case old.Expires && !now.Expires:
-		return batch.Errorf(batch.ErrMismatch, "the rows of table %[1]q expire, and the program's do not: give it a long ExpireAfter instead, or run `tine state drop --table %[1]s`", name)
+		return batch.Errorf(batch.ErrMismatch, "the rows of table %[1]q expire, and the program's do not: "+
+			"give it a long ExpireAfter instead, or run `tine state drop --table %[1]s`", name)
 	case keyErr != nil:
 		return retyped(name, "keys", old.Key, now.Key)
 	case errors.Is(valueErr, codec.ErrRetyped):
@@ -210,7 +216,8 @@ func (c Catalog) fitTable(name string, old TableSchema) error {
 
 func leftOut(t TableID) error {
 	return batch.Errorf(batch.ErrMismatch,
-		"the store holds %[1]s %[2]q, and the program has none of that name: run `tine state rename --%[1]s %[2]s --to NEW` if it has a new name, or `tine state drop --%[1]s %[2]s` if it is gone",
+		"the store holds %[1]s %[2]q, and the program has none of that name: "+
+			"run `tine state rename --%[1]s %[2]s --to NEW` if it has a new name, or `tine state drop --%[1]s %[2]s` if it is gone",
 		t.Kind, t.Name)
 }
 

@@ -73,7 +73,8 @@ func Check(ctx context.Context, store Store, topology string, o CheckOptions) (R
 		}
 		suspected = c.Damage
 	}
-	return Report{}, batch.Errorf(batch.ErrTransient, "topology %q kept being altered, or its store went back in time, during the check: run it again", topology)
+	return Report{}, batch.Errorf(batch.ErrTransient,
+		"topology %q kept being altered, or its store went back in time, during the check: run it again", topology)
 }
 
 // checker is one pass over a ledger.
@@ -119,7 +120,8 @@ func (c *checker) run(ctx context.Context) (err error) {
 	if c.catalog.Unfinished {
 		return errUnfinished
 	}
-	if c.blame("catalog", c.catalog.flaw()); len(c.Damage) > 0 {
+	c.blame("catalog", c.catalog.flaw())
+	if len(c.Damage) > 0 {
 		return nil // All else goes by these two.
 	}
 	tables := c.catalog.stored()
@@ -128,7 +130,8 @@ func (c *checker) run(ctx context.Context) (err error) {
 	}
 	c.Parts = make([]Part, len(tables))
 	for i, id := range tables {
-		c.Parts[i], c.parts[id] = Part{Kind: id.Kind, Name: id.Name}, &c.Parts[i]
+		c.Parts[i] = Part{Kind: id.Kind, Name: id.Name}
+		c.parts[id] = &c.Parts[i]
 	}
 	for name, schema := range c.catalog.Inboxes {
 		c.inboxes[name] = &inboxCheck{schema: schema}
@@ -155,7 +158,8 @@ func (c *checker) run(ctx context.Context) (err error) {
 // flaw says which of a head's promises it breaks, if any.
 func (h Head) flaw() string {
 	if h.Trimmed > h.Fold.Done || h.Fold.Done > h.Fold.Begun || h.Fold.Begun > h.Commit.TxID {
-		return fmt.Sprintf("it is trimmed to txid %d, folded to %d, folding to %d and committed to %d, which is out of order", h.Trimmed, h.Fold.Done, h.Fold.Begun, h.Commit.TxID)
+		return fmt.Sprintf("it is trimmed to txid %d, folded to %d, folding to %d and committed to %d, which is out of order",
+			h.Trimmed, h.Fold.Done, h.Fold.Begun, h.Commit.TxID)
 	}
 	for _, sink := range slices.Sorted(maps.Keys(h.Marks)) {
 		if h.Marks[sink].TxID > h.Commit.TxID {

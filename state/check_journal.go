@@ -70,7 +70,8 @@ func (c *checker) entry(head Head, commit batch.Commit, changes []Change) {
 			continue
 		}
 		for key, value := range change.Rows.All() {
-			if part.Changes++; change.Table == (TableID{Positions, HistorySource}) {
+			part.Changes++
+			if change.Table == (TableID{Positions, HistorySource}) {
 				c.addEra(key, value)
 			}
 			if value != nil {

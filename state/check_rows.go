@@ -35,7 +35,8 @@ func (c *checker) row(id TableID, key, value []byte) {
 		problem = unless(len(key) == 8 && len(value) == 8, "is no epoch's")
 	case inbox != nil:
 		done, err := inboxrow.PlaceOf(map[string][]byte{string(key): value})
-		inbox.counted, problem = max(inbox.counted, done.Passed), unless(err == nil, "has no position of an inbox")
+		inbox.counted = max(inbox.counted, done.Passed)
+		problem = unless(err == nil, "has no position of an inbox")
 	case c.options.Position != nil:
 		if err := c.options.Position(id.Name, string(key), value); err != nil {
 			problem = "has a bad position: " + err.Error()
@@ -87,7 +88,8 @@ func (c *inboxCheck) row(key, value []byte) (problem string) {
 	}
 	c.met = first - 1
 	for _, event := range Rows(value[8:]).All() {
-		if c.met++; problem == "" && !conforms(c.schema, event) {
+		c.met++
+		if problem == "" && !conforms(c.schema, event) {
 			problem = fmt.Sprintf("has event %d, which is no %s", c.met, c.schema)
 		}
 	}

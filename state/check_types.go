@@ -14,7 +14,11 @@ import (
 func (c Catalog) flaw() string {
 	for _, kind := range []Kind{Values, Events, Output} {
 		for _, name := range c.Names(kind) {
-			schemas := map[Kind][]codec.Schema{Values: {c.Tables[name].Key, c.Tables[name].Value}, Events: {c.Inboxes[name]}, Output: {c.Sinks[name].Record}}[kind]
+			schemas := map[Kind][]codec.Schema{
+				Values: {c.Tables[name].Key, c.Tables[name].Value},
+				Events: {c.Inboxes[name]},
+				Output: {c.Sinks[name].Record},
+			}[kind]
 			for _, s := range schemas {
 				if !slices.Contains([]codec.Encoding{codec.Text, codec.Tuple, codec.CBOR}, s.Encoding) || !whole(s.Type) {
 					return "the type of " + TableID{kind, name}.String() + " is garbled, or of a newer release of Tine"

@@ -55,7 +55,8 @@ func (e Entry) changes() ([]Change, error) {
 		return nil, damagedJournal(e.Commit.TxID, "fails its checksum")
 	}
 	if e.Data[0] != entryVersion {
-		return nil, batch.Errorf(batch.ErrMismatch, "the journal has format %d, and this release of Tine reads %d: upgrade it", e.Data[0], entryVersion)
+		return nil, batch.Errorf(batch.ErrMismatch, "the journal has format %d, and this release of Tine reads %d: upgrade it",
+			e.Data[0], entryVersion)
 	}
 	if commitOf(e.Data) != e.Commit {
 		return nil, damagedJournal(e.Commit.TxID, "belongs to another commit")
@@ -71,7 +72,8 @@ func (e Entry) changes() ([]Change, error) {
 			if n <= 0 || size > uint64(len(rest)-n) {
 				return nil, damagedJournal(e.Commit.TxID, "is cut short")
 			}
-			fields[i], rest = rest[n:][:size:size], rest[n:][size:]
+			fields[i] = rest[n:][:size:size]
+			rest = rest[n:][size:]
 		}
 		if !Rows(fields[2]).WellFormed(true) {
 			return nil, damagedJournal(e.Commit.TxID, "has malformed rows")
@@ -85,7 +87,9 @@ func (e Entry) changes() ([]Change, error) {
 }
 
 func damagedJournal(txid batch.TxID, problem string) error {
-	return batch.Errorf(batch.ErrCorrupt, "the store is damaged: the journal entry of txid %d %s; restore it from a copy, or remove it to compute everything again", txid, problem)
+	return batch.Errorf(batch.ErrCorrupt,
+		"the store is damaged: the journal entry of txid %d %s; restore it from a copy, or remove it to compute everything again",
+		txid, problem)
 }
 
 const readBytes = 1 << 20

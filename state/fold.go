@@ -14,7 +14,8 @@ func Fold(ctx context.Context, ledger Ledger, head Head, pace Pace, advanced fun
 	if head.Fold.Done == head.Commit.TxID {
 		return nil
 	}
-	overlay, rest := newOverlay(), pace.breaks()
+	overlay := newOverlay()
+	rest := pace.breaks()
 	overlay.pace = pace
 	err := ReadJournal(ctx, ledger, head.Fold.Done, head.Commit, func(_ Entry, changes []Change) {
 		overlay.addAll(changes, isFolded)
@@ -48,11 +49,15 @@ func Fold(ctx context.Context, ledger Ledger, head Head, pace Pace, advanced fun
 
 // cut sends the overlay in sorted pieces, the last of which may be empty.
 func (o *overlay) cut(ctx context.Context, through batch.Commit, pace Pace, mostRows int, pieces chan<- Piece) error {
-	piece, room, count := Piece{Through: through}, pace.pieceBytes(), 0
+	piece := Piece{Through: through}
+	room := pace.pieceBytes()
+	count := 0
 	send := func() error {
 		select {
 		case pieces <- piece:
-			piece, room, count = Piece{Through: through}, pace.pieceBytes(), 0
+			piece = Piece{Through: through}
+			room = pace.pieceBytes()
+			count = 0
 			return nil
 		case <-ctx.Done():
 			return context.Cause(ctx)
@@ -63,7 +68,10 @@ func (o *overlay) cut(ctx context.Context, through batch.Commit, pace Pace, most
 			for rows := sorted(o.take(table, shard)); len(rows) > 0; {
 				n, taken := rows.boundary(room, mostRows-count)
 				piece.Changes = append(piece.Changes, Change{Table: table, Shard: batch.Shard(shard), Rows: rows[:n]})
-				if rows, room, count = rows[n:], room-n, count+taken; room <= 0 || count == mostRows {
+				rows = rows[n:]
+				room -= n
+				count += taken
+				if room <= 0 || count == mostRows {
 					if err := send(); err != nil {
 						return err
 					}

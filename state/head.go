@@ -51,7 +51,8 @@ func (h Head) Admit(epoch batch.Epoch) error {
 	case h.Epoch == epoch:
 		return nil
 	case !h.Epoch.SameLeader(epoch) && h.Epoch.Count >= epoch.Count:
-		return batch.Errorf(ErrTakenOver, "another process has taken over this topology (epoch %d), perhaps a tine command that changes it: run one at a time, give each its own --name, or have them share the work with --etcd", h.Epoch.Count)
+		return batch.Errorf(ErrTakenOver, "another process has taken over this topology (epoch %d), perhaps a tine command that "+
+			"changes it: run one at a time, give each its own --name, or have them share the work with --etcd", h.Epoch.Count)
 	default:
 		return ErrDiverged
 	}
@@ -67,8 +68,8 @@ var ErrFull = batch.Mark(batch.ErrTransient, errors.New("the store is full"))
 // [ErrDiverged]. The store checks the epoch, and that the journal holds the commit,
 // and discards a head that has failed.
 
-func diverged(unless bool) error {
-	if unless {
+func diverged(ok bool) error {
+	if ok {
 		return nil
 	}
 	return ErrDiverged
@@ -99,17 +100,21 @@ type Basis struct {
 
 // Put counts a write to an inbox.
 func (h *Head) Put(on Basis) error {
-	ok, puts := h.Puts[on.Inbox] == on.Puts && h.Commit.TxID >= on.TxID, map[string]uint64{}
+	ok := h.Puts[on.Inbox] == on.Puts && h.Commit.TxID >= on.TxID
+	puts := map[string]uint64{}
 	maps.Copy(puts, h.Puts)
-	puts[on.Inbox], h.Puts = on.Puts+1, puts
+	puts[on.Inbox] = on.Puts + 1
+	h.Puts = puts
 	return diverged(ok)
 }
 
 // Mark moves a sink's mark.
 func (h *Head) Mark(sink string, through batch.Commit) error {
-	ok, marks := h.Marks[sink].TxID <= through.TxID, map[string]batch.Commit{}
+	ok := h.Marks[sink].TxID <= through.TxID
+	marks := map[string]batch.Commit{}
 	maps.Copy(marks, h.Marks)
-	marks[sink], h.Marks = through, marks
+	marks[sink] = through
+	h.Marks = marks
 	return diverged(ok)
 }
 
@@ -122,11 +127,13 @@ func (h *Head) Trim(through batch.Commit) error {
 
 // Alter replaces the catalog, and moves the marks. The store moves the tables.
 func (h *Head) Alter(catalog []byte, moves []Move) error {
-	if h.Catalog = catalog; len(moves) == 0 {
+	h.Catalog = catalog
+	if len(moves) == 0 {
 		return nil
 	}
 	h.Epoch.Count++
-	h.Marks, h.Puts = maps.Clone(h.Marks), nil
+	h.Marks = maps.Clone(h.Marks)
+	h.Puts = nil
 	for _, move := range moves {
 		if move.From.Kind == Output {
 			Rename(h.Marks, move.From.Name, move.To)
@@ -139,7 +146,10 @@ func (h *Head) Alter(catalog []byte, moves []Move) error {
 // the catalog, and raises the epoch's count, so that a second copy is refused.
 func (h *Head) Reset(base batch.Commit, marks map[string]batch.Commit) {
 	h.Epoch.Count++
-	h.Commit, h.Trimmed, h.Marks, h.Puts = base, base.TxID, maps.Clone(marks), nil
+	h.Commit = base
+	h.Trimmed = base.TxID
+	h.Marks = maps.Clone(marks)
+	h.Puts = nil
 	h.Fold = Cursor{Done: base.TxID, Begun: base.TxID, ID: base.ID, Pieces: h.Fold.Pieces}
 }
 
@@ -159,7 +169,8 @@ func (c Cursor) Serves(of Head, folded, txid batch.TxID) error {
 func Rename[V any](m map[string]V, from, to string) {
 	value, ok := m[from]
 	delete(m, from)
-	if delete(m, to); ok && to != "" {
+	delete(m, to)
+	if ok && to != "" {
 		m[to] = value
 	}
 }

@@ -47,7 +47,8 @@ func unpackGroup(value []byte) (number uint64, list [][]byte) {
 
 // copyLateIDs copies the ids of those events, and of none that the backup lacks.
 func (b *backup) copyLateIDs(ctx context.Context, name string) error {
-	table, c := TableID{Events, name}, b.inboxes[name]
+	table := TableID{Events, name}
+	c := b.inboxes[name]
 	writeJSON(b.out, tableFrame, table)
 	for from := inboxrow.GroupKey(inboxrow.IDs, c.first); from != nil; {
 		page, err := b.ledger.Scan(ctx, table, from, 64)

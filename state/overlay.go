@@ -40,7 +40,8 @@ func (o *overlay) addAll(changes []Change, wanted func(TableID) bool) {
 		o.mergeAll()
 	}
 	for _, c := range changes {
-		if o.held += len(c.Rows) + changeBytes; !wanted(c.Table) {
+		o.held += len(c.Rows) + changeBytes
+		if !wanted(c.Table) {
 			continue
 		}
 		if o.tables[c.Table] == nil {
@@ -95,7 +96,8 @@ func (p *pile) merge(newest *keymap.Map[Rows]) []Rows {
 		for len(rows) > 0 {
 			key, _, size := rows.First()
 			i, _ := newest.Add(key)
-			newest.Values[i], rows = rows[:size], rows[size:]
+			newest.Values[i] = rows[:size]
+			rows = rows[size:]
 		}
 	}
 	add(p.merged)

@@ -116,7 +116,8 @@ func (r *restore) noteReached(ctx context.Context) error {
 	maps.Copy(r.reached, catalog.Reached)
 	for _, source := range catalog.Sources {
 		positions, err := ReadPositions(ctx, r.ledger, r.head, source)
-		if r.reached[source] = positions; err != nil && !batch.Permanent(err) {
+		r.reached[source] = positions
+		if err != nil && !batch.Permanent(err) {
 			return err
 		}
 	}
@@ -205,7 +206,10 @@ func (r *restore) load(ctx context.Context, backup io.ReadSeeker, m manifest) er
 		err = pass(archiveVisitor{rows: func(TableID, Rows) error { return nil }, entry: commit})
 	}
 	if err == nil {
-		err = pass(archiveVisitor{rows: func(table TableID, rows Rows) error { return r.add(ctx, table, rows) }, entry: func(Entry) error { return nil }})
+		err = pass(archiveVisitor{
+			rows:  func(table TableID, rows Rows) error { return r.add(ctx, table, rows) },
+			entry: func(Entry) error { return nil },
+		})
 	}
 	if err != nil {
 		return err
@@ -223,7 +227,9 @@ func (r *restore) add(ctx context.Context, table TableID, rows Rows) error {
 		}
 		r.shards[batch.ShardOf(key)].Put(key, value)
 		r.last = append(r.last[:0], key...)
-		r.table, r.rows, r.bytes = table, r.rows+1, r.bytes+len(key)+len(value)
+		r.table = table
+		r.rows++
+		r.bytes += len(key) + len(value)
 	}
 	return nil
 }
@@ -232,7 +238,8 @@ func (r *restore) flush(ctx context.Context) error {
 	piece := Piece{After: r.head.Fold, Through: r.head.Commit, Loads: true}
 	for shard, rows := range r.shards {
 		if len(rows) > 0 {
-			piece.Changes, r.shards[shard] = append(piece.Changes, Change{Table: r.table, Shard: batch.Shard(shard), Rows: rows}), rows[:0]
+			piece.Changes = append(piece.Changes, Change{Table: r.table, Shard: batch.Shard(shard), Rows: rows})
+			r.shards[shard] = rows[:0]
 		}
 	}
 	r.rows, r.bytes = 0, 0

@@ -79,14 +79,16 @@ func (r Rows) WellFormed(mayDelete bool) bool {
 // First returns the first row and its size. It does not doubt the bytes, so they
 // must come from Put and Delete, or from behind a checksum.
 func (r Rows) First() (key, value []byte, size int) {
-	keySize, valueSize, at := int(r[0]), int(r[1]), 2
+	keySize, valueSize := int(r[0]), int(r[1])
+	at := 2
 	if keySize|valueSize >= 0x80 {
 		k, n := binary.Uvarint(r)
 		v, m := binary.Uvarint(r[n:])
 		if m <= 0 { // A size of zero would keep its caller in a loop.
 			panic("a row is malformed")
 		}
-		keySize, valueSize, at = int(k), int(v), n+m
+		keySize, valueSize = int(k), int(v)
+		at = n + m
 	}
 	end := at + keySize
 	if valueSize == 0 {

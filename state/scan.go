@@ -20,7 +20,8 @@ func Scan(ctx context.Context, ledger Ledger, head Head, table TableID, visit fu
 	if err != nil {
 		return err
 	}
-	return overlay.scan(table, func(visit func(key, value []byte) error) error { return scanFolded(ctx, ledger, head, table, visit) }, visit)
+	stored := func(visit func(key, value []byte) error) error { return scanFolded(ctx, ledger, head, table, visit) }
+	return overlay.scan(table, stored, visit)
 }
 
 // scan merges a table's overlay into the rows that stored gives in key order.
@@ -44,7 +45,8 @@ func scanFolded(ctx context.Context, ledger Ledger, head Head, table TableID, vi
 		if err := page.Rows.Visit(visit); err != nil {
 			return err
 		}
-		if from = page.Next; from == nil {
+		from = page.Next
+		if from == nil {
 			return nil
 		}
 	}

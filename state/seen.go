@@ -26,7 +26,8 @@ func (s *Seen) At(head Head) *Seen {
 // seenPositions returns those that hold for a head, by source and partition. A catalog that is damaged has none.
 func seenPositions(head Head) map[string]map[string][]byte {
 	catalog, _ := ReadCatalog(head)
-	all, seen := map[string]map[string][]byte{}, catalog.Seen.At(head)
+	all := map[string]map[string][]byte{}
+	seen := catalog.Seen.At(head)
 	if seen == nil {
 		return all
 	}

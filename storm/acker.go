@@ -83,7 +83,8 @@ func (a *acker) take(now time.Duration, reports []report) {
 			}
 			continue // It has failed already.
 		}
-		if t.word ^= r.edges; t.deadline == 0 || r.kind == extended {
+		t.word ^= r.edges
+		if t.deadline == 0 || r.kind == extended {
 			t.deadline = now + a.timeout
 		}
 		if r.kind == failed || r.kind == acked && t.word == 0 {
@@ -97,7 +98,8 @@ func (a *acker) take(now time.Duration, reports []report) {
 
 func (a *acker) finish(slot uint32, v verdict) {
 	t := &a.trees[slot]
-	*t, a.finished = tree{generation: t.generation + 1, lapsed: v == timedOut || t.lapsed && v != acked}, append(a.finished, outcome{slot, v})
+	*t = tree{generation: t.generation + 1, lapsed: v == timedOut || t.lapsed && v != acked}
+	a.finished = append(a.finished, outcome{slot, v})
 }
 
 // expire fails the trees whose time is over.
@@ -115,6 +117,7 @@ func (a *acker) expire(now time.Duration) {
 func (a *acker) collect(spare []outcome) (finished []outcome) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	finished, a.finished = a.finished, spare[:0]
+	finished = a.finished
+	a.finished = spare[:0]
 	return finished
 }

@@ -76,7 +76,9 @@ func (n BoltNode[T]) TickEvery(interval time.Duration) BoltNode[T] {
 const longest = 366 * 24 * time.Hour
 
 // AddBasicBolt adds a [Basic] bolt. Its tasks share the function, which must be safe for concurrent use.
-func AddBasicBolt[T, U any](t *Topology, name string, f func(ctx context.Context, value T, emit func(U)) error, inputs ...Input[T]) BoltNode[U] {
+func AddBasicBolt[T, U any](
+	t *Topology, name string, f func(ctx context.Context, value T, emit func(U)) error, inputs ...Input[T],
+) BoltNode[U] {
 	if f == nil {
 		return AddBolt[T, U](t, name, nil, inputs...)
 	}
@@ -97,10 +99,13 @@ func AddBolt[T, U any](t *Topology, name string, open OpenBolt[T, U], inputs ...
 		if in.grouping == none && len(inputs) > 1 {
 			t.check(fmt.Errorf("bolt %s cannot run in the goroutines of several senders: use another grouping than None", name))
 		}
-		b.Fused, b.Inputs = in.grouping == none, append(b.Inputs, tasks.Subscription{From: in.from.number, Stream: in.stream, Grouping: in.grouping})
+		b.Fused = in.grouping == none
+		b.Inputs = append(b.Inputs, tasks.Subscription{From: in.from.number, Stream: in.stream, Grouping: in.grouping})
 	}
 	values, err := codec.New[T]()
-	b.values, b.crosses, b.deploy = values, func() error { return err }, b.deployQueued
+	b.values = values
+	b.crosses = func() error { return err }
+	b.deploy = b.deployQueued
 	if b.Fused {
 		b.deploy = b.deployFused
 	}
@@ -117,7 +122,8 @@ type bolt[T, U any] struct {
 func (b *bolt[T, U]) receivers(d *deployment) receivers {
 	to := receivers{firstID: d.firstID[b.number]}
 	for task, home := range d.Sets[b.number].Homes {
-		if to.all = append(to.all, task); home == d.Worker {
+		to.all = append(to.all, task)
+		if home == d.Worker {
 			to.local = append(to.local, task)
 		}
 	}
@@ -169,15 +175,18 @@ func (t *task) tickEvery(interval time.Duration, bolt Ticker) {
 }
 
 func (b *bolt[T, U]) deployFused(d *deployment) {
-	in, to := b.inputs[0], b.receivers(d)
+	in := b.inputs[0]
+	to := b.receivers(d)
 	d.subscribers[in.from.number] = append(d.subscribers[in.from.number], func(sender *task) {
-		t, from := sender.add(b.part, sender.Index), &Sender{sender.Component, in.stream, sender.ID}
+		t := sender.add(b.part, sender.Index)
+		from := &Sender{sender.Component, in.stream, sender.ID}
 		t.meter.Watch(t.ctx) // It counts as a task, though its time is its sender's.
 		t.watch.Doing(new(t.titles()))
 		execute := b.start(t)
 		t.current = sender
 		in.tap(sender, to, func(_ int, value T) {
-			sender.receivers, t.current = append(sender.receivers, t.ID), t
+			sender.receivers = append(sender.receivers, t.ID)
+			t.current = t
 			execute(Tuple[T]{value, sender.link(), from})
 			t.current = sender
 		})
@@ -186,7 +195,8 @@ func (b *bolt[T, U]) deployFused(d *deployment) {
 
 func (b *bolt[T, U]) deployQueued(d *deployment) {
 	queues := tasks.NewInput(d.Graph, d.Sets[b.number], queue, packetWire[T]{b.values})
-	senders, to := 0, b.receivers(d)
+	senders := 0
+	to := b.receivers(d)
 	for _, in := range b.inputs {
 		senders += len(d.Sets[in.from.number].Homes)
 		d.subscribers[in.from.number] = append(d.subscribers[in.from.number], func(sender *task) { connect(sender, in, to, queues) })
@@ -199,10 +209,13 @@ func (b *bolt[T, U]) deployQueued(d *deployment) {
 // connect has a sender gather a packet for each task of a bolt.
 func connect[T any](sender *task, in Input[T], to receivers, queues *tasks.Input[packet[T]]) {
 	from := &Sender{sender.Component, in.stream, sender.ID}
-	packets, sizes, listed := make([]packet[T], len(to.all)), make([]int, len(to.all)), false
+	packets := make([]packet[T], len(to.all))
+	sizes := make([]int, len(to.all))
+	listed := false
 	send := func(task int) {
 		if p := packets[task]; len(p) > 0 {
-			packets[task], sizes[task] = nil, len(p)
+			packets[task] = nil
+			sizes[task] = len(p)
 			sender.err = cmp.Or(sender.err, queues.Send(sender.ctx, task, task+1, p))
 		}
 	}
@@ -216,11 +229,13 @@ func connect[T any](sender *task, in Input[T], to receivers, queues *tasks.Input
 		if packets[task] == nil {
 			packets[task] = make(packet[T], 0, min(sizes[task]*5/4+1, packetSize))
 			if !listed {
-				listed, sender.unsent = true, append(sender.unsent, sendAll)
+				listed = true
+				sender.unsent = append(sender.unsent, sendAll)
 			}
 		}
 		sender.receivers = append(sender.receivers, to.firstID+task)
-		if packets[task] = append(packets[task], Tuple[T]{value, sender.link(), from}); len(packets[task]) == packetSize {
+		packets[task] = append(packets[task], Tuple[T]{value, sender.link(), from})
+		if len(packets[task]) == packetSize {
 			send(task)
 		}
 	})
@@ -250,21 +265,28 @@ func serve[T any](t *task, packets <-chan packet[T], senders int, execute func(T
 		t.Turn(t.ctx, tasks.Address{Component: t.Component, Task: t.Index})
 		t.watch.Start()
 		// The clock is read at strides that double while the tuples are quick, and when they may no longer be.
-		for i, stride, look, flushed := 0, 1, 1, t.now(); i < len(p) && t.err == nil; {
+		stride := 1
+		nextCheck := 1
+		flushed := t.now()
+		for i := 0; i < len(p) && t.err == nil; {
 			execute(p[i])
-			if i++; i < look && !t.overdue || i == len(p) {
+			i++
+			if i < nextCheck && !t.overdue || i == len(p) {
 				continue
 			}
-			if stride, t.overdue = min(2*stride, 32), false; t.now()-flushed > linger {
+			stride = min(2*stride, 32)
+			t.overdue = false
+			if t.now()-flushed > linger {
 				if t.ctx.Err() != nil {
 					return
 				}
 				t.runCalls()
 				t.flush()
 				t.watch.Lap()
-				stride, flushed = 1, t.now()
+				stride = 1
+				flushed = t.now()
 			}
-			look = i + stride
+			nextCheck = i + stride
 		}
 	}
 }

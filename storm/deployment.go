@@ -43,12 +43,19 @@ type deployment struct {
 }
 
 func (t *Topology) deploy(site *tasks.Site) {
-	d := &deployment{Site: site, began: time.Now(), components: map[string]Component{}, subscribers: make([][]func(*task), len(t.parts)), ackers: make([]ackerAt, 1)}
+	d := &deployment{
+		Site:        site,
+		began:       time.Now(),
+		components:  map[string]Component{},
+		subscribers: make([][]func(*task), len(t.parts)),
+		ackers:      make([]ackerAt, 1),
+	}
 	for i, p := range t.parts {
 		var c Component
 		d.firstID = append(d.firstID, len(d.ackers))
 		for range site.Sets[i].Homes {
-			c.Tasks, d.ackers = append(c.Tasks, len(d.ackers)), append(d.ackers, ackerAt{})
+			c.Tasks = append(c.Tasks, len(d.ackers))
+			d.ackers = append(d.ackers, ackerAt{})
 		}
 		for _, in := range p.Inputs {
 			c.Inputs = append(c.Inputs, Subscription{t.parts[in.From].Name, in.Stream, in.Grouping})
@@ -62,5 +69,14 @@ func (t *Topology) deploy(site *tasks.Site) {
 
 func (d *deployment) describe(p *part, index int) Task {
 	id := d.firstID[p.number] + index
-	return Task{Topology: d.Topology, Component: p.Name, ID: id, Index: index, Components: d.components, Tick: p.tick, Drain: d.Drain, Logger: d.Logger.With("component", p.Name, "task", id)}
+	return Task{
+		Topology:   d.Topology,
+		Component:  p.Name,
+		ID:         id,
+		Index:      index,
+		Components: d.components,
+		Tick:       p.tick,
+		Drain:      d.Drain,
+		Logger:     d.Logger.With("component", p.Name, "task", id),
+	}
 }

@@ -76,7 +76,8 @@ func (d *deployment) execute(ctx context.Context, p *part, index int, woken chan
 		e.end()
 		return nil
 	}))
-	if e.watch.Stop(); e.err != nil {
+	e.watch.Stop()
+	if e.err != nil {
 		d.Fail(e.err)
 	}
 	<-ctx.Done()
@@ -92,7 +93,8 @@ func (d *deployment) execute(ctx context.Context, p *part, index int, woken chan
 
 func (e *executor) add(p *part, index int) *task {
 	t := &task{Task: e.describe(p, index), executor: e, part: p, meter: e.Sets[p.number].Meter}
-	t.host, e.members = taskHost{t}, append(e.members, t)
+	t.host = taskHost{t}
+	e.members = append(e.members, t)
 	for _, subscribe := range e.subscribers[p.number] {
 		subscribe(t)
 	}
@@ -115,7 +117,8 @@ func adopt[C comparable](t *task, component C, err error) (ok bool) {
 	if err == nil && component == none {
 		err = batch.Errorf(batch.ErrInvalid, "it was opened as nil")
 	}
-	if t.check(err); err != nil {
+	t.check(err)
+	if err != nil {
 		return false
 	}
 	if c, ok := any(component).(io.Closer); ok {
@@ -153,10 +156,12 @@ func (e *executor) end() {
 		e.runCalls()
 	}
 	for _, t := range e.members {
-		if e.current = t; t.finish != nil && e.live() {
+		e.current = t
+		if t.finish != nil && e.live() {
 			e.check(t.finish(e.ctx))
 		}
-		if e.flush(); !e.live() {
+		e.flush()
+		if !e.live() {
 			return
 		}
 		for _, end := range t.ends {
@@ -173,7 +178,8 @@ func (t *task) link() (a Anchor) {
 	}
 	for i, root := range t.roots {
 		m := mark{root, t.random.Uint64()}
-		if t.note(report{root, m.edge, acked}); i == 0 {
+		t.note(report{root, m.edge, acked})
+		if i == 0 {
 			a.mark = m
 		} else {
 			*a.more = append(*a.more, m)
@@ -187,7 +193,8 @@ func (e *executor) note(r report) {
 	spout := spoutOf(r.root)
 	switch noted := e.reports[spout]; {
 	case len(noted) == 0:
-		e.due, e.reports[spout] = append(e.due, spout), append(noted, r)
+		e.due = append(e.due, spout)
+		e.reports[spout] = append(noted, r)
 	case r.kind == acked && noted[len(noted)-1].root == r.root && noted[len(noted)-1].kind == acked:
 		noted[len(noted)-1].edges ^= r.edges
 	default:
@@ -219,7 +226,8 @@ func (e *executor) runCalls() {
 	e.calls = nil
 	e.mu.Unlock()
 	for _, c := range calls {
-		if e.current = c.task; e.err == nil {
+		e.current = c.task
+		if e.err == nil {
 			e.check(c.call())
 		}
 	}

@@ -28,6 +28,7 @@ func NewSpoutOutput[T, ID any](h Host, track func(ID) Anchor, room func() int) *
 // Forward has the tuples of one stream of a host's output passed to a function, with the task that
 // was named, or zero, and the ids of their anchors, which hold only during the call.
 func Forward[T any](out Emitter, stream Named[T], to func(value T, task int, anchors []uint64)) {
-	t, o := out.task(), stream.outlet(out.task())
+	t := out.task()
+	o := stream.outlet(out.task())
 	o.taps = append(o.taps, func(value T) { to(value, t.direct, t.roots) })
 }

@@ -123,7 +123,9 @@ func (n Named[T]) outlet(t *task) *outlet[T] {
 }
 
 func (o *outlet[T]) emit(t *task, direct int, value T, anchors []Anchor) {
-	t.roots, t.receivers, t.direct = t.roots[:0], t.receivers[:0], direct
+	t.roots = t.roots[:0]
+	t.receivers = t.receivers[:0]
+	t.direct = direct
 	for _, a := range anchors {
 		if a.root != 0 {
 			t.roots = append(t.roots, a.root)

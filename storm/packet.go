@@ -52,7 +52,9 @@ func (w packetWire[T]) Decode(src []byte) (packet[T], error) {
 	p := make(packet[T], in.Count())
 	for i := range p {
 		others := in.Count()
-		if p[i].From, p[i].Anchor.mark = from, (mark{in.Word(), in.Word()}); others > 0 {
+		p[i].From = from
+		p[i].Anchor.mark = mark{in.Word(), in.Word()}
+		if others > 0 {
 			more := make([]mark, others)
 			for n := range more {
 				more[n] = mark{in.Word(), in.Word()}

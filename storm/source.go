@@ -76,7 +76,8 @@ func openSource[T any](source batch.Source[T], out *SpoutOutput[T, record[T]]) (
 		s.more = s.more || !from.Drain
 		return nil
 	}
-	from.Shared, from.Wake = false, func() {
+	from.Shared = false
+	from.Wake = func() {
 		if !waiting.Swap(true) {
 			out.Do(woken)
 		}
@@ -96,7 +97,8 @@ func (s *sourceSpout[T]) Next(ctx context.Context) error {
 		now := time.Now()
 		s.retries = slices.DeleteFunc(s.retries, func(r resend[T]) bool { return !r.at.After(now) && s.send(r.record) })
 	}
-	if mode, _ := s.out.t.Gate.Mode(); mode == tasks.Active && s.next == len(s.read) && s.more && len(s.retries) < mostRetries && len(s.cuts) < mostCuts {
+	mode, _ := s.out.t.Gate.Mode()
+	if mode == tasks.Active && s.next == len(s.read) && s.more && len(s.retries) < mostRetries && len(s.cuts) < mostCuts {
 		if err := s.readCut(ctx); err != nil {
 			return err
 		}
@@ -117,14 +119,16 @@ func (s *sourceSpout[T]) send(r record[T]) bool {
 
 func (s *sourceSpout[T]) readCut(ctx context.Context) error {
 	clear(s.read)
-	s.read, s.next = s.read[:0], 0
+	s.read = s.read[:0]
+	s.next = 0
 	cut, err := s.reader.Read(ctx, batch.Limit{Records: readSize, Bytes: 4 << 20}, s.decode)
 	if err != nil {
 		return err
 	}
 	s.out.t.taken += int64(len(s.read))
 	s.checkpoint.Behind(cut)
-	s.more, s.cuts = cut.More, append(s.cuts, &openCut{cut, len(s.read)})
+	s.more = cut.More
+	s.cuts = append(s.cuts, &openCut{cut, len(s.read)})
 	s.advance()
 	return nil
 }
@@ -138,9 +142,12 @@ func (s *sourceSpout[T]) decode(b batch.Block[T]) error {
 	from := 0
 	for _, r := range rejects {
 		if r.Err != nil {
-			return batch.Errorf(batch.ErrBadRecord, "the record from %s:%d does not decode: %w: mend it, or read text and parse that in a bolt", b.Partition, b.Number(r.Index), r.Err)
+			return batch.Errorf(batch.ErrBadRecord,
+				"the record from %s:%d does not decode: %w: mend it, or read text and parse that in a bolt",
+				b.Partition, b.Number(r.Index), r.Err)
 		}
-		s.read, from = append(s.read, records[from:r.Index]...), r.Index+1
+		s.read = append(s.read, records[from:r.Index]...)
+		from = r.Index + 1
 	}
 	s.read = append(s.read, records[from:]...)
 	return nil
@@ -149,7 +156,8 @@ func (s *sourceSpout[T]) decode(b batch.Block[T]) error {
 func (s *sourceSpout[T]) advance() {
 	for len(s.cuts) > 0 && s.cuts[0].unacked == 0 {
 		s.checkpoint.Offer(s.cuts[0].Cut)
-		s.cuts[0], s.cuts = nil, s.cuts[1:]
+		s.cuts[0] = nil
+		s.cuts = s.cuts[1:]
 	}
 }
 
@@ -157,7 +165,8 @@ func (s *sourceSpout[T]) Ack(_ context.Context, r record[T]) error {
 	if r.failures > 0 {
 		s.out.t.watch.Retrying.Add(-1)
 	}
-	if r.cut.unacked--; r.cut.unacked == 0 {
+	r.cut.unacked--
+	if r.cut.unacked == 0 {
 		s.advance()
 	}
 	return nil
@@ -166,7 +175,8 @@ func (s *sourceSpout[T]) Ack(_ context.Context, r record[T]) error {
 // Fail has a record sent again at once, and from then on after pauses that grow to 5 s.
 func (s *sourceSpout[T]) Fail(_ context.Context, r record[T]) error {
 	pause := retry.Usual.After(r.failures)
-	if r.failures++; r.failures == 1 {
+	r.failures++
+	if r.failures == 1 {
 		s.out.t.watch.Retrying.Add(1)
 	}
 	s.retries = append(s.retries, resend[T]{r, time.Now().Add(pause)})

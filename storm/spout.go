@@ -76,14 +76,17 @@ func (n SpoutNode[T]) Timeout(limit time.Duration) SpoutNode[T] {
 // AddSpout adds a spout.
 func AddSpout[T, ID any](t *Topology, name string, open OpenSpout[T, ID]) SpoutNode[T] {
 	p := t.add("spout", name, open != nil)
-	p.Tasks, p.maxPending, p.timeout = 1, 4096, 30*time.Second
+	p.Tasks = 1
+	p.maxPending = 4096
+	p.timeout = 30 * time.Second
 	p.deploy = func(d *deployment) {
 		c := d.Sets[p.number]
 		reports := tasks.NewInput(d.Graph, tasks.Set{Name: "acks for " + name, Homes: c.Homes}, queue, reportWire{})
 		woken := make([]chan struct{}, len(c.Homes))
 		for index, home := range c.Homes {
 			at := ackerAt{input: reports, index: index}
-			if woken[index] = make(chan struct{}, 1); home == d.Worker {
+			woken[index] = make(chan struct{}, 1)
+			if home == d.Worker {
 				at.local = &acker{timeout: p.timeout, wake: func() { wait.Nudge(woken[index]) }}
 			}
 			d.ackers[d.firstID[p.number]+index] = at
@@ -150,19 +153,28 @@ const (
 )
 
 func runSpout[T, ID any](t *task, open OpenSpout[T, ID]) {
-	s := &spoutTask[ID]{task: t, acker: t.ackers[t.ID].local, burst: mostBurst, window: newWindow(t.part.maxPending, t.part.timeout), turnedAt: t.now()}
+	s := &spoutTask[ID]{
+		task:     t,
+		acker:    t.ackers[t.ID].local,
+		burst:    mostBurst,
+		window:   newWindow(t.part.maxPending, t.part.timeout),
+		turnedAt: t.now(),
+	}
 	if len(t.members) > 1 {
 		s.burst = 1
 	}
 	spout, err := open(t.ctx, t.Task, &SpoutOutput[T, ID]{newOutput[T](t), s.track, s.room})
-	if s.spout = spout; adopt(t, spout, err) {
+	s.spout = spout
+	if adopt(t, spout, err) {
 		t.closers = append(t.closers, s.abandon)
 		s.run()
 	}
 }
 
 func (s *spoutTask[ID]) run() {
-	alarm, active, poll := time.NewTimer(0), false, time.Duration(0)
+	alarm := time.NewTimer(0)
+	active := false
+	poll := time.Duration(0)
 	debtor, _ := s.spout.(owing)
 	waiter, _ := s.spout.(Waiter)
 	for s.live() {
@@ -171,7 +183,8 @@ func (s *spoutTask[ID]) run() {
 		if a, ok := s.spout.(Activator); ok && active != (mode == tasks.Active) {
 			s.check(a.Activate(s.ctx, !active))
 		}
-		active, s.turnedAt = mode == tasks.Active, s.now()
+		active = mode == tasks.Active
+		s.turnedAt = s.now()
 		s.settle()
 		s.window.update(s.turnedAt, s.pending())
 		s.runCalls()
@@ -187,7 +200,8 @@ func (s *spoutTask[ID]) run() {
 		}
 		worked := s.emitted > 0 || len(s.begun) > 0
 		s.showFailing(owes)
-		if s.send(); worked || more && active && !owes && s.room() > 0 {
+		s.send()
+		if worked || more && active && !owes && s.room() > 0 {
 			s.watch.Lap()
 			poll = 0
 			continue
@@ -210,7 +224,8 @@ func (s *spoutTask[ID]) run() {
 
 // next keeps the calls short in which fused bolts run, since acks and a clean end wait for them.
 func (s *spoutTask[ID]) next() {
-	switch s.check(s.spout.Next(s.ctx)); {
+	s.check(s.spout.Next(s.ctx))
+	switch {
 	case len(s.members) == 1:
 	case s.now()-s.turnedAt > slowestPoll/2:
 		s.burst = max(1, s.burst/2)
@@ -232,10 +247,13 @@ func (s *spoutTask[ID]) track(id ID) Anchor {
 			s.misused(fmt.Errorf("it has begun %d messages: it must keep to its Room", len(s.messages)))
 			return Anchor{}
 		}
-		s.free, s.messages = append(s.free, uint32(len(s.messages))), append(s.messages, message[ID]{})
+		s.free = append(s.free, uint32(len(s.messages)))
+		s.messages = append(s.messages, message[ID]{})
 	}
 	slot := s.free[len(s.free)-1]
-	s.free, s.messages[slot].id, s.messages[slot].at = s.free[:len(s.free)-1], id, s.turnedAt
+	s.free = s.free[:len(s.free)-1]
+	s.messages[slot].id = id
+	s.messages[slot].at = s.turnedAt
 	own := mark{rootOf(s.ID, slot, s.messages[slot].generation), s.random.Uint64()}
 	s.note(own.report(acked))
 	s.begun = append(s.begun, own)
@@ -255,12 +273,14 @@ func (s *spoutTask[ID]) send() {
 
 // settle tells the spout of the trees that have finished.
 func (s *spoutTask[ID]) settle() {
-	now, timeout := s.turnedAt, s.part.timeout
+	now := s.turnedAt
+	timeout := s.part.timeout
 	if s.pending() > 0 && now-s.expiredAt >= min(timeout/16, time.Second) {
 		s.acker.expire(now)
 		s.expiredAt = now
 	}
-	if s.finished = s.acker.collect(s.finished); s.acker.late.Swap(false) {
+	s.finished = s.acker.collect(s.finished)
+	if s.acker.late.Swap(false) {
 		s.window.late(now)
 	}
 	var waited time.Duration
@@ -272,16 +292,19 @@ func (s *spoutTask[ID]) settle() {
 		m := s.release(f.slot)
 		switch {
 		case f.verdict == acked:
-			s.acked, waited = s.acked+1, waited+now-m.at
+			s.acked++
+			waited += now - m.at
 			s.window.acked(now, now-m.at)
-			s.ackedAt, s.failingSince = now, 0
+			s.ackedAt = now
+			s.failingSince = 0
 			s.check(s.spout.Ack(s.ctx, m.id))
 			continue
 		case f.verdict == timedOut && s.window.timedOut(now, s.pending()):
 			s.complain("messages time out", fmt.Errorf("a message was not acked within %s", timeout), true)
 		}
 		s.failed++
-		s.failedAt, s.failingSince = now, cmp.Or(s.failingSince, max(m.at, s.ackedAt))
+		s.failedAt = now
+		s.failingSince = cmp.Or(s.failingSince, max(m.at, s.ackedAt))
 		s.check(s.spout.Fail(s.ctx, m.id))
 	}
 }
@@ -296,7 +319,8 @@ func (s *spoutTask[ID]) showFailing(owes bool) {
 
 func (s *spoutTask[ID]) release(slot uint32) message[ID] {
 	m := s.messages[slot]
-	s.messages[slot], s.free = message[ID]{generation: m.generation + 1}, append(s.free, slot)
+	s.messages[slot] = message[ID]{generation: m.generation + 1}
+	s.free = append(s.free, slot)
 	return m
 }
 

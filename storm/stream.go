@@ -74,7 +74,8 @@ func inTurn[T any](sender *task, among []int, deliver func(int, T)) func(T) {
 	next := sender.Index % len(among)
 	return func(value T) {
 		deliver(among[next], value)
-		if next++; next == len(among) {
+		next++
+		if next == len(among) {
 			next = 0
 		}
 	}
@@ -156,7 +157,8 @@ func (s Stream[T]) Custom(pick func(value T, tasks int, to func(index int))) Inp
 // Fields gives all tuples with one key to one task. A key is of a type that a table's key can have.
 func Fields[T any, K comparable](s Stream[T], key func(T) K) Input[T] {
 	keys, err := codec.NewKeyCodec[K]()
-	if s.node().topology.check(err); key == nil {
+	s.node().topology.check(err)
+	if key == nil {
 		s.from.topology.check(errors.New("the function of a fields grouping is nil"))
 	}
 	return group(s, "fields", func(_ *task, to receivers, deliver func(int, T)) func(T) {

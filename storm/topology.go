@@ -46,13 +46,19 @@ func (t *Topology) check(err error) {
 }
 
 func (t *Topology) add(kind, name string, hasFunc bool) *part {
-	if t.check(batch.CheckName("spout or bolt", name)); !hasFunc {
+	t.check(batch.CheckName("spout or bolt", name))
+	if !hasFunc {
 		t.check(fmt.Errorf("what %s is made from is nil", name))
 	}
 	if i := slices.IndexFunc(t.parts, func(p *part) bool { return p.Name == name }); i >= 0 {
 		t.check(fmt.Errorf("there is a %s already, from %s", t.parts[i].Title(), t.parts[i].site))
 	}
-	p := &part{Component: tasks.Component{Kind: kind, Name: name, Continuous: true}, topology: t, number: len(t.parts), site: callsite.Outside()}
+	p := &part{
+		Component: tasks.Component{Kind: kind, Name: name, Continuous: true},
+		topology:  t,
+		number:    len(t.parts),
+		site:      callsite.Outside(),
+	}
 	t.parts = append(t.parts, p)
 	return p
 }
@@ -84,7 +90,8 @@ func (t *Topology) Compile(shared bool) (tasks.Topology, error) {
 	for _, p := range t.parts {
 		c := p.Component
 		if c.Checkpointed && p.divides() {
-			c.Tasks, c.PerWorker = 0, 1
+			c.Tasks = 0
+			c.PerWorker = 1
 		}
 		compiled.Components = append(compiled.Components, c)
 		if !shared || p.crosses == nil || p.Fused {

@@ -38,19 +38,22 @@ func (w *window) room(pending int) int {
 func (w *window) update(now time.Duration, pending int) {
 	switch {
 	case !w.full:
-		w.full, w.heardAt = pending >= w.size, now
+		w.full = pending >= w.size
+		w.heardAt = now
 	case now-w.heardAt >= min(w.timeout/32, time.Second):
 		if !w.slow && pending >= w.size {
 			w.size = min(2*w.size, w.most)
 		}
-		w.full, w.heardAt = pending >= w.size, now
+		w.full = pending >= w.size
+		w.heardAt = now
 	default:
 		w.full = w.size-pending <= w.size/16
 	}
 }
 
 func (w *window) acked(now, took time.Duration) {
-	if w.heardAt = now; w.full && took < w.timeout/3 {
+	w.heardAt = now
+	if w.full && took < w.timeout/3 {
 		w.size = min(w.size+1, w.most)
 	}
 }
@@ -61,12 +64,17 @@ func (w *window) timedOut(now time.Duration, pending int) (first bool) {
 		return false
 	}
 	least := 1
-	if w.slow = w.slow && now-w.lateAt < w.timeout; !w.slow {
+	w.slow = w.slow && now-w.lateAt < w.timeout
+	if !w.slow {
 		least = min(w.size, firstWindow)
 	}
-	w.size, w.narrowAt = max(least, min(w.size, pending+1)/2), now+w.timeout/4
+	w.size = max(least, min(w.size, pending+1)/2)
+	w.narrowAt = now + w.timeout/4
 	return true
 }
 
 // late is news of a message that has timed out.
-func (w *window) late(now time.Duration) { w.slow, w.lateAt = true, now }
+func (w *window) late(now time.Duration) {
+	w.slow = true
+	w.lateAt = now
+}

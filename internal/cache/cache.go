@@ -57,7 +57,9 @@ type Config struct {
 // [Cache.Load] what [state.Replay] has for its shards.
 func New(ctx context.Context, ledger state.Ledger, head state.Head, cfg Config) (*Cache, error) {
 	c := &Cache{ledger: ledger, head: head, era: cfg.Era, budget: int64(cfg.Budget), owns: cfg.Shards, tables: map[state.TableID]*Table{}}
-	c.committed, c.kept, c.pins = head.Commit.TxID, math.MaxUint64, map[batch.TxID]int{}
+	c.committed = head.Commit.TxID
+	c.kept = math.MaxUint64
+	c.pins = map[batch.TxID]int{}
 	c.folded.Store(uint64(head.Fold.Done))
 	for _, id := range cfg.Tables {
 		page, err := ledger.Scan(ctx, id, nil, 1)
@@ -68,7 +70,8 @@ func New(ctx context.Context, ledger state.Ledger, head state.Head, cfg Config) 
 		c.tables[id] = t
 		for i := range t.shards {
 			s := &t.shards[i]
-			s.versions, s.complete = newVersions(), len(page.Rows) == 0 && page.Next == nil
+			s.versions = newVersions()
+			s.complete = len(page.Rows) == 0 && page.Next == nil
 			if old := cfg.Earlier; old != nil && old.owns[i] && c.owns[i] {
 				s.inherit(&old.tables[id].shards[i], c.committed)
 				c.evicting.Store(old.Evicting())
@@ -84,7 +87,8 @@ func New(ctx context.Context, ledger state.Ledger, head state.Head, cfg Config) 
 func (s *shard) inherit(old *shard, txid batch.TxID) {
 	old.mu.Lock()
 	defer old.mu.Unlock()
-	s.versions, s.complete = old.asOf(txid), old.complete
+	s.versions = old.asOf(txid)
+	s.complete = old.complete
 }
 
 // Load takes in values that are committed and not folded.

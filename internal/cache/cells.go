@@ -62,7 +62,9 @@ func (t *cells) hash(key []byte) uint64 { return maphash.Bytes(t.seed, key) >> 3
 // depend on each other, so the processor waits for many at once.
 func (t *cells) warm(hashes []uint64) {
 	var sum uint64
-	slots, buffer, mask := t.slots, t.buffer, uint64(len(t.slots)-1)
+	slots := t.slots
+	buffer := t.buffer
+	mask := uint64(len(t.slots) - 1)
 	for _, hash := range hashes {
 		sum += slots[hash&mask]
 	}
@@ -81,7 +83,8 @@ func (t *cells) warm(hashes []uint64) {
 func (t *cells) find(key []byte, hash uint64) (slot *uint64, value []byte) {
 	mask := uint64(len(t.slots) - 1)
 	for i := hash & mask; ; i = (i + 1) & mask {
-		if slot = &t.slots[i]; *slot == 0 {
+		slot = &t.slots[i]
+		if *slot == 0 {
 			return slot, nil
 		}
 		if *slot>>32 == hash {

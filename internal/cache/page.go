@@ -29,7 +29,9 @@ type Range struct {
 //
 // It costs a page of the store and a pass over the unfolded writes, whatever the
 // size of the table.
-func (t *Table) Page(ctx context.Context, prefix, from []byte, limit int, changed func(Range) ([]state.Page, error)) (txid batch.TxID, rows state.Rows, next []byte, err error) {
+func (t *Table) Page(
+	ctx context.Context, prefix, from []byte, limit int, changed func(Range) ([]state.Page, error),
+) (txid batch.TxID, rows state.Rows, next []byte, err error) {
 	folded, txid, unpin := t.cache.pinUnfolded()
 	defer unpin()
 	w := Range{Prefix: prefix, From: later(prefix, from), Limit: limit, TxID: txid}
@@ -51,8 +53,11 @@ type Lookahead struct {
 }
 
 // Page reads as of the batch that is being prepared. The keys with the prefix must all be of the shard.
-func (l *Lookahead) Page(ctx context.Context, shard batch.Shard, txid batch.TxID, prefix, from []byte, limit int) (page state.Page, err error) {
-	t, w := l.Table, Range{Prefix: prefix, From: later(prefix, from), Limit: limit, TxID: txid}
+func (l *Lookahead) Page(
+	ctx context.Context, shard batch.Shard, txid batch.TxID, prefix, from []byte, limit int,
+) (page state.Page, err error) {
+	t := l.Table
+	w := Range{Prefix: prefix, From: later(prefix, from), Limit: limit, TxID: txid}
 	for {
 		folded, _, unpin := t.cache.pinUnfolded()
 		if !l.covers(w) || l.stored.Fold.Done < folded {
@@ -65,7 +70,8 @@ func (l *Lookahead) Page(ctx context.Context, shard batch.Shard, txid batch.TxID
 				return []state.Page{part}, err
 			})
 		}
-		if unpin(); err != nil {
+		unpin()
+		if err != nil {
 			l.from = nil
 		}
 		// Only a fold that has just ended can have overtaken it.
@@ -77,7 +83,8 @@ func (l *Lookahead) Page(ctx context.Context, shard batch.Shard, txid batch.TxID
 
 func (l *Lookahead) covers(w Range) bool {
 	next := l.stored.Next
-	return l.from != nil && bytes.Compare(l.from, w.From) <= 0 && (next == nil || bytes.Compare(w.From, next) < 0 && !bytes.HasPrefix(next, w.Prefix))
+	return l.from != nil && bytes.Compare(l.from, w.From) <= 0 &&
+		(next == nil || bytes.Compare(w.From, next) < 0 && !bytes.HasPrefix(next, w.Prefix))
 }
 
 // overlay brings a page of the store up to date.
@@ -133,7 +140,8 @@ func (t *Table) changed(of Range, shards []shard) (state.Page, error) {
 		return state.Page{}, err
 	}
 	defer unpin()
-	w, clean := collector{Range: of}, t.cache.sweep().clean
+	w := collector{Range: of}
+	clean := t.cache.sweep().clean
 	for i := range shards {
 		s := &shards[i]
 		s.mu.Lock()
@@ -143,7 +151,8 @@ func (t *Table) changed(of Range, shards []shard) (state.Page, error) {
 				w.add(bytes.Clone(key), bytes.Clone(s.valueAt(c, w.TxID)))
 			}
 		})
-		if s.mu.Unlock(); overtaken {
+		s.mu.Unlock()
+		if overtaken {
 			return state.Page{}, state.ErrOvertaken
 		}
 	}
@@ -161,7 +170,8 @@ func (w *collector) covers(key []byte) bool {
 }
 
 func (w *collector) add(key, value []byte) {
-	if w.rows = append(w.rows, batch.Pair[[]byte, []byte]{Key: key, Value: value}); len(w.rows) > 2*w.Limit {
+	w.rows = append(w.rows, batch.Pair[[]byte, []byte]{Key: key, Value: value})
+	if len(w.rows) > 2*w.Limit {
 		w.narrow()
 	}
 }
@@ -169,7 +179,8 @@ func (w *collector) add(key, value []byte) {
 func (w *collector) narrow() {
 	slices.SortFunc(w.rows, func(a, b batch.Pair[[]byte, []byte]) int { return bytes.Compare(a.Key, b.Key) })
 	if len(w.rows) > w.Limit {
-		w.rows, w.End = w.rows[:w.Limit], w.rows[w.Limit].Key
+		w.End = w.rows[w.Limit].Key
+		w.rows = w.rows[:w.Limit]
 	}
 }
 

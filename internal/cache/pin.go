@@ -40,7 +40,8 @@ func (c *Cache) pin(txid batch.TxID) (unpin func()) {
 	return func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if c.pins[txid]--; c.pins[txid] == 0 {
+		c.pins[txid]--
+		if c.pins[txid] == 0 {
 			delete(c.pins, txid)
 		}
 	}
@@ -93,6 +94,7 @@ func (c *Cache) sweep() sweep {
 	defer c.mu.Unlock()
 	floor := min(c.floor(), max(c.kept, batch.TxID(c.revoked.Load())))
 	s := sweep{floor: floor, clean: min(floor, batch.TxID(c.folded.Load()))}
-	c.swept.floor, c.swept.clean = max(c.swept.floor, s.floor), max(c.swept.clean, s.clean)
+	c.swept.floor = max(c.swept.floor, s.floor)
+	c.swept.clean = max(c.swept.clean, s.clean)
 	return s
 }

@@ -41,7 +41,8 @@ const (
 	mostShardBytes = math.MaxInt32 - 1<<28
 )
 
-var errShardTooLarge = batch.Errorf(batch.ErrTooLarge, "one shard has nearly 2 GiB of values in memory: lower the batch size or the cache budget")
+var errShardTooLarge = batch.Errorf(batch.ErrTooLarge,
+	"one shard has nearly 2 GiB of values in memory: lower the batch size or the cache budget")
 
 func newVersions() versions { return versions{cells: newCells(maphash.MakeSeed(), 0, 0)} }
 
@@ -114,14 +115,18 @@ func (v *versions) begin(txid, floor batch.TxID, bytes int) {
 	if want := min(2*bytes, len(v.buffer)); cap(spare) <= want/2 || cap(spare) > 4*want+64 {
 		spare = make([]byte, 0, 1+want)
 	}
-	v.past, v.pastBytes = append(v.past, undo{txid, spare[:1]}), v.pastBytes+cap(spare)+undoBytes
+	v.past = append(v.past, undo{txid, spare[:1]})
+	v.pastBytes += cap(spare) + undoBytes
 }
 
 // forget drops the logs up to a floor, and returns the last.
 func (v *versions) forget(floor batch.TxID) (log []byte) {
-	for v.floor = max(v.floor, floor); len(v.past) > 0 && v.past[0].txid <= floor; {
-		log, v.past[0] = v.past[0].log, undo{}
-		v.past, v.pastBytes = v.past[1:], v.pastBytes-cap(log)-undoBytes
+	v.floor = max(v.floor, floor)
+	for len(v.past) > 0 && v.past[0].txid <= floor {
+		log = v.past[0].log
+		v.past[0] = undo{}
+		v.past = v.past[1:]
+		v.pastBytes -= cap(log) + undoBytes
 	}
 	return log
 }
@@ -135,7 +140,8 @@ func (v *versions) save(old cell) uint32 {
 	if old.txid() == u.txid {
 		return old.link()
 	}
-	link, had := len(u.log), cap(u.log)
+	link := len(u.log)
+	had := cap(u.log)
 	u.log = append(u.log, old...)
 	v.pastBytes += cap(u.log) - had
 	return uint32(link)
@@ -163,9 +169,11 @@ func (v *versions) overwrite(at uint32, row state.Rows) (done bool) {
 // nothing if the row needs a new cell and the buffer has no room.
 func (v *versions) put(key []byte, row state.Rows, before []byte) (done bool) {
 	v.reserve()
-	hash, link := v.hash(key), uint32(0)
+	hash := v.hash(key)
+	link := uint32(0)
 	slot, _ := v.find(key, hash)
-	switch old := v.at(*slot); {
+	old := v.at(*slot)
+	switch {
 	case v.overwrite(uint32(*slot), row):
 		return true
 	case len(v.buffer)+cellSize(row) > cap(v.buffer):
@@ -194,7 +202,8 @@ func cellSize(row state.Rows) int { return cellHeader + len(row) + min(2+len(row
 
 // add appends a cell, and returns its offset.
 func (v *versions) add(flags byte, txid batch.TxID, link uint32, row state.Rows) uint64 {
-	at, spare := len(v.buffer), cellSize(row)-cellHeader-len(row)
+	at := len(v.buffer)
+	spare := cellSize(row) - cellHeader - len(row)
 	v.buffer = append(appendCell(v.buffer, flags|byte(spare), txid, link, row), make([]byte, spare)...)
 	return uint64(at)
 }
@@ -215,7 +224,9 @@ func (v *versions) compact(clean batch.TxID, evict, more, slack int) (evicted bo
 	for _, c := range v.all {
 		switch _, value, _ := c.row(); {
 		case c.txid() > clean:
-			keys, bytes, unfolded = keys+1, bytes+len(c), unfolded+1
+			keys++
+			bytes += len(c)
+			unfolded++
 			if value == nil {
 				deleted += len(c)
 			}
@@ -223,17 +234,21 @@ func (v *versions) compact(clean batch.TxID, evict, more, slack int) (evicted bo
 			c[0] |= dead
 		case evict > 0:
 			c[0] |= dead
-			evict, evicted = evict-len(c), true
+			evict -= len(c)
+			evicted = true
 		default:
 			c[0] &^= listed
-			keys, bytes = keys+1, bytes+len(c)
+			keys++
+			bytes += len(c)
 		}
 	}
 	if more > 0 {
 		more = max(more, (bytes+more)/slack)
 	}
-	v.packing, v.garbage = v.packing+1, deleted
-	v.cells, v.recent = v.repack(keys, bytes+more), make([]uint32, 0, unfolded)
+	v.packing++
+	v.garbage = deleted
+	v.cells = v.repack(keys, bytes+more)
+	v.recent = make([]uint32, 0, unfolded)
 	for at, c := range v.all {
 		if c[0]&listed != 0 {
 			v.recent = append(v.recent, uint32(at))

@@ -39,7 +39,8 @@ func NewKey(t reflect.Type) (*Key, error) {
 	}
 	c := &Key{typ: t, schema: Schema{Encoding: Text, Type: typ}, isString: t.Kind() == reflect.String, leaves: leaves}
 	if typ.Kind == kindStruct || typ.Kind == kindList {
-		c.schema.Encoding, c.windowed = Tuple, len(leaves) > 0 && leaves[len(leaves)-1].typ.Kind == kindWindow
+		c.schema.Encoding = Tuple
+		c.windowed = len(leaves) > 0 && leaves[len(leaves)-1].typ.Kind == kindWindow
 	}
 	return c, nil
 }
@@ -78,7 +79,8 @@ func (c *Key) Append(buf []byte, key unsafe.Pointer) []byte {
 // Decode replaces what into points to with an encoded key.
 func (c *Key) Decode(src []byte, into unsafe.Pointer) error {
 	for _, l := range c.leaves {
-		field, err := src, error(nil)
+		field := src
+		var err error
 		if c.schema.Encoding == Tuple {
 			field, src, err = cutField(src)
 		}
@@ -128,19 +130,22 @@ func layOutArray(t reflect.Type, offset uintptr) (Type, []leaf, error) {
 	if t.Len() == 0 {
 		return Type{Kind: kindStruct}, nil, nil
 	}
-	typ, all := Type{Kind: kindList, Size: t.Len()}, []leaf(nil)
+	typ := Type{Kind: kindList, Size: t.Len()}
+	var all []leaf
 	for i := range t.Len() {
 		elem, leaves, err := layOutKey(t.Elem(), offset+uintptr(i)*t.Elem().Size())
 		if err != nil {
 			return Type{}, nil, err
 		}
-		typ.Parts, all = []Part{{Type: elem}}, append(all, leaves...)
+		typ.Parts = []Part{{Type: elem}}
+		all = append(all, leaves...)
 	}
 	return typ, all, nil
 }
 
 func layOutStruct(t reflect.Type, offset uintptr) (Type, []leaf, error) {
-	typ, all := Type{Kind: kindStruct}, []leaf(nil)
+	typ := Type{Kind: kindStruct}
+	var all []leaf
 	for f := range t.Fields() {
 		if !f.IsExported() {
 			return Type{}, nil, fmt.Errorf("field %s is not exported", f.Name)
@@ -149,7 +154,8 @@ func layOutStruct(t reflect.Type, offset uintptr) (Type, []leaf, error) {
 		if err != nil {
 			return Type{}, nil, fmt.Errorf("field %s: %w", f.Name, err)
 		}
-		typ.Parts, all = append(typ.Parts, Part{Name: f.Name, Type: field}), append(all, leaves...)
+		typ.Parts = append(typ.Parts, Part{Name: f.Name, Type: field})
+		all = append(all, leaves...)
 	}
 	return typ, all, nil
 }
@@ -170,7 +176,8 @@ func byteArrayScalar(size int) scalar {
 		typ:    Type{Kind: kindBytes, Size: size},
 		append: func(dst []byte, p unsafe.Pointer) []byte { return append(dst, unsafe.Slice((*byte)(p), size)...) },
 		parse: func(src []byte, p unsafe.Pointer) error {
-			if copy(unsafe.Slice((*byte)(p), size), src); len(src) != size {
+			copy(unsafe.Slice((*byte)(p), size), src)
+			if len(src) != size {
 				return fmt.Errorf("it has %d bytes", len(src))
 			}
 			return nil

@@ -22,7 +22,8 @@ type notes map[uint64]*storedZone
 const mostLevels = 65_000
 
 var (
-	errTooDeep = batch.Errorf(batch.ErrBadRecord, "it has a cycle of pointers, or is over %d levels deep: link its parts by ids", mostLevels)
+	errTooDeep = batch.Errorf(batch.ErrBadRecord,
+		"it has a cycle of pointers, or is over %d levels deep: link its parts by ids", mostLevels)
 	errTooMany = batch.Errorf(batch.ErrTooLarge, "it is over the limit of %d MiB: spread it over more keys", batch.MaxValueSize>>20)
 )
 

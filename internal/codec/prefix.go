@@ -25,7 +25,8 @@ func (r KeyRange) Past(key []byte) bool { return r.Until != nil && bytes.Compare
 //
 // since and until, where set, bound the Start of the Window that follows those fields.
 func (c *Key) Range(key unsafe.Pointer, fields int, since, until time.Time) (r KeyRange, err error) {
-	tuple, text := c.schema.Encoding == Tuple, c.schema.Type.Kind == kindString
+	tuple := c.schema.Encoding == Tuple
+	text := c.schema.Type.Kind == kindString
 	switch {
 	case fields < 0 || fields > len(c.leaves):
 		return r, fmt.Errorf("the prefix has %d fields, and a key only %d", fields, len(c.leaves))
@@ -36,7 +37,8 @@ func (c *Key) Range(key unsafe.Pointer, fields int, since, until time.Time) (r K
 	case text:
 		r.Prefix = c.Append(nil, key)
 	case fields > 0 || !reflect.NewAt(c.typ, key).Elem().IsZero():
-		fields, r.Prefix = 1, c.Append(nil, key)
+		fields = 1
+		r.Prefix = c.Append(nil, key)
 	}
 	switch {
 	case err != nil:
@@ -57,9 +59,11 @@ func (c *Key) isWindow(field int) bool {
 }
 
 func (c *Key) firstFields(key unsafe.Pointer, fields int) ([]byte, error) {
-	encoded, rest := c.Append(nil, key), c.Append(nil, reflect.New(c.typ).UnsafePointer())
+	encoded := c.Append(nil, key)
+	rest := c.Append(nil, reflect.New(c.typ).UnsafePointer())
 	if c.windowed {
-		encoded, rest = encoded[:len(encoded)-batch.PlaceSize], rest[:len(rest)-batch.PlaceSize]
+		encoded = encoded[:len(encoded)-batch.PlaceSize]
+		rest = rest[:len(rest)-batch.PlaceSize]
 	}
 	tail := encoded
 	for range fields {

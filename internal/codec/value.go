@@ -56,7 +56,8 @@ func (c *Value) Append(dst []byte, value unsafe.Pointer) ([]byte, error) {
 		dst = append(dst, encoded...)
 	}
 	if size := len(dst) - start; size > batch.MaxValueSize {
-		return dst[:start], batch.Errorf(batch.ErrTooLarge, "a value of %d bytes is over the limit of %d MiB: spread it over more keys", size, batch.MaxValueSize>>20)
+		return dst[:start], batch.Errorf(batch.ErrTooLarge, "a value of %d bytes is over the limit of %d MiB: spread it over more keys",
+			size, batch.MaxValueSize>>20)
 	}
 	return dst, nil
 }

@@ -195,12 +195,16 @@ func (c *clock) frontierAt(watermark, ceiling int64) int64 {
 
 // advance moves on by a batch that the steps before this one have finished.
 func (c *clock) advance(b *batchTimes, tick Tick) {
-	t, w := b.timing(c.Table), c.watermark
+	t := b.timing(c.Table)
+	w := c.watermark
 	ceiling, frontierCeiling := c.ceilings(func(up *clock) clockState { return b.timing(up.Table).state })
-	tick.Before, tick.Holds = [...]int64{w.At, c.frontier}, c.holds
+	tick.Before = [...]int64{w.At, c.frontier}
+	tick.Holds = c.holds
 	// An earlier step that has run out of budget must first emit what is due.
 	if slices.ContainsFunc(c.upstream, func(up *clock) bool { return b.timing(up.Table).behind() }) {
-		ceiling, frontierCeiling, tick.Final = w.At, c.frontier, false
+		ceiling = w.At
+		frontierCeiling = c.frontier
+		tick.Final = false
 	}
 	if len(c.Inputs) == 0 {
 		w.At = max(w.At, tick.Now)
@@ -221,10 +225,14 @@ func (c *clock) advance(b *batchTimes, tick Tick) {
 	}
 	c.frontier = c.frontierAt(w.At, frontierCeiling)
 	tick.After = [...]int64{w.At, c.frontier}
-	t.tick, t.state.WatermarkState, t.state.Frontier, t.rows = tick, w.WatermarkState, c.frontier, map[string][]byte{}
+	t.tick = tick
+	t.state.WatermarkState = w.WatermarkState
+	t.state.Frontier = c.frontier
+	t.rows = map[string][]byte{}
 	for p, progress := range w.Changed() {
 		key := string(encodeJSON(storedPartition{p.Input, p.Source, []byte(p.Name)}))
-		if t.rows[key] = nil; progress != nil {
+		t.rows[key] = nil
+		if progress != nil {
 			t.rows[key] = encodeJSON(progress)
 		}
 	}
@@ -234,7 +242,8 @@ func (c *clock) advance(b *batchTimes, tick Tick) {
 // settle returns what a batch that is complete stores.
 func (c *clock) settle(t *timing) []state.Change {
 	t.state.Late += c.stored.Late
-	c.stored, t.rows[""] = t.state, encodeJSON(t.state)
+	c.stored = t.state
+	t.rows[""] = encodeJSON(t.state)
 	return state.ChangesOf(c.id(), t.rows)
 }
 
@@ -263,7 +272,9 @@ func (c *clock) peek(now int64) (_ Forecast, frontier int64) {
 	ceiling, frontierCeiling := c.ceilings(func(up *clock) clockState {
 		s := up.stored
 		f, frontier := up.peek(now)
-		s.At, s.Frontier, until = f.At, frontier, min(until, f.Until)
+		s.At = f.At
+		s.Frontier = frontier
+		until = min(until, f.Until)
 		if f.Runs {
 			until = min(until, now+lookAgain)
 		}
@@ -276,7 +287,8 @@ func (c *clock) peek(now int64) (_ Forecast, frontier int64) {
 
 // wakeAt returns when a batch with no records would have something to fire, or when to look again.
 func (c *clock) wakeAt(now int64) int64 {
-	closing, expiry := c.stored.Next[Closing], c.stored.Next[Expiring]
+	closing := c.stored.Next[Closing]
+	expiry := c.stored.Next[Expiring]
 	due := min(closing, c.stored.Waiting)
 	if expiry != Never && c.Keep != Forever {
 		due = min(due, expiry+c.Keep.Microseconds())
@@ -284,7 +296,8 @@ func (c *clock) wakeAt(now int64) int64 {
 	if due == Never || len(c.Inputs) == 0 {
 		return due
 	}
-	switch f, frontier := c.peek(now); {
+	f, frontier := c.peek(now)
+	switch {
 	case closing <= f.At || expiry <= frontier || c.stored.Waiting <= f.Release:
 		return now
 	case f.Runs && due > f.At:

@@ -127,7 +127,8 @@ func (cs *Clocks) Finished(txid batch.TxID, stage int, timings []Timing) {
 func (cs *Clocks) Ticks() []StageTick {
 	for _, c := range cs.all {
 		for b := cs.batches[c.ticked+1]; cs.canJudge(c, b); b = cs.batches[c.ticked+1] {
-			now, tasks := cs.cfg.Now().UnixMicro(), cs.cfg.Tasks[c.Stages[0]]
+			now := cs.cfg.Now().UnixMicro()
+			tasks := cs.cfg.Tasks[c.Stages[0]]
 			c.read(b, now)
 			c.advance(b, Tick{Now: now, Final: b.final, Budget: (b.size + tasks - 1) / tasks})
 			tick := b.timing(c.Table).tick

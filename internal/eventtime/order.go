@@ -65,7 +65,8 @@ func newRises(p Partition, before int64, candidates []Stamp) Rises {
 	slices.SortFunc(candidates, Stamp.compare)
 	for _, record := range candidates {
 		if record.Time > before {
-			rises.Records, before = append(rises.Records, record), record.Time
+			rises.Records = append(rises.Records, record)
+			before = record.Time
 		}
 	}
 	return rises

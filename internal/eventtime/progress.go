@@ -44,7 +44,8 @@ type evidence struct {
 //   - it is near a time that counts, or
 //   - it is the last of a partition that is caught up, and no great leap.
 func (p *Progress) trust(s *Stamps, e evidence) {
-	before, silence := p.Reached, e.now-p.Heard
+	before := p.Reached
+	silence := e.now - p.Heard
 	p.remember(s, e)
 	last := p.Last[len(p.Last)-1]
 	for i := 1; i < len(p.Last); i++ {
@@ -61,7 +62,8 @@ func (p *Progress) trust(s *Stamps, e evidence) {
 	if last <= e.now && e.caughtUp && (level == Dawn || keepsPace || e.mayLeap(level, last)) {
 		p.Reached = max(p.Reached, last)
 	}
-	if level = max(level, p.Reached); level == Dawn {
+	level = max(level, p.Reached)
+	if level == Dawn {
 		return
 	}
 	for _, t := range slices.Concat(s.Highest[:], p.Last) {
@@ -90,7 +92,8 @@ func (p *Progress) remember(s *Stamps, e evidence) {
 	case last < p.Ahead-e.lag:
 		p.Ahead = 0
 	case p.Ahead <= e.now && len(p.Last) > 1 && p.Last[len(p.Last)-2] >= p.Ahead-e.lag:
-		p.Reached, p.Ahead = max(p.Reached, p.Ahead), 0
+		p.Reached = max(p.Reached, p.Ahead)
+		p.Ahead = 0
 	}
 	if p.Ahead == 0 && last > e.now {
 		p.Ahead = last

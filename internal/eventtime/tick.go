@@ -57,7 +57,8 @@ func (e Earliest) Min(other Earliest) Earliest {
 	for queue, due := range other.Next {
 		e.Next[queue] = min(e.Next[queue], due)
 	}
-	e.Waiting, e.Hold = min(e.Waiting, other.Waiting), min(e.Hold, other.Hold)
+	e.Waiting = min(e.Waiting, other.Waiting)
+	e.Hold = min(e.Hold, other.Hold)
 	return e
 }
 

@@ -78,9 +78,17 @@ const forgetAfter = 24 * time.Hour
 
 // NewWatermark goes on from what was stored. readers has the number for each source.
 // Under a drain, a partition that is caught up is idle at once.
-func NewWatermark(inputs []TimedInput, readers map[string]int, drain bool, now int64, state WatermarkState, partitions map[Partition]*Progress) *Watermark {
+func NewWatermark(
+	inputs []TimedInput,
+	readers map[string]int,
+	drain bool,
+	now int64,
+	state WatermarkState,
+	partitions map[Partition]*Progress,
+) *Watermark {
 	w := &Watermark{WatermarkState: state, inputs: inputs, drain: drain, began: now, latest: Never, partitions: partitions}
-	w.changed, w.readers = map[Partition]*Progress{}, map[string][]*Unread{}
+	w.changed = map[Partition]*Progress{}
+	w.readers = map[string][]*Unread{}
 	w.SetClock(now)
 	for source, n := range readers {
 		w.readers[source] = make([]*Unread, n)
@@ -103,7 +111,8 @@ func (w *Watermark) Read(source string, reader int, left Unread, now int64) {
 // SetClock notes the present. If the clock has been set back, silence is measured from here.
 func (w *Watermark) SetClock(now int64) {
 	if now < w.latest {
-		w.began, w.Heard = min(w.began, now), min(w.Heard, now)
+		w.began = min(w.began, now)
+		w.Heard = min(w.Heard, now)
 		for _, progress := range w.partitions {
 			progress.Heard = min(progress.Heard, now)
 		}
@@ -133,13 +142,16 @@ func (w *Watermark) Stamp(all map[Partition]*Stamps, now int64) {
 		e := evidence{now: now, lag: in.Lag.Microseconds(), others: Before(furthest, -in.Lag), caughtUp: !unread}
 		switch {
 		case in.Capped: // The earlier steps have dealt with strays.
-			progress.Reached, progress.Heard = max(progress.Reached, stamps.Highest[0]), now
+			progress.Reached = max(progress.Reached, stamps.Highest[0])
+			progress.Heard = now
 		case p.Source == "":
 			progress.trust(stamps.inOrderOfTime(), e)
 		default:
 			progress.trust(stamps, e)
 		}
-		w.changed[p], w.Heard, w.Furthest = progress, now, max(w.Furthest, w.allows(p))
+		w.changed[p] = progress
+		w.Heard = now
+		w.Furthest = max(w.Furthest, w.allows(p))
 	}
 }
 
@@ -201,7 +213,9 @@ func (w *Watermark) Peek(now, ceiling int64) Forecast {
 		f.At += now - w.Heard
 	}
 	if f.At >= ceiling {
-		f.At, f.Runs, idle = ceiling, false, false
+		f.At = ceiling
+		f.Runs = false
+		idle = false
 	}
 	f.At = max(f.At, w.At)
 	f.Release = Before(f.At, time.Microsecond)
@@ -220,14 +234,17 @@ func (w *Watermark) slowest(now int64) (at, until int64) {
 		if unread, _ := w.unread(p); unread {
 			at = min(at, allows)
 		} else if !w.drain && now < idleAt {
-			at, until = min(at, allows), min(until, idleAt)
+			at = min(at, allows)
+			until = min(until, idleAt)
 		}
 	}
-	known, furthest := map[Partition]bool{}, slices.Repeat([]int64{Dawn}, len(w.inputs))
+	known := map[Partition]bool{}
+	furthest := slices.Repeat([]int64{Dawn}, len(w.inputs))
 	for p, progress := range w.partitions {
 		if p.Input < len(w.inputs) {
 			hold(p, progress.Heard, w.allows(p))
-			known[Partition{Input: p.Input, Source: p.Source}], furthest[p.Input] = true, max(furthest[p.Input], w.allows(p))
+			known[Partition{Input: p.Input, Source: p.Source}] = true
+			furthest[p.Input] = max(furthest[p.Input], w.allows(p))
 		}
 	}
 	for input, in := range w.inputs {

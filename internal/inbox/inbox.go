@@ -35,13 +35,29 @@ type Inbox struct {
 }
 
 // Open returns an inbox whose events are committed up to a place by a txid. It drops an id for as long as it remembers it.
-func Open(ctx context.Context, ledger state.Ledger, epoch batch.Epoch, name string, done inboxrow.Place, doneBy batch.TxID, remember time.Duration) (*Inbox, error) {
-	in := &Inbox{ledger: ledger, epoch: epoch, table: state.TableID{Kind: state.Events, Name: name}, remember: remember, done: done, forgetAt: time.Unix(0, 0)}
+func Open(
+	ctx context.Context,
+	ledger state.Ledger,
+	epoch batch.Epoch,
+	name string,
+	done inboxrow.Place,
+	doneBy batch.TxID,
+	remember time.Duration,
+) (*Inbox, error) {
+	in := &Inbox{
+		ledger:   ledger,
+		epoch:    epoch,
+		table:    state.TableID{Kind: state.Events, Name: name},
+		remember: remember,
+		done:     done,
+		forgetAt: time.Unix(0, 0),
+	}
 	head, err := ledger.Head(ctx)
 	if err != nil {
 		return nil, err
 	}
-	in.puts, in.doneBy = head.Puts[name], doneBy
+	in.puts = head.Puts[name]
+	in.doneBy = doneBy
 	stored, _, err := ledger.Get(ctx, in.table, [][]byte{[]byte(inboxrow.End), []byte(inboxrow.ErasKey)})
 	if err == nil && stored[0] != nil {
 		in.storedEnd = stored[0]
@@ -117,7 +133,8 @@ func (in *Inbox) Places() (done, end inboxrow.Place) {
 func (in *Inbox) Done(place inboxrow.Place, by batch.TxID) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.done, in.doneBy = place, by
+	in.done = place
+	in.doneBy = by
 }
 
 // nextBasis makes a store refuse a put if it has lost an earlier one, or the commit of what is done.
@@ -131,19 +148,24 @@ func (in *Inbox) nextBasis() state.Basis {
 // Read returns the events after a place, within a limit, and the place after them.
 func (in *Inbox) Read(ctx context.Context, from inboxrow.Place, limit batch.Limit) (events [][]byte, to inboxrow.Place, err error) {
 	_, end := in.Places()
-	if to = from; to.Passed >= end.Passed {
+	to = from
+	if to.Passed >= end.Passed {
 		return nil, to, nil
 	}
 	whole := true
 	err = in.scan(ctx, inboxrow.Events, to.Group, int(min(end.Group-to.Group, 256)), func(group uint64, value []byte) bool {
 		first, all := unpack(value)
-		if whole = first <= to.Passed+1; !whole {
+		whole = first <= to.Passed+1
+		if !whole {
 			return false
 		}
 		rest := all[min(to.Passed+1-first, uint64(len(all))):]
 		n := min(len(rest), limit.Records-len(events))
-		if events, to.Passed = append(events, rest[:n]...), to.Passed+uint64(n); n == len(rest) {
-			to.Group, to.Bytes = group+1, to.Bytes+int64(len(value))
+		events = append(events, rest[:n]...)
+		to.Passed += uint64(n)
+		if n == len(rest) {
+			to.Group = group + 1
+			to.Bytes += int64(len(value))
 		}
 		return to.Group < end.Group && len(events) < limit.Records && to.Bytes-from.Bytes < int64(limit.Bytes)
 	})

@@ -16,10 +16,14 @@ const sweepRows = 1000
 func (in *Inbox) Sweep(ctx context.Context, now time.Time) (more bool, err error) {
 	gone := map[string][]byte{}
 	done, _ := in.Places()
-	swept, forgetAt := in.swept, in.forgetAt
+	swept := in.swept
+	forgetAt := in.forgetAt
 	if swept == 0 && done.Group > 0 {
 		swept = done.Group
-		err = in.scan(ctx, inboxrow.Events, 0, 1, func(first uint64, _ []byte) bool { swept = min(swept, first); return false })
+		err = in.scan(ctx, inboxrow.Events, 0, 1, func(first uint64, _ []byte) bool {
+			swept = min(swept, first)
+			return false
+		})
 	}
 	for ; swept < done.Group && len(gone) < sweepRows; swept++ {
 		gone[string(inboxrow.GroupKey(inboxrow.Events, swept))] = nil
@@ -30,7 +34,8 @@ func (in *Inbox) Sweep(ctx context.Context, now time.Time) (more bool, err error
 	if err == nil && len(gone) > 0 {
 		err = in.ledger.Put(ctx, in.epoch, in.nextBasis(), state.ChangesOf(in.table, gone))
 	}
-	in.swept, in.forgetAt = swept, forgetAt
+	in.swept = swept
+	in.forgetAt = forgetAt
 	return len(gone) >= sweepRows, err
 }
 

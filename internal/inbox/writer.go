@@ -64,7 +64,8 @@ type Appended struct {
 // Append returns once the events of one of [InWrites] are durable. after is the last of the parts before.
 func (in *Writer) Append(ctx context.Context, events []Event, after inboxrow.EventRef) (Appended, error) {
 	if !in.Had(after) {
-		return Appended{}, batch.Errorf(batch.ErrTransient, "inbox %s lacks the first part of these events: send them all again", in.table.Name)
+		return Appended{}, batch.Errorf(batch.ErrTransient, "inbox %s lacks the first part of these events: send them all again",
+			in.table.Name)
 	}
 	p := &posting{events: events, done: make(chan struct{})}
 	for requests := in.requests; ; {
@@ -109,7 +110,8 @@ func InWrites(events iter.Seq2[Event, error], visit func([]Event) error) error {
 		if err := visit(part); err != nil {
 			return err
 		}
-		part, size = nil, 0
+		part = nil
+		size = 0
 	}
 	if len(part) == 0 {
 		return nil
@@ -145,7 +147,8 @@ func (in *Writer) Run(ctx context.Context, closing <-chan struct{}) error {
 			if err != nil {
 				return err
 			}
-			if sweep.Reset(time.Second); more {
+			sweep.Reset(time.Second)
+			if more {
 				sweep.Reset(0)
 			}
 		case <-closing:
@@ -155,11 +158,15 @@ func (in *Writer) Run(ctx context.Context, closing <-chan struct{}) error {
 }
 
 func (in *Writer) gather(first *posting) []*posting {
-	all, events, size := []*posting{first}, len(first.events), sizeOfEvents(first.events)
+	all := []*posting{first}
+	events := len(first.events)
+	size := sizeOfEvents(first.events)
 	for events < writeEvents && size < writeBytes {
 		select {
 		case p := <-in.requests:
-			all, events, size = append(all, p), events+len(p.events), size+sizeOfEvents(p.events)
+			all = append(all, p)
+			events += len(p.events)
+			size += sizeOfEvents(p.events)
 		default:
 			return all
 		}
@@ -186,10 +193,13 @@ func (in *Writer) Open(from batch.Resume) func(context.Context, batch.Limit) ([]
 			return nil, 0, cut, err
 		}
 		if to != at {
-			at, cut.Positions, cut.Committed = to, map[string][]byte{inboxrow.Partition: to.Encode()}, func() { in.Done(to, in.cfg.Committed()) }
+			at = to
+			cut.Positions = map[string][]byte{inboxrow.Partition: to.Encode()}
+			cut.Committed = func() { in.Done(to, in.cfg.Committed()) }
 		}
 		_, end := in.Places()
-		cut.Lag, cut.Backlog = int64(end.Passed-at.Passed), end.Bytes-at.Bytes
+		cut.Lag = int64(end.Passed - at.Passed)
+		cut.Backlog = end.Bytes - at.Bytes
 		cut.More = at.Passed < before.Passed && (!from.Drain || at.Passed < atOpen.Passed)
 		return events, first, cut, nil
 	}

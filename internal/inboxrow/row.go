@@ -49,7 +49,8 @@ func (p Place) Encode() []byte {
 // PlaceOf returns the place in a source's positions. Those of another kind of source are a [batch.ErrMismatch].
 func PlaceOf(positions map[string][]byte) (p Place, _ error) {
 	if len(positions) > 0 && (json.Unmarshal(positions[Partition], &p) != nil || p.Format != inboxFormat) {
-		return p, batch.Errorf(batch.ErrMismatch, "its stored positions are not those of an inbox of this release of Tine: give it a new name")
+		return p, batch.Errorf(batch.ErrMismatch,
+			"its stored positions are not those of an inbox of this release of Tine: give it a new name")
 	}
 	return p, nil
 }

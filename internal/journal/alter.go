@@ -31,7 +31,8 @@ func afterMove(c state.Catalog, move state.Move) (state.Catalog, error) {
 		if c.Seen != nil {
 			state.Rename(c.Seen.Sources, move.From.Name, move.To)
 		}
-		if c.Sources = slices.DeleteFunc(c.Sources, func(name string) bool { return name == move.From.Name }); move.To != "" {
+		c.Sources = slices.DeleteFunc(c.Sources, func(name string) bool { return name == move.From.Name })
+		if move.To != "" {
 			c.Sources = append(c.Sources, move.To)
 		}
 	}
@@ -77,7 +78,8 @@ func Alter(ctx context.Context, ledger state.Ledger, token uint64, moves ...stat
 	}
 	for _, sink := range slices.Sorted(maps.Keys(j.owed)) {
 		if !slices.Contains(moves, state.Move{From: state.TableID{Kind: state.Output, Name: sink}}) {
-			return batch.Errorf(batch.ErrInvalid, "sink %[1]q has yet to get some output: run the program until it has, or discard that output by adding `--sink %[1]s` to a `tine state drop`", sink)
+			return batch.Errorf(batch.ErrInvalid, "sink %[1]q has yet to get some output: "+
+				"run the program until it has, or discard that output by adding `--sink %[1]s` to a `tine state drop`", sink)
 		}
 		delete(j.owed, sink)
 	}
@@ -135,6 +137,7 @@ func storePause(ctx context.Context, ledger state.Ledger, head state.Head, pause
 	if err != nil {
 		return err
 	}
-	catalog.Paused, catalog.Seen = paused, catalog.Seen.At(head)
+	catalog.Paused = paused
+	catalog.Seen = catalog.Seen.At(head)
 	return ledger.Alter(ctx, head.Epoch, catalog.Encode(), nil)
 }

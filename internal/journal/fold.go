@@ -37,7 +37,9 @@ const trimBytes, trimEntries = 32 << 20, 1000
 // Trim drops the entries that are folded and delivered, unless the ledger is under a hold.
 func (j *Journal) Trim(ctx context.Context) error {
 	j.mu.Lock()
-	epoch, spent, start := j.head.Epoch, j.entries[:j.spent()], j.trimmed
+	epoch := j.head.Epoch
+	spent := j.entries[:j.spent()]
+	start := j.trimmed
 	j.mu.Unlock()
 	for i, last := range spent {
 		if i < len(spent)-1 && last.end-start < trimBytes && (i+1)%trimEntries != 0 {
@@ -50,7 +52,9 @@ func (j *Journal) Trim(ctx context.Context) error {
 		}
 		j.mu.Lock()
 		j.entries = j.entries[last.commit.TxID-j.head.Trimmed:]
-		j.head.Trimmed, j.trimmed, start = last.commit.TxID, last.end, last.end
+		j.head.Trimmed = last.commit.TxID
+		j.trimmed = last.end
+		start = last.end
 		j.mu.Unlock()
 	}
 	return nil

@@ -39,7 +39,9 @@ type logged struct {
 
 // Recover sets up the journal from the head that [state.Ledger.Fence] returned. It also returns
 // what the journal adds to the named tables, as [state.Replay] does.
-func Recover(ctx context.Context, ledger state.Ledger, head state.Head, tables ...state.TableID) (j *Journal, unfolded []state.Change, err error) {
+func Recover(
+	ctx context.Context, ledger state.Ledger, head state.Head, tables ...state.TableID,
+) (j *Journal, unfolded []state.Change, err error) {
 	j = &Journal{ledger: ledger, head: head, stored: head.Commit, owed: map[string][]batch.Commit{}, scans: &sync.Map{}}
 	catalog, err := state.ReadCatalog(head)
 	if err != nil {
@@ -185,7 +187,9 @@ func (j *Journal) Verify(ctx context.Context) error {
 // Since visits the commits after a txid, up to the last. It fails with
 // [state.ErrDiverged] if some have left the journal.
 func (j *Journal) Since(ctx context.Context, after batch.TxID, visit func(batch.Commit, []state.Change)) error {
-	return state.ReadJournal(ctx, j.ledger, after, j.Head().Commit, func(entry state.Entry, changes []state.Change) { visit(entry.Commit, changes) })
+	return state.ReadJournal(ctx, j.ledger, after, j.Head().Commit, func(entry state.Entry, changes []state.Change) {
+		visit(entry.Commit, changes)
+	})
 }
 
 // Pause stores whether the topology is paused.

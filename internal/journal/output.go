@@ -41,7 +41,9 @@ func (j *Journal) Output(ctx context.Context, sink string, commit batch.Commit) 
 // the store have different histories, which is a [batch.ErrMismatch].
 func (j *Journal) Mark(ctx context.Context, sink string, through batch.Commit) error {
 	j.mu.Lock()
-	epoch, known, paid := j.head.Epoch, j.head.Marks[sink], slices.Index(j.owed[sink], through)+1
+	epoch := j.head.Epoch
+	known := j.head.Marks[sink]
+	paid := slices.Index(j.owed[sink], through) + 1
 	j.mu.Unlock()
 	if through == known {
 		return nil
@@ -55,7 +57,8 @@ func (j *Journal) Mark(ctx context.Context, sink string, through batch.Commit) e
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.head.Marks[sink] = through
-	if j.owed[sink] = j.owed[sink][paid:]; len(j.owed[sink]) == 0 {
+	j.owed[sink] = j.owed[sink][paid:]
+	if len(j.owed[sink]) == 0 {
 		delete(j.owed, sink)
 	}
 	return nil
@@ -69,7 +72,8 @@ func (j *Journal) strangeMark(ctx context.Context, sink string, known, found bat
 	if err := stored.Admit(j.Head().Epoch); err != nil {
 		return err // The sink has simply moved on under a new leader.
 	}
-	if catalog, _ := state.ReadCatalog(stored); catalog.Sinks[sink].Accepted != nil && *catalog.Sinks[sink].Accepted == (state.Accepted{Mark: found, For: known}) {
+	catalog, _ := state.ReadCatalog(stored)
+	if a := catalog.Sinks[sink].Accepted; a != nil && *a == (state.Accepted{Mark: found, For: known}) {
 		return nil
 	}
 	problem := "is from another history"
@@ -93,7 +97,8 @@ type MarkError struct {
 
 func (e *MarkError) Error() string {
 	command := strings.TrimSpace(fmt.Sprintf("tine sink resume --sink %s --mark %d-%016x %s", e.sink, e.found.TxID, e.found.ID, e.Target))
-	return fmt.Sprintf("its mark %s: the sink is at %s, and the store last gave it %s. Use the store and the sink that belong together; or, to send it all output after txid %d whatever it holds, run `%s`",
+	return fmt.Sprintf("its mark %s: the sink is at %s, and the store last gave it %s. "+
+		"Use the store and the sink that belong together; or, to send it all output after txid %d whatever it holds, run `%s`",
 		e.problem, e.found, e.known, e.known.TxID, command)
 }
 

@@ -29,7 +29,8 @@ func (r *Counter) Failed(err error) (wait time.Duration, final error) {
 	case batch.Permanent(err):
 		return 0, err
 	default:
-		if r.strikes++; r.strikes >= r.Attempts {
+		r.strikes++
+		if r.strikes >= r.Attempts {
 			return 0, fmt.Errorf("%w after %d attempts: %w", errGaveUp, r.failures, err)
 		}
 	}

@@ -31,7 +31,8 @@ func (c *Checkpoint) Offer(cut batch.Cut) {
 		return
 	}
 	c.changed()
-	if maps.Copy(c.cut.Positions, cut.Positions); cut.Committed != nil {
+	maps.Copy(c.cut.Positions, cut.Positions)
+	if cut.Committed != nil {
 		c.committed = append(c.committed, cut.Committed)
 	}
 }
@@ -41,14 +42,18 @@ func (c *Checkpoint) Behind(latest batch.Cut) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if latest.Backlog != c.cut.Backlog || latest.Lag != c.cut.Lag || latest.Waiting != c.cut.Waiting {
-		c.cut.Backlog, c.cut.Lag, c.cut.Waiting = latest.Backlog, latest.Lag, latest.Waiting
+		c.cut.Backlog = latest.Backlog
+		c.cut.Lag = latest.Lag
+		c.cut.Waiting = latest.Waiting
 		c.changed()
 	}
 }
 
 func (c *Checkpoint) changed() {
 	if c.taken == nil {
-		c.cut.Positions, c.taken, c.waking = map[string][]byte{}, make(chan struct{}), time.AfterFunc(checkpointEvery, c.wakeReader)
+		c.cut.Positions = map[string][]byte{}
+		c.taken = make(chan struct{})
+		c.waking = time.AfterFunc(checkpointEvery, c.wakeReader)
 	}
 }
 
@@ -64,7 +69,8 @@ func (c *Checkpoint) wakeReader() {
 func (c *Checkpoint) Flush(ctx context.Context) {
 	c.mu.Lock()
 	taken := c.taken
-	if c.mu.Unlock(); taken != nil {
+	c.mu.Unlock()
+	if taken != nil {
 		c.wakeReader()
 		select {
 		case <-taken:

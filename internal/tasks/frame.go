@@ -26,7 +26,8 @@ var errCutShort = errors.New("it is cut short")
 func (f *Frame) Number() int64 {
 	n, size := binary.Uvarint(f.Rest)
 	if size <= 0 {
-		f.Rest, f.Err = nil, errCutShort
+		f.Rest = nil
+		f.Err = errCutShort
 		return 0
 	}
 	f.Rest = f.Rest[size:]
@@ -37,7 +38,8 @@ func (f *Frame) Number() int64 {
 func (f *Frame) Count() int {
 	n := f.Number()
 	if n < 0 || n > int64(len(f.Rest)) {
-		f.Rest, f.Err = nil, errCutShort
+		f.Rest = nil
+		f.Err = errCutShort
 		return 0
 	}
 	return int(n)
@@ -45,16 +47,19 @@ func (f *Frame) Count() int {
 
 func (f *Frame) Bytes() (b []byte) {
 	n := f.Count()
-	b, f.Rest = f.Rest[:n:n], f.Rest[n:]
+	b = f.Rest[:n:n]
+	f.Rest = f.Rest[n:]
 	return b
 }
 
 // Word reads 8 bytes, big-endian.
 func (f *Frame) Word() (n uint64) {
 	if len(f.Rest) < 8 {
-		f.Rest, f.Err = nil, errCutShort
+		f.Rest = nil
+		f.Err = errCutShort
 		return 0
 	}
-	n, f.Rest = binary.BigEndian.Uint64(f.Rest), f.Rest[8:]
+	n = binary.BigEndian.Uint64(f.Rest)
+	f.Rest = f.Rest[8:]
 	return n
 }

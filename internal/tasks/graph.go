@@ -67,7 +67,8 @@ func (in *Input[T]) Serve(open func(ctx context.Context, task int) (Handler[T], 
 		ctx, watch := in.Meter.Watch(ctx)
 		watch.Start()
 		handler, err := open(ctx, task)
-		if watch.Stop(); err != nil {
+		watch.Stop()
+		if err != nil {
 			return err
 		}
 		for err == nil && ctx.Err() == nil {

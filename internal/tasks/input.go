@@ -52,7 +52,8 @@ func (in *Input[T]) Queue(task int) <-chan T { return in.queues[task] }
 func (in *Input[T]) Send(ctx context.Context, first, last int, message T) (err error) {
 	var end int
 	for ; first < last && err == nil; first = end {
-		if end = in.sameHome(first, last); in.queues[first] == nil {
+		end = in.sameHome(first, last)
+		if in.queues[first] == nil {
 			err = in.transmit(ctx, first, end, message)
 			continue
 		}
@@ -105,7 +106,8 @@ func (in *Input[T]) receive(ctx context.Context, frame []byte) error {
 	if end < 0 {
 		return fmt.Errorf("%s cannot read a frame of %d bytes", in.Name, len(frame))
 	}
-	first, last := int(binary.BigEndian.Uint32(frame[end:])), int(binary.BigEndian.Uint32(frame[end+4:]))
+	first := int(binary.BigEndian.Uint32(frame[end:]))
+	last := int(binary.BigEndian.Uint32(frame[end+4:]))
 	if first < 0 || first >= last || last > len(in.Homes) || in.queues[first] == nil || in.sameHome(first, last) != last {
 		return fmt.Errorf("tasks %d to %d of %s are not those of this process", first, last-1, in.Name)
 	}

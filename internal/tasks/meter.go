@@ -78,15 +78,26 @@ func (m *Meter) Read() Reading {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	// In is added to first and read last, so that it never seems to be less than Acked.
-	r := Reading{Acked: m.Acked.Load(), Failed: m.Failed.Load(), In: m.In.Load(), Out: m.Out.Load(), Pending: m.Pending.Load(), Busy: time.Duration(m.busy.Load()), Fault: m.fault}
-	r.Tasks, r.Waited = len(m.watches), float64(m.Waited.Load())/1e6
+	r := Reading{
+		Acked:   m.Acked.Load(),
+		Failed:  m.Failed.Load(),
+		In:      m.In.Load(),
+		Out:     m.Out.Load(),
+		Pending: m.Pending.Load(),
+		Busy:    time.Duration(m.busy.Load()),
+		Fault:   m.fault,
+	}
+	r.Tasks = len(m.watches)
+	r.Waited = float64(m.Waited.Load()) / 1e6
 	for i := range m.Steps {
 		r.Steps = append(r.Steps, m.Steps[i].In.Load())
 	}
 	r.Fault.Age = time.Since(r.Fault.At)
 	for w := range m.watches {
-		r.Failing, r.Retrying = max(r.Failing, time.Duration(w.Failing.Load())), r.Retrying || w.Retrying.Load() > 0
-		now, since := w.now(), w.since.Load()
+		r.Failing = max(r.Failing, time.Duration(w.Failing.Load()))
+		r.Retrying = r.Retrying || w.Retrying.Load() > 0
+		now := w.now()
+		since := w.since.Load()
 		if w.beat.Swap(false) {
 			w.beatAt = now
 		}
@@ -95,10 +106,12 @@ func (m *Meter) Read() Reading {
 		}
 		r.Busy += time.Duration(max(0, now-since))
 		if cause := w.throttled(); cause != "" {
-			r.Throttled, w.beatAt = cause, now
+			r.Throttled = cause
+			w.beatAt = now
 		}
 		if quiet := time.Duration(now - max(since, w.beatAt)); quiet > r.Longest {
-			r.Longest, r.Doing = quiet, *w.doing.Load()
+			r.Longest = quiet
+			r.Doing = *w.doing.Load()
 		}
 	}
 	return r
@@ -108,7 +121,8 @@ func (m *Meter) Read() Reading {
 func (m *Meter) Note(text func() string, timedOut bool) (kept bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if kept = time.Since(m.fault.At) >= time.Second; kept {
+	kept = time.Since(m.fault.At) >= time.Second
+	if kept {
 		m.fault = Fault{At: time.Now(), Text: text(), TimedOut: timedOut}
 	}
 	return kept
