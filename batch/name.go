@@ -4,8 +4,8 @@ import "regexp"
 
 var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$`)
 
-// CheckName says why a name cannot be that of a topology, table, source or sink.
-// Names are safe in a path, a key, a URL and a command line.
+// CheckName returns an [ErrInvalid] unless name is valid for a topology, table, source or sink. what says which,
+// for the message. Valid names are safe in a path, a key, a URL and a command line.
 func CheckName(what, name string) error {
 	if validName.MatchString(name) {
 		return nil

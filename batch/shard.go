@@ -9,8 +9,8 @@ const Shards = 256
 // Shard is a fixed share of all keys. One task owns it at a time.
 type Shard uint8
 
-// ShardOf returns the shard of an encoded key: the top byte of its XXH3-64 hash, unless
-// it ends as [Shard.Place] leaves it. It is part of the stored format.
+// ShardOf returns the shard of an encoded key: the top byte of its XXH3-64 hash, unless the key ends in the suffix
+// that [Shard.Place] adds. It is part of the stored format.
 func ShardOf(key []byte) Shard {
 	if n := len(key); n >= PlaceSize && key[n-2] == placeMark[1] && key[n-3] == placeMark[0] {
 		return Shard(key[n-1])
@@ -18,11 +18,11 @@ func ShardOf(key []byte) Shard {
 	return Shard(xxh3.Hash(key) >> 56)
 }
 
-// No text has these bytes. A key that ends so by chance is merely spread by its last byte.
+// No UTF-8 text has these bytes. A key that ends in them by chance is merely sharded by its last byte.
 const placeMark = "\xff\xfe"
 
 // PlaceSize is how many bytes [Shard.Place] adds.
 const PlaceSize = len(placeMark) + 1
 
-// Place ends a key so that it is of this shard, beside others that it is used with.
+// Place appends a suffix that puts a key in this shard, so that keys which are used together can share one.
 func (s Shard) Place(key []byte) []byte { return append(append(key, placeMark...), byte(s)) }

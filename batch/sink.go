@@ -20,7 +20,8 @@ type Sink[T any] interface {
 
 // Outlet is what a [Sink] is opened with.
 type Outlet struct {
-	// Topology and Sink are the names under which it is written. Together they can name its mark.
+	// Topology and Sink are the names of the topology and of the sink in it. Together they can name the sink's
+	// mark.
 	Topology, Sink string
 	// Known is the last commit that the store knows to be delivered.
 	Known  Commit
@@ -45,8 +46,8 @@ type Writer[T any] interface {
 // records in, and out.After is then the commit that it took last. What has not been
 // flushed when it is closed must be dropped, and is written again.
 type Buffer interface {
-	// Due returns when to flush what it holds. That comes sooner when it keeps half
-	// of the journal from being trimmed, and when the topology ends or is asked to catch up.
+	// Due returns when to flush what the buffer holds. The flush comes sooner if that output keeps half of the
+	// journal from being trimmed, or if the topology ends or is asked to catch up.
 	Due() time.Time
 	// Flush makes all that it holds visible and durable, and moves the mark over it,
 	// as Write does for other writers.
@@ -62,7 +63,7 @@ type Output[T any] struct {
 	Numbers []int
 }
 
-// Delivery is what an [Output] says beside its records.
+// Delivery is the part of an [Output] that does not depend on the type of its records.
 type Delivery struct {
 	// After is the commit that was delivered last, and Commit is this one.
 	After, Commit Commit
@@ -87,6 +88,7 @@ func (o Output[T]) ID(i int) string {
 // again without them. Otherwise the topology stops.
 type Refusals map[int]error
 
+// Error counts the refused records, and gives the reason for the first.
 func (r Refusals) Error() string {
 	if len(r) == 0 {
 		return "it returned an empty batch.Refusals: return nil for a write that succeeded"

@@ -18,7 +18,7 @@ type Source[T any] interface {
 
 // Resume is what a [Source] is opened with.
 type Resume struct {
-	// Topology and Source are the names under which it is read.
+	// Topology and Source are the names of the topology and of the source in it.
 	Topology, Source string
 	// Positions holds the committed position of each partition. The reader may keep it.
 	Positions map[string][]byte
@@ -31,8 +31,8 @@ type Resume struct {
 	Shared bool
 	// Drain says to treat the input that exists now as all there is.
 	Drain bool
-	// SeekFlags are the flags of `tine source seek` that pick this source, quoted
-	// for a shell. They are for messages that name the way out.
+	// SeekFlags are the flags of `tine source seek` that pick this source, quoted for a shell. They are for error
+	// messages that tell the user what to run.
 	SeekFlags string
 	// Wake asks for another Read. A reader that has reported no more input
 	// calls it when there may be some. It is safe on any goroutine, at any time.
@@ -78,7 +78,7 @@ type Block[T any] struct {
 	Ref []byte
 }
 
-// Number returns that of record i in its partition.
+// Number returns the number of record i in its partition.
 func (b Block[T]) Number(i int) int64 {
 	if b.Numbers != nil {
 		return b.Numbers[i]
@@ -95,10 +95,11 @@ type Reject struct {
 	Index int
 	// Record is its text, for the dead letter.
 	Record string
-	// Err is nil for what is no record at all, such as a blank line, and is passed over.
+	// Err is nil for input that is not a record at all, such as a blank line. That is skipped.
 	Err error
 }
 
+// Error counts the records.
 func (r Rejects) Error() string { return fmt.Sprintf("%d records did not decode", len(r)) }
 
 // Cut says where a [Reader.Read] ended.
@@ -106,16 +107,16 @@ type Cut struct {
 	// Positions holds the new position of each partition that moved, in any
 	// encoding. Others keep theirs. A nil position forgets its partition.
 	Positions map[string][]byte
-	// Seen is for a source whose records can vanish without a trace. It has, for partitions that this cut
-	// found new records in, the position from before the cut, with a note of those records. If the batch
-	// fails, those are stored in place of Positions, so the next reader can tell that the records are lost.
-	// So give both also with the error of a read that was cancelled. It is ignored if the source divides.
+	// Seen is for a source whose records can vanish without a trace. For each partition in which this cut found
+	// new records, it has the position from before the cut, with a note of those records. If the batch fails, Seen
+	// is stored in place of Positions, so that the next reader can tell if the records are lost. Return both even
+	// with the error of a cancelled read. Seen is ignored if [Sharing.Divides] is set.
 	Seen map[string][]byte
 	// More says to read again without waiting for a Wake. Under Drain, the
 	// first cut without it ends the source.
 	More bool
-	// Unread says for each partition, by its name in a [Block], whether it has records left. Event
-	// time waits for those that do. A source with one partition can leave it nil, and to More.
+	// Unread says for each partition, by its name in a [Block], whether it has records left. Event time waits for
+	// those that do. A source with one partition can leave it nil, and More is used instead.
 	Unread map[string]bool
 	// Backlog and Lag estimate the bytes and the records that are left to read.
 	// Zero will do for one that is unknown.

@@ -26,6 +26,7 @@ type Attempt struct {
 	Epoch Epoch
 }
 
+// String names the attempt in a message.
 func (a Attempt) String() string { return fmt.Sprintf("txid %d in epoch %d", a.TxID, a.Epoch.Count) }
 
 // Commit names a committed batch. A store that goes back in time uses a txid
@@ -36,4 +37,5 @@ type Commit struct {
 	ID   uint64
 }
 
+// String names the commit in a message.
 func (c Commit) String() string { return fmt.Sprintf("txid %d (commit %016x)", c.TxID, c.ID) }

@@ -1,8 +1,6 @@
 package batch
 
-import (
-	"time"
-)
+import "time"
 
 // Window is the time from Start on and before End. It can be a key, or a part of one, and
 // is then kept to the microsecond, in UTC. Keys that end in a Window and are otherwise

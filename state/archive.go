@@ -154,7 +154,8 @@ func readFrame(in *bufio.Reader, into *bytes.Buffer) (kind byte, err error) {
 	}
 	into.Reset()
 	if err == nil {
-		_, err = io.CopyN(into, in, int64(min(size, math.MaxInt64))) // So a damaged size allocates nothing.
+		// Unlike make, this allocates nothing for a damaged size.
+		_, err = io.CopyN(into, in, int64(min(size, math.MaxInt64)))
 	}
 	return kind, err
 }
@@ -177,7 +178,7 @@ func readArchive(backup io.Reader, visit archiveVisitor) (m manifest, err error)
 		case kind == entryFrame && len(content) >= entryHeader:
 			err = visit.entry(Entry{Commit: commitOf(content), Data: content})
 		case kind == lastFrame:
-			if _, end := in.ReadByte(); !errors.Is(end, io.EOF) { // Only at its end does gzip check.
+			if _, end := in.ReadByte(); !errors.Is(end, io.EOF) { // gzip verifies its checksum only at the end.
 				damage = cmp.Or(end, errors.New("it goes on after its end"))
 				break
 			}

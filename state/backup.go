@@ -119,7 +119,7 @@ func hold(ctx context.Context, ledger Ledger) (release func(), err error) {
 			case <-ctx.Done():
 				d = 0
 			}
-			_ = ledger.Hold(context.WithoutCancel(ctx), holder, d) // One that lapses shows as a trim.
+			_ = ledger.Hold(context.WithoutCancel(ctx), holder, d) // If the hold lapses, the backup notices the trim.
 		}
 	})
 	return func() {
@@ -128,7 +128,7 @@ func hold(ctx context.Context, ledger Ledger) (release func(), err error) {
 	}, nil
 }
 
-var errUnsteady = batch.Errorf(batch.ErrTransient,
+var errChangedDuringBackup = batch.Errorf(batch.ErrTransient,
 	"the topology was altered, or its store went back in time, during the backup: take it again")
 
 type backup struct {
@@ -155,13 +155,14 @@ func (b *backup) copyTable(ctx context.Context, table TableID) error {
 		follows := head.Commit == b.last.Commit || head.Commit.TxID > b.last.Commit.TxID
 		if !follows || head.Trimmed != b.first.Trimmed || !bytes.Equal(head.Catalog, b.first.Catalog) ||
 			page.Fold.Done < head.Trimmed || page.Fold.Begun > head.Commit.TxID {
-			return errUnsteady
+			return errChangedDuringBackup
 		}
-		// Across a recovery, a page that is newer than the head before it may be of lost commits.
-		sure := head.Epoch == b.last.Epoch || page.Fold.Begun <= b.last.Commit.TxID
+		// If a recovery came in between, a page that is newer than the previous head may be of lost commits. Read
+		// it again.
+		trusted := head.Epoch == b.last.Epoch || page.Fold.Begun <= b.last.Commit.TxID
 		b.seen[b.last.Commit.TxID] = b.last.Commit
 		b.last = head
-		if sure {
+		if trusted {
 			b.out.frame(rowsFrame, page.Rows)
 			from = page.Next
 			if table.Kind == Events && b.inboxes[table.Name] != nil {
@@ -184,12 +185,12 @@ func (b *backup) copyEntry(e Entry, changes []Change) {
 func (b *backup) readJournal(ctx context.Context, visit func(Entry, []Change)) error {
 	err := ReadJournal(ctx, b.ledger, b.first.Trimmed, b.last.Commit, func(e Entry, changes []Change) {
 		if seen, ok := b.seen[e.Commit.TxID]; ok && seen != e.Commit {
-			b.out.err = errUnsteady
+			b.out.err = errChangedDuringBackup
 		}
 		visit(e, changes)
 	})
 	if errors.Is(err, ErrDiverged) {
-		return errUnsteady
+		return errChangedDuringBackup
 	}
 	return cmp.Or(err, b.out.err)
 }

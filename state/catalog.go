@@ -22,9 +22,9 @@ type Catalog struct {
 	Paused bool `json:"paused,omitempty"`
 	// Unfinished says that a restore or a reset has begun, and the rest cannot be trusted.
 	Unfinished bool `json:"unfinished,omitempty"`
-	// Reached has, meanwhile, the positions of each source of the topology that is being replaced.
+	// Reached has, during a restore, the positions of each source of the topology that is being replaced.
 	Reached map[string]map[string][]byte `json:"reached,omitempty"`
-	// Seen is left by a batch that has failed.
+	// Seen has the positions that a failed batch has left.
 	Seen *Seen `json:"seen,omitempty"`
 }
 
@@ -32,7 +32,7 @@ type Catalog struct {
 type TableSchema struct {
 	Key   codec.Schema `json:"key"`
 	Value codec.Schema `json:"value"`
-	// Holds says what its rows are if they are windows or the like, and Expires that they have a time to live.
+	// Holds names what the rows are, if they are windows or the like. Expires says that they have a time to live.
 	Holds   string `json:"holds,omitempty"`
 	Expires bool   `json:"expires,omitempty"`
 }
@@ -46,13 +46,14 @@ type SinkSchema struct {
 	Accepted *Accepted    `json:"accepted,omitempty"`
 }
 
-// Accepted is a sink's mark of another history, which stands for one of this history.
+// Accepted lets a sink's Mark from another history stand for the commit For of this one.
 type Accepted struct {
 	Mark batch.Commit `json:"mark"`
 	For  batch.Commit `json:"for"`
 }
 
-// The positions of these two are the engine's own. No source of a user's can have such a name.
+// These two sources are the engine's own, and only their positions are used. A user's source cannot have such a
+// name.
 const (
 	// RefusedSource lists the records that are set aside from each sink's output.
 	RefusedSource = "$refused"
@@ -116,7 +117,7 @@ func (c Catalog) Fit(head Head) (Catalog, error) {
 	}
 	var problems []error
 	c.Inboxes = maps.Clone(c.Inboxes)
-	for _, name := range stored.Names(Events) { // Events need no commit.
+	for _, name := range stored.Names(Events) { // An inbox can hold events before the first commit.
 		problems = append(problems, c.fitInbox(name, stored.Inboxes[name]))
 	}
 	if head.Commit.TxID == 0 {
@@ -245,7 +246,7 @@ func (c Catalog) Names(kind Kind) []string {
 	return nil
 }
 
-// Has says, in an error that lists the others, if the catalog lacks a table, source or sink.
+// Has returns nil if the catalog has a table, source or sink, and otherwise an error that lists those of its kind.
 func (c Catalog) Has(id TableID) error {
 	if names := c.Names(id.Kind); !slices.Contains(names, id.Name) {
 		return batch.Errorf(batch.ErrInvalid, "there is no %s %q; the topology has %q", id.Kind, id.Name, names)

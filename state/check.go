@@ -16,7 +16,7 @@ import (
 type Report struct {
 	Topology string     `json:"topology"`
 	TxID     batch.TxID `json:"txid"`
-	// Entries counts those of the journal.
+	// Entries counts the entries of the journal.
 	Entries int64  `json:"journal_entries"`
 	Parts   []Part `json:"parts"`
 	// Damage has the first fault of each part that has any.
@@ -27,7 +27,7 @@ type Report struct {
 type Part struct {
 	Kind Kind   `json:"kind"`
 	Name string `json:"name"`
-	// Rows is those in the table, and Changes those in the journal.
+	// Rows counts the rows in the table, and Changes those in the journal.
 	Rows    int64 `json:"rows"`
 	Changes int64 `json:"journal_rows"`
 }
@@ -38,7 +38,7 @@ type Damage struct {
 	Problem string `json:"problem"`
 }
 
-// CheckOptions adds to a [Check] what only others know.
+// CheckOptions adds checks that package state cannot make by itself.
 type CheckOptions struct {
 	// Position, if set, gets each stored position of each source that is no inbox, older
 	// ones too. An error is damage to that source.
@@ -89,40 +89,41 @@ type checker struct {
 	history history.History
 }
 
-// note keeps an error that is damage, and returns any other.
-func (c *checker) note(part string, err error) error {
+// noteDamage records an error that means damage, and returns any other.
+func (c *checker) noteDamage(part string, err error) error {
 	if !errors.Is(err, batch.ErrCorrupt) {
 		return err
 	}
-	c.blame(part, err.Error())
+	c.addDamage(part, err.Error())
 	return nil
 }
 
-func (c *checker) blamed(part string) bool {
+func (c *checker) hasDamage(part string) bool {
 	return slices.ContainsFunc(c.Damage, func(d Damage) bool { return d.Part == part })
 }
 
-func (c *checker) blame(part, problem string) {
-	if problem != "" && !c.blamed(part) {
+// addDamage records a problem, unless it is empty or the part has one already.
+func (c *checker) addDamage(part, problem string) {
+	if problem != "" && !c.hasDamage(part) {
 		c.Damage = append(c.Damage, Damage{part, problem})
 	}
 }
 
 func (c *checker) run(ctx context.Context) (err error) {
 	if c.head, err = c.ledger.Head(ctx); err != nil {
-		return c.note("head", err)
+		return c.noteDamage("head", err)
 	}
 	c.TxID = c.head.Commit.TxID
-	c.blame("head", c.head.flaw())
+	c.addDamage("head", c.head.problem())
 	if c.catalog, err = ReadCatalog(c.head); err != nil {
-		return c.note("catalog", err)
+		return c.noteDamage("catalog", err)
 	}
 	if c.catalog.Unfinished {
 		return errUnfinished
 	}
-	c.blame("catalog", c.catalog.flaw())
+	c.addDamage("catalog", c.catalog.problem())
 	if len(c.Damage) > 0 {
-		return nil // All else goes by these two.
+		return nil // Every other check relies on the head and the catalog.
 	}
 	tables := c.catalog.stored()
 	for _, name := range c.catalog.Names(Output) {
@@ -136,27 +137,28 @@ func (c *checker) run(ctx context.Context) (err error) {
 	for name, schema := range c.catalog.Inboxes {
 		c.inboxes[name] = &inboxCheck{schema: schema}
 	}
-	// In this order, so that the commit of any event that is swept meanwhile is seen.
+	// Inboxes come before the journal, so that the check sees the commit of any event that is swept meanwhile.
 	for _, kind := range []Kind{Events, Output, Positions, Values, Timers, Clock} {
 		if kind == Output {
-			err = c.note("journal", c.journal(ctx))
+			err = c.noteDamage("journal", c.journal(ctx))
 		}
 		for _, id := range tables {
 			if err == nil && id.Kind == kind && kind != Output {
-				err = c.note(id.String(), c.table(ctx, id))
+				err = c.noteDamage(id.String(), c.table(ctx, id))
 			}
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.inboxes)) {
-		if !c.blamed("journal") && !c.blamed(TableID{Positions, name}.String()) { // They say what is counted.
-			c.blame(TableID{Events, name}.String(), c.inboxes[name].loss())
+		// Those two say which events are committed.
+		if !c.hasDamage("journal") && !c.hasDamage(TableID{Positions, name}.String()) {
+			c.addDamage(TableID{Events, name}.String(), c.inboxes[name].loss())
 		}
 	}
 	return err
 }
 
-// flaw says which of a head's promises it breaks, if any.
-func (h Head) flaw() string {
+// problem says which of its invariants a head breaks, or returns "".
+func (h Head) problem() string {
 	if h.Trimmed > h.Fold.Done || h.Fold.Done > h.Fold.Begun || h.Fold.Begun > h.Commit.TxID {
 		return fmt.Sprintf("it is trimmed to txid %d, folded to %d, folding to %d and committed to %d, which is out of order",
 			h.Trimmed, h.Fold.Done, h.Fold.Begun, h.Commit.TxID)
@@ -177,7 +179,8 @@ func (c *checker) table(ctx context.Context, id TableID) error {
 	})
 }
 
-// eachRow is not [Scan], which overlays the journal in memory, and fails if a fold overtakes it.
+// eachRow visits the rows that are folded. It does not use [Scan], which overlays the journal in memory and fails
+// if a fold overtakes it.
 func (c *checker) eachRow(ctx context.Context, id TableID, visit func(key, value []byte)) error {
 	for from := []byte{}; from != nil; {
 		page, err := c.ledger.Scan(ctx, id, from, scanRows)
@@ -185,7 +188,7 @@ func (c *checker) eachRow(ctx context.Context, id TableID, visit func(key, value
 			return err
 		}
 		if page.Fold.Pieces <= c.head.Fold.Pieces && page.Fold != c.head.Fold {
-			c.blame("head", "the tables are not folded as far as it says")
+			c.addDamage("head", "the tables are not folded as far as it says")
 		}
 		if page.Next != nil && bytes.Compare(page.Next, from) <= 0 {
 			return batch.Errorf(batch.ErrCorrupt, "its keys are out of order")

@@ -13,14 +13,15 @@ import (
 	"github.com/tine/tine/internal/history"
 )
 
-// journal reads up to the commit that is the last as it begins. After a trim it goes on with what is left.
+// journal checks the entries up to the last commit at the time that it starts. If a trim overtakes it, it goes on
+// with the entries that are left.
 func (c *checker) journal(ctx context.Context) error {
 	first, err := c.ledger.Head(ctx)
 	c.TxID = first.Commit.TxID
 	for read := first.Trimmed; err == nil; {
 		// The eras of trimmed entries are in the table. An era's first entry has it too.
 		eras := TableID{Positions, HistorySource}
-		if err := c.note(eras.String(), c.eachRow(ctx, eras, c.addEra)); err != nil {
+		if err := c.noteDamage(eras.String(), c.eachRow(ctx, eras, c.addEra)); err != nil {
 			return err
 		}
 		err = ReadJournal(ctx, c.ledger, read, first.Commit, func(e Entry, changes []Change) {
@@ -40,7 +41,7 @@ func (c *checker) journal(ctx context.Context) error {
 		read = head.Trimmed
 	}
 	if err == nil && !c.knows(first.Commit) {
-		c.blame("head", fmt.Sprintf("its %s is of no epoch that the store has", first.Commit))
+		c.addDamage("head", fmt.Sprintf("its %s is of no epoch that the store has", first.Commit))
 	}
 	return err
 }
@@ -66,7 +67,7 @@ func (c *checker) entry(head Head, commit batch.Commit, changes []Change) {
 	for _, change := range changes {
 		part := c.parts[change.Table]
 		if part == nil {
-			c.blame("catalog", fmt.Sprintf("it lacks %s, which txid %d changes", change.Table, commit.TxID))
+			c.addDamage("catalog", fmt.Sprintf("it lacks %s, which txid %d changes", change.Table, commit.TxID))
 			continue
 		}
 		for key, value := range change.Rows.All() {
@@ -81,6 +82,6 @@ func (c *checker) entry(head Head, commit batch.Commit, changes []Change) {
 	}
 	named := append(slices.Collect(maps.Values(head.Marks)), batch.Commit{TxID: head.Fold.Begun, ID: head.Fold.ID})
 	if !c.knows(commit) || slices.ContainsFunc(named, func(n batch.Commit) bool { return n.TxID == commit.TxID && n != commit }) {
-		c.blame("journal", fmt.Sprintf("the entry of %s is of another history", commit))
+		c.addDamage("journal", fmt.Sprintf("the entry of %s is of another history", commit))
 	}
 }

@@ -23,42 +23,42 @@ func (c *checker) row(id TableID, key, value []byte) {
 		}
 	case id.Kind == Output:
 		if schema := c.catalog.Sinks[id.Name].Record; !conforms(schema, value) {
-			c.blame(id.String(), "the journal has output that is no "+schema.String())
+			c.addDamage(id.String(), "the journal has output that is no "+schema.String())
 		}
 	case id.Kind == Events:
 		problem = inbox.row(key, value)
 	case id.Kind == Timers:
-		problem = unless(len(key) >= 2 && key[0] == byte(batch.ShardOf(key)), "is no timer's")
+		problem = problemUnless(len(key) >= 2 && key[0] == byte(batch.ShardOf(key)), "is no timer's")
 	case id.Kind == Clock, id.Name == RefusedSource:
-		problem = unless(json.Valid(value), "has a value that does not parse")
+		problem = problemUnless(json.Valid(value), "has a value that does not parse")
 	case id.Name == HistorySource:
-		problem = unless(len(key) == 8 && len(value) == 8, "is no epoch's")
+		problem = problemUnless(len(key) == 8 && len(value) == 8, "is no epoch's")
 	case inbox != nil:
 		done, err := inboxrow.PlaceOf(map[string][]byte{string(key): value})
-		inbox.counted = max(inbox.counted, done.Passed)
-		problem = unless(err == nil, "has no position of an inbox")
+		inbox.committed = max(inbox.committed, done.Passed)
+		problem = problemUnless(err == nil, "has no position of an inbox")
 	case c.options.Position != nil:
 		if err := c.options.Position(id.Name, string(key), value); err != nil {
 			problem = "has a bad position: " + err.Error()
 		}
 	}
 	if problem != "" {
-		c.blame(id.String(), fmt.Sprintf("the key %.80q %s", key, problem))
+		c.addDamage(id.String(), fmt.Sprintf("the key %.80q %s", key, problem))
 	}
 }
 
-func unless(ok bool, problem string) string {
+func problemUnless(ok bool, problem string) string {
 	if ok {
 		return ""
 	}
 	return problem
 }
 
-// inboxCheck follows an inbox's rows in key order. An event may be absent only once it is counted.
+// inboxCheck follows an inbox's rows in key order. An event may be absent only if a batch has committed it.
 type inboxCheck struct {
 	schema codec.Schema
-	// These are numbers of events: the last that was added, that was met, that was absent, and that is counted.
-	added, met, absent, counted uint64
+	// These are event numbers: the last that was added, the last found, the last missing, and the last committed.
+	added, found, absent, committed uint64
 }
 
 func (c *inboxCheck) row(key, value []byte) (problem string) {
@@ -67,38 +67,40 @@ func (c *inboxCheck) row(key, value []byte) (problem string) {
 	case string(key) == inboxrow.End:
 		end, err := inboxrow.PlaceOf(map[string][]byte{inboxrow.Partition: value})
 		c.added = end.Passed
-		return unless(err == nil, malformed)
+		return problemUnless(err == nil, malformed)
 	case string(key) == inboxrow.ErasKey:
 		_, ok := inboxrow.ParseEras(value)
-		return unless(ok, malformed)
+		return problemUnless(ok, malformed)
 	case kind == inboxrow.ID:
 		_, ok := inboxrow.ParseRemembered(value)
-		return unless(ok, malformed)
+		return problemUnless(ok, malformed)
 	case kind != inboxrow.IDs && kind != inboxrow.Events || len(key) != 9 || len(value) < 8 || !Rows(value[8:]).WellFormed(false):
 		return malformed
 	case kind == inboxrow.IDs:
 		return ""
 	}
 	first := binary.BigEndian.Uint64(value)
-	if first <= c.met {
+	if first <= c.found {
 		return "has events whose numbers are taken"
 	}
-	if first > c.met+1 {
+	if first > c.found+1 {
 		c.absent = first - 1
 	}
-	c.met = first - 1
+	c.found = first - 1
 	for _, event := range Rows(value[8:]).All() {
-		c.met++
+		c.found++
 		if problem == "" && !conforms(c.schema, event) {
-			problem = fmt.Sprintf("has event %d, which is no %s", c.met, c.schema)
+			problem = fmt.Sprintf("has event %d, which is no %s", c.found, c.schema)
 		}
 	}
 	return problem
 }
 
+// loss describes an event that is missing though no batch has committed it, or returns "".
 func (c *inboxCheck) loss() (problem string) {
-	if c.added > c.met {
+	if c.added > c.found {
 		c.absent = c.added
 	}
-	return unless(c.absent <= c.counted, fmt.Sprintf("event %d is missing, and only those up to %d are counted", c.absent, c.counted))
+	return problemUnless(c.absent <= c.committed,
+		fmt.Sprintf("event %d is missing, and only those up to %d are counted", c.absent, c.committed))
 }

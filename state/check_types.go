@@ -10,8 +10,8 @@ import (
 	"github.com/tine/tine/internal/codec"
 )
 
-// flaw names a recorded type by which nothing could be read, if there is one.
-func (c Catalog) flaw() string {
+// problem names a recorded type that is too garbled to read any value by, or returns "".
+func (c Catalog) problem() string {
 	for _, kind := range []Kind{Values, Events, Output} {
 		for _, name := range c.Names(kind) {
 			schemas := map[Kind][]codec.Schema{
@@ -20,7 +20,7 @@ func (c Catalog) flaw() string {
 				Output: {c.Sinks[name].Record},
 			}[kind]
 			for _, s := range schemas {
-				if !slices.Contains([]codec.Encoding{codec.Text, codec.Tuple, codec.CBOR}, s.Encoding) || !whole(s.Type) {
+				if !slices.Contains([]codec.Encoding{codec.Text, codec.Tuple, codec.CBOR}, s.Encoding) || !validType(s.Type) {
 					return "the type of " + TableID{kind, name}.String() + " is garbled, or of a newer release of Tine"
 				}
 			}
@@ -29,10 +29,10 @@ func (c Catalog) flaw() string {
 	return ""
 }
 
-func whole(t codec.Type) bool {
+func validType(t codec.Type) bool {
 	parts := map[codec.Kind]int{"list": 1, "map": 2, "struct": len(t.Parts)}[t.Kind]
 	return t.Kind != "" && t.Size >= 0 && t.Size <= batch.MaxValueSize && len(t.Parts) == parts &&
-		!slices.ContainsFunc(t.Parts, func(p codec.Part) bool { return !whole(p.Type) })
+		!slices.ContainsFunc(t.Parts, func(p codec.Part) bool { return !validType(p.Type) })
 }
 
 // conforms reports whether stored bytes are of a type, as far as that shows without the program.
@@ -52,7 +52,7 @@ func conforms(s codec.Schema, stored []byte) bool {
 	var tree any
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
-	return decoder.Decode(&tree) != nil || shaped(s.Type, tree) // It fails only for a depth that CBOR allows.
+	return decoder.Decode(&tree) != nil || matchesType(s.Type, tree) // It fails only for a depth that CBOR allows.
 }
 
 func isNumber(t codec.Type, text string) bool {
@@ -68,8 +68,8 @@ func isNumber(t codec.Type, text string) bool {
 	return err == nil
 }
 
-// shaped compares decoded JSON with a type. A null is a nil pointer, and a field may be absent.
-func shaped(t codec.Type, tree any) bool {
+// matchesType compares decoded JSON with a type. A null is a nil pointer, and a field may be absent.
+func matchesType(t codec.Type, tree any) bool {
 	numeric := t.Kind == "int" || t.Kind == "uint" || t.Kind == "float"
 	if !numeric && !slices.Contains([]codec.Kind{"string", "bool", "time", "list", "map", "struct"}, t.Kind) {
 		return true // It has an encoding of its own, or recurs.
@@ -82,7 +82,7 @@ func shaped(t codec.Type, tree any) bool {
 	case string:
 		return t.Kind == "string" || t.Kind == "time" || t.Kind == "float" && isNumber(t, v)
 	case []any:
-		return t.Kind == "list" && !slices.ContainsFunc(v, func(item any) bool { return !shaped(t.Parts[0].Type, item) })
+		return t.Kind == "list" && !slices.ContainsFunc(v, func(item any) bool { return !matchesType(t.Parts[0].Type, item) })
 	case map[string]any:
 		for name, item := range v {
 			// A struct's type still lists the fields that it has lost.
@@ -90,7 +90,7 @@ func shaped(t codec.Type, tree any) bool {
 			if t.Kind == "map" {
 				part = 1
 			}
-			if part < 0 || !shaped(t.Parts[part].Type, item) {
+			if part < 0 || !matchesType(t.Parts[part].Type, item) {
 				return false
 			}
 		}

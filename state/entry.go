@@ -26,13 +26,13 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// NewEntry encodes a batch for the journal. It uses the memory of room, if that is enough.
-func NewEntry(room []byte, commit batch.Commit, changes []Change) Entry {
+// NewEntry encodes a batch for the journal. It reuses the memory of buffer, if that is large enough.
+func NewEntry(buffer []byte, commit batch.Commit, changes []Change) Entry {
 	size := entryHeader + entryTrailer
 	for _, c := range changes {
 		size += 1 + 3*binary.MaxVarintLen64 + len(c.Table.Kind) + len(c.Table.Name) + len(c.Rows)
 	}
-	data := append(slices.Grow(room[:0], size), entryVersion)
+	data := append(slices.Grow(buffer[:0], size), entryVersion)
 	data = binary.BigEndian.AppendUint64(data, uint64(commit.TxID))
 	data = binary.BigEndian.AppendUint64(data, commit.ID)
 	for _, c := range changes {
@@ -124,8 +124,9 @@ func ReadJournal(ctx context.Context, ledger Ledger, after batch.TxID, through b
 	return nil
 }
 
-// missingEntry tells a ledger that has moved from one that is damaged. It may have gone back in
-// time and on again since the read, so the entry must be missing between two heads of one epoch that have it.
+// missingEntry returns the error for an entry that a read did not find. The ledger may have moved on, or even gone
+// back in time and forward again, since that read. So the entry counts as damage only if it is missing between two
+// heads of one epoch that both include it.
 func missingEntry(ctx context.Context, ledger Ledger, txid batch.TxID) error {
 	before, err := ledger.Head(ctx)
 	if err != nil {

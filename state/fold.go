@@ -8,18 +8,18 @@ import (
 	"github.com/tine/tine/batch"
 )
 
-// Fold merges the journal into the tables, up to the last commit of a head, and tells advanced of the cursor
+// Fold merges the journal into the tables, up to the last commit of a head. It calls advanced with the cursor
 // after each piece. A fold that fails part-way does no harm: the journal still overlays whatever it wrote.
 func Fold(ctx context.Context, ledger Ledger, head Head, pace Pace, advanced func(Cursor)) error {
 	if head.Fold.Done == head.Commit.TxID {
 		return nil
 	}
 	overlay := newOverlay()
-	rest := pace.breaks()
+	pause := pace.pauser()
 	overlay.pace = pace
 	err := ReadJournal(ctx, ledger, head.Fold.Done, head.Commit, func(_ Entry, changes []Change) {
 		overlay.addAll(changes, isFolded)
-		rest()
+		pause()
 	})
 	if err != nil {
 		return err
@@ -40,7 +40,7 @@ func Fold(ctx context.Context, ledger Ledger, head Head, pace Pace, advanced fun
 			}
 			at = piece.Next()
 			advanced(at)
-			rest()
+			pause()
 		}
 		return nil
 	})
@@ -48,7 +48,7 @@ func Fold(ctx context.Context, ledger Ledger, head Head, pace Pace, advanced fun
 }
 
 // cut sends the overlay in sorted pieces, the last of which may be empty.
-func (o *overlay) cut(ctx context.Context, through batch.Commit, pace Pace, mostRows int, pieces chan<- Piece) error {
+func (o *overlay) cut(ctx context.Context, through batch.Commit, pace Pace, maxRows int, pieces chan<- Piece) error {
 	piece := Piece{Through: through}
 	room := pace.pieceBytes()
 	count := 0
@@ -66,12 +66,12 @@ func (o *overlay) cut(ctx context.Context, through batch.Commit, pace Pace, most
 	for _, table := range o.tableIDs() {
 		for shard := range batch.Shards {
 			for rows := sorted(o.take(table, shard)); len(rows) > 0; {
-				n, taken := rows.boundary(room, mostRows-count)
+				n, taken := rows.boundary(room, maxRows-count)
 				piece.Changes = append(piece.Changes, Change{Table: table, Shard: batch.Shard(shard), Rows: rows[:n]})
 				rows = rows[n:]
 				room -= n
 				count += taken
-				if room <= 0 || count == mostRows {
+				if room <= 0 || count == maxRows {
 					if err := send(); err != nil {
 						return err
 					}
@@ -83,9 +83,9 @@ func (o *overlay) cut(ctx context.Context, through batch.Commit, pace Pace, most
 	return send()
 }
 
-// boundary returns the end and the number of the first rows that reach a size or a count.
-func (r Rows) boundary(size, most int) (end, count int) {
-	for ; end < min(size, len(r)) && count < most; count++ {
+// boundary takes rows from the start until they reach size bytes or number limit, and returns their end and count.
+func (r Rows) boundary(size, limit int) (end, count int) {
+	for ; end < min(size, len(r)) && count < limit; count++ {
 		_, _, n := r[end:].First()
 		end += n
 	}

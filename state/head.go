@@ -41,7 +41,7 @@ type Cursor struct {
 // mends either, so it is a [batch.ErrTransient].
 var ErrDiverged = batch.Mark(batch.ErrTransient, errors.New("the store is not as this process last saw it"))
 
-// ErrTakenOver is the [batch.ErrFenced] of a store, as against a sink's.
+// ErrTakenOver is the [batch.ErrFenced] that comes from a store, as opposed to one from a sink.
 var ErrTakenOver = batch.Mark(batch.ErrFenced, errors.New("taken over"))
 
 // Admit says whether a writer with the given epoch may write. The error is
@@ -64,11 +64,10 @@ var ErrHeld = batch.Mark(batch.ErrTransient, errors.New("a backup is reading the
 // ErrFull means that the store has no room for a commit. A fold and a trim may make some.
 var ErrFull = batch.Mark(batch.ErrTransient, errors.New("the store is full"))
 
-// The methods below are what each write of a [Ledger] does to its head, or else
-// [ErrDiverged]. The store checks the epoch, and that the journal holds the commit,
-// and discards a head that has failed.
+// Each method below applies a write of a [Ledger] to its head, or returns [ErrDiverged]. The store itself must
+// check the epoch and that the journal holds the commit, and must discard the head after an error.
 
-func diverged(ok bool) error {
+func divergedUnless(ok bool) error {
 	if ok {
 		return nil
 	}
@@ -79,22 +78,23 @@ func diverged(ok bool) error {
 func (h *Head) Append(parent, commit batch.Commit) error {
 	ok := h.Commit == parent && commit.TxID == parent.TxID+1
 	h.Commit = commit
-	return diverged(ok)
+	return divergedUnless(ok)
 }
 
 // Advance moves the cursor past a piece.
 func (h *Head) Advance(piece Piece) error {
 	ok := h.Fold == piece.After && piece.Through.TxID >= piece.After.Begun
 	h.Fold = piece.Next()
-	return diverged(ok)
+	return divergedUnless(ok)
 }
 
-// Basis is what a [Ledger.Put] builds on. Within an epoch there is one history, so counts can name it.
+// Basis is the state that a [Ledger.Put] expects to find. Within an epoch there is one history, so counts are
+// enough to identify it.
 type Basis struct {
 	Inbox string
 	// Puts counts the earlier writes to the inbox.
 	Puts uint64
-	// TxID has committed the events that are deleted, or is later.
+	// TxID is the txid that committed the events being deleted, or a later one.
 	TxID batch.TxID
 }
 
@@ -105,7 +105,7 @@ func (h *Head) Put(on Basis) error {
 	maps.Copy(puts, h.Puts)
 	puts[on.Inbox] = on.Puts + 1
 	h.Puts = puts
-	return diverged(ok)
+	return divergedUnless(ok)
 }
 
 // Mark moves a sink's mark.
@@ -115,14 +115,14 @@ func (h *Head) Mark(sink string, through batch.Commit) error {
 	maps.Copy(marks, h.Marks)
 	marks[sink] = through
 	h.Marks = marks
-	return diverged(ok)
+	return divergedUnless(ok)
 }
 
 // Trim moves the start of the journal.
 func (h *Head) Trim(through batch.Commit) error {
 	ok := h.Trimmed < through.TxID && through.TxID <= h.Fold.Done
 	h.Trimmed = through.TxID
-	return diverged(ok)
+	return divergedUnless(ok)
 }
 
 // Alter replaces the catalog, and moves the marks. The store moves the tables.
@@ -139,7 +139,7 @@ func (h *Head) Alter(catalog []byte, moves []Move) error {
 			Rename(h.Marks, move.From.Name, move.To)
 		}
 	}
-	return diverged(h.Trimmed == h.Commit.TxID)
+	return divergedUnless(h.Trimmed == h.Commit.TxID)
 }
 
 // Reset makes it the head of an empty journal that goes on from a commit. It keeps
@@ -153,8 +153,9 @@ func (h *Head) Reset(base batch.Commit, marks map[string]batch.Commit) {
 	h.Fold = Cursor{Done: base.TxID, Begun: base.TxID, ID: base.ID, Pieces: h.Fold.Pieces}
 }
 
-// Serves says whether tables at this cursor can stand under an overlay of the
-// txids after folded, up to and including txid, in the history of a head.
+// Serves checks that tables at this cursor, overlaid with the commits after folded, give the values as of txid in
+// the history of a head. It returns [ErrDiverged] if the tables are behind folded or of another history, and
+// [ErrOvertaken] if they are past txid.
 func (c Cursor) Serves(of Head, folded, txid batch.TxID) error {
 	switch {
 	case c.Done < folded, c.Begun == of.Commit.TxID && c.ID != of.Commit.ID, c.Begun == of.Fold.Begun && c.ID != of.Fold.ID:

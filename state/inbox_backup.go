@@ -10,11 +10,11 @@ import (
 	"github.com/tine/tine/internal/inboxrow"
 )
 
-// inboxCopy is how much of an inbox a backup has. An event that comes during the backup may
-// be in it, waiting or committed, although the page for its id has been copied already.
+// inboxCopy tracks how much of an inbox a backup has. An event that arrives during the backup may end up in it,
+// waiting or committed, after the page that would hold its id has been copied.
 type inboxCopy struct {
-	first uint64 // No earlier group came during the backup.
-	last  uint64 // The number of the last event that it has.
+	first uint64 // Groups before this one were there when the backup began.
+	last  uint64 // The number of the last event that the backup has.
 }
 
 func (c *inboxCopy) notePage(rows Rows) {
@@ -45,7 +45,7 @@ func unpackGroup(value []byte) (number uint64, list [][]byte) {
 	return binary.BigEndian.Uint64(value), list
 }
 
-// copyLateIDs copies the ids of those events, and of none that the backup lacks.
+// copyLateIDs copies the ids of the events that arrived during the backup and are in it, and no others.
 func (b *backup) copyLateIDs(ctx context.Context, name string) error {
 	table := TableID{Events, name}
 	c := b.inboxes[name]

@@ -15,28 +15,29 @@ import (
 // overlay is what a stretch of the journal adds to the tables: the newest row
 // of each key. Recoveries, folds and scans all start from one.
 //
-// Changes pile up by shard and are merged a shard at a time, which keeps the hash table in
-// the processor's cache. All piles are merged whenever they hold on to entries of three times the
-// size that the last merge left, so memory follows the number of keys and not of entries.
+// Changes are collected by shard and merged a shard at a time, which keeps the hash table in the processor's
+// cache. All shards are merged whenever the entries that they refer to reach three times the size that the last
+// merge left. So memory grows with the number of keys, and not of entries.
 type overlay struct {
-	tables       map[TableID]*[batch.Shards]pile
+	tables       map[TableID]*[batch.Shards]shardRows
 	held, merged int // In bytes.
 	pace         Pace
 	newest       keymap.Map[Rows]
 }
 
-type pile struct {
+// shardRows is the rows of one shard: those of the last merge, and the changes since.
+type shardRows struct {
 	merged Rows
-	newer  []Rows // In their entries' memory.
+	newer  []Rows // These share the memory of their entries.
 }
 
-const leastHeld = 2 << 20
+const minMergeBytes = 2 << 20
 
-func newOverlay() *overlay { return &overlay{tables: map[TableID]*[batch.Shards]pile{}} }
+func newOverlay() *overlay { return &overlay{tables: map[TableID]*[batch.Shards]shardRows{}} }
 
-// addAll takes in the changes of an entry.
+// addAll adds an entry's changes to the tables that are wanted.
 func (o *overlay) addAll(changes []Change, wanted func(TableID) bool) {
-	if o.held > max(leastHeld, 3*o.merged) {
+	if o.held > max(minMergeBytes, 3*o.merged) {
 		o.mergeAll()
 	}
 	for _, c := range changes {
@@ -45,7 +46,7 @@ func (o *overlay) addAll(changes []Change, wanted func(TableID) bool) {
 			continue
 		}
 		if o.tables[c.Table] == nil {
-			o.tables[c.Table] = new([batch.Shards]pile)
+			o.tables[c.Table] = new([batch.Shards]shardRows)
 		}
 		p := &o.tables[c.Table][c.Shard]
 		p.newer = append(p.newer, c.Rows)
@@ -58,7 +59,7 @@ const changeBytes = 64
 func isFolded(t TableID) bool { return t.Kind != Output }
 
 func (o *overlay) mergeAll() {
-	workers := min(runtime.GOMAXPROCS(0), 1+o.held/leastHeld/2)
+	workers := min(runtime.GOMAXPROCS(0), 1+o.held/minMergeBytes/2)
 	if o.pace.urgency() == AtLeisure {
 		workers = 1
 	}
@@ -78,19 +79,19 @@ func (o *overlay) mergeAll() {
 }
 
 func (o *overlay) mergeSome(first, step int, newest *keymap.Map[Rows]) {
-	rest := o.pace.breaks()
+	pause := o.pace.pauser()
 	for _, piles := range o.tables {
 		for shard := first; shard < batch.Shards; shard += step {
 			if p := &piles[shard]; len(p.newer) > 0 {
-				*p = pile{merged: slices.Concat(p.merge(newest)...)}
-				rest()
+				*p = shardRows{merged: slices.Concat(p.merge(newest)...)}
+				pause()
 			}
 		}
 	}
 }
 
-// merge returns the last row of each key, until the map is used again.
-func (p *pile) merge(newest *keymap.Map[Rows]) []Rows {
+// merge returns the last row of each key. The result is valid until the map is used again.
+func (p *shardRows) merge(newest *keymap.Map[Rows]) []Rows {
 	newest.Reset()
 	add := func(rows Rows) {
 		for len(rows) > 0 {
@@ -115,7 +116,7 @@ func (o *overlay) take(table TableID, shard int) []Rows {
 		return nil
 	}
 	p := piles[shard]
-	piles[shard] = pile{}
+	piles[shard] = shardRows{}
 	return p.merge(&o.newest)
 }
 

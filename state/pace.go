@@ -11,7 +11,7 @@ type Pace struct {
 	Urgency func() Urgency
 }
 
-// Urgency is what waits for a fold.
+// Urgency says how much a fold is needed.
 type Urgency int
 
 const (
@@ -38,8 +38,9 @@ func (p Pace) pieceBytes() int {
 	return [...]int{Awaited: awaitedBytes, Pressing: pressingBytes, AtLeisure: leisureBytes}[p.urgency()]
 }
 
-// breaks returns a function for one goroutine to call between steps of its work.
-func (p Pace) breaks() func() {
+// pauser returns a function for one goroutine to call between steps of its work. At leisure it sleeps for as long
+// as the work took, up to 10 ms.
+func (p Pace) pauser() func() {
 	since := time.Now()
 	return func() {
 		if worked := time.Since(since); worked >= time.Millisecond {

@@ -47,7 +47,7 @@ func Restore(ctx context.Context, store Store, topology string, backup io.ReadSe
 		r.head = head
 		return err
 	}
-	if err := allowed(r.ledger.Head(ctx)); err != nil { // So that a refusal stops nothing.
+	if err := allowed(r.ledger.Head(ctx)); err != nil { // Check before fencing, so that a refusal stops nothing.
 		return BackupInfo{}, err
 	}
 	if err := allowed(r.ledger.Fence(ctx, rand.Uint64())); err != nil {
@@ -81,7 +81,7 @@ type restore struct {
 	table       TableID
 	shards      [batch.Shards]Rows
 	rows, bytes int
-	last        []byte // Its last key. One that is not above it, such as an inbox's late id, begins a new piece.
+	last        []byte // The last key added. A key that is not above it, such as an inbox's late id, begins a new piece.
 }
 
 func (r *restore) replace(ctx context.Context, backup io.ReadSeeker, m manifest, o RestoreOptions) error {
@@ -109,7 +109,8 @@ func (r *restore) replace(ctx context.Context, backup io.ReadSeeker, m manifest,
 	return r.ledger.Alter(ctx, r.head.Epoch, m.Catalog.Encode(), nil)
 }
 
-// noteReached keeps what can be read of a topology that may be damaged.
+// noteReached saves the source positions of the topology that is being replaced, as far as damage lets them be
+// read.
 func (r *restore) noteReached(ctx context.Context) error {
 	catalog, _ := ReadCatalog(r.head)
 	r.reached = map[string]map[string][]byte{}
@@ -218,9 +219,9 @@ func (r *restore) load(ctx context.Context, backup io.ReadSeeker, m manifest) er
 }
 
 func (r *restore) add(ctx context.Context, table TableID, rows Rows) error {
-	most := r.ledger.Traits().PieceRows
+	maxRows := r.ledger.Traits().PieceRows
 	for key, value := range rows.All() {
-		if table != r.table || r.rows == most || r.bytes >= awaitedBytes || string(key) <= string(r.last) {
+		if table != r.table || r.rows == maxRows || r.bytes >= awaitedBytes || string(key) <= string(r.last) {
 			if err := r.flush(ctx); err != nil {
 				return err
 			}

@@ -58,7 +58,8 @@ func (r Rows) Visit(visit func(key, value []byte) error) error {
 // WellFormed reports whether bytes from outside are whole rows.
 func (r Rows) WellFormed(mayDelete bool) bool {
 	for len(r) > 0 {
-		if len(r) > 1 && r[0]|r[1] < 0x80 && r[1] > 0 && int(r[0])+int(r[1]) < len(r) { // As most rows are.
+		// The fast path, for lengths of one byte.
+		if len(r) > 1 && r[0]|r[1] < 0x80 && r[1] > 0 && int(r[0])+int(r[1]) < len(r) {
 			r = r[1+int(r[0])+int(r[1]):]
 			continue
 		}
@@ -76,8 +77,8 @@ func (r Rows) WellFormed(mayDelete bool) bool {
 	return true
 }
 
-// First returns the first row and its size. It does not doubt the bytes, so they
-// must come from Put and Delete, or from behind a checksum.
+// First returns the first row and its size. It does not validate the bytes, so they must come from Put and Delete,
+// or from behind a checksum.
 func (r Rows) First() (key, value []byte, size int) {
 	keySize, valueSize := int(r[0]), int(r[1])
 	at := 2

@@ -7,15 +7,15 @@ import (
 	"github.com/tine/tine/batch"
 )
 
-// Seen has the positions of [batch.Cut.Seen], from batches that have failed. They are kept in the
-// catalog, so that they take no txid. They stand in for the stored positions until the next commit, which stores them.
+// Seen has the positions of [batch.Cut.Seen] from batches that have failed. They are kept in the catalog, so that
+// they take no txid. They stand in for the stored positions until the next commit, which stores them.
 type Seen struct {
 	After batch.Commit `json:"after"`
 	// Sources has rows of partitions and positions.
 	Sources map[string]Rows `json:"sources"`
 }
 
-// At returns nil unless it holds for a head.
+// At returns s if no commit has followed it as of a head, and otherwise nil.
 func (s *Seen) At(head Head) *Seen {
 	if s == nil || s.After != head.Commit {
 		return nil
@@ -23,7 +23,8 @@ func (s *Seen) At(head Head) *Seen {
 	return s
 }
 
-// seenPositions returns those that hold for a head, by source and partition. A catalog that is damaged has none.
+// seenPositions returns the seen positions that are valid at a head, by source and partition. A damaged catalog
+// has none.
 func seenPositions(head Head) map[string]map[string][]byte {
 	catalog, _ := ReadCatalog(head)
 	all := map[string]map[string][]byte{}
@@ -50,8 +51,8 @@ func SeenChanges(head Head) (changes []Change) {
 	return changes
 }
 
-// NoteSeen stores some positions, by source and partition, with those that hold for a head already.
-// It returns the head as it then is.
+// NoteSeen adds positions, by source and partition, to the [Seen] that is valid at a head, and stores it. It
+// returns the new head.
 func NoteSeen(ctx context.Context, ledger Ledger, head Head, more map[string]map[string][]byte) (Head, error) {
 	catalog, err := ReadCatalog(head)
 	if err != nil || len(more) == 0 {

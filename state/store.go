@@ -106,6 +106,7 @@ type TableID struct {
 	Name string
 }
 
+// String returns the kind and the name, such as "table counts".
 func (t TableID) String() string { return string(t.Kind) + " " + t.Name }
 
 // Kind says what a table holds.
@@ -117,10 +118,11 @@ const (
 	Values Kind = "table"
 	// Positions holds the position of each partition of a source.
 	Positions Kind = "source"
-	// Timers has those of the table of the same name, by shard and time, and Clock its watermarks.
+	// Timers holds the timers of the table of the same name, by shard and time. Clock holds that table's
+	// watermarks.
 	Timers Kind = "timers"
 	Clock  Kind = "clock"
-	// Events holds what has been appended to an [Inbox].
+	// Events holds what has been appended to an inbox.
 	Events Kind = "inbox"
 	// Output is what a batch has for a sink. It stays in the journal, and is never folded.
 	Output Kind = "sink"

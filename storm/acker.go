@@ -8,19 +8,18 @@ import (
 
 // acker follows the trees of one spout task's messages, with one word for each.
 //
-// Every edge of a tree has a random 64-bit id, which is XORed into its root's word twice:
-// by the task that makes the edge, and by the task that acks the tuple at its end. A task
-// reports the edges that it makes no later than its ack of their parent. So until all is
-// acked some id is in the word once, in whatever order tasks are heard, and the word is
-// zero by chance once in 2^64. A message has an edge of its own, which the spout acks
+// Every edge of a tree has a random 64-bit id, which is XORed into its root's word twice: by the task that makes
+// the edge, and by the task that acks the tuple at its end. A task reports the edges that it makes no later than
+// its ack of their parent. So until every tuple is acked, some id is in the word only once, in whatever order
+// reports arrive. The word is zero by chance once in 2^64. A message has an edge of its own, which the spout acks
 // when it has emitted the message's tuples.
 //
-// The acker lives beside its spout, whose death would end its trees anyway. Reports never
-// wait for the spout, so they cannot close a cycle of full queues.
+// The acker runs on its spout's worker, since the spout's death would end its trees anyway. Reports never wait for
+// the spout, so they cannot close a cycle of full queues.
 type acker struct {
 	timeout time.Duration
 	wake    func()
-	late    atomic.Bool // A tuple has been dealt with after its tree timed out.
+	late    atomic.Bool // A report has come for a tree that had timed out.
 
 	mu       sync.Mutex
 	trees    []tree
@@ -29,14 +28,14 @@ type acker struct {
 
 type tree struct {
 	word       uint64
-	deadline   time.Duration // Zero until it is first heard of.
+	deadline   time.Duration // Zero until the first report.
 	generation uint32
-	lapsed     bool // One that had the slot timed out, and none has been acked since.
+	expired    bool // An earlier tree in this slot timed out, and none has been acked since.
 }
 
-// A root is its spout's task ID, its slot among that task's trees, and the number of
-// trees that had the slot before. A report that is a whole cycle of those late can
-// make a tree fail, and never succeed.
+// A root packs three numbers: the ID of its spout's task, its slot among that task's trees, and the slot's
+// generation, which counts the trees that had it before. A report that is late by a whole cycle of generations can
+// make a tree fail, but never succeed.
 const slotBits, generationBits = 24, 20
 
 func rootOf(task int, slot, generation uint32) uint64 {
@@ -46,7 +45,7 @@ func rootOf(task int, slot, generation uint32) uint64 {
 func spoutOf(root uint64) int   { return int(root >> (slotBits + generationBits)) }
 func slotOf(root uint64) uint32 { return uint32(root>>generationBits) % (1 << slotBits) }
 
-// report is news of a tree.
+// report tells an acker of a change in a tree. edges is the XOR of the edges that were made or acked.
 type report struct {
 	root, edges uint64
 	kind        verdict
@@ -55,7 +54,7 @@ type report struct {
 type verdict uint8
 
 const (
-	acked verdict = iota // In a report, only these edges are.
+	acked verdict = iota // In a report it covers only the report's edges, and not the whole tree.
 	failed
 	extended
 	timedOut
@@ -78,7 +77,7 @@ func (a *acker) take(now time.Duration, reports []report) {
 		}
 		t := &a.trees[slot]
 		if r.root != rootOf(spoutOf(r.root), slot, t.generation) {
-			if t.lapsed {
+			if t.expired {
 				a.late.Store(true)
 			}
 			continue // It has failed already.
@@ -98,7 +97,7 @@ func (a *acker) take(now time.Duration, reports []report) {
 
 func (a *acker) finish(slot uint32, v verdict) {
 	t := &a.trees[slot]
-	*t = tree{generation: t.generation + 1, lapsed: v == timedOut || t.lapsed && v != acked}
+	*t = tree{generation: t.generation + 1, expired: v == timedOut || t.expired && v != acked}
 	a.finished = append(a.finished, outcome{slot, v})
 }
 

@@ -43,10 +43,10 @@ func (f BoltFunc[T]) Execute(ctx context.Context, tuple Tuple[T]) error { return
 
 // Basic returns a bolt that anchors all that a function emits to its input, and acks that unless there is an error.
 func Basic[T, U any](out *Output[U], f func(ctx context.Context, value T, emit func(U)) error) Bolt[T] {
-	var inHand Anchor
-	emit := func(value U) { out.Emit(value, inHand) }
+	var current Anchor
+	emit := func(value U) { out.Emit(value, current) }
 	return BoltFunc[T](func(ctx context.Context, tuple Tuple[T]) error {
-		inHand = tuple.Anchor
+		current = tuple.Anchor
 		err := f(ctx, tuple.Value, emit)
 		if err == nil {
 			out.Ack(tuple.Anchor)
@@ -69,11 +69,11 @@ func (n BoltNode[T]) Parallelism(tasks int) BoltNode[T] {
 
 // TickEvery has each task, which must be a [Ticker], called at an interval. A task that is busy misses ticks.
 func (n BoltNode[T]) TickEvery(interval time.Duration) BoltNode[T] {
-	n.node().tick = within(n.from, "the tick interval", interval, time.Millisecond, longest)
+	n.node().tick = checkRange(n.from, "the tick interval", interval, time.Millisecond, maxDuration)
 	return n
 }
 
-const longest = 366 * 24 * time.Hour
+const maxDuration = 366 * 24 * time.Hour
 
 // AddBasicBolt adds a [Basic] bolt. Its tasks share the function, which must be safe for concurrent use.
 func AddBasicBolt[T, U any](
@@ -87,7 +87,7 @@ func AddBasicBolt[T, U any](
 
 // AddBolt adds a bolt with some inputs.
 func AddBolt[T, U any](t *Topology, name string, open OpenBolt[T, U], inputs ...Input[T]) BoltNode[U] {
-	b := &bolt[T, U]{part: t.add("bolt", name, open != nil), open: open, inputs: inputs}
+	b := &bolt[T, U]{component: t.add("bolt", name, open != nil), open: open, inputs: inputs}
 	if len(inputs) == 0 {
 		t.check(fmt.Errorf("bolt %s has no input", name))
 	}
@@ -104,16 +104,16 @@ func AddBolt[T, U any](t *Topology, name string, open OpenBolt[T, U], inputs ...
 	}
 	values, err := codec.New[T]()
 	b.values = values
-	b.crosses = func() error { return err }
+	b.wireError = func() error { return err }
 	b.deploy = b.deployQueued
 	if b.Fused {
 		b.deploy = b.deployFused
 	}
-	return BoltNode[U]{Stream[U]{b.part, Default}}
+	return BoltNode[U]{Stream[U]{b.component, Default}}
 }
 
 type bolt[T, U any] struct {
-	*part
+	*component
 	open   OpenBolt[T, U]
 	inputs []Input[T]
 	values *codec.Codec[T]
@@ -134,7 +134,7 @@ func (b *bolt[T, U]) receivers(d *deployment) receivers {
 func (b *bolt[T, U]) start(t *task) func(Tuple[T]) {
 	out := newOutput[U](t)
 	opened, err := b.open(t.ctx, t.Task, out)
-	if adopt(t, opened, err) && b.tick > 0 {
+	if register(t, opened, err) && b.tick > 0 {
 		if ticker, ok := opened.(Ticker); ok {
 			go t.tickEvery(b.tick, ticker)
 		} else {
@@ -178,7 +178,7 @@ func (b *bolt[T, U]) deployFused(d *deployment) {
 	in := b.inputs[0]
 	to := b.receivers(d)
 	d.subscribers[in.from.number] = append(d.subscribers[in.from.number], func(sender *task) {
-		t := sender.add(b.part, sender.Index)
+		t := sender.add(b.component, sender.Index)
 		from := &Sender{sender.Component, in.stream, sender.ID}
 		t.meter.Watch(t.ctx) // It counts as a task, though its time is its sender's.
 		t.watch.Doing(new(t.titles()))
@@ -194,7 +194,7 @@ func (b *bolt[T, U]) deployFused(d *deployment) {
 }
 
 func (b *bolt[T, U]) deployQueued(d *deployment) {
-	queues := tasks.NewInput(d.Graph, d.Sets[b.number], queue, packetWire[T]{b.values})
+	queues := tasks.NewInput(d.Graph, d.Sets[b.number], queueSize, packetWire[T]{b.values})
 	senders := 0
 	to := b.receivers(d)
 	for _, in := range b.inputs {
@@ -202,11 +202,13 @@ func (b *bolt[T, U]) deployQueued(d *deployment) {
 		d.subscribers[in.from.number] = append(d.subscribers[in.from.number], func(sender *task) { connect(sender, in, to, queues) })
 	}
 	d.Add(queues.Set, func(ctx context.Context, index int) error {
-		return d.execute(ctx, b.part, index, make(chan struct{}, 1), func(t *task) { serve(t, queues.Queue(index), senders, b.start(t)) })
+		return d.execute(ctx, b.component, index, make(chan struct{}, 1), func(t *task) {
+			serve(t, queues.Queue(index), senders, b.start(t))
+		})
 	})
 }
 
-// connect has a sender gather a packet for each task of a bolt.
+// connect subscribes a bolt to a sender, which gathers the tuples in a packet for each of the bolt's tasks.
 func connect[T any](sender *task, in Input[T], to receivers, queues *tasks.Input[packet[T]]) {
 	from := &Sender{sender.Component, in.stream, sender.ID}
 	packets := make([]packet[T], len(to.all))
@@ -264,7 +266,8 @@ func serve[T any](t *task, packets <-chan packet[T], senders int, execute func(T
 		}
 		t.Turn(t.ctx, tasks.Address{Component: t.Component, Task: t.Index})
 		t.watch.Start()
-		// The clock is read at strides that double while the tuples are quick, and when they may no longer be.
+		// Reading the clock is costly, so it is read at strides that double while tuples are quick. overdue forces
+		// a read, in case they have turned slow.
 		stride := 1
 		nextCheck := 1
 		flushed := t.now()

@@ -7,7 +7,7 @@ import (
 	"github.com/tine/tine/internal/tasks"
 )
 
-// Task tells a spout or a bolt where it stands.
+// Task tells a spout or a bolt which task of which topology it is.
 type Task struct {
 	Topology, Component string
 	// ID is unique in the topology, from 1. Index numbers the tasks of this component, from 0.
@@ -23,7 +23,7 @@ type Task struct {
 
 // Component describes a spout or a bolt.
 type Component struct {
-	// Tasks has the ID of each.
+	// Tasks has the ID of each of its tasks.
 	Tasks  []int
 	Inputs []Subscription
 }
@@ -36,9 +36,9 @@ type deployment struct {
 	*tasks.Site
 	components map[string]Component
 	firstID    []int
-	// subscribers has, for each part, the functions that lead a task's streams to a bolt.
+	// subscribers has, for each component, the functions that connect one of its tasks to a bolt.
 	subscribers [][]func(sender *task)
-	ackers      []ackerAt // By task ID.
+	ackers      []ackerRoute // By task ID.
 	began       time.Time
 }
 
@@ -47,27 +47,27 @@ func (t *Topology) deploy(site *tasks.Site) {
 		Site:        site,
 		began:       time.Now(),
 		components:  map[string]Component{},
-		subscribers: make([][]func(*task), len(t.parts)),
-		ackers:      make([]ackerAt, 1),
+		subscribers: make([][]func(*task), len(t.components)),
+		ackers:      make([]ackerRoute, 1),
 	}
-	for i, p := range t.parts {
+	for i, p := range t.components {
 		var c Component
 		d.firstID = append(d.firstID, len(d.ackers))
 		for range site.Sets[i].Homes {
 			c.Tasks = append(c.Tasks, len(d.ackers))
-			d.ackers = append(d.ackers, ackerAt{})
+			d.ackers = append(d.ackers, ackerRoute{})
 		}
 		for _, in := range p.Inputs {
-			c.Inputs = append(c.Inputs, Subscription{t.parts[in.From].Name, in.Stream, in.Grouping})
+			c.Inputs = append(c.Inputs, Subscription{t.components[in.From].Name, in.Stream, in.Grouping})
 		}
 		d.components[p.Name] = c
 	}
-	for _, p := range t.parts {
+	for _, p := range t.components {
 		p.deploy(d)
 	}
 }
 
-func (d *deployment) describe(p *part, index int) Task {
+func (d *deployment) describe(p *component, index int) Task {
 	id := d.firstID[p.number] + index
 	return Task{
 		Topology:   d.Topology,

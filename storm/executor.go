@@ -17,21 +17,21 @@ import (
 	"github.com/tine/tine/internal/wait"
 )
 
-// executor is a goroutine: a task, with the tasks that are fused to it. It gathers
-// their tuples and reports, and sends them before it waits, or once they are a moment old.
+// executor is the goroutine of a task, and of the tasks that are fused to it. It gathers their tuples and reports,
+// and sends them before it waits, or once they are older than linger.
 type executor struct {
 	*deployment
 	ctx     context.Context
 	watch   *tasks.Watch
 	random  rand.PCG
-	members []*task // Each after its sender.
+	members []*task // Each task comes after its sender.
 	current *task
-	err     error // The first that ends it.
+	err     error // The first error, which ends the executor.
 
-	overdue bool       // A bolt should look at the clock.
-	unsent  []func()   // For the packets that have been begun.
+	overdue bool       // A bolt's loop should read the clock now.
+	unsent  []func()   // Each sends the packets begun for one bolt.
 	reports [][]report // By spout task.
-	due     []int      // The spout tasks that have some.
+	due     []int      // The spout tasks that have reports to be sent.
 
 	mu    sync.Mutex
 	calls []call
@@ -43,30 +43,30 @@ type call struct {
 	call func() error
 }
 
-// task is one of a spout or a bolt.
+// task is one task of a spout or a bolt.
 type task struct {
 	Task
 	*executor
-	part    *part
-	meter   *tasks.Meter
-	host    Host
-	hosted  bool
-	outlets []interface{ streamName() string }
-	ends    []func() // Each tells the tasks of a bolt that this one has ended.
+	component *component
+	meter     *tasks.Meter
+	host      Host
+	hosted    bool
+	outlets   []interface{ streamName() string }
+	ends      []func() // Each tells the tasks of a bolt that this one has ended.
 
 	finish  func(context.Context) error
 	closers []func() error // They are called last to first, once the context has ended.
 
-	// These are of the tuple that is being emitted.
+	// These describe the tuple that is being emitted.
 	roots     []uint64
 	direct    int
 	receivers []int
 
-	taken, emitted, acked, failed int64 // Since the meter was last told.
+	taken, emitted, acked, failed int64 // Not yet added to the meter.
 }
 
-// execute is the life of an executor. work returns once it has no more to do, or has failed.
-func (d *deployment) execute(ctx context.Context, p *part, index int, woken chan struct{}, work func(*task)) error {
+// execute runs an executor from start to close. work returns once it has no more to do, or has failed.
+func (d *deployment) execute(ctx context.Context, p *component, index int, woken chan struct{}, work func(*task)) error {
 	e := &executor{deployment: d, reports: make([][]report, len(d.ackers)), woken: woken}
 	e.random.Seed(rand.Uint64(), rand.Uint64())
 	e.ctx, e.watch = d.Sets[p.number].Meter.Watch(ctx)
@@ -91,8 +91,8 @@ func (d *deployment) execute(ctx context.Context, p *part, index int, woken chan
 	return e.err
 }
 
-func (e *executor) add(p *part, index int) *task {
-	t := &task{Task: e.describe(p, index), executor: e, part: p, meter: e.Sets[p.number].Meter}
+func (e *executor) add(p *component, index int) *task {
+	t := &task{Task: e.describe(p, index), executor: e, component: p, meter: e.Sets[p.number].Meter}
 	t.host = taskHost{t}
 	e.members = append(e.members, t)
 	for _, subscribe := range e.subscribers[p.number] {
@@ -102,43 +102,44 @@ func (e *executor) add(p *part, index int) *task {
 	return t
 }
 
-// titles names all who may be at work in the goroutine.
+// titles names every component that runs in the goroutine.
 func (e *executor) titles() string {
 	var all []string
 	for _, t := range e.members {
-		all = append(all, t.part.Title())
+		all = append(all, t.component.Title())
 	}
 	return strings.Join(all, " or ")
 }
 
-// adopt notes which of the optional methods a spout or bolt has.
-func adopt[C comparable](t *task, component C, err error) (ok bool) {
+// register checks the result of opening a spout or a bolt, and notes which optional methods it has.
+func register[C comparable](t *task, opened C, err error) (ok bool) {
 	var none C
-	if err == nil && component == none {
+	if err == nil && opened == none {
 		err = batch.Errorf(batch.ErrInvalid, "it was opened as nil")
 	}
 	t.check(err)
 	if err != nil {
 		return false
 	}
-	if c, ok := any(component).(io.Closer); ok {
+	if c, ok := any(opened).(io.Closer); ok {
 		t.closers = append(t.closers, c.Close)
 	}
-	if f, ok := any(component).(Finisher); ok {
+	if f, ok := any(opened).(Finisher); ok {
 		t.finish = f.Finish
 	}
 	return true
 }
 
-// check ends the executor at an error of the task in hand.
+// check ends the executor if err is not nil, and attributes it to the current task.
 func (e *executor) check(err error) {
 	if e.err == nil && err != nil {
-		e.err = fmt.Errorf("%s (%s), task %d: %w", e.current.part.Title(), e.current.part.site, e.current.ID, err)
+		e.err = fmt.Errorf("%s (%s), task %d: %w", e.current.component.Title(), e.current.component.site, e.current.ID, err)
 	}
 }
 
 func (e *executor) live() bool { return e.err == nil && e.ctx.Err() == nil }
 
+// misused ends the task with a [batch.ErrInvalid], for a call that breaks the rules of an [Output].
 func (t *task) misused(err error) {
 	err = batch.Mark(batch.ErrInvalid, err)
 	if h, ok := t.host.(interface{ Abort(error) }); ok {
@@ -150,7 +151,7 @@ func (t *task) misused(err error) {
 	}
 }
 
-// end comes when all senders have ended.
+// end finishes the tasks in order, once all their senders have ended.
 func (e *executor) end() {
 	if e.live() {
 		e.runCalls()
@@ -174,13 +175,13 @@ func (e *executor) end() {
 // link makes an edge in each tree of the tuple that is being emitted.
 func (t *task) link() (a Anchor) {
 	if len(t.roots) > 1 {
-		a.more = new(make([]mark, 0, len(t.roots)-1))
+		a.more = new(make([]treeEdge, 0, len(t.roots)-1))
 	}
 	for i, root := range t.roots {
-		m := mark{root, t.random.Uint64()}
+		m := treeEdge{root, t.random.Uint64()}
 		t.note(report{root, m.edge, acked})
 		if i == 0 {
-			a.mark = m
+			a.treeEdge = m
 		} else {
 			*a.more = append(*a.more, m)
 		}
@@ -188,7 +189,7 @@ func (t *task) link() (a Anchor) {
 	return a
 }
 
-// note merges what a tuple's call has to report into one.
+// note queues a report. Consecutive acks in one tree are merged into one report.
 func (e *executor) note(r report) {
 	spout := spoutOf(r.root)
 	switch noted := e.reports[spout]; {
@@ -204,7 +205,7 @@ func (e *executor) note(r report) {
 
 func (e *executor) flush() {
 	for _, spout := range e.due {
-		if e.err == nil { // Else it may have acked the parent of a tuple that it could not emit.
+		if e.err == nil { // After an error, a task may have acked the parent of a tuple that it could not emit.
 			e.reports[spout] = e.ackers[spout].send(e, e.reports[spout])
 		}
 	}
@@ -237,7 +238,7 @@ func (e *executor) runCalls() {
 // taskHost is the [Host] of a task in a topology.
 type taskHost struct{ *task }
 
-func (h taskHost) tell(a Anchor, kind verdict) {
+func (h taskHost) reportAll(a Anchor, kind verdict) {
 	if a.root != 0 {
 		h.note(a.report(kind))
 	}
@@ -246,25 +247,25 @@ func (h taskHost) tell(a Anchor, kind verdict) {
 	}
 }
 
-func (m mark) report(kind verdict) report {
+func (m treeEdge) report(kind verdict) report {
 	if kind != acked {
 		m.edge = 0
 	}
 	return report{m.root, m.edge, kind}
 }
 
-func (h taskHost) Ack(a Anchor)    { h.tell(a, acked) }
-func (h taskHost) Extend(a Anchor) { h.tell(a, extended) }
+func (h taskHost) Ack(a Anchor)    { h.reportAll(a, acked) }
+func (h taskHost) Extend(a Anchor) { h.reportAll(a, extended) }
 
 func (h taskHost) Fail(a Anchor, cause error) {
-	h.tell(a, failed)
-	h.complain("a tuple failed", cmp.Or(cause, errNoCause), false)
+	h.reportAll(a, failed)
+	h.reportFault("a tuple failed", cmp.Or(cause, errNoCause), false)
 }
 
 var errNoCause = errors.New("no cause was given")
 
-// complain shows a fault, and logs one a second at most.
-func (t *task) complain(what string, cause error, timedOut bool) {
+// reportFault shows a fault in the status and logs it, at most once a second.
+func (t *task) reportFault(what string, cause error, timedOut bool) {
 	if t.ctx.Err() == nil && t.meter.Note(cause.Error, timedOut) {
 		t.Logger.Warn(what, "cause", cause)
 	}
@@ -277,15 +278,15 @@ func (h taskHost) Do(do func() error) {
 	wait.Nudge(h.woken)
 }
 
-// ackerAt is the way to the acker of a spout's task.
-type ackerAt struct {
+// ackerRoute leads to the acker of a spout's task: directly on this worker, and else through its input.
+type ackerRoute struct {
 	local *acker
 	input *tasks.Input[[]report]
 	index int
 }
 
-// send returns a slice for the next reports.
-func (a ackerAt) send(e *executor, reports []report) []report {
+// send delivers reports, and returns an empty slice for the next ones.
+func (a ackerRoute) send(e *executor, reports []report) []report {
 	if a.local != nil {
 		a.local.take(e.now(), reports)
 	} else {

@@ -11,7 +11,7 @@ import (
 func FuzzPacket(f *testing.F) {
 	values, _ := codec.New[string]()
 	wire, from := packetWire[string]{values}, &Sender{Component: "split", Stream: "words", Task: 3}
-	seed, _ := wire.Append(nil, packet[string]{{Value: "sea", From: from}, {From: from, Anchor: Anchor{mark{1, 2}, &[]mark{{3, 4}}}}})
+	seed, _ := wire.Append(nil, packet[string]{{Value: "sea", From: from}, {From: from, Anchor: Anchor{treeEdge{1, 2}, &[]treeEdge{{3, 4}}}}})
 	f.Add(seed)
 	f.Add([]byte{})
 	f.Fuzz(func(t *testing.T, frame []byte) {

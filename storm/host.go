@@ -1,9 +1,11 @@
 package storm
 
-// Host stands behind an [Output]. A topology has its own. Another lets a spout or a bolt
-// run elsewhere unchanged: in a test, or as package multilang does inside Apache Storm.
-// Its methods are those of the Output. It may also have [Output.Receivers], and an Abort(error),
-// which hears of a tuple that could not be emitted before its anchors are acked. Otherwise that goes to Do.
+// Host carries out the calls on an [Output]. A topology has its own. Another lets a spout or a bolt run elsewhere
+// unchanged: in a test, or inside Apache Storm, as package multilang does.
+//
+// Its methods are those of the Output. It may also have [Output.Receivers], and a method Abort(error). Abort is
+// told of a tuple that could not be emitted, before that tuple's anchors are acked. Without Abort, the error goes
+// to Do.
 type Host interface {
 	Ack(Anchor)
 	Fail(a Anchor, cause error)
@@ -12,7 +14,7 @@ type Host interface {
 }
 
 // HostAnchor returns the anchor of a tuple or a message that a [Host] knows by an id other than zero.
-func HostAnchor(id uint64) Anchor { return Anchor{mark: mark{root: id}} }
+func HostAnchor(id uint64) Anchor { return Anchor{treeEdge: treeEdge{root: id}} }
 
 // HostID is the inverse of [HostAnchor].
 func (a Anchor) HostID() uint64 { return a.root }
@@ -25,8 +27,8 @@ func NewSpoutOutput[T, ID any](h Host, track func(ID) Anchor, room func() int) *
 	return &SpoutOutput[T, ID]{NewOutput[T](h), track, room}
 }
 
-// Forward has the tuples of one stream of a host's output passed to a function, with the task that
-// was named, or zero, and the ids of their anchors, which hold only during the call.
+// Forward passes the tuples of one stream of a host's output to a function. That also gets the task named by
+// EmitDirect, or zero, and the ids of the anchors, which are valid only during the call.
 func Forward[T any](out Emitter, stream Named[T], to func(value T, task int, anchors []uint64)) {
 	t := out.task()
 	o := stream.outlet(out.task())

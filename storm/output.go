@@ -20,21 +20,21 @@ type Sender struct {
 
 // Anchor is a tuple's place in the trees of some messages. The zero Anchor is in none.
 type Anchor struct {
-	mark
-	more *[]mark
+	treeEdge
+	more *[]treeEdge
 }
 
-// mark is a root, and the id of the edge that leads to the tuple in its tree.
-type mark struct{ root, edge uint64 }
+// treeEdge is the root of a tree, and the id of the edge that leads to a tuple in it.
+type treeEdge struct{ root, edge uint64 }
 
-func (a Anchor) others() []mark {
+func (a Anchor) others() []treeEdge {
 	if a.more == nil {
 		return nil
 	}
 	return *a.more
 }
 
-// Output is how one task emits and acks. Only that task's goroutine may use it, but for [Output.Do].
+// Output is how one task emits and acks. Only that task's goroutine may use it, except for [Output.Do].
 type Output[T any] struct {
 	t    *task
 	main *outlet[T]
@@ -74,7 +74,7 @@ func directTo(task int) int {
 	return task
 }
 
-// Receivers returns the IDs of the tasks that the last tuple went to. It holds until the next is emitted.
+// Receivers returns the IDs of the tasks that the last tuple went to. The slice is valid until the next emit.
 func (o *Output[T]) Receivers() []int {
 	if h, ok := o.t.host.(interface{ Receivers() []int }); ok {
 		return h.Receivers()
@@ -88,17 +88,17 @@ func (o *Output[T]) Ack(a Anchor) {
 	o.t.host.Ack(a)
 }
 
-// Fail has the spouts of a tuple's trees told at once. The cause is logged and shown.
+// Fail fails a tuple's trees, and their spouts are told at once. The cause is logged, and shown in the status.
 func (o *Output[T]) Fail(a Anchor, cause error) {
 	o.t.failed++
 	o.t.host.Fail(a, cause)
 }
 
-// Extend gives a tuple's trees their whole time again.
+// Extend restarts the time-out of a tuple's trees.
 func (o *Output[T]) Extend(a Anchor) { o.t.host.Extend(a) }
 
-// Do has the task's goroutine make a call soon, in which it can emit and ack. It is safe on any
-// goroutine, and never waits. An error of the call ends the task, and none is made once its Finish is due.
+// Do asks the task's goroutine to make a call soon, in which it can emit and ack. Do is safe on any goroutine, and
+// never waits. An error of the call ends the task. No call is made once the task's Finish is due.
 func (o *Output[T]) Do(call func() error) { o.t.host.Do(call) }
 
 // outlet is one stream of one task.

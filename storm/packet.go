@@ -9,14 +9,14 @@ import (
 	"github.com/tine/tine/internal/tasks"
 )
 
-// packet is tuples of one sender and one stream, so that nothing is sent or locked for a
-// single one. With none, it says that the sender has ended.
+// packet is tuples of one sender and one stream, so that nothing is sent or locked for a single tuple. An empty
+// packet says that the sender has ended.
 type packet[T any] []Tuple[T]
 
-// packetSize is the most tuples in a packet, and queue the most packets that wait for a task.
-const packetSize, queue = 256, 32
+// packetSize is the most tuples in a packet, and queueSize the most packets that wait for a task.
+const packetSize, queueSize = 256, 32
 
-// Only workers of one build exchange packets and reports, so their forms have no version.
+// packetWire encodes packets. Only workers of one build exchange packets and reports, so neither has a version.
 type packetWire[T any] struct{ values *codec.Codec[T] }
 
 func (w packetWire[T]) Append(dst []byte, p packet[T]) (_ []byte, err error) {
@@ -28,9 +28,9 @@ func (w packetWire[T]) Append(dst []byte, p packet[T]) (_ []byte, err error) {
 	dst = tasks.AppendNumber(dst, len(p))
 	for i := 0; i < len(p) && err == nil; i++ {
 		a := p[i].Anchor
-		dst = appendMark(tasks.AppendNumber(dst, len(a.others())), a.mark)
+		dst = appendEdge(tasks.AppendNumber(dst, len(a.others())), a.treeEdge)
 		for _, m := range a.others() {
-			dst = appendMark(dst, m)
+			dst = appendEdge(dst, m)
 		}
 		start := len(dst)
 		dst, err = w.values.Append(append(dst, 0), &p[i].Value)
@@ -39,7 +39,7 @@ func (w packetWire[T]) Append(dst []byte, p packet[T]) (_ []byte, err error) {
 	return dst, err
 }
 
-func appendMark(dst []byte, m mark) []byte {
+func appendEdge(dst []byte, m treeEdge) []byte {
 	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(dst, m.root), m.edge)
 }
 
@@ -53,11 +53,11 @@ func (w packetWire[T]) Decode(src []byte) (packet[T], error) {
 	for i := range p {
 		others := in.Count()
 		p[i].From = from
-		p[i].Anchor.mark = mark{in.Word(), in.Word()}
+		p[i].Anchor.treeEdge = treeEdge{in.Word(), in.Word()}
 		if others > 0 {
-			more := make([]mark, others)
+			more := make([]treeEdge, others)
 			for n := range more {
-				more[n] = mark{in.Word(), in.Word()}
+				more[n] = treeEdge{in.Word(), in.Word()}
 			}
 			p[i].Anchor.more = &more
 		}
@@ -73,7 +73,7 @@ type reportWire struct{}
 func (reportWire) Append(dst []byte, reports []report) ([]byte, error) {
 	dst = tasks.AppendNumber(dst, len(reports))
 	for _, r := range reports {
-		dst = tasks.AppendNumber(appendMark(dst, mark{r.root, r.edges}), int(r.kind))
+		dst = tasks.AppendNumber(appendEdge(dst, treeEdge{r.root, r.edges}), int(r.kind))
 	}
 	return dst, nil
 }

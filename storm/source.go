@@ -12,11 +12,12 @@ import (
 	"github.com/tine/tine/internal/tasks"
 )
 
-// From adds a reliable spout that reads a source, with a message for each record. One that
-// fails is sent again until it is acked. A position is committed once all records before it
-// are, so after a crash some are sent again. A record that does not decode stops the topology.
+// From adds a reliable spout that reads a source, with a message for each record. A message that fails is sent
+// again until it is acked. A position is committed once all records before it are acked, so after a crash some are
+// sent again. A record that does not decode stops the topology.
 //
-// The name identifies the positions in the store. There is one task, or if the source divides one on each worker.
+// The name identifies the positions in the store. The spout has one task, or one on each worker if the source has
+// [batch.Sharing.Divides].
 func From[T any](t *Topology, name string, source batch.Source[T]) SpoutNode[T] {
 	var open OpenSpout[T, record[T]]
 	if source != nil {
@@ -63,13 +64,13 @@ type sourceSpout[T any] struct {
 const (
 	readSize = 2048
 	// No more is read while so many records wait to be sent again, or so many cuts wait behind one that is stuck.
-	mostRetries, mostCuts = 1024, 1 << 16
+	maxRetries, maxCuts = 1024, 1 << 16
 )
 
 func openSource[T any](source batch.Source[T], out *SpoutOutput[T, record[T]]) (_ Spout[record[T]], err error) {
 	t := out.t
-	s := &sourceSpout[T]{out: out, checkpoint: t.Checkpoint(t.part.Name), more: true}
-	from := t.Resume(t.part.Name)
+	s := &sourceSpout[T]{out: out, checkpoint: t.Checkpoint(t.component.Name), more: true}
+	from := t.Resume(t.component.Name)
 	var waiting atomic.Bool
 	woken := func() error {
 		waiting.Store(false)
@@ -88,8 +89,10 @@ func openSource[T any](source batch.Source[T], out *SpoutOutput[T, record[T]]) (
 	return s, nil
 }
 
-func (s *sourceSpout[T]) owes() (owes, more bool) {
-	return s.next < len(s.read) || len(s.retries) > 0, s.more && len(s.cuts) < mostCuts
+var _ backlogged = (*sourceSpout[int])(nil)
+
+func (s *sourceSpout[T]) backlog() (unsent, more bool) {
+	return s.next < len(s.read) || len(s.retries) > 0, s.more && len(s.cuts) < maxCuts
 }
 
 func (s *sourceSpout[T]) Next(ctx context.Context) error {
@@ -98,7 +101,7 @@ func (s *sourceSpout[T]) Next(ctx context.Context) error {
 		s.retries = slices.DeleteFunc(s.retries, func(r resend[T]) bool { return !r.at.After(now) && s.send(r.record) })
 	}
 	mode, _ := s.out.t.Gate.Mode()
-	if mode == tasks.Active && s.next == len(s.read) && s.more && len(s.retries) < mostRetries && len(s.cuts) < mostCuts {
+	if mode == tasks.Active && s.next == len(s.read) && s.more && len(s.retries) < maxRetries && len(s.cuts) < maxCuts {
 		if err := s.readCut(ctx); err != nil {
 			return err
 		}

@@ -63,13 +63,13 @@ func (n SpoutNode[T]) Parallelism(tasks int) SpoutNode[T] {
 // MaxPending sets how many messages of each task may be neither acked nor failed. The default is 4,096.
 // Fewer are allowed at first, and while bolts are too slow to work off so many within the time-out.
 func (n SpoutNode[T]) MaxPending(messages int) SpoutNode[T] {
-	n.node().maxPending = within(n.from, "the cap on pending messages", messages, 1, 1<<(slotBits-2))
+	n.node().maxPending = checkRange(n.from, "the cap on pending messages", messages, 1, 1<<(slotBits-2))
 	return n
 }
 
 // Timeout sets the time in which a message's tree must be acked. The default is 30 s.
 func (n SpoutNode[T]) Timeout(limit time.Duration) SpoutNode[T] {
-	n.node().timeout = within(n.from, "the time-out", limit, time.Millisecond, longest)
+	n.node().timeout = checkRange(n.from, "the time-out", limit, time.Millisecond, maxDuration)
 	return n
 }
 
@@ -81,10 +81,10 @@ func AddSpout[T, ID any](t *Topology, name string, open OpenSpout[T, ID]) SpoutN
 	p.timeout = 30 * time.Second
 	p.deploy = func(d *deployment) {
 		c := d.Sets[p.number]
-		reports := tasks.NewInput(d.Graph, tasks.Set{Name: "acks for " + name, Homes: c.Homes}, queue, reportWire{})
+		reports := tasks.NewInput(d.Graph, tasks.Set{Name: "acks for " + name, Homes: c.Homes}, queueSize, reportWire{})
 		woken := make([]chan struct{}, len(c.Homes))
 		for index, home := range c.Homes {
-			at := ackerAt{input: reports, index: index}
+			at := ackerRoute{input: reports, index: index}
 			woken[index] = make(chan struct{}, 1)
 			if home == d.Worker {
 				at.local = &acker{timeout: p.timeout, wake: func() { wait.Nudge(woken[index]) }}
@@ -101,7 +101,7 @@ func AddSpout[T, ID any](t *Topology, name string, open OpenSpout[T, ID]) SpoutN
 	return SpoutNode[T]{Stream[T]{p, Default}}
 }
 
-// remoteReports takes those of other workers.
+// remoteReports passes the reports from other workers to an acker.
 type remoteReports struct {
 	*deployment
 	acker *acker
@@ -114,10 +114,11 @@ func (r remoteReports) Handle(_ context.Context, reports []report) error {
 
 func (remoteReports) Close() error { return nil }
 
-// owing is a spout that has work of its own left, and so is called even when others would not be.
-type owing interface {
-	// owes reports whether it has messages that it must yet emit, and more whether it knows of further input.
-	owes() (owes, more bool)
+// backlogged is a spout that can have messages left to emit. Its Next is then called even during a pause or a
+// clean end.
+type backlogged interface {
+	// backlog reports whether it has messages that it must still emit, and whether it knows of further input.
+	backlog() (unsent, more bool)
 }
 
 // spoutTask drives a spout.
@@ -128,12 +129,12 @@ type spoutTask[ID any] struct {
 
 	messages []message[ID] // By slot.
 	free     []uint32
-	begun    []mark // The messages whose own edges are yet to be acked.
+	begun    []treeEdge // The messages whose own edges are yet to be acked.
 	finished []outcome
-	metered  int // What the meter has for pending.
+	metered  int // The number of pending messages that the meter was last given.
 
 	burst     int // The most messages in one call of Next.
-	window    window
+	limit     pendingLimit
 	turnedAt  time.Duration
 	expiredAt time.Duration
 
@@ -148,16 +149,16 @@ type message[ID any] struct {
 }
 
 const (
-	slowestPoll = 20 * time.Millisecond
-	mostBurst   = 2 * packetSize
+	maxPoll  = 20 * time.Millisecond
+	maxBurst = 2 * packetSize
 )
 
 func runSpout[T, ID any](t *task, open OpenSpout[T, ID]) {
 	s := &spoutTask[ID]{
 		task:     t,
 		acker:    t.ackers[t.ID].local,
-		burst:    mostBurst,
-		window:   newWindow(t.part.maxPending, t.part.timeout),
+		burst:    maxBurst,
+		limit:    newPendingLimit(t.component.maxPending, t.component.timeout),
 		turnedAt: t.now(),
 	}
 	if len(t.members) > 1 {
@@ -165,7 +166,7 @@ func runSpout[T, ID any](t *task, open OpenSpout[T, ID]) {
 	}
 	spout, err := open(t.ctx, t.Task, &SpoutOutput[T, ID]{newOutput[T](t), s.track, s.room})
 	s.spout = spout
-	if adopt(t, spout, err) {
+	if register(t, spout, err) {
 		t.closers = append(t.closers, s.abandon)
 		s.run()
 	}
@@ -175,7 +176,7 @@ func (s *spoutTask[ID]) run() {
 	alarm := time.NewTimer(0)
 	active := false
 	poll := time.Duration(0)
-	debtor, _ := s.spout.(owing)
+	backlogger, _ := s.spout.(backlogged)
 	waiter, _ := s.spout.(Waiter)
 	for s.live() {
 		s.Turn(s.ctx, tasks.Address{Component: s.Component, Task: s.Index})
@@ -186,30 +187,30 @@ func (s *spoutTask[ID]) run() {
 		active = mode == tasks.Active
 		s.turnedAt = s.now()
 		s.settle()
-		s.window.update(s.turnedAt, s.pending())
+		s.limit.update(s.turnedAt, s.pending())
 		s.runCalls()
-		var owes, more bool
-		if debtor != nil {
-			owes, _ = debtor.owes()
+		var unsent, more bool
+		if backlogger != nil {
+			unsent, _ = backlogger.backlog()
 		}
-		if s.err == nil && s.room() > 0 && (active || owes) {
+		if s.err == nil && s.room() > 0 && (active || unsent) {
 			s.next()
 		}
-		if debtor != nil {
-			owes, more = debtor.owes()
+		if backlogger != nil {
+			unsent, more = backlogger.backlog()
 		}
 		worked := s.emitted > 0 || len(s.begun) > 0
-		s.showFailing(owes)
+		s.showFailing(unsent)
 		s.send()
-		if worked || more && active && !owes && s.room() > 0 {
+		if worked || more && active && !unsent && s.room() > 0 {
 			s.watch.Lap()
 			poll = 0
 			continue
 		}
-		if s.pending() == 0 && !owes && (mode == tasks.Ending || active && s.Drain && !more && (waiter == nil || !waiter.Waiting())) {
+		if s.pending() == 0 && !unsent && (mode == tasks.Ending || active && s.Drain && !more && (waiter == nil || !waiter.Waiting())) {
 			return
 		}
-		poll = min(max(2*poll, time.Millisecond), slowestPoll)
+		poll = min(max(2*poll, time.Millisecond), maxPoll)
 		alarm.Reset(poll)
 		s.watch.Stop()
 		select {
@@ -222,23 +223,25 @@ func (s *spoutTask[ID]) run() {
 	}
 }
 
-// next keeps the calls short in which fused bolts run, since acks and a clean end wait for them.
+// next calls the spout's Next. Fused bolts run inside that call, and acks and a clean end wait for it, so the
+// burst is adjusted to keep it short.
 func (s *spoutTask[ID]) next() {
 	s.check(s.spout.Next(s.ctx))
 	switch {
 	case len(s.members) == 1:
-	case s.now()-s.turnedAt > slowestPoll/2:
+	case s.now()-s.turnedAt > maxPoll/2:
 		s.burst = max(1, s.burst/2)
 	case len(s.begun) >= s.burst:
-		s.burst = min(2*s.burst, mostBurst)
+		s.burst = min(2*s.burst, maxBurst)
 	}
 }
 
 func (s *spoutTask[ID]) pending() int { return len(s.messages) - len(s.free) }
 
-// room is in small parts, so that bolts work on one while the spout makes the next.
+// room returns how many messages may be begun now. It is at most a burst, so that bolts work on one while the
+// spout makes the next.
 func (s *spoutTask[ID]) room() int {
-	return max(0, min(s.window.room(s.pending()), s.burst-len(s.begun)))
+	return max(0, min(s.limit.room(s.pending()), s.burst-len(s.begun)))
 }
 
 func (s *spoutTask[ID]) track(id ID) Anchor {
@@ -254,10 +257,10 @@ func (s *spoutTask[ID]) track(id ID) Anchor {
 	s.free = s.free[:len(s.free)-1]
 	s.messages[slot].id = id
 	s.messages[slot].at = s.turnedAt
-	own := mark{rootOf(s.ID, slot, s.messages[slot].generation), s.random.Uint64()}
+	own := treeEdge{rootOf(s.ID, slot, s.messages[slot].generation), s.random.Uint64()}
 	s.note(own.report(acked))
 	s.begun = append(s.begun, own)
-	return Anchor{mark: mark{root: own.root}}
+	return Anchor{treeEdge: treeEdge{root: own.root}}
 }
 
 func (s *spoutTask[ID]) send() {
@@ -267,21 +270,21 @@ func (s *spoutTask[ID]) send() {
 	s.begun = s.begun[:0]
 	s.meter.Pending.Add(int64(s.pending() - s.metered))
 	s.metered = s.pending()
-	s.window.update(s.turnedAt, s.pending())
+	s.limit.update(s.turnedAt, s.pending())
 	s.flush()
 }
 
 // settle tells the spout of the trees that have finished.
 func (s *spoutTask[ID]) settle() {
 	now := s.turnedAt
-	timeout := s.part.timeout
+	timeout := s.component.timeout
 	if s.pending() > 0 && now-s.expiredAt >= min(timeout/16, time.Second) {
 		s.acker.expire(now)
 		s.expiredAt = now
 	}
 	s.finished = s.acker.collect(s.finished)
 	if s.acker.late.Swap(false) {
-		s.window.late(now)
+		s.limit.late(now)
 	}
 	var waited time.Duration
 	defer func() { s.meter.Waited.Add(waited.Microseconds()) }()
@@ -294,13 +297,13 @@ func (s *spoutTask[ID]) settle() {
 		case f.verdict == acked:
 			s.acked++
 			waited += now - m.at
-			s.window.acked(now, now-m.at)
+			s.limit.acked(now, now-m.at)
 			s.ackedAt = now
 			s.failingSince = 0
 			s.check(s.spout.Ack(s.ctx, m.id))
 			continue
-		case f.verdict == timedOut && s.window.timedOut(now, s.pending()):
-			s.complain("messages time out", fmt.Errorf("a message was not acked within %s", timeout), true)
+		case f.verdict == timedOut && s.limit.timedOut(now, s.pending()):
+			s.reportFault("messages time out", fmt.Errorf("a message was not acked within %s", timeout), true)
 		}
 		s.failed++
 		s.failedAt = now
@@ -309,9 +312,10 @@ func (s *spoutTask[ID]) settle() {
 	}
 }
 
-// showFailing forgets failures that the spout has let rest.
-func (s *spoutTask[ID]) showFailing(owes bool) {
-	if s.pending() == 0 && !owes && s.turnedAt-s.failedAt > time.Second {
+// showFailing tells the meter how long messages have been failing. Failures that the spout does not retry are
+// forgotten after a second.
+func (s *spoutTask[ID]) showFailing(unsent bool) {
+	if s.pending() == 0 && !unsent && s.turnedAt-s.failedAt > time.Second {
 		s.failingSince = 0
 	}
 	s.watch.Failing.Store(int64(s.failedAt - cmp.Or(s.failingSince, s.failedAt)))

@@ -14,7 +14,7 @@ import (
 // Stream is one output of a spout or a bolt. Its methods, and [Fields], are the groupings:
 // each makes an [Input] for a bolt. The tuples of a stream that no bolt takes are dropped.
 type Stream[T any] struct {
-	from *part
+	from *component
 	name Named[T]
 }
 
@@ -27,9 +27,9 @@ type Named[T any] string
 const Default = "default"
 
 // Node is a [SpoutNode] or a [BoltNode].
-type Node interface{ node() *part }
+type Node interface{ node() *component }
 
-func (s Stream[T]) node() *part {
+func (s Stream[T]) node() *component {
 	if s.from == nil {
 		panic(callsite.Outside() + ": this stream was never assigned: it must come from a function of package storm")
 	}
@@ -44,9 +44,9 @@ func (n Named[T]) Of(node Node) Stream[T] {
 
 // Input is a stream with its grouping.
 type Input[T any] struct {
-	from             *part
+	from             *component
 	stream, grouping string
-	// tap has a sender pass each tuple of the stream to deliver, once for each task that it is for.
+	// tap makes a sender pass each tuple of the stream to deliver, once for each task that is to get it.
 	tap func(sender *task, to receivers, deliver func(task int, value T))
 }
 
@@ -70,7 +70,7 @@ func group[T any](s Stream[T], name string, bind func(sender *task, to receivers
 	}}
 }
 
-func inTurn[T any](sender *task, among []int, deliver func(int, T)) func(T) {
+func roundRobin[T any](sender *task, among []int, deliver func(int, T)) func(T) {
 	next := sender.Index % len(among)
 	return func(value T) {
 		deliver(among[next], value)
@@ -83,16 +83,18 @@ func inTurn[T any](sender *task, among []int, deliver func(int, T)) func(T) {
 
 // Shuffle deals the tuples to the tasks in turn.
 func (s Stream[T]) Shuffle() Input[T] {
-	return group(s, "shuffle", func(sender *task, to receivers, deliver func(int, T)) func(T) { return inTurn(sender, to.all, deliver) })
+	return group(s, "shuffle", func(sender *task, to receivers, deliver func(int, T)) func(T) {
+		return roundRobin(sender, to.all, deliver)
+	})
 }
 
 // LocalOrShuffle is Shuffle among the tasks on the sender's worker, or among all if there are none.
 func (s Stream[T]) LocalOrShuffle() Input[T] {
 	return group(s, "local or shuffle", func(sender *task, to receivers, deliver func(int, T)) func(T) {
 		if len(to.local) == 0 {
-			return inTurn(sender, to.all, deliver)
+			return roundRobin(sender, to.all, deliver)
 		}
-		return inTurn(sender, to.local, deliver)
+		return roundRobin(sender, to.local, deliver)
 	})
 }
 
@@ -132,23 +134,23 @@ func (s Stream[T]) Direct() Input[T] {
 	})
 }
 
-// Custom gives each tuple to the tasks for which pick calls to, each by its index from 0 to tasks-1.
-// All senders share pick, so it must be safe for concurrent use.
+// Custom lets pick choose the tasks for each tuple: it calls to with the index of each, from 0 to tasks-1. All
+// senders share pick, so it must be safe for concurrent use.
 func (s Stream[T]) Custom(pick func(value T, tasks int, to func(index int))) Input[T] {
 	if pick == nil {
 		s.node().topology.check(errors.New("the function of a custom grouping is nil"))
 	}
 	return group(s, "custom", func(sender *task, to receivers, deliver func(int, T)) func(T) {
-		var inHand T
+		var current T
 		send := func(index int) {
 			if index < 0 || index >= len(to.all) {
 				sender.misused(fmt.Errorf("a custom grouping picked task %d of %d", index, len(to.all)))
 			} else {
-				deliver(index, inHand)
+				deliver(index, current)
 			}
 		}
 		return func(value T) {
-			inHand = value
+			current = value
 			pick(value, len(to.all), send)
 		}
 	})

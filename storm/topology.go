@@ -14,13 +14,13 @@ import (
 // Topology is a graph of spouts and bolts. Build it from one goroutine. Mistakes in it
 // are reported together when it is started, each with its file and line.
 type Topology struct {
-	name     string
-	parts    []*part
-	problems []error
+	name       string
+	components []*component
+	problems   []error
 }
 
-// part is a spout or a bolt.
-type part struct {
+// component is a spout or a bolt, as it was added to the topology.
+type component struct {
 	tasks.Component
 	topology *Topology
 	number   int
@@ -29,7 +29,7 @@ type part struct {
 	maxPending    int
 	timeout, tick time.Duration
 	divides       func() bool  // It may depend on flags that have yet to be parsed.
-	crosses       func() error // Says why its input could not cross between workers.
+	wireError     func() error // Says why its input could not be sent to another worker.
 	deploy        func(*deployment)
 }
 
@@ -45,59 +45,59 @@ func (t *Topology) check(err error) {
 	}
 }
 
-func (t *Topology) add(kind, name string, hasFunc bool) *part {
+func (t *Topology) add(kind, name string, hasFunc bool) *component {
 	t.check(batch.CheckName("spout or bolt", name))
 	if !hasFunc {
 		t.check(fmt.Errorf("what %s is made from is nil", name))
 	}
-	if i := slices.IndexFunc(t.parts, func(p *part) bool { return p.Name == name }); i >= 0 {
-		t.check(fmt.Errorf("there is a %s already, from %s", t.parts[i].Title(), t.parts[i].site))
+	if i := slices.IndexFunc(t.components, func(p *component) bool { return p.Name == name }); i >= 0 {
+		t.check(fmt.Errorf("there is a %s already, from %s", t.components[i].Title(), t.components[i].site))
 	}
-	p := &part{
+	p := &component{
 		Component: tasks.Component{Kind: kind, Name: name, Continuous: true},
 		topology:  t,
-		number:    len(t.parts),
+		number:    len(t.components),
 		site:      callsite.Outside(),
 	}
-	t.parts = append(t.parts, p)
+	t.components = append(t.components, p)
 	return p
 }
 
-func within[N int | time.Duration](p *part, what string, n, least, most N) N {
+func checkRange[N int | time.Duration](p *component, what string, n, least, most N) N {
 	if n < least || n > most {
 		p.topology.check(fmt.Errorf("%s of %s is %v, and must be from %v to %v", what, p.Name, n, least, most))
 	}
 	return n
 }
 
-const mostTasks = 4096
+const maxTasks = 4096
 
-func (p *part) setTasks(n int) {
+func (p *component) setTasks(n int) {
 	if p.Checkpointed || p.Fused {
 		p.topology.check(fmt.Errorf("the tasks of %s follow from its source or its sender, and cannot be set", p.Name))
 	}
-	p.Tasks = within(p, "the parallelism", n, 1, mostTasks)
+	p.Tasks = checkRange(p, "the parallelism", n, 1, maxTasks)
 }
 
-// Compile is how package trident runs the topology. For one that is shared
-// between workers, it fails if their tuples could not cross.
+// Compile returns the topology in the form that package trident runs. If it is shared between workers, Compile
+// fails for tuples that could not be sent from one to another.
 func (t *Topology) Compile(shared bool) (tasks.Topology, error) {
 	compiled := tasks.Topology{Deploy: []func(*tasks.Site){t.deploy}}
 	problems := slices.Clone(t.problems)
-	if len(t.parts) == 0 {
+	if len(t.components) == 0 {
 		problems = append(problems, fmt.Errorf("topology %q has no spout", t.name))
 	}
-	for _, p := range t.parts {
+	for _, p := range t.components {
 		c := p.Component
 		if c.Checkpointed && p.divides() {
 			c.Tasks = 0
 			c.PerWorker = 1
 		}
 		compiled.Components = append(compiled.Components, c)
-		if !shared || p.crosses == nil || p.Fused {
+		if !shared || p.wireError == nil || p.Fused {
 			continue
 		}
-		if err := p.crosses(); err != nil {
+		if err := p.wireError(); err != nil {
 			problems = append(problems, fmt.Errorf("%s: in a cluster the tuples for %s cross between workers, "+
 				"so they must be of a type that a table could hold: %w", p.site, p.Name, err))
 		}

@@ -20,7 +20,7 @@ import (
 // that never crashes sees exactly the values that a recovered one does.
 type Cache struct {
 	ledger state.Ledger
-	head   state.Head // That it began at.
+	head   state.Head // The head that the cache started from.
 	era    history.Era
 	budget int64
 	owns   [batch.Shards]bool
@@ -28,15 +28,15 @@ type Cache struct {
 
 	bytes    atomic.Int64
 	folded   atomic.Uint64
-	revoked  atomic.Uint64 // Pins before this txid count for nothing.
+	revoked  atomic.Uint64 // Pins before this txid are revoked.
 	retired  atomic.Bool
 	evicting atomic.Bool
 
-	mu        sync.Mutex
-	committed batch.TxID
-	pins      map[batch.TxID]int
-	kept      batch.TxID
-	swept     sweep // The furthest that any shard may have gone.
+	mu          sync.Mutex
+	committed   batch.TxID
+	pins        map[batch.TxID]int
+	remoteFloor batch.TxID
+	swept       sweep // The most that any shard may have discarded.
 }
 
 // Config says what a [Cache] holds.
@@ -48,17 +48,17 @@ type Config struct {
 	Shards [batch.Shards]bool
 	// Budget is in bytes.
 	Budget int
-	// Earlier, if set, has had every write up to the same commit, and has not been told
-	// of a later one. What it holds of these shards need not be read from the store again.
+	// Earlier, if set, is a cache to copy these shards' values from, which saves reading them from the store
+	// again. It must have had every write up to the same commit, and no later commit published.
 	Earlier *Cache
 }
 
-// New returns a cache at the last commit of a head. Before any other use, it must
-// [Cache.Load] what [state.Replay] has for its shards.
+// New returns a cache at the last commit of a head. Before any other use, call [Cache.Load] with the changes that
+// [state.Replay] returns for its shards.
 func New(ctx context.Context, ledger state.Ledger, head state.Head, cfg Config) (*Cache, error) {
 	c := &Cache{ledger: ledger, head: head, era: cfg.Era, budget: int64(cfg.Budget), owns: cfg.Shards, tables: map[state.TableID]*Table{}}
 	c.committed = head.Commit.TxID
-	c.kept = math.MaxUint64
+	c.remoteFloor = math.MaxUint64
 	c.pins = map[batch.TxID]int{}
 	c.folded.Store(uint64(head.Fold.Done))
 	for _, id := range cfg.Tables {
@@ -82,8 +82,8 @@ func New(ctx context.Context, ledger state.Ledger, head state.Head, cfg Config) 
 	return c, nil
 }
 
-// inherit takes over the values that another shard has as of a txid. They count as
-// clean, since those that are not will be loaded on top.
+// inherit copies the values that another shard has as of a txid. They count as clean, which means folded, since
+// the unfolded ones are loaded on top.
 func (s *shard) inherit(old *shard, txid batch.TxID) {
 	old.mu.Lock()
 	defer old.mu.Unlock()
@@ -91,7 +91,7 @@ func (s *shard) inherit(old *shard, txid batch.TxID) {
 	s.complete = old.complete
 }
 
-// Load takes in values that are committed and not folded.
+// Load adds values that are committed and not folded.
 func (c *Cache) Load(unfolded state.Change) error {
 	return c.tables[unfolded.Table].write(unfolded.Shard, c.committed, unfolded.Rows, nil)
 }
@@ -115,26 +115,25 @@ func (c *Cache) Committed() batch.TxID {
 	return c.committed
 }
 
-// Publish shows readers a commit. It must come before any fold of that commit.
+// Publish makes a commit visible to readers. It must come before any fold of that commit.
 func (c *Cache) Publish(txid batch.TxID) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.committed = txid
 }
 
-// pinBytes is what pins may always cost, so that queries get through a tiny cache.
-const pinBytes = 32 << 20
+// pinAllowance is the memory that pins may always hold, so that queries succeed even with a tiny budget.
+const pinAllowance = 32 << 20
 
-// Release makes the values up to a txid evictable, and gets back under budget:
-// first without the older half of each shard, then without all that is clean, and
-// last without what is pinned.
+// Release notes that the txids up to folded are in the tables, so that their values may be evicted. While the
+// cache is over budget, it evicts the older half of each shard, then all clean values, and last it revokes pins.
 func (c *Cache) Release(folded batch.TxID) {
 	if c.folded.Swap(uint64(folded)) == uint64(folded) {
 		return
 	}
 	c.shrink(false)
 	c.shrink(true)
-	if c.Full() && c.Bytes() > pinBytes && c.sweep().floor < folded {
+	if c.Full() && c.Bytes() > pinAllowance && c.sweep().floor < folded {
 		c.revoked.Store(uint64(folded))
 		c.shrink(true)
 	}

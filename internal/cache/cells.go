@@ -19,9 +19,9 @@ type cell []byte
 const (
 	cellHeader = 12
 
-	dead      = 1 << 7 // Another has replaced it, or a compaction is leaving it behind.
-	listed    = 1 << 6 // It is in versions.recent.
-	mostSpare = listed - 1
+	dead     = 1 << 7 // Another cell has replaced it, or a compaction is dropping it.
+	listed   = 1 << 6 // It is in versions.recent.
+	maxSpare = listed - 1
 )
 
 // appendCell adds a cell, whose spare bytes the caller must add.
@@ -34,7 +34,7 @@ func (c cell) txid() batch.TxID { return batch.TxID(binary.LittleEndian.Uint64(c
 
 func (c cell) link() uint32 { return binary.LittleEndian.Uint32(c[8:]) }
 
-func (c cell) spare() int { return int(c[0] & mostSpare) }
+func (c cell) spare() int { return int(c[0] & maxSpare) }
 
 func (c cell) row() (key, value []byte, size int) { return state.Rows(c[cellHeader:]).First() }
 
@@ -58,8 +58,8 @@ func newCells(seed maphash.Seed, keys, bytes int) cells {
 
 func (t *cells) hash(key []byte) uint64 { return maphash.Bytes(t.seed, key) >> 32 }
 
-// warm touches the memory that finding some hashes will read. These loads do not
-// depend on each other, so the processor waits for many at once.
+// warm prefetches the memory that lookups of some hashes will read. These loads do not depend on each other, so
+// the processor waits for many at once.
 func (t *cells) warm(hashes []uint64) {
 	var sum uint64
 	slots := t.slots
@@ -97,7 +97,7 @@ func (t *cells) find(key []byte, hash uint64) (slot *uint64, value []byte) {
 
 func (t *cells) at(slot uint64) cell { return t.buffer[uint32(slot):] }
 
-// all yields each cell that is not dead, and nothing that follows it, oldest first.
+// all yields each cell that is not dead, cut to its own length, oldest first.
 func (t *cells) all(yield func(at int, c cell) bool) {
 	for at := 1; at < len(t.buffer); {
 		c := cell(t.buffer[at:])
@@ -137,11 +137,11 @@ func (t *cells) index(slot uint64) {
 	t.slots[i] = slot
 }
 
-// repack returns the cells that are not dead, in a new table with room for so many keys
-// and bytes. It spoils the old one.
+// repack returns the cells that are not dead, in a new table with room for the given keys and bytes. The old table
+// is unusable afterwards.
 func (t *cells) repack(keys, bytes int) cells {
 	next := newCells(t.seed, keys, bytes)
-	for _, c := range t.all { // Each leaves its new offset behind, in place of its link.
+	for _, c := range t.all { // Each old cell gets its new offset in place of its link.
 		to := len(next.buffer)
 		next.buffer = append(next.buffer, c...)
 		binary.LittleEndian.PutUint32(c[8:], uint32(to))

@@ -14,7 +14,8 @@ import (
 // pageBytes ends a page early, so that it fits a message.
 const pageBytes = 1 << 20
 
-// Range asks for the least keys of a range that have changed after a txid, with their values as of TxID.
+// Range asks for the first Limit keys of a range that have changed after the txid After, with their values as of
+// TxID.
 type Range struct {
 	// Keys begin with Prefix, and lie from From on and before End, unless that is nil.
 	Prefix, From, End []byte
@@ -22,19 +23,17 @@ type Range struct {
 	After, TxID       batch.TxID
 }
 
-// Page reads, as of the last commit, at most limit rows in key order: those from
-// a key on that begin with a prefix. next is where to go on, or nil at the end.
-// A page may be short, or even empty, without being the last. changed must return
-// [Table.Changed] of every worker that has shards.
+// Page reads at most limit rows in key order, as of the last commit. The keys start at from and have the prefix.
+// next is where to go on, or nil at the end. A page may be short, or even empty, without being the last. changed
+// must return the result of [Table.Changed] on every worker that has shards.
 //
-// It costs a page of the store and a pass over the unfolded writes, whatever the
-// size of the table.
+// It costs a page of the store and a pass over the unfolded writes, whatever the size of the table.
 func (t *Table) Page(
 	ctx context.Context, prefix, from []byte, limit int, changed func(Range) ([]state.Page, error),
 ) (txid batch.TxID, rows state.Rows, next []byte, err error) {
 	folded, txid, unpin := t.cache.pinUnfolded()
 	defer unpin()
-	w := Range{Prefix: prefix, From: later(prefix, from), Limit: limit, TxID: txid}
+	w := Range{Prefix: prefix, From: maxKey(prefix, from), Limit: limit, TxID: txid}
 	page, err := t.cache.ledger.Scan(ctx, t.id, w.From, limit)
 	if err == nil {
 		page, err = t.overlay(page, folded, w, changed)
@@ -42,7 +41,7 @@ func (t *Table) Page(
 	return txid, page.Rows, page.Next, err
 }
 
-func later(a, b []byte) []byte { return slices.MaxFunc([][]byte{a, b}, bytes.Compare) }
+func maxKey(a, b []byte) []byte { return slices.MaxFunc([][]byte{a, b}, bytes.Compare) }
 
 // Lookahead is [Table.Page] for the writer of some shards. It keeps the store's last page,
 // which in a small table serves the prefixes of all of them.
@@ -57,7 +56,7 @@ func (l *Lookahead) Page(
 	ctx context.Context, shard batch.Shard, txid batch.TxID, prefix, from []byte, limit int,
 ) (page state.Page, err error) {
 	t := l.Table
-	w := Range{Prefix: prefix, From: later(prefix, from), Limit: limit, TxID: txid}
+	w := Range{Prefix: prefix, From: maxKey(prefix, from), Limit: limit, TxID: txid}
 	for {
 		folded, _, unpin := t.cache.pinUnfolded()
 		if !l.covers(w) || l.stored.Fold.Done < folded {
@@ -74,13 +73,14 @@ func (l *Lookahead) Page(
 		if err != nil {
 			l.from = nil
 		}
-		// Only a fold that has just ended can have overtaken it.
+		// Try again only if a fold has just ended: that can overtake a read that is otherwise sound.
 		if !errors.Is(err, state.ErrOvertaken) || t.cache.folded.Load() == uint64(folded) {
 			return page, err
 		}
 	}
 }
 
+// covers reports whether the kept page of the store has all the stored keys of a range.
 func (l *Lookahead) covers(w Range) bool {
 	next := l.stored.Next
 	return l.from != nil && bytes.Compare(l.from, w.From) <= 0 &&
@@ -159,7 +159,7 @@ func (t *Table) changed(of Range, shards []shard) (state.Page, error) {
 	return w.page(), t.cache.checkPin(w.After)
 }
 
-// collector keeps the least keys of a range.
+// collector keeps the first Limit keys of a range, and lowers End to leave out the rest.
 type collector struct {
 	Range
 	rows []batch.Pair[[]byte, []byte]

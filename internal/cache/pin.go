@@ -64,11 +64,11 @@ func (c *Cache) floor() batch.TxID {
 	return floor
 }
 
-// Keep is a standing pin for the readers of other workers: the least of their floors.
+// Keep sets a standing pin for the readers on other workers. floor is the least [Cache.Floor] of those workers.
 func (c *Cache) Keep(floor batch.TxID) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.kept = floor
+	c.remoteFloor = floor
 }
 
 // Retire fails every read from now on with [state.ErrOvertaken]. It is for a cache whose
@@ -83,16 +83,16 @@ func (c *Cache) checkPin(txid batch.TxID) error {
 	return nil
 }
 
-// sweep says what the shards may let go of.
+// sweep says which versions the shards may discard.
 type sweep struct {
 	floor batch.TxID // No reader is at a txid before this.
-	clean batch.TxID // The tables hold all up to this, which is at most floor.
+	clean batch.TxID // The tables hold every txid up to this one. It is at most floor.
 }
 
 func (c *Cache) sweep() sweep {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	floor := min(c.floor(), max(c.kept, batch.TxID(c.revoked.Load())))
+	floor := min(c.floor(), max(c.remoteFloor, batch.TxID(c.revoked.Load())))
 	s := sweep{floor: floor, clean: min(floor, batch.TxID(c.folded.Load()))}
 	c.swept.floor = max(c.swept.floor, s.floor)
 	c.swept.clean = max(c.swept.clean, s.clean)

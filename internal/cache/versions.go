@@ -17,8 +17,8 @@ import (
 // log to log. A log is dropped whole once no reader is before its txid. So rewriting keys
 // leaves no garbage, but what is read from a cell must be copied under the shard's lock.
 //
-// A key that has a cell at all has its value here for every txid that can be
-// read. So a fold can overwrite the store's rows without a thought for readers.
+// If a key has a cell, its value at every txid that can still be read is here. So a fold can overwrite the store's
+// rows without waiting for readers.
 type versions struct {
 	cells
 	recent    []uint32 // The offset of each cell that waits for a fold, and of some others.
@@ -104,8 +104,8 @@ func (v *versions) asOf(txid batch.TxID) versions {
 	return next
 }
 
-// begin drops what only a reader before a floor could need, and opens the log of a txid
-// that is about to replace some bytes of rows.
+// begin drops the logs that only readers before floor could need, and opens the undo log for txid, which is about
+// to write the given bytes of rows.
 func (v *versions) begin(txid, floor batch.TxID, bytes int) {
 	spare := v.forget(floor)
 	if n := len(v.past); n > 0 && v.past[n-1].txid == txid {
@@ -119,7 +119,7 @@ func (v *versions) begin(txid, floor batch.TxID, bytes int) {
 	v.pastBytes += cap(spare) + undoBytes
 }
 
-// forget drops the logs up to a floor, and returns the last.
+// forget drops the logs up to a floor, and returns the last of them for reuse.
 func (v *versions) forget(floor batch.TxID) (log []byte) {
 	v.floor = max(v.floor, floor)
 	for len(v.past) > 0 && v.past[0].txid <= floor {
@@ -155,7 +155,7 @@ func (v *versions) overwrite(at uint32, row state.Rows) (done bool) {
 	}
 	_, _, size := c.row()
 	spare := size + c.spare() - len(row)
-	if spare < 0 || spare > mostSpare {
+	if spare < 0 || spare > maxSpare {
 		return false
 	}
 	if c[0]&listed == 0 {
@@ -165,8 +165,8 @@ func (v *versions) overwrite(at uint32, row state.Rows) (done bool) {
 	return true
 }
 
-// put makes a row its key's newest. before is the value that it replaces, or nil. It does
-// nothing if the row needs a new cell and the buffer has no room.
+// put stores a row as the newest value of its key. before is the value that it replaces, or nil. If the row needs
+// a new cell and the buffer has no room, put does nothing and returns false.
 func (v *versions) put(key []byte, row state.Rows, before []byte) (done bool) {
 	v.reserve()
 	hash := v.hash(key)
@@ -198,7 +198,7 @@ func (v *versions) put(key []byte, row state.Rows, before []byte) (done bool) {
 }
 
 // cellSize leaves room for a number to gain a few digits.
-func cellSize(row state.Rows) int { return cellHeader + len(row) + min(2+len(row)/16, mostSpare/2) }
+func cellSize(row state.Rows) int { return cellHeader + len(row) + min(2+len(row)/16, maxSpare/2) }
 
 // add appends a cell, and returns its offset.
 func (v *versions) add(flags byte, txid batch.TxID, link uint32, row state.Rows) uint64 {
@@ -208,7 +208,8 @@ func (v *versions) add(flags byte, txid batch.TxID, link uint32, row state.Rows)
 	return uint64(at)
 }
 
-// grow makes room for more bytes, and reports whether it did. It does not where a compaction would gain much of that.
+// grow makes room for more bytes, and reports whether it did. It declines if there is enough garbage to compact
+// instead.
 func (v *versions) grow(more int) bool {
 	if v.garbage > len(v.buffer)/8 {
 		return false
@@ -217,8 +218,9 @@ func (v *versions) grow(more int) bool {
 	return true
 }
 
-// compact moves to a new buffer with room for more bytes, or for one part in slack if that is more. It
-// leaves behind some bytes of the values that are clean, oldest first, and reports whether there were any.
+// compact moves the cells to a new buffer. If more is positive, that has room for more bytes, or for 1/slack of
+// its size if that is larger. It evicts about evict bytes of clean values, oldest first, and reports whether it
+// evicted any.
 func (v *versions) compact(clean batch.TxID, evict, more, slack int) (evicted bool) {
 	keys, bytes, unfolded, deleted := 0, 0, 0, 0
 	for _, c := range v.all {

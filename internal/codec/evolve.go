@@ -20,7 +20,9 @@ func (s Schema) Evolve(next Schema) (Schema, error) {
 	if !fits || s.Encoding != next.Encoding {
 		return s, ErrRetyped
 	}
-	// A schema with no list of removed fields has them last. A program that gains nothing may be the one that wrote it.
+	// An old schema has no list of removed fields, and keeps them at the end of their struct. So if the program
+	// gains no field, it may be the one that wrote the schema, and missing last fields are taken as removed
+	// already.
 	if s.ListsRemoved || len(e.gained) > 0 {
 		e.lost = append(e.lost, e.lostLast...)
 	}
@@ -35,7 +37,8 @@ func (s Schema) Evolve(next Schema) (Schema, error) {
 type evolution struct {
 	byName bool
 	gained []fieldPath
-	// These are missing and not declared as removed. lostLast follow all the fields that stay in their struct.
+	// These are missing and not declared as removed. lostLast has those that come after every remaining field of
+	// their struct.
 	lost, lostLast []fieldPath
 }
 
@@ -94,7 +97,7 @@ func (e *evolution) mergeFields(old, next Type, within string) (_ Type, fits boo
 	return merged, true
 }
 
-// refusal gives the ways out for the first struct that has lost fields.
+// refusal returns an error that says how to mend the first struct that has lost fields.
 func (e *evolution) refusal() error {
 	first := e.lost[0]
 	var siblings []string

@@ -48,8 +48,8 @@ func NewKey(t reflect.Type) (*Key, error) {
 // Schema describes the encoded keys.
 func (c *Key) Schema() Schema { return c.schema }
 
-// Bytes returns the encoded key, which must not be changed. It is valid until
-// scratch is used again. A string key is not copied.
+// Bytes returns the encoded key, which must not be changed. It is valid until scratch is used again. A string key
+// is not copied.
 func (c *Key) Bytes(key unsafe.Pointer, scratch *[]byte) []byte {
 	if c.isString {
 		s := *(*string)(key)
@@ -102,6 +102,7 @@ func cutField(tuple []byte) (field, rest []byte, err error) {
 	return tuple[n:][:size], tuple[n:][size:], nil
 }
 
+// layOutKey returns the shape of a key's type, and its scalars with their offsets.
 func layOutKey(t reflect.Type, offset uintptr) (Type, []leaf, error) {
 	s, isScalar := scalarOf(t)
 	switch {

@@ -11,19 +11,20 @@ import (
 	"github.com/tine/tine/batch"
 )
 
-// notes has what CBOR loses of a value, and is stored after it. Most values need none.
+// notes records what CBOR loses of a value, and is stored after it. Most values need none.
 //
-// A key is the hash of the path to a part of the value. A path has stored field names, so it outlasts
-// a change of types. A time has its zone. A pointer or slice that must not come back nil has nil.
+// Each key is the hash of the path to a part of the value. Paths use stored field names, so they survive a change
+// of types. The note for a time is its zone. The note for a pointer or a slice that CBOR would turn into nil is a
+// nil entry.
 type notes map[uint64]*storedZone
 
-// mostLevels is the deepest that a value may be. The decoder reads 65,535 levels, and the
-// rest are left for the parts at no risk, which a walk does not enter.
-const mostLevels = 65_000
+// maxLevels is the deepest that a value may be. The decoder reads 65,535 levels. The difference is left for the
+// parts that are at no risk, which a walk does not enter.
+const maxLevels = 65_000
 
 var (
 	errTooDeep = batch.Errorf(batch.ErrBadRecord,
-		"it has a cycle of pointers, or is over %d levels deep: link its parts by ids", mostLevels)
+		"it has a cycle of pointers, or is over %d levels deep: link its parts by ids", maxLevels)
 	errTooMany = batch.Errorf(batch.ErrTooLarge, "it is over the limit of %d MiB: spread it over more keys", batch.MaxValueSize>>20)
 )
 
@@ -31,7 +32,7 @@ var (
 type walk struct {
 	mode  walkMode
 	notes notes
-	// lossy is what a check finds: that the value needs notes.
+	// lossy is set by a checking walk if the value needs notes.
 	lossy bool
 	// parts counts the structs, lists and maps. Each takes a byte or more, however many pointers share it.
 	parts int
@@ -45,7 +46,8 @@ const (
 	restoring
 )
 
-// takeNotes refuses a value that could not be stored or read. The value must be addressable, here and below.
+// takeNotes returns the notes that a value needs, or nil. It fails for a value that could not be stored or read
+// back. The value must be addressable, here and in the functions below.
 func (r *risk) takeNotes(v reflect.Value) (notes, error) {
 	w := walk{mode: checking}
 	if err := w.visit(r, v, 0, 0); err != nil || !w.lossy {
@@ -65,8 +67,8 @@ func (w *walk) visit(r *risk, v reflect.Value, path uint64, level int) error {
 	if r.isTime {
 		return w.visitTime((*time.Time)(v.Addr().UnsafePointer()), path)
 	}
-	if r.vanishes {
-		w.visitVanishing(v, path)
+	if r.decodesAsNil {
+		w.visitEmpty(v, path)
 	}
 	if r.kind == reflect.Pointer {
 		if r.elem == nil || v.IsNil() {
@@ -76,7 +78,7 @@ func (w *walk) visit(r *risk, v reflect.Value, path uint64, level int) error {
 	}
 	w.parts++
 	switch {
-	case level >= mostLevels:
+	case level >= maxLevels:
 		return errTooDeep
 	case w.parts > batch.MaxValueSize:
 		return errTooMany
@@ -105,13 +107,13 @@ func (w *walk) visitTime(t *time.Time, path uint64) (err error) {
 	return err
 }
 
-func (w *walk) visitVanishing(v reflect.Value, path uint64) {
+func (w *walk) visitEmpty(v reflect.Value, path uint64) {
 	switch {
 	case w.mode == restoring:
 		if _, noted := w.notes[path]; noted && v.IsNil() {
 			v.Set(emptyOf(v.Type()))
 		}
-	case !vanishes(v):
+	case !decodesAsNil(v):
 	case w.mode == checking:
 		w.lossy = true
 	default:
@@ -119,7 +121,8 @@ func (w *walk) visitVanishing(v reflect.Value, path uint64) {
 	}
 }
 
-func vanishes(v reflect.Value) bool {
+// decodesAsNil reports whether a pointer or slice that is not nil would come back from CBOR as nil.
+func decodesAsNil(v reflect.Value) bool {
 	switch {
 	case v.IsNil():
 		return false

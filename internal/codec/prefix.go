@@ -18,12 +18,15 @@ type KeyRange struct{ Prefix, From, Until []byte }
 // Past reports whether an encoded key comes after the range's Until.
 func (r KeyRange) Past(key []byte) bool { return r.Until != nil && bytes.Compare(key, r.Until) >= 0 }
 
-// Range returns the keys that have a prefix. For a string those are the keys that begin with
-// it. For a struct or array they are those that share its first fields, with those of a nested
-// one counted singly. What does not count must be zero, so that none of it is ignored. Any
-// other key is one field. If the last field that counts is a [batch.Window], it needs no End.
+// Range returns the range of keys that have a prefix, which is given as a key.
 //
-// since and until, where set, bound the Start of the Window that follows those fields.
+//   - For a string, those are the keys that begin with it.
+//   - For a struct or an array, they are the keys that share its first fields, where the fields of a nested one
+//     count singly. The other fields must be zero, so that none is silently ignored.
+//   - Any other key counts as one field.
+//
+// If the last field of the prefix is a [batch.Window], it needs no End. since and until, where set, bound the
+// Start of the Window that follows the prefix.
 func (c *Key) Range(key unsafe.Pointer, fields int, since, until time.Time) (r KeyRange, err error) {
 	tuple := c.schema.Encoding == Tuple
 	text := c.schema.Type.Kind == kindString
@@ -76,7 +79,7 @@ func (c *Key) firstFields(key unsafe.Pointer, fields int) ([]byte, error) {
 	return encoded[:len(encoded)-len(tail)], nil
 }
 
-// withoutZeroEnd takes a prefix that ends in a window.
+// withoutZeroEnd takes a prefix that ends in a window, and cuts off that window's End if it is zero.
 func withoutZeroEnd(prefix []byte) ([]byte, error) {
 	w, err := parseWindow(prefix[len(prefix)-windowSize:])
 	switch {

@@ -5,16 +5,16 @@ import (
 	"time"
 )
 
-// risk says where in the values of a type CBOR may lose something, or never end. It has only
-// the parts that lead to such a place, and is nil for a type with none.
+// risk says where in the values of a type CBOR may lose something, or recurse without end. It has only the parts
+// that lead to such a place, and is nil for a type with none.
 type risk struct {
 	kind reflect.Kind
 	// isTime is for a time.Time, whose zone may be lost.
 	isTime bool
-	// vanishes says that a pointer or a slice may come back nil, though it was not.
-	vanishes bool
-	elem     *risk
-	fields   []fieldRisk
+	// decodesAsNil says that a pointer or a slice may come back nil, though it was not.
+	decodesAsNil bool
+	elem         *risk
+	fields       []fieldRisk
 }
 
 type fieldRisk struct {
@@ -24,10 +24,11 @@ type fieldRisk struct {
 	name string
 }
 
-// risks remembers the types that enclose the one in hand.
+// risks has the types that enclose the one being examined.
 type risks map[reflect.Type]*risk
 
-// of takes a type that [describe] accepts. One that recurs is at risk, since its values can be of any depth.
+// of returns the risk of a type that [describe] accepts. A recursive type is at risk, since its values can be of
+// any depth.
 func (within risks) of(t reflect.Type) *risk {
 	if r, recurs := within[t]; recurs {
 		return r
@@ -41,14 +42,14 @@ func (within risks) of(t reflect.Type) *risk {
 		r.fields = []fieldRisk{{risk: within.of(t.Field(0).Type)}}
 	case r.kind == reflect.Pointer:
 		r.elem = within.of(t.Elem())
-		r.vanishes = mayBeNull(t.Elem())
+		r.decodesAsNil = mayBeNull(t.Elem())
 	case marshalsItself(t):
 	case r.kind == reflect.Slice, r.kind == reflect.Array, r.kind == reflect.Map:
 		r.elem = within.of(t.Elem())
 	case r.kind == reflect.Struct:
 		r.fields = within.ofFields(t)
 	}
-	if !r.isTime && !r.vanishes && r.elem == nil && r.fields == nil {
+	if !r.isTime && !r.decodesAsNil && r.elem == nil && r.fields == nil {
 		return nil
 	}
 	return r
@@ -63,7 +64,7 @@ func (within risks) ofFields(t reflect.Type) (fields []fieldRisk) {
 		}
 		if stored.omitEmpty && f.Type.Kind() == reflect.Slice && !marshalsItself(f.Type) {
 			// The slice's own risk may be unfinished, if it recurs, and is shared with fields that have no tag.
-			field.risk = &risk{kind: reflect.Slice, vanishes: true, elem: within.of(f.Type.Elem())}
+			field.risk = &risk{kind: reflect.Slice, decodesAsNil: true, elem: within.of(f.Type.Elem())}
 		}
 		if field.risk != nil {
 			fields = append(fields, field)

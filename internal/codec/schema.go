@@ -70,8 +70,10 @@ const (
 	kindRecursive Kind = "recursive"
 )
 
+// String returns the schema's type in Go's syntax.
 func (s Schema) String() string { return s.Type.String() }
 
+// String returns the type in Go's syntax.
 func (t Type) String() string {
 	switch t.Kind {
 	case kindInt, kindUint, kindFloat:
@@ -93,7 +95,7 @@ func (t Type) String() string {
 	}
 }
 
-// part is zero if a damaged catalog lacks it.
+// part returns the type of part i, or the zero Type if a damaged catalog lacks it.
 func (t Type) part(i int) Type {
 	if i >= len(t.Parts) {
 		return Type{}

@@ -18,13 +18,15 @@ func New[V any]() (*Codec[V], error) {
 	return &Codec[V]{c}, nil
 }
 
-// Schema and the methods after it are those of a [Value].
+// Schema is [Value.Schema].
 func (c *Codec[V]) Schema() Schema { return c.Untyped.schema }
 
+// Append is [Value.Append].
 func (c *Codec[V]) Append(dst []byte, value *V) ([]byte, error) {
 	return c.Untyped.Append(dst, unsafe.Pointer(value))
 }
 
+// Decode is [Value.Decode].
 func (c *Codec[V]) Decode(src []byte, into *V) error {
 	return c.Untyped.Decode(src, unsafe.Pointer(into))
 }
@@ -41,21 +43,25 @@ func NewKeyCodec[K comparable]() (*KeyCodec[K], error) {
 	return &KeyCodec[K]{c}, nil
 }
 
-// Schema and the methods after it are those of a [Key].
+// Schema is [Key.Schema].
 func (c *KeyCodec[K]) Schema() Schema { return c.Untyped.schema }
 
+// Bytes is [Key.Bytes].
 func (c *KeyCodec[K]) Bytes(key *K, scratch *[]byte) []byte {
 	return c.Untyped.Bytes(unsafe.Pointer(key), scratch)
 }
 
+// Append is [Key.Append].
 func (c *KeyCodec[K]) Append(buf []byte, key *K) []byte {
 	return c.Untyped.Append(buf, unsafe.Pointer(key))
 }
 
+// Decode is [Key.Decode].
 func (c *KeyCodec[K]) Decode(src []byte, into *K) error {
 	return c.Untyped.Decode(src, unsafe.Pointer(into))
 }
 
+// Range is [Key.Range].
 func (c *KeyCodec[K]) Range(key K, fields int, since, until time.Time) (KeyRange, error) {
 	return c.Untyped.Range(unsafe.Pointer(&key), fields, since, until)
 }

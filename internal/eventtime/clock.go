@@ -11,32 +11,34 @@ import (
 	"github.com/tine/tine/state"
 )
 
-// Spec describes the time of a step that has timers.
+// Spec describes the clock of a step that has timers.
 type Spec struct {
-	// Table is the step's, and Node its place in the graph.
+	// Table is the name of the step's table, and Node is the step's place in the graph.
 	Table string
 	Node  int
-	// Inputs is empty for processing time. Stamps has the nodes that give records their times.
+	// Inputs is empty for a step on processing time. Stamps lists the nodes that assign event times to its
+	// records.
 	Inputs []TimedInput
 	Stamps []int
-	// Keep is how far the frontier follows the watermark, unless it is Forever.
+	// Keep is how far the frontier trails the watermark. With [Forever], the frontier does not move.
 	Keep time.Duration
-	// SortsLate says that the stamping node must know the frontier.
+	// SortsLate says that the node which assigns event times also separates late records, and so needs the
+	// frontier.
 	SortsLate bool
 	// Ordered says that the step's results depend on the order of its records.
 	Ordered bool
 	// Revises says that a record which is not too late replaces an earlier result.
 	Revises bool
 
-	// Follows lists the steps on event time whose output reaches this one with no other in between.
+	// Follows lists the event-time steps whose output reaches this one with no other such step in between.
 	Follows []Followed
-	// A result may carry times from before the watermark: back to the start of the first open one of Windows,
-	// if that is set, or else by Reach.
+	// Windows and Reach bound how far before the watermark the time of a result can be. If Windows is set, the
+	// bound is the start of the first open window. Otherwise it is Reach before the watermark.
 	Windows *ops.Windows
 	Reach   time.Duration
 
-	// The rest follows from the plan. Stages lists those that get a batch's tick, the step's own first,
-	// and NextStages those that get it for the batch after.
+	// The fields from here on follow from the plan. Stages lists the stages that get a batch's tick, with the
+	// step's own stage first. NextStages lists those that get it for the following batch.
 	Stages, NextStages []int
 	// A tick waits until the stages in After have finished the batch.
 	After []int
@@ -44,28 +46,29 @@ type Spec struct {
 	Upstream []string
 }
 
-// Followed is an earlier step, whose output a clock waits for.
+// Followed is an earlier step whose output a clock waits for.
 type Followed struct {
 	Table string
-	// Lag is how far to stay behind the earliest time that it may still emit.
+	// Lag is how far to stay behind the earliest time that the earlier step may still emit.
 	Lag time.Duration
-	// Eager says to wait only for its watermark.
+	// Eager says to wait only for the earlier step's watermark, and not for the results that it still holds.
 	Eager bool
 }
 
 // Forever is a [Spec.Keep] under which nothing expires.
 const Forever time.Duration = math.MaxInt64
 
-// clockState is a clock's row in the store, under the empty key. Each partition has another, under its JSON.
+// clockState is a clock's row in the store, under the empty key. Each partition has a row too, whose key is a
+// [storedPartition] as JSON.
 type clockState struct {
 	WatermarkState
 	Frontier int64 `json:"frontier"`
-	// The earliest timers are here so that an idle topology need not look.
+	// The earliest timers are stored here, so that an idle topology need not read the table of timers.
 	Earliest
 	Late int64 `json:"late"`
 }
 
-// clock is the leader's account of one step's time.
+// clock is what the leader knows of one step's time.
 type clock struct {
 	Spec
 	watermark *Watermark
@@ -75,11 +78,11 @@ type clock struct {
 
 	upstream []*clock // One for each of Upstream.
 	followed []*clock // One for each of Follows.
-	holds    bool     // Some later step waits for its holds.
+	holds    bool     // A later step waits for what this one may still emit: see [Tick.Holds].
 	warned   time.Time
 }
 
-// timing is what a batch has for one clock.
+// timing is one clock's share of a batch: what the tasks reported, the tick, and the rows to store.
 type timing struct {
 	stamps map[Partition]*Stamps
 	state  clockState
@@ -104,7 +107,7 @@ func (t *timing) add(from Timing) {
 	t.state.Late += int64(from.Late)
 }
 
-// behind reports whether the batch has left timers that were due.
+// behind reports whether the batch left due timers unfired, or due records unreleased.
 func (t *timing) behind() bool {
 	if order := t.tick.Order; order != nil && t.state.Waiting <= order.Release {
 		return true
@@ -114,7 +117,7 @@ func (t *timing) behind() bool {
 
 func (c Spec) id() state.TableID { return state.TableID{Kind: state.Clock, Name: c.Table} }
 
-// storedPartition has bytes for the name, which need not be UTF-8.
+// storedPartition is the key of a partition's row. The name is bytes, since it need not be UTF-8.
 type storedPartition struct {
 	Input  int    `json:"input"`
 	Source string `json:"source"`
@@ -158,7 +161,7 @@ func (c *clock) loadRow(key, value []byte, partitions map[Partition]*Progress) e
 	return json.Unmarshal(value, progress)
 }
 
-// earliestAt returns the earliest time that a result can carry, once time has come so far.
+// earliestAt returns the earliest time that a result of the step can carry, once its clock has reached at.
 func (c Spec) earliestAt(at int64) int64 {
 	if c.Windows == nil || at == Dawn {
 		return Before(at, c.Reach)
@@ -186,6 +189,7 @@ func (c *clock) ceilings(stateOf func(*clock) clockState) (watermark, frontier i
 	return watermark, frontier
 }
 
+// frontierAt returns the frontier that goes with a watermark. It never falls.
 func (c *clock) frontierAt(watermark, ceiling int64) int64 {
 	if c.Keep == Forever {
 		return c.frontier
@@ -193,14 +197,14 @@ func (c *clock) frontierAt(watermark, ceiling int64) int64 {
 	return max(c.frontier, min(Before(watermark, c.Keep), ceiling))
 }
 
-// advance moves on by a batch that the steps before this one have finished.
+// advance moves the clock on by one batch, which the earlier steps have finished, and completes that batch's tick.
 func (c *clock) advance(b *batchTimes, tick Tick) {
 	t := b.timing(c.Table)
 	w := c.watermark
 	ceiling, frontierCeiling := c.ceilings(func(up *clock) clockState { return b.timing(up.Table).state })
 	tick.Before = [...]int64{w.At, c.frontier}
 	tick.Holds = c.holds
-	// An earlier step that has run out of budget must first emit what is due.
+	// If an earlier step ran out of budget, this clock stands still until that step has emitted what is due.
 	if slices.ContainsFunc(c.upstream, func(up *clock) bool { return b.timing(up.Table).behind() }) {
 		ceiling = w.At
 		frontierCeiling = c.frontier
@@ -239,7 +243,7 @@ func (c *clock) advance(b *batchTimes, tick Tick) {
 	c.ticked++
 }
 
-// settle returns what a batch that is complete stores.
+// settle makes a finished batch's state the stored one, and returns the rows for its commit.
 func (c *clock) settle(t *timing) []state.Change {
 	t.state.Late += c.stored.Late
 	c.stored = t.state
@@ -248,25 +252,25 @@ func (c *clock) settle(t *timing) []state.Change {
 }
 
 func encodeJSON[T any](value T) []byte {
-	data, _ := json.Marshal(value) // These are numbers, names and bytes.
+	data, _ := json.Marshal(value) // Numbers, names and bytes always encode.
 	return data
 }
 
-// overdue reports whether the last commit has left timers that were due.
+// overdue reports whether the last commit left due timers unfired, or due records unreleased.
 func (c *clock) overdue() bool {
 	s := c.stored
 	return s.Next[Closing] <= s.At || s.Next[Expiring] <= s.Frontier || s.Waiting < s.At
 }
 
-// open reports whether a drain has windows to close, or records to release.
-func (c *clock) open() bool {
+// needsFinalBatch reports whether a drain still has windows to close, or records to release.
+func (c *clock) needsFinalBatch() bool {
 	return min(c.stored.Next[Closing], c.stored.Waiting) != Never
 }
 
-// lookAgain is how often a clock that waits for one which runs on is looked at.
-const lookAgain = int64(time.Second / time.Microsecond)
+// recheckInterval is how often a clock is checked while it waits for one that advances with the wall clock.
+const recheckInterval = int64(time.Second / time.Microsecond)
 
-// peek returns where a batch with no records would move an event clock.
+// peek returns where a batch with no records would move the watermark and the frontier of an event-time clock.
 func (c *clock) peek(now int64) (_ Forecast, frontier int64) {
 	until := Never
 	ceiling, frontierCeiling := c.ceilings(func(up *clock) clockState {
@@ -276,7 +280,7 @@ func (c *clock) peek(now int64) (_ Forecast, frontier int64) {
 		s.Frontier = frontier
 		until = min(until, f.Until)
 		if f.Runs {
-			until = min(until, now+lookAgain)
+			until = min(until, now+recheckInterval)
 		}
 		return s
 	})
@@ -285,7 +289,7 @@ func (c *clock) peek(now int64) (_ Forecast, frontier int64) {
 	return f, c.frontierAt(f.At, frontierCeiling)
 }
 
-// wakeAt returns when a batch with no records would have something to fire, or when to look again.
+// wakeAt returns when a batch with no records would have a timer to fire, or else when to check again.
 func (c *clock) wakeAt(now int64) int64 {
 	closing := c.stored.Next[Closing]
 	expiry := c.stored.Next[Expiring]
@@ -303,7 +307,7 @@ func (c *clock) wakeAt(now int64) int64 {
 	case f.Runs && due > f.At:
 		return min(f.Until, now+due-f.At)
 	case f.Runs:
-		return min(f.Until, now+lookAgain)
+		return min(f.Until, now+recheckInterval)
 	default:
 		return f.Until
 	}

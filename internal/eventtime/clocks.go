@@ -14,9 +14,9 @@ import (
 
 // Config is what [Clocks] needs to know of an epoch.
 type Config struct {
-	// First is its first txid.
+	// First is the epoch's first txid.
 	First batch.TxID
-	// Readers counts those of each source, by name, and Tasks those of each stage.
+	// Readers has the number of readers of each source, by name, and Tasks the number of tasks of each stage.
 	Readers map[string]int
 	Tasks   []int
 	Drain   bool
@@ -26,17 +26,20 @@ type Config struct {
 	Scan func(table state.TableID, visit func(key, value []byte) error) error
 }
 
-// Clocks has the time of every step with timers, for one epoch. It is not safe for concurrent use.
+// Clocks keeps the time of every step with timers, for one epoch. It is not safe for concurrent use.
 //
-// A stage does not begin a batch until it has a tick from each clock that it goes by. A step
-// with timers needs the batch's watermark, which follows from the times that earlier stages
-// have seen. A step that sorts out late records needs the one before.
+// A stage does not begin a batch until it has a tick from each clock that it depends on. A step with timers needs
+// the batch's own watermark, which follows from the times that earlier stages have seen in that batch. A step that
+// only separates late records needs the previous batch's.
+//
+// For each batch the leader calls [Clocks.Cut], [Clocks.Read] for each reader, [Clocks.Process], [Clocks.Finished]
+// for each task, and last [Clocks.Settle]. In between, [Clocks.Ticks] returns the ticks that have become ready.
 type Clocks struct {
-	cfg     Config
-	all     []*clock
-	batches map[batch.TxID]*batchTimes
-	ready   []StageTick
-	dryAt   int64 // When a drain had read all its input, or zero.
+	cfg         Config
+	all         []*clock
+	batches     map[batch.TxID]*batchTimes
+	ready       []StageTick
+	exhaustedAt int64 // When a drain first had read all its input, or zero.
 }
 
 // StageTick is a tick for all tasks of a stage.
@@ -47,14 +50,14 @@ type StageTick struct {
 	Tick  Tick
 }
 
-// batchTimes is what a batch in flight has for the clocks.
+// batchTimes collects the reports on one batch in flight.
 type batchTimes struct {
-	size       int
-	cutAt      int64 // Silence is measured up to here: what comes later is in later batches.
-	cut, final bool
-	unread     map[reader]Unread
-	finished   []int // The tasks of each stage that have.
-	timings    map[string]*timing
+	size           int
+	cutAt          int64 // Silence is measured up to here, since later records are in later batches.
+	allRead, final bool
+	unread         map[reader]Unread
+	finished       []int // For each stage, how many tasks have finished.
+	timings        map[string]*timing
 }
 
 type reader struct {
@@ -69,7 +72,7 @@ func (b *batchTimes) timing(table string) *timing {
 	return b.timings[table]
 }
 
-// Open goes on from what is committed.
+// Open returns clocks that resume from their committed rows.
 func Open(specs []Spec, cfg Config) (*Clocks, error) {
 	cs := &Clocks{cfg: cfg, batches: map[batch.TxID]*batchTimes{}}
 	byTable := map[string]*clock{}
@@ -95,26 +98,26 @@ func Open(specs []Spec, cfg Config) (*Clocks, error) {
 	return cs, nil
 }
 
-// Cut begins a batch of at most so many records. final is as in [Tick].
+// Cut begins a batch of at most size records. final becomes [Tick.Final].
 func (cs *Clocks) Cut(txid batch.TxID, size int, final bool) {
 	b := &batchTimes{size: size, cutAt: cs.cfg.Now().UnixMicro(), final: final, unread: map[reader]Unread{}}
 	b.finished = make([]int, len(cs.cfg.Tasks))
 	b.timings = map[string]*timing{}
-	if empty := cs.batches[txid]; empty != nil { // That cut found nothing, and so made no batch.
+	if empty := cs.batches[txid]; empty != nil { // An earlier cut found no records, and so made no batch.
 		b.unread = empty.unread
 	}
 	cs.batches[txid] = b
 }
 
-// Read takes in what a reader of a source has left after a batch.
+// Read notes what a reader of a source has left unread after a batch.
 func (cs *Clocks) Read(txid batch.TxID, source string, number int, left Unread) {
 	cs.batches[txid].unread[reader{source, number}] = left
 }
 
 // Process notes that all readers have reported on a batch.
-func (cs *Clocks) Process(txid batch.TxID) { cs.batches[txid].cut = true }
+func (cs *Clocks) Process(txid batch.TxID) { cs.batches[txid].allRead = true }
 
-// Finished takes in the report of a task.
+// Finished notes that a task of a stage has finished a batch, and adds its timings.
 func (cs *Clocks) Finished(txid batch.TxID, stage int, timings []Timing) {
 	b := cs.batches[txid]
 	b.finished[stage]++
@@ -123,13 +126,13 @@ func (cs *Clocks) Finished(txid batch.TxID, stage int, timings []Timing) {
 	}
 }
 
-// Ticks moves each clock on by the batches that it can now judge, and returns the ticks to send.
+// Ticks advances each clock by the batches whose reports are in, and returns the ticks to send.
 func (cs *Clocks) Ticks() []StageTick {
 	for _, c := range cs.all {
-		for b := cs.batches[c.ticked+1]; cs.canJudge(c, b); b = cs.batches[c.ticked+1] {
+		for b := cs.batches[c.ticked+1]; cs.canAdvance(c, b); b = cs.batches[c.ticked+1] {
 			now := cs.cfg.Now().UnixMicro()
 			tasks := cs.cfg.Tasks[c.Stages[0]]
-			c.read(b, now)
+			c.noteUnread(b, now)
 			c.advance(b, Tick{Now: now, Final: b.final, Budget: (b.size + tasks - 1) / tasks})
 			tick := b.timing(c.Table).tick
 			cs.send(c.Stages, c.ticked, c, tick)
@@ -141,8 +144,10 @@ func (cs *Clocks) Ticks() []StageTick {
 	return ready
 }
 
-func (cs *Clocks) canJudge(c *clock, b *batchTimes) bool {
-	return b != nil && b.cut && !slices.ContainsFunc(c.After, func(stage int) bool { return b.finished[stage] < cs.cfg.Tasks[stage] })
+// canAdvance reports whether all readers, and all tasks of the stages that a clock waits for, have reported on a
+// batch.
+func (cs *Clocks) canAdvance(c *clock, b *batchTimes) bool {
+	return b != nil && b.allRead && !slices.ContainsFunc(c.After, func(stage int) bool { return b.finished[stage] < cs.cfg.Tasks[stage] })
 }
 
 func (cs *Clocks) send(stages []int, txid batch.TxID, c *clock, t Tick) {
@@ -151,7 +156,8 @@ func (cs *Clocks) send(stages []int, txid batch.TxID, c *clock, t Tick) {
 	}
 }
 
-func (c *clock) read(b *batchTimes, now int64) {
+// noteUnread passes the current time and the readers' reports on a batch, which may be nil, to the watermark.
+func (c *clock) noteUnread(b *batchTimes, now int64) {
 	c.watermark.SetClock(now)
 	if b == nil {
 		return
@@ -176,7 +182,8 @@ func (cs *Clocks) Settle(txid batch.TxID) (changes []state.Change) {
 	return changes
 }
 
-// Due says whether timers need a batch, and else how long it is until they may, or zero.
+// Due reports whether timers need a batch now. If not, wait is how long until they may, or zero if there is
+// nothing to wait for.
 func (cs *Clocks) Due(status coordinator.Status) (_ coordinator.Timers, wait time.Duration) {
 	if slices.ContainsFunc(cs.all, (*clock).overdue) {
 		return coordinator.Overdue, 0
@@ -186,17 +193,18 @@ func (cs *Clocks) Due(status coordinator.Status) (_ coordinator.Timers, wait tim
 	}
 	now := cs.cfg.Now().UnixMicro()
 	for _, c := range cs.all {
-		c.read(cs.batches[c.ticked+1], now) // Any batch that is left is of a cut that found nothing.
+		c.noteUnread(cs.batches[c.ticked+1], now) // With none in flight, a batch here is from a cut that found nothing.
 	}
 	clear(cs.batches)
-	if status.Exhausted { // Or timers that set themselves again would keep a drain from ending.
-		cs.dryAt = cmp.Or(cs.dryAt, now)
-		now = cs.dryAt
+	if status.Exhausted {
+		// Time stops here. Otherwise timers that set themselves again would keep a drain from ending.
+		cs.exhaustedAt = cmp.Or(cs.exhaustedAt, now)
+		now = cs.exhaustedAt
 	}
 	wake := Never
 	for _, c := range cs.all {
 		wake = min(wake, c.wakeAt(now))
-		if status.Exhausted && c.open() {
+		if status.Exhausted && c.needsFinalBatch() {
 			wake = now
 		}
 	}
@@ -206,11 +214,11 @@ func (cs *Clocks) Due(status coordinator.Status) (_ coordinator.Timers, wait tim
 	case wake == Never:
 		return coordinator.NoneDue, 0
 	}
-	// The clock may be set meanwhile, so it looks again within a minute.
+	// The wall clock may be changed meanwhile, so check again within a minute.
 	return coordinator.NoneDue, time.Duration(min(wake-now, time.Minute.Microseconds())) * time.Microsecond
 }
 
-// Late counts all records that ever came too late.
+// Late returns how many records have ever come too late, over all steps.
 func (cs *Clocks) Late() (n int64) {
 	for _, c := range cs.all {
 		n += c.stored.Late

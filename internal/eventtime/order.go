@@ -5,18 +5,18 @@ import (
 	"sort"
 )
 
-// Order gives each record of a batch its turn, for a step whose results depend on the order of
-// its records. A turn is the watermark that the record's partition has reached with it, had
-// its records come one by one. So it does not depend on where batches are cut, or on how fast
-// each partition is read.
+// Order gives each record of a batch its turn, for a step whose results depend on the order of its records. A
+// record's turn is the watermark that its partition would have reached with that record, if records came one at a
+// time. So turns do not depend on where batches are cut, or on how fast each partition is read.
 //
-// A step that takes records by their turns, and fires the timers in between, sees each partition
-// in source order, and the partitions merged by time.
+// A step that takes records by their turns, and fires its timers in between, sees each partition in source order,
+// and the partitions merged by time.
 type Order struct {
-	// Release is the last turn that has come: no record with an earlier one can follow.
+	// Release is the last turn that may be processed: no record with an earlier turn can still come.
 	Release int64
-	// Trusted is the last turn that some partition is known to have reached. A later one, up to Possible, is
-	// that of a partition's last record, which the next may yet confirm. Beyond that it is a stray's.
+	// Trusted is the last turn that some partition is known to have reached. A later turn, up to Possible, belongs
+	// to a partition's last record, which the next record may yet confirm. A turn beyond Possible belongs to a
+	// stray.
 	Trusted, Possible int64
 	// Single says that there is only one partition, so that no record need wait.
 	Single bool
@@ -28,7 +28,8 @@ type Order struct {
 	Rises []Rises
 }
 
-// Rises lists, in source order, the records of a partition that are later than all before them.
+// Rises lists, in source order, the records of a partition whose times are later than those of all records before
+// them.
 type Rises struct {
 	Source, Partition string
 	// Before is the highest time of earlier batches.
@@ -46,7 +47,8 @@ func (o *Order) Of(source, partition string) Rises {
 	return Rises{Before: Dawn}
 }
 
-// Turn returns that of a record, given the rises of its partition. A stray, or one from the future, has none.
+// Turn returns a record's turn, given the rises of its partition. ok is false for a stray, and for a time in the
+// future.
 func (o *Order) Turn(record Stamp, rises Rises, now int64) (turn int64, ok bool) {
 	if inFuture(record.Time, now) {
 		return Dawn, false
@@ -55,11 +57,13 @@ func (o *Order) Turn(record Stamp, rises Rises, now int64) (turn int64, ok bool)
 	if n := sort.Search(len(rises.Records), func(i int) bool { return rises.Records[i].compare(record) > 0 }); n > 0 {
 		highest = max(highest, rises.Records[n-1].Time)
 	}
-	// Within the lag no turn is after its record's time. The bound keeps a stray from delaying the records after it.
+	// A record within the lag never has a turn after its own time. Capping the turn there keeps a stray from
+	// delaying the records that follow it.
 	turn = min(record.Time, highest-o.Lag)
 	return turn, min(turn, record.Time-o.Lag) <= o.Possible
 }
 
+// newRises sorts the candidates in place, and keeps those that are rises.
 func newRises(p Partition, before int64, candidates []Stamp) Rises {
 	rises := Rises{Source: p.Source, Partition: p.Name, Before: before, Records: candidates[:0]}
 	slices.SortFunc(candidates, Stamp.compare)
@@ -72,7 +76,7 @@ func newRises(p Partition, before int64, candidates []Stamp) Rises {
 	return rises
 }
 
-// Rises returns those of a batch. Call it before [Watermark.Stamp].
+// Rises returns the rises of each partition in a batch. Call it before [Watermark.Stamp].
 func (w *Watermark) Rises(all map[Partition]*Stamps, now int64) (rises []Rises) {
 	for p, stamps := range all {
 		before := Dawn
@@ -88,11 +92,11 @@ func (w *Watermark) Rises(all map[Partition]*Stamps, now int64) (rises []Rises) 
 	return rises
 }
 
-// Order returns that of a batch, for a step with one input. release is as in [Forecast].
+// Order returns the order of a batch, for a step with one input. release is [Forecast.Release].
 func (w *Watermark) Order(rises []Rises, release, now int64) *Order {
 	in := w.inputs[0]
 	single := len(in.Sources) == 1 && len(w.partitions) <= 1
-	// An earlier step that has records wait keeps the order only of each key's.
+	// An earlier step that makes records wait keeps their order only within each key, so source order is lost.
 	if in.Derived || in.Capped && !single {
 		return &Order{Release: release, Trusted: Never, Possible: Never, Derived: true}
 	}

@@ -8,7 +8,7 @@ import (
 // lastStamps is how many of a partition's last records are needed to tell whether one of them is a stray.
 const lastStamps = 3
 
-// Stamps sums up the event times of a partition's records in a batch.
+// Stamps summarizes the event times of one partition's records in a batch.
 type Stamps struct {
 	// Highest has the two highest times that are not ahead of the clock, the highest first.
 	Highest [2]int64
@@ -19,7 +19,7 @@ type Stamps struct {
 	Rises []Stamp
 }
 
-// NewStamps returns those of no records.
+// NewStamps returns an empty summary.
 func NewStamps() *Stamps { return &Stamps{Highest: [2]int64{Dawn, Dawn}} }
 
 // Stamp is a record's time, with its place in source order.
@@ -32,7 +32,7 @@ func (s Stamp) compare(other Stamp) int {
 	return cmp.Or(cmp.Compare(s.Sequence, other.Sequence), cmp.Compare(s.Offset, other.Offset))
 }
 
-// Add takes in a record. It is quick for those that come in order.
+// Add adds a record. It is fastest for records that come in source order.
 func (s *Stamps) Add(record Stamp, now int64) {
 	if record.Time > s.Highest[1] && record.Time <= now {
 		s.addHighest(record.Time)
@@ -44,7 +44,8 @@ func (s *Stamps) Add(record Stamp, now int64) {
 	}
 }
 
-// AddRise notes a record unless the last one that was noted shows that it is no rise.
+// AddRise adds a record to Rises, unless it is in the future, or the last one added comes before it and is as
+// late.
 func (s *Stamps) AddRise(record Stamp, now int64) {
 	if n := len(s.Rises); n > 0 && s.Rises[n-1].Time >= record.Time && s.Rises[n-1].compare(record) <= 0 {
 		return
@@ -65,7 +66,7 @@ func (s *Stamps) addLast(record Stamp) {
 	}
 }
 
-// Merge takes in another task's stamps.
+// Merge adds another task's stamps.
 func (s *Stamps) Merge(other *Stamps) {
 	for _, t := range other.Highest {
 		s.addHighest(t)
@@ -76,8 +77,8 @@ func (s *Stamps) Merge(other *Stamps) {
 	s.Rises = append(s.Rises, other.Rises...)
 }
 
-// inOrderOfTime is for records that have no source order. It takes the latest for the last.
-func (s *Stamps) inOrderOfTime() *Stamps {
+// sortedByTime is for records that have no source order. It treats the two highest times as the last two records.
+func (s *Stamps) sortedByTime() *Stamps {
 	if s.Highest[0] == Dawn {
 		return s
 	}

@@ -4,8 +4,8 @@ import (
 	"github.com/tine/tine/batch"
 )
 
-// A step has two queues of timers. The first goes by the watermark, and is emptied by a
-// drain. The second goes by the frontier, which follows at the distance that state is kept for.
+// A step has two queues of timers. Closing timers fire as the watermark passes them, and all fire at the end of a
+// drain. Expiring timers fire as the frontier passes them. Queues is the number of queues.
 const (
 	Closing = iota
 	Expiring
@@ -16,8 +16,8 @@ const (
 type Tick struct {
 	// Now is the processing time.
 	Now int64
-	// Before has the watermark and the frontier that the batch's records meet, and After
-	// those up to which its timers fire.
+	// Before has the watermark and the frontier that the batch's records are judged by. After has those up to
+	// which its timers fire.
 	Before, After [Queues]int64
 	// Final says that a drain has read all its input.
 	Final bool
@@ -25,7 +25,7 @@ type Tick struct {
 	Budget int
 	// Order is set for a step on event time whose results depend on the order of its records.
 	Order *Order
-	// Holds says that a later step waits for what this one may still emit.
+	// Holds says that a later step waits for what this one may still emit, so tasks must report [Earliest.Hold].
 	Holds bool
 }
 
@@ -37,22 +37,22 @@ func (t Tick) Due(queue int) int64 {
 	return t.After[queue]
 }
 
-// Next returns as much of the next batch's tick as this one knows.
+// Next returns the part of the next batch's tick that is known already.
 func (t Tick) Next() Tick { return Tick{Before: t.After} }
 
-// Earliest has the first of a step's timers of each kind, or Never.
+// Earliest has the time of a step's first timer of each kind, or Never.
 type Earliest struct {
 	Next [Queues]int64 `json:"next"`
-	// Waiting is the first turn of a record that waits for it, as in [Order].
+	// Waiting is the first turn of any record that waits to be released: see [Order].
 	Waiting int64 `json:"waiting"`
 	// Hold is the earliest event time that some key may still emit.
 	Hold int64 `json:"hold"`
 }
 
-// NoneEarliest is that of a step with no timers.
+// NoneEarliest is the Earliest of a step with no timers.
 var NoneEarliest = Earliest{Next: [...]int64{Never, Never}, Waiting: Never, Hold: Never}
 
-// Min joins those of two parts of a table.
+// Min combines the values of two parts of a table.
 func (e Earliest) Min(other Earliest) Earliest {
 	for queue, due := range other.Next {
 		e.Next[queue] = min(e.Next[queue], due)
@@ -62,7 +62,7 @@ func (e Earliest) Min(other Earliest) Earliest {
 	return e
 }
 
-// Timing is what a task has to say of a step's time after a batch.
+// Timing is a task's report on one step's time after a batch.
 type Timing struct {
 	// Table names the step's clock.
 	Table  string

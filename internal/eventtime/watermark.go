@@ -7,67 +7,69 @@ import (
 	"time"
 )
 
-// Times are Unix microseconds here. These two come before and after all others.
+// Dawn comes before all other times, and Never after them. Times are Unix microseconds.
 const (
 	Dawn  int64 = math.MinInt64
 	Never int64 = math.MaxInt64
 )
 
-// Watermark says how far event time has come for one step: up to the slowest of the
-// partitions that feed it. Give it each batch's readings and stamps, in txid order.
+// Watermark says how far event time has advanced for one step: up to the slowest of the partitions that feed it.
+// For each batch, in txid order, call [Watermark.Read], [Watermark.Stamp] and [Watermark.Advance].
 //
 // Invariants:
 //
 //  1. It never falls.
-//  2. A partition with unread records holds it back, for however long.
-//  3. One that is caught up holds it back until it has been silent for its input's idle
-//     time. When all are idle, it is the furthest that any has come.
+//  2. A partition with unread records holds it back, however long that takes.
+//  3. A partition that is caught up holds it back until it has been silent for its input's idle time. When all are
+//     idle, the watermark is the furthest that any has reached.
 //  4. No stray time moves it: see [Progress.trust].
-//  5. Records that were made from many hold it back while their sources have more.
+//  5. An input of derived records, each made from many, holds it back while the sources behind them have unread
+//     records.
 //  6. It never passes its ceiling: the earliest time that earlier steps may still emit.
 type Watermark struct {
 	WatermarkState
 
-	inputs []TimedInput
-	drain  bool
-	began  int64
-	latest int64 // The latest that the clock has shown.
+	inputs  []TimedInput
+	drain   bool
+	began   int64
+	lastNow int64 // The wall clock's last reading.
 
 	partitions map[Partition]*Progress
-	changed    map[Partition]*Progress // Since the last call of Changed. A nil one is gone.
+	changed    map[Partition]*Progress // Since the last call of Changed. Nil stands for a deletion.
 	readers    map[string][]*Unread    // By source. A nil one has yet to report.
 }
 
-// WatermarkState is what is stored beside the partitions.
+// WatermarkState is the stored state of a watermark, apart from its partitions.
 type WatermarkState struct {
 	At int64 `json:"watermark"`
-	// Furthest is the most that any partition has allowed, and Heard when the last record came.
+	// Furthest is the highest watermark that any one partition has allowed, and Heard is when the last record
+	// came.
 	Furthest int64 `json:"furthest"`
 	Heard    int64 `json:"heard"`
 }
 
 // TimedInput is a stream whose records have event times.
 type TimedInput struct {
-	// Sources lists those whose partitions its records come from.
+	// Sources lists the sources whose records reach it with their partitions.
 	Sources []string
-	// Beyond lists those that reach it only through a step that makes records from many.
+	// Beyond lists the sources that reach it only through a step that makes records from many.
 	Beyond []string
 	// Derived says that some of its records come from such a step.
 	Derived bool
 	// Capped says that earlier steps on event time give it a ceiling.
 	Capped    bool
 	Lag, Idle time.Duration
-	// RunsOn says that when all is idle, event time goes on with the clock.
+	// RunsOn says that while all input is idle, event time advances with the wall clock.
 	RunsOn bool
 }
 
-// Partition is one of a source, as one input sees it. Records that were made from many have no source.
+// Partition is a partition of a source, as one input sees it. Derived records have an empty Source.
 type Partition struct {
 	Input        int
 	Source, Name string
 }
 
-// Unread is what a reader has left after a cut, as in batch.Cut.
+// Unread is what a reader has left after a cut, as in [batch.Cut].
 type Unread struct {
 	More       bool
 	Partitions map[string]bool
@@ -76,8 +78,8 @@ type Unread struct {
 // forgetAfter is how long a silent partition is remembered.
 const forgetAfter = 24 * time.Hour
 
-// NewWatermark goes on from what was stored. readers has the number for each source.
-// Under a drain, a partition that is caught up is idle at once.
+// NewWatermark resumes from a stored state. readers has the number of readers of each source. Under a drain, a
+// partition that is caught up is idle at once.
 func NewWatermark(
 	inputs []TimedInput,
 	readers map[string]int,
@@ -86,7 +88,7 @@ func NewWatermark(
 	state WatermarkState,
 	partitions map[Partition]*Progress,
 ) *Watermark {
-	w := &Watermark{WatermarkState: state, inputs: inputs, drain: drain, began: now, latest: Never, partitions: partitions}
+	w := &Watermark{WatermarkState: state, inputs: inputs, drain: drain, began: now, lastNow: Never, partitions: partitions}
 	w.changed = map[Partition]*Progress{}
 	w.readers = map[string][]*Unread{}
 	w.SetClock(now)
@@ -96,7 +98,7 @@ func NewWatermark(
 	return w
 }
 
-// Read takes in what a reader has left after a cut.
+// Read notes what a reader has left unread after a cut.
 func (w *Watermark) Read(source string, reader int, left Unread, now int64) {
 	w.readers[source][reader] = &left
 	for input, in := range w.inputs {
@@ -108,19 +110,19 @@ func (w *Watermark) Read(source string, reader int, left Unread, now int64) {
 	}
 }
 
-// SetClock notes the present. If the clock has been set back, silence is measured from here.
+// SetClock notes the current time. If the wall clock has been set back, silence is measured from now.
 func (w *Watermark) SetClock(now int64) {
-	if now < w.latest {
+	if now < w.lastNow {
 		w.began = min(w.began, now)
 		w.Heard = min(w.Heard, now)
 		for _, progress := range w.partitions {
 			progress.Heard = min(progress.Heard, now)
 		}
 	}
-	w.latest = now
+	w.lastNow = now
 }
 
-// Stamp takes in the event times of a batch.
+// Stamp advances each partition by the event times of a batch.
 func (w *Watermark) Stamp(all map[Partition]*Stamps, now int64) {
 	if w.Heard == 0 && len(all) > 0 { // Silence is measured from the step's first record.
 		w.began = now
@@ -145,21 +147,22 @@ func (w *Watermark) Stamp(all map[Partition]*Stamps, now int64) {
 			progress.Reached = max(progress.Reached, stamps.Highest[0])
 			progress.Heard = now
 		case p.Source == "":
-			progress.trust(stamps.inOrderOfTime(), e)
+			progress.trust(stamps.sortedByTime(), e)
 		default:
 			progress.trust(stamps, e)
 		}
 		w.changed[p] = progress
 		w.Heard = now
-		w.Furthest = max(w.Furthest, w.allows(p))
+		w.Furthest = max(w.Furthest, w.limitOf(p))
 	}
 }
 
-func (w *Watermark) allows(p Partition) int64 {
+// limitOf returns the watermark that one partition allows.
+func (w *Watermark) limitOf(p Partition) int64 {
 	return Before(w.partitions[p].Reached, w.inputs[p.Input].Lag)
 }
 
-// Before returns the time that is a while earlier.
+// Before returns t minus d. It leaves Dawn and Never as they are.
 func Before(t int64, d time.Duration) int64 {
 	if t == Dawn || t == Never {
 		return t
@@ -180,8 +183,8 @@ func (w *Watermark) unread(p Partition) (unread, listed bool) {
 	return false, false
 }
 
-// owed reports whether records that are made from many are still to come. In a drain they are, until its last batch.
-func (w *Watermark) owed(in TimedInput) bool {
+// awaitsDerived reports whether an input may still get derived records. In a drain it may, until the last batch.
+func (w *Watermark) awaitsDerived(in TimedInput) bool {
 	return slices.ContainsFunc(in.Beyond, func(source string) bool {
 		return w.drain || slices.ContainsFunc(w.readers[source], func(r *Unread) bool {
 			return r == nil || r.More || slices.Contains(slices.Collect(maps.Values(r.Partitions)), true)
@@ -191,12 +194,12 @@ func (w *Watermark) owed(in TimedInput) bool {
 
 // Forecast is where a watermark may go, if no more records come.
 type Forecast struct {
-	// At is where it may go now, and Until when that next changes.
+	// At is where the watermark may go now, and Until is when a partition next turns idle, which may change that.
 	At, Until int64
-	// Release is the last time for which all records have come. That is just before At, or while all input is
-	// idle, before the ceiling.
+	// Release is the last time for which all records have come. That is just before At or, while all input is
+	// idle, just before the ceiling.
 	Release int64
-	// Runs says that it is going on with the clock.
+	// Runs says that the watermark is advancing with the wall clock.
 	Runs bool
 }
 
@@ -225,16 +228,16 @@ func (w *Watermark) Peek(now, ceiling int64) Forecast {
 	return f
 }
 
-// slowest returns how far the partitions that are not idle allow the watermark to go, or Never if all
-// are idle, and when the next one will be.
+// slowest returns how far the partitions that are not idle allow the watermark to go, or Never if all are idle. It
+// also returns when the next of them turns idle.
 func (w *Watermark) slowest(now int64) (at, until int64) {
 	at, until = Never, Never
-	hold := func(p Partition, heard, allows int64) {
+	hold := func(p Partition, heard, limit int64) {
 		idleAt := heard + w.inputs[p.Input].Idle.Microseconds()
 		if unread, _ := w.unread(p); unread {
-			at = min(at, allows)
+			at = min(at, limit)
 		} else if !w.drain && now < idleAt {
-			at = min(at, allows)
+			at = min(at, limit)
 			until = min(until, idleAt)
 		}
 	}
@@ -242,14 +245,14 @@ func (w *Watermark) slowest(now int64) (at, until int64) {
 	furthest := slices.Repeat([]int64{Dawn}, len(w.inputs))
 	for p, progress := range w.partitions {
 		if p.Input < len(w.inputs) {
-			hold(p, progress.Heard, w.allows(p))
+			hold(p, progress.Heard, w.limitOf(p))
 			known[Partition{Input: p.Input, Source: p.Source}] = true
-			furthest[p.Input] = max(furthest[p.Input], w.allows(p))
+			furthest[p.Input] = max(furthest[p.Input], w.limitOf(p))
 		}
 	}
 	for input, in := range w.inputs {
 		for _, source := range in.Sources {
-			// A source that has shown no partition stands for one.
+			// A source whose partitions are not all known yet counts as one partition with no records.
 			if p := (Partition{Input: input, Source: source}); !known[p] || slices.Contains(w.readers[source], nil) {
 				hold(p, w.began, Dawn)
 			}
@@ -257,14 +260,15 @@ func (w *Watermark) slowest(now int64) (at, until int64) {
 		if p := (Partition{Input: input}); len(in.Sources) == 0 && !known[p] {
 			hold(p, w.began, Dawn)
 		}
-		if w.owed(in) {
+		if w.awaitsDerived(in) {
 			at = min(at, furthest[input])
 		}
 	}
 	return at, until
 }
 
-// Advance moves the watermark as far as it may go.
+// Advance moves the watermark as far as it may go. It forgets partitions that are long silent and that no reader
+// lists.
 func (w *Watermark) Advance(now, ceiling int64) Forecast {
 	f := w.Peek(now, ceiling)
 	w.At = f.At
@@ -277,7 +281,8 @@ func (w *Watermark) Advance(now, ceiling int64) Forecast {
 	return f
 }
 
-// Changed returns the partitions to store, with nil for those to delete. They hold until the next Stamp.
+// Changed returns the partitions to store, with nil for those to delete. The values are valid until the next
+// Stamp.
 func (w *Watermark) Changed() map[Partition]*Progress {
 	changed := w.changed
 	w.changed = map[Partition]*Progress{}

@@ -10,9 +10,9 @@ import (
 	"github.com/tine/tine/batch"
 )
 
-// History lists the epochs that have committed, and last the present one. A commit's
-// id follows from its txid and its epoch's random seed, so this short list tells a
-// commit that led to the present from one that the store has lost.
+// History lists the epochs that have committed, followed by the present one. A commit's id follows from its txid
+// and its epoch's random seed. So this short list is enough to tell whether a commit led to the present, or was
+// lost when the store went back in time.
 type History []Era
 
 // Era is an epoch's first txid, and the seed of its commit ids.
@@ -54,7 +54,8 @@ func Read(present Era, scan func(visit func(first, seed []byte) error) error) (H
 // Present returns the era of the present epoch.
 func (h History) Present() Era { return h[len(h)-1] }
 
-// Rows returns what the present epoch's first commit stores: its own era, and nil for each that is forgotten.
+// Rows returns the rows that the present epoch's first commit stores: its own era, and a nil for each era to
+// forget.
 func (h History) Rows() map[string][]byte {
 	present := h.Present()
 	seeds := map[string][]byte{string(bigEndian(present.First)): bigEndian(present.Seed)}

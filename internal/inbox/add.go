@@ -15,21 +15,23 @@ import (
 type Event struct {
 	ID   string
 	Data []byte
-	// Digest, unless it is zero, is of the request that the id stands for. The id may then be repeated only with the same.
+	// Digest, unless it is zero, is a hash of the request that the id stands for. A repeat of the id with another
+	// digest is a conflict.
 	Digest uint64
 }
 
 // Outcome says what has become of the events of one post.
 type Outcome struct {
-	// Last is the highest of their numbers, and Added counts those that were no repeats.
+	// Last is the highest number of any of the events, and Added counts those that were not repeats.
 	Last  uint64
 	Added int
-	// Full says that some were new, and found no room. Conflict says that an id is remembered
-	// with another digest. With either, none was stored.
+	// Full says that some events were new and the inbox had no room. Conflict says that an id is remembered with
+	// another digest. In either case none of the post's events was stored.
 	Full, Conflict bool
 }
 
-func (in *Inbox) recalls(at uint64, now time.Time) bool {
+// remembers reports whether an id that was stored at a time, in Unix nanoseconds, still counts as seen.
+func (in *Inbox) remembers(at uint64, now time.Time) bool {
 	return now.Sub(time.Unix(0, int64(at))) < in.remember
 }
 
@@ -42,8 +44,8 @@ type Write struct {
 	end inboxrow.Place
 }
 
-// Add stores the events of some posts in one write. An event whose id is remembered
-// is not stored, and has the number of the first. With full, none is stored.
+// Add stores the events of some posts in one write. An event whose id is remembered is not stored again, and gets
+// the number of the original. If full is set, no new event is stored.
 func (in *Inbox) Add(ctx context.Context, posts [][]Event, now time.Time, full bool) (Write, error) {
 	known, err := in.lookUp(ctx, slices.Concat(posts...), now)
 	if err != nil {
@@ -80,8 +82,8 @@ func (in *Inbox) Add(ctx context.Context, posts [][]Event, now time.Time, full b
 	return w, nil
 }
 
-// Publish lets a write's events be read. Call it for each write in order, once that is durable:
-// an event that was counted and then lost with its id would count again when it is sent again.
+// Publish lets a write's events be read. Call it for each write in order, once that write is durable. If an event
+// were counted and then lost together with its id, it would count twice when it is sent again.
 func (in *Inbox) Publish(w Write) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -95,7 +97,7 @@ func (in *Inbox) Waiting() int64 {
 	return in.written.Bytes - in.done.Bytes
 }
 
-// lookUp returns those of some events' ids that are remembered.
+// lookUp returns the stored row of each of the events' ids that is still remembered.
 func (in *Inbox) lookUp(ctx context.Context, events []Event, now time.Time) (map[string]inboxrow.Remembered, error) {
 	keys := make([][]byte, len(events))
 	for i, e := range events {
@@ -110,14 +112,14 @@ func (in *Inbox) lookUp(ctx context.Context, events []Event, now time.Time) (map
 	}
 	known := map[string]inboxrow.Remembered{}
 	for i, e := range events {
-		if r, ok := inboxrow.ParseRemembered(rows[i]); ok && in.recalls(r.At, now) {
+		if r, ok := inboxrow.ParseRemembered(rows[i]); ok && in.remembers(r.At, now) {
 			known[e.ID] = r
 		}
 	}
 	return known, nil
 }
 
-// group is the rows of one write, as they are put together.
+// group builds the rows of one write.
 type group struct {
 	end       inboxrow.Place
 	at        uint64
@@ -131,6 +133,7 @@ func newGroup(after inboxrow.Place, known map[string]inboxrow.Remembered, now ti
 	return &group{end: after, at: at, known: known, rows: map[string][]byte{}, data: bigEndian(after.Passed + 1), ids: bigEndian(at)}
 }
 
+// add adds the new events of one post, all or none.
 func (g *group) add(events []Event, full bool) (o Outcome) {
 	for _, e := range events {
 		first, repeated := g.known[e.ID]

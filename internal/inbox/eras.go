@@ -7,7 +7,7 @@ import (
 	"github.com/tine/tine/internal/inboxrow"
 )
 
-// Ref returns the name of an event that the inbox has had.
+// Ref returns the reference to the event with a number, which the inbox must have had.
 func (in *Inbox) Ref(number uint64) inboxrow.EventRef {
 	for _, first := range slices.Backward(in.eras) {
 		if first.Number <= number {

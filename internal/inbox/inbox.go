@@ -13,8 +13,8 @@ import (
 	"github.com/tine/tine/state"
 )
 
-// Inbox is the leader's hold on an inbox, for one epoch. One goroutine may add and sweep
-// while another reads. After any error of a write, take a new epoch.
+// Inbox is the leader's handle on an inbox, for one epoch. One goroutine may add and sweep while another reads.
+// After any error of a write, take a new epoch.
 type Inbox struct {
 	ledger   state.Ledger
 	epoch    batch.Epoch
@@ -23,18 +23,19 @@ type Inbox struct {
 	eras     inboxrow.Eras // The last is this epoch's, which is stored with its first events.
 
 	mu        sync.Mutex
-	end, done inboxrow.Place // The end is that of the durable events.
-	written   inboxrow.Place // It is ahead of the end while writes wait to be durable.
-	doneBy    batch.TxID     // It has committed done, or is later.
+	end, done inboxrow.Place // The ends of the durable events, and of the committed ones.
+	written   inboxrow.Place // Ahead of end while writes wait to be durable.
+	doneBy    batch.TxID     // The txid that committed done, or a later one.
 
 	puts       uint64
 	erasStored bool
-	storedEnd  []byte    // That row as it was last read or written.
-	swept      uint64    // No earlier group has its events.
-	forgetAt   time.Time // No id is due before, and none at all if it is zero.
+	storedEnd  []byte    // The row [inboxrow.End], as last read or written.
+	swept      uint64    // The events of all groups before this one are deleted.
+	forgetAt   time.Time // No id expires before this. It is zero if no id is stored.
 }
 
-// Open returns an inbox whose events are committed up to a place by a txid. It drops an id for as long as it remembers it.
+// Open returns the named inbox, whose events up to done were committed by the txid doneBy. Repeats of an id are
+// dropped for the time remember.
 func Open(
 	ctx context.Context,
 	ledger state.Ledger,
@@ -87,7 +88,7 @@ func Open(
 	return in, err
 }
 
-// unpack splits a number and a list.
+// unpack splits the row of a group into its leading number and its list.
 func unpack(value []byte) (number uint64, list [][]byte) {
 	for _, item := range state.Rows(value[8:]).All() {
 		list = append(list, item)
@@ -95,7 +96,7 @@ func unpack(value []byte) (number uint64, list [][]byte) {
 	return binary.BigEndian.Uint64(value), list
 }
 
-// scan visits the groups' rows of one kind, until visit returns false.
+// scan visits the rows of one kind from a group on, reading atOnce rows at a time, until visit returns false.
 func (in *Inbox) scan(ctx context.Context, row string, group uint64, atOnce int, visit func(group uint64, value []byte) bool) error {
 	for from := inboxrow.GroupKey(row, group); from != nil; {
 		page, err := in.ledger.Scan(ctx, in.table, from, atOnce)
@@ -122,7 +123,7 @@ func (in *Inbox) damaged() error {
 	return batch.Errorf(batch.ErrCorrupt, "the store is damaged: events of %s are missing, or not as they were written", in.table)
 }
 
-// Places returns how far events are committed, and their end.
+// Places returns the end of the committed events, and the end of the durable ones.
 func (in *Inbox) Places() (done, end inboxrow.Place) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -137,7 +138,8 @@ func (in *Inbox) Done(place inboxrow.Place, by batch.TxID) {
 	in.doneBy = by
 }
 
-// nextBasis makes a store refuse a put if it has lost an earlier one, or the commit of what is done.
+// nextBasis returns the basis for the next put. With it, the store refuses the put if it has lost an earlier one,
+// or has lost the commit of the events that are done.
 func (in *Inbox) nextBasis() state.Basis {
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -152,11 +154,11 @@ func (in *Inbox) Read(ctx context.Context, from inboxrow.Place, limit batch.Limi
 	if to.Passed >= end.Passed {
 		return nil, to, nil
 	}
-	whole := true
+	contiguous := true
 	err = in.scan(ctx, inboxrow.Events, to.Group, int(min(end.Group-to.Group, 256)), func(group uint64, value []byte) bool {
 		first, all := unpack(value)
-		whole = first <= to.Passed+1
-		if !whole {
+		contiguous = first <= to.Passed+1
+		if !contiguous {
 			return false
 		}
 		rest := all[min(to.Passed+1-first, uint64(len(all))):]
@@ -169,7 +171,7 @@ func (in *Inbox) Read(ctx context.Context, from inboxrow.Place, limit batch.Limi
 		}
 		return to.Group < end.Group && len(events) < limit.Records && to.Bytes-from.Bytes < int64(limit.Bytes)
 	})
-	if err == nil && (!whole || to == from) {
+	if err == nil && (!contiguous || to == from) {
 		return nil, to, in.missing(ctx)
 	}
 	if to.Passed == end.Passed {
@@ -178,7 +180,8 @@ func (in *Inbox) Read(ctx context.Context, from inboxrow.Place, limit batch.Limi
 	return events, to, err
 }
 
-// missing tells a store that has moved on or gone back from one that is damaged.
+// missing returns the error for events that a read did not find. The store may have a new leader, have gone back
+// in time, or be damaged.
 func (in *Inbox) missing(ctx context.Context) error {
 	head, err := in.ledger.Head(ctx)
 	if err == nil {

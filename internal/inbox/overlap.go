@@ -6,45 +6,46 @@ import (
 	"time"
 )
 
-// A write may begin while earlier ones wait to be durable, so that a store that syncs once a second
-// confirms them all at once. It begins writeGap after the last for each that waits. So a quick store
-// has one write at a time, which many appends share, and a slow one about nine in a second.
-const writeGap, mostUnsettled = 25 * time.Millisecond, 16
+// A write may begin while earlier ones wait to be durable, so that a store that syncs once a second confirms them
+// all at once. With n writes waiting, the next begins n times writeGap after the last. So a quick store has one
+// write at a time, which many appends share, and a slow one has about nine a second.
+const writeGap, maxPending = 25 * time.Millisecond, 16
 
-// unsettled is a write whose senders have no answer yet.
-type unsettled struct {
+// pendingWrite is a write whose senders have no answer yet.
+type pendingWrite struct {
 	Write
-	postings []*posting
+	requests []*request
 	began    time.Time
 	durable  chan error
 }
 
-// nextWrite returns the requests if a write may begin, and else perhaps a channel that says when to ask again.
-func (in *Writer) nextWrite() (requests <-chan *posting, spaced <-chan time.Time) {
-	n := len(in.unsettled)
+// nextWrite returns the channel of requests if a write may begin now. If it is too soon, it returns a timer that
+// says when to ask again. If too many writes are pending, it returns neither.
+func (in *Writer) nextWrite() (requests <-chan *request, retry <-chan time.Time) {
+	n := len(in.pending)
 	if n == 0 {
 		return in.requests, nil
 	}
-	if n >= mostUnsettled {
+	if n >= maxPending {
 		return nil, nil
 	}
-	if wait := time.Duration(n)*writeGap - time.Since(in.unsettled[n-1].began); wait > 0 {
+	if wait := time.Duration(n)*writeGap - time.Since(in.pending[n-1].began); wait > 0 {
 		return nil, time.After(wait)
 	}
 	return in.requests, nil
 }
 
-func (in *Writer) write(ctx context.Context, postings []*posting) error {
-	posts := make([][]Event, len(postings))
-	for i, p := range postings {
+func (in *Writer) write(ctx context.Context, requests []*request) error {
+	posts := make([][]Event, len(requests))
+	for i, p := range requests {
 		posts[i] = p.events
 	}
 	w, err := in.Add(ctx, posts, in.cfg.Now(), in.Waiting() >= in.cfg.MostBytes)
 	if err != nil {
 		return err
 	}
-	if w.Await == nil && len(in.unsettled) == 0 {
-		in.settle(w, postings)
+	if w.Await == nil && len(in.pending) == 0 {
+		in.complete(w, requests)
 		return nil
 	}
 	durable := make(chan error, 1)
@@ -53,37 +54,37 @@ func (in *Writer) write(ctx context.Context, postings []*posting) error {
 	} else {
 		in.cfg.Go(func() { durable <- w.Await() })
 	}
-	in.unsettled = append(in.unsettled, unsettled{Write: w, postings: postings, began: time.Now(), durable: durable})
+	in.pending = append(in.pending, pendingWrite{Write: w, requests: requests, began: time.Now(), durable: durable})
 	return nil
 }
 
-// oldestDurable is nil if no write waits.
+// oldestDurable returns the channel that gets the result of the oldest pending write, or nil if there is none.
 func (in *Writer) oldestDurable() <-chan error {
-	if len(in.unsettled) == 0 {
+	if len(in.pending) == 0 {
 		return nil
 	}
-	return in.unsettled[0].durable
+	return in.pending[0].durable
 }
 
-// settleOldest takes what has come from oldestDurable.
-func (in *Writer) settleOldest(err error) error {
+// completeOldest completes the oldest pending write, given the result from oldestDurable.
+func (in *Writer) completeOldest(err error) error {
 	if err != nil {
 		return err
 	}
-	in.settle(in.unsettled[0].Write, in.unsettled[0].postings)
-	in.unsettled = slices.Delete(in.unsettled, 0, 1)
+	in.complete(in.pending[0].Write, in.pending[0].requests)
+	in.pending = slices.Delete(in.pending, 0, 1)
 	return nil
 }
 
-func (in *Writer) settleAll() (err error) {
-	for len(in.unsettled) > 0 && err == nil {
-		err = in.settleOldest(<-in.oldestDurable())
+func (in *Writer) completeAll() (err error) {
+	for len(in.pending) > 0 && err == nil {
+		err = in.completeOldest(<-in.oldestDurable())
 	}
 	return err
 }
 
-// settle lets a durable write be read, and answers its senders.
-func (in *Writer) settle(w Write, postings []*posting) {
+// complete lets a durable write be read, and answers its senders.
+func (in *Writer) complete(w Write, requests []*request) {
 	in.Publish(w)
 	_, end := in.Places()
 	in.cfg.Acknowledge(end.Passed)
@@ -91,7 +92,7 @@ func (in *Writer) settle(w Write, postings []*posting) {
 	if wake := in.wake.Load(); wake != nil && added {
 		(*wake)()
 	}
-	for i, p := range postings {
+	for i, p := range requests {
 		p.outcome = w.Outcomes[i]
 		close(p.done)
 	}

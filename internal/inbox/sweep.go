@@ -11,10 +11,10 @@ import (
 // sweepRows bounds how long an append can wait behind a sweep.
 const sweepRows = 1000
 
-// Sweep deletes some of the events that are committed, and of the ids that are due, and
-// reports whether there may be more. With neither it does not touch the store.
+// Sweep deletes some of the committed events and of the expired ids, and reports whether there may be more. If
+// neither is due, it does not touch the store.
 func (in *Inbox) Sweep(ctx context.Context, now time.Time) (more bool, err error) {
-	gone := map[string][]byte{}
+	deletions := map[string][]byte{}
 	done, _ := in.Places()
 	swept := in.swept
 	forgetAt := in.forgetAt
@@ -25,30 +25,30 @@ func (in *Inbox) Sweep(ctx context.Context, now time.Time) (more bool, err error
 			return false
 		})
 	}
-	for ; swept < done.Group && len(gone) < sweepRows; swept++ {
-		gone[string(inboxrow.GroupKey(inboxrow.Events, swept))] = nil
+	for ; swept < done.Group && len(deletions) < sweepRows; swept++ {
+		deletions[string(inboxrow.GroupKey(inboxrow.Events, swept))] = nil
 	}
 	if err == nil && !forgetAt.IsZero() && !now.Before(forgetAt) {
-		forgetAt, err = in.forget(ctx, now, gone)
+		forgetAt, err = in.forget(ctx, now, deletions)
 	}
-	if err == nil && len(gone) > 0 {
-		err = in.ledger.Put(ctx, in.epoch, in.nextBasis(), state.ChangesOf(in.table, gone))
+	if err == nil && len(deletions) > 0 {
+		err = in.ledger.Put(ctx, in.epoch, in.nextBasis(), state.ChangesOf(in.table, deletions))
 	}
 	in.swept = swept
 	in.forgetAt = forgetAt
-	return len(gone) >= sweepRows, err
+	return len(deletions) >= sweepRows, err
 }
 
-// forget adds the rows of old ids to gone, and returns when the next are due.
-func (in *Inbox) forget(ctx context.Context, now time.Time, gone map[string][]byte) (next time.Time, err error) {
+// forget adds the rows of expired ids to deletions, and returns when the next ids expire.
+func (in *Inbox) forget(ctx context.Context, now time.Time, deletions map[string][]byte) (next time.Time, err error) {
 	var keys [][]byte
 	err = in.scan(ctx, inboxrow.IDs, 0, 64, func(group uint64, value []byte) bool {
 		stamp, ids := unpack(value)
-		if in.recalls(stamp, now) || len(keys) >= sweepRows {
+		if in.remembers(stamp, now) || len(keys) >= sweepRows {
 			next = time.Unix(0, int64(stamp)).Add(in.remember)
 			return false
 		}
-		gone[string(inboxrow.GroupKey(inboxrow.IDs, group))] = nil
+		deletions[string(inboxrow.GroupKey(inboxrow.IDs, group))] = nil
 		for _, id := range ids {
 			keys = append(keys, append([]byte(inboxrow.ID), id...))
 		}
@@ -59,8 +59,9 @@ func (in *Inbox) forget(ctx context.Context, now time.Time, gone map[string][]by
 	}
 	known, _, err := in.ledger.Get(ctx, in.table, keys)
 	for i, value := range known {
-		if r, ok := inboxrow.ParseRemembered(value); !ok || !in.recalls(r.At, now) { // Else it has come again since.
-			gone[string(keys[i])] = nil
+		// Otherwise the id has been used again since.
+		if r, ok := inboxrow.ParseRemembered(value); !ok || !in.remembers(r.At, now) {
+			deletions[string(keys[i])] = nil
 		}
 	}
 	return next, err

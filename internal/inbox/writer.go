@@ -17,25 +17,26 @@ type Events interface {
 	Open(batch.Resume) (read func(context.Context, batch.Limit) (events [][]byte, first int64, _ batch.Cut, _ error))
 }
 
-// The most that one write takes in, but for a single request.
-const writeEvents, writeBytes = 1000, 1 << 20
+// A write takes no more requests once it has this many events or bytes.
+const maxWriteEvents, maxWriteBytes = 1000, 1 << 20
 
-// Writer is the leader's one writer of an inbox. What has come during a write shares the next.
-// Like a sink it outlasts a failure until the next recovery, so a step that keeps failing turns no event away.
+// Writer is the leader's only writer of an inbox. Appends that arrive during a write share the next one. Like a
+// sink, it keeps running after a failure until the next recovery, so a step that keeps failing turns no event
+// away.
 type Writer struct {
 	*Inbox
 	cfg      WriterConfig
-	requests chan *posting
+	requests chan *request
 	ended    chan struct{}
 	wake     atomic.Pointer[func()]
 
-	// unsettled has the writes that wait to be durable, oldest first.
-	unsettled []unsettled
+	// pending has the writes that wait to be durable, oldest first.
+	pending []pendingWrite
 }
 
 // WriterConfig is what a [Writer] needs beside its inbox.
 type WriterConfig struct {
-	// MostBytes is how much may wait to be processed.
+	// MostBytes is how many bytes of events may wait to be processed before the inbox is full.
 	MostBytes int64
 	Now       func() time.Time
 	// Go starts a goroutine that the epoch waits for.
@@ -48,26 +49,27 @@ type WriterConfig struct {
 
 // NewWriter returns a writer, which takes events while it runs.
 func NewWriter(in *Inbox, cfg WriterConfig) *Writer {
-	return &Writer{Inbox: in, cfg: cfg, requests: make(chan *posting), ended: make(chan struct{})}
+	return &Writer{Inbox: in, cfg: cfg, requests: make(chan *request), ended: make(chan struct{})}
 }
 
-// ErrEnded is an append that came too late for a writer. Its events may or may not be stored.
+// ErrEnded is the error of an append whose writer stopped first. Its events may or may not be stored.
 var ErrEnded = errors.New("the inbox's writer has ended")
 
 // Appended says what became of some events.
 type Appended struct {
-	// Last is the one with the highest number.
+	// Last is the event with the highest number.
 	Last            inboxrow.EventRef
 	Added, Repeated int
 }
 
-// Append returns once the events of one of [InWrites] are durable. after is the last of the parts before.
+// Append stores one of the parts that [InWrites] makes, and returns once it is durable. after is the last event of
+// the earlier parts, or zero. If the store has lost that event, the append fails.
 func (in *Writer) Append(ctx context.Context, events []Event, after inboxrow.EventRef) (Appended, error) {
 	if !in.Had(after) {
 		return Appended{}, batch.Errorf(batch.ErrTransient, "inbox %s lacks the first part of these events: send them all again",
 			in.table.Name)
 	}
-	p := &posting{events: events, done: make(chan struct{})}
+	p := &request{events: events, done: make(chan struct{})}
 	for requests := in.requests; ; {
 		select {
 		case requests <- p:
@@ -104,7 +106,7 @@ func InWrites(events iter.Seq2[Event, error], visit func([]Event) error) error {
 		}
 		part = append(part, event)
 		size += sizeOfEvents(part[len(part)-1:])
-		if len(part) < writeEvents && size < writeBytes {
+		if len(part) < maxWriteEvents && size < maxWriteBytes {
 			continue
 		}
 		if err := visit(part); err != nil {
@@ -119,7 +121,8 @@ func InWrites(events iter.Seq2[Event, error], visit func([]Event) error) error {
 	return visit(part)
 }
 
-type posting struct {
+// request is one call of Append. done is closed once it has its outcome.
+type request struct {
 	events  []Event
 	outcome Outcome
 	done    chan struct{}
@@ -131,11 +134,11 @@ func (in *Writer) Run(ctx context.Context, closing <-chan struct{}) error {
 	sweep := time.NewTimer(0)
 	defer sweep.Stop()
 	for {
-		requests, spaced := in.nextWrite()
+		requests, retry := in.nextWrite()
 		select {
-		case <-spaced:
+		case <-retry:
 		case err := <-in.oldestDurable():
-			if err := in.settleOldest(err); err != nil {
+			if err := in.completeOldest(err); err != nil {
 				return err
 			}
 		case first := <-requests:
@@ -152,16 +155,17 @@ func (in *Writer) Run(ctx context.Context, closing <-chan struct{}) error {
 				sweep.Reset(0)
 			}
 		case <-closing:
-			return in.settleAll()
+			return in.completeAll()
 		}
 	}
 }
 
-func (in *Writer) gather(first *posting) []*posting {
-	all := []*posting{first}
+// gather returns first and the other requests that are waiting, up to the size of a write.
+func (in *Writer) gather(first *request) []*request {
+	all := []*request{first}
 	events := len(first.events)
 	size := sizeOfEvents(first.events)
-	for events < writeEvents && size < writeBytes {
+	for events < maxWriteEvents && size < maxWriteBytes {
 		select {
 		case p := <-in.requests:
 			all = append(all, p)
@@ -187,7 +191,7 @@ func (in *Writer) Open(from batch.Resume) func(context.Context, batch.Limit) ([]
 	at, atOpen := in.Places()
 	return func(ctx context.Context, limit batch.Limit) (events [][]byte, first int64, cut batch.Cut, err error) {
 		first = int64(at.Passed) + 1
-		_, before := in.Places() // What comes later brings a wake, and belongs to the next interval.
+		_, before := in.Places() // Later events cause a wake, and belong to the next interval.
 		events, to, err := in.Read(ctx, at, limit)
 		if err != nil {
 			return nil, 0, cut, err

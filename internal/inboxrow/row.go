@@ -9,28 +9,27 @@ import (
 	"github.com/tine/tine/internal/history"
 )
 
-// An inbox is one table, which the leader writes directly and not by commits, so that
-// events are taken in whatever holds the batches up. Each write adds a group of events.
-// The first byte of a key says what the row is:
+// An inbox is one table. The leader writes it directly and not by commits, so that it accepts events even while
+// batches are held up. Each write adds a group of events. The first byte of a key says what the row is:
 //
 //	0          the [Place] after the last event, as JSON
 //	1 ID       an event's number, its time in Unix nanoseconds, and perhaps a digest
-//	2 GROUP    a group's time, and its ids: what to forget then
+//	2 GROUP    a group's time, and its ids, so that they can be forgotten together
 //	3 GROUP    the number of a group's first event, and its events
 //	4          the eras: see [EventRef]
 //
-// Numbers have 8 bytes, big-endian, and lists are [state.Rows]. A backup copies the rows in this
-// order while they change, so it never has an id without its event, and its end is at most behind.
-// It copies last the ids that it has missed.
+// Numbers have 8 bytes, big-endian, and lists are encoded as state.Rows. A backup copies the rows in
+// this order while they change. So it never has an id without its event, and its end row can be
+// behind its events but never ahead. At the end it copies the ids that it has missed.
 const End, ID, IDs, Events, ErasKey = "0", "1", "2", "3", "4"
 
 // Partition is the name of an inbox's one position.
 const Partition = "inbox"
 
-// Place is a place among an inbox's events.
+// Place is a position among an inbox's events.
 type Place struct {
 	Format int `json:"inbox"`
-	// Passed counts the events before it. The next is in Group, or in a later one.
+	// Passed counts the events before the place. The next event is in Group, or in a later group.
 	Passed uint64 `json:"passed"`
 	Group  uint64 `json:"group"`
 	// Bytes is the size of all groups before that one.
@@ -67,6 +66,7 @@ type Remembered struct {
 	Digest uint64
 }
 
+// ParseRemembered decodes the row of an id. ok is false for a row that is absent or malformed.
 func ParseRemembered(row []byte) (r Remembered, ok bool) {
 	if len(row) != 16 && len(row) != 24 {
 		return r, false
@@ -78,6 +78,7 @@ func ParseRemembered(row []byte) (r Remembered, ok bool) {
 	return r, true
 }
 
+// Encode returns the row as it is stored. A zero digest is left out.
 func (r Remembered) Encode() []byte {
 	row := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, r.Number), r.At)
 	if r.Digest != 0 {
@@ -86,8 +87,8 @@ func (r Remembered) Encode() []byte {
 	return row
 }
 
-// EventRef names an event. A store that goes back gives its numbers out again, but in
-// another epoch, and each epoch marks the events that it adds with a random Era.
+// EventRef names an event. A store that goes back in time gives out the same numbers again, but in another epoch.
+// So each epoch marks the events that it adds with a random Era.
 type EventRef struct {
 	Number uint64
 	// Era is zero for an event that is too old to have one.
@@ -99,6 +100,7 @@ type Eras []EventRef
 
 const eraSize = 12
 
+// ParseEras decodes the row [ErasKey]. An absent row is an empty list.
 func ParseEras(row []byte) (eras Eras, ok bool) {
 	if len(row)%eraSize != 0 {
 		return nil, false
@@ -109,6 +111,7 @@ func ParseEras(row []byte) (eras Eras, ok bool) {
 	return eras, true
 }
 
+// Encode returns the list as it is stored.
 func (eras Eras) Encode() (row []byte) {
 	for _, first := range eras {
 		row = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(row, first.Number), first.Era)
@@ -116,8 +119,8 @@ func (eras Eras) Encode() (row []byte) {
 	return row
 }
 
-// Then returns the list with an era that begins at an event. It leaves out eras that
-// begin no earlier, which a backup may have without their events.
+// Then returns a copy of the list that ends with a new era. It leaves out the eras that begin at the same event or
+// later, which a backup may have without their events, and the oldest if there are over [history.MostEras].
 func (eras Eras) Then(first EventRef) Eras {
 	eras = slices.DeleteFunc(slices.Clone(eras), func(e EventRef) bool { return e.Number >= first.Number })
 	eras = append(eras, first)

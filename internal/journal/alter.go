@@ -47,17 +47,17 @@ func catalogAfter(head state.Head, moves []state.Move) (state.Catalog, error) {
 	return catalog, err
 }
 
-// companions has the kinds that go with a table or a source of the same name, if it has them.
+// companions lists the kinds of table that move together with a table or a source of the same name.
 var companions = map[state.Kind][]state.Kind{state.Values: {state.Timers, state.Clock}, state.Positions: {state.Events}}
 
 // Alter renames or drops tables, sources and sinks, all or none. It takes over the
 // ledger with the given token, so a topology that is running on it stops.
 //
-// The journal knows things by name, so it is emptied first. That is refused while
-// it holds output for a sink that is not being dropped. The output of one that
-// is may be gone even if Alter fails.
+// Journal entries refer to tables by name, so the journal is emptied first. That is refused while it holds output
+// for a sink that is not being dropped. The output of a sink that is being dropped may be gone even if Alter
+// fails.
 func Alter(ctx context.Context, ledger state.Ledger, token uint64, moves ...state.Move) error {
-	// Look before fencing, so that a wrong name stops nothing.
+	// Check before fencing, so that a wrong name does not stop a running topology.
 	head, err := ledger.Head(ctx)
 	if err != nil {
 		return err

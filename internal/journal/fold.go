@@ -7,7 +7,7 @@ import (
 	"github.com/tine/tine/state"
 )
 
-// Fold merges all that is published into the tables, after which caches may evict it.
+// Fold merges all published commits into the tables. After that, caches may evict their values.
 func (j *Journal) Fold(ctx context.Context, pace state.Pace) error {
 	head := j.Head()
 	if head.Fold.Done == head.Commit.TxID {
@@ -38,11 +38,11 @@ const trimBytes, trimEntries = 32 << 20, 1000
 func (j *Journal) Trim(ctx context.Context) error {
 	j.mu.Lock()
 	epoch := j.head.Epoch
-	spent := j.entries[:j.spent()]
+	trimmable := j.entries[:j.trimmable()]
 	start := j.trimmed
 	j.mu.Unlock()
-	for i, last := range spent {
-		if i < len(spent)-1 && last.end-start < trimBytes && (i+1)%trimEntries != 0 {
+	for i, last := range trimmable {
+		if i < len(trimmable)-1 && last.end-start < trimBytes && (i+1)%trimEntries != 0 {
 			continue
 		}
 		if err := j.ledger.Trim(ctx, epoch, last.commit); errors.Is(err, state.ErrHeld) {

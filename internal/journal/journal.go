@@ -12,27 +12,27 @@ import (
 	"github.com/tine/tine/state"
 )
 
-// Journal is the leader's hold on a ledger, for one epoch. One goroutine may
-// commit while another folds and trims, and one for each sink delivers. After
-// any error, take a new epoch.
+// Journal is the leader's handle on a ledger, for one epoch. One goroutine may commit while another folds and
+// trims, and one for each sink delivers. After any error, take a new epoch.
 type Journal struct {
-	ledger   state.Ledger
-	retired  atomic.Bool
-	paused   atomic.Bool
-	altering wait.Lock    // Held while the catalog is written.
-	room     []byte       // The last entry, whose memory serves the next.
-	stored   batch.Commit // The last that was appended. It is ahead of the head until it is published.
+	ledger      state.Ledger
+	retired     atomic.Bool
+	paused      atomic.Bool
+	catalogLock wait.Lock    // Held while the catalog is written.
+	buffer      []byte       // The last entry's memory, which the next one reuses.
+	stored      batch.Commit // The last commit appended. It is ahead of the head until it is published.
 
 	mu      sync.Mutex
 	head    state.Head
-	entries []logged                  // Those after head.Trimmed.
+	entries []entryInfo               // The entries after head.Trimmed.
 	written int                       // The bytes of all entries that this Journal has known.
-	trimmed int                       // Those of them that are gone.
+	trimmed int                       // The part of written that has been trimmed.
 	owed    map[string][]batch.Commit // For each sink, the commits with output after its mark.
-	scans   *sync.Map                 // The txid of each scan, by a channel that its end closes.
+	scans   *sync.Map                 // The txid of each running scan, keyed by a channel that is closed when it ends.
 }
 
-type logged struct {
+// entryInfo is what is kept in memory of an entry.
+type entryInfo struct {
 	commit batch.Commit
 	end    int // Journal.written, just after this entry.
 }
@@ -51,7 +51,7 @@ func Recover(
 	j.head.Marks = map[string]batch.Commit{}
 	maps.Copy(j.head.Marks, head.Marks)
 	unfolded, err = state.Replay(ctx, ledger, head, tables, func(entry state.Entry, changes []state.Change) {
-		j.log(Stored{entry.Commit, changes, len(entry.Data)})
+		j.track(Stored{entry.Commit, changes, len(entry.Data)})
 	})
 	if err != nil {
 		return nil, nil, err
@@ -66,9 +66,10 @@ func ReadHistory(ctx context.Context, ledger state.Ledger, head state.Head, seed
 	})
 }
 
-func (j *Journal) log(entry Stored) {
+// track adds an entry to the counts of bytes, and to the output that each sink is owed.
+func (j *Journal) track(entry Stored) {
 	j.written += entry.bytes
-	j.entries = append(j.entries, logged{entry.Commit, j.written})
+	j.entries = append(j.entries, entryInfo{entry.Commit, j.written})
 	for _, c := range entry.Changes {
 		if c.Table.Kind != state.Output || entry.Commit.TxID <= j.head.Marks[c.Table.Name].TxID {
 			continue
@@ -79,11 +80,11 @@ func (j *Journal) log(entry Stored) {
 	}
 }
 
-// Succeed makes this journal's folds wait for the scans of an earlier epoch's too.
-// Call it before any other use.
+// Succeed makes this journal's folds also wait for the scans of an earlier epoch's journal. Call it before any
+// other use.
 func (j *Journal) Succeed(earlier *Journal) { j.scans = earlier.scans }
 
-// Retire fails every scan with [state.ErrOvertaken], as [cache.Cache.Retire] does every read.
+// Retire fails every scan with [state.ErrOvertaken]. It is for a journal whose commits the store has lost.
 func (j *Journal) Retire() { j.retired.Store(true) }
 
 // Head returns the head as this journal's writes have left it.
@@ -97,7 +98,7 @@ func (j *Journal) Head() state.Head {
 
 // Backlog says what work the journal holds.
 type Backlog struct {
-	// Bytes is the size of all entries, and Unfolded that of those that wait for a fold.
+	// Bytes is the size of all entries, and Unfolded is the size of those that wait for a fold.
 	Bytes, Unfolded int
 	// Owing says that a sink has yet to get some output.
 	Owing bool
@@ -127,8 +128,8 @@ func (j *Journal) Kept(sink string) int {
 	return j.written - j.trimmed
 }
 
-// spent returns how many entries are folded and delivered.
-func (j *Journal) spent() int {
+// trimmable returns how many entries are both folded and delivered.
+func (j *Journal) trimmable() int {
 	through := j.head.Fold.Done
 	for _, owed := range j.owed {
 		through = min(through, owed[0].TxID-1)
@@ -146,10 +147,10 @@ type Stored struct {
 // Commit stores a batch on top of the last, in one write. The store takes it only in this journal's epoch.
 // No fold, scan or sink gets the batch until it is passed to [Journal.Publish].
 func (j *Journal) Commit(ctx context.Context, commit batch.Commit, changes []state.Change) (Stored, error) {
-	entry := state.NewEntry(j.room, commit, changes)
-	j.room = entry.Data
-	if cap(j.room) > 4*len(j.room) {
-		j.room = nil
+	entry := state.NewEntry(j.buffer, commit, changes)
+	j.buffer = entry.Data
+	if cap(j.buffer) > 4*len(j.buffer) {
+		j.buffer = nil
 	}
 	if err := j.ledger.Append(ctx, j.Head().Epoch, j.stored, entry); err != nil {
 		return Stored{}, err
@@ -164,11 +165,11 @@ func (j *Journal) Publish(s Stored) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.head.Commit = s.Commit
-	j.log(s)
+	j.track(s)
 }
 
-// Verify checks that the ledger still has this epoch and its last commit. An
-// idle leader calls it, in turn with Commit, since it has no write to be refused.
+// Verify checks that the ledger still has this epoch and its last commit. An idle leader calls it, since it makes
+// no write that the store could refuse. It must not run at the same time as Commit.
 func (j *Journal) Verify(ctx context.Context) error {
 	ours := j.Head()
 	stored, err := j.ledger.Head(ctx)
@@ -194,8 +195,8 @@ func (j *Journal) Since(ctx context.Context, after batch.TxID, visit func(batch.
 
 // Pause stores whether the topology is paused.
 func (j *Journal) Pause(ctx context.Context, paused bool) error {
-	j.altering.Lock()
-	defer j.altering.Unlock()
+	j.catalogLock.Lock()
+	defer j.catalogLock.Unlock()
 	if err := storePause(ctx, j.ledger, j.Head(), paused); err != nil {
 		return err
 	}
@@ -206,9 +207,9 @@ func (j *Journal) Pause(ctx context.Context, paused bool) error {
 // Paused reports whether the store says that the topology is paused.
 func (j *Journal) Paused() bool { return j.paused.Load() }
 
-// DropSeen takes out of the catalog a [state.Seen] that a published commit has stored.
+// DropSeen removes the [state.Seen] from the catalog, once a published commit has stored its positions.
 func (j *Journal) DropSeen(ctx context.Context) error {
-	j.altering.Lock()
-	defer j.altering.Unlock()
+	j.catalogLock.Lock()
+	defer j.catalogLock.Unlock()
 	return storePause(ctx, j.ledger, j.Head(), j.Paused())
 }

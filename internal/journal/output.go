@@ -35,21 +35,20 @@ func (j *Journal) Output(ctx context.Context, sink string, commit batch.Commit) 
 	return slices.Concat(parts...), err
 }
 
-// Mark records that a sink has its output up to a commit. That is the sink's
-// mark already, one that stands for it by [AcceptMark], or a commit that it is owed.
-// Any other means that the sink and
-// the store have different histories, which is a [batch.ErrMismatch].
+// Mark records that a sink has its output up to a commit. The commit must be the sink's current mark, one that
+// [AcceptMark] has let stand for that, or one whose output the sink is owed. Any other means that the sink and the
+// store have different histories, which is a [batch.ErrMismatch].
 func (j *Journal) Mark(ctx context.Context, sink string, through batch.Commit) error {
 	j.mu.Lock()
 	epoch := j.head.Epoch
 	known := j.head.Marks[sink]
-	paid := slices.Index(j.owed[sink], through) + 1
+	delivered := slices.Index(j.owed[sink], through) + 1
 	j.mu.Unlock()
 	if through == known {
 		return nil
 	}
-	if paid == 0 {
-		return j.strangeMark(ctx, sink, known, through)
+	if delivered == 0 {
+		return j.checkUnknownMark(ctx, sink, known, through)
 	}
 	if err := j.ledger.Mark(ctx, epoch, sink, through); err != nil {
 		return err
@@ -57,14 +56,16 @@ func (j *Journal) Mark(ctx context.Context, sink string, through batch.Commit) e
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.head.Marks[sink] = through
-	j.owed[sink] = j.owed[sink][paid:]
+	j.owed[sink] = j.owed[sink][delivered:]
 	if len(j.owed[sink]) == 0 {
 		delete(j.owed, sink)
 	}
 	return nil
 }
 
-func (j *Journal) strangeMark(ctx context.Context, sink string, known, found batch.Commit) error {
+// checkUnknownMark says what is wrong with a mark that the journal does not know, or returns nil if it was
+// accepted.
+func (j *Journal) checkUnknownMark(ctx context.Context, sink string, known, found batch.Commit) error {
 	stored, err := j.ledger.Head(ctx)
 	if err != nil {
 		return err
@@ -88,13 +89,14 @@ func (j *Journal) strangeMark(ctx context.Context, sink string, known, found bat
 
 // MarkError is the [batch.ErrMismatch] of a sink whose mark is not of the ledger's history.
 type MarkError struct {
-	// Target, if set, is the flags by which the tine command finds the ledger.
+	// Target, if set, has the flags by which the tine command finds the ledger.
 	Target string
 
 	sink, problem string
 	found, known  batch.Commit
 }
 
+// Error says how the marks differ, and names the command that accepts the sink's.
 func (e *MarkError) Error() string {
 	command := strings.TrimSpace(fmt.Sprintf("tine sink resume --sink %s --mark %d-%016x %s", e.sink, e.found.TxID, e.found.ID, e.Target))
 	return fmt.Sprintf("its mark %s: the sink is at %s, and the store last gave it %s. "+
@@ -102,6 +104,7 @@ func (e *MarkError) Error() string {
 		e.problem, e.found, e.known, e.known.TxID, command)
 }
 
+// Unwrap returns [batch.ErrMismatch].
 func (*MarkError) Unwrap() error { return batch.ErrMismatch }
 
 // LastOwed returns the last txid whose output a sink has yet to get, or zero.

@@ -9,8 +9,8 @@ import (
 	"github.com/tine/tine/state"
 )
 
-// Scan is the function [state.Scan] at the last commit, which it returns. A later fold
-// waits for it, for as long as that fold's patience lasts.
+// Scan calls [state.Scan] at the last published commit, and returns that txid. A fold of later commits waits for
+// it, for up to [state.Pace.Patience].
 func (j *Journal) Scan(ctx context.Context, table state.TableID, visit func(key, value []byte) error) (batch.TxID, error) {
 	done := make(chan struct{})
 	j.mu.Lock()
@@ -36,6 +36,7 @@ func (j *Journal) Scan(ctx context.Context, table state.TableID, visit func(key,
 	return head.Commit.TxID, cmp.Or(err, current())
 }
 
+// awaitScans waits for the scans of txids before the given one, for at most patience in all.
 func (j *Journal) awaitScans(ctx context.Context, before batch.TxID, patience time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()

@@ -2,7 +2,7 @@ package jsonrecord
 
 import "encoding/binary"
 
-// isASCII settles most records sooner than utf8.Valid does, since it has no early exit.
+// isASCII is a fast path before utf8.Valid. It has no early exit, which makes it quicker for most records.
 func isASCII(data []byte) bool {
 	var all uint64
 	word := binary.LittleEndian

@@ -15,7 +15,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// inspector reads a text beside the shape of its record.
+// inspector checks a JSON text against the shape of its record, token by token.
 type inspector struct {
 	tokens jsontext.Decoder
 	input  bytes.Buffer
@@ -25,12 +25,12 @@ type inspector struct {
 
 var inspectors = sync.Pool{New: func() any { return new(inspector) }}
 
-// asTheLibrary lets through what the library does.
-var asTheLibrary = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
+// lenientOptions make the tokenizer accept what the decoding library accepts.
+var lenientOptions = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
 
 func (in *inspector) reset(data []byte) {
 	in.input = *bytes.NewBuffer(data) // The tokens are read from this without a copy.
-	in.tokens.Reset(&in.input, asTheLibrary...)
+	in.tokens.Reset(&in.input, lenientOptions...)
 }
 
 // inspect applies the rules to a text that the library has decoded.

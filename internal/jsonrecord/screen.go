@@ -6,11 +6,11 @@ import (
 	"unsafe"
 )
 
-// screen tells from a decoded record whether its text may break a rule. It may
-// doubt a good record, which costs only time, and never passes a bad one.
+// screen tells from a decoded record whether its text may break a rule. It may doubt a good record, which only
+// costs an inspection, but it never passes a bad one.
 type screen struct {
-	// marked are the required numbers that lie in the record itself. They are set to the marker
-	// before decoding, so that one that was not given differs from an honest zero.
+	// marked has the required numbers that lie in the record itself. They are set to the marker before decoding,
+	// so that a missing number differs from a zero that was sent.
 	marked []extent
 	probes probes
 	// onNull doubts any text that has a null, which could leave no trace in the record.
@@ -71,7 +71,7 @@ func newScreen(s *shape) *screen {
 	return c
 }
 
-// always is for what only the text can show.
+// always doubts every value. It is for rules that only the text can decide.
 var always = probes{func(unsafe.Pointer) bool { return true }}
 
 func (c *screen) plan(s *shape, at place) probes {

@@ -11,11 +11,12 @@ import (
 // Counter decides whether work that keeps failing is tried again. Start a new
 // one after a success.
 type Counter struct {
-	// Attempts is the number of errors of no kind that end the work.
+	// Attempts is how many errors of no kind end the work. Transient errors do not count, and a permanent one ends
+	// it at once.
 	Attempts int
 
-	failures int
-	strikes  int
+	failures     int
+	unclassified int
 }
 
 // Failed counts a failure. It returns how long to wait before the next attempt,
@@ -29,8 +30,8 @@ func (r *Counter) Failed(err error) (wait time.Duration, final error) {
 	case batch.Permanent(err):
 		return 0, err
 	default:
-		r.strikes++
-		if r.strikes >= r.Attempts {
+		r.unclassified++
+		if r.unclassified >= r.Attempts {
 			return 0, fmt.Errorf("%w after %d attempts: %w", errGaveUp, r.failures, err)
 		}
 	}
@@ -39,5 +40,5 @@ func (r *Counter) Failed(err error) (wait time.Duration, final error) {
 
 var errGaveUp = errors.New("gave up")
 
-// Failures returns how many have been counted.
+// Failures returns how many failures have been counted.
 func (r *Counter) Failures() int { return r.failures }

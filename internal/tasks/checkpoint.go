@@ -37,7 +37,7 @@ func (c *Checkpoint) Offer(cut batch.Cut) {
 	}
 }
 
-// Behind says how many bytes and records the latest read has left, and what it waits for.
+// Behind notes the backlog, the lag and the reason for waiting that the latest read has reported.
 func (c *Checkpoint) Behind(latest batch.Cut) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -49,6 +49,7 @@ func (c *Checkpoint) Behind(latest batch.Cut) {
 	}
 }
 
+// changed notes that there is something to read, and wakes the reader after checkpointEvery.
 func (c *Checkpoint) changed() {
 	if c.taken == nil {
 		c.cut.Positions = map[string][]byte{}
@@ -60,7 +61,7 @@ func (c *Checkpoint) changed() {
 func (c *Checkpoint) wakeReader() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.wake != nil { // Else its first read is yet to come.
+	if c.wake != nil { // Otherwise the reader is not open yet, and its first read will take this.
 		c.wake()
 	}
 }
@@ -91,6 +92,7 @@ func (Checkpoints) Open(ctx context.Context, from batch.Resume) (batch.Reader[st
 	return c, nil
 }
 
+// Read implements [batch.Reader]. It emits no records, and returns the positions offered since the last call.
 func (c *Checkpoint) Read(context.Context, batch.Limit, func(batch.Block[struct{}]) error) (batch.Cut, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

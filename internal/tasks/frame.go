@@ -7,15 +7,17 @@ import (
 	"github.com/tine/tine/batch"
 )
 
+// AppendBytes adds bytes after their length, for [Frame.Bytes] to read.
 func AppendBytes[B string | []byte](dst []byte, b B) []byte {
 	return append(AppendNumber(dst, len(b)), b...)
 }
 
+// AppendNumber adds a number as a uvarint, for [Frame.Number] to read.
 func AppendNumber[N int | int64 | uint16 | batch.Shard](dst []byte, n N) []byte {
 	return binary.AppendUvarint(dst, uint64(n))
 }
 
-// Frame is bytes that are being decoded. It keeps its first error.
+// Frame is bytes that are being decoded. A read past the end sets Err, and all later reads return zero values.
 type Frame struct {
 	Rest []byte
 	Err  error
@@ -23,6 +25,7 @@ type Frame struct {
 
 var errCutShort = errors.New("it is cut short")
 
+// Number reads what [AppendNumber] has added.
 func (f *Frame) Number() int64 {
 	n, size := binary.Uvarint(f.Rest)
 	if size <= 0 {
@@ -45,6 +48,7 @@ func (f *Frame) Count() int {
 	return int(n)
 }
 
+// Bytes reads what [AppendBytes] has added. The result shares the frame's memory.
 func (f *Frame) Bytes() (b []byte) {
 	n := f.Count()
 	b = f.Rest[:n:n]

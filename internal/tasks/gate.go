@@ -32,7 +32,7 @@ func (g *Gate) Set(mode Mode) {
 	g.mode = mode
 }
 
-// Mode also returns a channel that is closed when that changes.
+// Mode returns the mode, and a channel that is closed when the mode changes.
 func (g *Gate) Mode() (Mode, <-chan struct{}) {
 	g.mu.Lock()
 	defer g.mu.Unlock()

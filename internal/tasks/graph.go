@@ -6,10 +6,10 @@ import (
 	"fmt"
 )
 
-// Graph is some components. Every worker builds the whole from one goroutine, and
-// then calls [Graph.Run] once for its own tasks. Set the fields first.
+// Graph is a set of components. Every worker builds the whole graph from one goroutine, and then calls [Graph.Run]
+// once to start its own tasks. Set the fields first.
 type Graph struct {
-	// Worker is the number of this one, and Transport reaches the others.
+	// Worker is the number of this worker, and Transport reaches the others.
 	Worker    int
 	Transport Transport
 	// Schedule, if set, is called before each turn of a task, and may block. A
@@ -36,6 +36,7 @@ type Address struct {
 	Task      int
 }
 
+// String names the task in a message.
 func (a Address) String() string { return fmt.Sprintf("%s, task %d", a.Component, a.Task) }
 
 type runner struct {
@@ -43,12 +44,12 @@ type runner struct {
 	run func(ctx context.Context, task int) error
 }
 
-// Add adds a component. run is the life of each task, whose return stops the graph.
+// Add adds a component. run is the body of each task. When it returns, the graph stops.
 func (g *Graph) Add(c Set, run func(ctx context.Context, task int) error) {
 	g.runners = append(g.runners, runner{c, run})
 }
 
-// Turn comes before each piece of a task's work.
+// Turn must be called before each piece of a task's work, so that [Graph.Schedule] can order them.
 func (g *Graph) Turn(ctx context.Context, a Address) {
 	if g.Schedule != nil {
 		g.Schedule(ctx, a)
@@ -86,7 +87,8 @@ func (in *Input[T]) Serve(open func(ctx context.Context, task int) (Handler[T], 
 	return in
 }
 
-// Relay adds one task on the leader, which passes on what comes from a channel. Only there is from called.
+// Relay adds one task on the leader, which passes on each message from a channel. from is called only on the
+// leader.
 func Relay[T any](g *Graph, name string, from func() <-chan T, pass func(context.Context, T) error) {
 	g.Add(Set{Name: name, Homes: []int{0}}, func(ctx context.Context, _ int) (err error) {
 		for messages := from(); err == nil; {

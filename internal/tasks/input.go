@@ -29,7 +29,7 @@ type Input[T any] struct {
 	queues []chan T
 }
 
-// NewInput returns an input at which so many messages may wait for each task.
+// NewInput returns an input at which up to queue messages may wait for each task.
 func NewInput[T any](g *Graph, c Set, queue int, wire Wire[T]) *Input[T] {
 	in := &Input[T]{Set: c, graph: g, wire: wire, queues: make([]chan T, len(c.Homes))}
 	for task, home := range c.Homes {
@@ -44,11 +44,11 @@ func NewInput[T any](g *Graph, c Set, queue int, wire Wire[T]) *Input[T] {
 	return in
 }
 
-// Queue is nil for a task of another worker.
+// Queue returns a task's queue, or nil for a task of another worker.
 func (in *Input[T]) Queue(task int) <-chan T { return in.queues[task] }
 
-// Send gives a message to the tasks from first to last-1, and waits while a queue is
-// full. It then belongs to its receivers, and if they are several, none may change it.
+// Send gives a message to the tasks from first to last-1, and waits while a queue is full. The message then
+// belongs to its receivers. If there are several, none may change it.
 func (in *Input[T]) Send(ctx context.Context, first, last int, message T) (err error) {
 	var end int
 	for ; first < last && err == nil; first = end {

@@ -44,7 +44,10 @@ type LinkError struct {
 	Err  error
 }
 
+// Error returns the message of the cause.
 func (e *LinkError) Error() string { return e.Err.Error() }
+
+// Unwrap returns the cause.
 func (e *LinkError) Unwrap() error { return e.Err }
 
 // NewMesh returns a mesh that lasts until ctx ends, or a link breaks. The other end

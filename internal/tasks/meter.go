@@ -12,7 +12,7 @@ import (
 type Meter struct {
 	// In and Out count records or tuples. Acked and Failed count a spout's messages, or a bolt's tuples.
 	In, Out, Acked, Failed atomic.Int64
-	// Pending is the messages of a spout that are neither.
+	// Pending counts a spout's messages that are neither acked nor failed.
 	Pending atomic.Int64
 	// Waited adds up the microseconds from the emit of a spout's messages to their ack.
 	Waited atomic.Int64
@@ -37,7 +37,7 @@ type Fault struct {
 	Text string
 	// Age is as of the reading, since workers' clocks may differ.
 	Age time.Duration
-	// TimedOut says that it is a spout's, which cannot tell the bolt that is to blame.
+	// TimedOut says that a spout's message timed out, in which case the bolt at fault is unknown.
 	TimedOut bool
 }
 
@@ -45,20 +45,21 @@ type Fault struct {
 type Reading struct {
 	In, Out, Acked, Failed, Pending int64
 	Tasks                           int
-	// Steps has the records that each has taken.
+	// Steps has the number of records that each step has taken.
 	Steps []int64
 	// Waited is in seconds.
 	Waited float64
 	// Busy adds up the time that the tasks did not wait, for input or for room to send.
 	Busy time.Duration
-	// Longest is how long a task has been busy with no break and no [Watch.Beat], and Doing with what.
+	// Longest is the longest that any task has now been busy with no break and no [Watch.Beat]. Doing says with
+	// what.
 	Longest time.Duration
 	Doing   string
 	// Throttled is what a busy task says that it is held back by. See [Watch.ThrottledBy].
 	Throttled string
 	Fault     Fault
-	// Failing is the longest that a spout's task has had failures and no ack, and
-	// Retrying says that one has a message that has failed, and is yet to be acked.
+	// Failing is the longest that a spout's task has had failures and no ack. Retrying says that some task has a
+	// message that has failed and is yet to be acked.
 	Failing  time.Duration
 	Retrying bool
 }
@@ -77,7 +78,7 @@ func (m *Meter) Count(in, out, acked, failed int64) {
 func (m *Meter) Read() Reading {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	// In is added to first and read last, so that it never seems to be less than Acked.
+	// Count adds to In first, and In is read after Acked, so that it never seems to be less than Acked.
 	r := Reading{
 		Acked:   m.Acked.Load(),
 		Failed:  m.Failed.Load(),
@@ -117,7 +118,7 @@ func (m *Meter) Read() Reading {
 	return r
 }
 
-// Note keeps a fault, and reports that it has, unless it kept one less than a second ago.
+// Note records a fault, unless it recorded one less than a second ago. It reports whether it did.
 func (m *Meter) Note(text func() string, timedOut bool) (kept bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -128,7 +129,7 @@ func (m *Meter) Note(text func() string, timedOut bool) (kept bool) {
 	return kept
 }
 
-// Watch is one task's stopwatch. Only that task's goroutine may call it, but for Beat.
+// Watch is one task's stopwatch. Only that task's goroutine may call its methods, except for Beat.
 type Watch struct {
 	// Failing and Retrying are for a spout to set, as in [Reading].
 	Failing, Retrying atomic.Int64
@@ -139,13 +140,13 @@ type Watch struct {
 	doing    atomic.Pointer[string]
 	beat     atomic.Bool
 	throttle atomic.Pointer[func() string]
-	beatAt   int64 // When the meter last found one. Under its lock.
+	beatAt   int64 // When the meter last found a beat. Guarded by the meter's lock.
 }
 
 type watchKey struct{}
 
-// Watch returns a stopwatch that counts until ctx ends, and a context for [Waiting] and
-// [WatchOf]. That of a nil meter counts for nothing.
+// Watch returns a stopwatch that counts until ctx ends, and a context for [Waiting] and [WatchOf]. A nil meter
+// gives a stopwatch that nobody reads.
 func (m *Meter) Watch(ctx context.Context) (context.Context, *Watch) {
 	if m == nil {
 		m = &Meter{}
@@ -178,7 +179,7 @@ func (w *Watch) now() int64 { return int64(time.Since(w.began)) + 1 }
 // Start begins a piece of work.
 func (w *Watch) Start() { w.since.Store(w.now()) }
 
-// Stop ends it, and reports whether there was one.
+// Stop ends a piece of work, and reports whether one had begun.
 func (w *Watch) Stop() bool {
 	since := w.since.Swap(0)
 	if since != 0 {
@@ -193,8 +194,8 @@ func (w *Watch) Lap() {
 	w.Start()
 }
 
-// Beat says that a piece of work is getting on. It is cheap enough for each record, and does nothing
-// to a nil Watch. It reports whether it is the first since the meter was read, as that is each second.
+// Beat says that a piece of work is making progress. It is cheap enough to call for each record, and does nothing
+// on a nil Watch. It reports whether this is the first beat since the meter was read, which happens once a second.
 func (w *Watch) Beat() (first bool) {
 	return w != nil && !w.beat.Load() && !w.beat.Swap(true)
 }
@@ -214,7 +215,7 @@ func (w *Watch) throttled() string {
 	return ""
 }
 
-// Doing says what the work is now, and returns what it was.
+// Doing sets the description of the current work, and returns the previous one.
 func (w *Watch) Doing(what *string) *string { return w.doing.Swap(what) }
 
 // Time makes a call as one piece of work.

@@ -39,7 +39,7 @@ func (g *Graph) Run(ctx context.Context) *Running {
 	return r
 }
 
-// Fail stops the graph at once, for a task that has things to close before it can return its error.
+// Fail stops the graph at once. It is for a task that has things to close before it can return its error.
 func (g *Graph) Fail(err error) { g.fail(err) }
 
 // Stopping is closed at the first failure, or when the context ends. A task

@@ -13,7 +13,7 @@ import (
 // Topology is a Storm topology as the runtime takes it. The spouts and bolts of
 // package storm become one, and so do the sources and stages of a plan.
 type Topology struct {
-	// Components has each after those that it takes input from.
+	// Components lists each component after those that it takes input from.
 	Components []Component
 	// Deploy has the functions that add their tasks to the graph of one worker and one epoch.
 	Deploy []func(*Site)
@@ -23,31 +23,31 @@ type Topology struct {
 type Component struct {
 	Kind, Name string
 	Inputs     []Subscription
-	// Steps has those that are fused into a stage.
+	// Steps lists the steps that are fused into a stage.
 	Steps []Step
 	// Tasks is the number on all workers together, and PerWorker the number on each.
 	// With neither, each worker has as many as its parallelism.
 	Tasks, PerWorker int
-	// Fused says that each task runs in the goroutine of one of its only input's.
+	// Fused says that it has one input, and that each of its tasks runs in the goroutine of a task of that input.
 	Fused bool
 	// Continuous says that it works outside batches. It obeys [Site.Gate], and each task calls [Site.Ended].
 	Continuous bool
 	// Checkpointed says that it reads a source, and has its positions committed through a [Checkpoint].
 	Checkpointed bool
-	// Hidden keeps it from a status.
+	// Hidden leaves it out of a status.
 	Hidden bool
 }
 
-// Title is its kind and its name.
+// Title returns the component's kind and name.
 func (c Component) Title() string { return c.Kind + " " + c.Name }
 
-// Subscription is an input of a component. From is the number of another.
+// Subscription is an input of a component. From is the index of the component that sends it.
 type Subscription struct {
 	From             int
 	Stream, Grouping string
 }
 
-// Step is one of a stage. Site is the user's file and line.
+// Step is a step of a stage. Site is the user's file and line.
 type Step struct{ Name, Site string }
 
 // Place returns the worker of each task of each component, given each worker's parallelism.
@@ -79,7 +79,7 @@ type Site struct {
 	Drain  bool
 	Logger *slog.Logger
 	Gate   *Gate
-	// Resume says where the source of a name goes on.
+	// Resume returns where the named source resumes.
 	Resume func(source string) batch.Resume
 	// Ended is for each continuous task to call, once it has done all its work of the epoch.
 	Ended func(context.Context) error
@@ -97,7 +97,7 @@ func (s *Site) Run(ctx context.Context, t Topology) *Running {
 	return s.Graph.Run(context.WithValue(ctx, siteKey{}, s))
 }
 
-// Checkpoint takes the positions that the reader of a source on this worker has finished with.
+// Checkpoint returns the checkpoint for this worker's reader of a source.
 func (s *Site) Checkpoint(source string) *Checkpoint {
 	c, _ := s.checkpoints.LoadOrStore(source, &Checkpoint{})
 	return c.(*Checkpoint)
