@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/state"
 )
 
@@ -97,6 +98,33 @@ func TestEachCallFailsInTurn(t *testing.T) {
 				j.wantStored(counts, rows{"all": strings.Repeat("-", 256<<10) + "1234", "odd": "13"})
 			}
 		})
+	}
+}
+
+func TestAlterRenamesAllOrNone(t *testing.T) {
+	for _, after := range []bool{false, true} {
+		for call, failed := 0, true; failed; call++ {
+			r := stocked(t)
+			r.ledger.failIn(call, after)
+			err := journal.Alter(t.Context(), r.ledger, 8,
+				state.Move{From: counts, To: "totals"}, state.Move{From: lines, To: "logs"}, state.Move{From: out, To: "feed"})
+			if failed = errors.Is(err, errOutage); !failed {
+				r.ok(err)
+			}
+			table, source, names := totals, logs, "[totals] [events logs] [feed]"
+			if failed && r.head().Marks["out"].TxID == 2 {
+				table, source, names = counts, lines, "[counts] [events lines] [out]"
+			} else if marks := r.head().Marks; len(marks) != 1 || marks["feed"].TxID != 2 {
+				t.Fatalf("the marks are %v", marks)
+			}
+			c, err := state.ReadCatalog(r.head())
+			r.ok(err)
+			if got := fmt.Sprint(c.Names(state.Values), c.Names(state.Positions), c.Names(state.Output)); got != names {
+				t.Fatalf("the catalog has %s, want %s", got, names)
+			}
+			r.wantStored(table, rows{"a": "1", "b": "2"})
+			r.wantStored(source, rows{"file": "20"})
+		}
 	}
 }
 

@@ -9,6 +9,22 @@ import (
 	"github.com/tine/tine/state"
 )
 
+var (
+	lines = state.TableID{Kind: state.Positions, Name: "lines"}
+	logs  = state.TableID{Kind: state.Positions, Name: "logs"}
+	out   = state.TableID{Kind: state.Output, Name: "out"}
+)
+
+// stocked has the sample catalog, rows in the table and the journal, and a sink that is owed nothing.
+func stocked(t *testing.T) *rig {
+	r := newRig(t, roomy)
+	r.ok(r.ledger.Alter(t.Context(), r.head().Epoch, sampleCatalog(t).Encode(), nil))
+	r.run(rows{"a": "1", "b": "1"})
+	r.fold()
+	r.ok(r.journal.Mark(t.Context(), "out", r.run(rows{"b": "2"}, append(rows{"file": "20"}.changes(lines), output("out", "x"))...)))
+	return r
+}
+
 type positions = map[string][]byte
 
 func (r *rig) reposition(source string, change func(positions) (positions, error)) error {
@@ -28,7 +44,9 @@ func TestRepositionIsAnOrdinaryCommit(t *testing.T) {
 	}
 	wantError(t, r.commit(nil), batch.ErrFenced)
 	r.ok(r.recover())
-	r.wantOwed("out", owed, "y")
+	if got, _ := r.journal.Owed("out", 0); got != owed {
+		t.Errorf("the sink is owed %s, want %s", got, owed)
+	}
 	r.fold()
 	r.wantStored(lines, rows{"file": "200", "kept": "2", "new": "3"})
 	r.wantStored(counts, rows{"a": "1", "b": "2"})
