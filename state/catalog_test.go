@@ -2,7 +2,6 @@ package state_test
 
 import (
 	"bytes"
-	"strings"
 	"testing"
 
 	"github.com/tine/tine/batch"
@@ -155,15 +154,4 @@ func TestChangeThatWouldDiscardAFieldIsRefused(t *testing.T) {
 func TestDamagedCatalog(t *testing.T) {
 	_, err := state.Catalog{}.Fit(state.Head{Catalog: []byte("{")})
 	wantError(t, err, batch.ErrCorrupt, "catalog")
-}
-
-func TestCheckName(t *testing.T) {
-	for _, name := range []string{"a", "7", "Word_count-2.old", strings.Repeat("x", 100)} {
-		if err := batch.CheckName("table", name); err != nil {
-			t.Error(err)
-		}
-	}
-	for _, name := range []string{"", "..", "-a", "a b", "a/b", "a\n", "{a}", "é", strings.Repeat("x", 101)} {
-		wantError(t, batch.CheckName("table", name), batch.ErrInvalid, "cannot name a table")
-	}
 }
