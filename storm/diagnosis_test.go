@@ -49,11 +49,13 @@ func TestASourceThatStaysDownIsStuck(t *testing.T) {
 	h, _ := start(t, topology, newStore(t), impatient)
 	const down = `held up for .*: spout in .* it is down$`
 	diagnosed(t, h, query.Stuck, down)
-	for retries := h.Metrics().Retries; h.Metrics().Retries < retries+2; time.Sleep(2 * time.Millisecond) {
+	retries := h.Metrics().Retries
+	eventually(t, "it has been retried twice more", func() bool {
 		if status, _ := h.Status(t.Context()); status.Diagnosis.Level != query.Stuck {
 			t.Fatalf("the diagnosis is %+v", status.Diagnosis)
 		}
-	}
+		return h.Metrics().Retries >= retries+2
+	})
 	up.Store(true)
 	diagnosed(t, h, query.Healthy, "")
 }

@@ -29,7 +29,7 @@ func TestAMessageIsNotAckedIfOneOfItsTuplesWentNowhere(t *testing.T) {
 			out.EmitDirect(999, tuple.Value, tuple.Anchor)
 			out.Ack(tuple.Anchor)
 			return nil
-		}, func() { time.Sleep(100 * time.Millisecond) }}, nil
+		}, func() { time.Sleep(100 * time.Millisecond) }}, nil // A slow Close gives a wrong ack time to arrive.
 	}, spout.in(topology).Shuffle())
 	collect(topology, "end", lost.Direct())
 	failsWith(t, drain(t, topology), "task 999")
@@ -46,17 +46,33 @@ func TestTheContextOfATaskThatFailsEndsBeforeItIsClosed(t *testing.T) {
 	failsWith(t, h.Wait(), "never")
 }
 
+// finishing is a bolt that closes a channel in its Finish.
+type finishing chan struct{}
+
+func (finishing) Execute(context.Context, storm.Tuple[int]) error { return nil }
+
+func (f finishing) Finish(context.Context) error {
+	close(f)
+	return nil
+}
+
 func TestACallThatIsAskedForBeforeTheEndIsMade(t *testing.T) {
 	for range 20 { // The call would race with the end.
 		topology, spout := storm.New("test"), &numbers{n: 1, emit: func(out *storm.SpoutOutput[int, int], n int) { out.Emit(n) }}
+		stream := spout.in(topology)
+		// A bolt in the spout's goroutine finishes once the spout has told the other bolts of its end.
+		spoutEnded := make(finishing)
+		storm.AddBolt(topology, "witness", func(context.Context, storm.Task, *storm.Output[int]) (storm.Bolt[int], error) {
+			return spoutEnded, nil
+		}, stream.None())
 		seen, _ := collect(topology, "end", addBolt(topology, "later", func(_ storm.Task, out *storm.Output[int], tuple storm.Tuple[int]) error {
-			time.Sleep(time.Millisecond) // For the spout to end.
+			<-spoutEnded
 			out.Do(func() error {
 				out.Emit(tuple.Value)
 				return nil
 			})
 			return nil
-		}, spout.in(topology).Shuffle()).Shuffle())
+		}, stream.Shuffle()).Shuffle())
 		must(t, drain(t, topology))
 		equal(t, seen.len(), 1)
 	}
