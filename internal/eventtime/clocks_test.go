@@ -114,6 +114,14 @@ func TestTickWaitsForEveryTaskOfTheEarlierStages(t *testing.T) {
 	equal(t, "ticks once those are sent", l.Ticks(), nil)
 }
 
+func TestTickWaitsForTheReaders(t *testing.T) {
+	l := newLeader(t, Spec{Table: "sums", Stages: []int{0}})
+	l.Cut(1, 100, false)
+	equal(t, "ticks during the cut", l.Ticks(), nil)
+	l.Process(1)
+	equal(t, "ticks after it", len(l.Ticks()), 1)
+}
+
 func TestTicksComeInTxIDOrder(t *testing.T) {
 	l := newLeader(t, sums)
 	l.begin(false)
@@ -166,6 +174,21 @@ func TestStepThatFollowsAnotherWaitsForWhatThatMayStillEmit(t *testing.T) {
 	}
 }
 
+func TestStepKeepsItsStateWhileAnEarlierOneMayRevise(t *testing.T) {
+	for revises, want := range map[bool]int64{true: 80, false: 100} {
+		first := sums
+		first.Revises = revises
+		l := newLeader(t, first, Spec{
+			Table: "tops", Inputs: []TimedInput{{Derived: true, Capped: true}}, Revises: true,
+			Follows: []Followed{{Table: "sums"}}, Stages: []int{2}, After: []int{0, 1},
+		})
+		l.begin(false)
+		l.finish(0, seen("sums", records{"a": {100}}))
+		tick := l.finish(1, seen("tops", records{"": {500}}))[0].Tick
+		equal(t, "the watermark and the frontier", tick.After, [Queues]int64{100, want})
+	}
+}
+
 func TestClocksResumeFromWhatWasSettled(t *testing.T) {
 	l := newLeader(t, sums)
 	l.run(records{"a": {100}, "not UTF-8 \xff": {200}}, Timing{Table: "sums", Late: 2})
@@ -204,6 +227,16 @@ func TestWhenEventTimersNeedABatch(t *testing.T) {
 	l.run(nil, timers(500, Never, Never))
 	l.wantDue("only a record can reach the timer", idle, coordinator.NoneDue, 0)
 	l.wantDue("a drain has a window to close", coordinator.Status{Exhausted: true}, coordinator.SomeDue, 0)
+}
+
+func TestTimeStopsForADrainThatHasReadEverything(t *testing.T) {
+	l := newLeader(t, Spec{Table: "sums", Stages: []int{1}, After: []int{0}})
+	report := timers(Never, Never, Never)
+	report.Earliest.Next[Expiring] = today + second
+	l.run(nil, report)
+	l.wantDue("the input ends", coordinator.Status{Exhausted: true}, coordinator.NoneDue, time.Second)
+	l.now += hour
+	l.wantDue("an hour later", coordinator.Status{Exhausted: true}, coordinator.NoneDue, time.Second)
 }
 
 func TestWhenProcessingTimersNeedABatch(t *testing.T) {

@@ -30,14 +30,14 @@ func (s *story) turns(times ...int64) (turns []int64) {
 }
 
 func TestTurnsDoNotDependOnWhereBatchesAreCut(t *testing.T) {
-	times := []int64{100, 95, 120, 112, 118, 130, 125}
+	times := []int64{100, 95, 120, 112, 118, 130, 125, 5 * hour, 5*hour - 5}
 	for size := 1; size <= len(times); size++ {
 		s := newStory(t, lagging)
 		var turns []int64
 		for cut := range slices.Chunk(times, size) {
 			turns = append(turns, s.turns(cut...)...)
 		}
-		equal(t, "the turns", turns, []int64{90, 90, 110, 110, 110, 120, 120})
+		equal(t, "the turns", turns, []int64{90, 90, 110, 110, 110, 120, 120, 5*hour - 10, 5*hour - 10})
 	}
 }
 

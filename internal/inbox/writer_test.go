@@ -244,11 +244,11 @@ func TestWritesOverlapAndAreAnsweredInOrderOnceDurable(t *testing.T) {
 		go send("a")
 		first := <-begun
 		go send("b")
-		go send("a") // A repeat must wait for its original too.
 		second := <-begun
+		go send("a") // A repeat must wait for its original too.
 
 		second <- nil
-		synctest.Wait()
+		<-time.After(time.Second) // This passes at once, when the writer has done all that it can.
 		read(10, "1 [] false")
 		if len(answers) > 0 || f.acknowledged.Load() > 0 {
 			t.Error("an append was answered before the first write was durable")
