@@ -244,6 +244,7 @@ linters:
           list-mode: lax
           deny: *module
           allow:
+            - github.com/tine/tine/internal/keymap
             - github.com/tine/tine/batch
             - github.com/tine/tine/query
             - github.com/tine/tine/state
