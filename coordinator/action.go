@@ -46,7 +46,7 @@ type Deliver struct {
 // Fold asks to merge what is published into the tables, and to trim the journal.
 type Fold struct{}
 
-// WindDown asks the tasks of [Config.Continuous] to finish the work in hand, and to end.
+// WindDown asks the tasks of [Config.Continuous] to finish their current work, and to end.
 type WindDown struct{}
 
 // GiveUp says that some of them have not ended in time, and are no longer waited for.

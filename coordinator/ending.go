@@ -3,7 +3,7 @@ package coordinator
 import "time"
 
 // ending is how far a clean end of the epoch has come: a stop, or a change of workers. The tasks of
-// [Config.Continuous] first get some time to finish the work in hand, which would otherwise be repeated.
+// [Config.Continuous] first get some time to finish their current work, which would otherwise be repeated.
 type ending struct {
 	stopBy   time.Time // When a stop no longer waits for the sinks. It is zero until one is asked for.
 	late     bool      // That time has come.
@@ -30,7 +30,8 @@ func (e *ending) unfinished() bool { return e.tasks > 0 || e.windsDown() }
 func (m *Machine) awaitsTasks() bool { return m.inEpoch() && m.ending.tasks > 0 && !m.ending.givenUp }
 
 func (m *Machine) checkEnding(now time.Time) {
-	e, patience := &m.ending, m.cfg.Timeout/2
+	e := &m.ending
+	patience := m.cfg.Timeout / 2
 	switch {
 	case !m.awaitsTasks():
 	case !e.windsDown() && (e.asked() || m.members.Changed):

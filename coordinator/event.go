@@ -36,7 +36,7 @@ type Read struct {
 type Prepared struct {
 	Attempt batch.Attempt
 	Stage   int
-	// Timers counts those that it has fired, which cost time as records do.
+	// Timers counts the timers that it has fired, which cost time as records do.
 	Timers int
 	// Changes is the bytes that it has handed over, and Made all that it held for the batch.
 	Changes, Made int
@@ -94,7 +94,7 @@ const (
 	Shrink
 )
 
-// Measured is how things stand outside the machine. Give it before each round of [Machine.Next].
+// Measured is the state of things outside the machine. Pass it in before each round of [Machine.Next].
 type Measured struct {
 	// JournalBytes is the size of the journal, and Unfolded that of its entries that wait for a fold.
 	JournalBytes, Unfolded int

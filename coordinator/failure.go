@@ -11,7 +11,7 @@ import (
 	"github.com/tine/tine/state"
 )
 
-// failures counts those since the last commit.
+// failures counts the failures since the last commit.
 type failures struct {
 	retry.Counter
 	trouble error // The one that is being retried, or that ended the topology.
@@ -106,6 +106,7 @@ type TimeoutError struct {
 	Stuck string
 }
 
+// Error names the batch and the stage, and says what to try.
 func (e *TimeoutError) Error() string {
 	return fmt.Sprintf("txid %d is stuck in %s after %s: look for a call that blocks, or raise the batch timeout", e.TxID, e.Stuck, e.Limit)
 }

@@ -8,8 +8,8 @@ const (
 	// slowRecord is the cost of a record that the first batch allows for.
 	slowRecord = 30 * time.Millisecond
 	growth     = 4
-	// Only records that cost less than cheapRecord skip a step of growth. Dearer ones gain
-	// nothing by it, and a worker that joins has to wait for the batches in flight.
+	// Only records that cost less than cheapRecord skip a step of growth. Slower ones gain nothing by it, and a
+	// worker that joins has to wait for the batches in flight.
 	cheapRecord = 10 * time.Microsecond
 	// mostStretch is how far the limit on bytes stretches, and stretchedTime how long a batch may then take.
 	mostStretch   = 4

@@ -21,7 +21,7 @@ import (
 //  4. A batch is published before it is delivered or folded, so no sink or table is ahead of a query.
 //  5. All belong to one epoch. A failure drops them all, since each was prepared
 //     on top of those before it. An event of another epoch is ignored.
-//  6. Only the store says what is committed: a recovery takes its word, also
+//  6. Only the store says what is committed: a recovery believes it, even
 //     when that is more than was reported, or less.
 //  7. Backpressure acts only at the cut, so the oldest batch never waits behind a newer one.
 type Machine struct {
@@ -128,7 +128,7 @@ func (m *Machine) Next(now time.Time) Action {
 	return m.nextDelivery()
 }
 
-// Step takes in an event.
+// Step applies an event. Call [Machine.Next] afterwards.
 func (m *Machine) Step(now time.Time, event Event) {
 	switch e := event.(type) {
 	case Recovered:

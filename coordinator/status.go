@@ -43,7 +43,7 @@ func (m *Machine) quiet() bool {
 	return m.mode == running && len(m.flight) == 0 && m.measured.Timers == NoneDue && !m.input.any()
 }
 
-// Sinks returns a view of each, which holds until the next event and must not be changed.
+// Sinks returns the state of each sink. The slice is valid until the next event, and must not be changed.
 func (m *Machine) Sinks() []Sink { return m.sinks }
 
 // Waiting reports whether a source may have input that no cut has asked for.

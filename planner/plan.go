@@ -87,13 +87,16 @@ func (p *planning) place(n int) {
 		from := p.placed[in.From]
 		link := Link{Stage: from.stage, Step: from.step, Port: in.Port}
 		if in.Early {
-			link.Stage, link.Step = from.early.Stage, from.early.Step
+			link.Stage = from.early.Stage
+			link.Step = from.early.Step
 		}
 		if node.Combines {
-			link = Link{Stage: from.stage, Step: p.add(from.stage, Step{Node: n, Partial: true, Name: "combine for " + step.Name, Inputs: []Link{link}})}
+			partial := Step{Node: n, Partial: true, Name: "combine for " + step.Name, Inputs: []Link{link}}
+			link = Link{Stage: from.stage, Step: p.add(from.stage, partial)}
 		}
 		if p.mustMove(n, in) {
-			link.Route, link.Reason = in.Need, reason(node, in.Need)
+			link.Route = in.Need
+			link.Reason = reason(node, in.Need)
 		}
 		step.Inputs = append(step.Inputs, link)
 	}
@@ -113,13 +116,15 @@ func (p *planning) place(n int) {
 		}
 	}
 	at := Link{Stage: stage, Step: p.add(stage, step)}
-	if p.placed[n] = (placement{stage: at.Stage, step: at.Step, byKey: byKey, early: at}); node.Combines {
+	p.placed[n] = placement{stage: at.Stage, step: at.Step, byKey: byKey, early: at}
+	if node.Combines {
 		p.placed[n].early = step.Inputs[0]
 	}
 }
 
 func (p *planning) name(name string) string {
-	if p.names[name]++; p.names[name] > 1 {
+	p.names[name]++
+	if p.names[name] > 1 {
 		return fmt.Sprintf("%s #%d", name, p.names[name])
 	}
 	return name
@@ -132,7 +137,8 @@ func (p *planning) add(stage int, step Step) int {
 }
 
 func (p *planning) mustMove(n int, in graph.Input) bool {
-	node, from := p.graph[n], p.placed[in.From]
+	node := p.graph[n]
+	from := p.placed[in.From]
 	single := p.Stages[from.stage].Single
 	switch {
 	case !in.Need.Repartitions() || p.serial:
@@ -166,7 +172,8 @@ func reason(node graph.Node, need graph.Route) string {
 // stageFor fuses a node into the last stage that feeds it without a move, if all
 // else that it needs is done by then. Otherwise it starts a stage.
 func (p *planning) stageFor(node graph.Node, links []Link) int {
-	last, single := -1, len(links) > 0 || node.Single
+	last := -1
+	single := len(links) > 0 || node.Single
 	for _, link := range links {
 		if link.Route == graph.Fused {
 			last = max(last, link.Stage)
@@ -194,11 +201,14 @@ func (p *planning) countTasks() error {
 			if step.Partial {
 				continue
 			}
-			if s.Tasks = max(s.Tasks, node.Tasks); s.Single && node.Tasks > 1 {
-				problems = append(problems, fmt.Errorf("%s: %s asks for %d tasks, but all its input is in one: put a Shuffle before it", node.Site, node.Name, node.Tasks))
+			s.Tasks = max(s.Tasks, node.Tasks)
+			if s.Single && node.Tasks > 1 {
+				problems = append(problems, fmt.Errorf("%s: %s asks for %d tasks, but all its input is in one: put a Shuffle before it",
+					node.Site, node.Name, node.Tasks))
 			}
 		}
-		if s.Asked = s.Tasks; s.Single {
+		s.Asked = s.Tasks
+		if s.Single {
 			s.Tasks = 1
 		} else if s.Tasks == 0 {
 			s.Tasks = p.tasks
@@ -213,8 +223,10 @@ func (p *planning) realign(s *Stage) {
 	for _, step := range s.Steps {
 		for i, link := range step.Inputs {
 			from := p.Stages[link.Stage]
-			if link.Route == graph.Local && p.graph[step.Node].Inputs[i].Need == graph.ByKey && (from.Tasks != s.Tasks || p.shared && from.Asked != s.Asked) {
-				step.Inputs[i].Route, step.Inputs[i].Reason = graph.ByKey, "the two stages differ in parallelism"
+			if link.Route == graph.Local && p.graph[step.Node].Inputs[i].Need == graph.ByKey &&
+				(from.Tasks != s.Tasks || p.shared && from.Asked != s.Asked) {
+				step.Inputs[i].Route = graph.ByKey
+				step.Inputs[i].Reason = "the two stages differ in parallelism"
 			}
 		}
 	}

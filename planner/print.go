@@ -86,7 +86,8 @@ func (p Plan) String() string {
 // Mermaid prints the plan, without its queries, as a Mermaid flowchart. Thick arrows are shuffles.
 func (p Plan) Mermaid() string {
 	var b strings.Builder
-	if b.WriteString("flowchart TD\n"); len(p.Parts) > 0 {
+	b.WriteString("flowchart TD\n")
+	if len(p.Parts) > 0 {
 		return b.String() + p.partsMermaid()
 	}
 	for s, stage := range p.Stages {

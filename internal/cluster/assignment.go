@@ -7,9 +7,9 @@ import (
 	"github.com/tine/tine/batch"
 )
 
-// Assignment is how a leader has dealt out the work. The next leader starts from it.
+// Assignment is how a leader has divided the work. The next leader starts from it.
 type Assignment struct {
-	// Build is the one that runs.
+	// Build is the build that is running.
 	Build string `json:"build"`
 	// Owners has the ID of each shard's worker.
 	Owners []string `json:"owners,omitempty"`
@@ -22,9 +22,12 @@ type Assignment struct {
 // Deal returns the index of each shard's worker. Each gets shards in proportion to its
 // tasks, and no more shards move from the earlier owners than that takes.
 func Deal(earlier []string, workers []Member) (owners [batch.Shards]int) {
-	index, held, tasks := map[string]int{}, make([]int, len(workers)), 0
+	index := map[string]int{}
+	held := make([]int, len(workers))
+	tasks := 0
 	for i, w := range workers {
-		index[w.ID], tasks = i, tasks+w.Tasks
+		index[w.ID] = i
+		tasks += w.Tasks
 	}
 	for shard := range owners {
 		owners[shard] = -1
@@ -35,9 +38,12 @@ func Deal(earlier []string, workers []Member) (owners [batch.Shards]int) {
 			}
 		}
 	}
-	room, order, spare := make([]int, len(workers)), make([]int, len(workers)), batch.Shards
+	room := make([]int, len(workers))
+	order := make([]int, len(workers))
+	spare := batch.Shards
 	for i, w := range workers {
-		room[i], order[i] = batch.Shards*w.Tasks/tasks, i
+		room[i] = batch.Shards * w.Tasks / tasks
+		order[i] = i
 		spare -= room[i]
 	}
 	// What rounding leaves over goes to those that would otherwise lose a shard.

@@ -75,27 +75,32 @@ func ReceiveFragments(f *clusterpb.Fragment, next func() (*clusterpb.Fragment, e
 	return data, nil
 }
 
-// EpochToProto and the functions after it convert the types that several services share.
+// EpochToProto converts an epoch for a call.
 func EpochToProto(e batch.Epoch) *clusterpb.Epoch {
 	return &clusterpb.Epoch{Count: e.Count, Token: e.Token}
 }
 
+// EpochFromProto is the inverse of [EpochToProto].
 func EpochFromProto(e *clusterpb.Epoch) batch.Epoch {
 	return batch.Epoch{Count: e.GetCount(), Token: e.GetToken()}
 }
 
+// TableToProto converts a table's ID for a call.
 func TableToProto(t state.TableID) *clusterpb.Table {
 	return &clusterpb.Table{Kind: string(t.Kind), Name: t.Name}
 }
 
+// TableFromProto is the inverse of [TableToProto].
 func TableFromProto(t *clusterpb.Table) state.TableID {
 	return state.TableID{Kind: state.Kind(t.GetKind()), Name: t.GetName()}
 }
 
+// MemberToProto converts a member for a call.
 func MemberToProto(m Member) *clusterpb.Member {
 	return &clusterpb.Member{Id: m.ID, Address: m.Address, Build: m.Build, Tasks: uint32(m.Tasks)}
 }
 
+// MemberFromProto is the inverse of [MemberToProto].
 func MemberFromProto(m *clusterpb.Member) Member {
 	return Member{ID: m.GetId(), Address: m.GetAddress(), Build: m.GetBuild(), Tasks: int(m.GetTasks())}
 }

@@ -22,7 +22,7 @@ var ErrUnreached = batch.Mark(batch.ErrTransient, errors.New("out of reach"))
 // ErrStopped ends a wait for something that a worker which has ended will never do.
 var ErrStopped = batch.Errorf(batch.ErrTransient, "the topology has stopped")
 
-// Unreached returns the [ErrUnreached] of a worker.
+// Unreached returns an [ErrUnreached] that names a worker and the cause.
 func Unreached(m Member, cause error) error {
 	if errors.Is(cause, ErrUnreached) {
 		return cause
@@ -33,7 +33,8 @@ func Unreached(m Member, cause error) error {
 	return batch.Errorf(ErrUnreached, "%s is out of reach: %v", m, cause)
 }
 
-// kinds has those that an error keeps on its way to another worker. Add new ones at the end.
+// kinds lists the kinds that an error keeps on its way to another worker. They are sent by index, so add new ones
+// at the end.
 var kinds = []error{
 	batch.ErrTransient, batch.ErrBadRecord, batch.ErrTooLarge, batch.ErrInvalid,
 	batch.ErrFenced, batch.ErrCorrupt, batch.ErrMismatch, batch.ErrLostInput,
@@ -74,7 +75,7 @@ func ErrorFromProto(sent *clusterpb.Error) error {
 // mostStatusText keeps a status within the limit that gRPC sets on headers.
 const mostStatusText = 4 << 10
 
-// toStatus returns the error with which a call fails.
+// toStatus turns a handler's error into a gRPC status, with its text and kinds in the details.
 func toStatus(err error) error {
 	if err == nil {
 		return nil

@@ -35,7 +35,7 @@ func (l *Layout) Find(id string) int {
 	return slices.IndexFunc(l.Workers, func(w Member) bool { return w.ID == id })
 }
 
-// Shards counts those that a worker owns.
+// Shards counts the shards that a worker owns.
 func (l *Layout) Shards(worker int) (n int) {
 	for _, owner := range l.Owners {
 		if owner == worker {
@@ -45,7 +45,7 @@ func (l *Layout) Shards(worker int) (n int) {
 	return n
 }
 
-// Role returns that of a worker.
+// Role says whether a worker is the leader, a follower or a standby.
 func (l *Layout) Role(worker int) query.Role {
 	switch {
 	case worker == 0:
@@ -56,7 +56,7 @@ func (l *Layout) Role(worker int) query.Role {
 	return query.Standby
 }
 
-// OwnerIDs is as in [Assignment].
+// OwnerIDs returns the ID of each shard's worker, for [Assignment.Owners].
 func (l *Layout) OwnerIDs() (ids []string) {
 	for _, owner := range l.Owners {
 		ids = append(ids, l.Workers[owner].ID)
@@ -64,7 +64,7 @@ func (l *Layout) OwnerIDs() (ids []string) {
 	return ids
 }
 
-// Moved counts the shards that had another owner.
+// Moved counts the shards whose owner has changed, given the ID of each one's earlier owner.
 func (l *Layout) Moved(earlier []string) (n int) {
 	for shard, id := range l.OwnerIDs() {
 		if shard < len(earlier) && earlier[shard] != id {

@@ -18,10 +18,11 @@ type Member struct {
 	Tasks int `json:"tasks"`
 }
 
+// String names the worker for logs and errors.
 func (w Member) String() string { return fmt.Sprintf("worker %s at %s", w.ID, w.Address) }
 
-// View is a cluster at one moment. It may be out of date, which costs time and never
-// a result: it says who should lead, and the store says who may write.
+// View is a cluster at one moment. It may be out of date, which can cause a delay but never a wrong result: the
+// view says who should lead, and the store says who may write.
 type View struct {
 	// Workers has the longest-serving first.
 	Workers    []Member

@@ -26,13 +26,16 @@ const calleeKey = "tine-worker"
 // returned, with the cause of their context's end, or with [ErrUnreached].
 type Peers struct{ Network Network }
 
-// Worker and the methods after it return the clients of a member's services.
+// Worker returns a client of a member's Worker service.
 func (p Peers) Worker(m Member) clusterpb.WorkerClient { return clusterpb.NewWorkerClient(p.to(m)) }
 
+// Tables returns a client of a member's Tables service.
 func (p Peers) Tables(m Member) clusterpb.TablesClient { return clusterpb.NewTablesClient(p.to(m)) }
 
+// Leader returns a client of a member's Leader service.
 func (p Peers) Leader(m Member) clusterpb.LeaderClient { return clusterpb.NewLeaderClient(p.to(m)) }
 
+// Vetting returns a client of a member's Vetting service.
 func (p Peers) Vetting(m Member) clusterpb.VettingClient { return clusterpb.NewVettingClient(p.to(m)) }
 
 func (p Peers) to(m Member) peer { return peer{p.Network.Conn(m.Address), m} }

@@ -17,9 +17,10 @@ import (
 const (
 	// A worker that is left out is tried again after firstTrial, and after twice as long
 	// for each recent fault, so that one that keeps failing does not keep the others from work.
-	firstTrial, slowestTrial = 250 * time.Millisecond, 30 * time.Second
-	forgiveAfter             = 2 * time.Minute
-	// checkUp is how often the workers that are in are vetted again.
+	firstTrial   = 250 * time.Millisecond
+	slowestTrial = 30 * time.Second
+	forgiveAfter = 2 * time.Minute
+	// checkUp is how often a worker that has passed is vetted again.
 	checkUp = 15 * time.Second
 )
 
@@ -37,7 +38,7 @@ type Roster struct {
 	candidates []*candidate
 }
 
-// NewRoster returns an empty one. vet is as [Vetter.Check].
+// NewRoster returns an empty roster. vet says why a worker cannot be given work, as [Vetter.Check] does.
 func NewRoster(self Member, vet func(context.Context, Member) error, logger *slog.Logger) *Roster {
 	return &Roster{self: self, vet: vet, logger: logger, changed: make(chan struct{}, 1), cutOff: make(chan error, 1)}
 }
@@ -45,10 +46,11 @@ func NewRoster(self Member, vet func(context.Context, Member) error, logger *slo
 // Changed signals that [Roster.Wanted] may have another answer.
 func (r *Roster) Changed() <-chan struct{} { return r.changed }
 
-// CutOff gives an [ErrCutOff] when this worker should let another lead.
+// CutOff yields an [ErrCutOff] when this worker cannot read the store and another can, so that the other should
+// lead.
 func (r *Roster) CutOff() <-chan error { return r.cutOff }
 
-// Wait returns once all vetting has ended, which the context of [Roster.Update] brings about.
+// Wait returns once all vetting has ended. Cancel the context given to [Roster.Update] first.
 func (r *Roster) Wait() { r.vetting.Wait() }
 
 // Listed is a worker on the roster, with what is wrong with it, if anything.
@@ -81,7 +83,7 @@ type candidate struct {
 	accused   map[string]time.Time // When it last could not reach each other worker.
 }
 
-// Update takes in the workers of a view.
+// Update starts vetting the workers that are new in a view, and forgets those that have gone.
 func (r *Roster) Update(ctx context.Context, view View) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -108,15 +110,18 @@ func (r *Roster) add(ctx context.Context, w Member) *candidate {
 	vetted := sync.OnceFunc(func() { close(c.vetted) })
 	r.vetting.Go(func() {
 		defer vetted()
-		for failures := 0; r.awaitTrial(ctx, c); vetted() {
+		failures := 0
+		for r.awaitTrial(ctx, c) {
 			start := time.Now()
 			err := r.vet(ctx, w)
-			if failures++; err == nil {
+			failures++
+			if err == nil {
 				failures = 0
 			}
 			if ctx.Err() == nil {
 				r.judge(c, start, failures, err)
 			}
+			vetted()
 		}
 	})
 	return c
@@ -139,17 +144,20 @@ func (r *Roster) awaitTrial(ctx context.Context, c *candidate) bool {
 	return false
 }
 
-// judge takes a worker in, or says why not. One that is in stays in, since the batches
-// show whether it can do its part, but input that only it sees must not go unmentioned.
+// judge records the result of a vetting that started at began. A worker that has passed once stays fit, since the
+// batches show whether it can do its part. Later failures are still reported, because it may see other input.
 func (r *Roster) judge(c *candidate, began time.Time, failures int, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if c.faultedAt.After(began) || c.leaving {
 		return
 	}
-	switch c.notBefore = time.Now().Add((retry.Backoff{First: firstTrial, Most: 8 * firstTrial}).After(failures)); {
+	c.notBefore = time.Now().Add(retry.Backoff{First: firstTrial, Most: 8 * firstTrial}.After(failures))
+	switch {
 	case err == nil:
-		c.fit, c.trouble, c.notBefore = true, nil, time.Now().Add(checkUp)
+		c.fit = true
+		c.trouble = nil
+		c.notBefore = time.Now().Add(checkUp)
 	case errors.Is(err, ErrCutOff):
 		if failures > 1 {
 			wait.Offer(r.cutOff, err)
@@ -200,8 +208,11 @@ func (r *Roster) Suspect(id string, cause error) {
 		if time.Since(c.faultedAt) > forgiveAfter {
 			c.faults = 0
 		}
-		c.fit, c.trouble, c.faultedAt = false, cause, time.Now()
-		c.notBefore, c.faults = c.faultedAt.Add(retry.Backoff{First: firstTrial, Most: slowestTrial}.After(c.faults+1)), c.faults+1
+		c.fit = false
+		c.trouble = cause
+		c.faultedAt = time.Now()
+		c.faults++
+		c.notBefore = c.faultedAt.Add(retry.Backoff{First: firstTrial, Most: slowestTrial}.After(c.faults))
 	})
 }
 
@@ -216,10 +227,12 @@ func (r *Roster) AccusesMany(id, accused string) (many bool) {
 	return many
 }
 
-// Leaves takes out a worker that has said that it is leaving.
+// Leaves removes a worker that has said that it is leaving. It is not vetted again.
 func (r *Roster) Leaves(id string) {
 	r.change(id, func(c *candidate) {
-		c.fit, c.leaving, c.trouble = false, true, errors.New("it is leaving")
+		c.fit = false
+		c.leaving = true
+		c.trouble = errors.New("it is leaving")
 		c.forget()
 	})
 }
@@ -234,7 +247,8 @@ func (r *Roster) Retry(ctx context.Context) {
 				if r.vet(ctx, listed.Member) == nil {
 					r.mu.Lock()
 					c := r.find(listed.ID)
-					if r.mu.Unlock(); c != nil {
+					r.mu.Unlock()
+					if c != nil {
 						r.judge(c, start, 0, nil)
 					}
 				}
@@ -253,9 +267,11 @@ func (r *Roster) list() (all []candidate) {
 	return all
 }
 
-// Wanted returns the workers for a layout. tasks, if not zero, replaces their own.
+// Wanted returns the workers for the next layout: this one, the fit ones of its build, and then the standbys. If
+// tasks is not zero, it replaces each worker's own parallelism.
 func (r *Roster) Wanted(tasks int) []Member {
-	workers, standbys := []Member{r.self}, []Member(nil)
+	workers := []Member{r.self}
+	var standbys []Member
 	for _, c := range r.list() {
 		switch {
 		case !c.fit:

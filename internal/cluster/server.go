@@ -13,7 +13,7 @@ import (
 	"github.com/tine/tine/internal/cluster/clusterpb"
 )
 
-// Services lists those that a [Server] may have. A [Network] passes their calls on to it.
+// Services lists the services that a [Server] may have. A [Network] passes their calls on to it.
 var Services = []*grpc.ServiceDesc{
 	&clusterpb.Vetting_ServiceDesc, &clusterpb.Worker_ServiceDesc, &clusterpb.Tables_ServiceDesc, &clusterpb.Leader_ServiceDesc,
 }
@@ -25,7 +25,7 @@ type Server struct {
 	streams map[string]func(grpc.ServerStream) error
 }
 
-// NewServer returns one that has no services yet.
+// NewServer returns a worker's server, with no services yet.
 func NewServer(self Member) *Server {
 	return &Server{
 		self:    self,
@@ -51,7 +51,7 @@ func (s *Server) RegisterService(service *grpc.ServiceDesc, impl any) {
 	}
 }
 
-// Unary takes a call that has one request and one reply.
+// Unary handles a call that has one request and one reply.
 func (s *Server) Unary(ctx context.Context, method string, decode func(any) error) (any, error) {
 	if err := s.checkCallee(ctx); err != nil {
 		return nil, toStatus(err)
@@ -60,7 +60,7 @@ func (s *Server) Unary(ctx context.Context, method string, decode func(any) erro
 	return reply, answer(ctx, err)
 }
 
-// Stream takes any other call.
+// Stream handles a streaming call.
 func (s *Server) Stream(method string, stream grpc.ServerStream) error {
 	if err := s.checkCallee(stream.Context()); err != nil {
 		return toStatus(err)
@@ -68,7 +68,8 @@ func (s *Server) Stream(method string, stream grpc.ServerStream) error {
 	return answer(stream.Context(), s.streams[method](stream))
 }
 
-// answer does not pass off the end of a call as this worker's answer to it.
+// answer returns a handler's error as a status. If the call itself has ended, the error is only an effect of that,
+// and the caller should see this worker as unavailable.
 func answer(ctx context.Context, err error) error {
 	if err != nil && ctx.Err() != nil {
 		return status.Error(codes.Unavailable, "it has ended the call")
@@ -85,8 +86,8 @@ func (s *Server) checkCallee(ctx context.Context) error {
 	return nil
 }
 
-// Until serves a stream until ctx ends. Only the return of a handler ends
-// a wait for the stream's next message, so serve runs beside the handler.
+// Until runs serve, and returns when it does or when ctx ends. gRPC ends a blocked Recv only when the stream's
+// handler returns, so serve needs a goroutine of its own.
 func Until(ctx context.Context, serve func() error) error {
 	done := make(chan error, 1)
 	go func() { done <- serve() }()

@@ -29,7 +29,7 @@ type Vetter struct {
 
 	Self  Member
 	Peers Peers
-	// View is as in [Membership].
+	// View is [Membership.View].
 	View func() (View, <-chan struct{})
 	// Store says where the store is, and Head reads from it.
 	Store    string
@@ -41,8 +41,8 @@ type Vetter struct {
 // ErrCutOff is a leader that cannot read the store, although a follower can.
 var ErrCutOff = errors.New("this worker cannot read the store, and another can")
 
-// Check is the leader's side. It says why a worker cannot be given work. The error
-// is nil also if the store is down, which is no fault of the worker's.
+// Check runs on the leader, and says why a worker cannot be given work. It also returns nil if the store is down,
+// which is no fault of the worker's.
 func (v *Vetter) Check(ctx context.Context, m Member) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*v.Patience)
 	defer cancel()
@@ -67,8 +67,8 @@ func (v *Vetter) Check(ctx context.Context, m Member) error {
 	return v.compareInput(ctx, theirs)
 }
 
-// Vet calls the leader back. Only the registry is trusted with where to send this
-// worker's credentials, and so with whose samples it reads.
+// Vet answers the leader's [Vetter.Check], and calls the leader back. It does so only if the registry lists the
+// caller, since that call carries this worker's credentials, and its answer names input to read.
 func (v *Vetter) Vet(ctx context.Context, caller *clusterpb.Member) (*clusterpb.Environment, error) {
 	leader := MemberFromProto(caller)
 	if view, _ := v.View(); slices.Contains(view.Workers, leader) {
@@ -90,7 +90,8 @@ func (v *Vetter) Vet(ctx context.Context, caller *clusterpb.Member) (*clusterpb.
 	return ours, nil
 }
 
-// Describe leaves out the epoch, and for a worker of another build, whose sources may be others, the samples.
+// Describe says what this worker sees, apart from the epoch. A caller of another build gets no samples, since its
+// sources may differ.
 func (v *Vetter) Describe(ctx context.Context, caller *clusterpb.Member) (*clusterpb.Environment, error) {
 	ours := &clusterpb.Environment{Member: MemberToProto(v.Self), Store: []byte(v.Store)}
 	if caller.GetBuild() == v.Self.Build {

@@ -27,7 +27,7 @@ type Journal interface {
 	Mark(ctx context.Context, sink string, through batch.Commit) error
 }
 
-// Config is what a [Deliverer] is handed.
+// Config is what a [Deliverer] needs.
 type Config struct {
 	*program.Settings
 	Sink    program.Sink
@@ -35,19 +35,20 @@ type Config struct {
 	History history.History
 	Refused *Refused
 	Meter   *tasks.Meter
-	// Delivered and Failed are told what [coordinator.Delivered] and [coordinator.DeliveryFailed] say.
+	// Delivered is called with the sink's mark once it is open, and after each write. Failed is called before each
+	// retry. See [coordinator.Delivered] and [coordinator.DeliveryFailed].
 	Delivered func(mark batch.TxID, healed bool)
 	Failed    func(error)
 }
 
 // Lifetime says when a [Deliverer] ends. It outlasts a failure of its epoch until the next recovery, and then
-// finishes the write in hand. Otherwise a step that keeps failing would keep committed output from the sink.
+// finishes its current write. Otherwise a step that keeps failing would keep committed output from the sink.
 type Lifetime struct {
 	// Epoch ends at the failure, and with it any wait for more output.
 	Epoch context.Context
 	// Closing is closed when the next recovery begins.
 	Closing <-chan struct{}
-	// Calls ends once the write in hand has had its time.
+	// Calls is the context of the sink's calls. It ends when the grace period after Closing is over.
 	Calls context.Context
 }
 
@@ -66,7 +67,7 @@ type Deliverer struct {
 	marked  bool // The sink's mark has been found to fit.
 }
 
-// New returns a deliverer, which works while it runs.
+// New returns a deliverer. Call [Deliverer.Run] to start it.
 func New(cfg Config) *Deliverer {
 	return &Deliverer{cfg: cfg, name: cfg.Sink.Name, more: make(chan struct{}, 1), retries: retry.Counter{Attempts: cfg.Attempts}}
 }
@@ -77,12 +78,12 @@ func (d *Deliverer) Deliver(hurry bool) {
 	wait.Nudge(d.more)
 }
 
-// sinkError is a failure of the sink itself, as against the store's.
+// sinkError is a failure of the sink itself, rather than of the store.
 type sinkError struct{ error }
 
 func (e sinkError) Unwrap() error { return e.error }
 
-// ErrRefused is a sink that cannot be written to from the start, as when its mark is ahead.
+// ErrRefused marks a sink that cannot be written to from the start, as when its mark is ahead of the store.
 var ErrRefused = errors.New("a sink has refused")
 
 // Run delivers until its lifetime is over, or until a failure that it cannot retry.
@@ -109,7 +110,8 @@ func (d *Deliverer) Run(life Lifetime) error {
 	}
 }
 
-// Slow reports a call that takes long. That goes on, since a large write may need the time.
+// Slow returns an error if a call to the sink has outlasted the batch timeout. The call goes on, since a large
+// write may need the time.
 func (d *Deliverer) Slow() error {
 	if limit := d.cfg.Timeout; d.cfg.Meter.Read().Longest > limit {
 		return fmt.Errorf("sink %s has been busy with one call for over %s: if it hangs, give its requests a time limit", d.name, limit)
@@ -190,7 +192,8 @@ func (d *Deliverer) advance(w operator.Writer, known, mark batch.Commit) (batch.
 				return next, err
 			}
 			left := time.Until(buffer.Due())
-			known, mark = next, next
+			known = next
+			mark = next
 			due = time.After(left)
 			flush = left <= 0
 		default:
@@ -200,7 +203,8 @@ func (d *Deliverer) advance(w operator.Writer, known, mark batch.Commit) (batch.
 				flush = true
 			case <-d.life.Epoch.Done():
 				// A step that keeps failing must not keep what is committed from coming due.
-				if flush = due != nil && d.life.Calls.Err() == nil; !flush {
+				flush = due != nil && d.life.Calls.Err() == nil
+				if !flush {
 					return mark, d.life.Epoch.Err()
 				}
 			}

@@ -27,7 +27,7 @@ type Refused struct {
 	waiting   []*refusal
 }
 
-// NewRefused goes on from the source's committed positions.
+// NewRefused returns the source, starting from its committed positions.
 func NewRefused(j Journal, positions map[string][]byte) (*Refused, error) {
 	r := &Refused{journal: j, committed: map[string]setAside{}}
 	return r, r.note(positions)
@@ -49,7 +49,7 @@ func partitionOf(sink string, commit batch.Commit) string {
 	return fmt.Sprintf("%s/%d", sink, commit.TxID)
 }
 
-// note takes in committed positions.
+// note records committed positions.
 func (r *Refused) note(positions map[string][]byte) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -68,7 +68,7 @@ func (r *Refused) note(positions map[string][]byte) error {
 	return nil
 }
 
-// Committed takes in the positions that a commit has moved.
+// Committed records the positions that a commit has changed.
 func (r *Refused) Committed(moved []state.Change) error {
 	positions := map[string][]byte{}
 	for _, c := range moved {
@@ -94,7 +94,8 @@ func (r *Refused) numbers(sink string, commit batch.Commit) []int {
 // add queues letters to be read, and returns the number of the last. The sink
 // must add no more until that is committed.
 func (r *Refused) add(sink string, commit batch.Commit, letters map[int]batch.DeadLetter) (last int) {
-	numbers, before := slices.Sorted(maps.Keys(letters)), r.numbers(sink, commit)
+	numbers := slices.Sorted(maps.Keys(letters))
+	before := r.numbers(sink, commit)
 	r.mu.Lock()
 	r.waiting = append(r.waiting, &refusal{sink: sink, letters: letters, read: setAside{commit, before}, unread: numbers})
 	r.mu.Unlock()
@@ -110,6 +111,7 @@ func (r *Refused) Open(_ context.Context, from batch.Resume) (batch.Reader[batch
 	return r, nil
 }
 
+// Read implements [batch.Reader]. It emits the waiting letters of one output.
 func (r *Refused) Read(_ context.Context, limit batch.Limit, emit func(batch.Block[batch.DeadLetter]) error) (batch.Cut, error) {
 	letters, cut := r.take(limit.Records)
 	decode := func(into []batch.DeadLetter) ([]batch.DeadLetter, error) { return append(into, letters...), nil }
@@ -123,14 +125,18 @@ func (r *Refused) take(most int) (letters []batch.DeadLetter, cut batch.Cut) {
 		return nil, cut
 	}
 	next := r.waiting[0]
-	for ; len(next.unread) > 0 && len(letters) < most; next.unread = next.unread[1:] {
-		letters, next.read.Numbers = append(letters, next.letters[next.unread[0]]), append(next.read.Numbers, next.unread[0])
+	for len(next.unread) > 0 && len(letters) < most {
+		number := next.unread[0]
+		next.unread = next.unread[1:]
+		letters = append(letters, next.letters[number])
+		next.read.Numbers = append(next.read.Numbers, number)
 	}
 	if len(next.unread) == 0 {
 		r.waiting = r.waiting[1:]
 	}
 	position, _ := json.Marshal(next.read) // Numbers always encode.
-	positions, delivered := map[string][]byte{partitionOf(next.sink, next.read.Commit): position}, r.journal.Head().Marks[next.sink]
+	positions := map[string][]byte{partitionOf(next.sink, next.read.Commit): position}
+	delivered := r.journal.Head().Marks[next.sink]
 	for partition, aside := range r.committed {
 		if aside.Commit.TxID <= delivered.TxID && strings.HasPrefix(partition, next.sink+"/") {
 			positions[partition] = nil
@@ -139,4 +145,5 @@ func (r *Refused) take(most int) (letters []batch.DeadLetter, cut batch.Cut) {
 	return letters, batch.Cut{Positions: positions, More: len(r.waiting) > 0}
 }
 
+// Close implements [batch.Reader].
 func (*Refused) Close() error { return nil }

@@ -31,7 +31,7 @@ type Config struct {
 
 // Engine is a running program. It is safe for concurrent use.
 type Engine struct {
-	// Reads answers from committed state, and LastCommit is the commit that it has come to.
+	// Reads answers from committed state, and LastCommit is the last commit that it can see.
 	Reads      *reads.Reader
 	LastCommit *reads.LastCommit
 	// Leader takes commands and events to whichever worker leads.
@@ -49,8 +49,8 @@ type Engine struct {
 	vetter     *cluster.Vetter
 	leading    atomic.Pointer[leader.Leader]
 
-	life    context.Context // Ends with the engine, or as in a crash.
-	leaving context.Context // Ends with that, or for a clean end.
+	life    context.Context // Ends with the engine. Cancelling it is like a crash.
+	leaving context.Context // Ends with life, or earlier when Stop is called.
 	started func()
 	done    chan struct{}
 	err     error // Set before done is closed, as is left.
@@ -96,7 +96,8 @@ func Start(ctx context.Context, p *program.Program, cfg Config) (*Engine, error)
 
 // wire makes the parts that last as long as the engine.
 func (e *Engine) wire(ctx context.Context) {
-	settings, ledger := &e.cfg.Settings, e.cfg.Ledger
+	settings := &e.cfg.Settings
+	ledger := e.cfg.Ledger
 	e.monitor = monitor.New(e.program.Topology, settings, e.self)
 	e.LastCommit = reads.NewLastCommit(e.done)
 	e.feed = reads.NewFeed()
@@ -129,7 +130,7 @@ func (e *Engine) server() *cluster.Server {
 	return s
 }
 
-// lead takes one turn.
+// lead runs this worker as the leader, until it stops or is replaced.
 func (e *Engine) lead() leader.Outcome {
 	l := leader.New(leader.Config{
 		Settings: &e.cfg.Settings, Program: e.program, Ledger: e.cfg.Ledger,
@@ -150,7 +151,8 @@ func (e *Engine) Wait() error {
 // Health returns how the program is doing.
 func (e *Engine) Health() monitor.Health {
 	h := e.monitor.Health()
-	if last, _ := e.LastCommit.Get(); e.leading.Load() == nil {
+	last, _ := e.LastCommit.Get()
+	if e.leading.Load() == nil {
 		h.TxID = max(h.TxID, last.TxID)
 	}
 	if wait.Closed(e.done) {
@@ -166,7 +168,7 @@ func (e *Engine) Health() monitor.Health {
 	return h
 }
 
-// Metrics asks no other worker, so it works while the cluster does not.
+// Metrics returns this worker's metrics. It asks no other worker, so it works even when the cluster does not.
 func (e *Engine) Metrics() query.Metrics {
 	m := e.monitor.Metrics()
 	m.Leader = e.Leader.OwnStatus(e.life)

@@ -15,7 +15,7 @@ import (
 	"github.com/tine/tine/internal/worker"
 )
 
-// run is a worker's life.
+// run joins the cluster, if there is one, and works until this worker ends.
 func (e *Engine) run() error {
 	if !e.cfg.Clustered() {
 		e.membership = cluster.Alone(e.self)
@@ -118,7 +118,7 @@ func (e *Engine) follow() (leads bool, err error) {
 		leftOut = why != ""
 
 		leaving := e.leaving.Done()
-		if dismissed { // That says more than a wish to leave.
+		if dismissed { // A dismissal says more than a wish to leave, so it comes first.
 			leaving = nil
 		}
 		select {
@@ -128,7 +128,7 @@ func (e *Engine) follow() (leads bool, err error) {
 			e.monitor.SetHealth(d.Health)
 			return false, d.Cause
 		case <-giveUp:
-			if e.worker.Session() == nil { // One that has had a part is set up well, and waits out the fault.
+			if e.worker.Session() == nil { // One that has been in an epoch is set up correctly, and waits out the fault.
 				return false, batch.Errorf(batch.ErrInvalid, "cannot join the cluster: %s", why)
 			}
 		case <-leaving:
@@ -137,7 +137,8 @@ func (e *Engine) follow() (leads bool, err error) {
 	}
 }
 
-// leave lets the batches that this worker has a part in commit. The leader has been told.
+// leave waits for the batches that this worker has a part in to commit. The leader already knows that it is
+// leaving.
 func (e *Engine) leave() error {
 	e.left = true
 	if s := e.worker.Settled(); s != nil {
@@ -163,8 +164,8 @@ func (e *Engine) closeDown() error {
 	return o.Err
 }
 
-// dismissAll ends the other workers with the topology. A standby's build may mend a
-// failure, or be no drain, so only a stop is for standbys too.
+// dismissAll ends the other workers along with the topology. Standbys end only for a stop command, since their
+// build may fix the failure, or may not be draining.
 func (e *Engine) dismissAll(o leader.Outcome) {
 	ctx, cancel := context.WithTimeout(e.life, e.cfg.Patience)
 	defer cancel()
@@ -177,7 +178,8 @@ func (e *Engine) dismissAll(o leader.Outcome) {
 	var all sync.WaitGroup
 	for _, m := range view.Workers {
 		if m.ID != e.self.ID && (m.Build == e.self.Build || o.StopsAll) {
-			all.Go(func() { _ = worker.Dismiss(ctx, e.peers(), m, o.Epoch, d) }) // One that is missed comes to lead.
+			// A worker that misses this becomes the leader.
+			all.Go(func() { _ = worker.Dismiss(ctx, e.peers(), m, o.Epoch, d) })
 		}
 	}
 	all.Wait()

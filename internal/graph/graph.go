@@ -69,6 +69,7 @@ const (
 	Custom
 )
 
+// String describes the route as a printed plan does.
 func (r Route) String() string {
 	return [...]string{"fused", "local", "by key", "evenly", "to one task", "to every task", "by a partitioner"}[r]
 }
@@ -95,7 +96,9 @@ func (g Graph) Order() ([]int, error) {
 				return err
 			}
 		}
-		path, done[n], order = path[:len(path)-1], true, append(order, n)
+		path = path[:len(path)-1]
+		done[n] = true
+		order = append(order, n)
 		return nil
 	}
 	for n := range g {
@@ -154,7 +157,8 @@ func (g Graph) HoldsInput(rarePort int) bool {
 			if !takes[in.From] || g[in.From].Combines && !in.Early || in.Port == rarePort {
 				continue
 			}
-			if takes[n] = true; !node.Combines && (in.Need != Fused || len(node.After)+len(node.Apart) > 0) {
+			takes[n] = true
+			if !node.Combines && (in.Need != Fused || len(node.After)+len(node.Apart) > 0) {
 				return true
 			}
 		}

@@ -18,7 +18,7 @@ type prepared struct {
 	changes []operator.Change
 	records int
 	letters operator.Letters
-	stored  journal.Stored // The committer's.
+	stored  journal.Stored // Set by the committer.
 }
 
 // lastRead is a reader's last report.
@@ -27,7 +27,7 @@ type lastRead struct {
 	reported bool
 }
 
-// cut orders the readers to read. waiting is [coordinator.Machine.Waiting].
+// cut orders the readers to read a batch. waiting is [coordinator.Machine.Waiting].
 func (e *epoch) cut(cut coordinator.Cut, waiting func(reader int) bool) {
 	txid := cut.Attempt.TxID
 	e.batches[txid] = &prepared{txid: txid, began: time.Now()}
@@ -54,7 +54,7 @@ func (e *epoch) sendTicks() {
 	}
 }
 
-// settle completes a batch that every task has prepared, with the rows of the clocks.
+// settle adds the clocks' rows to a batch that every task has prepared, and returns it.
 func (e *epoch) settle(txid batch.TxID) *prepared {
 	b := e.batches[txid]
 	for _, change := range e.clocks.Settle(txid) {
@@ -80,7 +80,8 @@ func (l *Leader) takeReport(r worker.Report) {
 }
 
 func (e *epoch) takeRead(r worker.Report) coordinator.Event {
-	b, read := e.batches[r.TxID], r.Read
+	b := e.batches[r.TxID]
+	read := r.Read
 	reader := e.placement.FirstReader(read.Source) + read.Reader
 	if err := e.claim(reader, r.Changes); err != nil {
 		return coordinator.Failed{Epoch: e.id, Err: err}
@@ -93,7 +94,8 @@ func (e *epoch) takeRead(r worker.Report) coordinator.Event {
 }
 
 func (e *epoch) takePrepared(r worker.Report) coordinator.Event {
-	b, task := e.batches[r.TxID], r.Prepared
+	b := e.batches[r.TxID]
+	task := r.Prepared
 	b.changes = append(b.changes, r.Changes...)
 	b.letters.Add(task.Letters)
 	e.clocks.Finished(r.TxID, task.Stage, task.Timings)

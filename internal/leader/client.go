@@ -21,9 +21,9 @@ import (
 type Locator interface {
 	// Leading returns the leader if it is in this process, or else nil.
 	Leading() *Leader
-	// Elsewhere returns the worker that is thought to lead, and the last epoch that this one has had a part in.
+	// Elsewhere returns the worker that is thought to lead, and the last epoch that this worker joined.
 	Elsewhere() (_ cluster.Member, _ batch.Epoch, ok bool)
-	// InEpoch reports whether an epoch is that one.
+	// InEpoch reports whether an epoch is the last that this worker joined.
 	InEpoch(batch.Epoch) bool
 }
 
@@ -40,10 +40,10 @@ type Client struct {
 	Stopped <-chan struct{}
 }
 
-// errAgain is a request that came between two leaders or two epochs.
+// errAgain is the error of a request that arrived between two leaders or two epochs. [Client] retries it.
 var errAgain = batch.Errorf(state.ErrOvertaken, "the topology is recovering")
 
-// again is errAgain with what the recovery is for.
+// again returns errAgain, with the cause of the recovery if that is known.
 func (l *Leader) again() error {
 	if trouble := l.cfg.Monitor.Health().Trouble; trouble != nil {
 		return fmt.Errorf("%w: %v", errAgain, trouble) //nolint:errorlint // Its kind is not the request's.
@@ -63,7 +63,7 @@ func (l *Leader) history(context.Context) ([]query.Sample, error) {
 	return l.cfg.Monitor.History(), nil
 }
 
-// try makes a request until a leader answers it: for some time, or if that is zero until ctx ends.
+// try repeats a request until a leader answers it. It gives up after patience or, if that is zero, when ctx ends.
 func (c *Client) try(ctx context.Context, patience time.Duration, request func(target) error) error {
 	giveUp := time.Now().Add(patience)
 	for {
@@ -88,7 +88,7 @@ func (c *Client) try(ctx context.Context, patience time.Duration, request func(t
 	}
 }
 
-// Command returns once a command has taken effect.
+// Command sends a command to the leader, and returns the status once it has taken effect.
 func (c *Client) Command(ctx context.Context, command Command) (status query.Status, err error) {
 	patience := 2 * c.Patience
 	if command.Verb == CatchUp {
@@ -101,7 +101,7 @@ func (c *Client) Command(ctx context.Context, command Command) (status query.Sta
 	return status, err
 }
 
-// OwnStatus returns the status if this worker leads, or else nil. It asks no other.
+// OwnStatus returns the status if this worker leads, or else nil. It calls no other worker.
 func (c *Client) OwnStatus(ctx context.Context) *query.Status {
 	if l := c.Locator.Leading(); l != nil {
 		if status, err := l.command(ctx, Command{Verb: Status}); err == nil {
@@ -129,8 +129,8 @@ func (c *Client) AwaitEvent(ctx context.Context, name string, event inboxrow.Eve
 	return txid, err
 }
 
-// Append returns once some events are durable. If one comes with an error, none is added.
-// It holds only the events of one write at a time, and so loops twice over more than that.
+// Append adds events to an inbox, and returns once they are durable. If the sequence yields an error, none is
+// added. Only one write's events are held in memory, so a longer sequence is iterated twice.
 func (c *Client) Append(ctx context.Context, name string, events iter.Seq2[inbox.Event, error]) (all inbox.Appended, _ error) {
 	var last []inbox.Event
 	parts := 0
@@ -149,7 +149,7 @@ func (c *Client) Append(ctx context.Context, name string, events iter.Seq2[inbox
 	return all, err
 }
 
-// appendPart simply repeats an attempt whose outcome is unknown, which the ids make safe while they are remembered.
+// appendPart repeats an attempt whose outcome is unknown. That is safe for as long as the inbox remembers the ids.
 func (c *Client) appendPart(ctx context.Context, name string, events []inbox.Event, all *inbox.Appended) error {
 	var some inbox.Appended
 	err := c.try(ctx, min(c.Timeout, c.Program.InboxNamed(name).Remember/2), func(t target) (err error) {

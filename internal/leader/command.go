@@ -49,7 +49,8 @@ func (l *Leader) command(ctx context.Context, c Command) (status query.Status, e
 	return <-statuses, nil
 }
 
-// inLoop has the loop begin a call, unless the loop or ctx ends first.
+// inLoop hands a function to the leader's loop. It returns once the loop has taken it, or the loop or ctx has
+// ended.
 func (l *Leader) inLoop(ctx context.Context, call func()) error {
 	select {
 	case l.calls <- call:
@@ -76,7 +77,7 @@ func (w waiter) release() (released bool) {
 	return true
 }
 
-// await has the loop act, and then waits until a condition holds there.
+// await runs act in the loop, and then waits for until to hold there.
 func (l *Leader) await(ctx context.Context, act func(), until func() bool) error {
 	done := make(chan struct{})
 	err := l.inLoop(ctx, func() {

@@ -62,7 +62,8 @@ func (e *epoch) isFirst(b *prepared) bool { return b.txid == e.history.Present()
 
 // publish shows a stored batch to the queries of every worker, and only then to folds, sinks and watches.
 func (e *epoch) publish(b *prepared) error {
-	commit, changes := b.stored.Commit, b.stored.Changes
+	commit := b.stored.Commit
+	changes := b.stored.Changes
 	storedSeen := e.isFirst(b) && len(state.SeenChanges(e.journal.Head())) > 0
 	var moved []state.Change
 	output := map[string]bool{}

@@ -12,13 +12,15 @@ import (
 const (
 	// batchBudget is how many bytes a batch should make on each worker, as [operator.Task.Made] counts them.
 	batchBudget = 64 << 20
-	// crowd is a worker's share of [coordinator.Config.Crowd]. Two batches of half as many keep it busy.
+	// crowd is each worker's share of [coordinator.Config.Crowd]. Two batches of half as many records keep a
+	// worker busy.
 	crowd = 4_000_000
 )
 
 // machineConfig describes an epoch to the machine.
 func machineConfig(cfg *Config, placement *program.Placement, careful bool) coordinator.Config {
-	p, workers := cfg.Program, placement.Active()
+	p := cfg.Program
+	workers := placement.Active()
 	c := coordinator.Config{
 		// The limits on size are there to bound each worker's memory.
 		Limit:         batch.Limit{Records: cfg.Limit.Records, Bytes: cfg.Limit.Bytes * workers},

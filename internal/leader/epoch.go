@@ -48,10 +48,10 @@ type epoch struct {
 	cancelLasting context.CancelFunc
 	lastingWork   sync.WaitGroup
 
-	// These lead to the leader's loop.
+	// These carry messages to the leader's loop.
 	events  chan coordinator.Event
 	reports chan worker.Report
-	// These lead from it, and have room for all that it may send.
+	// These carry messages from the loop. Each has room for all that the loop may send, so it never blocks.
 	orders             chan worker.Order
 	ticks              chan eventtime.StageTick
 	commits, publishes chan *prepared
@@ -65,9 +65,10 @@ type epoch struct {
 	claims  map[[2]string]int // The reader of each source's partition.
 }
 
-// openEpoch reads all that follows from the last commit of a journal.
+// openEpoch sets up an epoch from a journal's last commit: its history, positions, clocks and sinks.
 func openEpoch(ctx context.Context, cfg *Config, j *journal.Journal, r recovery) (_ *epoch, err error) {
-	p, head := cfg.Program, j.Head()
+	p := cfg.Program
+	head := j.Head()
 	e := &epoch{
 		cfg:       cfg,
 		id:        head.Epoch,
@@ -192,7 +193,7 @@ func (e *epoch) join(roster suspects, deposed <-chan struct{}, setup worker.Setu
 	return cmp.Or(e.checkInboxes(), err)
 }
 
-// start comes once the machine knows of the epoch.
+// start runs the epoch's goroutines. The machine must know of the epoch first.
 func (e *epoch) start() {
 	e.sendTicks()
 	e.spawn(&e.work, e.workers.awaitFailure)
@@ -223,7 +224,7 @@ func (e *epoch) tell(event coordinator.Event) {
 	}
 }
 
-// channels returns those that the leader's loop must receive from. With no epoch they are nil.
+// channels returns the channels that the leader's loop must receive from. They are nil if there is no epoch.
 func (e *epoch) channels() (<-chan coordinator.Event, <-chan worker.Report) {
 	if e == nil {
 		return nil, nil

@@ -30,7 +30,7 @@ func (e *epoch) openInbox(ctx context.Context, source program.Source, positions 
 	return nil
 }
 
-// checkInboxes compares them with what any worker has given receipts for.
+// checkInboxes fails if the store has lost events that some worker has given a receipt for.
 func (e *epoch) checkInboxes() error {
 	for name, had := range e.cfg.Worker.Progress().Acknowledged() {
 		in := e.inboxes[name]
@@ -45,7 +45,7 @@ func (e *epoch) checkInboxes() error {
 	return nil
 }
 
-// findInbox returns an inbox's writer, with the epoch that it is of.
+// findInbox returns an inbox's writer, and the epoch that it belongs to.
 func (l *Leader) findInbox(name string) (*inbox.Writer, *epoch, error) {
 	if l.cfg.Program.InboxNamed(name) == nil {
 		return nil, nil, batch.Errorf(batch.ErrTransient, "the build that is running has no inbox %s yet", name)
@@ -94,7 +94,8 @@ func (l *Leader) awaitEvent(ctx context.Context, name string, event inboxrow.Eve
 	}
 }
 
-// refuseReceipt first makes sure that no other epoch or leader can have given it.
+// refuseReceipt returns the error for an event that the inbox never had. It first makes sure that no other epoch
+// or leader can have given the receipt.
 func (l *Leader) refuseReceipt(ctx context.Context, e *epoch, name string, event inboxrow.EventRef) error {
 	if l.cfg.Worker.Confirm(ctx, e.id) != nil || e.ctx.Err() != nil {
 		return l.again()

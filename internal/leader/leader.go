@@ -17,7 +17,7 @@ import (
 	"github.com/tine/tine/state"
 )
 
-// Config is what a [Leader] is handed.
+// Config is what a [Leader] needs.
 type Config struct {
 	*program.Settings
 	Program *program.Program
@@ -31,7 +31,7 @@ type Config struct {
 	Self       cluster.Member
 	Membership cluster.Membership
 	Peers      cluster.Peers
-	// Vet is as [cluster.Vetter.Check].
+	// Vet says why a worker cannot be given work. See [cluster.Vetter.Check].
 	Vet func(context.Context, cluster.Member) error
 	// Started is called once the tables can be read and each sink has been tried, perhaps more than once.
 	Started func()
@@ -45,17 +45,17 @@ type Worker interface {
 	Confirm(context.Context, batch.Epoch) error
 }
 
-// Leader is one turn of one worker to lead. Unless they say otherwise, only its loop touches its fields.
+// Leader is one term of a worker as the leader. Only its loop touches its fields, unless they say otherwise.
 type Leader struct {
 	cfg      Config
 	machine  *coordinator.Machine
 	observer *monitor.Observer
 	token    uint32 // The lower half of its epochs' tokens.
 
-	calls   chan func() // Those of requests, for the loop to make.
+	calls   chan func() // Functions that requests want the loop to run.
 	waiters []waiter
-	deposed chan struct{} // Closed when the loop has ended, and ended once result is set too.
-	ended   chan struct{}
+	deposed chan struct{} // Closed when the loop has ended.
+	ended   chan struct{} // Closed after that, once result is set.
 	result  error
 
 	roster     *cluster.Roster
@@ -66,7 +66,7 @@ type Leader struct {
 	epoch    *epoch                // The newest, which may have ended.
 	newest   atomic.Pointer[epoch] // The same, for other goroutines.
 	recovery <-chan recovered      // Nil unless one is under way.
-	held     batch.Epoch           // The last that this process took. Only a recovery changes it.
+	held     batch.Epoch           // The last epoch that this leader took. Only a recovery changes it.
 
 	careful      bool // As in [operator.Task], for the next epoch.
 	carefulUntil time.Time
@@ -212,7 +212,7 @@ func (l *Leader) abort(cause error) {
 	}
 }
 
-// measure tells the machine how things stand. It returns how long it is until timers may be due, or zero.
+// measure gives the machine a [coordinator.Measured]. It returns how long it is until timers may be due, or zero.
 func (l *Leader) measure() time.Duration {
 	if l.epoch == nil {
 		return 0

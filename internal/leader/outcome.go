@@ -11,25 +11,25 @@ import (
 	"github.com/tine/tine/state"
 )
 
-// Outcome says how a turn to lead has ended.
+// Outcome says how a leader's term has ended.
 type Outcome struct {
 	// Err is nil after a drain or a stop.
 	Err error
-	// Replaced says that Err ends only this turn. The worker goes on as a follower.
+	// Replaced says that Err ends only this term. The worker goes on as a follower.
 	Replaced bool
 	// HandedOver says that this worker was asked to leave, and that another will lead.
 	HandedOver bool
 	// EndsAll says that the workers of this build are to end too, and StopsAll that standbys are as well.
 	EndsAll, StopsAll bool
-	// Epoch is the last that it took.
+	// Epoch is the last epoch that the leader took.
 	Epoch batch.Epoch
 }
 
-// ErrDeposed is a leader whose turn the registry has ended.
+// ErrDeposed ends a term when the registry names another worker as the leader.
 var ErrDeposed = errors.New("another worker leads")
 
-// checkExit keeps a leader that has been replaced from ending the topology over what it
-// finds: its successor has moved the sinks' marks, and let the sources trim what it had not read.
+// checkExit returns the error to end with. A leader that has been replaced must not end the topology over what it
+// finds: its successor has moved the sinks' marks, and let the sources trim input that it had not read.
 func (l *Leader) checkExit(ctx context.Context, err error) error {
 	if err == nil || l.epoch == nil {
 		return err

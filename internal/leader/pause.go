@@ -50,14 +50,15 @@ func (l *Leader) whileCommitting(ctx context.Context) (context.Context, func()) 
 		}
 	}
 	go func() {
-		for pause := pauseGrace; wait.Sleep(ctx, pause) == nil && l.inLoop(ctx, check) == nil; {
+		pause := pauseGrace
+		for wait.Sleep(ctx, pause) == nil && l.inLoop(ctx, check) == nil {
 			pause = 250 * time.Millisecond
 		}
 	}()
 	return ctx, func() { cancel(nil) }
 }
 
-// keepStoringPause tries through recoveries.
+// keepStoringPause stores the flag, and tries again after each recovery until it succeeds.
 func (l *Leader) keepStoringPause(ctx context.Context, paused bool) error {
 	for ctx.Err() == nil {
 		stored := make(chan bool, 1)

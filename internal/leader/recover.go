@@ -15,7 +15,7 @@ import (
 	"github.com/tine/tine/state"
 )
 
-// recovery is all that one needs from the leader's loop, beside which it runs.
+// recovery is the input of a recovery. That runs in its own goroutine, and so must not read the loop's fields.
 type recovery struct {
 	coordinator.Recover
 	previous    *epoch
@@ -24,7 +24,7 @@ type recovery struct {
 	token, seed uint64
 }
 
-// recovered is its result.
+// recovered is the result of a recovery.
 type recovered struct {
 	epoch  *epoch
 	missed []journal.Stored
@@ -86,8 +86,8 @@ func (l *Leader) recover(ctx context.Context, r recovery) recovered {
 
 // raiseEpoch fences the store, and stores what the epoch before had seen of its input.
 func (l *Leader) raiseEpoch(ctx context.Context, r recovery) (state.Head, error) {
-	timing, timed := context.WithCancel(ctx)
-	defer timed()
+	timing, stopTiming := context.WithCancel(ctx)
+	defer stopTiming()
 	_, watch := l.cfg.Monitor.Store.Watch(timing)
 	watch.Start()
 	head, err := l.fence(ctx, r.token)
@@ -115,8 +115,8 @@ func (l *Leader) fence(ctx context.Context, token uint64) (state.Head, error) {
 	return head, l.cfg.Ledger.Alter(ctx, head.Epoch, head.Catalog, nil)
 }
 
-// mayFence looks first. A program that does not fit must not oust one that does,
-// and a process that has been replaced must not take the topology back.
+// mayFence checks the store before it is fenced. A program that does not fit must not oust one that does, and a
+// process that has been replaced must not take the topology back.
 func (l *Leader) mayFence(ctx context.Context) error {
 	head, err := l.cfg.Ledger.Head(ctx)
 	if err != nil {

@@ -31,7 +31,8 @@ func (l *Leader) fail(epoch batch.Epoch, err error) {
 
 // relax ends a careful epoch once its batches have had no dead letters for a while.
 func (l *Leader) relax(letters int64) {
-	switch now := time.Now(); {
+	now := time.Now()
+	switch {
 	case !l.careful:
 	case letters > 0 || l.carefulUntil.IsZero():
 		l.carefulUntil = now.Add(carefulFor)

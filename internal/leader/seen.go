@@ -31,7 +31,7 @@ func (s *seenPositions) all() []seenCut {
 	return slices.Clone(s.list)
 }
 
-// noteCut keeps what a cut has seen, and drops those of batches that have committed.
+// noteCut records what a cut has seen, and drops the records of batches that have committed.
 func (e *epoch) noteCut(txid batch.TxID, source string, cut batch.Cut) {
 	if cut.Seen == nil || len(cut.Positions) == 0 {
 		return
@@ -40,15 +40,17 @@ func (e *epoch) noteCut(txid batch.TxID, source string, cut batch.Cut) {
 	for partition := range cut.Positions {
 		positions[partition] = cut.Seen[partition]
 	}
-	s, committed := &e.seen, e.journal.Head().Commit.TxID
+	s := &e.seen
+	committed := e.journal.Head().Commit.TxID
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.list = slices.DeleteFunc(s.list, func(old seenCut) bool { return old.txid <= committed })
 	s.list = append(s.list, seenCut{txid, source, positions})
 }
 
-// storeSeen stores what the batches of an epoch that has ended had seen, unless the store has gone on without it.
-// Nor does it if the store has gone back: they start from positions that it has lost, and would skip the input in between.
+// storeSeen stores what the uncommitted batches of an ended epoch had seen. It does nothing if another epoch has
+// committed since. It also does nothing if the store has lost commits: those batches start from positions that it
+// no longer has, and would skip the input in between.
 func (e *epoch) storeSeen(ctx context.Context, head state.Head) (state.Head, error) {
 	if e == nil {
 		return head, nil

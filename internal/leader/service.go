@@ -22,7 +22,8 @@ type remote struct {
 }
 
 func (r remote) command(ctx context.Context, c Command) (query.Status, error) {
-	return decode[query.Status](r.client.Command(ctx, &clusterpb.CommandRequest{Epoch: r.epoch, Verb: string(c.Verb), Tasks: int64(c.Tasks)}))
+	request := &clusterpb.CommandRequest{Epoch: r.epoch, Verb: string(c.Verb), Tasks: int64(c.Tasks)}
+	return decode[query.Status](r.client.Command(ctx, request))
 }
 
 func (r remote) history(ctx context.Context) ([]query.Sample, error) {
@@ -48,7 +49,7 @@ func (r remote) awaitEvent(ctx context.Context, name string, event inboxrow.Even
 	return batch.TxID(commit.GetTxid()), err
 }
 
-// Service returns the end at which this worker takes the requests of others, while it leads.
+// Service returns the gRPC service at which this worker, while it leads, takes the requests of others.
 func (c *Client) Service() clusterpb.LeaderServer { return service{locator: c.Locator} }
 
 type service struct {

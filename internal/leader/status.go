@@ -15,7 +15,7 @@ import (
 func (l *Leader) show() monitor.Health {
 	status := l.machine.Status()
 	h := monitor.Health{TxID: status.Committed, Records: l.records, Trouble: status.Trouble}
-	tried := false // Whether each sink has been.
+	tried := false // Whether every sink has been opened, or has failed to.
 	if e := l.epoch; e != nil {
 		e.urgency.Store(int32(status.Urgency))
 		h.Held = status.Full

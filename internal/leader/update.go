@@ -34,7 +34,7 @@ func (w *workers) refresh() error {
 	return w.send(nil)
 }
 
-// keepInTouch refreshes the workers of an idle topology too.
+// keepInTouch sends the workers an update each second, even when nothing commits.
 func (w *workers) keepInTouch() error {
 	for {
 		if err := w.refresh(); err != nil {

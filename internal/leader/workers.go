@@ -17,7 +17,7 @@ import (
 	"github.com/tine/tine/state"
 )
 
-// workers is the leader's hold on the sessions of an epoch, its own included.
+// workers is the leader's connection to every session of an epoch, its own included.
 type workers struct {
 	ctx    context.Context // The epoch's.
 	cfg    *Config
@@ -27,18 +27,18 @@ type workers struct {
 
 	own       *worker.Session
 	followers []*follower
-	failure   chan error    // Has the first of any follower.
-	news      chan struct{} // The workers should have an update.
+	failure   chan error    // Holds the first failure of any follower.
+	news      chan struct{} // Signals that the workers should get an update now.
 	ending    atomic.Bool   // Continuous tasks are to end, whatever input is left.
 
-	full, evicting atomic.Bool // Of any worker's cache.
+	full, evicting atomic.Bool // Whether any worker's cache is.
 
 	mu     wait.Lock
 	update worker.Update
-	acks   []worker.Ack // The last of each worker.
+	acks   []worker.Ack // The last ack of each worker.
 }
 
-// suspects is the part of a [cluster.Roster] that hears of faults.
+// suspects is the part of a [cluster.Roster] that faults are reported to.
 type suspects interface {
 	Suspect(id string, cause error)
 	AccusesMany(id, accused string) bool
@@ -49,8 +49,8 @@ type follower struct {
 	*worker.Remote
 	acks     chan worker.Ack
 	activity atomic.Pointer[monitor.Activity]
-	// broken has its first failure. The call stays open until the epoch ends, or the
-	// follower would close its own links, and others might report that first.
+	// broken ends with the follower's first failure. The call stays open until the epoch ends, or the follower
+	// would close its own links, and others might report that first.
 	broken context.Context
 }
 
@@ -105,7 +105,7 @@ func cloneEach(all []map[string][]byte) (clones []map[string][]byte) {
 	return clones
 }
 
-// handOut lets go of each change once it has been taken.
+// handOut yields the changes, and drops each afterwards so that its memory can be freed.
 func handOut(changes []state.Change) iter.Seq2[state.Change, error] {
 	return func(yield func(state.Change, error) bool) {
 		for i := 0; i < len(changes) && yield(changes[i], nil); i++ {
@@ -166,7 +166,7 @@ func (f *follower) awaitAck() (worker.Ack, error) {
 	}
 }
 
-// awaitFailure returns the first of any session.
+// awaitFailure returns the first failure of any session, or nil when the epoch ends.
 func (w *workers) awaitFailure() error {
 	select {
 	case err := <-w.own.Failure():
@@ -183,7 +183,7 @@ var errWorkerLost = errors.New("lost a worker")
 
 func (w *workers) isFollower(number int) bool { return number > 0 && number < len(w.layout.Workers) }
 
-// blame passes on a failure. If a follower is its culprit, that is left out until it has been vetted again.
+// blame returns a failure. If its culprit is a follower, that follower is left out until it has been vetted again.
 func (w *workers) blame(culprit int, err error) error {
 	if !w.isFollower(culprit) || w.ctx.Err() != nil {
 		return err
@@ -200,7 +200,7 @@ func (w *workers) culprit(accuser, accused int) int {
 	return accused
 }
 
-// activities is as [monitor.View.Followers].
+// activities returns the last activity of each follower, for [monitor.View.Followers].
 func (w *workers) activities() (all []*monitor.Activity) {
 	for _, f := range w.followers[:w.layout.Active()-1] {
 		all = append(all, f.activity.Load())

@@ -37,7 +37,8 @@ func (m *Monitor) Run(ctx context.Context) {
 	recent := []moment{{time.Now(), m.read()}}
 	var starved atomic.Pointer[float64] // The latest measurement.
 	_, simulated := program.ChanceOf(ctx)
-	for ticks := time.Tick(sampleInterval); ; {
+	ticks := time.Tick(sampleInterval)
+	for {
 		select {
 		case <-ticks:
 		case <-ctx.Done():
@@ -61,7 +62,7 @@ func (m *Monitor) Run(ctx context.Context) {
 	}
 }
 
-// Sampled signals each new [Monitor.Activity], to one receiver: the leader's loop, or a follower's call from it.
+// Sampled signals each new [Monitor.Activity] to one receiver: the leader's loop, or a follower's call of Join.
 func (m *Monitor) Sampled() <-chan struct{} { return m.sampled }
 
 // Activity returns the last sample, or nil in the worker's first second.
@@ -76,12 +77,12 @@ func (a *Activity) busy() bool {
 	return false
 }
 
-// ownActivity has counts that are up to date, with the rates of the last sample.
+// ownActivity returns this worker's current counts, with the rates of the last sample.
 func (m *Monitor) ownActivity() workerActivity {
 	w := workerActivity{worker: m.self, Activity: m.activity.Load(), latest: m.read()}
 	if w.Activity != nil {
 		w.load = w.Load
-		w.load.Frozen = max(w.load.Frozen, time.Since(w.taken)-sampleInterval) // The next sample has yet to notice.
+		w.load.Frozen = max(w.load.Frozen, time.Since(w.taken)-sampleInterval) // A sample that is overdue counts too.
 	}
 	w.load.Store = m.Store.Read().Longest
 	return w
@@ -96,15 +97,18 @@ type workerActivity struct {
 
 // sum adds up the work of some workers.
 func (m *Monitor) sum(workers ...workerActivity) []query.Component {
-	all, busiest := make([]query.Component, len(m.shown)), 0
+	all := make([]query.Component, len(m.shown))
+	busiest := 0
 	for i, shown := range m.shown {
 		c := &all[i]
 		*c = shown.Component
-		c.Inputs, c.Steps = slices.Clone(c.Inputs), slices.Clone(c.Steps)
+		c.Inputs = slices.Clone(c.Inputs)
+		c.Steps = slices.Clone(c.Steps)
 		for _, w := range workers {
 			w.addTo(c, i)
 		}
-		if c.Busy = min(1, c.Busy/float64(max(c.Tasks, 1))); c.Busy > all[busiest].Busy {
+		c.Busy = min(1, c.Busy/float64(max(c.Tasks, 1)))
+		if c.Busy > all[busiest].Busy {
 			busiest = i
 		}
 	}
@@ -116,7 +120,8 @@ func (m *Monitor) sum(workers ...workerActivity) []query.Component {
 
 func (w workerActivity) addTo(c *query.Component, i int) {
 	add := func(f *query.Flow, count func(tasks.Reading) int64) {
-		if f.Total += count(w.latest[i]); w.Activity != nil {
+		f.Total += count(w.latest[i])
+		if w.Activity != nil {
 			f.Rate += float64(count(w.Now[i])-count(w.Before[i])) / w.Seconds
 		}
 	}
@@ -133,6 +138,8 @@ func (w workerActivity) addTo(c *query.Component, i int) {
 	}
 	var busy query.Flow
 	add(&busy, func(a tasks.Reading) int64 { return int64(a.Busy) })
-	c.Busy, c.BusySeconds = c.Busy+max(0, busy.Rate)/float64(time.Second), c.BusySeconds+time.Duration(busy.Total).Seconds()
-	c.Tasks, c.Pending = c.Tasks+w.latest[i].Tasks, c.Pending+w.latest[i].Pending
+	c.Busy += max(0, busy.Rate) / float64(time.Second)
+	c.BusySeconds += time.Duration(busy.Total).Seconds()
+	c.Tasks += w.latest[i].Tasks
+	c.Pending += w.latest[i].Pending
 }

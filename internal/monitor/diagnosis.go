@@ -19,7 +19,7 @@ const stuckAfter = 5 * time.Second
 // degradedAfterLoss is long enough for an alert on the level to fire.
 const degradedAfterLoss = 10 * time.Minute
 
-// findings is all that a diagnosis goes by.
+// findings holds every fact that a diagnosis is based on.
 type findings struct {
 	query.Status
 	patience time.Duration
@@ -33,7 +33,7 @@ type findings struct {
 	load     load          // The leader's.
 
 	sinks      []sinkFindings
-	newCommits int // Those of the last few seconds.
+	newCommits int // Commits of the last few seconds.
 	throttled  string
 	held       bool
 	tuples     tupleFindings
@@ -53,7 +53,7 @@ type sinkFindings struct {
 	throttled     bool
 }
 
-// diagnose names the gravest thing that is wrong, and the cause before its effects.
+// diagnose names the most serious problem. It prefers a cause to its effects.
 func (f findings) diagnose() query.Diagnosis {
 	for _, check := range []func() (query.Level, string){f.commits, f.deliveries, f.halt, f.acks, f.faults, f.input, f.loss} {
 		if level, cause := check(); cause != "" {
@@ -64,12 +64,13 @@ func (f findings) diagnose() query.Diagnosis {
 	return query.Diagnosis{Level: level, Text: text}
 }
 
-// shown returns a cause as all who may query see it.
+// shown redacts and shortens a cause, since anyone who may query can see it.
 func shown(cause string) string { return shorten(text.Redact(cause), 2*mostText) }
 
 const lookForBlock = ": look for a call that blocks"
 
-// explain ends a sentence about a wait: with what else would account for it, or else with the advice.
+// explain returns the end of a sentence about a long wait: another cause that would account for it, or else the
+// advice.
 func (f findings) explain(w blocked, advice string) string {
 	if f.fold >= max(w.took/2, f.patience) {
 		advice = fmt.Sprintf(", while a fold of the journal into the store has been running for %s", spoken(f.fold))
@@ -89,7 +90,9 @@ func (f findings) storeSilence(least time.Duration) string {
 // timeoutCause says why a batch has just timed out, or returns "" if nothing stands out.
 func (f findings) timeoutCause(limit time.Duration) string {
 	timedOut := "the batch timed out after " + spoken(limit)
-	switch silence, excuse := f.storeSilence(limit/2), f.explain(blocked{took: limit, load: f.load}, ""); {
+	silence := f.storeSilence(limit / 2)
+	excuse := f.explain(blocked{took: limit, load: f.load}, "")
+	switch {
 	case silence != "":
 		return timedOut + ": " + silence
 	case f.call.took >= limit/2:
@@ -121,7 +124,8 @@ func (f findings) commits() (query.Level, string) {
 	default:
 		return "", ""
 	}
-	level, waited := query.Degraded, max(f.waited, f.store.took)
+	level := query.Degraded
+	waited := max(f.waited, f.store.took)
 	if max(waited, f.call.took) >= f.patience {
 		level = query.Stuck
 	}
@@ -145,7 +149,8 @@ func (f findings) deliveries() (level query.Level, text string) {
 			if found.failing >= f.patience && !found.throttled { // Else the retry is getting on.
 				level = query.Stuck
 			}
-			text = fmt.Sprintf("delivery has failed for %s, and is %s behind: %s", spoken(found.failing), counted(s.Behind, "commit"), s.Trouble)
+			text = fmt.Sprintf("delivery has failed for %s, and is %s behind: %s",
+				spoken(found.failing), counted(s.Behind, "commit"), s.Trouble)
 		}
 	}
 	if text != "" && f.held {
@@ -230,7 +235,8 @@ func (f findings) pace() (query.Level, string) {
 		limit = "; " + f.throttled
 	}
 	slow := f.slowSink()
-	switch bytes, records := behind(f.Status); {
+	bytes, records := behind(f.Status)
+	switch {
 	case slow != nil:
 		why := cmp.Or(f.throttled, "sink "+slow.Name+" writes all the time, and is slower than the input")
 		return query.Behind, fmt.Sprintf("delivery is %s behind: %s", counted(slow.Behind, "commit"), why)
@@ -246,7 +252,7 @@ func (f findings) pace() (query.Level, string) {
 	return query.Healthy, cmp.Or(f.working(), "caught up, and waiting for input")
 }
 
-// slowSink returns one that has been busy for the last few seconds, and still lacks a commit from before them.
+// slowSink returns a sink that has been busy for the last few seconds, and still lacks a commit from before them.
 func (f findings) slowSink() *query.SinkStatus {
 	for i, s := range f.Sinks {
 		busy := func(c query.Component) bool { return c.Kind == "sink" && c.Name == s.Name && c.Busy >= 0.9 }
@@ -266,7 +272,8 @@ func (f findings) working() string {
 
 func behind(s query.Status) (bytes, records int64) {
 	for _, source := range s.Sources {
-		bytes, records = bytes+source.Bytes, records+source.Records
+		bytes += source.Bytes
+		records += source.Records
 	}
 	return bytes, records
 }

@@ -39,7 +39,9 @@ const demandSamples = 10
 // that goroutines are using or are ready for with the time that the system has given the process.
 func measureStarvation(ctx context.Context) float64 {
 	counts := []metrics.Sample{{Name: "/sched/goroutines/running:goroutines"}, {Name: "/sched/goroutines/runnable:goroutines"}}
-	began, before, wanted := time.Now(), cpuTime(), 0.0
+	began := time.Now()
+	before := cpuTime()
+	wanted := 0.0
 	for range demandSamples {
 		if wait.Sleep(ctx, sampleInterval/(demandSamples+1)) != nil {
 			return 0
@@ -51,8 +53,9 @@ func measureStarvation(ctx context.Context) float64 {
 	return starvation(wanted, float64(cpuTime()-before)/float64(time.Since(began)))
 }
 
-// starvation takes numbers of CPUs. A process that hardly wants one is idle, as when a call
-// blocks. One that has had none was suspended, or its system does not tell.
+// starvation returns [load.Starved] from the numbers of CPUs that the process wanted and had. One that hardly
+// wants a CPU is idle, as when a call blocks. One that had none was suspended, or its system does not report CPU
+// time.
 func starvation(wanted, had float64) float64 {
 	if wanted < 0.7 || had < 0.005 || had > wanted/3 {
 		return 0
@@ -60,7 +63,7 @@ func starvation(wanted, had float64) float64 {
 	return 1 - had/wanted
 }
 
-// timedReads puts the time of a cache's reads down to the store, and not to the step that waits for them.
+// timedReads charges the time of a cache's reads to the store, and not to the step that waits for them.
 type timedReads struct {
 	state.Ledger
 	store *tasks.Meter

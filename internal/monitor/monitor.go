@@ -32,13 +32,14 @@ type Monitor struct {
 	retryLog rate.Sometimes
 }
 
-// component is one that a status shows.
+// component is a component of the topology that a status shows.
 type component struct {
 	query.Component // With no counts.
 	meter           *tasks.Meter
 }
 
-// Health is trident.Health. The leader sets it, and passes it on to the followers.
+// Health mirrors trident.Health, which documents its fields. The leader sets it, and passes it on to the
+// followers.
 type Health struct {
 	TxID                   batch.TxID
 	Records, Late          int64
@@ -91,7 +92,7 @@ func describe(c tasks.Component, numbers map[int]int) query.Component {
 	return described
 }
 
-// Meter returns that of a component of the topology.
+// Meter returns the meter of a component of the topology.
 func (m *Monitor) Meter(component int) *tasks.Meter { return &m.meters[component] }
 
 // Health returns what was last set.
@@ -100,7 +101,7 @@ func (m *Monitor) Health() Health { return *m.health.Load() }
 // SetHealth replaces the health.
 func (m *Monitor) SetHealth(h Health) { m.health.Store(&h) }
 
-// RetryingCall tells of a function's call that has failed, as far as that does not flood the log.
+// RetryingCall reports that a user's function has failed and is being retried. Reports are rate-limited.
 func (m *Monitor) RetryingCall(cause error) {
 	m.retryLog.Do(func() {
 		m.settings.Logger.Warn("retrying a call", "cause", cause)
@@ -108,7 +109,7 @@ func (m *Monitor) RetryingCall(cause error) {
 	})
 }
 
-// Metrics has what this worker knows by itself.
+// Metrics returns what this worker knows without asking another.
 func (m *Monitor) Metrics() query.Metrics {
 	metrics := m.metrics()
 	metrics.Topology = m.settings.Name

@@ -24,10 +24,10 @@ type Observer struct {
 	loggedAt time.Time // Zero unless the log last said that it is stuck.
 }
 
-// NewObserver is for a worker that has come to lead.
+// NewObserver returns the observer for a worker that has just become the leader.
 func (m *Monitor) NewObserver() *Observer {
 	select {
-	case <-m.sampled: // It is from before.
+	case <-m.sampled: // Drop a signal from before this term.
 	default:
 	}
 	return &Observer{monitor: m, totals: []totals{{time.Now(), m.metrics()}}}
@@ -50,7 +50,9 @@ const logStuckEvery = 30 * time.Second
 
 // Sample adds to the history, and logs a topology that is stuck. Call it at each [Monitor.Sampled].
 func (o *Observer) Sample(v View) {
-	s, workers, logger := o.Status(v), o.activities(v), o.monitor.settings.Logger
+	s := o.Status(v)
+	workers := o.activities(v)
+	logger := o.monitor.settings.Logger
 	o.noteFaults(workers)
 	o.now = o.sample(s, workers)
 	o.monitor.sample(o.now)
@@ -107,13 +109,14 @@ func acks(s query.Status, workers []workerActivity) (rate, latency float64) {
 	return rate, latency / rate
 }
 
-// noteFaults takes each new fault of a spout or a bolt into the record.
+// noteFaults adds each new fault of a spout or a bolt to the record.
 func (o *Observer) noteFaults(workers []workerActivity) {
 	seen := map[[2]string]time.Time{}
 	for _, p := range workers {
 		for i, a := range p.latest {
 			key := [2]string{p.worker.ID, o.monitor.shown[i].Title()}
-			if seen[key] = a.Fault.At; a.Fault.At.After(o.faults[key]) && a.Fault.Age < rateSpan*sampleInterval {
+			seen[key] = a.Fault.At
+			if a.Fault.At.After(o.faults[key]) && a.Fault.Age < rateSpan*sampleInterval {
 				o.monitor.incident(a.Fault.At, key[1]+": "+a.Fault.Text)
 			}
 		}
@@ -121,7 +124,7 @@ func (o *Observer) noteFaults(workers []workerActivity) {
 	o.faults = seen
 }
 
-// Track keeps the time for which the next commit has waited. Call it after each event.
+// Track keeps track of how long the next commit has waited. Call it after each event.
 func (o *Observer) Track(p Progress, committed bool) {
 	waits := p.InFlight > 0 || p.retrying() != nil || !p.Running
 	if committed || !waits {

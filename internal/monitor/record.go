@@ -46,7 +46,7 @@ func newest[T any](list []T, item T) []T {
 	return slices.Insert(list[:min(len(list), mostIncidents-1)], 0, item)
 }
 
-// shorten also lets go of the buffer that a text may be part of.
+// shorten cuts a text to at most some bytes. It returns a copy, so as not to keep a larger buffer alive.
 func shorten(text string, most int) string {
 	if len(text) > most {
 		return strings.ToValidUTF8(text[:most], "") + "..."
@@ -61,7 +61,8 @@ func (r *record) incident(at time.Time, cause string) {
 	if len(r.errors) == 0 || r.errors[0].Text != cause {
 		r.errors = newest(r.errors, query.Incident{Text: cause})
 	}
-	r.errors[0].At, r.errors[0].Times = at, r.errors[0].Times+1
+	r.errors[0].At = at
+	r.errors[0].Times++
 	r.errorCount++
 }
 
@@ -89,7 +90,10 @@ func (r *record) Committed(txid batch.TxID, records int, took time.Duration, dea
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	t := &r.totals
-	t.Commits, t.Records, t.DeadLetters, t.CommitSeconds = t.Commits+1, t.Records+int64(records), t.DeadLetters+dead.Count, t.CommitSeconds+took.Seconds()
+	t.Commits++
+	t.Records += int64(records)
+	t.DeadLetters += dead.Count
+	t.CommitSeconds += took.Seconds()
 	for _, bucket := range commitBuckets {
 		if took.Seconds() <= bucket {
 			t.CommitsWithin[bucket]++
@@ -122,8 +126,10 @@ func (r *record) describe(s *query.Status) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	s.Loss = r.loss
-	s.Errors, s.ErrorCount = slices.Clone(r.errors), r.errorCount
-	s.DeadLetters, s.DeadLetterCount = slices.Clone(r.letters), r.totals.DeadLetters
+	s.Errors = slices.Clone(r.errors)
+	s.ErrorCount = r.errorCount
+	s.DeadLetterCount = r.totals.DeadLetters
+	s.DeadLetters = slices.Clone(r.letters)
 }
 
 func (r *record) metrics() query.Metrics {

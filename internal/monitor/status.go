@@ -11,7 +11,7 @@ import (
 	"github.com/tine/tine/query"
 )
 
-// Progress is how the leader's batches are getting on.
+// Progress is the state of the leader's batches.
 type Progress struct {
 	// Running says that an epoch is under way.
 	Running, Paused bool
@@ -40,7 +40,7 @@ type View struct {
 	Roster       []cluster.Listed
 	// Followers has the last activity of each worker after the leader, or nil if it has sent none.
 	Followers []*Activity
-	// Registry is as [cluster.Membership.Trouble], and Slowed as in [state.Traits].
+	// Registry is the result of [cluster.Membership.Trouble], and Slowed is as in [state.Traits].
 	Registry error
 	Slowed   string
 }
@@ -69,9 +69,10 @@ func (o *Observer) Stuck(v View) string {
 	return ""
 }
 
-// examine gathers all that a diagnosis goes by.
+// examine gathers the findings for a diagnosis.
 func (o *Observer) examine(v View) findings {
-	m, workers := o.monitor, o.activities(v)
+	m := o.monitor
+	workers := o.activities(v)
 	f := findings{
 		Status:     o.describe(v, workers),
 		patience:   o.patience(),
@@ -107,7 +108,8 @@ func (o *Observer) examine(v View) findings {
 
 // describe returns a status that lacks only its diagnosis.
 func (o *Observer) describe(v View, workers []workerActivity) query.Status {
-	m, health := o.monitor, o.monitor.Health()
+	m := o.monitor
+	health := o.monitor.Health()
 	s := query.Status{
 		Topology:     m.settings.Name,
 		Storm:        m.spouts,
@@ -136,7 +138,13 @@ func (o *Observer) describe(v View, workers []workerActivity) query.Status {
 	}
 	for _, b := range v.Batches {
 		took := time.Since(b.Began).Seconds()
-		s.Batches = append(s.Batches, query.BatchStatus{TxID: b.TxID, Attempt: b.Attempt, Phase: b.Phase, Records: b.Records, Seconds: took})
+		s.Batches = append(s.Batches, query.BatchStatus{
+			TxID:    b.TxID,
+			Attempt: b.Attempt,
+			Phase:   b.Phase,
+			Records: b.Records,
+			Seconds: took,
+		})
 	}
 	for _, listed := range v.Roster {
 		s.Workers = append(s.Workers, m.describeWorker(listed, v.Layout, workers))
@@ -159,7 +167,7 @@ func (m *Monitor) describeWorker(w cluster.Listed, layout *cluster.Layout, worke
 	return s
 }
 
-// activities has the leader's own, and those of the followers that have been heard.
+// activities returns the leader's own activity, and that of each follower that has sent one.
 func (o *Observer) activities(v View) []workerActivity {
 	all := []workerActivity{o.monitor.ownActivity()}
 	for i, a := range v.Followers {

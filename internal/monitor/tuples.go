@@ -22,10 +22,12 @@ func examineTuples(components []query.Component, workers []workerActivity) (t tu
 	for _, p := range workers {
 		for i, a := range p.latest {
 			if a.Failing > t.failing {
-				t.spout, t.failing = components[i].Title(), a.Failing
+				t.spout = components[i].Title()
+				t.failing = a.Failing
 			}
 			if a.Fault.Text != "" && (latest.Text == "" || a.Fault.Age < latest.Age) {
-				t.culprit, latest = components[i].Title(), a.Fault
+				t.culprit = components[i].Title()
+				latest = a.Fault
 			}
 			t.fresh = t.fresh || a.Retrying || a.Fault.Age < stuckAfter
 		}
@@ -33,7 +35,8 @@ func examineTuples(components []query.Component, workers []workerActivity) (t tu
 	if latest.Text == "" {
 		return tupleFindings{} // The worker that has the cause is yet to be heard.
 	}
-	if t.fault = latest.Text; latest.TimedOut {
+	t.fault = latest.Text
+	if latest.TimedOut {
 		t.fault += suspects(components)
 	}
 	return t
@@ -50,7 +53,8 @@ func suspects(components []query.Component) string {
 		case c.Acked.Total > c.Records.Total:
 			return fmt.Sprintf("; %s acks some tuples twice, which undoes the ack", c.Title())
 		case held > most:
-			holder, most = fmt.Sprintf("; %s has yet to ack %s", c.Title(), counted(int(held), "tuple")), held
+			holder = fmt.Sprintf("; %s has yet to ack %s", c.Title(), counted(int(held), "tuple"))
+			most = held
 		}
 		if c.Busiest && c.Busy*float64(c.Tasks) >= 0.9 {
 			busiest = fmt.Sprintf("; %s is the busiest, at %.0f%%", c.Title(), 100*c.Busy)

@@ -23,17 +23,22 @@ type Fused struct {
 	task      *operator.Task
 	operators []operator.Operator
 
-	// A query has neither of these.
+	// These are nil in a query.
 	watch *tasks.Watch
 	meter *tasks.Meter
 }
 
-// Measure has the records of each step counted, and a stopwatch told which one runs.
-func (f *Fused) Measure(meter *tasks.Meter, watch *tasks.Watch) { f.meter, f.watch = meter, watch }
+// Measure makes the task count each step's records in a meter, and tell a watch which step is running.
+func (f *Fused) Measure(meter *tasks.Meter, watch *tasks.Watch) {
+	f.meter = meter
+	f.watch = watch
+}
 
-// Fuse sets up a task of a stage. sendTo returns the way to the tasks of another stage.
-// index is the task's number on its worker.
-func (p *Pipeline) Fuse(task *operator.Task, spreads []operator.Spread, stage, index int, sendTo func(stage int) func(Message) error) *Fused {
+// Fuse sets up a task of a stage. index is the task's number on its worker, and sendTo returns the function that
+// sends to the tasks of another stage.
+func (p *Pipeline) Fuse(
+	task *operator.Task, spreads []operator.Spread, stage, index int, sendTo func(stage int) func(Message) error,
+) *Fused {
 	f := &Fused{task: task}
 	var steps []*operator.Step
 	for _, step := range p.Plan.Stages[stage].Steps {
@@ -51,7 +56,8 @@ func (p *Pipeline) Fuse(task *operator.Task, spreads []operator.Spread, stage, i
 					send := func(task int, parcel operator.Parcel) error {
 						return emit(Message{Task: task, Step: i, Input: input, Parcel: parcel})
 					}
-					consume = p.Specs[step.Node].Routers[input].Open(operator.Edge{Route: link.Route, Sender: index, Spread: spreads[to], Send: send})
+					edge := operator.Edge{Route: link.Route, Sender: index, Spread: spreads[to], Send: send}
+					consume = p.Specs[step.Node].Routers[input].Open(edge)
 				}
 				outputs := &steps[link.Step].Outputs[link.Port]
 				*outputs = append(*outputs, consume)
@@ -84,13 +90,13 @@ func (f *Fused) feed(step, input int, p operator.Parcel) error {
 	return f.operators[step].Push(input, p)
 }
 
-// enter tells the stopwatch which step runs, and returns what did.
+// enter tells the watch which step is running, and returns the one that was before.
 func (f *Fused) enter(step int) *string {
 	f.watch.Beat()
 	return f.watch.Doing(&f.meter.Steps[step].Title)
 }
 
-// Finish ends the batch in hand.
+// Finish ends the current batch in every step.
 func (f *Fused) Finish() error {
 	for step, op := range f.operators {
 		if f.watch != nil {

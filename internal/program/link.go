@@ -22,7 +22,8 @@ func (p *Program) Link(t tasks.Topology) {
 	for _, source := range p.Sources {
 		c := tasks.Component{Kind: "source", Name: source.Name, Tasks: 1, Hidden: hidden || source.Name == state.RefusedSource}
 		if source.Divides {
-			c.Tasks, c.PerWorker = 0, 1
+			c.Tasks = 0
+			c.PerWorker = 1
 		}
 		t.Components = append(t.Components, c)
 	}
@@ -46,11 +47,13 @@ func (p *Program) Link(t tasks.Topology) {
 	}
 }
 
-// SourceComponent and the two methods after it return the number of a component in the topology.
+// SourceComponent returns the number of a source's component in the topology.
 func (p *Program) SourceComponent(source int) int { return p.firstSource + source }
 
+// StageComponent returns the number of a stage's component in the topology.
 func (p *Program) StageComponent(stage int) int { return p.firstStage + stage }
 
+// SinkComponent returns the number of a sink's component in the topology.
 func (p *Program) SinkComponent(sink int) int { return p.firstSink + sink }
 
 // inputsOf returns the subscriptions of a stage. The route of a link is its grouping.

@@ -28,12 +28,18 @@ func (p *Program) Wire(stage int) MessageWire { return p.wires[stage] }
 // MessageWire has the wire of each input that can come from another worker, by step and input.
 type MessageWire map[[2]int]operator.Wire
 
-// A message is its txid in 8 bytes and then, if it has a parcel, its step and input in 4 each.
-// A tick is for no step.
-const endSize, messageHeader, noStep = 8, 16, math.MaxUint32
+// A message starts with its txid in 8 bytes, and the end of a batch has nothing more. A parcel follows its step
+// and its input, in 4 bytes each. A tick has the same header, with noStep for its step.
+const (
+	endSize       = 8
+	messageHeader = 16
+	noStep        = math.MaxUint32
+)
 
+// Append adds the encoding of a message to dst.
 func (w MessageWire) Append(dst []byte, m Message) ([]byte, error) {
-	if dst = binary.BigEndian.AppendUint64(dst, uint64(m.TxID)); m.Parcel == nil && m.Tick == nil {
+	dst = binary.BigEndian.AppendUint64(dst, uint64(m.TxID))
+	if m.Parcel == nil && m.Tick == nil {
 		return dst, nil
 	}
 	if m.Tick != nil {
@@ -43,18 +49,21 @@ func (w MessageWire) Append(dst []byte, m Message) ([]byte, error) {
 	return w[[2]int{m.Step, m.Input}].Append(dst, m.Parcel)
 }
 
+// Decode is the inverse of [MessageWire.Append].
 func (w MessageWire) Decode(src []byte) (m Message, err error) {
 	if len(src) != endSize && len(src) < messageHeader {
 		return m, errors.New("it is cut short")
 	}
-	if m.TxID = batch.TxID(binary.BigEndian.Uint64(src)); len(src) == endSize {
+	m.TxID = batch.TxID(binary.BigEndian.Uint64(src))
+	if len(src) == endSize {
 		return m, nil
 	}
 	if binary.BigEndian.Uint32(src[8:]) == noStep {
 		m.Tick, err = cluster.Decode[*eventtime.StageTick](src[messageHeader:])
 		return m, err
 	}
-	m.Step, m.Input = int(binary.BigEndian.Uint32(src[8:])), int(binary.BigEndian.Uint32(src[12:]))
+	m.Step = int(binary.BigEndian.Uint32(src[8:]))
+	m.Input = int(binary.BigEndian.Uint32(src[12:]))
 	wire, ok := w[[2]int{m.Step, m.Input}]
 	if !ok {
 		return m, errors.New("it is for no input that the plan repartitions")
@@ -75,8 +84,10 @@ func (p *Program) Share() error {
 					continue
 				}
 				wire, err := p.Specs[step.Node].Routers[input].Wire()
-				if p.wires[i][[2]int{n, input}] = wire; err != nil {
-					problems = append(problems, fmt.Errorf("%s: in a cluster the records of %s cross between workers, so they must be of a type that a table could hold: %w", p.Graph[step.Node].Site, step.Name, err))
+				p.wires[i][[2]int{n, input}] = wire
+				if err != nil {
+					problems = append(problems, fmt.Errorf("%s: in a cluster the records of %s cross between workers, "+
+						"so they must be of a type that a table could hold: %w", p.Graph[step.Node].Site, step.Name, err))
 				}
 			}
 		}

@@ -25,10 +25,10 @@ func (p *Program) Place(l cluster.Layout) *Placement {
 	return &Placement{Layout: l, Homes: p.Topology.Place(parallelism), program: p}
 }
 
-// Tasks counts those of a stage.
+// Tasks counts the tasks of a stage, on all workers.
 func (p *Placement) Tasks(stage int) int { return len(p.Homes[p.program.StageComponent(stage)]) }
 
-// Readers counts those of a source. Each is on the worker of its own number.
+// Readers counts the readers of a source. Reader n is on worker n.
 func (p *Placement) Readers(source int) int { return len(p.Homes[p.program.SourceComponent(source)]) }
 
 // FirstReader returns the number of a source's first reader, among those of all sources.
@@ -72,7 +72,8 @@ func spread(l *cluster.Layout, homes []int, worker int) operator.Spread {
 	for task, home := range slices.Backward(homes) {
 		spans[home] = operator.Span{First: task, Count: spans[home].Count + 1}
 	}
-	owned, dealt := make([]int, len(l.Workers)), make([]int, len(l.Workers))
+	owned := make([]int, len(l.Workers))
+	dealt := make([]int, len(l.Workers))
 	for _, owner := range l.Owners {
 		owned[owner]++
 	}
@@ -84,9 +85,10 @@ func spread(l *cluster.Layout, homes []int, worker int) operator.Spread {
 	return s
 }
 
-// Partners returns the tasks, among those of either stage, that must hear the end of each batch
-// from a task of the other on this worker, or tell it so. That is all if records are
-// repartitioned between the two, this worker's if they only pass on, and else none.
+// Partners returns the tasks with which a task on this worker exchanges the end of each batch, when records flow
+// from one stage to another. among is the spread of the stage at the other end. The result is all its tasks if
+// records are repartitioned, this worker's if they stay local or the stage only waits for the other, and otherwise
+// none.
 func (p *Program) Partners(from, to int, among operator.Spread) operator.Span {
 	near := slices.Contains(p.Plan.Stages[to].After, from)
 	for _, step := range p.Plan.Stages[to].Steps {

@@ -37,7 +37,7 @@ type Source struct {
 	Node int
 	// Urgent is as in [coordinator.Source].
 	Urgent bool
-	// Inbox is set for a source that is one.
+	// Inbox is nil unless the source is an inbox.
 	Inbox *Inbox
 }
 
@@ -70,7 +70,7 @@ func (p *Program) StageOf(node int) int {
 	})
 }
 
-// Tables lists those that the workers keep in their caches.
+// Tables lists the tables that the workers keep in their caches.
 func (p *Program) Tables() (ids []state.TableID) {
 	for _, name := range slices.Sorted(maps.Keys(p.Catalog.Tables)) {
 		ids = append(ids, state.TableID{Kind: state.Values, Name: name})
@@ -88,7 +88,7 @@ func (p *Program) Samples(ctx context.Context) [][][]byte {
 		if source.Samples == nil {
 			continue
 		}
-		_ = tasks.Protect(func() (err error) { // What stops this also stops the reader, which says so.
+		_ = tasks.Protect(func() (err error) { // An error here also stops the reader, which reports it.
 			samples[i], err = source.Samples(ctx)
 			return err
 		})

@@ -25,7 +25,7 @@ type Settings struct {
 	InFlight int
 	Timeout  time.Duration
 	Attempts int
-	// Interval is too, and may be zero.
+	// Interval is as in [coordinator.Config], and may be zero.
 	Interval time.Duration
 	// CacheBytes and JournalBytes are the budgets at which the sources wait.
 	CacheBytes, JournalBytes int
@@ -47,7 +47,7 @@ func (s *Settings) MostOrders() int { return 2*s.InFlight + 2 }
 // query sees what it prepares, and the store refuses its epoch.
 func (s *Settings) Grace() time.Duration { return min(5*time.Second, s.Timeout) }
 
-// LogLeftBehind says that the grace has run out.
+// LogLeftBehind logs that a goroutine has outlasted [Settings.Grace].
 func (s *Settings) LogLeftBehind() {
 	s.Logger.Warn("leaving behind a call that does not return: a function that can block should watch its context")
 }
@@ -59,7 +59,7 @@ func (s *Settings) LogClose(err error) {
 	}
 }
 
-// Chance is all that an engine leaves to it, beside its clock.
+// Chance holds an engine's sources of nondeterminism, apart from its clock.
 type Chance struct {
 	// Random gives tokens and the seeds of commit ids. One goroutine calls it.
 	Random func() uint64
@@ -69,7 +69,8 @@ type Chance struct {
 
 type chanceKey struct{}
 
-// WithChance returns a context under which an engine takes a simulation's chance for that of its settings.
+// WithChance returns a context that makes an engine use c in place of the [Chance] of its settings. It is for
+// simulations.
 func WithChance(ctx context.Context, c Chance) context.Context {
 	return context.WithValue(ctx, chanceKey{}, c)
 }

@@ -18,12 +18,12 @@ type LastCommit struct {
 	moved chan struct{} // Closed and replaced when last changes.
 }
 
-// NewLastCommit returns one whose waits end when stopped is closed.
+// NewLastCommit returns a LastCommit whose waits end when stopped is closed.
 func NewLastCommit(stopped <-chan struct{}) *LastCommit {
 	return &LastCommit{stopped: stopped, moved: make(chan struct{})}
 }
 
-// Set moves it.
+// Set changes the last commit, and wakes those who wait for that.
 func (c *LastCommit) Set(to batch.Commit) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -34,14 +34,14 @@ func (c *LastCommit) Set(to batch.Commit) {
 	}
 }
 
-// Get also returns a channel that is closed when it next moves.
+// Get returns the last commit, and a channel that is closed when it next changes.
 func (c *LastCommit) Get() (batch.Commit, <-chan struct{}) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.last, c.moved
 }
 
-// AwaitMove waits for a channel of [LastCommit.Get].
+// AwaitMove waits until a channel from [LastCommit.Get] is closed, ctx ends, or the worker has stopped.
 func (c *LastCommit) AwaitMove(ctx context.Context, moved <-chan struct{}) error {
 	select {
 	case <-moved:

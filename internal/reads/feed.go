@@ -39,13 +39,13 @@ type link struct {
 	next  *link
 }
 
-// NewFeed returns one with no subscribers.
+// NewFeed returns a feed with no subscribers.
 func NewFeed() *Feed {
 	return &Feed{tails: map[state.TableID]*link{}, subscribers: map[*subscriber]bool{}}
 }
 
-// Publish takes in the commit that follows the last. A recovery and an abandoned
-// epoch may both report one.
+// Publish passes a commit to the subscribers. It ignores any but the next txid, since a recovery and an abandoned
+// epoch may both report the same commit.
 func (f *Feed) Publish(commit batch.Commit, changes []state.Change) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -57,17 +57,20 @@ func (f *Feed) Publish(commit batch.Commit, changes []state.Change) {
 		next := &link{Commit: Commit{TxID: commit.TxID}, bytes: tail.bytes}
 		for _, c := range changes {
 			if c.Table == table {
-				next.Rows, next.bytes = append(next.Rows, c.Rows), next.bytes+len(c.Rows)+changeBytes
+				next.bytes += len(c.Rows) + changeBytes
+				next.Rows = append(next.Rows, c.Rows)
 			}
 		}
 		if next.Rows != nil {
-			tail.next, f.tails[table] = next, next
+			tail.next = next
+			f.tails[table] = next
 		}
 	}
 	for s := range f.subscribers {
 		// The commit that is next does not count, since one alone may be over the limit.
 		if tail := f.tails[s.table]; s.at.next != nil && tail.bytes-s.at.next.bytes > mostBehind {
-			f.drop(s, batch.Errorf(query.ErrBehind, "the subscriber is over %d MiB behind the changes to %s: %s", mostBehind>>20, s.table, startOver))
+			f.drop(s, batch.Errorf(query.ErrBehind, "the subscriber is over %d MiB behind the changes to %s: %s",
+				mostBehind>>20, s.table, startOver))
 		} else if s.at != tail {
 			wait.Nudge(s.more)
 		}
@@ -78,7 +81,8 @@ const startOver = "watch again, and then read the table afresh"
 
 func (f *Feed) drop(s *subscriber, err error) {
 	delete(f.subscribers, s)
-	s.at, s.err = nil, err
+	s.at = nil
+	s.err = err
 	wait.Nudge(s.more)
 	for other := range f.subscribers {
 		if other.table == s.table {
@@ -161,7 +165,7 @@ func (f *Feed) unsubscribe(s *subscriber) {
 	f.drop(s, nil)
 }
 
-// DropAll is for a worker that no longer leads.
+// DropAll ends every subscription. A worker calls it when it no longer leads.
 func (f *Feed) DropAll() {
 	f.mu.Lock()
 	defer f.mu.Unlock()

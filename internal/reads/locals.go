@@ -33,14 +33,15 @@ func (p *localsPool) take() *operator.Locals {
 	return locals
 }
 
-// give takes values back. Those of a task that failed may be the cause, and are torn down.
-func (p *localsPool) give(locals *operator.Locals, sound bool) {
+// give returns values to the pool. Those of a task that failed may be the cause, so they are closed instead.
+func (p *localsPool) give(locals *operator.Locals, succeeded bool) {
 	p.mu.Lock()
-	keep := sound && !p.closed && len(p.idle) < mostQueries
+	keep := succeeded && !p.closed && len(p.idle) < mostQueries
 	if keep {
 		p.idle = append(p.idle, locals)
 	}
-	if p.mu.Unlock(); !keep {
+	p.mu.Unlock()
+	if !keep {
 		p.onError(locals.Close())
 	}
 }
@@ -49,7 +50,8 @@ func (p *localsPool) close() {
 	p.cancel()
 	p.mu.Lock()
 	idle := p.idle
-	p.idle, p.closed = nil, true
+	p.idle = nil
+	p.closed = true
 	p.mu.Unlock()
 	for _, locals := range idle {
 		p.onError(locals.Close())

@@ -20,12 +20,12 @@ type lookUp struct {
 	MostBytes int
 }
 
-// Read is an [operator.Read].
+// Read returns the values of some keys as of a txid, from whichever workers own them. It is an [operator.Read].
 func (v *View) Read(ctx context.Context, table state.TableID, txid batch.TxID, keys [][]byte) ([][]byte, error) {
 	return v.lookUp(ctx, lookUp{table, txid, keys, math.MaxInt})
 }
 
-// lookUp asks each key's owner, and all of them at once.
+// lookUp asks the owners of the keys, in parallel.
 func (v *View) lookUp(ctx context.Context, all lookUp) ([][]byte, error) {
 	if len(v.Layout.Workers) == 1 {
 		return v.lookUpHere(ctx, all)
@@ -44,7 +44,8 @@ func (v *View) lookUp(ctx context.Context, all lookUp) ([][]byte, error) {
 		group.Go(func() (err error) {
 			var found [][]byte
 			some := all
-			if some.Keys = pick(all.Keys, indexes); owner == v.Self {
+			some.Keys = pick(all.Keys, indexes)
+			if owner == v.Self {
 				found, err = v.lookUpHere(ctx, some)
 			} else {
 				found, err = v.lookUpAt(ctx, v.Layout.Workers[owner], some)
@@ -66,16 +67,20 @@ const sizedKeys = 16
 
 // lookUpHere reads each run of keys that are of one shard in one call.
 func (v *View) lookUpHere(ctx context.Context, l lookUp) ([][]byte, error) {
-	values, size, table := make([][]byte, len(l.Keys)), 0, v.Cache.Table(l.Table)
+	values := make([][]byte, len(l.Keys))
+	size := 0
+	table := v.Cache.Table(l.Table)
 	for from, to := 0, 0; from < len(l.Keys); from = to {
 		shard := batch.ShardOf(l.Keys[from])
-		for to++; to < len(l.Keys) && batch.ShardOf(l.Keys[to]) == shard && (to-from < sizedKeys || l.MostBytes == math.MaxInt); {
+		to++
+		for to < len(l.Keys) && batch.ShardOf(l.Keys[to]) == shard && (to-from < sizedKeys || l.MostBytes == math.MaxInt) {
 			to++
 		}
 		if err := table.Read(ctx, shard, l.TxID, l.Keys[from:to], values[from:to]); err != nil {
 			return nil, err
 		}
-		if size += sizeOf(values[from:to]); size > l.MostBytes {
+		size += sizeOf(values[from:to])
+		if size > l.MostBytes {
 			break
 		}
 	}
@@ -87,7 +92,8 @@ func (v *View) lookUpHere(ctx context.Context, l lookUp) ([][]byte, error) {
 
 func (l lookUp) fits(size int) error {
 	if size > l.MostBytes {
-		return batch.Errorf(batch.ErrTooLarge, "the values are over the limit of %d MiB for one request: ask for fewer keys", l.MostBytes>>20)
+		return batch.Errorf(batch.ErrTooLarge, "the values are over the limit of %d MiB for one request: ask for fewer keys",
+			l.MostBytes>>20)
 	}
 	return nil
 }
@@ -109,7 +115,8 @@ func pick(all [][]byte, indexes []int) [][]byte {
 
 // lookUpAt asks another worker for keys of its shards.
 func (v *View) lookUpAt(ctx context.Context, owner cluster.Member, l lookUp) (values [][]byte, _ error) {
-	for size := 0; len(values) < len(l.Keys); {
+	size := 0
+	for len(values) < len(l.Keys) {
 		request := &clusterpb.GetRequest{
 			Epoch: cluster.EpochToProto(v.Epoch), Table: cluster.TableToProto(l.Table), Txid: uint64(l.TxID), MostBytes: int64(l.MostBytes),
 		}

@@ -13,7 +13,9 @@ import (
 )
 
 // Page is [cache.Table.Page], over the caches of all workers.
-func (r *Reader) Page(ctx context.Context, table state.TableID, prefix, from []byte, limit int) (txid batch.TxID, page state.Page, err error) {
+func (r *Reader) Page(
+	ctx context.Context, table state.TableID, prefix, from []byte, limit int,
+) (txid batch.TxID, page state.Page, err error) {
 	err = r.retry(ctx, func(v *View) (_ bool, err error) {
 		txid, page.Rows, page.Next, err = v.Cache.Table(table).Page(ctx, prefix, from, limit, func(of cache.Range) ([]state.Page, error) {
 			return v.changed(ctx, table, of)

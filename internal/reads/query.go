@@ -156,6 +156,7 @@ func (r *queryRun) runTask(ctx context.Context, stage, index int, t *queryTask) 
 	if err := f.Finish(); err != nil {
 		return err
 	}
-	t.results, t.ended = task.Results, true
+	t.results = task.Results
+	t.ended = true
 	return nil
 }

@@ -32,13 +32,13 @@ type View struct {
 
 // Views is where a [Reader] finds its views.
 type Views interface {
-	// Current returns the newest, or why this worker cannot answer reads.
+	// Current returns the newest view, or why this worker cannot answer reads.
 	Current() (*View, error)
-	// In returns that of an epoch, or [state.ErrOvertaken].
+	// In returns the view of an epoch, or [state.ErrOvertaken].
 	In(batch.Epoch) (*View, error)
 }
 
-// Config is what a [Reader] is handed.
+// Config is what a [Reader] needs.
 type Config struct {
 	*program.Settings
 	Views Views
@@ -54,7 +54,7 @@ type Config struct {
 type Reader struct {
 	cfg      Config
 	snapshot atomic.Pointer[View]
-	queries  chan struct{} // Has an element for each that is running.
+	queries  chan struct{} // A semaphore, with an element for each running query.
 	locals   localsPool
 }
 
@@ -81,8 +81,8 @@ func (r *Reader) Get(ctx context.Context, table state.TableID, keys [][]byte, mo
 	return txid, values, err
 }
 
-// pin is where a look-up or a query is pinned to the last published txid, which it returns. Until
-// read has returned, the cache of every worker keeps the values of that txid. It is otherwise as retry.
+// pin runs a read at the last published txid, and returns that txid. Until the read has returned, the cache of
+// every worker keeps the values of that txid. It retries as retry does.
 func (r *Reader) pin(ctx context.Context, read func(*View, batch.TxID) (repeatable bool, _ error)) (txid batch.TxID, err error) {
 	err = r.retry(ctx, func(v *View) (bool, error) {
 		var unpin func()
@@ -93,9 +93,9 @@ func (r *Reader) pin(ctx context.Context, read func(*View, batch.TxID) (repeatab
 	return txid, err
 }
 
-// retry starts a read again at the newest commit, for as long as folds and recoveries get
-// in its way and it may be repeated. A worker that is out of reach is given up after
-// the time that the cluster needs to do without it.
+// retry runs a read against the newest view. If the read says that it is repeatable, it starts again whenever a
+// fold or a recovery gets in its way. It gives up on an unreachable worker after the time that the cluster needs
+// to replace it.
 func (r *Reader) retry(ctx context.Context, read func(*View) (repeatable bool, _ error)) error {
 	var giveUp time.Time
 	for failures := 0; ; failures++ {

@@ -26,7 +26,9 @@ func (r *Reader) Scan(ctx context.Context, table state.TableID, visit func(key, 
 }
 
 // scan reads at no earlier txid than the one that its caller has seen.
-func (r *Reader) scan(ctx context.Context, v *View, table state.TableID, seen batch.TxID, visit func(key, value []byte) error) (batch.TxID, error) {
+func (r *Reader) scan(
+	ctx context.Context, v *View, table state.TableID, seen batch.TxID, visit func(key, value []byte) error,
+) (batch.TxID, error) {
 	if v.Journal != nil {
 		if v.Journal.Head().Commit.TxID < seen && !r.stopped() { // Caches hear of a commit first.
 			return 0, state.ErrOvertaken
@@ -39,7 +41,8 @@ func (r *Reader) scan(ctx context.Context, v *View, table state.TableID, seen ba
 	if err != nil {
 		return 0, err
 	}
-	for txid := batch.TxID(0); ; {
+	var txid batch.TxID
+	for {
 		part, err := stream.Recv()
 		if errors.Is(err, io.EOF) {
 			return txid, nil

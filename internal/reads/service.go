@@ -12,7 +12,7 @@ import (
 	"github.com/tine/tine/state"
 )
 
-// Service returns this worker's end of the reads of other workers.
+// Service returns the gRPC service at which this worker answers the reads of others.
 func (r *Reader) Service() clusterpb.TablesServer { return service{reader: r} }
 
 type service struct {
@@ -73,7 +73,8 @@ func (s service) Scan(request *clusterpb.TableRequest, stream grpc.ServerStreami
 		return err
 	}
 	var part state.Rows
-	table, seen := cluster.TableFromProto(request.GetTable()), batch.TxID(request.GetSeen())
+	table := cluster.TableFromProto(request.GetTable())
+	seen := batch.TxID(request.GetSeen())
 	txid, err := s.reader.scan(stream.Context(), v, table, seen, func(key, value []byte) error {
 		part.Put(key, value)
 		if len(part) < scanBytes {
@@ -94,7 +95,8 @@ func (s service) Watch(request *clusterpb.TableRequest, stream grpc.ServerStream
 	if err != nil {
 		return err
 	}
-	table, seen := cluster.TableFromProto(request.GetTable()), batch.TxID(request.GetSeen())
+	table := cluster.TableFromProto(request.GetTable())
+	seen := batch.TxID(request.GetSeen())
 	return s.reader.watch(stream.Context(), v, table, seen, func(c Commit) error {
 		part := &clusterpb.Rows{Txid: uint64(c.TxID)}
 		for _, rows := range c.Rows {

@@ -11,8 +11,8 @@ import (
 	"github.com/tine/tine/state"
 )
 
-// Watch yields the last commit with no rows, and then each commit that changes a table,
-// until yield fails. Only the leader sees all changes, so a follower passes on its.
+// Watch yields the last commit with no rows, and then each commit that changes a table, until yield fails. Only
+// the leader sees all changes, so a follower relays the leader's feed.
 func (r *Reader) Watch(ctx context.Context, table state.TableID, yield func(Commit) error) error {
 	return r.retry(ctx, func(v *View) (untouched bool, err error) {
 		untouched = true
@@ -79,7 +79,8 @@ func (r *Reader) watchFeed(ctx context.Context, v *View, table state.TableID, se
 	if err := yield(Commit{TxID: after}); err != nil {
 		return err
 	}
-	for stopped := false; ctx.Err() == nil; {
+	stopped := false
+	for ctx.Err() == nil {
 		c, err := feed.pop(sub)
 		switch {
 		case err != nil:

@@ -10,7 +10,7 @@ type Lock struct {
 	held bool
 }
 
-// Lock waits until no other holds it.
+// Lock takes the lock, and waits if it is held.
 func (l *Lock) Lock() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -23,7 +23,7 @@ func (l *Lock) Lock() {
 	l.held = true
 }
 
-// Unlock lets the next go on.
+// Unlock releases the lock.
 func (l *Lock) Unlock() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -37,7 +37,7 @@ type Once struct {
 	done bool
 }
 
-// Do makes the first call, and returns once that has.
+// Do runs call if this is the first Do. In any case it returns only once that first call has.
 func (o *Once) Do(call func()) {
 	o.lock.Lock()
 	defer o.lock.Unlock()

@@ -17,7 +17,7 @@ func Sleep(ctx context.Context, d time.Duration) error {
 	}
 }
 
-// Nudge wakes whoever waits on a channel of capacity 1, now or when it next looks.
+// Nudge signals a channel of capacity 1 without blocking. Signals that have not been received merge into one.
 func Nudge(c chan<- struct{}) { Offer(c, struct{}{}) }
 
 // Offer sends a value if the channel has room, and otherwise drops it.
@@ -38,7 +38,7 @@ func Closed(c <-chan struct{}) bool {
 	}
 }
 
-// Group waits for a group for at most a time, and reports whether it has ended.
+// Group waits for a group, up to a time limit, and reports whether the group has ended.
 func Group(group *sync.WaitGroup, most time.Duration) (ended bool) {
 	done := make(chan struct{})
 	go func() {

@@ -12,7 +12,8 @@ import (
 	"github.com/tine/tine/internal/tasks"
 )
 
-// queue is short, since a task empties it whatever batch it is working on.
+// queue is the length of a task's input queue. It can be short, since a task empties it whatever batch it is
+// working on.
 const queue = 8
 
 // inputs is the queues of the plan's components.

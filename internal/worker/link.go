@@ -12,7 +12,7 @@ import (
 	"github.com/tine/tine/state"
 )
 
-// link is a call of Send: this worker's way to one component on another.
+// link is a call of Send, which carries this worker's messages to one component on another worker.
 type link struct {
 	to      cluster.Member
 	stream  grpc.BidiStreamingClient[clusterpb.Frame, clusterpb.Empty]

@@ -21,7 +21,7 @@ type Setup struct {
 	Self int
 	// Positions and Reached are as in [batch.Resume], for each source.
 	Positions, Reached []map[string][]byte
-	// Careful is as in [operator.Task], and Budget is the sum of those of a stage's tasks.
+	// Careful is as in [operator.Task]. Budget is shared among this worker's tasks of each stage.
 	Careful bool
 	Budget  int
 }
@@ -32,7 +32,7 @@ func (s *Setup) standby() bool { return s.Self >= s.Layout.Active() }
 // Update tells a worker how far the epoch has come.
 type Update struct {
 	Commit batch.Commit
-	// Moved has the positions that it has changed, and Acknowledged is as in [Progress].
+	// Moved has the positions that Commit has changed, and Acknowledged is as in [Progress].
 	Moved        []state.Change
 	Acknowledged map[string]uint64
 	Folded       batch.TxID
@@ -44,7 +44,7 @@ type Update struct {
 
 // Ack is a worker's answer to an update.
 type Ack struct {
-	// Floor, Full and Evicting are those of its cache.
+	// Floor, Full and Evicting describe the worker's cache. See [cache.Cache].
 	Floor          batch.TxID
 	Full, Evicting bool
 	Acknowledged   map[string]uint64
@@ -72,7 +72,7 @@ type Report struct {
 
 // Read is a reader's part of a cut.
 type Read struct {
-	// Source is the number of its source, and Reader its own among the readers of that.
+	// Source is the number of the source, and Reader the number of the reader within that source.
 	Source, Reader int
 	Records        int
 	// The rest is as in [batch.Cut].
@@ -98,7 +98,8 @@ type Host struct {
 	Orders  <-chan Order
 	Ticks   <-chan eventtime.StageTick
 	Reports chan<- Report
-	// Sources has, by name, those that only the leader can read: its inboxes, and what its sinks refuse.
+	// Sources has, by name, the sources that only the leader can read: its inboxes, and the records that its sinks
+	// refuse.
 	Sources map[string]operator.Source
 	// NoteCut is told of each cut of a source that does not divide, even one that has failed.
 	NoteCut func(txid batch.TxID, source string, cut batch.Cut)

@@ -10,22 +10,25 @@ import (
 	"github.com/tine/tine/state"
 )
 
-// Progress is what a worker knows the store to have had. Every worker keeps it up to date, since any may come to
-// lead. If the store loses commits, it is all that is left to say which input must be read again, and which is lost.
+// Progress remembers what the store has held. Every worker keeps it up to date, since any may become the leader.
+// If the store loses commits, only this can say which input must be read again, and which is lost.
 type Progress struct {
 	mu     sync.Mutex
 	commit batch.Commit
-	// positions has each source's as of that commit, and lost those of an earlier history, until a commit has taken note of them.
+	// positions has each source's positions as of that commit. lost has those of commits that the store has lost,
+	// until the next commit.
 	positions, lost map[string]map[string][]byte
 	// acknowledged has the number of the last event of each inbox that a sender has been told of.
 	acknowledged map[string]uint64
 }
 
-// begin takes in the start of an epoch.
+// begin records the start of an epoch.
 func (p *Progress) begin(sources []program.Source, setup Setup) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.commit, p.positions, p.lost = setup.Head.Commit, map[string]map[string][]byte{}, nil
+	p.commit = setup.Head.Commit
+	p.positions = map[string]map[string][]byte{}
+	p.lost = nil
 	for i, source := range sources {
 		p.positions[source.Name] = map[string][]byte{}
 		maps.Copy(p.positions[source.Name], setup.Positions[i])
@@ -39,14 +42,15 @@ func (p *Progress) begin(sources []program.Source, setup Setup) {
 	}
 }
 
-// advance takes in a commit, with the positions that it has moved.
+// advance records a commit, with the positions that it has changed.
 func (p *Progress) advance(commit batch.Commit, moved []state.Change) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if commit == p.commit {
 		return
 	}
-	p.commit, p.lost = commit, nil
+	p.commit = commit
+	p.lost = nil
 	for _, c := range moved {
 		positions := p.positions[c.Table.Name]
 		if positions == nil {
@@ -71,14 +75,15 @@ func (p *Progress) LostFrom(head batch.Commit, history history.History) (positio
 	case p.commit.TxID == 0 || history.Has(p.commit):
 		p.lost = nil
 	case p.lost == nil:
-		p.lost, last = p.positions, p.commit
+		p.lost = p.positions
+		last = p.commit
 	default:
 		last = p.commit
 	}
 	return p.lost, last
 }
 
-// Acknowledge takes in the numbers of events, by inbox.
+// Acknowledge records, by inbox, the number of an event that a sender has been told of.
 func (p *Progress) Acknowledge(events map[string]uint64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -114,7 +114,7 @@ func ackFromProto(a *clusterpb.Ack) *Ack {
 	return &Ack{Floor: batch.TxID(a.GetFloor()), Full: a.GetFull(), Evicting: a.GetEvicting(), Acknowledged: a.GetAcknowledged()}
 }
 
-// healthToProto leaves out what each worker knows of itself.
+// healthToProto leaves out the fields that each worker works out for itself.
 func healthToProto(h monitor.Health) *clusterpb.Health {
 	return &clusterpb.Health{
 		Txid: uint64(h.TxID), Records: h.Records, Late: h.Late, Backlog: h.Backlog, Lag: h.Lag,

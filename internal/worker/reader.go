@@ -25,7 +25,7 @@ type reader struct {
 	meter  *tasks.Meter
 
 	opened operator.Reader
-	woken  atomic.Bool // Since the last read began.
+	woken  atomic.Bool // Whether it was woken since the last read began.
 }
 
 func openReader(ctx context.Context, s *Session, in *inputs, index int) (*reader, error) {
@@ -49,7 +49,7 @@ func openReader(ctx context.Context, s *Session, in *inputs, index int) (*reader
 	})
 }
 
-// resume says where this worker's reader of a source goes on.
+// resume returns what this worker's reader of a source is opened with.
 func (s *Session) resume(source string) batch.Resume {
 	index := slices.IndexFunc(s.cfg.Program.Sources, func(s program.Source) bool { return s.Name == source })
 	return batch.Resume{
@@ -112,7 +112,7 @@ func (r *reader) cut(ctx context.Context, txid batch.TxID, limit batch.Limit) er
 		s.host.NoteCut(txid, r.Name, cut)
 	}
 	if batch.Permanent(err) {
-		// The way on may be to skip input, which must not take with it what was read before.
+		// The operator may skip input to get past this, so the earlier batches must commit first.
 		_, _ = s.cfg.LastCommit.Await(ctx, txid-1)
 	}
 	if err != nil {

@@ -43,7 +43,7 @@ func (r *Remote) Apply(u Update) {
 	r.send(&clusterpb.JoinRequest{Kind: &clusterpb.JoinRequest_Update{Update: updateToProto(u)}})
 }
 
-// send has no error, since Receive has the cause of any.
+// send ignores errors, since Receive returns their cause.
 func (r *Remote) send(request *clusterpb.JoinRequest) {
 	if proto.Size(request) <= cluster.FragmentBytes {
 		_ = r.stream.Send(request)
@@ -55,17 +55,17 @@ func (r *Remote) send(request *clusterpb.JoinRequest) {
 	})
 }
 
-// Response is what a follower says: one of an Ack, its Activity, a Failure, or that it is Leaving.
+// Response is a message from a follower. One of Ack, Activity, Failure and Leaving is set.
 type Response struct {
 	Ack      *Ack
 	Activity *monitor.Activity
 	Failure  error
-	// Culprit is as [Session.Culprit] of the failure.
+	// Culprit is the follower's [Session.Culprit] for the failure.
 	Culprit int
 	Leaving bool
 }
 
-// Receive waits for the follower's next word. An error ends the call.
+// Receive waits for the follower's next message. An error ends the call.
 func (r *Remote) Receive() (Response, error) {
 	response, err := r.stream.Recv()
 	switch {
@@ -87,7 +87,11 @@ func (r *Remote) Receive() (Response, error) {
 
 // Dismiss ends another worker, if the store confirms the epoch to it.
 func Dismiss(ctx context.Context, peers cluster.Peers, m cluster.Member, epoch batch.Epoch, d Dismissal) error {
-	request := &clusterpb.DismissRequest{Epoch: cluster.EpochToProto(epoch), Health: healthToProto(d.Health), Cause: cluster.ErrorToProto(d.Cause)}
+	request := &clusterpb.DismissRequest{
+		Epoch:  cluster.EpochToProto(epoch),
+		Health: healthToProto(d.Health),
+		Cause:  cluster.ErrorToProto(d.Cause),
+	}
 	_, err := peers.Worker(m).Dismiss(ctx, request)
 	return err
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/tine/tine/state"
 )
 
-// Service returns this worker's end of the calls that the leader and the other workers make.
+// Service returns the gRPC service at which this worker takes the calls of the leader and the other workers.
 func (w *Worker) Service() clusterpb.WorkerServer { return service{worker: w} }
 
 type service struct {
@@ -128,7 +128,7 @@ func (f *follower) report(s *Session) {
 	}
 }
 
-// send has no error, since the leader finds a call that is broken.
+// send ignores errors, since the leader finds out when the call is broken.
 func (f *follower) send(response *clusterpb.JoinResponse) {
 	f.sending.Lock()
 	defer f.sending.Unlock()

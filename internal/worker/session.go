@@ -86,8 +86,8 @@ func (s *Session) load(ctx context.Context, earlier *Session, unfolded iter.Seq2
 	return nil
 }
 
-// follows reports whether this session begins at a commit of an earlier one's, and not
-// before the last that it has shown.
+// follows reports whether this session continues the history of an earlier one, from no earlier than the last
+// commit that the earlier one has published.
 func (s *Session) follows(earlier *Session) bool {
 	base := s.setup.Head.Commit
 	return base.TxID >= earlier.Cache.Committed() && base == earlier.commitOf(base.TxID)
@@ -129,7 +129,7 @@ func (s *Session) Standby() bool { return s.setup.standby() }
 // Done is closed when the session has ended.
 func (s *Session) Done() <-chan struct{} { return s.ctx.Done() }
 
-// EndedFor returns how long ago that was, or zero.
+// EndedFor returns how long ago the session ended, or zero if it has not.
 func (s *Session) EndedFor() time.Duration {
 	if at := s.endedAt.Load(); at != nil {
 		return time.Since(*at)
@@ -137,7 +137,7 @@ func (s *Session) EndedFor() time.Duration {
 	return 0
 }
 
-// Wait waits for the tasks of a session that has ended, for as long as their grace lasts.
+// Wait waits for the tasks of a session that has ended, for up to [program.Settings.Grace].
 func (s *Session) Wait() {
 	s.awaited.Do(func() {
 		if !wait.Group(&s.work, s.cfg.Grace()) {
@@ -146,13 +146,13 @@ func (s *Session) Wait() {
 	})
 }
 
-// Failure gives the session's first, which does not end it: the leader does that.
+// Failure yields the session's first failure. That does not end the session: the leader does.
 func (s *Session) Failure() <-chan error { return s.failure }
 
 func (s *Session) fail(err error) { wait.Offer(s.failure, err) }
 
-// Culprit returns the worker without which a failure would not have happened, or 0. The
-// leader cannot be done without, so a link to it is the fault of the other end.
+// Culprit returns the number of the follower that caused a failure, or 0 if none did. The leader cannot be left
+// out, so a broken link to it is blamed on this end.
 func (s *Session) Culprit(err error) int {
 	if broken, ok := errors.AsType[*tasks.LinkError](err); ok {
 		return cmp.Or(broken.Home, s.Self)
@@ -163,7 +163,7 @@ func (s *Session) Culprit(err error) int {
 	return 0
 }
 
-// Apply acts on an update. They come one at a time.
+// Apply acts on an update, and returns the answer. Calls must not overlap.
 func (s *Session) Apply(u Update) Ack {
 	if !s.Standby() {
 		s.progress.advance(u.Commit, u.Moved)
@@ -188,7 +188,7 @@ func (s *Session) Apply(u Update) Ack {
 	return s.Ack()
 }
 
-// Ack says how things stand.
+// Ack returns the current state of the cache and of the inboxes' receipts.
 func (s *Session) Ack() Ack {
 	return Ack{Floor: s.Cache.Floor(), Full: s.Cache.Full(), Evicting: s.Cache.Evicting(), Acknowledged: s.progress.Acknowledged()}
 }

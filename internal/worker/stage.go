@@ -12,9 +12,8 @@ import (
 
 // stageTask runs a stage's steps.
 //
-// It works on one batch at a time, in txid order, and that is all that orders
-// the changes to a table. It takes messages of later batches too, and puts them
-// by, so that the oldest batch never waits behind a newer one.
+// It works on one batch at a time, in txid order, and that is all that orders the changes to a table. It also
+// receives messages of later batches, and queues them, so that the oldest batch never waits behind a newer one.
 type stageTask struct {
 	*program.Fused
 	task    *operator.Task
@@ -24,7 +23,7 @@ type stageTask struct {
 	stage   int
 
 	senders     int             // How many must end each batch.
-	ended       int             // How many have ended the one in hand.
+	ended       int             // How many have ended the current batch.
 	receivers   []operator.Span // In each stage, the tasks that wait for this one.
 	ticksNeeded int
 	queued      map[batch.TxID][]program.Message
@@ -33,7 +32,8 @@ type stageTask struct {
 
 // newStageTask sets up a task. index is its number on this worker.
 func newStageTask(ctx context.Context, s *Session, in *inputs, stage, index int) *stageTask {
-	p, own := s.cfg.Program, in.spreads[stage]
+	p := s.cfg.Program
+	own := in.spreads[stage]
 	t := &stageTask{session: s, inputs: in, stage: stage, locals: operator.NewLocals(ctx), ticksNeeded: p.TicksNeeded(stage)}
 	t.queued = map[batch.TxID][]program.Message{}
 	t.ticks = map[batch.TxID]map[string]eventtime.Tick{}
@@ -102,7 +102,7 @@ func (t *stageTask) take(ctx context.Context, m program.Message) error {
 	return t.prepare(ctx)
 }
 
-// prepare ends the batch in hand, and hands its changes to the leader.
+// prepare ends the current batch, and hands its changes to the leader.
 func (t *stageTask) prepare(ctx context.Context) error {
 	task := t.task
 	if err := t.Finish(); err != nil {

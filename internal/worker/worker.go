@@ -14,7 +14,7 @@ import (
 	"github.com/tine/tine/state"
 )
 
-// Config is what a [Worker] is handed.
+// Config is what a [Worker] needs.
 type Config struct {
 	*program.Settings
 	Program *program.Program
@@ -31,7 +31,7 @@ type Config struct {
 	Following func()
 }
 
-// Worker has one session after another. It is safe for concurrent use.
+// Worker runs one session after another. It is safe for concurrent use.
 type Worker struct {
 	cfg       Config
 	joining   wait.Lock
@@ -50,10 +50,10 @@ type Dismissal struct {
 // New returns a worker that has yet to join an epoch.
 func New(cfg Config) *Worker { return &Worker{cfg: cfg, dismissal: make(chan Dismissal, 1)} }
 
-// Session returns the newest, also after it has ended, or nil.
+// Session returns the newest session, even if it has ended, or nil.
 func (w *Worker) Session() *Session { return w.session.Load() }
 
-// Settled is Session, once a join that is under way has ended.
+// Settled waits for any join that is under way, and then returns [Worker.Session].
 func (w *Worker) Settled() *Session {
 	w.joining.Lock()
 	defer w.joining.Unlock()
@@ -68,10 +68,10 @@ func (w *Worker) In(epoch batch.Epoch) (*Session, error) {
 	return nil, state.ErrOvertaken
 }
 
-// Progress returns what this worker knows the store to have had.
+// Progress returns this worker's memory of what the store has held.
 func (w *Worker) Progress() *Progress { return &w.progress }
 
-// Dismissed gives the word of a leader that has ended the topology.
+// Dismissed yields the leader's message when it has ended the topology.
 func (w *Worker) Dismissed() <-chan Dismissal { return w.dismissal }
 
 var errReplaced = batch.Errorf(batch.ErrTransient, "this worker has joined another leader")
@@ -106,8 +106,8 @@ func (w *Worker) Join(ctx context.Context, setup Setup, unfolded iter.Seq2[state
 	return s, nil
 }
 
-// Confirm asks the store whether an epoch is its own. So a worker obeys neither
-// a leader that has been replaced, nor one that has another store.
+// Confirm asks the store whether an epoch is the current one. So a worker obeys neither a leader that has been
+// replaced, nor one that has another store.
 func (w *Worker) Confirm(ctx context.Context, epoch batch.Epoch) error {
 	head, err := w.cfg.Ledger.Head(ctx)
 	switch {
@@ -120,7 +120,9 @@ func (w *Worker) Confirm(ctx context.Context, epoch batch.Epoch) error {
 }
 
 func (w *Worker) logRole(s *Session) {
-	role, leader, self := s.Layout.Role(s.Self), s.Layout.Workers[0], w.cfg.Self
+	role := s.Layout.Role(s.Self)
+	leader := s.Layout.Workers[0]
+	self := w.cfg.Self
 	if w.cfg.Clustered() && w.role.Swap(role) != role {
 		w.cfg.Logger.Info("joined the cluster", "worker", self.ID, "role", role, "build", self.Build,
 			"leader", leader.Address, "leader_build", leader.Build)

@@ -47,7 +47,7 @@ func New(cfg Config) *Network {
 }
 
 const (
-	// beats is how many are sent within the patience.
+	// beats is the number of heartbeats sent within [Config.Patience].
 	beats = 5
 	// linger is how long a connection with no calls is kept.
 	linger = time.Minute
@@ -111,6 +111,7 @@ func (c *conn) label(ctx context.Context) context.Context {
 	return metadata.AppendToOutgoingContext(ctx, connKey, c.id)
 }
 
+// explain replaces the error of a call whose connection was closed for its silence.
 func (n *Network) explain(c *conn, err error) error {
 	if err != nil && !errors.Is(err, io.EOF) && c.silent.Load() {
 		return status.Errorf(codes.Unavailable, "it has been silent for %s", n.cfg.Patience)
@@ -171,7 +172,8 @@ func (n *Network) idle(c *conn) bool {
 	return c.calls == 0 && time.Since(c.idleSince) > linger
 }
 
-// heartbeat lasts as long as a connection is in use and sound. A silence closes it, which fails all its calls.
+// heartbeat runs for as long as a connection is in use and healthy. If the other end goes silent, it closes the
+// connection, which fails all its calls.
 func (n *Network) heartbeat(c *conn) {
 	defer n.retire(c)
 	watchdog := time.AfterFunc(n.cfg.Patience, func() {
@@ -187,7 +189,10 @@ func (n *Network) heartbeat(c *conn) {
 		return
 	}
 	go func() {
-		for stream.Send(&clusterpb.Empty{}) == nil && wait.Sleep(ctx, n.cfg.Patience/beats) == nil {
+		for stream.Send(&clusterpb.Empty{}) == nil {
+			if wait.Sleep(ctx, n.cfg.Patience/beats) != nil {
+				return
+			}
 		}
 	}()
 	for !n.idle(c) {

@@ -30,7 +30,8 @@ type server struct {
 
 func newServer(cfg Config) server {
 	s := server{cfg: cfg, worker: new(atomic.Pointer[cluster.Server]), calls: new(sync.Map)}
-	s.started, s.stopped = make(chan struct{}), make(chan struct{})
+	s.started = make(chan struct{})
+	s.stopped = make(chan struct{})
 	s.start = sync.OnceFunc(func() { close(s.started) })
 	s.stop = sync.OnceFunc(func() { close(s.stopped) })
 	return s
@@ -118,7 +119,8 @@ func connOf(ctx context.Context) string {
 	return strings.Join(metadata.ValueFromIncomingContext(ctx, connKey), "")
 }
 
-// Heartbeat ends with the worker, so that it does not hold up the end of the gRPC server.
+// Heartbeat echoes each beat. If the caller goes silent, it cancels the calls of that connection. It ends when the
+// worker does, so that it does not hold up the gRPC server's shutdown.
 func (s *server) Heartbeat(stream grpc.BidiStreamingServer[clusterpb.Empty, clusterpb.Empty]) error {
 	if err := s.cfg.Admit(stream.Context()); err != nil {
 		return err
