@@ -2,6 +2,7 @@ package grpcnet
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -81,7 +82,18 @@ func (s *server) stream(method string) grpc.StreamHandler {
 			return err
 		}
 		defer end()
-		return worker.Stream(method, serverStream{stream, ctx})
+		// A send or a receive that waits for a silent caller ignores ctx. gRPC ends it only when this function returns.
+		done := make(chan error, 1)
+		go func() { done <- worker.Stream(method, serverStream{stream, ctx}) }()
+		select {
+		case err := <-done:
+			return err
+		case <-ctx.Done():
+		}
+		if errors.Is(context.Cause(ctx), errSilent) {
+			return errSilent
+		}
+		return <-done
 	}
 }
 
@@ -92,7 +104,10 @@ type serverStream struct {
 
 func (s serverStream) Context() context.Context { return s.ctx }
 
-var errStopped = status.Error(codes.Unavailable, "it has stopped")
+var (
+	errStopped = status.Error(codes.Unavailable, "it has stopped")
+	errSilent  = status.Error(codes.Unavailable, "this worker has been silent")
+)
 
 // begin admits a call. Its context ends if its connection falls silent.
 func (s *server) begin(ctx context.Context) (_ context.Context, worker *cluster.Server, end func(), _ error) {
@@ -107,11 +122,11 @@ func (s *server) begin(ctx context.Context) (_ context.Context, worker *cluster.
 	if worker == nil {
 		return nil, nil, nil, errStopped
 	}
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithCancelCause(ctx)
 	s.calls.Store(&cancel, connOf(ctx))
 	return ctx, worker, func() {
 		s.calls.Delete(&cancel)
-		cancel()
+		cancel(nil)
 	}, nil
 }
 
@@ -150,8 +165,8 @@ func (s *server) Heartbeat(stream grpc.BidiStreamingServer[clusterpb.Empty, clus
 	}
 	for cancel, conn := range s.calls.Range {
 		if conn == connOf(stream.Context()) {
-			(*cancel.(*context.CancelFunc))()
+			(*cancel.(*context.CancelCauseFunc))(errSilent)
 		}
 	}
-	return status.Error(codes.Unavailable, "this worker has been silent")
+	return errSilent
 }
