@@ -38,12 +38,13 @@ type Network struct {
 	server
 
 	mu    sync.Mutex
-	conns map[string]*conn
+	conns map[string]*conn // The one that gets the new calls to each address.
+	open  map[*conn]bool   // Those, and the retired ones that still have calls.
 }
 
 // New returns a network. It takes calls once it is registered with a gRPC server.
 func New(cfg Config) *Network {
-	return &Network{cfg: cfg, server: newServer(cfg), conns: map[string]*conn{}}
+	return &Network{cfg: cfg, server: newServer(cfg), conns: map[string]*conn{}, open: map[*conn]bool{}}
 }
 
 const (
@@ -136,6 +137,7 @@ func (n *Network) acquire(address string) (*conn, error) {
 		}
 		c = &conn{ClientConn: client, id: fmt.Sprintf("%016x", rand.Uint64()), address: address}
 		n.conns[address] = c
+		n.open[c] = true
 		go n.heartbeat(c)
 	}
 	c.calls++
@@ -152,6 +154,7 @@ func (n *Network) release(c *conn) {
 
 func (n *Network) closeIfUnused(c *conn) {
 	if c.calls == 0 && n.conns[c.address] != c {
+		delete(n.open, c)
 		_ = c.Close() // It fails only if it is closed.
 	}
 }
@@ -207,8 +210,9 @@ func (n *Network) heartbeat(c *conn) {
 func (n *Network) Close() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for _, c := range n.conns {
+	for c := range n.open {
 		_ = c.Close() // It fails only if it is closed.
 	}
 	clear(n.conns)
+	clear(n.open)
 }
