@@ -307,7 +307,7 @@ func (m *Machine) delivered(e Delivered) {
 }
 
 // fold begins one. They run one at a time, beside the commits.
-func (m *Machine) fold(now time.Time) Fold {
+func (m *Machine) fold(now time.Time) Action {
 	m.folds = folds{running: true, began: now, last: m.mode == closing}
 	return Fold{}
 }

@@ -126,8 +126,8 @@ func (s *story) run(txid batch.TxID, more bool) {
 	}
 }
 
-func (s *story) delivered(sink int, mark batch.TxID) {
-	s.tell(coordinator.Delivered{Epoch: s.epoch, Sink: sink, Mark: mark, Healed: true})
+func (s *story) delivered(mark batch.TxID) {
+	s.tell(coordinator.Delivered{Epoch: s.epoch, Mark: mark, Healed: true})
 }
 
 func (s *story) journalHas(bytes int) {

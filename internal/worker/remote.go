@@ -32,7 +32,7 @@ func Dial(ctx context.Context, peers cluster.Peers, m cluster.Member) (*Remote, 
 // Join is [Worker.Join] on the follower, which answers with an Ack.
 func (r *Remote) Join(setup Setup, unfolded iter.Seq2[state.Change, error]) {
 	r.send(&clusterpb.JoinRequest{Kind: &clusterpb.JoinRequest_Setup{Setup: setupToProto(setup)}})
-	for change := range unfolded {
+	for change := range unfolded { //nolint:errcheck // The leader has them in memory, so none comes with an error.
 		r.send(&clusterpb.JoinRequest{Kind: &clusterpb.JoinRequest_Unfolded{Unfolded: changeToProto(change)}})
 	}
 	r.send(&clusterpb.JoinRequest{Kind: &clusterpb.JoinRequest_Loaded{Loaded: &clusterpb.Empty{}}})
