@@ -1,0 +1,90 @@
+package cluster_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/cluster"
+	"github.com/tine/tine/internal/cluster/clusterpb"
+	"github.com/tine/tine/internal/programtest"
+	"github.com/tine/tine/state"
+)
+
+// world is what one worker sees.
+type world struct {
+	build    string
+	epoch    uint64
+	storeErr error
+	files    []string
+	unlisted bool // The registry does not list it.
+}
+
+func (w *world) head(context.Context) (state.Head, error) {
+	return state.Head{Epoch: batch.Epoch{Count: 1, Token: w.epoch}}, w.storeErr
+}
+
+func (w *world) Samples(context.Context) [][][]byte {
+	var refs [][]byte
+	for _, name := range w.files {
+		refs = append(refs, []byte(name))
+	}
+	return [][][]byte{refs}
+}
+
+func (w *world) CheckSamples(_ context.Context, samples [][][]byte) (string, error) {
+	for _, ref := range samples[0] {
+		if !slices.Contains(w.files, string(ref)) {
+			return "logs", fmt.Errorf("no file %s", ref)
+		}
+	}
+	return "", nil
+}
+
+func (w *world) serve(t *testing.T, id string, view *cluster.View) *cluster.Vetter {
+	network, _, address := programtest.Listen(t, time.Minute)
+	v := &cluster.Vetter{
+		Self: cluster.Member{ID: id, Address: address, Build: w.build}, Peers: cluster.Peers{Network: network},
+		Store: "store of " + id, Head: w.head, Input: w, Patience: time.Minute,
+		View: func() (cluster.View, <-chan struct{}) { return *view, nil },
+	}
+	if !w.unlisted {
+		view.Workers = append(view.Workers, v.Self)
+	}
+	server := cluster.NewServer(v.Self)
+	clusterpb.RegisterVettingServer(server, v)
+	network.Serve(server)
+	return v
+}
+
+func TestVetting(t *testing.T) {
+	file := []string{"x.log"}
+	for name, c := range map[string]struct {
+		leader, other world
+		want          string
+	}{
+		"alike":                            {world{files: file}, world{files: file}, ""},
+		"another store":                    {world{}, world{epoch: 7}, "has the store store of b, which is not the leader's"},
+		"input that only the leader sees":  {world{files: file}, world{}, "source logs: worker b"},
+		"input that only the other sees":   {world{}, world{files: file}, "source logs: worker a"},
+		"another build has other input":    {world{files: file}, world{build: "new", files: []string{"y.log"}}, ""},
+		"an unlisted caller is not called": {world{files: file, unlisted: true}, world{}, ""},
+		"the store is down for both":       {world{storeErr: errFault}, world{storeErr: errFault}, ""},
+		"the store is down for the other":  {world{}, world{storeErr: errFault}, "cannot read its store: a fault"},
+		"the store is down for the leader": {world{storeErr: errFault}, world{}, cluster.ErrCutOff.Error()},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var view cluster.View
+			a := c.leader.serve(t, "a", &view)
+			b := c.other.serve(t, "b", &view)
+			err := a.Check(t.Context(), b.Self)
+			if (err == nil) != (c.want == "") || !strings.Contains(fmt.Sprint(err), c.want) {
+				t.Errorf("got %v, want %q", err, c.want)
+			}
+		})
+	}
+}
