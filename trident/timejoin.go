@@ -46,8 +46,13 @@ func IntervalJoin[K comparable, L, R any](left Side[K, L], right Side[K, R], nam
 	t := left.records.outlet.owner()
 	t.check(atLeast("the time before", before, 0))
 	t.check(atLeast("the time after", after, 0))
-	join := operator.IntervalJoin[K, L, R]{Before: before, After: after, JoinKind: ops.JoinKind{KeepLeft: left.outer, KeepRight: right.outer}}
-	return joinOverTime(left, right, name, fmt.Sprintf("a join from %s before to %s after", before, after), max(before, after), join.Funcs())
+	join := operator.IntervalJoin[K, L, R]{
+		Before:   before,
+		After:    after,
+		JoinKind: ops.JoinKind{KeepLeft: left.outer, KeepRight: right.outer},
+	}
+	return joinOverTime(left, right, name, fmt.Sprintf("a join from %s before to %s after",
+		before, after), max(before, after), join.Funcs())
 }
 
 // AsOfJoin joins a stream with a table that another keeps up to date: each left record gets the
@@ -80,7 +85,9 @@ func joinOverTime[K comparable, L, R any](left Side[K, L], right Side[K, R], nam
 }
 
 func sideOf[K comparable, T, U any](c *timed, s Side[K, T], wrap func(T) U) Grouped[K, operator.Stamped[U]] {
-	return infallible(mapAs(stamped(c, s.records, s.clock), graph.Node{Name: "side of " + c.Table, KeepsKey: true}, true, func(p Pair[K, operator.Stamped[T]]) Pair[K, operator.Stamped[U]] {
+	spec := operator.Map(func(p Pair[K, operator.Stamped[T]]) Pair[K, operator.Stamped[U]] {
 		return Pair[K, operator.Stamped[U]]{Key: p.Key, Value: operator.Stamped[U]{At: p.Value.At, Value: wrap(p.Value.Value)}}
-	}))
+	})
+	n := stamped(c, s.records, s.clock).outlet.oneToOne(graph.Node{Name: "side of " + c.Table, KeepsKey: true}, true, spec)
+	return streamOf[Pair[K, operator.Stamped[U]]](n.infallible(), operator.Main)
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/tine/tine/state"
 )
 
-// Parcel is what one step gives another: a [batch.Chunk], as a rule.
+// Parcel is what one step gives another: a chunk of records, as a rule.
 type Parcel any
 
 // Size returns the number of records in a parcel.
@@ -75,13 +75,13 @@ func (s *Step) send(port int, p Parcel) {
 
 // Task is what the steps of one task share.
 type Task struct {
-	// TxID is the batch in hand.
+	// TxID is the current batch.
 	TxID batch.TxID
 	// Changes collects what that batch has for the store.
 	Changes []Change
 	// Shards lists those that this task owns.
 	Shards []batch.Shard
-	// Now is the worker's clock, and Ticks has the time of the batch in hand for each table that goes by one.
+	// Now is the worker's clock, and Ticks has the time of the current batch for each table that goes by one.
 	Now   func() time.Time
 	Ticks map[string]eventtime.Tick
 	// Timings collects what the batch has for those clocks.
@@ -151,4 +151,12 @@ func (t *Task) NextBatch() {
 	t.Timings = nil
 	t.Letters = Letters{}
 	t.Made = 0
+}
+
+// number gives some output the next numbers for its offsets, if the task [Task.Numbers] its records.
+func (t *Task) number(offsets []int64) {
+	for i := 0; t.Numbers && i < len(offsets); i++ {
+		t.emitted++
+		offsets[i] = t.emitted
+	}
 }

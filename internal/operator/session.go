@@ -33,12 +33,14 @@ func (s Sessions[K, T, A]) Funcs() TimedFuncs[K, T, []ops.Session[A], ops.Result
 	return TimedFuncs[K, T, []ops.Session[A], ops.Result[A]]{Record: s.record, Alarm: s.alarm, Settle: s.arm}
 }
 
-func (s Sessions[K, T, A]) record(_ context.Context, cell *TimedCell[K, []ops.Session[A]], record T, _ func(ops.Result[A])) (err error) {
-	at, all := time.UnixMicro(cell.At).UTC(), cell.Value
+func (s Sessions[K, T, A]) record(_ context.Context, cell *Cell[K, []ops.Session[A]], record T, _ func(ops.Result[A])) (err error) {
+	at := time.UnixMicro(cell.At).UTC()
+	all := cell.Value
 	joined := ops.Session[A]{Window: batch.Window{Start: at, End: at.Add(s.Gap)}}
 	from := sort.Search(len(all), func(i int) bool { return all[i].Window.End.After(at) })
 	to := sort.Search(len(all), func(i int) bool { return !all[i].Window.Start.Before(joined.Window.End) })
-	frontier, horizon := cell.Tick.Before[eventtime.Expiring], s.horizon(cell)
+	frontier := cell.Tick.Before[eventtime.Expiring]
+	horizon := s.horizon(cell)
 	if cell.At < horizon || from == to && joined.Window.End.UnixMicro() <= frontier {
 		return cell.Late()
 	}
@@ -54,12 +56,13 @@ func (s Sessions[K, T, A]) record(_ context.Context, cell *TimedCell[K, []ops.Se
 	if err != nil {
 		return err
 	}
-	cell.Value, cell.Horizon = slices.Replace(all, from, to, joined), horizon
+	cell.Value = slices.Replace(all, from, to, joined)
+	cell.Horizon = horizon
 	cell.Exists, cell.Set = true, true
 	return nil
 }
 
-func (s Sessions[K, T, A]) horizon(cell *TimedCell[K, []ops.Session[A]]) int64 {
+func (s Sessions[K, T, A]) horizon(cell *Cell[K, []ops.Session[A]]) int64 {
 	frontier := cell.Tick.Before[eventtime.Expiring]
 	switch {
 	case cell.Horizon != eventtime.Never:
@@ -73,9 +76,11 @@ func (s Sessions[K, T, A]) horizon(cell *TimedCell[K, []ops.Session[A]]) int64 {
 func (s Sessions[K, T, A]) absorb(into *ops.Session[A], other ops.Session[A]) (err error) {
 	into.Window.Start = slices.MinFunc([]time.Time{into.Window.Start, other.Window.Start}, time.Time.Compare)
 	into.Window.End = slices.MaxFunc([]time.Time{into.Window.End, other.Window.End}, time.Time.Compare)
-	if into.Replaces = append(into.Replaces, other.Replaces...); other.Closed {
+	into.Replaces = append(into.Replaces, other.Replaces...)
+	if other.Closed {
 		emitted, err := copyOf(s.Accs, other.Value)
-		if into.Replaces = append(into.Replaces, ops.Replaced[A]{Window: other.Window, Value: emitted}); err != nil {
+		into.Replaces = append(into.Replaces, ops.Replaced[A]{Window: other.Window, Value: emitted})
+		if err != nil {
 			return err
 		}
 	}
@@ -107,9 +112,19 @@ func (s Sessions[K, T, A]) reduce(joined *ops.Session[A], all, parts []ops.Sessi
 	if err != nil {
 		return err
 	}
-	var acc Cell[A]
+	started := len(parts) == 1
+	add := func(record T) (err error) {
+		if started {
+			joined.Value, err = s.Agg.Add(joined.Value, record)
+		} else {
+			joined.Value, err = s.Agg.Init(record)
+		}
+		started = true
+		return err
+	}
 	if len(parts) == 1 {
-		joined.Records, acc = parts[0].Records, Cell[A]{Value: parts[0].Value, Exists: true}
+		joined.Records = parts[0].Records
+		joined.Value = parts[0].Value
 	} else {
 		for _, part := range parts {
 			joined.Records = append(joined.Records, part.Records...)
@@ -118,22 +133,25 @@ func (s Sessions[K, T, A]) reduce(joined *ops.Session[A], all, parts []ops.Sessi
 		for _, stored := range joined.Records {
 			var earlier T
 			if err = s.Records.Decode(stored[8:], &earlier); err == nil {
-				err = reduce(s.Agg, &acc, earlier)
+				err = add(earlier)
 			}
 			if err != nil {
 				return err
 			}
 		}
 	}
-	err = reduce(s.Agg, &acc, record)
-	joined.Records, joined.Value = append(joined.Records, encoded), acc.Value
+	err = add(record)
+	joined.Records = append(joined.Records, encoded)
 	return err
 }
 
-func (s Sessions[K, T, A]) arm(cell *TimedCell[K, []ops.Session[A]]) {
-	cell.Alarms, cell.Hold, cell.Exists = noAlarms, NoHold, len(cell.Value) > 0
+func (s Sessions[K, T, A]) arm(cell *Cell[K, []ops.Session[A]]) {
+	cell.Alarms = noAlarms
+	cell.Hold = NoHold
+	cell.Exists = len(cell.Value) > 0
 	for _, session := range cell.Value {
-		queue, end := eventtime.Closing, session.Window.End.UnixMicro()
+		queue := eventtime.Closing
+		end := session.Window.End.UnixMicro()
 		if session.Closed {
 			queue = eventtime.Expiring
 		}
@@ -148,21 +166,24 @@ func (s Sessions[K, T, A]) arm(cell *TimedCell[K, []ops.Session[A]]) {
 	}
 }
 
-func (s Sessions[K, T, A]) alarm(_ context.Context, cell *TimedCell[K, []ops.Session[A]], queue int, emit func(ops.Result[A])) (err error) {
+func (s Sessions[K, T, A]) alarm(_ context.Context, cell *Cell[K, []ops.Session[A]], queue int, emit func(ops.Result[A])) (err error) {
 	due := func(session ops.Session[A]) bool { return session.Window.End.UnixMicro() <= cell.Due }
 	if queue == eventtime.Expiring {
 		if len(cell.Value) == 0 {
 			return nil // The horizon's time is up.
 		}
 		for len(cell.Value) > 0 && cell.Value[0].Closed && due(cell.Value[0]) {
-			cell.Horizon, cell.Value = cell.Value[0].Window.End.UnixMicro(), cell.Value[1:]
+			cell.Horizon = cell.Value[0].Window.End.UnixMicro()
+			cell.Value = cell.Value[1:]
 		}
 	}
 	for i := range cell.Value {
 		if session := &cell.Value[i]; queue == eventtime.Closing && !session.Closed && due(*session) {
 			value, failed := copyOf(s.Accs, session.Value)
 			emit(ops.Result[A]{Window: session.Window, Value: value, Replaces: session.Replaces})
-			session.Closed, session.Replaces, err = true, nil, cmp.Or(err, failed)
+			session.Closed = true
+			session.Replaces = nil
+			err = cmp.Or(err, failed)
 		}
 	}
 	s.arm(cell)

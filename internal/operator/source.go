@@ -32,7 +32,7 @@ func NewSource[T any](name string, source batch.Source[T]) Source {
 	fetches := sharing.Fetch != nil && !sharing.Divides
 	erased := Source{
 		Name: name,
-		Spec: Spec{Open: func(s *Step) Operator { return &decoder[T]{step: s, fetch: sharing.Fetch} }},
+		Spec: Spec{Open: func(s *Step) Operator { return &decoder[T]{step: s, typ: TypeOf[T](), fetch: sharing.Fetch} }},
 		Open: func(ctx context.Context, from batch.Resume) (Reader, error) {
 			from.Shared = from.Shared && fetches
 			r, err := source.Open(ctx, from)
@@ -78,8 +78,12 @@ func (blockWire[T]) Append(dst []byte, p Parcel) ([]byte, error) {
 func (blockWire[T]) Decode(src []byte) (Parcel, error) {
 	in := &tasks.Frame{Rest: src}
 	b := block[T]{origin: readOrigin(in)}
-	b.Partition, b.Ref = b.origin.Partition, in.Bytes()
-	b.First, b.Len, b.from, b.to = in.Number(), int(in.Number()), int(in.Number()), int(in.Number())
+	b.Partition = b.origin.Partition
+	b.Ref = in.Bytes()
+	b.First = in.Number()
+	b.Len = int(in.Number())
+	b.from = int(in.Number())
+	b.to = int(in.Number())
 	for range in.Count() {
 		b.Numbers = append(b.Numbers, in.Number())
 	}
@@ -101,7 +105,8 @@ func (b block[T]) decode(into []T) (records []T, rejects batch.Rejects, err erro
 	switch {
 	case err != nil:
 	case len(records) != b.Len || b.Numbers != nil && len(b.Numbers) != b.Len:
-		err = batch.Errorf(batch.ErrInvalid, "a block whose Len is %d decoded to %d records, and has %d numbers", b.Len, len(records), len(b.Numbers))
+		err = batch.Errorf(batch.ErrInvalid, "a block whose Len is %d decoded to %d records, and has %d numbers",
+			b.Len, len(records), len(b.Numbers))
 	case !slices.IsSortedFunc(rejects, func(a, b batch.Reject) int { return a.Index - b.Index }):
 		err = batch.Errorf(batch.ErrInvalid, "the rejects of a block are out of order")
 	}
@@ -110,6 +115,7 @@ func (b block[T]) decode(into []T) (records []T, rejects batch.Rejects, err erro
 
 type decoder[T any] struct {
 	step    *Step
+	typ     *Type
 	fetch   func(context.Context, []byte, []T) ([]T, error)
 	records []T
 	offsets [vector]int64
@@ -133,7 +139,8 @@ func (d *decoder[T]) Push(_ int, p Parcel) (err error) {
 			continue
 		}
 		d.send(b, from, r.Index)
-		if from = r.Index + 1; r.Err == nil {
+		from = r.Index + 1
+		if r.Err == nil {
 			continue
 		}
 		at := place{&b.origin, b.Number(r.Index)}
@@ -156,7 +163,8 @@ func (d *decoder[T]) send(b block[T], from, to int) {
 				d.offsets[i] = b.First + int64(from+i)
 			}
 		}
-		d.step.send(Main, batch.Chunk[T]{Origin: b.origin, Records: d.records[from : from+n], Offsets: d.offsets[:n]})
+		records := Records{d.typ, Record(&d.records[from]), n}
+		d.step.send(Main, chunk{Records: records, origin: b.origin, offsets: d.offsets[:n]})
 	}
 }
 

@@ -16,7 +16,7 @@ import (
 // its shard, a byte that is a queue's number or one of the kinds below, and the rest.
 type timers struct {
 	step         *Step
-	values, rows *sheet
+	values, rows *workingSet
 	ahead        cache.Lookahead
 	queues       [batch.Shards][allQueues]queue
 	holds        [batch.Shards]checkedHold
@@ -36,15 +36,25 @@ const (
 )
 
 func newTimers(s *Step, table string) *timers {
-	t := &timers{step: s, values: newSheet(s, state.TableID{Kind: state.Values, Name: table}), rows: newSheet(s, state.TableID{Kind: state.Timers, Name: table})}
-	t.ahead.Table = t.rows.table
+	t := &timers{
+		step:   s,
+		values: newWorkingSet(s, state.TableID{Kind: state.Values, Name: table}),
+		rows:   newWorkingSet(s, state.TableID{Kind: state.Timers, Name: table}),
+	}
+	t.ahead.Table = t.rows.Table
 	return t
 }
 
 func (t *timers) tick() eventtime.Tick { return t.step.Ticks[t.values.id.Name] }
 
 // turnTo must come before any work on a shard, and flush after it.
-func (t *timers) turnTo(shard batch.Shard) { t.values.shard, t.rows.shard = shard, shard }
+func (t *timers) turnTo(shard batch.Shard) {
+	t.values.begin(shard)
+	t.rows.begin(shard)
+}
+
+// err returns why a read has failed.
+func (t *timers) err() error { return cmp.Or(t.values.Err(), t.rows.Err()) }
 
 func (t *timers) flush() error { return cmp.Or(t.values.flush(), t.rows.flush()) }
 
@@ -61,7 +71,7 @@ func (t *timers) set(key, note []byte) {
 	if note == nil {
 		note = []byte{}
 	}
-	t.rows.set(key, note)
+	t.rows.Set(key, note)
 	t.queues[t.rows.shard][key[1]].add(key)
 }
 
@@ -74,7 +84,8 @@ type ringer interface {
 
 // fire rings the timers that are due, as far as the batch's budget goes.
 func (t *timers) fire(r ringer) error {
-	tick, shards := t.tick(), t.step.Shards
+	tick := t.tick()
+	shards := t.step.Shards
 	for n := range shards {
 		t.turnTo(shards[(n+int(t.step.TxID%batch.Shards))%len(shards)]) // So that none waits for ever behind the others.
 		// Nothing expires before it has closed, since the budget ends both.
@@ -113,12 +124,12 @@ func (t *timers) fireQueue(r ringer, number int, until int64, budget int) error 
 			expected = t.expect(r, q, number, until, budget-t.fired)
 		}
 		key := q.pop()
-		if note := t.rows.get(key); note != nil {
+		if note := t.rows.Get(key); note != nil {
 			t.fired++
-			t.rows.set(key, nil)
+			t.rows.Set(key, nil)
 			// A failed read looks like an absent row, so its error comes first.
-			if err := tasks.Protect(func() error { return r.ring(number, subjectOf(key), note) }); cmp.Or(t.values.err, t.rows.err, err) != nil {
-				return cmp.Or(t.values.err, t.rows.err, err)
+			if err := tasks.Protect(func() error { return r.ring(number, subjectOf(key), note) }); cmp.Or(t.err(), err) != nil {
+				return cmp.Or(t.err(), err)
 			}
 		}
 		if t.step.halted.Load() {
@@ -131,7 +142,7 @@ func (t *timers) fireQueue(r ringer, number int, until int64, budget int) error 
 func (t *timers) expect(r ringer, q *queue, number int, until int64, most int) (n int) {
 	for _, key := range q.keys {
 		if n < most && dueOf(key) <= until {
-			t.rows.want([]byte(key))
+			t.rows.Want([]byte(key))
 			r.expect(number, subjectOf([]byte(key)))
 			n++
 		}
@@ -151,14 +162,16 @@ func (t *timers) refill(q *queue, number int) error {
 		for key := range page.Rows.All() {
 			q.keys = append(q.keys, string(key)) // Keys in order are a heap.
 		}
-		q.horizon, q.whole = page.Next, page.Next == nil
+		q.horizon = page.Next
+		q.whole = page.Next == nil
 	}
 	return nil
 }
 
 // report tells the leader when the next timers are due. It comes after the last change of a batch.
 func (t *timers) report() error {
-	tick, earliest := t.tick(), eventtime.NoneEarliest
+	tick := t.tick()
+	earliest := eventtime.NoneEarliest
 	for _, shard := range t.step.Shards {
 		t.turnTo(shard)
 		for number := range allQueues {
