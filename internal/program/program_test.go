@@ -1,6 +1,7 @@
 package program_test
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -133,8 +134,11 @@ func TestTheFingerprintIgnoresOnlyTheParallelism(t *testing.T) {
 
 func TestShareNamesRecordsThatCannotCrossBetweenWorkers(t *testing.T) {
 	p := wordCount(t, 2, tasks.Topology{})
-	p.Specs = slices.Repeat([]operator.Spec{operator.Pass[string](1)}, len(p.Graph))
-	p.Specs[1] = operator.Pass[chan int](1) // Its input is fused, and so never crosses.
+	spec := func(err error) operator.Spec {
+		return operator.Spec{Routers: []operator.Router{{Wire: func() (operator.Wire, error) { return nil, err }}}}
+	}
+	p.Specs = slices.Repeat([]operator.Spec{spec(nil)}, len(p.Graph))
+	p.Specs[1] = spec(errors.New("a channel")) // Its input is fused, and so never crosses.
 	programtest.Must(t, p.Share())
 	p.Specs[2] = p.Specs[1]
 	if err := p.Share(); !strings.HasPrefix(fmt.Sprint(err), "main.go:9: in a cluster the records of count cross") {

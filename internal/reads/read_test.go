@@ -58,11 +58,11 @@ func loneWorker(t *testing.T) *worker {
 func (w *worker) prepare(t *testing.T, txid batch.TxID) {
 	for _, key := range keys {
 		if shard := batch.ShardOf(key); w.view.Layout.Owners[shard] == w.view.Self {
-			before, err := w.view.Read(t.Context(), counts, txid, [][]byte{key})
+			rows := cache.WorkingSet{Table: w.view.Cache.Table(counts)}
+			rows.Begin(t.Context(), shard, txid)
+			rows.Set(key, fmt.Append(nil, txid))
+			_, err := rows.Flush()
 			must(t, err)
-			var rows state.Rows
-			rows.Put(key, fmt.Append(nil, txid))
-			must(t, w.view.Cache.Table(counts).Write(shard, txid, rows, before))
 		}
 	}
 }
