@@ -64,6 +64,16 @@ type conn struct {
 	calls     int
 	idleSince time.Time
 	silent    atomic.Bool
+	beating   chan struct{} // Closed once the heartbeat has been opened, or has failed to.
+}
+
+// awaitHeartbeat keeps a call from getting ahead of the heartbeat. If this process
+// froze in between, the other end would have the call and no way to find that out.
+func (c *conn) awaitHeartbeat(ctx context.Context) {
+	select {
+	case <-c.beating:
+	case <-ctx.Done():
+	}
 }
 
 // Conn implements [cluster.Network].
@@ -81,6 +91,7 @@ func (r route) Invoke(ctx context.Context, method string, request, reply any, op
 		return err
 	}
 	defer r.network.release(c)
+	c.awaitHeartbeat(ctx)
 	return r.network.explain(c, c.Invoke(c.label(ctx), method, request, reply, options...))
 }
 
@@ -89,6 +100,7 @@ func (r route) NewStream(ctx context.Context, desc *grpc.StreamDesc, method stri
 	if err != nil {
 		return nil, err
 	}
+	c.awaitHeartbeat(ctx)
 	release := sync.OnceFunc(func() { r.network.release(c) })
 	stream, err := c.NewStream(c.label(ctx), desc, method, append(options, grpc.OnFinish(func(error) { go release() }))...)
 	if err != nil {
@@ -135,7 +147,7 @@ func (n *Network) acquire(address string) (*conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		c = &conn{ClientConn: client, id: fmt.Sprintf("%016x", rand.Uint64()), address: address}
+		c = &conn{ClientConn: client, id: fmt.Sprintf("%016x", rand.Uint64()), address: address, beating: make(chan struct{})}
 		n.conns[address] = c
 		n.open[c] = true
 		go n.heartbeat(c)
@@ -188,6 +200,7 @@ func (n *Network) heartbeat(c *conn) {
 	ctx, cancel := context.WithCancel(c.label(context.Background()))
 	defer cancel()
 	stream, err := clusterpb.NewLivenessClient(c).Heartbeat(ctx)
+	close(c.beating)
 	if err != nil {
 		return
 	}
