@@ -17,7 +17,7 @@ func TestCleanEndWaitsForBatchesAndSinks(t *testing.T) {
 		s.run(1, !drain)
 		s.commit(1, 0)
 		s.expect("hurry sink 0")
-		s.delivered(1)
+		s.delivered()
 		s.expect("fold")
 		s.folded()
 		s.expect("exit: <nil>")
@@ -65,7 +65,7 @@ func TestDrainWaitsForASinkThatFails(t *testing.T) {
 	s.commit(1, 0)
 	s.tell(coordinator.DeliveryFailed{Epoch: s.epoch, Err: errOutage})
 	s.expect("hurry sink 0")
-	s.delivered(1)
+	s.delivered()
 	s.expect("fold")
 }
 

@@ -66,7 +66,7 @@ func TestJournalThatASinkKeepsFullIsNotFoldedOverAndOver(t *testing.T) {
 	s.expect("deliver to sink 0", "fold", "hurry sink 0")
 	s.tell(coordinator.Folded{Epoch: s.epoch})
 	s.expect()
-	s.delivered(1)
+	s.delivered()
 	s.expect("fold")
 	s.folded()
 	s.expect("cut 2", "deliver to sink 0")

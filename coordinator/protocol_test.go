@@ -27,7 +27,7 @@ func TestLifeOfABatch(t *testing.T) {
 	if s.Status().Idle {
 		t.Error("it is idle before the sink has its output")
 	}
-	s.delivered(1)
+	s.delivered()
 	if waited := s.wait(); waited != time.Second {
 		t.Errorf("the fold came after %s", waited)
 	}

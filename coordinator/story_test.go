@@ -126,8 +126,9 @@ func (s *story) run(txid batch.TxID, more bool) {
 	}
 }
 
-func (s *story) delivered(mark batch.TxID) {
-	s.tell(coordinator.Delivered{Epoch: s.epoch, Mark: mark, Healed: true})
+// delivered says that the first sink has the output of txid 1.
+func (s *story) delivered() {
+	s.tell(coordinator.Delivered{Epoch: s.epoch, Mark: 1, Healed: true})
 }
 
 func (s *story) journalHas(bytes int) {
