@@ -38,16 +38,17 @@ type Network struct {
 	server
 
 	mu    sync.Mutex
-	conns map[string]*conn
+	conns map[string]*conn // The one that gets the new calls to each address.
+	open  map[*conn]bool   // Those, and the retired ones that still have calls.
 }
 
 // New returns a network. It takes calls once it is registered with a gRPC server.
 func New(cfg Config) *Network {
-	return &Network{cfg: cfg, server: newServer(cfg), conns: map[string]*conn{}}
+	return &Network{cfg: cfg, server: newServer(cfg), conns: map[string]*conn{}, open: map[*conn]bool{}}
 }
 
 const (
-	// beats is how many are sent within the patience.
+	// beats is the number of heartbeats sent within [Config.Patience].
 	beats = 5
 	// linger is how long a connection with no calls is kept.
 	linger = time.Minute
@@ -63,6 +64,16 @@ type conn struct {
 	calls     int
 	idleSince time.Time
 	silent    atomic.Bool
+	beating   chan struct{} // Closed once the heartbeat has been opened, or has failed to.
+}
+
+// awaitHeartbeat keeps a call from getting ahead of the heartbeat. If this process
+// froze in between, the other end would have the call and no way to find that out.
+func (c *conn) awaitHeartbeat(ctx context.Context) {
+	select {
+	case <-c.beating:
+	case <-ctx.Done():
+	}
 }
 
 // Conn implements [cluster.Network].
@@ -80,6 +91,7 @@ func (r route) Invoke(ctx context.Context, method string, request, reply any, op
 		return err
 	}
 	defer r.network.release(c)
+	c.awaitHeartbeat(ctx)
 	return r.network.explain(c, c.Invoke(c.label(ctx), method, request, reply, options...))
 }
 
@@ -88,6 +100,7 @@ func (r route) NewStream(ctx context.Context, desc *grpc.StreamDesc, method stri
 	if err != nil {
 		return nil, err
 	}
+	c.awaitHeartbeat(ctx)
 	release := sync.OnceFunc(func() { r.network.release(c) })
 	stream, err := c.NewStream(c.label(ctx), desc, method, append(options, grpc.OnFinish(func(error) { go release() }))...)
 	if err != nil {
@@ -111,6 +124,7 @@ func (c *conn) label(ctx context.Context) context.Context {
 	return metadata.AppendToOutgoingContext(ctx, connKey, c.id)
 }
 
+// explain replaces the error of a call whose connection was closed for its silence.
 func (n *Network) explain(c *conn, err error) error {
 	if err != nil && !errors.Is(err, io.EOF) && c.silent.Load() {
 		return status.Errorf(codes.Unavailable, "it has been silent for %s", n.cfg.Patience)
@@ -133,8 +147,9 @@ func (n *Network) acquire(address string) (*conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		c = &conn{ClientConn: client, id: fmt.Sprintf("%016x", rand.Uint64()), address: address}
+		c = &conn{ClientConn: client, id: fmt.Sprintf("%016x", rand.Uint64()), address: address, beating: make(chan struct{})}
 		n.conns[address] = c
+		n.open[c] = true
 		go n.heartbeat(c)
 	}
 	c.calls++
@@ -151,6 +166,7 @@ func (n *Network) release(c *conn) {
 
 func (n *Network) closeIfUnused(c *conn) {
 	if c.calls == 0 && n.conns[c.address] != c {
+		delete(n.open, c)
 		_ = c.Close() // It fails only if it is closed.
 	}
 }
@@ -171,7 +187,8 @@ func (n *Network) idle(c *conn) bool {
 	return c.calls == 0 && time.Since(c.idleSince) > linger
 }
 
-// heartbeat lasts as long as a connection is in use and sound. A silence closes it, which fails all its calls.
+// heartbeat runs for as long as a connection is in use and healthy. If the other end goes silent, it closes the
+// connection, which fails all its calls.
 func (n *Network) heartbeat(c *conn) {
 	defer n.retire(c)
 	watchdog := time.AfterFunc(n.cfg.Patience, func() {
@@ -183,11 +200,15 @@ func (n *Network) heartbeat(c *conn) {
 	ctx, cancel := context.WithCancel(c.label(context.Background()))
 	defer cancel()
 	stream, err := clusterpb.NewLivenessClient(c).Heartbeat(ctx)
+	close(c.beating)
 	if err != nil {
 		return
 	}
 	go func() {
-		for stream.Send(&clusterpb.Empty{}) == nil && wait.Sleep(ctx, n.cfg.Patience/beats) == nil {
+		for stream.Send(&clusterpb.Empty{}) == nil {
+			if wait.Sleep(ctx, n.cfg.Patience/beats) != nil {
+				return
+			}
 		}
 	}()
 	for !n.idle(c) {
@@ -202,8 +223,9 @@ func (n *Network) heartbeat(c *conn) {
 func (n *Network) Close() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for _, c := range n.conns {
+	for c := range n.open {
 		_ = c.Close() // It fails only if it is closed.
 	}
 	clear(n.conns)
+	clear(n.open)
 }

@@ -2,6 +2,7 @@ package grpcnet
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -30,7 +31,8 @@ type server struct {
 
 func newServer(cfg Config) server {
 	s := server{cfg: cfg, worker: new(atomic.Pointer[cluster.Server]), calls: new(sync.Map)}
-	s.started, s.stopped = make(chan struct{}), make(chan struct{})
+	s.started = make(chan struct{})
+	s.stopped = make(chan struct{})
 	s.start = sync.OnceFunc(func() { close(s.started) })
 	s.stop = sync.OnceFunc(func() { close(s.stopped) })
 	return s
@@ -80,7 +82,18 @@ func (s *server) stream(method string) grpc.StreamHandler {
 			return err
 		}
 		defer end()
-		return worker.Stream(method, serverStream{stream, ctx})
+		// A send or a receive that waits for a silent caller ignores ctx. gRPC ends it only when this function returns.
+		done := make(chan error, 1)
+		go func() { done <- worker.Stream(method, serverStream{stream, ctx}) }()
+		select {
+		case err := <-done:
+			return err
+		case <-ctx.Done():
+		}
+		if errors.Is(context.Cause(ctx), errSilent) {
+			return errSilent
+		}
+		return <-done
 	}
 }
 
@@ -91,7 +104,10 @@ type serverStream struct {
 
 func (s serverStream) Context() context.Context { return s.ctx }
 
-var errStopped = status.Error(codes.Unavailable, "it has stopped")
+var (
+	errStopped = status.Error(codes.Unavailable, "it has stopped")
+	errSilent  = status.Error(codes.Unavailable, "this worker has been silent")
+)
 
 // begin admits a call. Its context ends if its connection falls silent.
 func (s *server) begin(ctx context.Context) (_ context.Context, worker *cluster.Server, end func(), _ error) {
@@ -106,11 +122,11 @@ func (s *server) begin(ctx context.Context) (_ context.Context, worker *cluster.
 	if worker == nil {
 		return nil, nil, nil, errStopped
 	}
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithCancelCause(ctx)
 	s.calls.Store(&cancel, connOf(ctx))
 	return ctx, worker, func() {
 		s.calls.Delete(&cancel)
-		cancel()
+		cancel(nil)
 	}, nil
 }
 
@@ -118,7 +134,8 @@ func connOf(ctx context.Context) string {
 	return strings.Join(metadata.ValueFromIncomingContext(ctx, connKey), "")
 }
 
-// Heartbeat ends with the worker, so that it does not hold up the end of the gRPC server.
+// Heartbeat echoes each beat. If the caller goes silent, it cancels the calls of that connection. It ends when the
+// worker does, so that it does not hold up the gRPC server's shutdown.
 func (s *server) Heartbeat(stream grpc.BidiStreamingServer[clusterpb.Empty, clusterpb.Empty]) error {
 	if err := s.cfg.Admit(stream.Context()); err != nil {
 		return err
@@ -148,8 +165,8 @@ func (s *server) Heartbeat(stream grpc.BidiStreamingServer[clusterpb.Empty, clus
 	}
 	for cancel, conn := range s.calls.Range {
 		if conn == connOf(stream.Context()) {
-			(*cancel.(*context.CancelFunc))()
+			(*cancel.(*context.CancelCauseFunc))(errSilent)
 		}
 	}
-	return status.Error(codes.Unavailable, "this worker has been silent")
+	return errSilent
 }
