@@ -69,10 +69,32 @@ linters:
     depguard:
       rules:
         # Each part of the engine lists all that it may import of this module.
+        rpc:
+          files: ["${config-path}/internal/rpc/**", "!$test"]
+          list-mode: lax
+          deny: &module [{pkg: github.com/tine/tine/, desc: docs/architecture.md says what this package may touch}]
+          allow:
+            - github.com/tine/tine/batch
+            - github.com/tine/tine/query
+            - github.com/tine/tine/state
+            - github.com/tine/tine/internal/cache
+            - github.com/tine/tine/internal/cluster
+            - github.com/tine/tine/internal/engine
+            - github.com/tine/tine/internal/history
+            - github.com/tine/tine/internal/inbox
+            - github.com/tine/tine/internal/inboxrow
+            - github.com/tine/tine/internal/leader
+            - github.com/tine/tine/internal/monitor
+            - github.com/tine/tine/internal/operator
+            - github.com/tine/tine/internal/reads
+            - github.com/tine/tine/internal/rpc
+            - github.com/tine/tine/internal/tasks
+            - github.com/tine/tine/internal/wait
+            - github.com/tine/tine/internal/worker
         engine:
           files: ["${config-path}/internal/engine/**", "!$test"]
           list-mode: lax
-          deny: &module [{pkg: github.com/tine/tine/, desc: docs/architecture.md says what this package may touch}]
+          deny: *module
           allow:
             - github.com/tine/tine/batch
             - github.com/tine/tine/query
@@ -191,10 +213,8 @@ linters:
           deny: *module
           allow:
             - github.com/tine/tine/batch
-            - github.com/tine/tine/query
             - github.com/tine/tine/state
             - github.com/tine/tine/internal/cluster
-            - github.com/tine/tine/internal/operator
             - github.com/tine/tine/internal/retry
             - github.com/tine/tine/internal/text
             - github.com/tine/tine/internal/wait
@@ -299,7 +319,7 @@ linters:
           deny:
             - {pkg: github.com/tine/tine/internal/stores, desc: it is in a higher layer}
         trident:
-          files: ["$all", "!$test", "!${config-path}/{cmd,examples,integration,trident,connect/connecttest}/**"]
+          files: ["$all", "!$test", "!${config-path}/{cmd,examples,integration,trident,connect/connecttest,internal/rpc}/**"]
           deny:
             - {pkg: github.com/tine/tine/trident, desc: it is in a higher layer}
             - {pkg: github.com/tine/tine/internal/engine, desc: it is in a higher layer}

@@ -19,9 +19,10 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/cluster"
-	"github.com/tine/tine/internal/cluster/clusterpb"
 	"github.com/tine/tine/internal/cluster/etcd"
-	"github.com/tine/tine/internal/cluster/grpcnet"
+	"github.com/tine/tine/internal/rpc"
+	"github.com/tine/tine/internal/rpc/clusterpb"
+	"github.com/tine/tine/internal/rpc/grpcnet"
 	"github.com/tine/tine/state"
 	"github.com/tine/tine/trident"
 )
@@ -75,7 +76,7 @@ func (g *gate) set(shut bool) {
 
 type node struct {
 	*trident.Handle
-	cluster.Network
+	rpc.Transport
 	addr   string
 	toEtcd *gate
 	onDial atomic.Pointer[func(ctx context.Context, address string) error]
@@ -84,7 +85,7 @@ type node struct {
 }
 
 func (n *node) Conn(address string) grpc.ClientConnInterface {
-	return nodeConn{n.Network.Conn(address), n, address}
+	return nodeConn{n.Transport.Conn(address), n, address}
 }
 
 // nodeConn puts a node's faults into its calls.
@@ -157,7 +158,7 @@ func (s *site) members(t *testing.T) []cluster.Member {
 func (s *site) client(t *testing.T, from, to *node) clusterpb.WorkerClient {
 	members := s.members(t)
 	member := members[slices.IndexFunc(members, func(m cluster.Member) bool { return m.Address == to.addr })]
-	return cluster.Peers{Network: from.Network}.Worker(member)
+	return clusterpb.NewWorkerClient(rpc.Peers{Transport: from.Transport}.Conn(member))
 }
 
 func (s *site) newNode(t *testing.T, build string, patience time.Duration) (*node, trident.Option) {
@@ -172,12 +173,12 @@ func (s *site) newNode(t *testing.T, build string, patience time.Duration) (*nod
 		}
 		return nil
 	}})
-	n.Network = network
+	n.Transport = network
 	server := grpc.NewServer(grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 10 * time.Second}))
 	network.Register(server)
 	go func() { _ = server.Serve(l) }()
 	t.Cleanup(func() { server.Stop(); network.Close() })
-	return n, trident.WithCluster(trident.Cluster{Registry: registry, Network: n, Address: n.addr, Build: build, Patience: patience})
+	return n, trident.WithCluster(trident.Cluster{Registry: registry, Network: rpc.Peers{Transport: n}, Address: n.addr, Build: build, Patience: patience})
 }
 
 func (s *site) node(t *testing.T, build string, patience time.Duration, topology *trident.Topology, store state.Store, options ...trident.Option) *node {

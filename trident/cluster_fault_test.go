@@ -12,8 +12,8 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/cluster"
-	"github.com/tine/tine/internal/cluster/clusterpb"
 	"github.com/tine/tine/internal/journal"
+	"github.com/tine/tine/internal/rpc/clusterpb"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/query"
 	"github.com/tine/tine/state"
@@ -303,9 +303,10 @@ func TestSetupWithNoEpochEndsNoWorker(t *testing.T) {
 	a, b := s.node(t, "1", 2*time.Second, topology, s.store), s.node(t, "1", 2*time.Second, topology, s.store)
 	call, err := s.client(t, a, b).Join(t.Context())
 	must(t, err)
+	must(t, call.Send(&clusterpb.JoinRequest{Kind: &clusterpb.JoinRequest_Epoch{Epoch: &clusterpb.Epoch{}}}))
 	setup := &clusterpb.Setup{Head: &clusterpb.Encoded{Cbor: cluster.Encode(state.Head{Catalog: []byte("junk")})}}
-	must(t, call.Send(&clusterpb.JoinRequest{Kind: &clusterpb.JoinRequest_Setup{Setup: setup}}))
-	if _, err := call.Recv(); !errors.Is(err, batch.ErrCorrupt) {
+	_ = call.Send(&clusterpb.JoinRequest{Kind: &clusterpb.JoinRequest_Setup{Setup: setup}}) // The call may have been refused by now.
+	if _, err := call.Recv(); !errors.Is(err, state.ErrDiverged) {
 		t.Errorf("the setup was answered with %v", err)
 	}
 	succeeds[query.Status](t)(a.Rebalance(t.Context(), 0))

@@ -126,7 +126,7 @@ func WithJournalSize(bytes int) Option {
 // trident/cluster makes one of etcd and gRPC.
 type Cluster struct {
 	Registry cluster.Registry
-	Network  cluster.Network
+	Network  engine.Network
 	// Address is this worker's on the network, and Build names its code.
 	Address, Build string
 	// Patience is how long a worker may be silent before it counts as dead.

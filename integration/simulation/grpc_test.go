@@ -11,7 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/tine/tine/internal/cluster"
+	"github.com/tine/tine/internal/rpc"
 )
 
 // Each gRPC call is one link. A message on it is one of these bytes, and then its encoded content.
@@ -29,7 +29,7 @@ type conn struct {
 func (p *process) Conn(address string) grpc.ClientConnInterface { return conn{p, address} }
 
 func (c conn) Invoke(ctx context.Context, method string, request, reply any, _ ...grpc.CallOption) error {
-	s, err := c.open(ctx, func(server *cluster.Server, s *stream) error {
+	s, err := c.open(ctx, func(server *rpc.Server, s *stream) error {
 		reply, err := server.Unary(s.ctx, method, s.RecvMsg)
 		if err == nil {
 			_ = s.SendMsg(reply) // The caller finds the link broken.
@@ -45,7 +45,7 @@ func (c conn) Invoke(ctx context.Context, method string, request, reply any, _ .
 }
 
 func (c conn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, _ ...grpc.CallOption) (grpc.ClientStream, error) {
-	s, err := c.open(ctx, func(server *cluster.Server, s *stream) error { return server.Stream(method, s) })
+	s, err := c.open(ctx, func(server *rpc.Server, s *stream) error { return server.Stream(method, s) })
 	if err != nil {
 		return nil, err
 	}
@@ -53,9 +53,9 @@ func (c conn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method strin
 	return s, nil
 }
 
-func (c conn) open(ctx context.Context, serve func(*cluster.Server, *stream) error) (*stream, error) {
+func (c conn) open(ctx context.Context, serve func(*rpc.Server, *stream) error) (*stream, error) {
 	md, _ := metadata.FromOutgoingContext(ctx)
-	near, err := c.from.dial(ctx, c.address, func(server *cluster.Server, far *end) {
+	near, err := c.from.dial(ctx, c.address, func(server *rpc.Server, far *end) {
 		s := &stream{link: far, ctx: metadata.NewIncomingContext(far.ctx, md)}
 		err := serve(server, s)
 		_ = s.send(statusMessage, status.Convert(err).Proto()) // The caller finds the link broken.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/internal/cluster"
+	"github.com/tine/tine/internal/rpc"
 )
 
 // end is one end of a link. As with TCP, once a message is dropped none after it arrives.
@@ -31,10 +31,10 @@ var (
 	errSilent  = batch.Errorf(batch.ErrTransient, "it has been silent")
 )
 
-func (p *process) Serve(server *cluster.Server) { p.server.Store(server) }
+func (p *process) Serve(server *rpc.Server) { p.server.Store(server) }
 
 // dial opens a link, whose other end is passed to serve.
-func (p *process) dial(ctx context.Context, address string, serve func(*cluster.Server, *end)) (*end, error) {
+func (p *process) dial(ctx context.Context, address string, serve func(*rpc.Server, *end)) (*end, error) {
 	if err := p.step(ctx, " dial "+address); err != nil {
 		return nil, err
 	}

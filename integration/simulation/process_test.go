@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/internal/cluster"
 	"github.com/tine/tine/internal/program"
+	"github.com/tine/tine/internal/rpc"
 	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/trident"
 )
@@ -25,7 +25,7 @@ type process struct {
 	crash context.CancelFunc
 
 	handle atomic.Pointer[trident.Handle]
-	server atomic.Pointer[cluster.Server]
+	server atomic.Pointer[rpc.Server]
 
 	frozen, cutOff, unlisted spell // Cut off from the other workers, or from the registry.
 	stepDown                 spell
@@ -101,7 +101,7 @@ func (p *process) run() error {
 		trident.WithCacheSize(p.cacheSize), trident.WithJournalSize(p.journalSize),
 	}
 	if p.clustered {
-		options = append(options, trident.WithCluster(trident.Cluster{Registry: p, Network: p, Address: p.name, Build: fmt.Sprint(p.build.Load()), Patience: patience}))
+		options = append(options, trident.WithCluster(trident.Cluster{Registry: p, Network: rpc.Peers{Transport: p}, Address: p.name, Build: fmt.Sprint(p.build.Load()), Patience: patience}))
 	}
 	h, err := trident.Start(program.WithChance(p.ctx, program.Chance{
 		Random:   func() uint64 { return uint64(p.roll(p.name+" random", 1<<62)) },

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tine/tine/internal/cluster/clusterpb"
 	"github.com/tine/tine/state"
 )
 
@@ -22,11 +21,30 @@ type Input interface {
 	CheckSamples(context.Context, [][][]byte) (source string, _ error)
 }
 
+// Environment is what a worker sees of the world.
+type Environment struct {
+	Member Member
+	Store  string
+	// EpochHash is a hash of the store's epoch. It tells stores apart, however their URLs are spelt.
+	EpochHash []byte
+	// Samples is as [Input.Samples] returns it.
+	Samples [][][]byte
+}
+
+// Vetting is what one [Vetter] asks of another.
+type Vetting interface {
+	Vet(ctx context.Context, leader Member) (Environment, error)
+	Describe(ctx context.Context, caller Member) (Environment, error)
+}
+
+// Peers reaches the vetters of other workers.
+type Peers interface {
+	Vetting(Member) Vetting
+}
+
 // Vetter compares this worker with others. The registry only says that they are
 // alive: each must also be in reach both ways, and see the same store and input.
 type Vetter struct {
-	clusterpb.UnimplementedVettingServer
-
 	Self  Member
 	Peers Peers
 	// View is [Membership.View].
@@ -47,7 +65,7 @@ func (v *Vetter) Check(ctx context.Context, m Member) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*v.Patience)
 	defer cancel()
 	before, errBefore := v.hashEpoch(ctx)
-	theirs, err := v.Peers.Vetting(m).Vet(ctx, MemberToProto(v.Self))
+	theirs, err := v.Peers.Vetting(m).Vet(ctx, v.Self)
 	if errBefore != nil && err != nil && !errors.Is(err, ErrUnreached) {
 		return nil
 	}
@@ -60,44 +78,41 @@ func (v *Vetter) Check(ctx context.Context, m Member) error {
 		return fmt.Errorf("%w: %w", ErrCutOff, errAfter)
 	case errBefore != nil || errAfter != nil || !bytes.Equal(before, after):
 		// There is no telling now. The worker checks the epoch again when it joins.
-	case !bytes.Equal(theirs.GetEpochHash(), after):
+	case !bytes.Equal(theirs.EpochHash, after):
 		return fmt.Errorf("%s has the store %s, which is not the leader's %s: "+
-			"give every worker the same --state, with a host that is the same from each machine", m, theirs.GetStore(), v.Store)
+			"give every worker the same --state, with a host that is the same from each machine", m, theirs.Store, v.Store)
 	}
 	return v.compareInput(ctx, theirs)
 }
 
 // Vet answers the leader's [Vetter.Check], and calls the leader back. It does so only if the registry lists the
 // caller, since that call carries this worker's credentials, and its answer names input to read.
-func (v *Vetter) Vet(ctx context.Context, caller *clusterpb.Member) (*clusterpb.Environment, error) {
-	leader := MemberFromProto(caller)
+func (v *Vetter) Vet(ctx context.Context, leader Member) (Environment, error) {
 	if view, _ := v.View(); slices.Contains(view.Workers, leader) {
-		theirs, err := v.Peers.Vetting(leader).Describe(ctx, MemberToProto(v.Self))
+		theirs, err := v.Peers.Vetting(leader).Describe(ctx, v.Self)
 		if err != nil {
-			return nil, fmt.Errorf("%s cannot dial the leader: %w", v.Self, err)
+			return Environment{}, fmt.Errorf("%s cannot dial the leader: %w", v.Self, err)
 		}
 		if err := v.compareInput(ctx, theirs); err != nil {
-			return nil, err
+			return Environment{}, err
 		}
 	}
-	ours, err := v.Describe(ctx, caller)
+	ours, err := v.Describe(ctx, leader)
 	if err == nil {
 		ours.EpochHash, err = v.hashEpoch(ctx)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s cannot read its store: %w", v.Self, err)
+		return Environment{}, fmt.Errorf("%s cannot read its store: %w", v.Self, err)
 	}
 	return ours, nil
 }
 
 // Describe says what this worker sees, apart from the epoch. A caller of another build gets no samples, since its
 // sources may differ.
-func (v *Vetter) Describe(ctx context.Context, caller *clusterpb.Member) (*clusterpb.Environment, error) {
-	ours := &clusterpb.Environment{Member: MemberToProto(v.Self), Store: []byte(v.Store)}
-	if caller.GetBuild() == v.Self.Build {
-		for _, refs := range v.Input.Samples(ctx) {
-			ours.Samples = append(ours.Samples, &clusterpb.Samples{Refs: refs})
-		}
+func (v *Vetter) Describe(ctx context.Context, caller Member) (Environment, error) {
+	ours := Environment{Member: v.Self, Store: v.Store}
+	if caller.Build == v.Self.Build {
+		ours.Samples = v.Input.Samples(ctx)
 	}
 	return ours, nil
 }
@@ -110,17 +125,12 @@ func (v *Vetter) hashEpoch(ctx context.Context) ([]byte, error) {
 	return sum[:], cmp.Or(err, ctx.Err())
 }
 
-func (v *Vetter) compareInput(ctx context.Context, theirs *clusterpb.Environment) error {
-	other := MemberFromProto(theirs.GetMember())
-	if other.Build != v.Self.Build {
+func (v *Vetter) compareInput(ctx context.Context, theirs Environment) error {
+	if theirs.Member.Build != v.Self.Build {
 		return nil
 	}
-	var samples [][][]byte
-	for _, s := range theirs.GetSamples() {
-		samples = append(samples, s.GetRefs())
-	}
-	if source, err := v.Input.CheckSamples(ctx, samples); err != nil {
-		return fmt.Errorf("source %s: %s does not see the input that %s does: %w", source, v.Self, other, err)
+	if source, err := v.Input.CheckSamples(ctx, theirs.Samples); err != nil {
+		return fmt.Errorf("source %s: %s does not see the input that %s does: %w", source, v.Self, theirs.Member, err)
 	}
 	return nil
 }

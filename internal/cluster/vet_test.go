@@ -10,8 +10,6 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/cluster"
-	"github.com/tine/tine/internal/cluster/clusterpb"
-	"github.com/tine/tine/internal/programtest"
 	"github.com/tine/tine/state"
 )
 
@@ -45,19 +43,21 @@ func (w *world) CheckSamples(_ context.Context, samples [][][]byte) (string, err
 	return "", nil
 }
 
-func (w *world) serve(t *testing.T, id string, view *cluster.View) *cluster.Vetter {
-	network, _, address := programtest.Listen(t, time.Minute)
+// vetters reaches each worker by its ID.
+type vetters map[string]*cluster.Vetter
+
+func (v vetters) Vetting(m cluster.Member) cluster.Vetting { return v[m.ID] }
+
+func (w *world) serve(all vetters, id string, view *cluster.View) *cluster.Vetter {
 	v := &cluster.Vetter{
-		Self: cluster.Member{ID: id, Address: address, Build: w.build}, Peers: cluster.Peers{Network: network},
+		Self: cluster.Member{ID: id, Build: w.build}, Peers: all,
 		Store: "store of " + id, Head: w.head, Input: w, Patience: time.Minute,
 		View: func() (cluster.View, <-chan struct{}) { return *view, nil },
 	}
 	if !w.unlisted {
 		view.Workers = append(view.Workers, v.Self)
 	}
-	server := cluster.NewServer(v.Self)
-	clusterpb.RegisterVettingServer(server, v)
-	network.Serve(server)
+	all[id] = v
 	return v
 }
 
@@ -79,8 +79,9 @@ func TestVetting(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			var view cluster.View
-			a := c.leader.serve(t, "a", &view)
-			b := c.other.serve(t, "b", &view)
+			all := vetters{}
+			a := c.leader.serve(all, "a", &view)
+			b := c.other.serve(all, "b", &view)
 			err := a.Check(t.Context(), b.Self)
 			if (err == nil) != (c.want == "") || !strings.Contains(fmt.Sprint(err), c.want) {
 				t.Errorf("got %v, want %q", err, c.want)

@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 
 	"github.com/tine/tine/internal/cluster"
-	"github.com/tine/tine/internal/cluster/clusterpb"
 	"github.com/tine/tine/internal/leader"
 	"github.com/tine/tine/internal/monitor"
 	"github.com/tine/tine/internal/program"
@@ -25,7 +24,7 @@ type Config struct {
 	Ledger state.Ledger
 	// The rest is zero for a lone process. Address is this worker's on the network, and Build names its code.
 	Registry       cluster.Registry
-	Network        cluster.Network
+	Network        Network
 	Address, Build string
 }
 
@@ -102,7 +101,7 @@ func (e *Engine) wire(ctx context.Context) {
 	e.LastCommit = reads.NewLastCommit(e.done)
 	e.feed = reads.NewFeed()
 	e.worker = worker.New(worker.Config{
-		Settings: settings, Program: e.program, Self: e.self, Ledger: ledger, Peers: e.peers(),
+		Settings: settings, Program: e.program, Self: e.self, Ledger: ledger, Peers: e.cfg.Network,
 		Monitor: e.monitor, LastCommit: e.LastCommit,
 		Life: e.life, Leaving: e.leaving, Following: e.started,
 	})
@@ -110,24 +109,12 @@ func (e *Engine) wire(ctx context.Context) {
 		Settings: settings, Views: views{e}, Feed: e.feed, Ledger: ledger, Tables: e.program.Tables(), Stopped: e.done,
 	})
 	e.Leader = &leader.Client{
-		Settings: settings, Program: e.program, Locator: locator{e}, Peers: e.peers(), Progress: e.worker.Progress(), Stopped: e.done,
+		Settings: settings, Program: e.program, Locator: locator{e}, Peers: e.cfg.Network, Progress: e.worker.Progress(), Stopped: e.done,
 	}
 	e.vetter = &cluster.Vetter{
-		Self: e.self, Peers: e.peers(), Store: settings.Store, Head: ledger.Head, Input: e.program, Patience: settings.Patience,
+		Self: e.self, Peers: e.cfg.Network, Store: settings.Store, Head: ledger.Head, Input: e.program, Patience: settings.Patience,
 		View: func() (cluster.View, <-chan struct{}) { return e.membership.View() },
 	}
-}
-
-func (e *Engine) peers() cluster.Peers { return cluster.Peers{Network: e.cfg.Network} }
-
-// server returns this worker's end of the calls of the others.
-func (e *Engine) server() *cluster.Server {
-	s := cluster.NewServer(e.self)
-	clusterpb.RegisterVettingServer(s, e.vetter)
-	clusterpb.RegisterWorkerServer(s, e.worker.Service())
-	clusterpb.RegisterTablesServer(s, e.Reads.Service())
-	clusterpb.RegisterLeaderServer(s, e.Leader.Service())
-	return s
 }
 
 // lead runs this worker as the leader, until it stops or is replaced.
@@ -135,7 +122,7 @@ func (e *Engine) lead() leader.Outcome {
 	l := leader.New(leader.Config{
 		Settings: &e.cfg.Settings, Program: e.program, Ledger: e.cfg.Ledger,
 		Worker: e.worker, Monitor: e.monitor, Feed: e.feed, LastCommit: e.LastCommit,
-		Self: e.self, Membership: e.membership, Peers: e.peers(), Vet: e.vetter.Check, Started: e.started,
+		Self: e.self, Membership: e.membership, Peers: e.cfg.Network, Vet: e.vetter.Check, Started: e.started,
 	})
 	e.leading.Store(l)
 	defer e.leading.Store(nil)

@@ -16,6 +16,8 @@ import (
 	"github.com/tine/tine/internal/leader"
 	"github.com/tine/tine/internal/monitor"
 	"github.com/tine/tine/internal/programtest"
+	"github.com/tine/tine/internal/rpc"
+	"github.com/tine/tine/internal/rpc/rpctest"
 	"github.com/tine/tine/query"
 	"github.com/tine/tine/state"
 )
@@ -170,7 +172,8 @@ func startPair(t *testing.T, c *programtest.Copy) (first, second *engine.Engine)
 		cfg := alone(ledger, seed)
 		cfg.Patience = 10 * time.Second
 		cfg.Registry = listed
-		cfg.Network, _, cfg.Address = programtest.Listen(t, cfg.Patience)
+		transport, _, address := rpctest.Listen(t, cfg.Patience)
+		cfg.Network, cfg.Address = rpc.Peers{Transport: transport}, address
 		return start(t.Context(), t, c, cfg)
 	}
 	return join(1), join(2)

@@ -24,7 +24,7 @@ func (e *Engine) run() error {
 	if err := e.register(); err != nil {
 		return err
 	}
-	e.cfg.Network.Serve(e.server())
+	e.cfg.Network.Serve(&Parts{Self: e.self, Vetter: e.vetter, Worker: e.worker, Tables: e.Reads.Service(), Leader: e.Leader})
 	defer e.cfg.Network.Serve(nil)
 	err := e.takeTurns()
 	if last := e.membership.Leave(); last && e.left && err == nil {
@@ -179,7 +179,7 @@ func (e *Engine) dismissAll(o leader.Outcome) {
 	for _, m := range view.Workers {
 		if m.ID != e.self.ID && (m.Build == e.self.Build || o.StopsAll) {
 			// A worker that misses this becomes the leader.
-			all.Go(func() { _ = worker.Dismiss(ctx, e.peers(), m, o.Epoch, d) })
+			all.Go(func() { _ = e.cfg.Network.Dismiss(ctx, m, o.Epoch, d) })
 		}
 	}
 	all.Wait()

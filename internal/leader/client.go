@@ -33,7 +33,7 @@ type Client struct {
 	*program.Settings
 	Program *program.Program
 	Locator Locator
-	Peers   cluster.Peers
+	Peers   Peers
 	// Progress is told of the events that are acknowledged.
 	Progress *worker.Progress
 	// Stopped is closed once this worker has ended.
@@ -51,27 +51,30 @@ func (l *Leader) again() error {
 	return errAgain
 }
 
-// target is a leader, here or on another worker.
-type target interface {
-	command(context.Context, Command) (query.Status, error)
-	history(context.Context) ([]query.Sample, error)
-	append(ctx context.Context, name string, events []inbox.Event, after inboxrow.EventRef) (inbox.Appended, error)
-	awaitEvent(ctx context.Context, name string, event inboxrow.EventRef) (batch.TxID, error)
-}
-
-func (l *Leader) history(context.Context) ([]query.Sample, error) {
+// History implements [Target].
+func (l *Leader) History(context.Context) ([]query.Sample, error) {
 	return l.cfg.Monitor.History(), nil
 }
 
+// Admit returns this worker's leader, for a request from another worker. It refuses a caller that does not know the
+// epoch, unless the request only reads.
+func (c *Client) Admit(epoch batch.Epoch, onlyReads bool) (Target, error) {
+	l := c.Locator.Leading()
+	if l == nil || !onlyReads && !c.Locator.InEpoch(epoch) {
+		return nil, errAgain
+	}
+	return l, nil
+}
+
 // try repeats a request until a leader answers it. It gives up after patience or, if that is zero, when ctx ends.
-func (c *Client) try(ctx context.Context, patience time.Duration, request func(target) error) error {
+func (c *Client) try(ctx context.Context, patience time.Duration, request func(Target) error) error {
 	giveUp := time.Now().Add(patience)
 	for {
 		err := errAgain
 		if l := c.Locator.Leading(); l != nil {
 			err = request(l)
 		} else if member, epoch, ok := c.Locator.Elsewhere(); ok {
-			err = request(remote{c.Peers.Leader(member), cluster.EpochToProto(epoch)})
+			err = request(c.Peers.Leader(member, epoch))
 		}
 		between := errors.Is(err, state.ErrOvertaken) || errors.Is(err, cluster.ErrUnreached)
 		if !between || patience > 0 && time.Now().After(giveUp) {
@@ -94,8 +97,8 @@ func (c *Client) Command(ctx context.Context, command Command) (status query.Sta
 	if command.Verb == CatchUp {
 		patience = 0
 	}
-	err = c.try(ctx, patience, func(t target) (err error) {
-		status, err = t.command(ctx, command)
+	err = c.try(ctx, patience, func(t Target) (err error) {
+		status, err = t.Command(ctx, command)
 		return err
 	})
 	return status, err
@@ -104,7 +107,7 @@ func (c *Client) Command(ctx context.Context, command Command) (status query.Sta
 // OwnStatus returns the status if this worker leads, or else nil. It calls no other worker.
 func (c *Client) OwnStatus(ctx context.Context) *query.Status {
 	if l := c.Locator.Leading(); l != nil {
-		if status, err := l.command(ctx, Command{Verb: Status}); err == nil {
+		if status, err := l.Command(ctx, Command{Verb: Status}); err == nil {
 			return &status
 		}
 	}
@@ -113,8 +116,8 @@ func (c *Client) OwnStatus(ctx context.Context) *query.Status {
 
 // History returns the leader's samples.
 func (c *Client) History(ctx context.Context) (samples []query.Sample, err error) {
-	err = c.try(ctx, 2*c.Patience, func(t target) (err error) {
-		samples, err = t.history(ctx)
+	err = c.try(ctx, 2*c.Patience, func(t Target) (err error) {
+		samples, err = t.History(ctx)
 		return err
 	})
 	return samples, err
@@ -122,8 +125,8 @@ func (c *Client) History(ctx context.Context) (samples []query.Sample, err error
 
 // AwaitEvent waits until an event of an inbox is committed, and returns a txid that has it.
 func (c *Client) AwaitEvent(ctx context.Context, name string, event inboxrow.EventRef) (txid batch.TxID, err error) {
-	err = c.try(ctx, 0, func(t target) (err error) {
-		txid, err = t.awaitEvent(ctx, name, event)
+	err = c.try(ctx, 0, func(t Target) (err error) {
+		txid, err = t.AwaitEvent(ctx, name, event)
 		return err
 	})
 	return txid, err
@@ -152,8 +155,8 @@ func (c *Client) Append(ctx context.Context, name string, events iter.Seq2[inbox
 // appendPart repeats an attempt whose outcome is unknown. That is safe for as long as the inbox remembers the ids.
 func (c *Client) appendPart(ctx context.Context, name string, events []inbox.Event, all *inbox.Appended) error {
 	var some inbox.Appended
-	err := c.try(ctx, min(c.Timeout, c.Program.InboxNamed(name).Remember/2), func(t target) (err error) {
-		some, err = t.append(ctx, name, events, all.Last)
+	err := c.try(ctx, min(c.Timeout, c.Program.InboxNamed(name).Remember/2), func(t Target) (err error) {
+		some, err = t.Append(ctx, name, events, all.Last)
 		return err
 	})
 	if err != nil {

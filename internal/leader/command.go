@@ -28,7 +28,7 @@ const (
 	CatchUp   Verb = "catch up"
 )
 
-func (l *Leader) command(ctx context.Context, c Command) (status query.Status, err error) {
+func (l *Leader) Command(ctx context.Context, c Command) (status query.Status, err error) {
 	switch c.Verb {
 	case Pause, Resume:
 		err = l.pause(ctx, c.Verb == Pause)

@@ -19,16 +19,21 @@ func (e *epoch) runCommitter() error {
 	ctx, watch := e.cfg.Monitor.Store.Watch(e.ctx)
 	idle := time.NewTimer(verifyInterval)
 	defer idle.Stop()
+	var unpublished *prepared
 	for {
 		var err error
 		select {
-		case b := <-e.commits:
-			err = e.commit(ctx, watch, b)
+		case unpublished = <-e.commits:
+			err = e.commit(ctx, watch, unpublished)
 		case b := <-e.publishes:
+			unpublished = nil
 			err = e.publish(b)
 		case <-idle.C:
 			err = watch.Time(func() error { return e.journal.Verify(e.ctx) })
 		case <-e.ctx.Done():
+			if unpublished != nil {
+				return e.publish(unpublished) // Or else the watches would miss it, and have to start over.
+			}
 			return nil
 		}
 		if err != nil {

@@ -57,8 +57,8 @@ func (l *Leader) findInbox(name string) (*inbox.Writer, *epoch, error) {
 	return e.inboxes[name], e, nil
 }
 
-// append is [inbox.Writer.Append].
-func (l *Leader) append(ctx context.Context, name string, events []inbox.Event, after inboxrow.EventRef) (inbox.Appended, error) {
+// Append is [inbox.Writer.Append].
+func (l *Leader) Append(ctx context.Context, name string, events []inbox.Event, after inboxrow.EventRef) (inbox.Appended, error) {
 	in, _, err := l.findInbox(name)
 	if err != nil {
 		return inbox.Appended{}, err
@@ -70,8 +70,8 @@ func (l *Leader) append(ctx context.Context, name string, events []inbox.Event, 
 	return appended, err
 }
 
-// awaitEvent returns a txid that has committed an event, once there is one.
-func (l *Leader) awaitEvent(ctx context.Context, name string, event inboxrow.EventRef) (batch.TxID, error) {
+// AwaitEvent returns a txid that has committed an event, once there is one.
+func (l *Leader) AwaitEvent(ctx context.Context, name string, event inboxrow.EventRef) (batch.TxID, error) {
 	in, e, err := l.findInbox(name)
 	if err != nil {
 		return 0, err

@@ -30,7 +30,7 @@ type Config struct {
 
 	Self       cluster.Member
 	Membership cluster.Membership
-	Peers      cluster.Peers
+	Peers      Peers
 	// Vet says why a worker cannot be given work. See [cluster.Vetter.Check].
 	Vet func(context.Context, cluster.Member) error
 	// Started is called once the tables can be read and each sink has been tried, perhaps more than once.

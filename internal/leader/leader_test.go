@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -37,6 +38,7 @@ type rig struct {
 	settings *program.Settings
 	copy     *programtest.Copy
 	leader   *leader.Leader
+	feed     *reads.Feed
 	stop     chan struct{}
 	// around, if set, stands in for each write, which it may make or not.
 	around func(call string, write func() error) error
@@ -47,7 +49,7 @@ type rig struct {
 
 func withRig(t *testing.T, test func(*testing.T, *rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{Ledger: programtest.Ledger(t), t: t, settings: programtest.Settings(1), stop: make(chan struct{})}
+		r := &rig{Ledger: programtest.Ledger(t), t: t, settings: programtest.Settings(1), feed: reads.NewFeed(), stop: make(chan struct{})}
 		r.settings.Drain = true
 		r.copy = &programtest.Copy{Lines: lines, Delivering: func(txid batch.TxID) { r.log(fmt.Sprint("deliver ", txid)) }}
 		test(t, r)
@@ -109,7 +111,7 @@ func (r *rig) start() <-chan leader.Outcome {
 	m := monitor.New(p.Topology, r.settings, self)
 	last := reads.NewLastCommit(nil)
 	r.leader = leader.New(leader.Config{
-		Settings: r.settings, Program: p, Ledger: r, Monitor: m, Feed: reads.NewFeed(), LastCommit: last,
+		Settings: r.settings, Program: p, Ledger: r, Monitor: m, Feed: r.feed, LastCommit: last,
 		Worker: worker.New(worker.Config{Settings: r.settings, Program: p, Self: self, Ledger: r, Monitor: m, LastCommit: last}),
 		Self:   self, Membership: cluster.Alone(self), Started: func() {},
 	})
@@ -243,6 +245,67 @@ func TestAPauseOutlastsARestart(t *testing.T) {
 		r.command(leader.CatchUp)
 		r.wantOutput(lines)
 		close(r.stop)
+		must(t, (<-outcome).Err)
+	})
+}
+
+func TestWhatALaterCutSawSkipsNoEarlierCut(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.copy.SeenFrom = 2
+		var failed atomic.Bool
+		r.around = func(call string, write func() error) error {
+			if call != "append 1" || failed.Swap(true) {
+				return write()
+			}
+			time.Sleep(time.Second) // The second batch is cut meanwhile.
+			return batch.ErrTransient
+		}
+		must(t, (<-r.start()).Err)
+		r.wantOutput(lines)
+	})
+}
+
+// leadersView is enough of a view for a watch.
+type leadersView struct{ *reads.View }
+
+func (v leadersView) Current() (*reads.View, error)       { return v.View, nil }
+func (v leadersView) In(batch.Epoch) (*reads.View, error) { return v.View, nil }
+
+func TestAWatchGetsABatchThatIsStoredAsItsEpochEnds(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		watching := make(chan struct{})
+		stored := make(chan struct{})
+		var failed atomic.Bool
+		r.around = func(call string, write func() error) error {
+			switch {
+			case call == "append 1":
+				<-watching
+			case call == "append 2":
+				defer time.Sleep(time.Millisecond) // The epoch ends meanwhile.
+				defer close(stored)
+			case call == "mark 1" && !failed.Swap(true):
+				<-stored
+				return batch.ErrTransient
+			}
+			return write()
+		}
+		outcome := r.start()
+		synctest.Wait()
+		reader := reads.New(t.Context(), reads.Config{Settings: r.settings, Feed: r.feed, Views: leadersView{&reads.View{Deposed: t.Context().Done()}}})
+		var got []batch.TxID
+		err := reader.Service().Watch(t.Context(), batch.Epoch{}, state.TableID{Kind: state.Positions, Name: "in"}, 0, func(c reads.Commit) error {
+			got = append(got, c.TxID)
+			switch c.TxID {
+			case 0:
+				close(watching)
+			case 3:
+				return io.EOF
+			}
+			return nil
+		})
+		if !errors.Is(err, io.EOF) || !slices.Equal(got, []batch.TxID{0, 1, 2, 3}) {
+			t.Errorf("the watch got %v, and then %v", got, err)
+		}
 		must(t, (<-outcome).Err)
 	})
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/tine/tine/state"
 )
 
-// seenCut is a [batch.Cut.Seen] of a batch that is not known to have committed.
+// seenCut is the [batch.Cut.Seen], even if that is nil, of a batch that is not known to have committed.
 type seenCut struct {
 	txid   batch.TxID
 	source string
@@ -31,9 +31,18 @@ func (s *seenPositions) all() []seenCut {
 	return slices.Clone(s.list)
 }
 
+func (c seenCut) sawAny() bool {
+	for _, position := range c.positions {
+		if position != nil {
+			return true
+		}
+	}
+	return false
+}
+
 // noteCut records what a cut has seen, and drops the records of batches that have committed.
 func (e *epoch) noteCut(txid batch.TxID, source string, cut batch.Cut) {
-	if cut.Seen == nil || len(cut.Positions) == 0 {
+	if len(cut.Positions) == 0 {
 		return
 	}
 	positions := make(map[string][]byte, len(cut.Positions))
@@ -80,7 +89,7 @@ func (e *epoch) storeSeen(ctx context.Context, head state.Head) (state.Head, err
 
 // storeLastSeen is storeSeen for a leader that a failure has stopped.
 func (l *Leader) storeLastSeen(life context.Context) {
-	if l.epoch == nil || len(l.epoch.seen.all()) == 0 {
+	if l.epoch == nil || !slices.ContainsFunc(l.epoch.seen.all(), seenCut.sawAny) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(life, lastCallTime)

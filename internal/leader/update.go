@@ -51,6 +51,9 @@ func (w *workers) keepInTouch() error {
 
 // send returns once every worker has acted on the update.
 func (w *workers) send(moved []state.Change) error {
+	if w.failed != nil {
+		return w.failed
+	}
 	u := w.update
 	u.Moved = moved
 	u.Mode = w.mode()
@@ -65,6 +68,7 @@ func (w *workers) send(moved []state.Change) error {
 	for i, f := range w.followers {
 		ack, err := f.awaitAck()
 		if err != nil {
+			w.failed = err
 			return err
 		}
 		w.acks[i+1] = ack

@@ -36,6 +36,7 @@ type workers struct {
 	mu     wait.Lock
 	update worker.Update
 	acks   []worker.Ack // The last ack of each worker.
+	failed error        // Why an update failed. The acks of that one may still arrive, and must not answer another.
 }
 
 // suspects is the part of a [cluster.Roster] that faults are reported to.
@@ -46,7 +47,7 @@ type suspects interface {
 }
 
 type follower struct {
-	*worker.Remote
+	Remote
 	acks     chan worker.Ack
 	activity atomic.Pointer[monitor.Activity]
 	// broken ends with the follower's first failure. The call stays open until the epoch ends, or the follower
@@ -116,7 +117,7 @@ func handOut(changes []state.Change) iter.Seq2[state.Change, error] {
 
 func (w *workers) joinFollower(setup worker.Setup, unfolded []state.Change, group *sync.WaitGroup) error {
 	number := setup.Self
-	remote, err := worker.Dial(w.ctx, w.cfg.Peers, w.layout.Workers[number])
+	remote, err := w.cfg.Peers.Join(w.ctx, w.layout.Workers[number])
 	if err != nil {
 		return w.blame(number, err)
 	}

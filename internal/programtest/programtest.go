@@ -6,7 +6,6 @@ import (
 	"context"
 	"log/slog"
 	"math/rand/v2"
-	"net"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -14,12 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
-
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/cluster"
-	"github.com/tine/tine/internal/cluster/grpcnet"
 	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/internal/program"
@@ -55,29 +50,14 @@ func Ledger(t testing.TB) state.Ledger {
 	return store.Ledger("test")
 }
 
-// Listen returns a network that takes calls on the loopback interface, with gRPC's default limits, and its address.
-func Listen(t testing.TB, patience time.Duration) (*grpcnet.Network, *grpc.Server, string) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	Must(t, err)
-	network := grpcnet.New(grpcnet.Config{
-		DialOptions: []grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())},
-		Admit:       func(context.Context) error { return nil },
-		Patience:    patience,
-	})
-	server := grpc.NewServer()
-	network.Register(server)
-	go func() { _ = server.Serve(listener) }() // It ends with the test.
-	t.Cleanup(server.Stop)
-	t.Cleanup(network.Close)
-	return network, server, listener.Addr().String()
-}
-
 // Copy is a program that copies some lines from the source "in" to the sink "out". The sink keeps a mark.
 type Copy struct {
 	Lines []string
 	// Delivering, if set, is called before each write to the sink, and Committed once a cut has committed.
 	Delivering func(batch.TxID)
 	Committed  func()
+	// SeenFrom, if set, makes each cut that starts at that line or later return a [batch.Cut.Seen].
+	SeenFrom int
 
 	mu     sync.Mutex
 	output []string
@@ -167,7 +147,11 @@ func (r *reader) Deal(_ context.Context, limit batch.Limit, to operator.Edge) (i
 		r.next++
 	}
 	positions := map[string][]byte{"lines": []byte(strconv.Itoa(r.next))}
-	return records, batch.Cut{Positions: positions, More: r.next < len(r.Lines), Committed: r.Committed}, nil
+	cut := batch.Cut{Positions: positions, More: r.next < len(r.Lines), Committed: r.Committed}
+	if first := r.next - records; r.SeenFrom > 0 && first >= r.SeenFrom {
+		cut.Seen = map[string][]byte{"lines": []byte(strconv.Itoa(first))}
+	}
+	return records, cut, nil
 }
 
 func (*reader) Close() error { return nil }

@@ -7,13 +7,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/internal/cluster"
-	"github.com/tine/tine/internal/cluster/clusterpb"
 	"github.com/tine/tine/state"
 )
 
-// lookUp asks for the values of some keys, at a txid that is pinned or not yet committed.
-type lookUp struct {
+// LookUp asks for the values of some keys, at a txid that is pinned or not yet committed.
+type LookUp struct {
 	Table     state.TableID
 	TxID      batch.TxID
 	Keys      [][]byte
@@ -22,11 +20,11 @@ type lookUp struct {
 
 // Read returns the values of some keys as of a txid, from whichever workers own them. It is an [operator.Read].
 func (v *View) Read(ctx context.Context, table state.TableID, txid batch.TxID, keys [][]byte) ([][]byte, error) {
-	return v.lookUp(ctx, lookUp{table, txid, keys, math.MaxInt})
+	return v.lookUp(ctx, LookUp{table, txid, keys, math.MaxInt})
 }
 
 // lookUp asks the owners of the keys, in parallel.
-func (v *View) lookUp(ctx context.Context, all lookUp) ([][]byte, error) {
+func (v *View) lookUp(ctx context.Context, all LookUp) ([][]byte, error) {
 	if len(v.Layout.Workers) == 1 {
 		return v.lookUpHere(ctx, all)
 	}
@@ -48,7 +46,7 @@ func (v *View) lookUp(ctx context.Context, all lookUp) ([][]byte, error) {
 			if owner == v.Self {
 				found, err = v.lookUpHere(ctx, some)
 			} else {
-				found, err = v.lookUpAt(ctx, v.Layout.Workers[owner], some)
+				found, err = v.peer(owner).Get(ctx, v.Epoch, some)
 			}
 			for n, value := range found {
 				values[indexes[n]] = value
@@ -59,14 +57,14 @@ func (v *View) lookUp(ctx context.Context, all lookUp) ([][]byte, error) {
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	return values, all.fits(sizeOf(values))
+	return values, all.Fits(sizeOf(values))
 }
 
 // sizedKeys is how many keys are read before the size of their values is looked at.
 const sizedKeys = 16
 
 // lookUpHere reads each run of keys that are of one shard in one call.
-func (v *View) lookUpHere(ctx context.Context, l lookUp) ([][]byte, error) {
+func (v *View) lookUpHere(ctx context.Context, l LookUp) ([][]byte, error) {
 	values := make([][]byte, len(l.Keys))
 	size := 0
 	table := v.Cache.Table(l.Table)
@@ -84,13 +82,14 @@ func (v *View) lookUpHere(ctx context.Context, l lookUp) ([][]byte, error) {
 			break
 		}
 	}
-	if err := l.fits(size); err != nil {
+	if err := l.Fits(size); err != nil {
 		return nil, err
 	}
 	return values, nil
 }
 
-func (l lookUp) fits(size int) error {
+// Fits returns [batch.ErrTooLarge] if the values have more bytes than were asked for.
+func (l LookUp) Fits(size int) error {
 	if size > l.MostBytes {
 		return batch.Errorf(batch.ErrTooLarge, "the values are over the limit of %d MiB for one request: ask for fewer keys",
 			l.MostBytes>>20)
@@ -111,34 +110,4 @@ func pick(all [][]byte, indexes []int) [][]byte {
 		some[n] = all[i]
 	}
 	return some
-}
-
-// lookUpAt asks another worker for keys of its shards.
-func (v *View) lookUpAt(ctx context.Context, owner cluster.Member, l lookUp) (values [][]byte, _ error) {
-	size := 0
-	for len(values) < len(l.Keys) {
-		request := &clusterpb.GetRequest{
-			Epoch: cluster.EpochToProto(v.Epoch), Table: cluster.TableToProto(l.Table), Txid: uint64(l.TxID), MostBytes: int64(l.MostBytes),
-		}
-		room := cluster.FragmentBytes
-		for _, key := range l.Keys[len(values):] {
-			if room <= 0 {
-				break
-			}
-			request.Keys = append(request.Keys, key)
-			room -= len(key) + 4
-		}
-		response, err := v.Peers.Tables(owner).Get(ctx, request)
-		if err != nil {
-			return nil, err
-		}
-		for _, value := range state.Rows(response.GetRows()).All() {
-			values = append(values, value)
-			size += len(value)
-		}
-		if err := l.fits(size); err != nil {
-			return nil, err
-		}
-	}
-	return values, nil
 }

@@ -7,8 +7,6 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/cache"
-	"github.com/tine/tine/internal/cluster"
-	"github.com/tine/tine/internal/cluster/clusterpb"
 	"github.com/tine/tine/state"
 )
 
@@ -16,6 +14,9 @@ import (
 func (r *Reader) Page(
 	ctx context.Context, table state.TableID, prefix, from []byte, limit int,
 ) (txid batch.TxID, page state.Page, err error) {
+	// No key is this long, so the rest cannot change the page. It would only make a request too large for a worker.
+	prefix = prefix[:min(len(prefix), 2*batch.MaxKeySize)]
+	from = from[:min(len(from), 2*batch.MaxKeySize)]
 	err = r.retry(ctx, func(v *View) (_ bool, err error) {
 		txid, page.Rows, page.Next, err = v.Cache.Table(table).Page(ctx, prefix, from, limit, func(of cache.Range) ([]state.Page, error) {
 			return v.changed(ctx, table, of)
@@ -33,14 +34,9 @@ func (v *View) changed(ctx context.Context, table state.TableID, of cache.Range)
 		group.Go(func() (err error) {
 			if worker == v.Self {
 				parts[worker], err = v.Cache.Table(table).Changed(of)
-				return err
+			} else {
+				parts[worker], err = v.peer(worker).Changed(ctx, v.Epoch, table, of)
 			}
-			page, err := v.Peers.Tables(v.Layout.Workers[worker]).Changed(ctx, &clusterpb.ChangedRequest{
-				Epoch: cluster.EpochToProto(v.Epoch), Table: cluster.TableToProto(table),
-				Prefix: of.Prefix, From: of.From, End: of.End, Limit: int64(of.Limit),
-				After: uint64(of.After), Txid: uint64(of.TxID),
-			})
-			parts[worker] = state.Page{Rows: page.GetRows(), Next: page.GetNext()}
 			return err
 		})
 	}

@@ -23,7 +23,7 @@ type View struct {
 	// Self is this worker's number in the layout, and Cache has its shards.
 	Self  int
 	Cache *cache.Cache
-	Peers cluster.Peers
+	Peers Peers
 	// Journal is nil on a follower.
 	Journal *journal.Journal
 	// Deposed is set on the leader, and is closed once it no longer leads.
@@ -75,7 +75,7 @@ func (r *Reader) stopped() bool { return wait.Closed(r.cfg.Stopped) }
 // with [batch.ErrTooLarge] once the values have more than mostBytes.
 func (r *Reader) Get(ctx context.Context, table state.TableID, keys [][]byte, mostBytes int) (txid batch.TxID, values [][]byte, err error) {
 	txid, err = r.pin(ctx, func(v *View, txid batch.TxID) (_ bool, err error) {
-		values, err = v.lookUp(ctx, lookUp{table, txid, keys, mostBytes})
+		values, err = v.lookUp(ctx, LookUp{table, txid, keys, mostBytes})
 		return true, err
 	})
 	return txid, values, err

@@ -11,7 +11,6 @@ import (
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/cache"
 	"github.com/tine/tine/internal/cluster"
-	"github.com/tine/tine/internal/cluster/clusterpb"
 	"github.com/tine/tine/internal/programtest"
 	"github.com/tine/tine/state"
 )
@@ -67,6 +66,8 @@ func (w *worker) prepare(t *testing.T, txid batch.TxID) {
 	}
 }
 
+func (w *worker) Tables(cluster.Member) Tables { return w.Service() }
+
 func (w *worker) commit(t *testing.T, txid batch.TxID) {
 	w.prepare(t, txid)
 	w.view.Cache.Publish(txid)
@@ -111,12 +112,7 @@ func TestAReadIsPinnedOnEveryWorker(t *testing.T) {
 	layout.Owners[1] = 1
 	a := newWorker(t, layout, 0)
 	b := newWorker(t, layout, 1)
-	network, _, address := programtest.Listen(t, time.Minute)
-	layout.Workers[1].Address = address
-	server := cluster.NewServer(layout.Workers[1])
-	clusterpb.RegisterTablesServer(server, b.Service())
-	network.Serve(server)
-	a.view.Peers.Network = network
+	a.view.Peers = b
 
 	b.view.Cache.Keep(1)
 	a.commit(t, 1)

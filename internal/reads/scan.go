@@ -2,12 +2,8 @@ package reads
 
 import (
 	"context"
-	"errors"
-	"io"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/internal/cluster"
-	"github.com/tine/tine/internal/cluster/clusterpb"
 	"github.com/tine/tine/state"
 )
 
@@ -35,30 +31,5 @@ func (r *Reader) scan(
 		}
 		return v.Journal.Scan(ctx, table, visit)
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	stream, err := v.Peers.Tables(v.Layout.Workers[0]).Scan(ctx, v.request(table, seen))
-	if err != nil {
-		return 0, err
-	}
-	var txid batch.TxID
-	for {
-		part, err := stream.Recv()
-		if errors.Is(err, io.EOF) {
-			return txid, nil
-		}
-		if err != nil {
-			return 0, err
-		}
-		for _, rows := range part.GetRows() {
-			if err := state.Rows(rows).Visit(visit); err != nil {
-				return 0, err
-			}
-		}
-		txid = batch.TxID(part.GetTxid())
-	}
-}
-
-func (v *View) request(table state.TableID, seen batch.TxID) *clusterpb.TableRequest {
-	return &clusterpb.TableRequest{Epoch: cluster.EpochToProto(v.Epoch), Table: cluster.TableToProto(table), Seen: uint64(seen)}
+	return v.peer(0).Scan(ctx, v.Epoch, table, seen, visit)
 }

@@ -3,105 +3,73 @@ package reads
 import (
 	"context"
 
-	"google.golang.org/grpc"
-
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/cache"
 	"github.com/tine/tine/internal/cluster"
-	"github.com/tine/tine/internal/cluster/clusterpb"
 	"github.com/tine/tine/state"
 )
 
-// Service returns the gRPC service at which this worker answers the reads of others.
-func (r *Reader) Service() clusterpb.TablesServer { return service{reader: r} }
-
-type service struct {
-	clusterpb.UnimplementedTablesServer
-	reader *Reader
+// Tables is what one worker reads from another. A call of another epoch fails with [state.ErrOvertaken].
+type Tables interface {
+	// Get returns the value of each key, or nil. The keys are of the callee's shards.
+	Get(context.Context, batch.Epoch, LookUp) ([][]byte, error)
+	// Changed is [cache.Table.Changed] on the callee's cache.
+	Changed(context.Context, batch.Epoch, state.TableID, cache.Range) (state.Page, error)
+	// Scan and Watch are those of the leader's [Reader]. They read at no earlier txid than seen.
+	Scan(_ context.Context, _ batch.Epoch, _ state.TableID, seen batch.TxID, visit func(key, value []byte) error) (batch.TxID, error)
+	Watch(_ context.Context, _ batch.Epoch, _ state.TableID, seen batch.TxID, yield func(Commit) error) error
 }
 
-func (s service) view(epoch *clusterpb.Epoch) (*View, error) {
-	return s.reader.cfg.Views.In(cluster.EpochFromProto(epoch))
+// Peers reaches the tables of other workers.
+type Peers interface {
+	Tables(cluster.Member) Tables
 }
 
-func (s service) Get(ctx context.Context, request *clusterpb.GetRequest) (*clusterpb.GetResponse, error) {
-	v, err := s.view(request.GetEpoch())
+func (v *View) peer(worker int) Tables { return v.Peers.Tables(v.Layout.Workers[worker]) }
+
+// Service returns this worker's tables, for the others to read.
+func (r *Reader) Service() Tables { return service{r} }
+
+type service struct{ reader *Reader }
+
+func (s service) Get(ctx context.Context, epoch batch.Epoch, l LookUp) ([][]byte, error) {
+	v, err := s.reader.cfg.Views.In(epoch)
 	if err != nil {
 		return nil, err
 	}
-	l := lookUp{cluster.TableFromProto(request.GetTable()), batch.TxID(request.GetTxid()), request.GetKeys(), int(request.GetMostBytes())}
-	values := make([][]byte, len(l.Keys))
-	if v.Cache.Table(l.Table) != nil { // A standby may ask for a table that is yet to be.
-		unpin, err := v.Cache.PinAt(l.TxID)
-		if err != nil {
-			return nil, err
-		}
-		defer unpin()
-		if values, err = v.lookUpHere(ctx, l); err != nil {
-			return nil, err
-		}
+	if v.Cache.Table(l.Table) == nil { // A standby may ask for a table that is yet to be.
+		return make([][]byte, len(l.Keys)), nil
 	}
-	var rows state.Rows
-	for _, value := range values {
-		rows.Set(nil, value)
-	}
-	return &clusterpb.GetResponse{Rows: rows}, nil
-}
-
-func (s service) Changed(_ context.Context, request *clusterpb.ChangedRequest) (*clusterpb.Page, error) {
-	v, err := s.view(request.GetEpoch())
+	unpin, err := v.Cache.PinAt(l.TxID)
 	if err != nil {
 		return nil, err
 	}
-	table := v.Cache.Table(cluster.TableFromProto(request.GetTable()))
-	if table == nil { // As in Get.
-		return &clusterpb.Page{}, nil
-	}
-	page, err := table.Changed(cache.Range{
-		Prefix: request.GetPrefix(), From: request.GetFrom(), End: request.GetEnd(), Limit: int(request.GetLimit()),
-		After: batch.TxID(request.GetAfter()), TxID: batch.TxID(request.GetTxid()),
-	})
-	return &clusterpb.Page{Rows: page.Rows, Next: page.Next}, err
+	defer unpin()
+	return v.lookUpHere(ctx, l)
 }
 
-// scanBytes is the size of a part of a scan.
-const scanBytes = 256 << 10
-
-func (s service) Scan(request *clusterpb.TableRequest, stream grpc.ServerStreamingServer[clusterpb.Rows]) error {
-	v, err := s.view(request.GetEpoch())
-	if err != nil {
-		return err
+func (s service) Changed(_ context.Context, epoch batch.Epoch, table state.TableID, of cache.Range) (state.Page, error) {
+	v, err := s.reader.cfg.Views.In(epoch)
+	if err != nil || v.Cache.Table(table) == nil { // As in Get.
+		return state.Page{}, err
 	}
-	var part state.Rows
-	table := cluster.TableFromProto(request.GetTable())
-	seen := batch.TxID(request.GetSeen())
-	txid, err := s.reader.scan(stream.Context(), v, table, seen, func(key, value []byte) error {
-		part.Put(key, value)
-		if len(part) < scanBytes {
-			return nil
-		}
-		full := &clusterpb.Rows{Rows: [][]byte{part}}
-		part = nil
-		return stream.Send(full)
-	})
-	if err != nil {
-		return err
-	}
-	return stream.Send(&clusterpb.Rows{Rows: [][]byte{part}, Txid: uint64(txid)})
+	return v.Cache.Table(table).Changed(of)
 }
 
-func (s service) Watch(request *clusterpb.TableRequest, stream grpc.ServerStreamingServer[clusterpb.Rows]) error {
-	v, err := s.view(request.GetEpoch())
+func (s service) Scan(
+	ctx context.Context, epoch batch.Epoch, table state.TableID, seen batch.TxID, visit func(key, value []byte) error,
+) (batch.TxID, error) {
+	v, err := s.reader.cfg.Views.In(epoch)
+	if err != nil {
+		return 0, err
+	}
+	return s.reader.scan(ctx, v, table, seen, visit)
+}
+
+func (s service) Watch(ctx context.Context, epoch batch.Epoch, table state.TableID, seen batch.TxID, yield func(Commit) error) error {
+	v, err := s.reader.cfg.Views.In(epoch)
 	if err != nil {
 		return err
 	}
-	table := cluster.TableFromProto(request.GetTable())
-	seen := batch.TxID(request.GetSeen())
-	return s.reader.watch(stream.Context(), v, table, seen, func(c Commit) error {
-		part := &clusterpb.Rows{Txid: uint64(c.TxID)}
-		for _, rows := range c.Rows {
-			part.Rows = append(part.Rows, rows)
-		}
-		return stream.Send(part)
-	})
+	return s.reader.watch(ctx, v, table, seen, yield)
 }

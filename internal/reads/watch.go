@@ -41,29 +41,20 @@ func (r *Reader) watch(ctx context.Context, v *View, table state.TableID, seen b
 		case <-ctx.Done():
 		}
 	}()
-	stream, err := v.Peers.Tables(v.Layout.Workers[0]).Watch(ctx, v.request(table, seen))
-	if err != nil {
+	begun, refused := false, false
+	err := v.peer(0).Watch(ctx, v.Epoch, table, seen, func(c Commit) error {
+		err := yield(c)
+		begun, refused = true, err != nil
 		return err
+	})
+	gone := !refused && ctx.Err() == nil && (errors.Is(err, cluster.ErrUnreached) || errors.Is(err, cluster.ErrStopped))
+	switch {
+	case gone && begun:
+		return errNewLeader
+	case gone:
+		return batch.Mark(cluster.ErrUnreached, err)
 	}
-	for begun := false; ; begun = true {
-		part, err := stream.Recv()
-		gone := ctx.Err() == nil && (errors.Is(err, cluster.ErrUnreached) || errors.Is(err, cluster.ErrStopped))
-		switch {
-		case gone && begun:
-			return errNewLeader
-		case gone:
-			return batch.Mark(cluster.ErrUnreached, err)
-		case err != nil:
-			return err
-		}
-		c := Commit{TxID: batch.TxID(part.GetTxid())}
-		for _, rows := range part.GetRows() {
-			c.Rows = append(c.Rows, rows)
-		}
-		if err := yield(c); err != nil {
-			return err
-		}
-	}
+	return err
 }
 
 var errNewLeader = batch.Errorf(query.ErrBehind, "the cluster has lost its leader: %s", startOver)

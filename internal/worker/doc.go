@@ -6,8 +6,7 @@
 //	orders -> the readers of the sources -> the stages -> reports
 //
 // Orders come from the leader, and reports go to it. After each commit and each fold it sends an [Update],
-// which moves the cache on. A follower gets all this through the gRPC service Worker (service.go), and
-// [Remote] is the leader's end of that.
+// which moves the cache on. A follower is told to join, and gets its updates, in [Worker.Follow].
 //
 // A worker reads the store and never writes to it. It decides nothing: a failure is only reported.
 package worker

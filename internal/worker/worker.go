@@ -21,7 +21,7 @@ type Config struct {
 	Self    cluster.Member
 	// Ledger is only read.
 	Ledger  state.Ledger
-	Peers   cluster.Peers
+	Peers   Peers
 	Monitor *monitor.Monitor
 	// LastCommit is moved once the cache shows a commit.
 	LastCommit *reads.LastCommit

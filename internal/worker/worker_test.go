@@ -6,14 +6,11 @@ import (
 	"fmt"
 	"iter"
 	"slices"
-	"strings"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/cluster"
-	"github.com/tine/tine/internal/cluster/clusterpb"
 	"github.com/tine/tine/internal/history"
 	"github.com/tine/tine/internal/monitor"
 	"github.com/tine/tine/internal/programtest"
@@ -84,7 +81,7 @@ func TestOnlyTheStoresEpochIsObeyed(t *testing.T) {
 	if _, err := w.Join(t.Context(), old, unfolded(""), &Host{}); !errors.Is(err, batch.ErrFenced) {
 		t.Errorf("a join under a replaced epoch got %v", err)
 	}
-	if err := w.dismiss(t.Context(), old.Head.Epoch, Dismissal{}); !errors.Is(err, batch.ErrFenced) || len(w.Dismissed()) > 0 {
+	if err := w.Dismiss(t.Context(), old.Head.Epoch, Dismissal{}); !errors.Is(err, batch.ErrFenced) || len(w.Dismissed()) > 0 {
 		t.Errorf("a dismissal under a replaced epoch got %v", err)
 	}
 	if _, err := w.In(old.Head.Epoch); !errors.Is(err, state.ErrOvertaken) {
@@ -171,29 +168,4 @@ func TestTasksPrepareBatchesInOrderAndSourcesHearOfCommits(t *testing.T) {
 			}
 		}
 	})
-}
-
-func TestAFollowerJoinsWithAValueOverTheLimitOfItsServer(t *testing.T) {
-	w := newWorker(t, &programtest.Copy{})
-	network, _, address := programtest.Listen(t, time.Minute)
-	w.cfg.Self.Address = address
-	w.cfg.Peers = cluster.Peers{Network: network}
-	server := cluster.NewServer(w.cfg.Self)
-	clusterpb.RegisterWorkerServer(server, w.Service())
-	network.Serve(server)
-
-	setup := newEpoch(t, w, 1)
-	setup.Layout.Workers = []cluster.Member{{ID: "leader", Address: address, Tasks: 1}, w.cfg.Self}
-	setup.Layout.Owners[batch.ShardOf(key)] = 1
-	setup.Self = 1
-	large := strings.Repeat("x", 5<<20)
-	remote, err := Dial(t.Context(), w.cfg.Peers, w.cfg.Self)
-	must(t, err)
-	remote.Join(setup, unfolded(large))
-	if r, err := remote.Receive(); err != nil || r.Ack == nil {
-		t.Fatalf("got %+v, %v", r, err)
-	}
-	if value, err := valueIn(t, w.Session()); err != nil || value != large {
-		t.Errorf("the follower has %d bytes, %v", len(value), err)
-	}
 }

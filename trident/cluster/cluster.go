@@ -18,7 +18,8 @@ import (
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/drpc"
 	"github.com/tine/tine/internal/cluster/etcd"
-	"github.com/tine/tine/internal/cluster/grpcnet"
+	"github.com/tine/tine/internal/rpc"
+	"github.com/tine/tine/internal/rpc/grpcnet"
 	"github.com/tine/tine/trident"
 )
 
@@ -68,7 +69,7 @@ func New(c Config) (w *Worker, err error) {
 	}
 	network := grpcnet.New(grpcnet.Config{DialOptions: c.Credentials.DialOptions(), Admit: c.Access.AdmitGRPC, Patience: c.Patience})
 	return &Worker{
-		trident.Cluster{Registry: registry, Network: network, Address: address, Build: c.Build, Patience: c.Patience},
+		trident.Cluster{Registry: registry, Network: rpc.Peers{Transport: network}, Address: address, Build: c.Build, Patience: c.Patience},
 		network,
 	}, nil
 }

@@ -1,24 +1,50 @@
-package worker
+package rpc
 
 import (
 	"errors"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/cluster"
-	"github.com/tine/tine/internal/cluster/clusterpb"
 	"github.com/tine/tine/internal/history"
+	"github.com/tine/tine/internal/inboxrow"
 	"github.com/tine/tine/internal/monitor"
+	"github.com/tine/tine/internal/rpc/clusterpb"
 	"github.com/tine/tine/internal/tasks"
+	"github.com/tine/tine/internal/worker"
 	"github.com/tine/tine/state"
 )
 
-func setupToProto(s Setup) *clusterpb.Setup {
+func epochToProto(e batch.Epoch) *clusterpb.Epoch {
+	return &clusterpb.Epoch{Count: e.Count, Token: e.Token}
+}
+
+func epochFromProto(e *clusterpb.Epoch) batch.Epoch {
+	return batch.Epoch{Count: e.GetCount(), Token: e.GetToken()}
+}
+
+func tableToProto(t state.TableID) *clusterpb.Table {
+	return &clusterpb.Table{Kind: string(t.Kind), Name: t.Name}
+}
+
+func tableFromProto(t *clusterpb.Table) state.TableID {
+	return state.TableID{Kind: state.Kind(t.GetKind()), Name: t.GetName()}
+}
+
+func memberToProto(m cluster.Member) *clusterpb.Member {
+	return &clusterpb.Member{Id: m.ID, Address: m.Address, Build: m.Build, Tasks: uint32(m.Tasks)}
+}
+
+func memberFromProto(m *clusterpb.Member) cluster.Member {
+	return cluster.Member{ID: m.GetId(), Address: m.GetAddress(), Build: m.GetBuild(), Tasks: int(m.GetTasks())}
+}
+
+func setupToProto(s worker.Setup) *clusterpb.Setup {
 	sent := &clusterpb.Setup{
 		Head: &clusterpb.Encoded{Cbor: cluster.Encode(s.Head)}, First: uint64(s.Era.First), Seed: s.Era.Seed,
 		Self: uint32(s.Self), Careful: s.Careful, Budget: int64(s.Budget),
 	}
 	for _, m := range s.Layout.Workers {
-		sent.Members = append(sent.Members, cluster.MemberToProto(m))
+		sent.Members = append(sent.Members, memberToProto(m))
 	}
 	for _, owner := range s.Layout.Owners {
 		sent.Owners = append(sent.Owners, uint32(owner))
@@ -29,13 +55,13 @@ func setupToProto(s Setup) *clusterpb.Setup {
 	return sent
 }
 
-func setupFromProto(sent *clusterpb.Setup) (s Setup, err error) {
-	s = Setup{
+func setupFromProto(sent *clusterpb.Setup) (s worker.Setup, err error) {
+	s = worker.Setup{
 		Era:  history.Era{First: batch.TxID(sent.GetFirst()), Seed: sent.GetSeed()},
 		Self: int(sent.GetSelf()), Careful: sent.GetCareful(), Budget: int(sent.GetBudget()),
 	}
 	for _, m := range sent.GetMembers() {
-		s.Layout.Workers = append(s.Layout.Workers, cluster.MemberFromProto(m))
+		s.Layout.Workers = append(s.Layout.Workers, memberFromProto(m))
 	}
 	for shard, owner := range sent.GetOwners()[:min(len(sent.GetOwners()), batch.Shards)] {
 		s.Layout.Owners[shard] = int(owner)
@@ -75,14 +101,14 @@ func positionsOf(rows state.Rows) map[string][]byte {
 }
 
 func changeToProto(c state.Change) *clusterpb.Change {
-	return &clusterpb.Change{Table: cluster.TableToProto(c.Table), Shard: uint32(c.Shard), Rows: c.Rows}
+	return &clusterpb.Change{Table: tableToProto(c.Table), Shard: uint32(c.Shard), Rows: c.Rows}
 }
 
 func changeFromProto(c *clusterpb.Change) state.Change {
-	return state.Change{Table: cluster.TableFromProto(c.GetTable()), Shard: batch.Shard(c.GetShard()), Rows: c.GetRows()}
+	return state.Change{Table: tableFromProto(c.GetTable()), Shard: batch.Shard(c.GetShard()), Rows: c.GetRows()}
 }
 
-func updateToProto(u Update) *clusterpb.Update {
+func updateToProto(u worker.Update) *clusterpb.Update {
 	sent := &clusterpb.Update{
 		Commit: &clusterpb.Commit{Txid: uint64(u.Commit.TxID), Id: u.Commit.ID}, Acknowledged: u.Acknowledged,
 		Folded: uint64(u.Folded), Floor: uint64(u.Floor), Mode: uint32(u.Mode), Health: healthToProto(u.Health),
@@ -93,8 +119,8 @@ func updateToProto(u Update) *clusterpb.Update {
 	return sent
 }
 
-func updateFromProto(sent *clusterpb.Update) Update {
-	u := Update{
+func updateFromProto(sent *clusterpb.Update) worker.Update {
+	u := worker.Update{
 		Commit: batch.Commit{TxID: batch.TxID(sent.GetCommit().GetTxid()), ID: sent.GetCommit().GetId()},
 		Folded: batch.TxID(sent.GetFolded()), Floor: batch.TxID(sent.GetFloor()),
 		Acknowledged: sent.GetAcknowledged(), Mode: tasks.Mode(sent.GetMode()), Health: healthFromProto(sent.GetHealth()),
@@ -105,20 +131,19 @@ func updateFromProto(sent *clusterpb.Update) Update {
 	return u
 }
 
-func ackToProto(a Ack) *clusterpb.JoinResponse {
-	ack := &clusterpb.Ack{Floor: uint64(a.Floor), Full: a.Full, Evicting: a.Evicting, Acknowledged: a.Acknowledged}
-	return &clusterpb.JoinResponse{Kind: &clusterpb.JoinResponse_Ack{Ack: ack}}
+func ackToProto(a worker.Ack) *clusterpb.Ack {
+	return &clusterpb.Ack{Floor: uint64(a.Floor), Full: a.Full, Evicting: a.Evicting, Acknowledged: a.Acknowledged}
 }
 
-func ackFromProto(a *clusterpb.Ack) *Ack {
-	return &Ack{Floor: batch.TxID(a.GetFloor()), Full: a.GetFull(), Evicting: a.GetEvicting(), Acknowledged: a.GetAcknowledged()}
+func ackFromProto(a *clusterpb.Ack) *worker.Ack {
+	return &worker.Ack{Floor: batch.TxID(a.GetFloor()), Full: a.GetFull(), Evicting: a.GetEvicting(), Acknowledged: a.GetAcknowledged()}
 }
 
 // healthToProto leaves out the fields that each worker works out for itself.
 func healthToProto(h monitor.Health) *clusterpb.Health {
 	return &clusterpb.Health{
 		Txid: uint64(h.TxID), Records: h.Records, Late: h.Late, Backlog: h.Backlog, Lag: h.Lag,
-		Undelivered: h.Undelivered, Held: h.Held, Paused: h.Paused, Drained: h.Drained, Trouble: cluster.ErrorToProto(h.Trouble),
+		Undelivered: h.Undelivered, Held: h.Held, Paused: h.Paused, Drained: h.Drained, Trouble: errorToProto(h.Trouble),
 	}
 }
 
@@ -126,6 +151,13 @@ func healthFromProto(h *clusterpb.Health) monitor.Health {
 	return monitor.Health{
 		TxID: batch.TxID(h.GetTxid()), Records: h.GetRecords(), Late: h.GetLate(), Backlog: h.GetBacklog(), Lag: h.GetLag(),
 		Undelivered: h.GetUndelivered(), Held: h.GetHeld(), Paused: h.GetPaused(), Drained: h.GetDrained(),
-		Trouble: cluster.ErrorFromProto(h.GetTrouble()),
+		Trouble: errorFromProto(h.GetTrouble()),
 	}
+}
+func receiptToProto(e inboxrow.EventRef) *clusterpb.Receipt {
+	return &clusterpb.Receipt{Number: e.Number, Era: e.Era}
+}
+
+func receiptFromProto(r *clusterpb.Receipt) inboxrow.EventRef {
+	return inboxrow.EventRef{Number: r.GetNumber(), Era: r.GetEra()}
 }

@@ -14,8 +14,8 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
-	"github.com/tine/tine/internal/cluster"
-	"github.com/tine/tine/internal/cluster/clusterpb"
+	"github.com/tine/tine/internal/rpc"
+	"github.com/tine/tine/internal/rpc/clusterpb"
 )
 
 // server passes calls on to the worker, which starts later than the gRPC server does.
@@ -23,14 +23,14 @@ type server struct {
 	clusterpb.UnimplementedLivenessServer
 	cfg Config
 
-	worker           *atomic.Pointer[cluster.Server]
+	worker           *atomic.Pointer[rpc.Server]
 	started, stopped chan struct{}
 	start, stop      func()
 	calls            *sync.Map // The connection of each call, by the pointer to the function that ends it.
 }
 
 func newServer(cfg Config) server {
-	s := server{cfg: cfg, worker: new(atomic.Pointer[cluster.Server]), calls: new(sync.Map)}
+	s := server{cfg: cfg, worker: new(atomic.Pointer[rpc.Server]), calls: new(sync.Map)}
 	s.started = make(chan struct{})
 	s.stopped = make(chan struct{})
 	s.start = sync.OnceFunc(func() { close(s.started) })
@@ -38,8 +38,8 @@ func newServer(cfg Config) server {
 	return s
 }
 
-// Serve implements [cluster.Network]. Calls that come before its first call wait for it.
-func (s *server) Serve(worker *cluster.Server) {
+// Serve implements [rpc.Transport]. Calls that come before its first call wait for it.
+func (s *server) Serve(worker *rpc.Server) {
 	s.worker.Store(worker)
 	s.start()
 	if worker == nil {
@@ -50,15 +50,15 @@ func (s *server) Serve(worker *cluster.Server) {
 // Register adds the services of tine.cluster.v1 to a gRPC server.
 func (s *server) Register(on grpc.ServiceRegistrar) {
 	clusterpb.RegisterLivenessServer(on, s)
-	for _, service := range cluster.Services {
+	for _, service := range rpc.Services {
 		relay := *service
 		relay.Methods = slices.Clone(service.Methods)
 		relay.Streams = slices.Clone(service.Streams)
 		for i, m := range relay.Methods {
-			relay.Methods[i].Handler = s.unary(cluster.MethodName(service, m.MethodName))
+			relay.Methods[i].Handler = s.unary(rpc.MethodName(service, m.MethodName))
 		}
 		for i, m := range relay.Streams {
-			relay.Streams[i].Handler = s.stream(cluster.MethodName(service, m.StreamName))
+			relay.Streams[i].Handler = s.stream(rpc.MethodName(service, m.StreamName))
 		}
 		on.RegisterService(&relay, nil)
 	}
@@ -110,7 +110,7 @@ var (
 )
 
 // begin admits a call. Its context ends if its connection falls silent.
-func (s *server) begin(ctx context.Context) (_ context.Context, worker *cluster.Server, end func(), _ error) {
+func (s *server) begin(ctx context.Context) (_ context.Context, worker *rpc.Server, end func(), _ error) {
 	if err := s.cfg.Admit(ctx); err != nil {
 		return nil, nil, nil, err
 	}
@@ -139,6 +139,11 @@ func connOf(ctx context.Context) string {
 func (s *server) Heartbeat(stream grpc.BidiStreamingServer[clusterpb.Empty, clusterpb.Empty]) error {
 	if err := s.cfg.Admit(stream.Context()); err != nil {
 		return err
+	}
+	select {
+	case <-s.started: // Until then it is silent, so that the calls which wait for it fail in time.
+	case <-stream.Context().Done():
+		return errStopped
 	}
 	silence := time.NewTimer(s.cfg.Patience)
 	defer silence.Stop()

@@ -2,7 +2,7 @@
 // versions:
 // - protoc-gen-go-grpc v1.6.2
 // - protoc             v3.21.12
-// source: internal/cluster/clusterpb/cluster.proto
+// source: internal/rpc/clusterpb/cluster.proto
 
 // The calls between the workers of a Tine cluster.
 //
@@ -124,7 +124,7 @@ var Liveness_ServiceDesc = grpc.ServiceDesc{
 			ClientStreams: true,
 		},
 	},
-	Metadata: "internal/cluster/clusterpb/cluster.proto",
+	Metadata: "internal/rpc/clusterpb/cluster.proto",
 }
 
 const (
@@ -270,7 +270,7 @@ var Vetting_ServiceDesc = grpc.ServiceDesc{
 		},
 	},
 	Streams:  []grpc.StreamDesc{},
-	Metadata: "internal/cluster/clusterpb/cluster.proto",
+	Metadata: "internal/rpc/clusterpb/cluster.proto",
 }
 
 const (
@@ -285,7 +285,7 @@ const (
 //
 // Worker is what the leader and the other workers ask of one that runs tasks.
 type WorkerClient interface {
-	// Lasts as long as an epoch. The leader sends a setup, the unfolded values, loaded, and then updates.
+	// Lasts as long as an epoch. The leader sends the epoch, a setup, the unfolded values, loaded, and then updates.
 	Join(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[JoinRequest, JoinResponse], error)
 	// Carries one component's messages to its tasks on this worker. Nothing comes back but its end.
 	Send(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Frame, Empty], error)
@@ -343,7 +343,7 @@ func (c *workerClient) Dismiss(ctx context.Context, in *DismissRequest, opts ...
 //
 // Worker is what the leader and the other workers ask of one that runs tasks.
 type WorkerServer interface {
-	// Lasts as long as an epoch. The leader sends a setup, the unfolded values, loaded, and then updates.
+	// Lasts as long as an epoch. The leader sends the epoch, a setup, the unfolded values, loaded, and then updates.
 	Join(grpc.BidiStreamingServer[JoinRequest, JoinResponse]) error
 	// Carries one component's messages to its tasks on this worker. Nothing comes back but its end.
 	Send(grpc.BidiStreamingServer[Frame, Empty]) error
@@ -447,7 +447,7 @@ var Worker_ServiceDesc = grpc.ServiceDesc{
 			ClientStreams: true,
 		},
 	},
-	Metadata: "internal/cluster/clusterpb/cluster.proto",
+	Metadata: "internal/rpc/clusterpb/cluster.proto",
 }
 
 const (
@@ -682,7 +682,7 @@ var Tables_ServiceDesc = grpc.ServiceDesc{
 			ServerStreams: true,
 		},
 	},
-	Metadata: "internal/cluster/clusterpb/cluster.proto",
+	Metadata: "internal/rpc/clusterpb/cluster.proto",
 }
 
 const (
@@ -898,5 +898,5 @@ var Leader_ServiceDesc = grpc.ServiceDesc{
 			ClientStreams: true,
 		},
 	},
-	Metadata: "internal/cluster/clusterpb/cluster.proto",
+	Metadata: "internal/rpc/clusterpb/cluster.proto",
 }

@@ -1,4 +1,4 @@
-package cluster
+package rpc
 
 import (
 	"context"
@@ -10,23 +10,24 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/internal/cluster/clusterpb"
+	"github.com/tine/tine/internal/cluster"
+	"github.com/tine/tine/internal/rpc/clusterpb"
 )
 
-// Services lists the services that a [Server] may have. A [Network] passes their calls on to it.
+// Services lists the services that a [Server] may have. A [Transport] passes their calls on to it.
 var Services = []*grpc.ServiceDesc{
 	&clusterpb.Vetting_ServiceDesc, &clusterpb.Worker_ServiceDesc, &clusterpb.Tables_ServiceDesc, &clusterpb.Leader_ServiceDesc,
 }
 
-// Server is one worker's end of the calls. Register its services, and then give it to a [Network].
+// Server is one worker's end of the calls. Register its services, and then give it to a [Transport].
 type Server struct {
-	self    Member
+	self    cluster.Member
 	unary   map[string]func(ctx context.Context, decode func(any) error) (any, error)
 	streams map[string]func(grpc.ServerStream) error
 }
 
 // NewServer returns a worker's server, with no services yet.
-func NewServer(self Member) *Server {
+func NewServer(self cluster.Member) *Server {
 	return &Server{
 		self:    self,
 		unary:   map[string]func(context.Context, func(any) error) (any, error){},
@@ -80,21 +81,8 @@ func answer(ctx context.Context, err error) error {
 func (s *Server) checkCallee(ctx context.Context) error {
 	callee := strings.Join(metadata.ValueFromIncomingContext(ctx, calleeKey), "")
 	if callee != s.self.ID {
-		return batch.Errorf(ErrUnreached, "worker %s is out of reach: its address leads to worker %s, "+
+		return batch.Errorf(cluster.ErrUnreached, "worker %s is out of reach: its address leads to worker %s, "+
 			"so it has restarted, or --advertise is wrong", callee, s.self.ID)
 	}
 	return nil
-}
-
-// Until runs serve, and returns when it does or when ctx ends. gRPC ends a blocked Recv only when the stream's
-// handler returns, so serve needs a goroutine of its own.
-func Until(ctx context.Context, serve func() error) error {
-	done := make(chan error, 1)
-	go func() { done <- serve() }()
-	select {
-	case err := <-done:
-		return err
-	case <-ctx.Done():
-		return nil
-	}
 }

@@ -1,4 +1,4 @@
-package cluster
+package rpc
 
 import (
 	"context"
@@ -7,12 +7,14 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 
-	"github.com/tine/tine/internal/cluster/clusterpb"
+	"github.com/tine/tine/internal/cluster"
+	"github.com/tine/tine/internal/engine"
+	"github.com/tine/tine/internal/rpc/clusterpb"
 )
 
-// Network carries calls between processes. Package grpcnet has the real one, and the simulation another.
+// Transport carries calls between processes. Package grpcnet has the real one, and the simulation another.
 // A process that is frozen or cut off fails its calls within seconds, at both ends, however quiet they are.
-type Network interface {
+type Transport interface {
 	// Conn returns the way to the process at an address. Only its calls can fail.
 	Conn(address string) grpc.ClientConnInterface
 	// Serve has a server take the calls of other processes. nil refuses them.
@@ -22,27 +24,32 @@ type Network interface {
 // calleeKey is the metadata that has the ID of the worker that a call is meant for.
 const calleeKey = "tine-worker"
 
-// Peers makes calls to other workers. They fail with the error that the other has
-// returned, with the cause of their context's end, or with [ErrUnreached].
-type Peers struct{ Network Network }
+// Peers is an [engine.Network]. Its calls fail with the error that the other worker has
+// returned, with the cause of their context's end, or with [cluster.ErrUnreached].
+type Peers struct{ Transport Transport }
 
-// Worker returns a client of a member's Worker service.
-func (p Peers) Worker(m Member) clusterpb.WorkerClient { return clusterpb.NewWorkerClient(p.to(m)) }
+// Serve has the parts of a worker take the calls of the others. nil refuses them.
+func (p Peers) Serve(parts *engine.Parts) {
+	if parts == nil {
+		p.Transport.Serve(nil)
+		return
+	}
+	s := NewServer(parts.Self)
+	clusterpb.RegisterVettingServer(s, vettingService{vetter: parts.Vetter})
+	clusterpb.RegisterWorkerServer(s, workerService{worker: parts.Worker})
+	clusterpb.RegisterTablesServer(s, tablesService{tables: parts.Tables})
+	clusterpb.RegisterLeaderServer(s, leaderService{client: parts.Leader})
+	p.Transport.Serve(s)
+}
 
-// Tables returns a client of a member's Tables service.
-func (p Peers) Tables(m Member) clusterpb.TablesClient { return clusterpb.NewTablesClient(p.to(m)) }
-
-// Leader returns a client of a member's Leader service.
-func (p Peers) Leader(m Member) clusterpb.LeaderClient { return clusterpb.NewLeaderClient(p.to(m)) }
-
-// Vetting returns a client of a member's Vetting service.
-func (p Peers) Vetting(m Member) clusterpb.VettingClient { return clusterpb.NewVettingClient(p.to(m)) }
-
-func (p Peers) to(m Member) peer { return peer{p.Network.Conn(m.Address), m} }
+// Conn returns the way to a worker's services.
+func (p Peers) Conn(m cluster.Member) grpc.ClientConnInterface {
+	return peer{p.Transport.Conn(m.Address), m}
+}
 
 type peer struct {
 	conn   grpc.ClientConnInterface
-	member Member
+	member cluster.Member
 }
 
 // address returns the context for a call. It leaves out a deadline, which the other end would report
@@ -71,7 +78,7 @@ func (p peer) NewStream(ctx context.Context, desc *grpc.StreamDesc, method strin
 type peerStream struct {
 	grpc.ClientStream
 	ctx    context.Context
-	member Member
+	member cluster.Member
 }
 
 func (s peerStream) RecvMsg(m any) error {

@@ -18,7 +18,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
-	"github.com/tine/tine/internal/cluster/clusterpb"
+	"github.com/tine/tine/internal/rpc/clusterpb"
 	"github.com/tine/tine/internal/wait"
 )
 
@@ -76,7 +76,7 @@ func (c *conn) awaitHeartbeat(ctx context.Context) {
 	}
 }
 
-// Conn implements [cluster.Network].
+// Conn implements [rpc.Transport].
 func (n *Network) Conn(address string) grpc.ClientConnInterface { return route{n, address} }
 
 // route makes each call on whichever connection its address has at the time.

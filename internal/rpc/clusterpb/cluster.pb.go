@@ -2,7 +2,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        v3.21.12
-// source: internal/cluster/clusterpb/cluster.proto
+// source: internal/rpc/clusterpb/cluster.proto
 
 // The calls between the workers of a Tine cluster.
 //
@@ -36,7 +36,7 @@ type Empty struct {
 
 func (x *Empty) Reset() {
 	*x = Empty{}
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[0]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -48,7 +48,7 @@ func (x *Empty) String() string {
 func (*Empty) ProtoMessage() {}
 
 func (x *Empty) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[0]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -61,7 +61,7 @@ func (x *Empty) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Empty.ProtoReflect.Descriptor instead.
 func (*Empty) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_clusterpb_cluster_proto_rawDescGZIP(), []int{0}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{0}
 }
 
 // A Go value in CBOR, for what is only shown to people, and for the head of a store.
@@ -74,7 +74,7 @@ type Encoded struct {
 
 func (x *Encoded) Reset() {
 	*x = Encoded{}
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[1]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -86,7 +86,7 @@ func (x *Encoded) String() string {
 func (*Encoded) ProtoMessage() {}
 
 func (x *Encoded) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[1]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -99,7 +99,7 @@ func (x *Encoded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Encoded.ProtoReflect.Descriptor instead.
 func (*Encoded) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_clusterpb_cluster_proto_rawDescGZIP(), []int{1}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *Encoded) GetCbor() []byte {
@@ -120,7 +120,7 @@ type Fragment struct {
 
 func (x *Fragment) Reset() {
 	*x = Fragment{}
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[2]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -132,7 +132,7 @@ func (x *Fragment) String() string {
 func (*Fragment) ProtoMessage() {}
 
 func (x *Fragment) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[2]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -145,7 +145,7 @@ func (x *Fragment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fragment.ProtoReflect.Descriptor instead.
 func (*Fragment) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_clusterpb_cluster_proto_rawDescGZIP(), []int{2}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Fragment) GetData() []byte {
@@ -173,7 +173,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[3]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -185,7 +185,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[3]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -198,7 +198,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_clusterpb_cluster_proto_rawDescGZIP(), []int{3}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Error) GetText() []byte {
@@ -225,7 +225,7 @@ type Epoch struct {
 
 func (x *Epoch) Reset() {
 	*x = Epoch{}
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[4]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -237,7 +237,7 @@ func (x *Epoch) String() string {
 func (*Epoch) ProtoMessage() {}
 
 func (x *Epoch) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[4]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -250,7 +250,7 @@ func (x *Epoch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Epoch.ProtoReflect.Descriptor instead.
 func (*Epoch) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_clusterpb_cluster_proto_rawDescGZIP(), []int{4}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Epoch) GetCount() uint64 {
@@ -277,7 +277,7 @@ type Commit struct {
 
 func (x *Commit) Reset() {
 	*x = Commit{}
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[5]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -289,7 +289,7 @@ func (x *Commit) String() string {
 func (*Commit) ProtoMessage() {}
 
 func (x *Commit) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[5]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -302,7 +302,7 @@ func (x *Commit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Commit.ProtoReflect.Descriptor instead.
 func (*Commit) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_clusterpb_cluster_proto_rawDescGZIP(), []int{5}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Commit) GetTxid() uint64 {
@@ -329,7 +329,7 @@ type Table struct {
 
 func (x *Table) Reset() {
 	*x = Table{}
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[6]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -341,7 +341,7 @@ func (x *Table) String() string {
 func (*Table) ProtoMessage() {}
 
 func (x *Table) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[6]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -354,7 +354,7 @@ func (x *Table) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Table.ProtoReflect.Descriptor instead.
 func (*Table) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_clusterpb_cluster_proto_rawDescGZIP(), []int{6}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Table) GetKind() string {
@@ -383,7 +383,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[7]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -395,7 +395,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[7]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -408,7 +408,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_clusterpb_cluster_proto_rawDescGZIP(), []int{7}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Change) GetTable() *Table {
@@ -444,7 +444,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[8]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -456,7 +456,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[8]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -469,7 +469,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_clusterpb_cluster_proto_rawDescGZIP(), []int{8}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Member) GetId() string {
@@ -515,7 +515,7 @@ type Environment struct {
 
 func (x *Environment) Reset() {
 	*x = Environment{}
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[9]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -527,7 +527,7 @@ func (x *Environment) String() string {
 func (*Environment) ProtoMessage() {}
 
 func (x *Environment) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[9]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -540,7 +540,7 @@ func (x *Environment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Environment.ProtoReflect.Descriptor instead.
 func (*Environment) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_clusterpb_cluster_proto_rawDescGZIP(), []int{9}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Environment) GetMember() *Member {
@@ -581,7 +581,7 @@ type Samples struct {
 
 func (x *Samples) Reset() {
 	*x = Samples{}
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[10]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -593,7 +593,7 @@ func (x *Samples) String() string {
 func (*Samples) ProtoMessage() {}
 
 func (x *Samples) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[10]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -606,7 +606,7 @@ func (x *Samples) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Samples.ProtoReflect.Descriptor instead.
 func (*Samples) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_clusterpb_cluster_proto_rawDescGZIP(), []int{10}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Samples) GetRefs() [][]byte {
@@ -620,6 +620,7 @@ type JoinRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Kind:
 	//
+	//	*JoinRequest_Epoch
 	//	*JoinRequest_Setup
 	//	*JoinRequest_Unfolded
 	//	*JoinRequest_Loaded
@@ -632,7 +633,7 @@ type JoinRequest struct {
 
 func (x *JoinRequest) Reset() {
 	*x = JoinRequest{}
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[11]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -644,7 +645,7 @@ func (x *JoinRequest) String() string {
 func (*JoinRequest) ProtoMessage() {}
 
 func (x *JoinRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[11]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -657,12 +658,21 @@ func (x *JoinRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinRequest.ProtoReflect.Descriptor instead.
 func (*JoinRequest) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_clusterpb_cluster_proto_rawDescGZIP(), []int{11}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *JoinRequest) GetKind() isJoinRequest_Kind {
 	if x != nil {
 		return x.Kind
+	}
+	return nil
+}
+
+func (x *JoinRequest) GetEpoch() *Epoch {
+	if x != nil {
+		if x, ok := x.Kind.(*JoinRequest_Epoch); ok {
+			return x.Epoch
+		}
 	}
 	return nil
 }
@@ -716,26 +726,32 @@ type isJoinRequest_Kind interface {
 	isJoinRequest_Kind()
 }
 
+type JoinRequest_Epoch struct {
+	Epoch *Epoch `protobuf:"bytes,1,opt,name=epoch,proto3,oneof"`
+}
+
 type JoinRequest_Setup struct {
-	Setup *Setup `protobuf:"bytes,1,opt,name=setup,proto3,oneof"`
+	Setup *Setup `protobuf:"bytes,2,opt,name=setup,proto3,oneof"`
 }
 
 type JoinRequest_Unfolded struct {
-	Unfolded *Change `protobuf:"bytes,2,opt,name=unfolded,proto3,oneof"`
+	Unfolded *Change `protobuf:"bytes,3,opt,name=unfolded,proto3,oneof"`
 }
 
 type JoinRequest_Loaded struct {
-	Loaded *Empty `protobuf:"bytes,3,opt,name=loaded,proto3,oneof"`
+	Loaded *Empty `protobuf:"bytes,4,opt,name=loaded,proto3,oneof"`
 }
 
 type JoinRequest_Update struct {
-	Update *Update `protobuf:"bytes,4,opt,name=update,proto3,oneof"`
+	Update *Update `protobuf:"bytes,5,opt,name=update,proto3,oneof"`
 }
 
 type JoinRequest_Fragment struct {
 	// A part of an encoded JoinRequest.
-	Fragment *Fragment `protobuf:"bytes,5,opt,name=fragment,proto3,oneof"`
+	Fragment *Fragment `protobuf:"bytes,6,opt,name=fragment,proto3,oneof"`
 }
+
+func (*JoinRequest_Epoch) isJoinRequest_Kind() {}
 
 func (*JoinRequest_Setup) isJoinRequest_Kind() {}
 
@@ -766,7 +782,7 @@ type Setup struct {
 
 func (x *Setup) Reset() {
 	*x = Setup{}
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[12]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -778,7 +794,7 @@ func (x *Setup) String() string {
 func (*Setup) ProtoMessage() {}
 
 func (x *Setup) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[12]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -791,7 +807,7 @@ func (x *Setup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Setup.ProtoReflect.Descriptor instead.
 func (*Setup) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_clusterpb_cluster_proto_rawDescGZIP(), []int{12}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Setup) GetHead() *Encoded {
@@ -872,7 +888,7 @@ type Update struct {
 
 func (x *Update) Reset() {
 	*x = Update{}
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[13]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -884,7 +900,7 @@ func (x *Update) String() string {
 func (*Update) ProtoMessage() {}
 
 func (x *Update) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[13]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -897,7 +913,7 @@ func (x *Update) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Update.ProtoReflect.Descriptor instead.
 func (*Update) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_clusterpb_cluster_proto_rawDescGZIP(), []int{13}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Update) GetCommit() *Commit {
@@ -961,7 +977,7 @@ type Ack struct {
 
 func (x *Ack) Reset() {
 	*x = Ack{}
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[14]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -973,7 +989,7 @@ func (x *Ack) String() string {
 func (*Ack) ProtoMessage() {}
 
 func (x *Ack) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[14]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -986,7 +1002,7 @@ func (x *Ack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ack.ProtoReflect.Descriptor instead.
 func (*Ack) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_clusterpb_cluster_proto_rawDescGZIP(), []int{14}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Ack) GetFloor() uint64 {
@@ -1035,7 +1051,7 @@ type Health struct {
 
 func (x *Health) Reset() {
 	*x = Health{}
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[15]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1047,7 +1063,7 @@ func (x *Health) String() string {
 func (*Health) ProtoMessage() {}
 
 func (x *Health) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[15]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1060,7 +1076,7 @@ func (x *Health) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Health.ProtoReflect.Descriptor instead.
 func (*Health) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_clusterpb_cluster_proto_rawDescGZIP(), []int{15}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Health) GetTxid() uint64 {
@@ -1144,7 +1160,7 @@ type Positions struct {
 
 func (x *Positions) Reset() {
 	*x = Positions{}
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[16]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1156,7 +1172,7 @@ func (x *Positions) String() string {
 func (*Positions) ProtoMessage() {}
 
 func (x *Positions) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[16]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1169,7 +1185,7 @@ func (x *Positions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Positions.ProtoReflect.Descriptor instead.
 func (*Positions) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_clusterpb_cluster_proto_rawDescGZIP(), []int{16}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Positions) GetCommitted() []byte {
@@ -1201,7 +1217,7 @@ type JoinResponse struct {
 
 func (x *JoinResponse) Reset() {
 	*x = JoinResponse{}
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[17]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1213,7 +1229,7 @@ func (x *JoinResponse) String() string {
 func (*JoinResponse) ProtoMessage() {}
 
 func (x *JoinResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[17]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1226,7 +1242,7 @@ func (x *JoinResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinResponse.ProtoReflect.Descriptor instead.
 func (*JoinResponse) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_clusterpb_cluster_proto_rawDescGZIP(), []int{17}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *JoinResponse) GetKind() isJoinResponse_Kind {
@@ -1312,7 +1328,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[18]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1324,7 +1340,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[18]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1337,7 +1353,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_clusterpb_cluster_proto_rawDescGZIP(), []int{18}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Failure) GetError() *Error {
@@ -1366,7 +1382,7 @@ type Frame struct {
 
 func (x *Frame) Reset() {
 	*x = Frame{}
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[19]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1378,7 +1394,7 @@ func (x *Frame) String() string {
 func (*Frame) ProtoMessage() {}
 
 func (x *Frame) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[19]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1391,7 +1407,7 @@ func (x *Frame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frame.ProtoReflect.Descriptor instead.
 func (*Frame) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_clusterpb_cluster_proto_rawDescGZIP(), []int{19}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Frame) GetEpoch() *Epoch {
@@ -1426,7 +1442,7 @@ type DismissRequest struct {
 
 func (x *DismissRequest) Reset() {
 	*x = DismissRequest{}
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[20]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1438,7 +1454,7 @@ func (x *DismissRequest) String() string {
 func (*DismissRequest) ProtoMessage() {}
 
 func (x *DismissRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[20]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1451,7 +1467,7 @@ func (x *DismissRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DismissRequest.ProtoReflect.Descriptor instead.
 func (*DismissRequest) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_clusterpb_cluster_proto_rawDescGZIP(), []int{20}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *DismissRequest) GetEpoch() *Epoch {
@@ -1488,7 +1504,7 @@ type GetRequest struct {
 
 func (x *GetRequest) Reset() {
 	*x = GetRequest{}
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[21]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1500,7 +1516,7 @@ func (x *GetRequest) String() string {
 func (*GetRequest) ProtoMessage() {}
 
 func (x *GetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[21]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1513,7 +1529,7 @@ func (x *GetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRequest.ProtoReflect.Descriptor instead.
 func (*GetRequest) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_clusterpb_cluster_proto_rawDescGZIP(), []int{21}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *GetRequest) GetEpoch() *Epoch {
@@ -1561,7 +1577,7 @@ type GetResponse struct {
 
 func (x *GetResponse) Reset() {
 	*x = GetResponse{}
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[22]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1573,7 +1589,7 @@ func (x *GetResponse) String() string {
 func (*GetResponse) ProtoMessage() {}
 
 func (x *GetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[22]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1586,7 +1602,7 @@ func (x *GetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetResponse.ProtoReflect.Descriptor instead.
 func (*GetResponse) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_clusterpb_cluster_proto_rawDescGZIP(), []int{22}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *GetResponse) GetRows() []byte {
@@ -1612,7 +1628,7 @@ type ChangedRequest struct {
 
 func (x *ChangedRequest) Reset() {
 	*x = ChangedRequest{}
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[23]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1624,7 +1640,7 @@ func (x *ChangedRequest) String() string {
 func (*ChangedRequest) ProtoMessage() {}
 
 func (x *ChangedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[23]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1637,7 +1653,7 @@ func (x *ChangedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangedRequest.ProtoReflect.Descriptor instead.
 func (*ChangedRequest) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_clusterpb_cluster_proto_rawDescGZIP(), []int{23}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ChangedRequest) GetEpoch() *Epoch {
@@ -1706,7 +1722,7 @@ type Page struct {
 
 func (x *Page) Reset() {
 	*x = Page{}
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[24]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1718,7 +1734,7 @@ func (x *Page) String() string {
 func (*Page) ProtoMessage() {}
 
 func (x *Page) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[24]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1731,7 +1747,7 @@ func (x *Page) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Page.ProtoReflect.Descriptor instead.
 func (*Page) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_clusterpb_cluster_proto_rawDescGZIP(), []int{24}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Page) GetRows() []byte {
@@ -1760,7 +1776,7 @@ type TableRequest struct {
 
 func (x *TableRequest) Reset() {
 	*x = TableRequest{}
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[25]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1772,7 +1788,7 @@ func (x *TableRequest) String() string {
 func (*TableRequest) ProtoMessage() {}
 
 func (x *TableRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[25]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1785,7 +1801,7 @@ func (x *TableRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableRequest.ProtoReflect.Descriptor instead.
 func (*TableRequest) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_clusterpb_cluster_proto_rawDescGZIP(), []int{25}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *TableRequest) GetEpoch() *Epoch {
@@ -1820,7 +1836,7 @@ type Rows struct {
 
 func (x *Rows) Reset() {
 	*x = Rows{}
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[26]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1832,7 +1848,7 @@ func (x *Rows) String() string {
 func (*Rows) ProtoMessage() {}
 
 func (x *Rows) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[26]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1845,7 +1861,7 @@ func (x *Rows) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rows.ProtoReflect.Descriptor instead.
 func (*Rows) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_clusterpb_cluster_proto_rawDescGZIP(), []int{26}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Rows) GetRows() [][]byte {
@@ -1873,7 +1889,7 @@ type CommandRequest struct {
 
 func (x *CommandRequest) Reset() {
 	*x = CommandRequest{}
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[27]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1885,7 +1901,7 @@ func (x *CommandRequest) String() string {
 func (*CommandRequest) ProtoMessage() {}
 
 func (x *CommandRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[27]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1898,7 +1914,7 @@ func (x *CommandRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommandRequest.ProtoReflect.Descriptor instead.
 func (*CommandRequest) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_clusterpb_cluster_proto_rawDescGZIP(), []int{27}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *CommandRequest) GetEpoch() *Epoch {
@@ -1932,7 +1948,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[28]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1944,7 +1960,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[28]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1957,7 +1973,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_clusterpb_cluster_proto_rawDescGZIP(), []int{28}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Receipt) GetNumber() uint64 {
@@ -1985,7 +2001,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[29]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1997,7 +2013,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[29]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2010,7 +2026,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_clusterpb_cluster_proto_rawDescGZIP(), []int{29}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Event) GetId() []byte {
@@ -2048,7 +2064,7 @@ type AppendRequest struct {
 
 func (x *AppendRequest) Reset() {
 	*x = AppendRequest{}
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[30]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2060,7 +2076,7 @@ func (x *AppendRequest) String() string {
 func (*AppendRequest) ProtoMessage() {}
 
 func (x *AppendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[30]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2073,7 +2089,7 @@ func (x *AppendRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendRequest.ProtoReflect.Descriptor instead.
 func (*AppendRequest) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_clusterpb_cluster_proto_rawDescGZIP(), []int{30}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *AppendRequest) GetEpoch() *Epoch {
@@ -2114,7 +2130,7 @@ type AppendResponse struct {
 
 func (x *AppendResponse) Reset() {
 	*x = AppendResponse{}
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[31]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2126,7 +2142,7 @@ func (x *AppendResponse) String() string {
 func (*AppendResponse) ProtoMessage() {}
 
 func (x *AppendResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[31]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2139,7 +2155,7 @@ func (x *AppendResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendResponse.ProtoReflect.Descriptor instead.
 func (*AppendResponse) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_clusterpb_cluster_proto_rawDescGZIP(), []int{31}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *AppendResponse) GetLast() *Receipt {
@@ -2167,7 +2183,7 @@ type AwaitEventRequest struct {
 
 func (x *AwaitEventRequest) Reset() {
 	*x = AwaitEventRequest{}
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[32]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2179,7 +2195,7 @@ func (x *AwaitEventRequest) String() string {
 func (*AwaitEventRequest) ProtoMessage() {}
 
 func (x *AwaitEventRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_clusterpb_cluster_proto_msgTypes[32]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2192,7 +2208,7 @@ func (x *AwaitEventRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitEventRequest.ProtoReflect.Descriptor instead.
 func (*AwaitEventRequest) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_clusterpb_cluster_proto_rawDescGZIP(), []int{32}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *AwaitEventRequest) GetEpoch() *Epoch {
@@ -2216,11 +2232,11 @@ func (x *AwaitEventRequest) GetEvent() *Receipt {
 	return nil
 }
 
-var File_internal_cluster_clusterpb_cluster_proto protoreflect.FileDescriptor
+var File_internal_rpc_clusterpb_cluster_proto protoreflect.FileDescriptor
 
-const file_internal_cluster_clusterpb_cluster_proto_rawDesc = "" +
+const file_internal_rpc_clusterpb_cluster_proto_rawDesc = "" +
 	"\n" +
-	"(internal/cluster/clusterpb/cluster.proto\x12\x0ftine.cluster.v1\"\a\n" +
+	"$internal/rpc/clusterpb/cluster.proto\x12\x0ftine.cluster.v1\"\a\n" +
 	"\x05Empty\"\x1d\n" +
 	"\aEncoded\x12\x12\n" +
 	"\x04cbor\x18\x01 \x01(\fR\x04cbor\"2\n" +
@@ -2255,13 +2271,14 @@ const file_internal_cluster_clusterpb_cluster_proto_rawDesc = "" +
 	"epoch_hash\x18\x03 \x01(\fR\tepochHash\x122\n" +
 	"\asamples\x18\x04 \x03(\v2\x18.tine.cluster.v1.SamplesR\asamples\"\x1d\n" +
 	"\aSamples\x12\x12\n" +
-	"\x04refs\x18\x01 \x03(\fR\x04refs\"\x9a\x02\n" +
+	"\x04refs\x18\x01 \x03(\fR\x04refs\"\xca\x02\n" +
 	"\vJoinRequest\x12.\n" +
-	"\x05setup\x18\x01 \x01(\v2\x16.tine.cluster.v1.SetupH\x00R\x05setup\x125\n" +
-	"\bunfolded\x18\x02 \x01(\v2\x17.tine.cluster.v1.ChangeH\x00R\bunfolded\x120\n" +
-	"\x06loaded\x18\x03 \x01(\v2\x16.tine.cluster.v1.EmptyH\x00R\x06loaded\x121\n" +
-	"\x06update\x18\x04 \x01(\v2\x17.tine.cluster.v1.UpdateH\x00R\x06update\x127\n" +
-	"\bfragment\x18\x05 \x01(\v2\x19.tine.cluster.v1.FragmentH\x00R\bfragmentB\x06\n" +
+	"\x05epoch\x18\x01 \x01(\v2\x16.tine.cluster.v1.EpochH\x00R\x05epoch\x12.\n" +
+	"\x05setup\x18\x02 \x01(\v2\x16.tine.cluster.v1.SetupH\x00R\x05setup\x125\n" +
+	"\bunfolded\x18\x03 \x01(\v2\x17.tine.cluster.v1.ChangeH\x00R\bunfolded\x120\n" +
+	"\x06loaded\x18\x04 \x01(\v2\x16.tine.cluster.v1.EmptyH\x00R\x06loaded\x121\n" +
+	"\x06update\x18\x05 \x01(\v2\x17.tine.cluster.v1.UpdateH\x00R\x06update\x127\n" +
+	"\bfragment\x18\x06 \x01(\v2\x19.tine.cluster.v1.FragmentH\x00R\bfragmentB\x06\n" +
 	"\x04kind\"\xa6\x02\n" +
 	"\x05Setup\x12,\n" +
 	"\x04head\x18\x01 \x01(\v2\x18.tine.cluster.v1.EncodedR\x04head\x12\x14\n" +
@@ -2399,22 +2416,22 @@ const file_internal_cluster_clusterpb_cluster_proto_rawDesc = "" +
 	"\aHistory\x12\x16.tine.cluster.v1.Empty\x1a\x18.tine.cluster.v1.Encoded\x12K\n" +
 	"\x06Append\x12\x1e.tine.cluster.v1.AppendRequest\x1a\x1f.tine.cluster.v1.AppendResponse(\x01\x12I\n" +
 	"\n" +
-	"AwaitEvent\x12\".tine.cluster.v1.AwaitEventRequest\x1a\x17.tine.cluster.v1.CommitB:Z8github.com/tine/tine/internal/cluster/clusterpbb\x06proto3"
+	"AwaitEvent\x12\".tine.cluster.v1.AwaitEventRequest\x1a\x17.tine.cluster.v1.CommitB6Z4github.com/tine/tine/internal/rpc/clusterpbb\x06proto3"
 
 var (
-	file_internal_cluster_clusterpb_cluster_proto_rawDescOnce sync.Once
-	file_internal_cluster_clusterpb_cluster_proto_rawDescData []byte
+	file_internal_rpc_clusterpb_cluster_proto_rawDescOnce sync.Once
+	file_internal_rpc_clusterpb_cluster_proto_rawDescData []byte
 )
 
-func file_internal_cluster_clusterpb_cluster_proto_rawDescGZIP() []byte {
-	file_internal_cluster_clusterpb_cluster_proto_rawDescOnce.Do(func() {
-		file_internal_cluster_clusterpb_cluster_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_internal_cluster_clusterpb_cluster_proto_rawDesc), len(file_internal_cluster_clusterpb_cluster_proto_rawDesc)))
+func file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP() []byte {
+	file_internal_rpc_clusterpb_cluster_proto_rawDescOnce.Do(func() {
+		file_internal_rpc_clusterpb_cluster_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_internal_rpc_clusterpb_cluster_proto_rawDesc), len(file_internal_rpc_clusterpb_cluster_proto_rawDesc)))
 	})
-	return file_internal_cluster_clusterpb_cluster_proto_rawDescData
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescData
 }
 
-var file_internal_cluster_clusterpb_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
-var file_internal_cluster_clusterpb_cluster_proto_goTypes = []any{
+var file_internal_rpc_clusterpb_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
+var file_internal_rpc_clusterpb_cluster_proto_goTypes = []any{
 	(*Empty)(nil),             // 0: tine.cluster.v1.Empty
 	(*Encoded)(nil),           // 1: tine.cluster.v1.Encoded
 	(*Fragment)(nil),          // 2: tine.cluster.v1.Fragment
@@ -2451,118 +2468,120 @@ var file_internal_cluster_clusterpb_cluster_proto_goTypes = []any{
 	nil,                       // 33: tine.cluster.v1.Update.AcknowledgedEntry
 	nil,                       // 34: tine.cluster.v1.Ack.AcknowledgedEntry
 }
-var file_internal_cluster_clusterpb_cluster_proto_depIdxs = []int32{
+var file_internal_rpc_clusterpb_cluster_proto_depIdxs = []int32{
 	6,  // 0: tine.cluster.v1.Change.table:type_name -> tine.cluster.v1.Table
 	8,  // 1: tine.cluster.v1.Environment.member:type_name -> tine.cluster.v1.Member
 	10, // 2: tine.cluster.v1.Environment.samples:type_name -> tine.cluster.v1.Samples
-	12, // 3: tine.cluster.v1.JoinRequest.setup:type_name -> tine.cluster.v1.Setup
-	7,  // 4: tine.cluster.v1.JoinRequest.unfolded:type_name -> tine.cluster.v1.Change
-	0,  // 5: tine.cluster.v1.JoinRequest.loaded:type_name -> tine.cluster.v1.Empty
-	13, // 6: tine.cluster.v1.JoinRequest.update:type_name -> tine.cluster.v1.Update
-	2,  // 7: tine.cluster.v1.JoinRequest.fragment:type_name -> tine.cluster.v1.Fragment
-	1,  // 8: tine.cluster.v1.Setup.head:type_name -> tine.cluster.v1.Encoded
-	8,  // 9: tine.cluster.v1.Setup.members:type_name -> tine.cluster.v1.Member
-	16, // 10: tine.cluster.v1.Setup.sources:type_name -> tine.cluster.v1.Positions
-	5,  // 11: tine.cluster.v1.Update.commit:type_name -> tine.cluster.v1.Commit
-	7,  // 12: tine.cluster.v1.Update.moved:type_name -> tine.cluster.v1.Change
-	33, // 13: tine.cluster.v1.Update.acknowledged:type_name -> tine.cluster.v1.Update.AcknowledgedEntry
-	15, // 14: tine.cluster.v1.Update.health:type_name -> tine.cluster.v1.Health
-	34, // 15: tine.cluster.v1.Ack.acknowledged:type_name -> tine.cluster.v1.Ack.AcknowledgedEntry
-	3,  // 16: tine.cluster.v1.Health.trouble:type_name -> tine.cluster.v1.Error
-	14, // 17: tine.cluster.v1.JoinResponse.ack:type_name -> tine.cluster.v1.Ack
-	1,  // 18: tine.cluster.v1.JoinResponse.activity:type_name -> tine.cluster.v1.Encoded
-	18, // 19: tine.cluster.v1.JoinResponse.failure:type_name -> tine.cluster.v1.Failure
-	0,  // 20: tine.cluster.v1.JoinResponse.leaving:type_name -> tine.cluster.v1.Empty
-	3,  // 21: tine.cluster.v1.Failure.error:type_name -> tine.cluster.v1.Error
-	4,  // 22: tine.cluster.v1.Frame.epoch:type_name -> tine.cluster.v1.Epoch
-	2,  // 23: tine.cluster.v1.Frame.fragment:type_name -> tine.cluster.v1.Fragment
-	4,  // 24: tine.cluster.v1.DismissRequest.epoch:type_name -> tine.cluster.v1.Epoch
-	15, // 25: tine.cluster.v1.DismissRequest.health:type_name -> tine.cluster.v1.Health
-	3,  // 26: tine.cluster.v1.DismissRequest.cause:type_name -> tine.cluster.v1.Error
-	4,  // 27: tine.cluster.v1.GetRequest.epoch:type_name -> tine.cluster.v1.Epoch
-	6,  // 28: tine.cluster.v1.GetRequest.table:type_name -> tine.cluster.v1.Table
-	4,  // 29: tine.cluster.v1.ChangedRequest.epoch:type_name -> tine.cluster.v1.Epoch
-	6,  // 30: tine.cluster.v1.ChangedRequest.table:type_name -> tine.cluster.v1.Table
-	4,  // 31: tine.cluster.v1.TableRequest.epoch:type_name -> tine.cluster.v1.Epoch
-	6,  // 32: tine.cluster.v1.TableRequest.table:type_name -> tine.cluster.v1.Table
-	4,  // 33: tine.cluster.v1.CommandRequest.epoch:type_name -> tine.cluster.v1.Epoch
-	4,  // 34: tine.cluster.v1.AppendRequest.epoch:type_name -> tine.cluster.v1.Epoch
-	28, // 35: tine.cluster.v1.AppendRequest.after:type_name -> tine.cluster.v1.Receipt
-	29, // 36: tine.cluster.v1.AppendRequest.event:type_name -> tine.cluster.v1.Event
-	28, // 37: tine.cluster.v1.AppendResponse.last:type_name -> tine.cluster.v1.Receipt
-	4,  // 38: tine.cluster.v1.AwaitEventRequest.epoch:type_name -> tine.cluster.v1.Epoch
-	28, // 39: tine.cluster.v1.AwaitEventRequest.event:type_name -> tine.cluster.v1.Receipt
-	0,  // 40: tine.cluster.v1.Liveness.Heartbeat:input_type -> tine.cluster.v1.Empty
-	8,  // 41: tine.cluster.v1.Vetting.Vet:input_type -> tine.cluster.v1.Member
-	8,  // 42: tine.cluster.v1.Vetting.Describe:input_type -> tine.cluster.v1.Member
-	11, // 43: tine.cluster.v1.Worker.Join:input_type -> tine.cluster.v1.JoinRequest
-	19, // 44: tine.cluster.v1.Worker.Send:input_type -> tine.cluster.v1.Frame
-	20, // 45: tine.cluster.v1.Worker.Dismiss:input_type -> tine.cluster.v1.DismissRequest
-	21, // 46: tine.cluster.v1.Tables.Get:input_type -> tine.cluster.v1.GetRequest
-	23, // 47: tine.cluster.v1.Tables.Changed:input_type -> tine.cluster.v1.ChangedRequest
-	25, // 48: tine.cluster.v1.Tables.Scan:input_type -> tine.cluster.v1.TableRequest
-	25, // 49: tine.cluster.v1.Tables.Watch:input_type -> tine.cluster.v1.TableRequest
-	27, // 50: tine.cluster.v1.Leader.Command:input_type -> tine.cluster.v1.CommandRequest
-	0,  // 51: tine.cluster.v1.Leader.History:input_type -> tine.cluster.v1.Empty
-	30, // 52: tine.cluster.v1.Leader.Append:input_type -> tine.cluster.v1.AppendRequest
-	32, // 53: tine.cluster.v1.Leader.AwaitEvent:input_type -> tine.cluster.v1.AwaitEventRequest
-	0,  // 54: tine.cluster.v1.Liveness.Heartbeat:output_type -> tine.cluster.v1.Empty
-	9,  // 55: tine.cluster.v1.Vetting.Vet:output_type -> tine.cluster.v1.Environment
-	9,  // 56: tine.cluster.v1.Vetting.Describe:output_type -> tine.cluster.v1.Environment
-	17, // 57: tine.cluster.v1.Worker.Join:output_type -> tine.cluster.v1.JoinResponse
-	0,  // 58: tine.cluster.v1.Worker.Send:output_type -> tine.cluster.v1.Empty
-	0,  // 59: tine.cluster.v1.Worker.Dismiss:output_type -> tine.cluster.v1.Empty
-	22, // 60: tine.cluster.v1.Tables.Get:output_type -> tine.cluster.v1.GetResponse
-	24, // 61: tine.cluster.v1.Tables.Changed:output_type -> tine.cluster.v1.Page
-	26, // 62: tine.cluster.v1.Tables.Scan:output_type -> tine.cluster.v1.Rows
-	26, // 63: tine.cluster.v1.Tables.Watch:output_type -> tine.cluster.v1.Rows
-	1,  // 64: tine.cluster.v1.Leader.Command:output_type -> tine.cluster.v1.Encoded
-	1,  // 65: tine.cluster.v1.Leader.History:output_type -> tine.cluster.v1.Encoded
-	31, // 66: tine.cluster.v1.Leader.Append:output_type -> tine.cluster.v1.AppendResponse
-	5,  // 67: tine.cluster.v1.Leader.AwaitEvent:output_type -> tine.cluster.v1.Commit
-	54, // [54:68] is the sub-list for method output_type
-	40, // [40:54] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	4,  // 3: tine.cluster.v1.JoinRequest.epoch:type_name -> tine.cluster.v1.Epoch
+	12, // 4: tine.cluster.v1.JoinRequest.setup:type_name -> tine.cluster.v1.Setup
+	7,  // 5: tine.cluster.v1.JoinRequest.unfolded:type_name -> tine.cluster.v1.Change
+	0,  // 6: tine.cluster.v1.JoinRequest.loaded:type_name -> tine.cluster.v1.Empty
+	13, // 7: tine.cluster.v1.JoinRequest.update:type_name -> tine.cluster.v1.Update
+	2,  // 8: tine.cluster.v1.JoinRequest.fragment:type_name -> tine.cluster.v1.Fragment
+	1,  // 9: tine.cluster.v1.Setup.head:type_name -> tine.cluster.v1.Encoded
+	8,  // 10: tine.cluster.v1.Setup.members:type_name -> tine.cluster.v1.Member
+	16, // 11: tine.cluster.v1.Setup.sources:type_name -> tine.cluster.v1.Positions
+	5,  // 12: tine.cluster.v1.Update.commit:type_name -> tine.cluster.v1.Commit
+	7,  // 13: tine.cluster.v1.Update.moved:type_name -> tine.cluster.v1.Change
+	33, // 14: tine.cluster.v1.Update.acknowledged:type_name -> tine.cluster.v1.Update.AcknowledgedEntry
+	15, // 15: tine.cluster.v1.Update.health:type_name -> tine.cluster.v1.Health
+	34, // 16: tine.cluster.v1.Ack.acknowledged:type_name -> tine.cluster.v1.Ack.AcknowledgedEntry
+	3,  // 17: tine.cluster.v1.Health.trouble:type_name -> tine.cluster.v1.Error
+	14, // 18: tine.cluster.v1.JoinResponse.ack:type_name -> tine.cluster.v1.Ack
+	1,  // 19: tine.cluster.v1.JoinResponse.activity:type_name -> tine.cluster.v1.Encoded
+	18, // 20: tine.cluster.v1.JoinResponse.failure:type_name -> tine.cluster.v1.Failure
+	0,  // 21: tine.cluster.v1.JoinResponse.leaving:type_name -> tine.cluster.v1.Empty
+	3,  // 22: tine.cluster.v1.Failure.error:type_name -> tine.cluster.v1.Error
+	4,  // 23: tine.cluster.v1.Frame.epoch:type_name -> tine.cluster.v1.Epoch
+	2,  // 24: tine.cluster.v1.Frame.fragment:type_name -> tine.cluster.v1.Fragment
+	4,  // 25: tine.cluster.v1.DismissRequest.epoch:type_name -> tine.cluster.v1.Epoch
+	15, // 26: tine.cluster.v1.DismissRequest.health:type_name -> tine.cluster.v1.Health
+	3,  // 27: tine.cluster.v1.DismissRequest.cause:type_name -> tine.cluster.v1.Error
+	4,  // 28: tine.cluster.v1.GetRequest.epoch:type_name -> tine.cluster.v1.Epoch
+	6,  // 29: tine.cluster.v1.GetRequest.table:type_name -> tine.cluster.v1.Table
+	4,  // 30: tine.cluster.v1.ChangedRequest.epoch:type_name -> tine.cluster.v1.Epoch
+	6,  // 31: tine.cluster.v1.ChangedRequest.table:type_name -> tine.cluster.v1.Table
+	4,  // 32: tine.cluster.v1.TableRequest.epoch:type_name -> tine.cluster.v1.Epoch
+	6,  // 33: tine.cluster.v1.TableRequest.table:type_name -> tine.cluster.v1.Table
+	4,  // 34: tine.cluster.v1.CommandRequest.epoch:type_name -> tine.cluster.v1.Epoch
+	4,  // 35: tine.cluster.v1.AppendRequest.epoch:type_name -> tine.cluster.v1.Epoch
+	28, // 36: tine.cluster.v1.AppendRequest.after:type_name -> tine.cluster.v1.Receipt
+	29, // 37: tine.cluster.v1.AppendRequest.event:type_name -> tine.cluster.v1.Event
+	28, // 38: tine.cluster.v1.AppendResponse.last:type_name -> tine.cluster.v1.Receipt
+	4,  // 39: tine.cluster.v1.AwaitEventRequest.epoch:type_name -> tine.cluster.v1.Epoch
+	28, // 40: tine.cluster.v1.AwaitEventRequest.event:type_name -> tine.cluster.v1.Receipt
+	0,  // 41: tine.cluster.v1.Liveness.Heartbeat:input_type -> tine.cluster.v1.Empty
+	8,  // 42: tine.cluster.v1.Vetting.Vet:input_type -> tine.cluster.v1.Member
+	8,  // 43: tine.cluster.v1.Vetting.Describe:input_type -> tine.cluster.v1.Member
+	11, // 44: tine.cluster.v1.Worker.Join:input_type -> tine.cluster.v1.JoinRequest
+	19, // 45: tine.cluster.v1.Worker.Send:input_type -> tine.cluster.v1.Frame
+	20, // 46: tine.cluster.v1.Worker.Dismiss:input_type -> tine.cluster.v1.DismissRequest
+	21, // 47: tine.cluster.v1.Tables.Get:input_type -> tine.cluster.v1.GetRequest
+	23, // 48: tine.cluster.v1.Tables.Changed:input_type -> tine.cluster.v1.ChangedRequest
+	25, // 49: tine.cluster.v1.Tables.Scan:input_type -> tine.cluster.v1.TableRequest
+	25, // 50: tine.cluster.v1.Tables.Watch:input_type -> tine.cluster.v1.TableRequest
+	27, // 51: tine.cluster.v1.Leader.Command:input_type -> tine.cluster.v1.CommandRequest
+	0,  // 52: tine.cluster.v1.Leader.History:input_type -> tine.cluster.v1.Empty
+	30, // 53: tine.cluster.v1.Leader.Append:input_type -> tine.cluster.v1.AppendRequest
+	32, // 54: tine.cluster.v1.Leader.AwaitEvent:input_type -> tine.cluster.v1.AwaitEventRequest
+	0,  // 55: tine.cluster.v1.Liveness.Heartbeat:output_type -> tine.cluster.v1.Empty
+	9,  // 56: tine.cluster.v1.Vetting.Vet:output_type -> tine.cluster.v1.Environment
+	9,  // 57: tine.cluster.v1.Vetting.Describe:output_type -> tine.cluster.v1.Environment
+	17, // 58: tine.cluster.v1.Worker.Join:output_type -> tine.cluster.v1.JoinResponse
+	0,  // 59: tine.cluster.v1.Worker.Send:output_type -> tine.cluster.v1.Empty
+	0,  // 60: tine.cluster.v1.Worker.Dismiss:output_type -> tine.cluster.v1.Empty
+	22, // 61: tine.cluster.v1.Tables.Get:output_type -> tine.cluster.v1.GetResponse
+	24, // 62: tine.cluster.v1.Tables.Changed:output_type -> tine.cluster.v1.Page
+	26, // 63: tine.cluster.v1.Tables.Scan:output_type -> tine.cluster.v1.Rows
+	26, // 64: tine.cluster.v1.Tables.Watch:output_type -> tine.cluster.v1.Rows
+	1,  // 65: tine.cluster.v1.Leader.Command:output_type -> tine.cluster.v1.Encoded
+	1,  // 66: tine.cluster.v1.Leader.History:output_type -> tine.cluster.v1.Encoded
+	31, // 67: tine.cluster.v1.Leader.Append:output_type -> tine.cluster.v1.AppendResponse
+	5,  // 68: tine.cluster.v1.Leader.AwaitEvent:output_type -> tine.cluster.v1.Commit
+	55, // [55:69] is the sub-list for method output_type
+	41, // [41:55] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
-func init() { file_internal_cluster_clusterpb_cluster_proto_init() }
-func file_internal_cluster_clusterpb_cluster_proto_init() {
-	if File_internal_cluster_clusterpb_cluster_proto != nil {
+func init() { file_internal_rpc_clusterpb_cluster_proto_init() }
+func file_internal_rpc_clusterpb_cluster_proto_init() {
+	if File_internal_rpc_clusterpb_cluster_proto != nil {
 		return
 	}
-	file_internal_cluster_clusterpb_cluster_proto_msgTypes[11].OneofWrappers = []any{
+	file_internal_rpc_clusterpb_cluster_proto_msgTypes[11].OneofWrappers = []any{
+		(*JoinRequest_Epoch)(nil),
 		(*JoinRequest_Setup)(nil),
 		(*JoinRequest_Unfolded)(nil),
 		(*JoinRequest_Loaded)(nil),
 		(*JoinRequest_Update)(nil),
 		(*JoinRequest_Fragment)(nil),
 	}
-	file_internal_cluster_clusterpb_cluster_proto_msgTypes[16].OneofWrappers = []any{}
-	file_internal_cluster_clusterpb_cluster_proto_msgTypes[17].OneofWrappers = []any{
+	file_internal_rpc_clusterpb_cluster_proto_msgTypes[16].OneofWrappers = []any{}
+	file_internal_rpc_clusterpb_cluster_proto_msgTypes[17].OneofWrappers = []any{
 		(*JoinResponse_Ack)(nil),
 		(*JoinResponse_Activity)(nil),
 		(*JoinResponse_Failure)(nil),
 		(*JoinResponse_Leaving)(nil),
 	}
-	file_internal_cluster_clusterpb_cluster_proto_msgTypes[23].OneofWrappers = []any{}
-	file_internal_cluster_clusterpb_cluster_proto_msgTypes[24].OneofWrappers = []any{}
+	file_internal_rpc_clusterpb_cluster_proto_msgTypes[23].OneofWrappers = []any{}
+	file_internal_rpc_clusterpb_cluster_proto_msgTypes[24].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_cluster_clusterpb_cluster_proto_rawDesc), len(file_internal_cluster_clusterpb_cluster_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_rpc_clusterpb_cluster_proto_rawDesc), len(file_internal_rpc_clusterpb_cluster_proto_rawDesc)),
 			NumEnums:      0,
 			NumMessages:   35,
 			NumExtensions: 0,
 			NumServices:   5,
 		},
-		GoTypes:           file_internal_cluster_clusterpb_cluster_proto_goTypes,
-		DependencyIndexes: file_internal_cluster_clusterpb_cluster_proto_depIdxs,
-		MessageInfos:      file_internal_cluster_clusterpb_cluster_proto_msgTypes,
+		GoTypes:           file_internal_rpc_clusterpb_cluster_proto_goTypes,
+		DependencyIndexes: file_internal_rpc_clusterpb_cluster_proto_depIdxs,
+		MessageInfos:      file_internal_rpc_clusterpb_cluster_proto_msgTypes,
 	}.Build()
-	File_internal_cluster_clusterpb_cluster_proto = out.File
-	file_internal_cluster_clusterpb_cluster_proto_goTypes = nil
-	file_internal_cluster_clusterpb_cluster_proto_depIdxs = nil
+	File_internal_rpc_clusterpb_cluster_proto = out.File
+	file_internal_rpc_clusterpb_cluster_proto_goTypes = nil
+	file_internal_rpc_clusterpb_cluster_proto_depIdxs = nil
 }

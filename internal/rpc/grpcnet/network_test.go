@@ -17,10 +17,12 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/cluster"
-	"github.com/tine/tine/internal/cluster/clusterpb"
-	"github.com/tine/tine/internal/cluster/grpcnet"
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/internal/programtest"
+	"github.com/tine/tine/internal/rpc"
+	"github.com/tine/tine/internal/rpc/clusterpb"
+	"github.com/tine/tine/internal/rpc/grpcnet"
+	"github.com/tine/tine/internal/rpc/rpctest"
 	"github.com/tine/tine/query"
 	"github.com/tine/tine/state"
 )
@@ -64,6 +66,8 @@ func TestMain(m *testing.M) {
 	}
 }
 
+var kinds = []error{batch.ErrFenced, batch.ErrLostInput, state.ErrOvertaken, query.ErrFull, operator.ErrOverBudget}
+
 // callee is a worker whose handlers say when they begin and end.
 type callee struct {
 	clusterpb.UnimplementedWorkerServer
@@ -78,8 +82,8 @@ func (c callee) track() func() {
 // Dismiss fails with the cause that it is given. With none, it waits for the end of the call.
 func (c callee) Dismiss(ctx context.Context, request *clusterpb.DismissRequest) (*clusterpb.Empty, error) {
 	defer c.track()()
-	if request.GetCause() != nil {
-		return nil, cluster.ErrorFromProto(request.GetCause())
+	if cause := request.GetCause(); cause != nil {
+		return nil, batch.Errorf(kinds[cause.GetKinds()[0]], "%s", cause.GetText())
 	}
 	<-ctx.Done()
 	return nil, ctx.Err()
@@ -107,7 +111,7 @@ func (c callee) Join(stream grpc.BidiStreamingServer[clusterpb.JoinRequest, clus
 type pair struct {
 	callee
 	member       cluster.Member
-	peers        cluster.Peers
+	peers        rpc.Peers
 	ours, theirs *grpcnet.Network
 	server       *grpc.Server
 	stalled      atomic.Bool // The proxy drops all bytes, and closes nothing.
@@ -117,11 +121,11 @@ type pair struct {
 func newPair(t *testing.T, patience time.Duration) *pair {
 	p := &pair{callee: callee{began: make(chan struct{}, 20), ended: make(chan struct{}, 20)}}
 	var address string
-	p.theirs, p.server, address = programtest.Listen(t, patience)
-	p.ours, _, _ = programtest.Listen(t, patience)
-	p.peers = cluster.Peers{Network: p.ours}
+	p.theirs, p.server, address = rpctest.Listen(t, patience)
+	p.ours, _, _ = rpctest.Listen(t, patience)
+	p.peers = rpc.Peers{Transport: p.ours}
 	p.member = cluster.Member{ID: "b", Address: p.proxy(t, address)}
-	s := cluster.NewServer(p.member)
+	s := rpc.NewServer(p.member)
 	clusterpb.RegisterWorkerServer(s, p.callee)
 	p.theirs.Serve(s)
 	return p
@@ -163,13 +167,19 @@ func (p *pair) forward(ctx context.Context, from, to net.Conn) {
 }
 
 func (p *pair) dismiss(ctx context.Context, m cluster.Member, cause error) error {
-	_, err := p.peers.Worker(m).Dismiss(ctx, &clusterpb.DismissRequest{Cause: cluster.ErrorToProto(cause)})
+	var request clusterpb.DismissRequest
+	for i, kind := range kinds {
+		if errors.Is(cause, kind) {
+			request.Cause = &clusterpb.Error{Text: []byte(cause.Error()), Kinds: []uint32{uint32(i)}}
+		}
+	}
+	_, err := clusterpb.NewWorkerClient(p.peers.Conn(m)).Dismiss(ctx, &request)
 	return err
 }
 
 // openSend returns how a call of Send ends.
 func (p *pair) openSend(t *testing.T) <-chan error {
-	stream, err := p.peers.Worker(p.member).Send(t.Context())
+	stream, err := clusterpb.NewWorkerClient(p.peers.Conn(p.member)).Send(t.Context())
 	must(t, err)
 	await(t, "the stream to begin", p.began)
 	return inBackground(func() error { return stream.RecvMsg(&clusterpb.Empty{}) })
@@ -181,7 +191,7 @@ func TestSilenceFailsCallsAtBothEnds(t *testing.T) {
 	unary := inBackground(func() error { return p.dismiss(t.Context(), p.member, nil) })
 	await(t, "the call to begin", p.began)
 	stream := p.openSend(t)
-	_, err := p.peers.Worker(p.member).Join(t.Context()) // Nobody receives, so its handler blocks in a send.
+	_, err := clusterpb.NewWorkerClient(p.peers.Conn(p.member)).Join(t.Context()) // Nobody receives, so its handler blocks in a send.
 	must(t, err)
 	await(t, "the stream to begin", p.began)
 
@@ -213,7 +223,6 @@ func TestAQuietCallOutlastsThePatience(t *testing.T) {
 
 func TestErrorsKeepTheirKindsAndCallsShareAConnection(t *testing.T) {
 	p := newPair(t, time.Minute)
-	kinds := []error{batch.ErrFenced, batch.ErrLostInput, state.ErrOvertaken, query.ErrArgument, operator.ErrOverBudget}
 	for _, kind := range kinds {
 		// The text is not UTF-8, and is too long for a header.
 		err := p.dismiss(t.Context(), p.member, batch.Errorf(kind, "bad \xff%s", strings.Repeat("x", 1<<20)))
@@ -231,7 +240,7 @@ func TestErrorsKeepTheirKindsAndCallsShareAConnection(t *testing.T) {
 func TestACallForAnotherWorkerIsRefused(t *testing.T) {
 	p := newPair(t, time.Minute)
 	gone := cluster.Member{ID: "a", Address: p.member.Address}
-	stream, err := p.peers.Worker(gone).Join(t.Context())
+	stream, err := clusterpb.NewWorkerClient(p.peers.Conn(gone)).Join(t.Context())
 	must(t, err)
 	_, err = stream.Recv()
 	for _, err := range []error{err, p.dismiss(t.Context(), gone, query.ErrFull)} {
@@ -243,7 +252,7 @@ func TestACallForAnotherWorkerIsRefused(t *testing.T) {
 
 func TestAReplyMayBeOverTheDefaultLimit(t *testing.T) {
 	p := newPair(t, time.Minute)
-	stream, err := p.peers.Worker(p.member).Join(t.Context())
+	stream, err := clusterpb.NewWorkerClient(p.peers.Conn(p.member)).Join(t.Context())
 	must(t, err)
 	_, err = stream.Recv()
 	must(t, err)
@@ -272,6 +281,16 @@ func TestCloseEndsCallsThatHaveOutlastedTheirHeartbeat(t *testing.T) {
 	}
 	p.ours.Close()
 	if err := await(t, "the call to fail", stream); !errors.Is(err, cluster.ErrUnreached) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestACallToAWorkerThatNeverStartsFails(t *testing.T) {
+	t.Parallel()
+	p := newPair(t, 600*time.Millisecond)
+	_, _, address := rpctest.Listen(t, 600*time.Millisecond)
+	call := inBackground(func() error { return p.dismiss(t.Context(), cluster.Member{ID: "c", Address: address}, query.ErrFull) })
+	if err := await(t, "the call to fail", call); !errors.Is(err, cluster.ErrUnreached) {
 		t.Errorf("got %v", err)
 	}
 }

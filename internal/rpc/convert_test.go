@@ -1,4 +1,4 @@
-package worker
+package rpc
 
 import (
 	"errors"
@@ -11,9 +11,13 @@ import (
 	"github.com/tine/tine/internal/cluster"
 	"github.com/tine/tine/internal/history"
 	"github.com/tine/tine/internal/monitor"
+	"github.com/tine/tine/internal/programtest"
 	"github.com/tine/tine/internal/tasks"
+	"github.com/tine/tine/internal/worker"
 	"github.com/tine/tine/state"
 )
+
+var must = programtest.Must
 
 func overTheWire[M proto.Message](t *testing.T, sent M) M {
 	data, err := proto.Marshal(sent)
@@ -24,7 +28,7 @@ func overTheWire[M proto.Message](t *testing.T, sent M) M {
 }
 
 func TestASetupSurvivesTheWire(t *testing.T) {
-	want := Setup{
+	want := worker.Setup{
 		Head:   state.Head{Epoch: batch.Epoch{Count: 1, Token: 2}, Commit: batch.Commit{TxID: 3, ID: 4}, Catalog: []byte("{}")},
 		Era:    history.Era{First: 4, Seed: 5},
 		Layout: cluster.NewLayout([]cluster.Member{{ID: "a", Tasks: 1}, {ID: "b", Address: "b:1", Build: "v1", Tasks: 2}}, nil),
@@ -44,7 +48,7 @@ func TestASetupSurvivesTheWire(t *testing.T) {
 }
 
 func TestAnUpdateAndItsAckSurviveTheWire(t *testing.T) {
-	want := Update{
+	want := worker.Update{
 		Commit: batch.Commit{TxID: 3, ID: 4}, Folded: 1, Floor: 2, Mode: tasks.Held,
 		Moved:        state.PositionChanges("in", map[string][]byte{"p": {1}, "gone": nil}),
 		Acknowledged: map[string]uint64{"orders": 5},
@@ -60,8 +64,8 @@ func TestAnUpdateAndItsAckSurviveTheWire(t *testing.T) {
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v\nwant %+v", got, want)
 	}
-	ack := Ack{Floor: 1, Full: true, Evicting: true, Acknowledged: want.Acknowledged}
-	if got := ackFromProto(overTheWire(t, ackToProto(ack)).GetAck()); !reflect.DeepEqual(*got, ack) {
+	ack := worker.Ack{Floor: 1, Full: true, Evicting: true, Acknowledged: want.Acknowledged}
+	if got := ackFromProto(overTheWire(t, ackToProto(ack))); !reflect.DeepEqual(*got, ack) {
 		t.Errorf("got %+v, want %+v", got, ack)
 	}
 }
