@@ -32,7 +32,7 @@ func (e *epoch) runCommitter() error {
 			err = watch.Time(func() error { return e.journal.Verify(e.ctx) })
 		case <-e.ctx.Done():
 			if unpublished != nil {
-				return e.publish(unpublished) // Or else the watches would miss it, and have to start over.
+				return e.publish(unpublished) // No other epoch may follow, and queries must still see it.
 			}
 			return nil
 		}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -38,7 +37,7 @@ type rig struct {
 	settings *program.Settings
 	copy     *programtest.Copy
 	leader   *leader.Leader
-	feed     *reads.Feed
+	last     *reads.LastCommit
 	stop     chan struct{}
 	// around, if set, stands in for each write, which it may make or not.
 	around func(call string, write func() error) error
@@ -49,7 +48,7 @@ type rig struct {
 
 func withRig(t *testing.T, test func(*testing.T, *rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{Ledger: programtest.Ledger(t), t: t, settings: programtest.Settings(1), feed: reads.NewFeed(), stop: make(chan struct{})}
+		r := &rig{Ledger: programtest.Ledger(t), t: t, settings: programtest.Settings(1), stop: make(chan struct{})}
 		r.settings.Drain = true
 		r.copy = &programtest.Copy{Lines: lines, Delivering: func(txid batch.TxID) { r.log(fmt.Sprint("deliver ", txid)) }}
 		test(t, r)
@@ -109,10 +108,10 @@ func (r *rig) start() <-chan leader.Outcome {
 	p := r.copy.Program(r.t)
 	self := cluster.Member{ID: "a", Tasks: 2}
 	m := monitor.New(p.Topology, r.settings, self)
-	last := reads.NewLastCommit(nil)
+	r.last = reads.NewLastCommit(nil)
 	r.leader = leader.New(leader.Config{
-		Settings: r.settings, Program: p, Ledger: r, Monitor: m, Feed: r.feed, LastCommit: last,
-		Worker: worker.New(worker.Config{Settings: r.settings, Program: p, Self: self, Ledger: r, Monitor: m, LastCommit: last}),
+		Settings: r.settings, Program: p, Ledger: r, Monitor: m, Feed: reads.NewFeed(), LastCommit: r.last,
+		Worker: worker.New(worker.Config{Settings: r.settings, Program: p, Self: self, Ledger: r, Monitor: m, LastCommit: r.last}),
 		Self:   self, Membership: cluster.Alone(self), Started: func() {},
 	})
 	outcome := make(chan leader.Outcome, 1)
@@ -265,47 +264,23 @@ func TestWhatALaterCutSawSkipsNoEarlierCut(t *testing.T) {
 	})
 }
 
-// leadersView is enough of a view for a watch.
-type leadersView struct{ *reads.View }
-
-func (v leadersView) Current() (*reads.View, error)       { return v.View, nil }
-func (v leadersView) In(batch.Epoch) (*reads.View, error) { return v.View, nil }
-
-func TestAWatchGetsABatchThatIsStoredAsItsEpochEnds(t *testing.T) {
+func TestABatchThatIsStoredAsTheTopologyFailsCanBeRead(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
-		watching := make(chan struct{})
 		stored := make(chan struct{})
-		var failed atomic.Bool
 		r.around = func(call string, write func() error) error {
-			switch {
-			case call == "append 1":
-				<-watching
-			case call == "append 2":
+			switch call {
+			case "append 2":
 				defer time.Sleep(time.Millisecond) // The epoch ends meanwhile.
 				defer close(stored)
-			case call == "mark 1" && !failed.Swap(true):
+			case "mark 1":
 				<-stored
-				return batch.ErrTransient
+				return batch.ErrCorrupt
 			}
 			return write()
 		}
-		outcome := r.start()
-		synctest.Wait()
-		reader := reads.New(t.Context(), reads.Config{Settings: r.settings, Feed: r.feed, Views: leadersView{&reads.View{Deposed: t.Context().Done()}}})
-		var got []batch.TxID
-		err := reader.Service().Watch(t.Context(), batch.Epoch{}, state.TableID{Kind: state.Positions, Name: "in"}, 0, func(c reads.Commit) error {
-			got = append(got, c.TxID)
-			switch c.TxID {
-			case 0:
-				close(watching)
-			case 3:
-				return io.EOF
-			}
-			return nil
-		})
-		if !errors.Is(err, io.EOF) || !slices.Equal(got, []batch.TxID{0, 1, 2, 3}) {
-			t.Errorf("the watch got %v, and then %v", got, err)
+		o := <-r.start()
+		if last, _ := r.last.Get(); !errors.Is(o.Err, batch.ErrCorrupt) || last.TxID != 2 {
+			t.Errorf("it ended with %v, and queries see %s", o.Err, last)
 		}
-		must(t, (<-outcome).Err)
 	})
 }
