@@ -144,6 +144,7 @@ linters:
             - github.com/tine/tine/internal/journal
             - github.com/tine/tine/internal/monitor
             - github.com/tine/tine/internal/operator
+            - github.com/tine/tine/internal/panics
             - github.com/tine/tine/internal/program
             - github.com/tine/tine/internal/reads
             - github.com/tine/tine/internal/shell
@@ -159,6 +160,7 @@ linters:
             - github.com/tine/tine/internal/history
             - github.com/tine/tine/internal/journal
             - github.com/tine/tine/internal/operator
+            - github.com/tine/tine/internal/panics
             - github.com/tine/tine/internal/program
             - github.com/tine/tine/internal/retry
             - github.com/tine/tine/internal/tasks
@@ -187,6 +189,7 @@ linters:
             - github.com/tine/tine/coordinator
             - github.com/tine/tine/query
             - github.com/tine/tine/state
+            - github.com/tine/tine/internal/cache
             - github.com/tine/tine/internal/cluster
             - github.com/tine/tine/internal/operator
             - github.com/tine/tine/internal/program
@@ -206,6 +209,7 @@ linters:
             - github.com/tine/tine/internal/graph
             - github.com/tine/tine/internal/inbox
             - github.com/tine/tine/internal/operator
+            - github.com/tine/tine/internal/panics
             - github.com/tine/tine/internal/tasks
         cluster:
           files: ["${config-path}/internal/cluster/**", "!$test"]
@@ -213,7 +217,9 @@ linters:
           deny: *module
           allow:
             - github.com/tine/tine/batch
+            - github.com/tine/tine/query
             - github.com/tine/tine/state
+            - github.com/tine/tine/internal/certs
             - github.com/tine/tine/internal/cluster
             - github.com/tine/tine/internal/retry
             - github.com/tine/tine/internal/text
@@ -223,14 +229,15 @@ linters:
           list-mode: lax
           deny: *module
           allow:
-            - github.com/tine/tine/internal/codec
             - github.com/tine/tine/batch
             - github.com/tine/tine/ops
             - github.com/tine/tine/state
             - github.com/tine/tine/internal/cache
+            - github.com/tine/tine/internal/codec
             - github.com/tine/tine/internal/eventtime
             - github.com/tine/tine/internal/graph
             - github.com/tine/tine/internal/keymap
+            - github.com/tine/tine/internal/panics
             - github.com/tine/tine/internal/prefix
             - github.com/tine/tine/internal/retry
             - github.com/tine/tine/internal/tasks
@@ -264,21 +271,21 @@ linters:
           list-mode: lax
           deny: *module
           allow:
-            - github.com/tine/tine/internal/keymap
             - github.com/tine/tine/batch
             - github.com/tine/tine/query
             - github.com/tine/tine/state
             - github.com/tine/tine/internal/history
             - github.com/tine/tine/internal/inboxrow
+            - github.com/tine/tine/internal/keymap
             - github.com/tine/tine/internal/wait
         state:
           files: ["${config-path}/state/**", "!$test"]
           list-mode: lax
           deny: *module
           allow:
-            - github.com/tine/tine/internal/codec
             - github.com/tine/tine/batch
             - github.com/tine/tine/state
+            - github.com/tine/tine/internal/codec
             - github.com/tine/tine/internal/history
             - github.com/tine/tine/internal/inboxrow
             - github.com/tine/tine/internal/keymap
@@ -291,11 +298,12 @@ linters:
           list-mode: lax
           deny: *module
           allow:
-            - github.com/tine/tine/internal/codec
             - github.com/tine/tine/batch
             - github.com/tine/tine/storm
             - github.com/tine/tine/internal/callsite
+            - github.com/tine/tine/internal/codec
             - github.com/tine/tine/internal/jsonrecord
+            - github.com/tine/tine/internal/panics
             - github.com/tine/tine/internal/prefix
             - github.com/tine/tine/internal/retry
             - github.com/tine/tine/internal/tasks
@@ -332,14 +340,15 @@ linters:
           deny:
             - {pkg: github.com/tine/tine/drpc, desc: it is in a higher layer}
         vocabulary:
-          files: ["${config-path}/{batch,ops,query}/**", "${config-path}/internal/{codec,history,inboxrow,keymap,prefix,retry,text,wait}/**", "!$test"]
+          files: ["${config-path}/{batch,ops,query}/**", "${config-path}/internal/{codec,history,inboxrow,keymap,panics,prefix,retry,text,wait}/**", "!$test"]
           list-mode: lax
           deny: *module
           allow:
-            - github.com/tine/tine/internal/codec
             - github.com/tine/tine/batch
             - github.com/tine/tine/query
+            - github.com/tine/tine/internal/codec
             - github.com/tine/tine/internal/history
             - github.com/tine/tine/internal/jsonrecord
             - github.com/tine/tine/internal/keymap
+            - github.com/tine/tine/internal/panics
             - github.com/tine/tine/internal/prefix

@@ -27,21 +27,6 @@ func (f *failures) forget() {
 	f.trouble = nil
 }
 
-func (m *Machine) failed(now time.Time, e Failed) {
-	if !m.Current(e.Epoch) {
-		return
-	}
-	switch e.Remedy {
-	case Retry:
-		m.retry(now, e.Err)
-	case Shrink:
-		m.pace.shrink(m.flight)
-		m.abort(e.Err, now)
-	case Restart:
-		m.abort(e.Err, now)
-	}
-}
-
 // forgiveAfter is how long an idle topology, which has no commit to prove it well,
 // must run for its failures to be forgotten.
 const forgiveAfter = time.Minute

@@ -44,7 +44,7 @@ func (m *Machine) foldDue(now time.Time) bool {
 		return false
 	}
 	f.at = now.Add(foldInterval)
-	return m.needsRoom() || m.committed >= m.input.caughtUpAt || m.cfg.SharedTables
+	return m.needsRoom() || m.lastPublished >= m.input.caughtUpAt || m.cfg.SharedTables
 }
 
 // full reports whether the sources must wait for a fold or a sink.

@@ -15,7 +15,7 @@ import (
 //
 // Invariants:
 //
-//  1. The batches in flight have the txids committed+1, committed+2, and so on.
+//  1. The batches in flight have the txids lastPublished+1, lastPublished+2, and so on.
 //  2. Only the newest is being cut, so each starts where the one before ended.
 //  3. Only the oldest is being committed or published, so commits are in order.
 //  4. A batch is published before it is delivered or folded, so no sink or table is ahead of a query.
@@ -25,12 +25,12 @@ import (
 //     when that is more than was reported, or less.
 //  7. Backpressure acts only at the cut, so the oldest batch never waits behind a newer one.
 type Machine struct {
-	cfg       Config
-	mode      mode
-	epoch     batch.Epoch
-	committed batch.TxID // The last that is published.
-	flight    []*inFlight
-	pending   []Action // Those that are decided, and not yet returned by Next.
+	cfg           Config
+	mode          mode
+	epoch         batch.Epoch
+	lastPublished batch.TxID
+	flight        []*inFlight
+	pending       []Action // Those that are decided, and not yet returned by Next.
 
 	measured Measured
 	members  Members
@@ -73,7 +73,7 @@ type inFlight struct {
 
 	began    time.Time
 	oldestAt time.Time // When it became the oldest, which starts its time limit.
-	cost
+	cost               // What the size of later batches is worked out from.
 }
 
 // New returns a machine whose first action is [Recover].
@@ -95,6 +95,7 @@ func (m *Machine) Next(now time.Time) Action {
 		return next
 
 	case m.mode == waiting && m.ending.stopping && (m.failures.trouble != nil || m.members.Successor):
+		// A stop does not wait for a recovery that may fail again, or that the next leader will make anyway.
 		m.mode = exited
 		return Exit{Err: m.failures.trouble}
 	case m.mode == waiting && !now.Before(m.failures.retryAt):
@@ -113,12 +114,15 @@ func (m *Machine) Next(now time.Time) Action {
 		return m.cut(now)
 
 	case idle && m.ending.stopping && m.members.Successor:
+		// The next leader delivers and folds what is left.
 		m.mode = exited
 		return Exit{}
 	case idle && !m.owes() && (m.ending.stopping || m.drained()):
+		// The sinks have all their output, so one last fold ends the topology.
 		m.mode = closing
 		return m.Next(now)
 	case idle && m.regroups() && !m.ending.stopping:
+		// The workers have changed, and a new epoch deals the shards out again.
 		m.abort(nil, now)
 		return m.Next(now)
 
@@ -171,13 +175,13 @@ func (m *Machine) recovered(now time.Time, e Recovered) {
 	if m.mode != recovering {
 		return
 	}
-	if m.epoch != (batch.Epoch{}) && e.Committed > m.committed {
+	if m.epoch != (batch.Epoch{}) && e.Committed > m.lastPublished {
 		m.failures.forget() // The commit that seemed to fail went through.
 	}
 	m.mode = running
 	m.cfg = e.Config
 	m.epoch = e.Epoch
-	m.committed = e.Committed
+	m.lastPublished = e.Committed
 
 	m.input.begin(len(m.cfg.Sources))
 	m.pace.begin(m.cfg)
@@ -192,7 +196,7 @@ func (m *Machine) recovered(now time.Time, e Recovered) {
 // cut gives the next txid to a new batch. A retry gets the same txid, since it follows the same commit.
 func (m *Machine) cut(now time.Time) Cut {
 	b := &inFlight{
-		attempt:  batch.Attempt{TxID: m.committed + batch.TxID(len(m.flight)) + 1, Epoch: m.epoch},
+		attempt:  batch.Attempt{TxID: m.lastPublished + batch.TxID(len(m.flight)) + 1, Epoch: m.epoch},
 		moved:    m.timersNeedBatch(),
 		began:    now,
 		oldestAt: now,
@@ -262,7 +266,7 @@ func (m *Machine) prepared(now time.Time, e Prepared) {
 	}
 }
 
-// stored has a batch published. It is durable from here on, whatever fails.
+// stored asks for a committed batch to be published. It is durable from here on, whatever fails.
 func (m *Machine) stored(e Committed) {
 	if b := m.find(e.Attempt, committing); b != nil {
 		b.phase = publishing
@@ -275,7 +279,7 @@ func (m *Machine) published(now time.Time, e Published) {
 	if m.find(e.Attempt, publishing) == nil {
 		return
 	}
-	m.committed = e.Attempt.TxID
+	m.lastPublished = e.Attempt.TxID
 	m.flight = m.flight[1:]
 	if len(m.flight) > 0 {
 		m.flight[0].oldestAt = now
@@ -283,7 +287,7 @@ func (m *Machine) published(now time.Time, e Published) {
 	m.failures.forget()
 
 	for _, sink := range e.Output {
-		m.sinks[sink].output = m.committed
+		m.sinks[sink].output = m.lastPublished
 	}
 	// Every sink is told, since one may wait for the commit of the records that it has refused.
 	for sink := range m.sinks {
@@ -320,6 +324,22 @@ func (m *Machine) folded(now time.Time, e Folded) {
 	m.folds.rest(now)
 	if m.folds.last {
 		m.exit(nil)
+	}
+}
+
+// failed ends the epoch. The remedy says when the next begins, if at all: see retry.
+func (m *Machine) failed(now time.Time, e Failed) {
+	if !m.Current(e.Epoch) {
+		return
+	}
+	switch e.Remedy {
+	case Retry:
+		m.retry(now, e.Err)
+	case Shrink:
+		m.pace.shrink(m.flight)
+		m.abort(e.Err, now)
+	case Restart:
+		m.abort(e.Err, now)
 	}
 }
 

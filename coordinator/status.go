@@ -27,7 +27,7 @@ type Status struct {
 func (m *Machine) Status() Status {
 	ended := m.mode == exited && m.failures.trouble == nil && m.epoch != batch.Epoch{}
 	return Status{
-		Committed: m.committed,
+		Committed: m.lastPublished,
 		InFlight:  len(m.flight),
 		Trouble:   m.failures.trouble,
 		Idle:      m.quiet() && !m.owes(),

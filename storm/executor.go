@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/panics"
 	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/internal/wait"
 )
@@ -71,7 +72,7 @@ func (d *deployment) execute(ctx context.Context, p *component, index int, woken
 	e.random.Seed(rand.Uint64(), rand.Uint64())
 	e.ctx, e.watch = d.Sets[p.number].Meter.Watch(ctx)
 	e.watch.Start()
-	e.check(tasks.Protect(func() error {
+	e.check(panics.Catch(func() error {
 		work(e.add(p, index))
 		e.end()
 		return nil
@@ -83,7 +84,7 @@ func (d *deployment) execute(ctx context.Context, p *component, index int, woken
 	<-ctx.Done()
 	for _, t := range e.members {
 		for _, closer := range slices.Backward(t.closers) {
-			if err := tasks.Protect(closer); err != nil {
+			if err := panics.Catch(closer); err != nil {
 				t.Logger.Warn("closing failed", "cause", err)
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/internal/panics"
 	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/state"
 )
@@ -87,7 +88,7 @@ func (s *funcSink) write(ctx context.Context, d batch.Delivery, records operator
 				return err
 			}
 			watch.Beat()
-			err := tasks.Protect(func() error { return s.call(ctx, out.ID(i), records.At(i)) })
+			err := panics.Catch(func() error { return s.call(ctx, out.ID(i), records.At(i)) })
 			if err != nil && (!out.DeadLetters || !operator.BlamesRecord(err) || ctx.Err() != nil) {
 				return err
 			}

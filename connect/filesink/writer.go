@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/internal/tasks"
+	"github.com/tine/tine/internal/panics"
 )
 
 // writer gathers batches in a draft.
@@ -54,7 +54,7 @@ func (w *writer[T]) encode(records []T) error {
 	refusals := batch.Refusals{}
 	for i, record := range records {
 		var longer []byte
-		err := tasks.Protect(func() (err error) {
+		err := panics.Catch(func() (err error) {
 			longer, err = w.sink.encode(w.encoded, record)
 			return err
 		})

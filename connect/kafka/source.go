@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/panics"
 	"github.com/tine/tine/internal/tasks"
 )
 
@@ -127,7 +128,7 @@ func (d decoding[T]) block(partition string, records []*kgo.Record) batch.Block[
 
 // protect calls a user's function, and returns a panic as an error.
 func protect[In, Out any](f func(In) (Out, error), in In) (out Out, err error) {
-	err = tasks.Protect(func() (err error) {
+	err = panics.Catch(func() (err error) {
 		out, err = f(in)
 		return err
 	})

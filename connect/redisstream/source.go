@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/panics"
 	"github.com/tine/tine/internal/redisconn"
-	"github.com/tine/tine/internal/tasks"
 )
 
 const sourceRules = "~STREAM +@connection +@transaction +@scripting +exists +xinfo +xrange +xread +xtrim +cluster|slots"
@@ -107,7 +107,7 @@ func parseURL(url string) (*redisconn.Address, []string, error) {
 
 // protect calls a user's function, and returns a panic as an error.
 func protect[In, Out any](f func(In) (Out, error), in In) (out Out, err error) {
-	err = tasks.Protect(func() (err error) {
+	err = panics.Catch(func() (err error) {
 		out, err = f(in)
 		return err
 	})

@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/internal/tasks"
+	"github.com/tine/tine/internal/panics"
 )
 
 type writer[T any] struct {
@@ -94,7 +94,7 @@ func (t *transaction[T]) write(ctx context.Context, from, to int) error {
 	for ; from < to; from += t.sink.most {
 		end := min(to, from+t.sink.most)
 		t.watch.reset()
-		if err := tasks.Protect(func() error { return t.sink.write(ctx, t.tx, t.out.Records[from:end:end]) }); err != nil {
+		if err := panics.Catch(func() error { return t.sink.write(ctx, t.tx, t.out.Records[from:end:end]) }); err != nil {
 			return err
 		}
 	}

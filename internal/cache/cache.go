@@ -11,6 +11,13 @@ import (
 	"github.com/tine/tine/state"
 )
 
+// Ledger is the part of a [state.Ledger] that reads the head and the tables.
+type Ledger interface {
+	Head(context.Context) (state.Head, error)
+	Get(_ context.Context, _ state.TableID, keys [][]byte) ([][]byte, state.Cursor, error)
+	Scan(_ context.Context, _ state.TableID, from []byte, limit int) (state.Page, error)
+}
+
 // Cache holds, for one worker's shards, the values that batches have prepared,
 // those that are committed but not folded, and as many others as its budget allows. It
 // reads the rest from the store. It can show each table as of any txid from the last commit on.
@@ -19,7 +26,7 @@ import (
 // touch a committed value, no value pins the input that it came from, and a run
 // that never crashes sees exactly the values that a recovered one does.
 type Cache struct {
-	ledger state.Ledger
+	ledger Ledger
 	head   state.Head // The head that the cache started from.
 	era    history.Era
 	budget int64
@@ -55,7 +62,7 @@ type Config struct {
 
 // New returns a cache at the last commit of a head. Before any other use, call [Cache.Load] with the changes that
 // [state.Replay] returns for its shards.
-func New(ctx context.Context, ledger state.Ledger, head state.Head, cfg Config) (*Cache, error) {
+func New(ctx context.Context, ledger Ledger, head state.Head, cfg Config) (*Cache, error) {
 	c := &Cache{ledger: ledger, head: head, era: cfg.Era, budget: int64(cfg.Budget), owns: cfg.Shards, tables: map[state.TableID]*Table{}}
 	c.committed = head.Commit.TxID
 	c.remoteFloor = math.MaxUint64

@@ -12,6 +12,7 @@ import (
 	"github.com/tine/tine/internal/history"
 	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/internal/panics"
 	"github.com/tine/tine/internal/program"
 	"github.com/tine/tine/internal/retry"
 	"github.com/tine/tine/internal/tasks"
@@ -122,7 +123,7 @@ func (d *Deliverer) Slow() error {
 func (d *Deliverer) call(call func() error) error {
 	d.watch.Start()
 	defer d.watch.Stop()
-	if err := tasks.Protect(call); err != nil {
+	if err := panics.Catch(call); err != nil {
 		return sinkError{fmt.Errorf("sink %s: %w", d.name, err)}
 	}
 	return nil
@@ -216,7 +217,8 @@ func (d *Deliverer) advance(w operator.Writer, known, mark batch.Commit) (batch.
 }
 
 // write is where a sink's mark moves: the sink stores a commit's records and its new mark
-// in one atomic write, and only over the mark that is given as after.
+// in one atomic write, and only over the mark that is given as after. A sink with a buffer makes that
+// write for several commits at once, when advance flushes it.
 func (d *Deliverer) write(w operator.Writer, after, commit batch.Commit) error {
 	delivery := batch.Delivery{After: after, Commit: commit, DeadLetters: d.cfg.Sink.DeadLetters, InHistory: d.cfg.History.Has}
 	var records int64

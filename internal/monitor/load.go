@@ -7,6 +7,7 @@ import (
 	"runtime/metrics"
 	"time"
 
+	"github.com/tine/tine/internal/cache"
 	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/internal/wait"
 	"github.com/tine/tine/state"
@@ -65,12 +66,12 @@ func starvation(wanted, had float64) float64 {
 
 // timedReads charges the time of a cache's reads to the store, and not to the step that waits for them.
 type timedReads struct {
-	state.Ledger
+	cache.Ledger
 	store *tasks.Meter
 }
 
 // TimeReads returns a ledger for a cache to read through.
-func (m *Monitor) TimeReads(ledger state.Ledger) state.Ledger { return timedReads{ledger, &m.Store} }
+func (m *Monitor) TimeReads(ledger cache.Ledger) cache.Ledger { return timedReads{ledger, &m.Store} }
 
 func (r timedReads) read(ctx context.Context, call func()) {
 	step := tasks.WatchOf(ctx)

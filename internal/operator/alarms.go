@@ -9,7 +9,7 @@ import (
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/eventtime"
 	"github.com/tine/tine/internal/keymap"
-	"github.com/tine/tine/internal/tasks"
+	"github.com/tine/tine/internal/panics"
 )
 
 // TimedFuncs is what a step does for a record, and when an alarm has come due.
@@ -213,7 +213,7 @@ func (a *alarmed) work(row, rung int, change func() error) error {
 	if a.interleaves || len(a.step.Outputs[NewValues]) > 0 {
 		a.key, _ = a.touched.Add(key)
 	}
-	if err := tasks.Protect(change); err != nil {
+	if err := panics.Catch(change); err != nil {
 		return a.failed(err)
 	}
 	a.timers.reschedule(key, schedule, a.cell.Schedule)
@@ -246,7 +246,7 @@ func (a *alarmed) ringUpTo(turn int64) error {
 			doubted++
 		}
 		a.timers.fired++
-		err := tasks.Protect(func() error { return a.alarm(eventtime.Expiring, turn) })
+		err := panics.Catch(func() error { return a.alarm(eventtime.Expiring, turn) })
 		err = cmp.Or(err, a.step.Err())
 		if err != nil && !errors.Is(err, batch.ErrTransient) {
 			a.fatal = a.failed(err)

@@ -4,7 +4,7 @@ import (
 	"unsafe"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/internal/tasks"
+	"github.com/tine/tine/internal/panics"
 	"github.com/tine/tine/ops"
 )
 
@@ -138,14 +138,14 @@ func (c *combiner) Finish() error {
 func (c *combiner) finishShard(shard batch.Shard, bundles []*bundle) error {
 	c.values.begin(shard)
 	for _, b := range bundles {
-		if err := tasks.Protect(func() error { return c.merge.bundle(b) }); err != nil {
+		if err := panics.Catch(func() error { return c.merge.bundle(b) }); err != nil {
 			return c.table.failedAt(c.step, c.values.Key(c.row), err)
 		}
 	}
 	if err := c.values.load(); err != nil {
 		return err
 	}
-	if err := tasks.Protect(c.merge.stored); err != nil {
+	if err := panics.Catch(c.merge.stored); err != nil {
 		return c.table.failedAt(c.step, c.values.Key(c.row), err)
 	}
 	return c.values.flush()

@@ -6,7 +6,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/codec"
-	"github.com/tine/tine/internal/tasks"
+	"github.com/tine/tine/internal/panics"
 )
 
 // encodedKeys holds the encoded keys of one chunk.
@@ -29,7 +29,7 @@ func (e *encodedKeys) load(records Records) {
 	e.buffer = e.buffer[:0]
 	e.failed = nil
 	for i := 0; i < records.n; i++ {
-		err := tasks.Protect(func() error {
+		err := panics.Catch(func() error {
 			e.encode(records, &i)
 			return nil
 		})

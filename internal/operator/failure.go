@@ -10,14 +10,14 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/codec"
-	"github.com/tine/tine/internal/tasks"
+	"github.com/tine/tine/internal/panics"
 )
 
 // BlamesRecord reports whether a call failed because of its input. Any other
 // failure may be an outage, which must not cost a record.
 func BlamesRecord(err error) bool {
 	return !errors.Is(err, batch.ErrTransient) &&
-		(errors.Is(err, tasks.ErrPanic) || errors.Is(err, batch.ErrBadRecord) || errors.Is(err, batch.ErrTooLarge))
+		(errors.Is(err, panics.ErrPanic) || errors.Is(err, batch.ErrBadRecord) || errors.Is(err, batch.ErrTooLarge))
 }
 
 // place is where a record came from.

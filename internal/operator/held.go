@@ -8,7 +8,7 @@ import (
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/internal/keymap"
-	"github.com/tine/tine/internal/tasks"
+	"github.com/tine/tine/internal/panics"
 )
 
 // held is a task's share of a batch of pairs, kept until the batch ends and then grouped
@@ -97,7 +97,7 @@ func (h *held) eachShard(visit func(batch.Shard) error) (err error) {
 		}
 	}
 	for i := 0; i < len(h.records); i++ {
-		err := tasks.Protect(func() error {
+		err := panics.Catch(func() error {
 			for ; i < len(h.records); i++ {
 				key := h.keys.Bytes(h.records[i].pair, &h.scratch)
 				if len(key) > batch.MaxKeySize {

@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/internal/tasks"
+	"github.com/tine/tine/internal/panics"
 )
 
 // Local is a value that each task sets up for itself, on first use.
@@ -35,7 +35,7 @@ func (ls *Locals) Close() (err error) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	for _, shut := range slices.Backward(ls.closers) {
-		err = errors.Join(err, tasks.Protect(shut))
+		err = errors.Join(err, panics.Catch(shut))
 	}
 	return err
 }
@@ -60,7 +60,7 @@ func (l *Local[C]) open(t *Task) (value C, err error) {
 	// The value may outlast the task, but a set-up that is under way must not.
 	ctx, cancel := context.WithCancel(context.WithValue(ls.ctx, taskKey{}, t))
 	defer context.AfterFunc(t.ctx, cancel)()
-	err = tasks.Protect(func() (err error) {
+	err = panics.Catch(func() (err error) {
 		value, err = l.Open(ctx)
 		return err
 	})

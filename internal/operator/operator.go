@@ -8,7 +8,7 @@ import (
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/cache"
 	"github.com/tine/tine/internal/eventtime"
-	"github.com/tine/tine/internal/tasks"
+	"github.com/tine/tine/internal/panics"
 	"github.com/tine/tine/state"
 )
 
@@ -67,7 +67,7 @@ func (s *Step) send(port int, p Parcel) {
 		if s.halted.Load() {
 			return
 		}
-		if err := tasks.Protect(func() error { return consume(p) }); err != nil {
+		if err := panics.Catch(func() error { return consume(p) }); err != nil {
 			s.fail(err)
 		}
 	}

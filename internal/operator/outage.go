@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/panics"
 	"github.com/tine/tine/internal/retry"
 	"github.com/tine/tine/internal/tasks"
 )
@@ -33,7 +34,7 @@ func (t *Task) retry(err error, failures int) bool {
 // persist makes a call, which may panic, for as long as retry allows. The call must undo its own failed attempts.
 func (t *Task) persist(call func() error) error {
 	for failures := 1; ; failures++ {
-		if err := tasks.Protect(call); err == nil || !t.retry(err, failures) {
+		if err := panics.Catch(call); err == nil || !t.retry(err, failures) {
 			return err
 		}
 	}

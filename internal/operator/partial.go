@@ -6,7 +6,7 @@ import (
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/internal/keymap"
-	"github.com/tine/tine/internal/tasks"
+	"github.com/tine/tine/internal/panics"
 	"github.com/tine/tine/ops"
 )
 
@@ -179,7 +179,7 @@ func (p *partial) add(c chunk, at *cursor) error {
 
 // isBad reports whether a record whose call has failed has left no trace, and is to blame.
 func (p *partial) isBad(c chunk, i int) bool {
-	return !p.merging || p.recheck && tasks.Protect(func() error { return p.loops.init(c.At(i)) }) != nil
+	return !p.merging || p.recheck && panics.Catch(func() error { return p.loops.init(c.At(i)) }) != nil
 }
 
 func (p *partial) spill() {

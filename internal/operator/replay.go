@@ -1,6 +1,8 @@
 package operator
 
-import "github.com/tine/tine/internal/tasks"
+import (
+	"github.com/tine/tine/internal/panics"
+)
 
 // Replay takes one value through a list of records, so that a call that fails leaves no trace, though it may
 // have changed the value in place. It goes back to the last saved value, plays the good records since then
@@ -23,7 +25,7 @@ type Replay struct {
 func (r *Replay) Run(records []int) error {
 	var failing, failures int // A record, and how often it has failed in a row.
 	for upTo := len(records); ; {
-		if err := tasks.Protect(r.Restore); err != nil {
+		if err := panics.Catch(r.Restore); err != nil {
 			return err
 		}
 		done, err := r.play(records[:upTo])
@@ -62,7 +64,7 @@ func (r *Replay) Run(records []int) error {
 }
 
 func (r *Replay) play(records []int) (done int, err error) {
-	err = tasks.Protect(func() error {
+	err = panics.Catch(func() error {
 		for ; done < len(records); done++ {
 			if err := r.Play(records[done]); err != nil {
 				return err
@@ -76,9 +78,9 @@ func (r *Replay) play(records []int) (done int, err error) {
 func (r *Replay) keep(last bool) error {
 	switch {
 	case !last:
-		return tasks.Protect(r.Save)
+		return panics.Catch(r.Save)
 	case r.Store != nil:
-		return tasks.Protect(r.Store)
+		return panics.Catch(r.Store)
 	}
 	return nil
 }

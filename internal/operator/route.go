@@ -4,7 +4,7 @@ import (
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/internal/graph"
-	"github.com/tine/tine/internal/tasks"
+	"github.com/tine/tine/internal/panics"
 )
 
 // Router is how the parcels of one input go to another task.
@@ -85,7 +85,7 @@ func scatter(e Edge, pick func(c *chunk, i int) int) func(Parcel) error {
 		c = p.(chunk)
 		defer func() { c = chunk{} }()
 		for i := 0; i < c.n; i++ {
-			err := tasks.Protect(func() error {
+			err := panics.Catch(func() error {
 				for ; i < c.n; i++ {
 					task := pick(&c, i)
 					picks[task] = append(picks[task], int32(i))

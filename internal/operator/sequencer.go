@@ -12,6 +12,7 @@ import (
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/internal/eventtime"
+	"github.com/tine/tine/internal/panics"
 	"github.com/tine/tine/internal/tasks"
 )
 
@@ -125,7 +126,7 @@ func (s *sequencer) storeEarly(from int, tick eventtime.Tick, backlog bool) erro
 			continue
 		}
 		// A record whose key does not encode, or is too large, goes on to the step, which sets it aside.
-		_ = tasks.Protect(func() error {
+		_ = panics.Catch(func() error {
 			if key := s.keys.Bytes(all[i].pair, &scratch); len(key) <= batch.MaxKeySize {
 				numbers := early.at(batch.ShardOf(key))
 				*numbers = append(*numbers, i)

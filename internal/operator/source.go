@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/panics"
 	"github.com/tine/tine/internal/tasks"
 )
 
@@ -95,7 +96,7 @@ func (blockWire[T]) Decode(src []byte) (Parcel, error) {
 
 // decode returns all the block's records, and which of them are only placeholders.
 func (b block[T]) decode(into []T) (records []T, rejects batch.Rejects, err error) {
-	err = tasks.Protect(func() (err error) {
+	err = panics.Catch(func() (err error) {
 		records, err = b.Decode(into)
 		return err
 	})

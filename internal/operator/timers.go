@@ -7,7 +7,7 @@ import (
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/cache"
 	"github.com/tine/tine/internal/eventtime"
-	"github.com/tine/tine/internal/tasks"
+	"github.com/tine/tine/internal/panics"
 	"github.com/tine/tine/state"
 )
 
@@ -128,7 +128,7 @@ func (t *timers) fireQueue(r ringer, number int, until int64, budget int) error 
 			t.fired++
 			t.rows.Set(key, nil)
 			// A failed read looks like an absent row, so its error comes first.
-			if err := tasks.Protect(func() error { return r.ring(number, subjectOf(key), note) }); cmp.Or(t.err(), err) != nil {
+			if err := panics.Catch(func() error { return r.ring(number, subjectOf(key), note) }); cmp.Or(t.err(), err) != nil {
 				return cmp.Or(t.err(), err)
 			}
 		}

@@ -3,7 +3,7 @@ package operator
 import (
 	"sync/atomic"
 
-	"github.com/tine/tine/internal/tasks"
+	"github.com/tine/tine/internal/panics"
 )
 
 // cursor steps through the records of a chunk. When a call panics, it still
@@ -41,7 +41,7 @@ type visitor struct {
 func (v *visitor) visit(c chunk) error {
 	v.at = cursor{i: -1, n: c.n, halted: &v.step.halted}
 	for failed, failures := -1, 0; ; {
-		err := tasks.Protect(func() error { return v.loop(c, &v.at) })
+		err := panics.Catch(func() error { return v.loop(c, &v.at) })
 		if err == nil {
 			return v.step.Err()
 		}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/internal/panics"
 	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/planner"
 )
@@ -110,6 +111,6 @@ func (f *Fused) Finish() error {
 }
 
 func (f *Fused) call(call func() error) error {
-	err := tasks.Protect(call)
+	err := panics.Catch(call)
 	return cmp.Or(f.task.Err(), err)
 }

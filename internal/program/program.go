@@ -12,6 +12,7 @@ import (
 	"github.com/tine/tine/internal/eventtime"
 	"github.com/tine/tine/internal/inbox"
 	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/internal/panics"
 	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/planner"
 	"github.com/tine/tine/state"
@@ -88,7 +89,7 @@ func (p *Program) Samples(ctx context.Context) [][][]byte {
 		if source.Samples == nil {
 			continue
 		}
-		_ = tasks.Protect(func() (err error) { // An error here also stops the reader, which reports it.
+		_ = panics.Catch(func() (err error) { // An error here also stops the reader, which reports it.
 			samples[i], err = source.Samples(ctx)
 			return err
 		})
@@ -100,7 +101,7 @@ func (p *Program) Samples(ctx context.Context) [][][]byte {
 func (p *Program) CheckSamples(ctx context.Context, samples [][][]byte) (string, error) {
 	for i, source := range p.Sources[:min(len(p.Sources), len(samples))] {
 		for _, ref := range samples[i] {
-			if err := tasks.Protect(func() error { return source.Check(ctx, ref) }); err != nil {
+			if err := panics.Catch(func() error { return source.Check(ctx, ref) }); err != nil {
 				return source.Name, err
 			}
 		}

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tine/tine/internal/tasks"
+	"github.com/tine/tine/internal/panics"
 )
 
 var sampleTime = time.Date(2026, 1, 31, 14, 30, 0, 0, time.UTC)
@@ -48,7 +48,7 @@ func formOf(t reflect.Type) string {
 		return "a number"
 	}
 	var example []byte
-	err := tasks.Protect(func() (err error) { // A user's marshaller may not expect a made-up value.
+	err := panics.Catch(func() (err error) { // A user's marshaller may not expect a made-up value.
 		sample := reflect.New(t)
 		fill(sample.Elem(), nil)
 		example, err = json.Marshal(sample.Interface())

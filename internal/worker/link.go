@@ -5,6 +5,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/cluster"
+	"github.com/tine/tine/internal/panics"
 	"github.com/tine/tine/internal/reads"
 	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/state"
@@ -36,7 +37,7 @@ func (w *Worker) Receive(ctx context.Context, epoch batch.Epoch, component strin
 			if err != nil {
 				return nil // The sender reports it.
 			}
-			if err := tasks.Protect(func() error { return s.graph.Receive(s.ctx, component, frame) }); err != nil {
+			if err := panics.Catch(func() error { return s.graph.Receive(s.ctx, component, frame) }); err != nil {
 				s.fail(err)
 				<-s.ctx.Done() // A link that closed would be taken for the cause.
 				return nil

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/internal/panics"
 	"github.com/tine/tine/internal/program"
 	"github.com/tine/tine/internal/shell"
 	"github.com/tine/tine/internal/tasks"
@@ -74,7 +75,7 @@ func (r *reader) wake() {
 }
 
 func (r *reader) call(call func() error) error {
-	if err := tasks.Protect(call); err != nil {
+	if err := panics.Catch(call); err != nil {
 		return fmt.Errorf("source %s: %w", r.Name, err)
 	}
 	return nil

@@ -13,6 +13,7 @@ import (
 	"github.com/tine/tine/internal/cache"
 	"github.com/tine/tine/internal/history"
 	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/internal/panics"
 	"github.com/tine/tine/internal/program"
 	"github.com/tine/tine/internal/reads"
 	"github.com/tine/tine/internal/tasks"
@@ -173,7 +174,7 @@ func (s *Session) Apply(u Update) Ack {
 	s.Cache.Keep(u.Floor)
 	s.Cache.Publish(u.Commit.TxID)
 	for _, c := range s.dueCallbacks(u.Commit.TxID) {
-		err := tasks.Protect(func() error {
+		err := panics.Catch(func() error {
 			c.call()
 			return nil
 		})

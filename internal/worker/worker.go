@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/cache"
 	"github.com/tine/tine/internal/cluster"
 	"github.com/tine/tine/internal/monitor"
 	"github.com/tine/tine/internal/program"
@@ -19,8 +20,7 @@ type Config struct {
 	*program.Settings
 	Program *program.Program
 	Self    cluster.Member
-	// Ledger is only read.
-	Ledger  state.Ledger
+	Ledger  cache.Ledger
 	Peers   Peers
 	Monitor *monitor.Monitor
 	// LastCommit is moved once the cache shows a commit.

@@ -46,7 +46,7 @@ func newWorker(t *testing.T, c *programtest.Copy) *Worker {
 
 // newEpoch fences the store as the leader with a token does, and returns the setup of a lone worker.
 func newEpoch(t *testing.T, w *Worker, token uint64) Setup {
-	head, err := w.cfg.Ledger.Fence(t.Context(), token)
+	head, err := w.cfg.Ledger.(state.Ledger).Fence(t.Context(), token)
 	must(t, err)
 	none := make([]map[string][]byte, 1)
 	layout := cluster.NewLayout([]cluster.Member{w.cfg.Self}, nil)

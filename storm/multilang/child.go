@@ -16,7 +16,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/internal/tasks"
+	"github.com/tine/tine/internal/panics"
 	"github.com/tine/tine/storm"
 )
 
@@ -93,7 +93,7 @@ func (c *child) answerHandshake(work func(*child) error) error {
 		return err
 	}
 	defer restore()
-	return tasks.Protect(func() error { return work(c) })
+	return panics.Catch(func() error { return work(c) })
 }
 
 func (c *child) read(in *frames, greeted chan<- struct{}) error {

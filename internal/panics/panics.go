@@ -1,4 +1,5 @@
-package tasks
+// Package panics turns a panic in a user's function into an error.
+package panics
 
 import (
 	"errors"
@@ -8,11 +9,11 @@ import (
 	"strings"
 )
 
-// ErrPanic is the kind of the error that [Protect] makes of a panic.
+// ErrPanic is the kind of the error that [Catch] makes of a panic.
 var ErrPanic = errors.New("panic")
 
-// Protect makes a call, and returns a panic as an error that says where it was raised.
-func Protect(call func() error) (err error) {
+// Catch makes a call, and returns a panic as an error that says where it was raised.
+func Catch(call func() error) (err error) {
 	defer func() {
 		switch r := recover().(type) {
 		case nil:
