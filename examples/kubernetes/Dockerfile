@@ -7,7 +7,7 @@ COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 # The image has no C library and no time zones, so the programs bring all that they need.
-RUN CGO_ENABLED=0 go build -trimpath -tags timetzdata -o /out/ ./examples/wordcount ./cmd/tine
+RUN CGO_ENABLED=0 go build -trimpath -tags timetzdata,grpcnotrace -o /out/ ./examples/wordcount ./cmd/tine
 
 FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
