@@ -8,14 +8,18 @@ import (
 
 // cursor steps through the records of a chunk. When a call panics, it still
 // knows which record that was.
-type cursor struct {
+type cursor = genericCursor[struct{}]
+
+// genericCursor has a type parameter only so that next is inlined. The loops are compiled in the user's
+// package, which does not import this one, and there the compiler has the bodies of generic functions alone.
+type genericCursor[_ any] struct {
 	i      int
 	n      int
 	halted *atomic.Bool
 }
 
 // next moves to the next record, and reports whether there is one to work on.
-func (c *cursor) next() bool {
+func (c *genericCursor[_]) next() bool {
 	c.i++
 	return c.i < c.n && !c.halted.Load()
 }
