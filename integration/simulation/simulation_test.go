@@ -176,6 +176,21 @@ func report(t *testing.T, totals map[string]int) {
 	}
 }
 
+// Each of these seeds fails without a guard that the usual few do not need. A change
+// to the faults that a seed stands for calls for new ones.
+func TestSeedsThatNeedRareGuards(t *testing.T) {
+	if *seedFlag != 0 || *forFlag != 0 {
+		t.Skip("other seeds were asked for")
+	}
+	for guard, seed := range map[string]uint64{
+		"commit ids are compared, and not txids": 176647086159,
+		"an append names its parent":             384853649568,
+		"a full journal holds the cut back":      587862174592,
+	} {
+		t.Run(guard, func(t *testing.T) { simulate(t, seed, newPlan(seed), map[string]int{}) })
+	}
+}
+
 func TestSeeds(t *testing.T) {
 	totals := map[string]int{}
 	defer report(t, totals)

@@ -112,14 +112,13 @@ func (r *Roster) add(ctx context.Context, w Member) *candidate {
 		defer vetted()
 		failures := 0
 		for r.awaitTrial(ctx, c) {
-			start := time.Now()
 			err := r.vet(ctx, w)
 			failures++
 			if err == nil {
 				failures = 0
 			}
 			if ctx.Err() == nil {
-				r.judge(c, start, failures, err)
+				r.judge(c, failures, err)
 			}
 			vetted()
 		}
@@ -144,12 +143,12 @@ func (r *Roster) awaitTrial(ctx context.Context, c *candidate) bool {
 	return false
 }
 
-// judge records the result of a vetting that started at began. A worker that has passed once stays fit, since the
+// judge records the result of a vetting. A worker that has passed once stays fit, since the
 // batches show whether it can do its part. Later failures are still reported, because it may see other input.
-func (r *Roster) judge(c *candidate, began time.Time, failures int, err error) {
+func (r *Roster) judge(c *candidate, failures int, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if c.faultedAt.After(began) || c.leaving {
+	if c.leaving {
 		return
 	}
 	c.notBefore = time.Now().Add(retry.Backoff{First: firstTrial, Most: 8 * firstTrial}.After(failures))
@@ -243,13 +242,12 @@ func (r *Roster) Retry(ctx context.Context) {
 	for _, listed := range r.list() {
 		if !listed.fit && !listed.leaving {
 			all.Go(func() {
-				start := time.Now()
 				if r.vet(ctx, listed.Member) == nil {
 					r.mu.Lock()
 					c := r.find(listed.ID)
 					r.mu.Unlock()
 					if c != nil {
-						r.judge(c, start, 0, nil)
+						r.judge(c, 0, nil)
 					}
 				}
 			})

@@ -21,7 +21,7 @@ type testRoster struct {
 	*cluster.Roster
 	t      *testing.T
 	view   cluster.View
-	faults sync.Map // What vetting each worker finds, by ID.
+	faults sync.Map // By ID: what vetting a worker finds, or a function that it calls.
 }
 
 func withRoster(t *testing.T, faults map[string]error, test func(*testRoster)) {
@@ -33,6 +33,9 @@ func withRoster(t *testing.T, faults map[string]error, test func(*testRoster)) {
 		}
 		vet := func(_ context.Context, m cluster.Member) error {
 			found, _ := c.faults.Load(m.ID)
+			if meanwhile, ok := found.(func()); ok {
+				meanwhile()
+			}
 			err, _ := found.(error)
 			return err
 		}
@@ -102,6 +105,7 @@ func TestASuspectWaitsTwiceAsLongEachTimeUntilItIsForgiven(t *testing.T) {
 		staysOut := func(d time.Duration) {
 			c.t.Helper()
 			c.Suspect("b", errFault)
+			c.Suspect("b", errFault) // Several workers report one fault.
 			c.after(d-1, "a1 c3 s0")
 			c.after(1, "a1 b2 c3 s0")
 		}
@@ -135,5 +139,14 @@ func TestALeaderIsCutOffOnlyAtTheSecondFinding(t *testing.T) {
 		if first != 0 || len(c.CutOff()) != 1 || c.LeftOut() != nil {
 			t.Errorf("cut off at first: %d, later: %d; left out: %v", first, len(c.CutOff()), c.LeftOut())
 		}
+	})
+}
+
+func TestAWorkerThatLeavesWhileItIsVettedStaysOut(t *testing.T) {
+	withRoster(t, nil, func(c *testRoster) {
+		c.Suspect("b", errFault)
+		c.faults.Store("b", func() { c.Leaves("b") })
+		c.Retry(c.t.Context())
+		c.after(time.Minute, "a1 c3 s0")
 	})
 }

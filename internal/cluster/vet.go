@@ -34,7 +34,7 @@ type Environment struct {
 // Vetting is what one [Vetter] asks of another.
 type Vetting interface {
 	Vet(ctx context.Context, leader Member) (Environment, error)
-	Describe(ctx context.Context, caller Member) (Environment, error)
+	Describe(context.Context) (Environment, error)
 }
 
 // Peers reaches the vetters of other workers.
@@ -89,7 +89,7 @@ func (v *Vetter) Check(ctx context.Context, m Member) error {
 // caller, since that call carries this worker's credentials, and its answer names input to read.
 func (v *Vetter) Vet(ctx context.Context, leader Member) (Environment, error) {
 	if view, _ := v.View(); slices.Contains(view.Workers, leader) {
-		theirs, err := v.Peers.Vetting(leader).Describe(ctx, v.Self)
+		theirs, err := v.Peers.Vetting(leader).Describe(ctx)
 		if err != nil {
 			return Environment{}, fmt.Errorf("%s cannot dial the leader: %w", v.Self, err)
 		}
@@ -97,7 +97,7 @@ func (v *Vetter) Vet(ctx context.Context, leader Member) (Environment, error) {
 			return Environment{}, err
 		}
 	}
-	ours, err := v.Describe(ctx, leader)
+	ours, err := v.Describe(ctx)
 	if err == nil {
 		ours.EpochHash, err = v.hashEpoch(ctx)
 	}
@@ -107,14 +107,9 @@ func (v *Vetter) Vet(ctx context.Context, leader Member) (Environment, error) {
 	return ours, nil
 }
 
-// Describe says what this worker sees, apart from the epoch. A caller of another build gets no samples, since its
-// sources may differ.
-func (v *Vetter) Describe(ctx context.Context, caller Member) (Environment, error) {
-	ours := Environment{Member: v.Self, Store: v.Store}
-	if caller.Build == v.Self.Build {
-		ours.Samples = v.Input.Samples(ctx)
-	}
-	return ours, nil
+// Describe says what this worker sees, apart from the epoch.
+func (v *Vetter) Describe(ctx context.Context) (Environment, error) {
+	return Environment{Member: v.Self, Store: v.Store, Samples: v.Input.Samples(ctx)}, nil
 }
 
 func (v *Vetter) hashEpoch(ctx context.Context) ([]byte, error) {
@@ -126,7 +121,7 @@ func (v *Vetter) hashEpoch(ctx context.Context) ([]byte, error) {
 }
 
 func (v *Vetter) compareInput(ctx context.Context, theirs Environment) error {
-	if theirs.Member.Build != v.Self.Build {
+	if theirs.Member.Build != v.Self.Build { // Its sources may be others.
 		return nil
 	}
 	if source, err := v.Input.CheckSamples(ctx, theirs.Samples); err != nil {

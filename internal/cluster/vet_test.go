@@ -20,10 +20,16 @@ type world struct {
 	storeErr error
 	files    []string
 	unlisted bool // The registry does not list it.
+	recovers bool // The epoch moves after each read.
+	hidden   bool // No other can call it.
 }
 
 func (w *world) head(context.Context) (state.Head, error) {
-	return state.Head{Epoch: batch.Epoch{Count: 1, Token: w.epoch}}, w.storeErr
+	head := state.Head{Epoch: batch.Epoch{Count: 1, Token: w.epoch}}
+	if w.recovers {
+		w.epoch++
+	}
+	return head, w.storeErr
 }
 
 func (w *world) Samples(context.Context) [][][]byte {
@@ -44,9 +50,15 @@ func (w *world) CheckSamples(_ context.Context, samples [][][]byte) (string, err
 }
 
 // vetters reaches each worker by its ID.
-type vetters map[string]*cluster.Vetter
+type vetters map[string]cluster.Vetting
 
 func (v vetters) Vetting(m cluster.Member) cluster.Vetting { return v[m.ID] }
+
+type unreached struct{ cluster.Vetting }
+
+func (unreached) Describe(context.Context) (cluster.Environment, error) {
+	return cluster.Environment{}, cluster.ErrUnreached
+}
 
 func (w *world) serve(all vetters, id string, view *cluster.View) *cluster.Vetter {
 	v := &cluster.Vetter{
@@ -58,6 +70,9 @@ func (w *world) serve(all vetters, id string, view *cluster.View) *cluster.Vette
 		view.Workers = append(view.Workers, v.Self)
 	}
 	all[id] = v
+	if w.hidden {
+		all[id] = unreached{}
+	}
 	return v
 }
 
@@ -73,6 +88,8 @@ func TestVetting(t *testing.T) {
 		"input that only the other sees":   {world{}, world{files: file}, "source logs: worker a"},
 		"another build has other input":    {world{files: file}, world{build: "new", files: []string{"y.log"}}, ""},
 		"an unlisted caller is not called": {world{files: file, unlisted: true}, world{}, ""},
+		"the epoch moves meanwhile":        {world{recovers: true}, world{}, ""},
+		"the leader cannot be dialled":     {world{hidden: true}, world{}, "cannot dial the leader"},
 		"the store is down for both":       {world{storeErr: errFault}, world{storeErr: errFault}, ""},
 		"the store is down for the other":  {world{}, world{storeErr: errFault}, "cannot read its store: a fault"},
 		"the store is down for the leader": {world{storeErr: errFault}, world{}, cluster.ErrCutOff.Error()},

@@ -19,8 +19,8 @@ func (c vettingClient) Vet(ctx context.Context, leader cluster.Member) (cluster.
 	return environmentFromProto(sent), err
 }
 
-func (c vettingClient) Describe(ctx context.Context, caller cluster.Member) (cluster.Environment, error) {
-	sent, err := c.client.Describe(ctx, memberToProto(caller))
+func (c vettingClient) Describe(ctx context.Context) (cluster.Environment, error) {
+	sent, err := c.client.Describe(ctx, &clusterpb.Empty{})
 	return environmentFromProto(sent), err
 }
 
@@ -34,8 +34,8 @@ func (s vettingService) Vet(ctx context.Context, leader *clusterpb.Member) (*clu
 	return environmentToProto(ours), err
 }
 
-func (s vettingService) Describe(ctx context.Context, caller *clusterpb.Member) (*clusterpb.Environment, error) {
-	ours, err := s.vetter.Describe(ctx, memberFromProto(caller))
+func (s vettingService) Describe(ctx context.Context, _ *clusterpb.Empty) (*clusterpb.Environment, error) {
+	ours, err := s.vetter.Describe(ctx)
 	return environmentToProto(ours), err
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/tine/tine/internal/monitor"
 	"github.com/tine/tine/internal/programtest"
 	"github.com/tine/tine/internal/reads"
+	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/internal/wait"
 	"github.com/tine/tine/state"
 )
@@ -168,4 +169,13 @@ func TestTasksPrepareBatchesInOrderAndSourcesHearOfCommits(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestABrokenLinkIsNeverBlamedOnTheLeader(t *testing.T) {
+	s := &Session{View: reads.View{Self: 2}}
+	for home, want := range []int{2, 1} {
+		if got := s.Culprit(&tasks.LinkError{Home: home}); got != want {
+			t.Errorf("a link from worker 2 to worker %d is blamed on %d", home, got)
+		}
+	}
 }

@@ -2398,10 +2398,10 @@ const file_internal_rpc_clusterpb_cluster_proto_rawDesc = "" +
 	"\x05inbox\x18\x02 \x01(\tR\x05inbox\x12.\n" +
 	"\x05event\x18\x03 \x01(\v2\x18.tine.cluster.v1.ReceiptR\x05event2K\n" +
 	"\bLiveness\x12?\n" +
-	"\tHeartbeat\x12\x16.tine.cluster.v1.Empty\x1a\x16.tine.cluster.v1.Empty(\x010\x012\x8a\x01\n" +
+	"\tHeartbeat\x12\x16.tine.cluster.v1.Empty\x1a\x16.tine.cluster.v1.Empty(\x010\x012\x89\x01\n" +
 	"\aVetting\x12<\n" +
-	"\x03Vet\x12\x17.tine.cluster.v1.Member\x1a\x1c.tine.cluster.v1.Environment\x12A\n" +
-	"\bDescribe\x12\x17.tine.cluster.v1.Member\x1a\x1c.tine.cluster.v1.Environment2\xd1\x01\n" +
+	"\x03Vet\x12\x17.tine.cluster.v1.Member\x1a\x1c.tine.cluster.v1.Environment\x12@\n" +
+	"\bDescribe\x12\x16.tine.cluster.v1.Empty\x1a\x1c.tine.cluster.v1.Environment2\xd1\x01\n" +
 	"\x06Worker\x12G\n" +
 	"\x04Join\x12\x1c.tine.cluster.v1.JoinRequest\x1a\x1d.tine.cluster.v1.JoinResponse(\x010\x01\x12:\n" +
 	"\x04Send\x12\x16.tine.cluster.v1.Frame\x1a\x16.tine.cluster.v1.Empty(\x010\x01\x12B\n" +
@@ -2512,7 +2512,7 @@ var file_internal_rpc_clusterpb_cluster_proto_depIdxs = []int32{
 	28, // 40: tine.cluster.v1.AwaitEventRequest.event:type_name -> tine.cluster.v1.Receipt
 	0,  // 41: tine.cluster.v1.Liveness.Heartbeat:input_type -> tine.cluster.v1.Empty
 	8,  // 42: tine.cluster.v1.Vetting.Vet:input_type -> tine.cluster.v1.Member
-	8,  // 43: tine.cluster.v1.Vetting.Describe:input_type -> tine.cluster.v1.Member
+	0,  // 43: tine.cluster.v1.Vetting.Describe:input_type -> tine.cluster.v1.Empty
 	11, // 44: tine.cluster.v1.Worker.Join:input_type -> tine.cluster.v1.JoinRequest
 	19, // 45: tine.cluster.v1.Worker.Send:input_type -> tine.cluster.v1.Frame
 	20, // 46: tine.cluster.v1.Worker.Dismiss:input_type -> tine.cluster.v1.DismissRequest

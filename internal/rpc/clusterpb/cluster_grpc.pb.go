@@ -140,7 +140,7 @@ const (
 type VettingClient interface {
 	// Asks a worker to compare itself with the leader, which it calls back with Describe.
 	Vet(ctx context.Context, in *Member, opts ...grpc.CallOption) (*Environment, error)
-	Describe(ctx context.Context, in *Member, opts ...grpc.CallOption) (*Environment, error)
+	Describe(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*Environment, error)
 }
 
 type vettingClient struct {
@@ -161,7 +161,7 @@ func (c *vettingClient) Vet(ctx context.Context, in *Member, opts ...grpc.CallOp
 	return out, nil
 }
 
-func (c *vettingClient) Describe(ctx context.Context, in *Member, opts ...grpc.CallOption) (*Environment, error) {
+func (c *vettingClient) Describe(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*Environment, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Environment)
 	err := c.cc.Invoke(ctx, Vetting_Describe_FullMethodName, in, out, cOpts...)
@@ -179,7 +179,7 @@ func (c *vettingClient) Describe(ctx context.Context, in *Member, opts ...grpc.C
 type VettingServer interface {
 	// Asks a worker to compare itself with the leader, which it calls back with Describe.
 	Vet(context.Context, *Member) (*Environment, error)
-	Describe(context.Context, *Member) (*Environment, error)
+	Describe(context.Context, *Empty) (*Environment, error)
 	mustEmbedUnimplementedVettingServer()
 }
 
@@ -193,7 +193,7 @@ type UnimplementedVettingServer struct{}
 func (UnimplementedVettingServer) Vet(context.Context, *Member) (*Environment, error) {
 	return nil, status.Error(codes.Unimplemented, "method Vet not implemented")
 }
-func (UnimplementedVettingServer) Describe(context.Context, *Member) (*Environment, error) {
+func (UnimplementedVettingServer) Describe(context.Context, *Empty) (*Environment, error) {
 	return nil, status.Error(codes.Unimplemented, "method Describe not implemented")
 }
 func (UnimplementedVettingServer) mustEmbedUnimplementedVettingServer() {}
@@ -236,7 +236,7 @@ func _Vetting_Vet_Handler(srv interface{}, ctx context.Context, dec func(interfa
 }
 
 func _Vetting_Describe_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(Member)
+	in := new(Empty)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
@@ -248,7 +248,7 @@ func _Vetting_Describe_Handler(srv interface{}, ctx context.Context, dec func(in
 		FullMethod: Vetting_Describe_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(VettingServer).Describe(ctx, req.(*Member))
+		return srv.(VettingServer).Describe(ctx, req.(*Empty))
 	}
 	return interceptor(ctx, in, info, handler)
 }
