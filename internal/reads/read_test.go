@@ -1,6 +1,7 @@
 package reads
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -123,6 +124,30 @@ func TestAReadIsPinnedOnEveryWorker(t *testing.T) {
 	a.view.Epoch.Count++
 	if _, err := a.view.Read(t.Context(), counts, 1, keys); !errors.Is(err, state.ErrOvertaken) {
 		t.Errorf("a read of another epoch got %v", err)
+	}
+}
+
+func TestAPageHasTheRowsOfEveryWorkerAtOneTxid(t *testing.T) {
+	layout := &cluster.Layout{Workers: []cluster.Member{{ID: "a", Tasks: 1}, {ID: "b", Tasks: 1}}}
+	layout.Owners[1] = 1
+	a := newWorker(t, layout, 0)
+	b := newWorker(t, layout, 1)
+	a.view.Peers = b
+	b.view.Cache.Keep(1)
+	a.commit(t, 1)
+	b.commit(t, 1)
+	b.commit(t, 2)
+
+	afterFirst := append(bytes.Clone(keys[0]), make([]byte, 1<<20)...) // No key is so long.
+	for from, want := range map[string]string{"": "a=1 b=1 ", string(afterFirst): "b=1 "} {
+		txid, page, err := a.Page(t.Context(), counts, nil, []byte(from), 10)
+		got := ""
+		for key, value := range page.Rows.All() {
+			got += fmt.Sprintf("%s=%s ", key[:1], value)
+		}
+		if err != nil || txid != 1 || got != want {
+			t.Errorf("from %.10q: got %q at txid %d, %v; want %q", from, got, txid, err, want)
+		}
 	}
 }
 
