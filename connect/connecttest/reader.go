@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/wait"
 )
 
 // reader drives a [batch.Reader] as a topology does, and checks each cut.
@@ -42,12 +43,7 @@ func (in *input[T]) open(from batch.Resume) *reader[T] {
 	from.Positions = maps.Clone(r.positions)
 	from.Readers = max(1, from.Readers)
 	from.Logger = logger(in.t)
-	from.Wake = func() {
-		select {
-		case r.woken <- struct{}{}:
-		default:
-		}
-	}
+	from.Wake = func() { wait.Nudge(r.woken) }
 	var err error
 	r.reader, err = in.Source.Open(ctx, from)
 	must(in.t, "Open", err)

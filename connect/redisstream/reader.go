@@ -12,6 +12,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/redisconn"
+	"github.com/tine/tine/internal/wait"
 )
 
 // idleCheck is how often an idle stream is checked, since deleting a stream does not wake a blocked XREAD.
@@ -149,10 +150,7 @@ func (r *reader[T]) watch(s *stream) {
 			return nil
 		})
 		if err != nil {
-			select {
-			case r.failed <- err:
-			default:
-			}
+			wait.Offer(r.failed, err)
 		}
 		s.watching.Store(false)
 		if r.ctx.Err() == nil {

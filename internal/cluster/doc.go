@@ -1,4 +1,4 @@
-// Package cluster is the members of a cluster.
+// Package cluster says which workers are alive, which of them leads, and which owns each shard.
 //
 // A [Registry] lists the members that are alive, and its [View] says who should lead. The leader's [Roster]
 // has each of them vetted, and from those that are fit it makes a [Layout], which says who owns each shard.

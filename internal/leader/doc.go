@@ -11,6 +11,7 @@
 // A failure anywhere ends the epoch, and so does a change of workers. The next is built
 // from the store (recover.go), so a retry, a restart and a rescaling are the same thing.
 //
-// It is the only part of a running topology that writes to the store. It reaches tasks
-// and caches only through the sessions of package worker. Any worker makes requests of it through a [Client].
+// In a running topology, only these goroutines and the recovery write to the store. The leader reaches tasks
+// and caches only through the sessions of package worker.
+// Any worker makes requests of it through a [Client].
 package leader

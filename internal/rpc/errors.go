@@ -59,8 +59,8 @@ func errorFromProto(sent *clusterpb.Error) error {
 // mostErrorText keeps an error within the limits that gRPC sets on headers and on messages.
 const mostErrorText = 4 << 10
 
-// shortened is errorToProto for an error that may quote a record of any size.
-func shortened(err error) *clusterpb.Error {
+// shortErrorToProto cuts the text off, since an error may quote a record of any size.
+func shortErrorToProto(err error) *clusterpb.Error {
 	sent := errorToProto(err)
 	if sent != nil {
 		sent.Text = sent.Text[:min(len(sent.Text), mostErrorText)]
@@ -73,7 +73,7 @@ func toStatus(err error) error {
 	if err == nil {
 		return nil
 	}
-	s, _ := status.New(codes.Aborted, "see the details").WithDetails(shortened(err)) // It fails only for codes.OK.
+	s, _ := status.New(codes.Aborted, "see the details").WithDetails(shortErrorToProto(err)) // It fails only for codes.OK.
 	return s.Err()
 }
 

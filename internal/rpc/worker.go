@@ -20,7 +20,7 @@ type workerService struct {
 
 // Dismiss implements [engine.Network].
 func (p Peers) Dismiss(ctx context.Context, m cluster.Member, epoch batch.Epoch, d worker.Dismissal) error {
-	request := &clusterpb.DismissRequest{Epoch: epochToProto(epoch), Health: healthToProto(d.Health), Cause: shortened(d.Cause)}
+	request := &clusterpb.DismissRequest{Epoch: epochToProto(epoch), Health: healthToProto(d.Health), Cause: shortErrorToProto(d.Cause)}
 	_, err := clusterpb.NewWorkerClient(p.Conn(m)).Dismiss(ctx, request)
 	return err
 }

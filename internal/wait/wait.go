@@ -1,4 +1,4 @@
-// Package wait has the few ways in which the parts of the engine wait for each other.
+// Package wait has the few ways in which goroutines wait for each other.
 package wait
 
 import (

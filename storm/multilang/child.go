@@ -17,6 +17,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/panics"
+	"github.com/tine/tine/internal/wait"
 	"github.com/tine/tine/storm"
 )
 
@@ -125,7 +126,7 @@ func (c *child) take(frame []byte) error {
 		defer c.mu.Unlock()
 		c.answered++
 		c.receivers = receivers
-		signalOn(c.answers)
+		wait.Nudge(c.answers)
 		return nil
 	}
 	m, err := parse(frame)
@@ -137,13 +138,6 @@ func (c *child) take(frame []byte) error {
 		return nil
 	case <-c.ctx.Done():
 		return io.EOF
-	}
-}
-
-func signalOn(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }
 
@@ -191,7 +185,7 @@ func (c *child) Do(call func() error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.calls = append(c.calls, call)
-	signalOn(c.woken)
+	wait.Nudge(c.woken)
 }
 
 // Abort is for [storm.Host].

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"strconv"
 	"sync"
+
+	"github.com/tine/tine/internal/wait"
 )
 
 // outbox buffers the messages to a subprocess. Adding one never blocks, since the subprocess may itself be blocked
@@ -38,7 +40,7 @@ func (o *outbox) send(k kind, message []byte) int {
 	if o.waiting[k] == 1 || k == work || k == reply {
 		o.data = append(o.data, message...)
 	}
-	signalOn(o.filled)
+	wait.Nudge(o.filled)
 	return o.waiting[k]
 }
 

@@ -14,6 +14,7 @@ import (
 	"go.etcd.io/etcd/client/v3/concurrency"
 
 	"github.com/tine/tine/internal/cluster"
+	"github.com/tine/tine/internal/wait"
 )
 
 // membership runs a loop that keeps this worker's key in etcd, and its assignment if it leads, and reads back the
@@ -184,10 +185,7 @@ func (m *membership) store(ctx context.Context, a cluster.Assignment, revision i
 }
 
 func (m *membership) wakeLoop() {
-	select {
-	case m.wake <- struct{}{}:
-	default:
-	}
+	wait.Nudge(m.wake)
 }
 
 func (m *membership) View() (cluster.View, <-chan struct{}) {

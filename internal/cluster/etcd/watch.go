@@ -6,6 +6,8 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/tine/tine/internal/wait"
 )
 
 // watch says when a topology's keys may have changed. It is kept for as long as it works:
@@ -41,10 +43,7 @@ func (c *client) watchAfter(ctx context.Context, prefix string, revision int64) 
 }
 
 func (w *watch) signal() {
-	select {
-	case w.changes <- struct{}{}:
-	default:
-	}
+	wait.Nudge(w.changes)
 }
 
 // revision returns a revision that every later read reaches, unless etcd was restored.
@@ -60,12 +59,7 @@ func (w *watch) ended() bool {
 	if w == nil {
 		return true
 	}
-	select {
-	case <-w.done:
-		return true
-	default:
-		return false
-	}
+	return wait.Closed(w.done)
 }
 
 func (w *watch) close() {
