@@ -31,8 +31,7 @@ type Session[A any] struct {
 	// Closed says that Value has been emitted. Until then, Replaces is as in its next [Result].
 	Closed   bool
 	Replaces []Replaced[A] `json:",omitempty"`
-	// Records holds the encoded records if the aggregator has no Merge. Each is prefixed with a number that orders
-	// them.
+	// Records is where format 1 has the encoded records, if the aggregator has no Merge, each after its time.
 	Records [][]byte `json:",omitempty"`
 }
 

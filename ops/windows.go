@@ -38,6 +38,14 @@ func Weeks(zone *time.Location, first time.Weekday) Windows {
 // Months are the calendar months of a time zone.
 func Months(zone *time.Location) Windows { return Windows{calendar: "months", zone: zone, months: 1} }
 
+// In returns the same calendar in another zone. Tumbling and sliding windows have none, and stay as they are.
+func (w Windows) In(zone *time.Location) Windows {
+	if w.calendar != "" {
+		w.zone = zone
+	}
+	return w
+}
+
 // MostSlices is the most slices that a window, or a span that is read at once, may have.
 const MostSlices = 100_000
 

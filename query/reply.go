@@ -59,3 +59,32 @@ type Change[K comparable, V any] struct {
 	Value   V
 	Deleted bool
 }
+
+// Entries asks for a page of one key's map or list. The zero Entries is the first page.
+type Entries[E comparable] struct {
+	// Since and Until, where set, keep the entries whose keys are from Since on and before Until.
+	Since *E `json:"since,omitempty"`
+	Until *E `json:"until,omitempty"`
+	// Backward begins with the last entry.
+	Backward bool `json:"backward,omitempty"`
+	// From is the Next of the page before, or empty for the first.
+	From string `json:"from,omitempty"`
+	// Limit is the most entries in the page. Zero means [DefaultLimit].
+	Limit int `json:"limit,omitempty"`
+}
+
+// EntryPage is entries of one key's map or list as of one txid, in order. A later page may be of a later txid.
+type EntryPage[E comparable, V any] struct {
+	TxID batch.TxID `json:"txid"`
+	// Len counts all the key's entries.
+	Len  int64              `json:"len"`
+	Rows []batch.Pair[E, V] `json:"rows"`
+	// Next asks for the page that follows. It is empty at the end.
+	Next string `json:"next,omitempty"`
+}
+
+// EntryKey is the key of a row, where servers show a table of maps or lists: they have a row for each entry.
+type EntryKey[K, E comparable] struct {
+	Key   K
+	Entry E
+}

@@ -85,6 +85,6 @@ type Names struct {
 	// whole number". They leave out strings, which are written as they are.
 	Arguments map[string]string `json:"arguments,omitempty"`
 	Keys      map[string]string `json:"keys,omitempty"`
-	// Windowed has the tables whose keys have a window, which a [Range] can narrow by time.
+	// Windowed has the tables whose keys have a window, or end in the time of an entry, which a [Range] can narrow by time.
 	Windowed []string `json:"windowed,omitempty"`
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/codec"
@@ -35,10 +36,23 @@ type TableSchema struct {
 	// Holds names what the rows are, if they are windows or the like. Expires says that they have a time to live.
 	Holds   string `json:"holds,omitempty"`
 	Expires bool   `json:"expires,omitempty"`
+	// Entry is set if each row is the root of a map or a list. It describes the keys of the entries, and Value their values.
+	Entry *codec.Schema `json:"entry,omitempty"`
+	// Result is set if the table's windows have results of another type than its values. The last of each is stored.
+	Result *codec.Schema `json:"result,omitempty"`
+}
+
+// PartMark joins the name of a table and that of a part: another table, in which its step keeps more of its state.
+// No name of the user's has it.
+const PartMark = "~"
+
+// Parts lists those of a table.
+func (c Catalog) Parts(table string) []string {
+	return slices.DeleteFunc(c.Names(Values), func(name string) bool { return !strings.HasPrefix(name, table+PartMark) })
 }
 
 // Timed reports whether the table may have [Timers] and a [Clock].
-func (s TableSchema) Timed() bool { return s.Holds != "" || s.Expires }
+func (s TableSchema) Timed() bool { return s.Holds != "" && s.Entry == nil || s.Expires }
 
 // SinkSchema describes the output that waits in the journal for a sink.
 type SinkSchema struct {
@@ -64,7 +78,7 @@ const (
 // stored lists every table that a ledger with this catalog can have.
 func (c Catalog) stored() []TableID {
 	ids := []TableID{{Positions, RefusedSource}, {Positions, HistorySource}}
-	for _, kind := range []Kind{Positions, Values, Events, Timers, Clock} {
+	for _, kind := range []Kind{Positions, Values, Events, Timers, Clock, Pages} {
 		for _, name := range c.Names(kind) {
 			ids = append(ids, TableID{kind, name})
 		}
@@ -136,7 +150,7 @@ func (c Catalog) Fit(head Head) (Catalog, error) {
 	}
 	c.Tables = maps.Clone(c.Tables)
 	for _, name := range slices.Sorted(maps.Keys(stored.Tables)) {
-		problems = append(problems, c.fitTable(name, stored.Tables[name]))
+		problems = append(problems, c.fitTable(name, stored))
 	}
 	for _, name := range slices.Sorted(maps.Keys(stored.Sinks)) {
 		problems = append(problems, c.fitSink(name, stored.Sinks[name], head))
@@ -188,14 +202,20 @@ func (c Catalog) fitInbox(name string, old codec.Schema) error {
 	return nil
 }
 
-func (c Catalog) fitTable(name string, old TableSchema) error {
+func (c Catalog) fitTable(name string, stored Catalog) error {
+	old := stored.Tables[name]
 	now, ok := c.Tables[name]
+	if !ok && name != wholeOf(name) && c.fitTable(wholeOf(name), stored) != nil {
+		return nil // The error about the whole table says it all.
+	}
 	if !ok {
 		return leftOut(TableID{Values, name})
 	}
 	key, keyErr := old.Key.Evolve(now.Key)
 	value, valueErr := old.Value.Evolve(now.Value)
-	c.Tables[name] = TableSchema{Key: key, Value: value, Holds: now.Holds, Expires: now.Expires}
+	entry, entryErr := evolve(old.Entry, now.Entry)
+	result, resultErr := evolve(old.Result, now.Result)
+	c.Tables[name] = TableSchema{Key: key, Value: value, Holds: now.Holds, Expires: now.Expires, Entry: entry, Result: result}
 	switch {
 	case now.Holds != old.Holds:
 		return batch.Errorf(batch.ErrMismatch, "table %[1]q holds %[2]s, and the program's holds %[3]s: "+
@@ -206,13 +226,32 @@ func (c Catalog) fitTable(name string, old TableSchema) error {
 			"give it a long ExpireAfter instead, or run `tine state drop --table %[1]s`", name)
 	case keyErr != nil:
 		return retyped(name, "keys", old.Key, now.Key)
+	case entryErr != nil:
+		return retyped(name, "entries with keys", *old.Entry, *now.Entry)
 	case errors.Is(valueErr, codec.ErrRetyped):
 		return retyped(name, "values", old.Value, now.Value)
-	case valueErr != nil:
+	case errors.Is(resultErr, codec.ErrRetyped):
+		return retyped(name, "results", *old.Result, *now.Result)
+	case valueErr != nil || resultErr != nil:
 		return batch.Errorf(batch.ErrMismatch,
-			"table %[1]q: %[2]w; or run `tine state drop --table %[1]s` to start the table empty", name, valueErr)
+			"table %q: %w; or run `tine state drop --table %s` to start the table empty", name, cmp.Or(valueErr, resultErr), wholeOf(name))
 	}
 	return nil
+}
+
+// evolve is [codec.Schema.Evolve] for a schema that only some tables have.
+func evolve(old, now *codec.Schema) (*codec.Schema, error) {
+	if old == nil || now == nil {
+		return now, nil
+	}
+	next, err := old.Evolve(*now)
+	return &next, err
+}
+
+// wholeOf returns the table that another is a part of, or else that table itself.
+func wholeOf(table string) string {
+	whole, _, _ := strings.Cut(table, PartMark)
+	return whole
 }
 
 func leftOut(t TableID) error {
@@ -225,8 +264,8 @@ func leftOut(t TableID) error {
 func retyped(table, part string, old, now codec.Schema) error {
 	return batch.Errorf(batch.ErrMismatch,
 		"table %[1]q holds %[2]s of type %[3]s, and the program's are %[4]s: change the type back, "+
-			"or run `tine state drop --table %[1]s` to start the table empty",
-		table, part, old, now)
+			"or run `tine state drop --table %[5]s` to start the table empty",
+		table, part, old, now, wholeOf(table))
 }
 
 // Names lists, in order, the catalog's tables, sources or sinks.
@@ -238,6 +277,8 @@ func (c Catalog) Names(kind Kind) []string {
 		return slices.Sorted(slices.Values(c.Sources))
 	case Timers, Clock:
 		return slices.DeleteFunc(c.Names(Values), func(name string) bool { return !c.Tables[name].Timed() })
+	case Pages:
+		return slices.DeleteFunc(c.Names(Values), func(name string) bool { return c.Tables[name].Entry == nil })
 	case Events:
 		return slices.Sorted(maps.Keys(c.Inboxes))
 	case Output:

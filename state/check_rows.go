@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/internal/inboxrow"
+	"github.com/tine/tine/internal/paged"
 )
 
 // row checks a row of a table, or of the journal.
@@ -18,9 +20,13 @@ func (c *checker) row(id TableID, key, value []byte) {
 		switch schema := c.catalog.Tables[id.Name]; {
 		case !conforms(schema.Key, key):
 			problem = "is no " + schema.Key.String()
+		case schema.Entry != nil:
+			problem = pageProblem(schema, value, true)
 		case !conforms(schema.Value, value):
 			problem = "has a value that is no " + schema.Value.String()
 		}
+	case id.Kind == Pages:
+		problem = pageProblem(c.catalog.Tables[id.Name], value, false)
 	case id.Kind == Output:
 		if schema := c.catalog.Sinks[id.Name].Record; !conforms(schema, value) {
 			c.addDamage(id.String(), "the journal has output that is no "+schema.String())
@@ -45,6 +51,16 @@ func (c *checker) row(id TableID, key, value []byte) {
 	if problem != "" {
 		c.addDamage(id.String(), fmt.Sprintf("the key %.80q %s", key, problem))
 	}
+}
+
+// pageProblem checks one row of a table of maps or lists by itself.
+func pageProblem(schema TableSchema, page []byte, isRoot bool) (problem string) {
+	parses := schema.Entry != nil && paged.Check(page, isRoot, func(key, value []byte) {
+		if !conforms(*schema.Entry, key) || !conforms(schema.Value, value) {
+			problem = fmt.Sprintf("has an entry that is no %s with a %s", schema.Entry, schema.Value)
+		}
+	})
+	return cmp.Or(problemUnless(parses, "has no page of a map or a list"), problem)
 }
 
 func problemUnless(ok bool, problem string) string {

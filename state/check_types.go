@@ -19,8 +19,11 @@ func (c Catalog) problem() string {
 				Events: {c.Inboxes[name]},
 				Output: {c.Sinks[name].Record},
 			}[kind]
+			if entry := c.Tables[name].Entry; kind == Values && entry != nil {
+				schemas = append(schemas, *entry)
+			}
 			for _, s := range schemas {
-				if !slices.Contains([]codec.Encoding{codec.Text, codec.Tuple, codec.CBOR}, s.Encoding) || !validType(s.Type) {
+				if !slices.Contains([]codec.Encoding{codec.Text, codec.Tuple, codec.Sorted, codec.CBOR}, s.Encoding) || !validType(s.Type) {
 					return "the type of " + TableID{kind, name}.String() + " is garbled, or of a newer release of Tine"
 				}
 			}

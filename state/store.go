@@ -122,6 +122,8 @@ const (
 	// watermarks.
 	Timers Kind = "timers"
 	Clock  Kind = "clock"
+	// Pages holds the pages of the large maps or lists of the table of the same name.
+	Pages Kind = "pages"
 	// Events holds what has been appended to an inbox.
 	Events Kind = "inbox"
 	// Output is what a batch has for a sink. It stays in the journal, and is never folded.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/internal/eventtime"
 	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/operator"
@@ -78,7 +79,7 @@ func (c Clock[T]) check() error {
 }
 
 // Keep says how long a window is kept after it has closed, by its own clock. Until then it
-// can be queried, and a late record revises it.
+// can be queried, and a late record revises it. For [JoinStreams] it says how long a record is kept.
 type Keep struct {
 	time  time.Duration
 	given bool
@@ -90,9 +91,9 @@ func KeepFor(d time.Duration) Keep { return Keep{d, d >= 0} }
 // KeepForever keeps all windows, so no record is too late, and the table grows without end.
 func KeepForever() Keep { return KeepFor(eventtime.Forever) }
 
-func (k Keep) check() error {
+func (k Keep) check(what string) error {
 	if !k.given {
-		return errors.New("say how long closed windows are kept: KeepFor a time that is not below zero, or KeepForever")
+		return fmt.Errorf("say how long %s are kept: KeepFor a time that is not below zero, or KeepForever", what)
 	}
 	return nil
 }
@@ -118,7 +119,7 @@ func stampWith[K comparable, T any](
 	}
 	like.Name = "time for " + c.Table
 	by := operator.Stamper[T]{Table: c.Table, Input: len(c.Stamps), Time: clock.time, DropsLate: clock.dropsLate}
-	by.Rises = c.Ordered && clock.input.Lag > 0
+	by.Rises = c.Ordered && !c.ByTime && clock.input.Lag > 0
 	n := c.add(like, spec(by), graph.Fused, s.outlet)
 	n.fallible = true
 	c.kind = clock.kind
@@ -144,6 +145,14 @@ func (c *timed) drive(n *node, what string) {
 func (t *Topology) describeTable(name, what string) {
 	if schema, ok := t.tables[name]; ok {
 		schema.Holds = what
+		t.tables[name] = schema
+	}
+}
+
+// describeResults notes the type of the results that a step stores beside its table, so that it is checked as that of a value is.
+func (t *Topology) describeResults(name string, results *codec.Value) {
+	if schema, ok := t.tables[name]; ok && results != nil {
+		schema.Result = new(results.Schema())
 		t.tables[name] = schema
 	}
 }

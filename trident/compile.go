@@ -51,7 +51,7 @@ func (t *Topology) compileSteps(s settings, spoutsAndBolts tasks.Topology, probl
 	if len(t.sources)+len(t.queries) == 0 && t.storm == nil {
 		problems = append(problems, fmt.Errorf("%s: topology %q has no source and no query", t.site, t.name))
 	}
-	p := &program.Program{Pipeline: t.pipeline(), Catalog: t.catalog()}
+	p := &program.Program{Pipeline: t.pipeline(), Catalog: t.catalog(), Overflows: maps.Clone(t.overflows)}
 	for _, source := range t.sources {
 		p.Sources = append(p.Sources, source())
 		p.Catalog.Sources = append(p.Catalog.Sources, p.Sources[len(p.Sources)-1].Name)
@@ -63,7 +63,9 @@ func (t *Topology) compileSteps(s settings, spoutsAndBolts tasks.Topology, probl
 		problems = append(problems, t.wireDeadLetters(p))
 	}
 	var err error
-	p.Clocks = t.completeClocks(p.Sources)
+	expiries, unused := t.checkCollections()
+	problems = append(problems, unused...)
+	p.Clocks = append(t.completeClocks(p.Sources), expiries...)
 	p.Plan, err = planner.New(p.Graph, s.Parallelism, s.Clustered())
 	problems = append(problems, err)
 	c := compiled{program: p, queries: map[*Topology]*reads.Query{}}

@@ -83,7 +83,6 @@ func (q *servedQuery) follow(ctx context.Context, h *Handle, r query.Request, yi
 	return cmp.Or(unsent, err)
 }
 
-// answer encodes a row at a time, since only its JSON shows the size of a list.
 func (q *servedQuery) answer(txid batch.TxID, rows operator.Records) (query.Answer, error) {
 	switch {
 	case q.single && rows.Len() == 0:
@@ -92,11 +91,20 @@ func (q *servedQuery) answer(txid batch.TxID, rows operator.Records) (query.Answ
 		encoded, err := q.encode(rows.At(0))
 		return jsonAnswer(txid, encoded, err)
 	}
-	list := []byte{'['}
-	for i := range rows.Len() {
+	return listAnswer(txid, rows.Len(), func(i int) (json.RawMessage, error) {
 		row, err := q.encode(rows.At(i))
+		_, err = jsonAnswer(txid, row, err)
+		return row, err
+	})
+}
+
+// listAnswer encodes a row at a time, since only its JSON shows the size of a list.
+func listAnswer(txid batch.TxID, rows int, encode func(int) (json.RawMessage, error)) (query.Answer, error) {
+	list := []byte{'['}
+	for i := range rows {
+		row, err := encode(i)
 		if err != nil {
-			return jsonAnswer(txid, nil, err)
+			return query.Answer{}, err
 		}
 		if i > 0 {
 			list = append(list, ',')
@@ -161,10 +169,16 @@ func (t *servedTable) ask(ctx context.Context, h *Handle, r query.Request) (quer
 	return t.askPage(ctx, h, r)
 }
 
-func (t *servedTable) askKeys(ctx context.Context, h *Handle, r query.Request) (_ query.Answer, err error) {
+func checkKeyCount(r query.Request) error {
 	if len(r.Keys) > query.MaxLimit {
-		return query.Answer{}, batch.Errorf(batch.ErrTooLarge, "%d keys are over the limit of %d for one request",
-			len(r.Keys), query.MaxLimit)
+		return batch.Errorf(batch.ErrTooLarge, "%d keys are over the limit of %d for one request", len(r.Keys), query.MaxLimit)
+	}
+	return nil
+}
+
+func (t *servedTable) askKeys(ctx context.Context, h *Handle, r query.Request) (_ query.Answer, err error) {
+	if err := checkKeyCount(r); err != nil {
+		return query.Answer{}, err
 	}
 	keys := make([]operator.Record, len(r.Keys))
 	for i, key := range r.Keys {

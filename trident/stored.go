@@ -1,7 +1,6 @@
 package trident
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/base64"
@@ -62,6 +61,21 @@ func (t *storedTable) get(
 // A cursor is a key in base64, after a mark that no key typed in its place is likely to have.
 const cursorMark = "~"
 
+func formatCursor(key []byte) string { return cursorMark + base64.RawURLEncoding.EncodeToString(key) }
+
+// parsePaging checks where a page is to begin, and how many rows it may have.
+func parsePaging(cursor string, limit int) (from []byte, rows int, _ error) {
+	encoded, marked := strings.CutPrefix(cursor, cursorMark)
+	from, err := base64.RawURLEncoding.DecodeString(encoded)
+	switch {
+	case err != nil || !marked && cursor != "":
+		return nil, 0, batch.Errorf(query.ErrArgument, "%.100q is no place to go on from: give what the page before had as next", cursor)
+	case limit < 0 || limit > query.MaxLimit:
+		return nil, 0, batch.Errorf(query.ErrArgument, "the limit is %d, and must be from 1 to %d", limit, query.MaxLimit)
+	}
+	return from, cmp.Or(limit, query.DefaultLimit), nil
+}
+
 // storedPage is a [query.Page] that is not yet decoded.
 type storedPage struct {
 	txid batch.TxID
@@ -77,18 +91,11 @@ func (t *storedTable) page(ctx context.Context, h *Handle, r query.Range[operato
 	if err != nil {
 		return page, batch.Mark(query.ErrArgument, err)
 	}
-	cursor, marked := strings.CutPrefix(r.From, cursorMark)
-	from, err := base64.RawURLEncoding.DecodeString(cursor)
-	switch {
-	case err != nil || !marked && r.From != "":
-		return page, batch.Errorf(query.ErrArgument, "%.100q is no place to go on from: give what the page before had as next", r.From)
-	case r.Limit < 0 || r.Limit > query.MaxLimit:
-		return page, batch.Errorf(query.ErrArgument, "the limit is %d, and must be from 1 to %d", r.Limit, query.MaxLimit)
+	from, limit, err := parsePaging(r.From, r.Limit)
+	if err != nil {
+		return page, err
 	}
-	if bytes.Compare(from, keys.From) < 0 {
-		from = keys.From
-	}
-	txid, stored, err := h.engine.Reads.Page(ctx, t.id, keys.Prefix, from, cmp.Or(r.Limit, query.DefaultLimit))
+	txid, stored, err := h.engine.Reads.Page(ctx, t.id, keys.Prefix, laterKey(from, keys.From), limit)
 	if err != nil {
 		return page, err
 	}
@@ -100,7 +107,7 @@ func (t *storedTable) page(ctx context.Context, h *Handle, r query.Range[operato
 		page.rows = append(page.rows, storedRow{key, value})
 	}
 	if stored.Next != nil && !keys.Past(stored.Next) {
-		page.next = cursorMark + base64.RawURLEncoding.EncodeToString(stored.Next)
+		page.next = formatCursor(stored.Next)
 	}
 	return page, nil
 }

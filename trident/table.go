@@ -59,7 +59,7 @@ func (t Table[K, V]) Parallelism(tasks int) Table[K, V] {
 }
 
 // Delete removes the keys of a stream from a table, in the same transaction as
-// the rest of the batch. A key's updates and deletions from one source partition
+// the rest of the batch, and with them the maps and lists that its step has for them. A key's updates and deletions from one source partition
 // apply in source order, so the table's records are no longer combined before
 // they move.
 //
@@ -82,6 +82,8 @@ type State[K comparable, V any] struct{ cell *operator.Cell[K, V] }
 // Key returns the key.
 func (s State[K, V]) Key() K { return s.cell.Key }
 
+func (s State[K, V]) untyped() *operator.CellState { return &s.cell.CellState }
+
 // Get returns the value, or the zero V and false if there is none.
 func (s State[K, V]) Get() (V, bool) { return s.cell.Value, s.cell.Exists }
 
@@ -92,7 +94,7 @@ func (s State[K, V]) Set(value V) {
 	s.cell.Set = true
 }
 
-// Delete removes the key from the table.
+// Delete removes the key from the table. Its maps and lists stay.
 func (s State[K, V]) Delete() {
 	s.cell.Value = *new(V)
 	s.cell.Exists = false
@@ -104,20 +106,35 @@ func (s State[K, V]) Delete() {
 // key from one source partition arrive in source order. What the function emits
 // keeps the record's key. A call that fails leaves no output and no change of state.
 //
-// Emit a copy of any map or slice that a later call may change.
+// Emit a copy of any map or slice that a later call may change. A batch rewrites a value whole, so keep
+// what grows in a [MapTable] or a [ListTable], and pass those after the function.
 func EachWithState[K comparable, T, V, U any](
-	s Grouped[K, T], name string, f func(ctx context.Context, state State[K, V], record T, emit func(U)) error,
+	s Grouped[K, T], name string, f func(ctx context.Context, state State[K, V], record T, emit func(U)) error, with ...Collection[K],
 ) (Grouped[K, U], Table[K, V]) {
 	t := s.outlet.owner()
 	t.require(f != nil, "the function of EachWithState")
 	table := newTable[K, V](t, name)
-	n := t.add(tableNode(table.stored.Name), operator.Spec{}, graph.ByKey, s.outlet)
-	n.fallible = true
-	table.outlet.node = n
-	n.spec = func(inputs int) operator.Spec {
-		return operator.Keyed(table.stored, inputs-1, func(ctx context.Context, cell *operator.Cell[K, V], record T, emit func(U)) error {
-			return f(ctx, State[K, V]{cell}, record, emit)
-		})
-	}
+	n := keyedStep(s.outlet, &table, erased(with), func(ctx context.Context, cell *operator.Cell[K, V], record T, emit func(U)) error {
+		return f(ctx, State[K, V]{cell}, record, emit)
+	})
 	return streamOf[Pair[K, U]](n, operator.Main), table
+}
+
+// keyedStep adds the step behind all keyed state that has no timers.
+func keyedStep[K comparable, T, V, U any](
+	records outlet, table *Table[K, V], with []*collection, call func(context.Context, *operator.Cell[K, V], T, func(U)) error,
+) *node {
+	n := table.addStep(records, with)
+	stored := table.stored
+	n.spec = func(inputs int) operator.Spec { return operator.Keyed(stored, inputs-1, call) }
+	return n
+}
+
+// addStep adds the node that keeps a table and some collections. It has yet to get its spec.
+func (t *Table[K, V]) addStep(records outlet, with []*collection) *node {
+	n := records.owner().add(tableNode(t.stored.Name), operator.Spec{}, graph.ByKey, records)
+	n.fallible = true
+	t.outlet.node = n
+	t.stored.Collections = n.give(with)
+	return n
 }

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/tine/tine/internal/eventtime"
-	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/ops"
 )
@@ -41,18 +40,19 @@ type Joined[K comparable, L, R any] struct {
 // before it to after it, both included, in whatever batches they come. A pair is emitted when its second
 // record comes, and a record of an outer side once the watermark shows that it stays alone.
 //
-// The name identifies the table of the records that wait. A key's are one value, so they should be few.
+// The name identifies the tables of the records that wait. A key may have any number of those.
 func IntervalJoin[K comparable, L, R any](left Side[K, L], right Side[K, R], name string, before, after time.Duration) Joined[K, L, R] {
 	t := left.records.outlet.owner()
 	t.check(atLeast("the time before", before, 0))
 	t.check(atLeast("the time after", after, 0))
+	lefts := newPart[K, operator.Moment, operator.Partner[L]](t, name, "left")
+	rights := newPart[K, operator.Moment, operator.Partner[R]](t, name, "right")
 	join := operator.IntervalJoin[K, L, R]{
-		Before:   before,
-		After:    after,
+		Before: before, After: after, Left: lefts.spec(), Right: rights.spec(),
 		JoinKind: ops.JoinKind{KeepLeft: left.outer, KeepRight: right.outer},
 	}
-	return joinOverTime(left, right, name, fmt.Sprintf("a join from %s before to %s after",
-		before, after), max(before, after), join.Funcs())
+	c := &timed{Topology: t, Spec: eventtime.Spec{Table: name, Reach: max(before, after)}}
+	return joinOverTime(c, left, right, fmt.Sprintf("a join from %s before to %s after", before, after), join.Funcs(), lefts, rights)
 }
 
 // AsOfJoin joins a stream with a table that another keeps up to date: each left record gets the
@@ -62,16 +62,21 @@ func IntervalJoin[K comparable, L, R any](left Side[K, L], right Side[K, R], nam
 //
 // To take whatever the table holds at once, use [StateQuery] on a [PersistentAggregate] with [ops.Last].
 func AsOfJoin[K comparable, L, R any](left Side[K, L], right Side[K, R], name string) Joined[K, L, R] {
+	t := left.records.outlet.owner()
 	if right.outer {
-		left.records.outlet.owner().check(fmt.Errorf("the right side of %s is a table, and cannot be outer", name))
+		t.check(fmt.Errorf("the right side of %s is a table, and cannot be outer", name))
 	}
-	return joinOverTime(left, right, name, "a join with a table", 0, operator.AsOfJoin[K, L, R]{}.Funcs())
+	lefts := newPart[K, operator.Moment, L](t, name, "left")
+	rights := newPart[K, operator.Moment, R](t, name, "right")
+	drained := newPart[K, operator.Moment, bool](t, name, "drained")
+	join := operator.AsOfJoin[K, L, R]{Left: lefts.spec(), Right: rights.spec(), Drained: drained.spec()}
+	c := &timed{Topology: t, Spec: eventtime.Spec{Table: name}}
+	return joinOverTime(c, left, right, "a join with a table", join.Funcs(), lefts, rights, drained)
 }
 
-func joinOverTime[K comparable, L, R any](left Side[K, L], right Side[K, R], name, what string, reach time.Duration,
-	funcs operator.TimedFuncs[K, ops.Joined[L, R], operator.Waiting[L, R], ops.Joined[L, R]],
+func joinOverTime[K comparable, L, R any](c *timed, left Side[K, L], right Side[K, R], what string,
+	funcs operator.TimedFuncs[K, ops.Joined[L, R], operator.Waiting[L, R], ops.Joined[L, R]], parts ...*collection,
 ) Joined[K, L, R] {
-	c := &timed{Topology: left.records.outlet.owner(), Spec: eventtime.Spec{Table: name, Reach: reach}}
 	funcs.DropsLate = func(r ops.Joined[L, R]) bool {
 		return r.HasLeft && left.clock.dropsLate || r.HasRight && right.clock.dropsLate
 	}
@@ -79,15 +84,21 @@ func joinOverTime[K comparable, L, R any](left Side[K, L], right Side[K, R], nam
 		sideOf(c, left, func(l L) ops.Joined[L, R] { return ops.Joined[L, R]{Left: l, HasLeft: true} }),
 		sideOf(c, right, func(r R) ops.Joined[L, R] { return ops.Joined[L, R]{Right: r, HasRight: true} }),
 	)
-	results, late, _ := withAlarms(c, both, what, funcs)
+	table := newTable[K, operator.Waiting[L, R]](c.Topology, c.Table)
+	results, late := withAlarms(c, both, what, &table, parts, funcs)
 	results.outlet.node.mixes = true
 	return Joined[K, L, R]{results, late}
 }
 
 func sideOf[K comparable, T, U any](c *timed, s Side[K, T], wrap func(T) U) Grouped[K, operator.Stamped[U]] {
-	spec := operator.Map(func(p Pair[K, operator.Stamped[T]]) Pair[K, operator.Stamped[U]] {
-		return Pair[K, operator.Stamped[U]]{Key: p.Key, Value: operator.Stamped[U]{At: p.Value.At, Value: wrap(p.Value.Value)}}
+	return mapSide(stamped(c, s.records, s.clock), c.Table, func(r operator.Stamped[T]) operator.Stamped[U] {
+		return operator.Stamped[U]{At: r.At, Value: wrap(r.Value)}
 	})
-	n := stamped(c, s.records, s.clock).outlet.oneToOne(graph.Node{Name: "side of " + c.Table, KeepsKey: true}, true, spec)
-	return streamOf[Pair[K, operator.Stamped[U]]](n.infallible(), operator.Main)
+}
+
+// mapSide gives the records of one side of a join the type that both sides have.
+func mapSide[K comparable, T, U any](s Grouped[K, T], join string, wrap func(T) U) Grouped[K, U] {
+	side := MapValues(s, wrap)
+	side.outlet.node.infallible().Name = "side of " + join
+	return side
 }

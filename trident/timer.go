@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/eventtime"
 	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/operator"
@@ -18,17 +19,16 @@ func stamped[K comparable, T any](c *timed, s Grouped[K, T], clock Clock[T]) Gro
 
 // withAlarms adds the step behind all keyed state that has timers.
 func withAlarms[K comparable, T, V, U any](
-	c *timed, s Grouped[K, operator.Stamped[T]], what string, funcs operator.TimedFuncs[K, T, V, U],
-) (out Grouped[K, U], late Grouped[K, T], table Table[K, V]) {
-	table = newTable[K, V](c.Topology, c.Table)
-	n := c.add(tableNode(table.stored.Name), operator.Timed(table.stored, funcs), graph.ByKey, s.outlet)
-	n.fallible = true
-	table.outlet.node = n
+	c *timed, s Grouped[K, operator.Stamped[T]], what string, table *Table[K, V], with []*collection, funcs operator.TimedFuncs[K, T, V, U],
+) (out Grouped[K, U], late Grouped[K, T]) {
+	n := table.addStep(s.outlet, with)
+	spec := operator.Timed(table.stored, funcs)
+	n.spec = func(int) operator.Spec { return spec }
 	c.drive(n, what)
-	return streamOf[Pair[K, U]](n, operator.Main), streamOf[Pair[K, T]](n, operator.Late), table
+	return streamOf[Pair[K, U]](n, operator.Main), streamOf[Pair[K, T]](n, operator.Late)
 }
 
-// TimedState is a key's [State] with its one timer, during a call of an [EachWithTimer] function.
+// TimedState is a key's [State] with its one timer, during a call of an [EachWithTimer] or [EachInOrder] function.
 type TimedState[K comparable, V any] struct{ State[K, V] }
 
 // Time returns the time of the current record, or the time for which the timer was set.
@@ -68,26 +68,82 @@ func (s TimedState[K, V]) Timer() (time.Time, bool) {
 func EachWithTimer[K comparable, T, V, U any](s Grouped[K, T], name string, clock Clock[T],
 	onRecord func(ctx context.Context, state TimedState[K, V], record T, emit func(U)) error,
 	onTimer func(ctx context.Context, state TimedState[K, V], emit func(U)) error,
+	with ...Collection[K],
 ) (Grouped[K, U], Table[K, V]) {
-	type cell = operator.Cell[K, V]
 	c := &timed{Topology: s.outlet.owner(), Spec: eventtime.Spec{Table: name, Ordered: true}, passes: true}
 	c.require(onRecord != nil && onTimer != nil, "a function of EachWithTimer")
-	stateOf := func(c *cell) TimedState[K, V] { return TimedState[K, V]{State[K, V]{c}} }
-	out, _, table := withAlarms(c, stamped(c, s, clock), "values with timers", operator.TimedFuncs[K, T, V, U]{
-		Record: func(ctx context.Context, c *cell, record T, emit func(U)) error {
-			return onRecord(ctx, stateOf(c), record, emit)
+	funcs := timerFuncs(onRecord, onTimer)
+	funcs.Interleaves = clock.kind == eventTime
+	in := stamped(c, s, clock)
+	table := newTable[K, V](c.Topology, name)
+	out, _ := withAlarms(c, in, "values with timers", &table, erased(with), funcs)
+	out.outlet.node.mixes = clock.kind == eventTime
+	return out, table
+}
+
+func timerFuncs[K comparable, T, V, U any](
+	onRecord func(context.Context, TimedState[K, V], T, func(U)) error, onTimer func(context.Context, TimedState[K, V], func(U)) error,
+) operator.TimedFuncs[K, T, V, U] {
+	return operator.TimedFuncs[K, T, V, U]{
+		Record: func(ctx context.Context, c *operator.Cell[K, V], record T, emit func(U)) error {
+			return onRecord(ctx, TimedState[K, V]{State[K, V]{c}}, record, emit)
 		},
-		Alarm: func(ctx context.Context, c *cell, _ int, emit func(U)) error {
-			err := onTimer(ctx, stateOf(c), emit)
+		Alarm: func(ctx context.Context, c *operator.Cell[K, V], _ int, emit func(U)) error {
+			if onTimer == nil {
+				return batch.Errorf(batch.ErrInvalid, "a timer was set, and the step has no function for it")
+			}
+			err := onTimer(ctx, TimedState[K, V]{State[K, V]{c}}, emit)
 			if err == nil && c.Alarms[eventtime.Expiring] <= c.At {
 				return errors.New("its timer was set again, and for no later time, so it would fire without end")
 			}
 			return err
 		},
-		Interleaves: clock.kind == eventTime,
-	})
-	out.outlet.node.mixes = clock.kind == eventTime
-	return out, table
+	}
+}
+
+// InOrder is what [EachInOrder] makes.
+type InOrder[K comparable, T, V, U any] struct {
+	// Results has what the functions emit.
+	Results Grouped[K, U]
+	// Late has the records that came after their turn. If no step takes them they are bad records,
+	// unless the clock says [Clock.DropLate].
+	Late  Grouped[K, T]
+	Table Table[K, V]
+}
+
+// EachInOrder is [EachWithTimer] with each key's records in the order of their event times, however they arrive. A
+// record waits, in the store, until the watermark has passed it, so give the clock a Lag for the disorder that you
+// expect. Records of one time come by partition, and then in source order. A timer fires before the records of its time.
+// onTimer may be nil if no timer is set.
+//
+// A record that is behind the watermark is late. A drain gives the function all that waits, so after that a record is also
+// late if it is earlier than one that its key has had.
+func EachInOrder[K comparable, T, V, U any](s Grouped[K, T], name string, clock Clock[T],
+	onRecord func(ctx context.Context, state TimedState[K, V], record T, emit func(U)) error,
+	onTimer func(ctx context.Context, state TimedState[K, V], emit func(U)) error,
+	with ...Collection[K],
+) InOrder[K, T, V, U] {
+	c := &timed{Topology: s.outlet.owner(), Spec: eventtime.Spec{Table: name, Ordered: true, ByTime: true}, passes: true}
+	c.require(onRecord != nil, "the function of EachInOrder")
+	if clock.kind == processingTime {
+		c.check(errors.New("EachInOrder needs a clock on event time: on processing time, use EachWithTimer"))
+	}
+	valueCodec[T](c.Topology) // Nearly every record is stored for a while.
+	funcs := timerFuncs(onRecord, onTimer)
+	call := funcs.Record
+	funcs.Record = func(ctx context.Context, cell *operator.Cell[K, V], record T, emit func(U)) error {
+		if !cell.TakeTurn() {
+			return cell.Late()
+		}
+		return call(ctx, cell, record, emit)
+	}
+	funcs.DropsLate = func(T) bool { return clock.dropsLate }
+	funcs.Interleaves = true
+	in := stamped(c, s, clock)
+	result := InOrder[K, T, V, U]{Table: newTable[K, V](c.Topology, name)}
+	result.Results, result.Late = withAlarms(c, in, "values of records in order", &result.Table, erased(with), funcs)
+	result.Results.outlet.node.mixes = true
+	return result
 }
 
 // Dedup passes on a key's first record, and drops the others that are less than a time away
@@ -110,7 +166,9 @@ func Dedup[K comparable, T any](s Grouped[K, T], name string, clock Clock[T], wi
 			c.Alarms[eventtime.Expiring] = c.Value[0] + reach
 		}
 	}
-	out, _, _ := withAlarms(c, stamped(c, s, clock), "keys that were seen", operator.TimedFuncs[K, T, []int64, T]{
+	in := stamped(c, s, clock)
+	table := newTable[K, []int64](c.Topology, name)
+	out, _ := withAlarms(c, in, "keys that were seen", &table, nil, operator.TimedFuncs[K, T, []int64, T]{
 		Record: func(_ context.Context, c *cell, record T, emit func(T)) error {
 			if c.At < c.Tick.Before[eventtime.Expiring] { // The record that it repeats may be forgotten.
 				return c.Late()
@@ -132,7 +190,8 @@ func Dedup[K comparable, T any](s Grouped[K, T], name string, clock Clock[T], wi
 	return out
 }
 
-// ExpireAfter deletes each key that has not been updated for a time, by the leader's clock.
+// ExpireAfter deletes each key that has not been updated for a time, by the leader's clock. The maps and lists
+// that its step has for the key go with it, and a change to those is an update too.
 // It can be added to a table that has rows, which then expire only after their next update.
 // A change of the time holds for stored rows too.
 //

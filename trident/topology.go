@@ -29,10 +29,13 @@ type Topology struct {
 	databases map[any]string           // Where each was given to AggregateInto.
 	dead      *node
 	clocks    []*timed
-	storm     *storm.Topology
-	queries   map[string]*Topology
-	served    served
-	problems  []error
+	// collections has the tables of maps and lists, and overflows those that are a part of another table's values.
+	collections []*collection
+	overflows   map[state.TableID]*operator.Overflow
+	storm       *storm.Topology
+	queries     map[string]*Topology
+	served      served
+	problems    []error
 
 	// parent is set if this is only the graph of one of its queries.
 	parent *Topology
@@ -68,6 +71,7 @@ type sink struct {
 func New(name string) *Topology {
 	t := &Topology{name: name, site: callsite.Outside(), tables: map[string]state.TableSchema{}, names: map[state.TableID]string{}}
 	t.databases = map[any]string{}
+	t.overflows = map[state.TableID]*operator.Overflow{}
 	t.inboxes = map[string]codec.Schema{}
 	t.queries = map[string]*Topology{}
 	t.served = served{queries: map[string]servable{}, tables: map[string]servable{}, inboxes: map[string]postable{}}
@@ -122,9 +126,13 @@ type outlet struct {
 // owner returns the topology of an outlet. With none there is nowhere to note the mistake.
 func (o outlet) owner() *Topology {
 	if o.topology == nil {
-		panic(callsite.Outside() + ": this stream or table was never assigned: it must come from a function of package trident")
+		panic(neverAssigned())
 	}
 	return o.topology
+}
+
+func neverAssigned() string {
+	return callsite.Outside() + ": this stream or table was never assigned: it must come from a function of package trident"
 }
 
 // owns reports whether an outlet is of this topology, and notes the mistake if not.

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/tine/tine/batch"
@@ -39,24 +41,98 @@ type Windowed[K comparable, T, A any] struct {
 func Window[K comparable, T, A any](
 	s Grouped[K, T], name string, clock Clock[T], windows ops.Windows, keep Keep, agg ops.Aggregator[T, A],
 ) Windowed[K, T, A] {
+	return aggregateWindows(s, name, clock, keep, operator.Windowing[K, T, A]{Windows: windows, Agg: agg})
+}
+
+// ZonedWindow is [Window] by the calendar of each key's own time zone, such as each customer's month.
+// calendar is [ops.Days], [ops.Months], or a function that calls [ops.Weeks].
+//
+// zone is called for each record, so it should be quick. If it changes its answer for a key, the windows
+// that the key has keep their bounds, and later records go into those of the new zone.
+func ZonedWindow[K comparable, T, A any](s Grouped[K, T], name string, clock Clock[T],
+	calendar func(*time.Location) ops.Windows, zone func(K) (*time.Location, error), keep Keep, agg ops.Aggregator[T, A],
+) Windowed[K, T, A] {
 	t := s.outlet.owner()
-	t.check(errors.Join(windows.Check(), keep.check(), checkAggregator(agg)))
-	table := newTable[WindowKey[K], A](t, name)
-	w := operator.Windowing[K, T, A]{Table: table.stored, Windows: windows, Agg: agg}
-	c := &timed{Topology: t, Spec: eventtime.Spec{Table: name, Keep: keep.time, SortsLate: true, Revises: true, Windows: &windows}}
-	c.Ordered = agg.Merge == nil
+	t.require(calendar != nil && zone != nil, "a function of ZonedWindow")
+	windows := ops.Days(time.UTC)
+	if calendar != nil {
+		windows = calendar(time.UTC)
+	}
+	if windows.In(nil) == windows {
+		t.check(fmt.Errorf("%s are the same in every zone: use Window, or a calendar such as ops.Months", windows))
+	}
+	return aggregateWindows(s, name, clock, keep, operator.Windowing[K, T, A]{Windows: windows.In(time.UTC), Zone: zone, Agg: agg})
+}
+
+func aggregateWindows[K comparable, T, A any](
+	s Grouped[K, T], name string, clock Clock[T], keep Keep, w operator.Windowing[K, T, A],
+) Windowed[K, T, A] {
+	s.outlet.owner().check(checkAggregator(w.Agg))
+	step := windowStep{name: name, keep: keep, ordered: w.Agg.Merge == nil}
+	w.Sliced = w.Windows.Overlap() && w.Agg.Merge != nil
+	if w.Sliced {
+		step.holds = "slices of "
+	}
+	return addWindows(s, clock, step, w, operator.Close)
+}
+
+// Collected is what [WindowRecords] makes. Results and Late are as in [Windowed].
+type Collected[K comparable, T, R any] struct {
+	Results Grouped[K, ops.Result[R]]
+	Late    Grouped[K, T]
+}
+
+// WindowRecords is [Window] for a result that needs all of a window's records, such as a median. It stores each
+// record once, however many windows overlap, and a window may have any number. When one closes, and for each
+// revision, f gets its records in the order of their times. Its error fails the attempt, and is never a dead letter.
+func WindowRecords[K comparable, T, R any](s Grouped[K, T], name string, clock Clock[T], windows ops.Windows, keep Keep,
+	f func(key K, window ops.Window, records iter.Seq[T]) (R, error),
+) Collected[K, T, R] {
+	t := s.outlet.owner()
+	t.require(f != nil, "the function of WindowRecords")
+	results := valueCodec[R](t) // The last result is stored, for a revision to say what it replaces.
+	records := newPart[WindowKey[K], operator.Moment, T](t, name, "records")
+	step := windowStep{name: name, keep: keep, holds: "the records of ", parts: []*collection{records}}
+	w := operator.Windowing[K, T, int64]{Windows: windows, Sliced: true}
+	counts := addWindows(s, clock, step, w, func(w operator.Windowing[K, T, int64]) operator.Spec {
+		return operator.CloseRecords(w, records.spec(), results, f)
+	})
+	t.describeResults(name, results.Untyped)
+	return Collected[K, T, R]{streamOf[Pair[K, ops.Result[R]]](counts.Results.outlet.node, operator.Results), counts.Late}
+}
+
+// windowStep is what the kinds of window differ in, apart from their operators.
+type windowStep struct {
+	name string
+	keep Keep
+	// holds comes before the windows, in what the table is said to hold.
+	holds   string
+	ordered bool
+	parts   []*collection
+}
+
+// addWindows adds the step that assigns records to the rows of a table, and the one that keeps those.
+func addWindows[K comparable, T, A any](
+	s Grouped[K, T], clock Clock[T], step windowStep, w operator.Windowing[K, T, A], spec func(operator.Windowing[K, T, A]) operator.Spec,
+) Windowed[K, T, A] {
+	t := s.outlet.owner()
+	t.check(errors.Join(w.Windows.Check(), step.keep.check("closed windows")))
+	table := newTable[WindowKey[K], A](t, step.name)
+	w.Table = table.stored
+	c := &timed{Topology: t, Spec: eventtime.Spec{
+		Table: step.name, Keep: step.keep.time, SortsLate: true, Ordered: step.ordered, Revises: true,
+		Windows: new(w.Windows), Zoned: w.Zone != nil,
+	}}
 	assign := stampWith(c, s, clock, graph.Node{}, func(by operator.Stamper[T]) operator.Spec { return operator.Assign(w, by) })
-	like := tableNode(table.stored.Name)
-	like.Combines = agg.Merge != nil
-	like.KeepsKey = false
-	like.Rekeys = true
-	n := t.add(like, operator.Spec{}, graph.ByKey, outlet{topology: t, node: assign})
-	n.fallible = true
-	n.spec = func(int) operator.Spec { return operator.Close(w) }
-	table.outlet.node = n
-	what := windows.String()
-	if windows.Overlap() && agg.Merge != nil {
-		what = "slices of " + what
+	n := table.addStep(outlet{topology: t, node: assign}, step.parts)
+	w.Table = table.stored
+	n.Combines = w.Agg.Merge != nil
+	n.KeepsKey = false
+	n.Rekeys = true
+	n.spec = func(int) operator.Spec { return spec(w) }
+	what := step.holds + w.Windows.String()
+	if c.Zoned {
+		what = strings.TrimSuffix(what, time.UTC.String()) + "each key's zone"
 	}
 	c.drive(n, what)
 	return Windowed[K, T, A]{streamOf[Pair[K, ops.Result[A]]](n, operator.Results), streamOf[Pair[K, T]](assign, operator.Late), table, w}
@@ -89,61 +165,4 @@ func WindowQuery[K comparable, T, A any](spans Grouped[K, ops.Window], w Windowe
 	}
 	n := spans.outlet.local(graph.Node{Name: "WindowQuery " + w.Table.stored.Name, KeepsKey: true}, true, operator.Over(w.windowing))
 	return streamOf[Pair[K, ops.Found[ops.Window, A]]](n, operator.Main)
-}
-
-// Sessions is what [SessionWindow] makes.
-type Sessions[K comparable, T, A any] struct {
-	// Results and Late are as in [Windowed]. A revision may replace several sessions that have grown together.
-	Results Grouped[K, ops.Result[A]]
-	Late    Grouped[K, T]
-	// Table has each key's sessions that are open or kept, in order. They are one value, so keep few of them.
-	Table Table[K, []ops.Session[A]]
-}
-
-// SessionWindow aggregates each key's records for as long as they are less than a gap apart.
-// An aggregator with no Merge gets them in the same order as in a [Window]. They are then stored,
-// so that sessions which grow together can be computed afresh.
-func SessionWindow[K comparable, T, A any](
-	s Grouped[K, T], name string, clock Clock[T], gap time.Duration, keep Keep, agg ops.Aggregator[T, A],
-) Sessions[K, T, A] {
-	t := s.outlet.owner()
-	t.check(errors.Join(atLeast("the gap", gap, time.Millisecond), keep.check(), checkAggregator(agg)))
-	sessions := operator.Sessions[K, T, A]{Gap: gap, Agg: agg, Accs: quietCodec[A]()}
-	what := fmt.Sprint("sessions with a gap of ", gap)
-	if agg.Merge == nil {
-		sessions.Records = valueCodec[T](t)
-		what = "the records of " + what
-	}
-	c := &timed{Topology: t, Spec: eventtime.Spec{Table: name, Keep: keep.time, Revises: true, Ordered: agg.Merge == nil}}
-	funcs := sessions.Funcs()
-	funcs.DropsLate = func(T) bool { return clock.dropsLate }
-	results, late, table := withAlarms(c, stamped(c, s, clock), what, funcs)
-	results.outlet.node.mixes = true
-	return Sessions[K, T, A]{results, late, table}
-}
-
-// CountWindow emits, for each key, the aggregate of its last size records after every slide
-// of them, once it has that many. Records count in source order. A window that is not full
-// stays open, also through a drain.
-func CountWindow[K comparable, T, A any](
-	s Grouped[K, T], name string, size, slide int, agg ops.Aggregator[T, A],
-) (Grouped[K, A], Table[K, ops.Tally[A]]) {
-	t := s.outlet.owner()
-	t.check(checkAggregator(agg))
-	if slide < 1 || slide > size {
-		t.check(fmt.Errorf("windows of %d records cannot slide by %d: it must be from 1 to their size", size, slide))
-	}
-	windows := operator.CountWindows[T, A]{Size: int64(size), Slide: int64(slide), Agg: agg.Complete(), Accs: quietCodec[A]()}
-	results, table := EachWithState(s, name, func(_ context.Context, state State[K, ops.Tally[A]], record T, emit func(A)) error {
-		tally, _ := state.Get()
-		err := windows.Add(&tally, record, emit)
-		state.Set(tally)
-		return err
-	})
-	what := fmt.Sprintf("windows of %d records every %d", size, slide)
-	if agg.Merge != nil && slide < size {
-		what = "slices of " + what
-	}
-	t.describeTable(name, what)
-	return results, table
 }

@@ -155,6 +155,28 @@ func (w *WorkingSet) SetAt(row int, value []byte) (changed bool) {
 	return true
 }
 
+// Peek is Get for a row that the set need not keep: it reads one that the set lacks, and does not add it. The value
+// belongs to the caller.
+func (w *WorkingSet) Peek(key []byte) ([]byte, error) {
+	if w.rows.Has(key) {
+		return slices.Clone(w.Get(key)), w.err
+	}
+	values := [][]byte{nil}
+	if err := w.Table.Read(w.ctx, w.shard, w.txid, [][]byte{key}, values); err != nil {
+		return nil, fmt.Errorf("read %s: %w", w.Table.id, err)
+	}
+	return values[0], nil
+}
+
+// Replace is Set for a row that was peeked at. before is what queries of earlier txids are to find.
+func (w *WorkingSet) Replace(key, before, value []byte) {
+	i, added := w.rows.Add(key)
+	if added {
+		w.rows.Values[i] = row{before: before, read: true}
+	}
+	w.SetAt(i, value)
+}
+
 func same(a, b []byte) bool { return (a == nil) == (b == nil) && string(a) == string(b) }
 
 // Flush shows the changes to later reads and batches, and returns them. It leaves the set empty.

@@ -23,7 +23,9 @@ func (s Schema) JSON(stored []byte) (json.RawMessage, error) {
 	case Text:
 		tree, err = textTree(s.Type, stored)
 	case Tuple:
-		tree, _, err = tupleTree(s.Type, stored)
+		tree, _, err = tupleTree(s.Type, stored, textField)
+	case Sorted:
+		tree, _, err = tupleTree(s.Type, stored, sortedField)
 	case CBOR:
 		_, err = decodeCBOR(stored, &tree)
 	default:
@@ -56,12 +58,45 @@ func textTree(t Type, text []byte) (any, error) {
 	}
 }
 
-func tupleTree(t Type, tuple []byte) (tree any, rest []byte, err error) {
+func textField(t Type, tuple []byte) (tree any, rest []byte, err error) {
+	field, rest, err := cutField(tuple)
+	if err != nil {
+		return nil, nil, err
+	}
+	tree, err = textTree(t, field)
+	return tree, rest, err
+}
+
+func sortedField(t Type, tuple []byte) (tree any, rest []byte, err error) {
+	r := sortedReader{rest: tuple}
+	switch t.Kind {
+	case kindString:
+		tree = string(r.text())
+	case kindBytes:
+		tree = r.take(t.Size)
+	case kindBool:
+		tree = r.int() != 0
+	case kindInt:
+		tree = r.int()
+	case kindUint:
+		tree = uint64(r.int())
+	case kindFloat:
+		tree = r.float()
+	case kindTime:
+		tree = r.time()
+	default:
+		tree = batch.Window{Start: r.time(), End: r.time()}
+	}
+	return tree, r.rest, r.err
+}
+
+// tupleTree takes the fields of a key apart, each with scalar.
+func tupleTree(t Type, tuple []byte, scalar func(Type, []byte) (any, []byte, error)) (tree any, rest []byte, err error) {
 	switch t.Kind {
 	case kindStruct:
 		fields := make(map[any]any, len(t.Parts))
 		for _, p := range t.Parts {
-			if fields[p.Name], tuple, err = tupleTree(p.Type, tuple); err != nil {
+			if fields[p.Name], tuple, err = tupleTree(p.Type, tuple, scalar); err != nil {
 				return nil, nil, err
 			}
 		}
@@ -72,18 +107,13 @@ func tupleTree(t Type, tuple []byte) (tree any, rest []byte, err error) {
 		}
 		list := make([]any, t.Size)
 		for i := range list {
-			if list[i], tuple, err = tupleTree(t.part(0), tuple); err != nil {
+			if list[i], tuple, err = tupleTree(t.part(0), tuple, scalar); err != nil {
 				return nil, nil, err
 			}
 		}
 		return list, tuple, nil
 	default:
-		field, rest, err := cutField(tuple)
-		if err != nil {
-			return nil, nil, err
-		}
-		tree, err = textTree(t, field)
-		return tree, rest, err
+		return scalar(t, tuple)
 	}
 }
 

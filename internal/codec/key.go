@@ -33,7 +33,7 @@ type leaf struct {
 // integers and bools can, as can structs and arrays of them, and types such as
 // netip.Addr that marshal themselves as text.
 func NewKey(t reflect.Type) (*Key, error) {
-	typ, leaves, err := layOutKey(t, 0)
+	typ, leaves, err := layOutKey(t, 0, false)
 	if err != nil {
 		return nil, batch.Errorf(batch.ErrInvalid, "%s cannot be a key: %w", t, err)
 	}
@@ -102,11 +102,13 @@ func cutField(tuple []byte) (field, rest []byte, err error) {
 	return tuple[n:][:size], tuple[n:][size:], nil
 }
 
-// layOutKey returns the shape of a key's type, and its scalars with their offsets.
-func layOutKey(t reflect.Type, offset uintptr) (Type, []leaf, error) {
+// layOutKey returns the shape of a key's type, and its scalars with their offsets. An [Ordered] key may have floats and times.
+func layOutKey(t reflect.Type, offset uintptr, ordered bool) (Type, []leaf, error) {
 	s, isScalar := scalarOf(t)
 	switch {
-	case isScalar && s.typ.Kind == kindFloat:
+	case ordered && t == reflect.TypeFor[time.Time]():
+		s.typ.Kind = kindTime
+	case !ordered && isScalar && s.typ.Kind == kindFloat:
 		return Type{}, nil, errors.New("floats have no canonical form; round to an integer")
 	case t == reflect.TypeFor[time.Time]():
 		return Type{}, nil, errors.New("one instant has many time.Time values; use its Unix time")
@@ -116,25 +118,25 @@ func layOutKey(t reflect.Type, offset uintptr) (Type, []leaf, error) {
 	case t.Kind() == reflect.Array && t.Elem().Kind() == reflect.Uint8:
 		s = byteArrayScalar(t.Len())
 	case t.Kind() == reflect.Array:
-		return layOutArray(t, offset)
+		return layOutArray(t, offset, ordered)
 	case t.Kind() != reflect.Struct:
 		return Type{}, nil, fmt.Errorf("a value of kind %s has no canonical form", t.Kind())
 	case isPrivate(t) && implements[textCodec](t):
 		s = textScalar(t)
 	default:
-		return layOutStruct(t, offset)
+		return layOutStruct(t, offset, ordered)
 	}
 	return s.typ, []leaf{{s, offset}}, nil
 }
 
-func layOutArray(t reflect.Type, offset uintptr) (Type, []leaf, error) {
+func layOutArray(t reflect.Type, offset uintptr, ordered bool) (Type, []leaf, error) {
 	if t.Len() == 0 {
 		return Type{Kind: kindStruct}, nil, nil
 	}
 	typ := Type{Kind: kindList, Size: t.Len()}
 	var all []leaf
 	for i := range t.Len() {
-		elem, leaves, err := layOutKey(t.Elem(), offset+uintptr(i)*t.Elem().Size())
+		elem, leaves, err := layOutKey(t.Elem(), offset+uintptr(i)*t.Elem().Size(), ordered)
 		if err != nil {
 			return Type{}, nil, err
 		}
@@ -144,14 +146,14 @@ func layOutArray(t reflect.Type, offset uintptr) (Type, []leaf, error) {
 	return typ, all, nil
 }
 
-func layOutStruct(t reflect.Type, offset uintptr) (Type, []leaf, error) {
+func layOutStruct(t reflect.Type, offset uintptr, ordered bool) (Type, []leaf, error) {
 	typ := Type{Kind: kindStruct}
 	var all []leaf
 	for f := range t.Fields() {
 		if !f.IsExported() {
 			return Type{}, nil, fmt.Errorf("field %s is not exported", f.Name)
 		}
-		field, leaves, err := layOutKey(f.Type, offset+f.Offset)
+		field, leaves, err := layOutKey(f.Type, offset+f.Offset, ordered)
 		if err != nil {
 			return Type{}, nil, fmt.Errorf("field %s: %w", f.Name, err)
 		}
@@ -215,6 +217,9 @@ func textScalar(t reflect.Type) scalar {
 func implements[I any](t reflect.Type) bool {
 	return reflect.PointerTo(t).Implements(reflect.TypeFor[I]())
 }
+
+// Fields counts those of a key, as [Key.Range] does. A string is one.
+func (c *Key) Fields() int { return len(c.leaves) }
 
 // IsString reports whether a key is a string, and so its own encoding.
 func (c *Key) IsString() bool { return c.isString }

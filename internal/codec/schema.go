@@ -26,6 +26,8 @@ const (
 	Text Encoding = "text"
 	// Tuple is a key's fields in order, each as Text after its length as a uvarint.
 	Tuple Encoding = "tuple"
+	// Sorted is a key's fields in order, each in a form that sorts as its values do.
+	Sorted Encoding = "sorted"
 	// CBOR is RFC 8949, with structs as maps by field name.
 	CBOR Encoding = "cbor"
 )

@@ -106,7 +106,8 @@ func (e *Engine) wire(ctx context.Context) {
 		Life: e.life, Leaving: e.leaving, Following: e.started,
 	})
 	e.Reads = reads.New(ctx, reads.Config{
-		Settings: settings, Views: views{e}, Feed: e.feed, Ledger: ledger, Tables: e.program.Tables(), Stopped: e.done,
+		Settings: settings, Views: views{e}, Feed: e.feed, Stopped: e.done,
+		Ledger: ledger, Tables: e.program.Tables(), Overflows: e.program.Overflows,
 	})
 	e.Leader = &leader.Client{
 		Settings: settings, Program: e.program, Locator: locator{e}, Peers: e.cfg.Network, Progress: e.worker.Progress(), Stopped: e.done,

@@ -27,6 +27,8 @@ type Spec struct {
 	SortsLate bool
 	// Ordered says that the step's results depend on the order of its records.
 	Ordered bool
+	// ByTime says that this is the order of their times, and not that of their sources.
+	ByTime bool
 	// Revises says that a record which is not too late replaces an earlier result.
 	Revises bool
 
@@ -36,6 +38,8 @@ type Spec struct {
 	// bound is the start of the first open window. Otherwise it is Reach before the watermark.
 	Windows *ops.Windows
 	Reach   time.Duration
+	// Zoned says that the windows are those of a calendar in any zone, and that Windows has them in UTC.
+	Zoned bool
 
 	// The fields from here on follow from the plan. Stages lists the stages that get a batch's tick, with the
 	// step's own stage first. NextStages lists those that get it for the following batch.
@@ -166,8 +170,12 @@ func (c Spec) earliestAt(at int64) int64 {
 	if c.Windows == nil || at == Dawn {
 		return Before(at, c.Reach)
 	}
-	first, _ := c.Windows.Around(time.UnixMicro(at))
-	return first.Start.UnixMicro()
+	var offset time.Duration
+	if c.Zoned {
+		offset = 16 * time.Hour // No zone has been further from UTC.
+	}
+	first, _ := c.Windows.Around(time.UnixMicro(at).Add(-offset))
+	return first.Start.Add(-offset).UnixMicro()
 }
 
 // ceilings returns how far the watermark and the frontier may go, given the states of the steps that
@@ -187,6 +195,15 @@ func (c *clock) ceilings(stateOf func(*clock) clockState) (watermark, frontier i
 		}
 	}
 	return watermark, frontier
+}
+
+// release returns the last turn that may be processed. Records in the order of time wait for the watermark even
+// while all input is idle, since one that is within the lag may still come before them.
+func (c Spec) release(f Forecast) int64 {
+	if c.ByTime {
+		return Before(f.At, time.Microsecond)
+	}
+	return f.Release
 }
 
 // frontierAt returns the frontier that goes with a watermark. It never falls.
@@ -215,13 +232,13 @@ func (c *clock) advance(b *batchTimes, tick Tick) {
 		tick.Now = w.At
 	} else {
 		var rises []Rises
-		if c.Ordered && c.Inputs[0].Lag > 0 {
+		if c.Ordered && !c.ByTime && c.Inputs[0].Lag > 0 {
 			rises = w.Rises(t.stamps, tick.Now)
 		}
 		w.Stamp(t.stamps, tick.Now)
 		forecast := w.Advance(b.cutAt, ceiling)
 		if c.Ordered {
-			tick.Order = w.Order(rises, forecast.Release, tick.Now)
+			tick.Order = w.Order(c.ByTime, rises, c.release(forecast), tick.Now)
 		}
 		if c.Ordered && tick.Final {
 			tick.Order.Release = Never - 1
@@ -302,7 +319,7 @@ func (c *clock) wakeAt(now int64) int64 {
 	}
 	f, frontier := c.peek(now)
 	switch {
-	case closing <= f.At || expiry <= frontier || c.stored.Waiting <= f.Release:
+	case closing <= f.At || expiry <= frontier || c.stored.Waiting <= c.release(f):
 		return now
 	case f.Runs && due > f.At:
 		return min(f.Until, now+due-f.At)

@@ -23,7 +23,9 @@ type Order struct {
 	// Derived says that records are the results of earlier steps. They have no source order, so
 	// Lag is zero, and their times are their turns.
 	Derived bool
-	Lag     int64
+	// ByTime says that each record's time is its turn, even if it lies in the future.
+	ByTime bool
+	Lag    int64
 	// Rises has the records that raised each partition's highest time, unless Lag is zero.
 	Rises []Rises
 }
@@ -50,6 +52,9 @@ func (o *Order) Of(source, partition string) Rises {
 // Turn returns a record's turn, given the rises of its partition. ok is false for a stray, and for a time in the
 // future.
 func (o *Order) Turn(record Stamp, rises Rises, now int64) (turn int64, ok bool) {
+	if o.ByTime {
+		return record.Time, true
+	}
 	if inFuture(record.Time, now) {
 		return Dawn, false
 	}
@@ -93,12 +98,12 @@ func (w *Watermark) Rises(all map[Partition]*Stamps, now int64) (rises []Rises) 
 }
 
 // Order returns the order of a batch, for a step with one input. release is [Forecast.Release].
-func (w *Watermark) Order(rises []Rises, release, now int64) *Order {
+func (w *Watermark) Order(byTime bool, rises []Rises, release, now int64) *Order {
 	in := w.inputs[0]
 	single := len(in.Sources) == 1 && len(w.partitions) <= 1
 	// An earlier step that makes records wait keeps their order only within each key, so source order is lost.
-	if in.Derived || in.Capped && !single {
-		return &Order{Release: release, Trusted: Never, Possible: Never, Derived: true}
+	if derived := in.Derived || in.Capped && !single; derived || byTime {
+		return &Order{Release: release, Trusted: Never, Possible: Never, Derived: derived, ByTime: byTime}
 	}
 	o := &Order{Release: release, Trusted: w.Furthest, Possible: w.Furthest, Single: single, Lag: in.Lag.Microseconds(), Rises: rises}
 	for _, progress := range w.partitions {

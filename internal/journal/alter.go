@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/state"
@@ -15,6 +16,9 @@ func afterMove(c state.Catalog, move state.Move) (state.Catalog, error) {
 	if err := c.Has(move.From); err != nil {
 		return c, err
 	}
+	if whole, _, isPart := strings.Cut(move.From.Name, state.PartMark); isPart {
+		return c, batch.Errorf(batch.ErrInvalid, "%s is a part of table %q, and is renamed or dropped with that", move.From, whole)
+	}
 	if err := batch.CheckName(string(move.From.Kind), move.To); move.To != "" && err != nil {
 		return c, err
 	}
@@ -23,7 +27,9 @@ func afterMove(c state.Catalog, move state.Move) (state.Catalog, error) {
 	}
 	switch move.From.Kind {
 	case state.Values:
-		state.Rename(c.Tables, move.From.Name, move.To)
+		for _, m := range append(partMoves(c, move), move) {
+			state.Rename(c.Tables, m.From.Name, m.To)
+		}
 	case state.Output:
 		state.Rename(c.Sinks, move.From.Name, move.To)
 	default:
@@ -39,16 +45,38 @@ func afterMove(c state.Catalog, move state.Move) (state.Catalog, error) {
 	return c, nil
 }
 
-func catalogAfter(head state.Head, moves []state.Move) (state.Catalog, error) {
+// partMoves returns the moves by which a table's parts follow it.
+func partMoves(c state.Catalog, move state.Move) (moves []state.Move) {
+	if move.From.Kind != state.Values {
+		return nil
+	}
+	for _, part := range c.Parts(move.From.Name) {
+		m := state.Move{From: state.TableID{Kind: state.Values, Name: part}}
+		if move.To != "" {
+			m.To = move.To + strings.TrimPrefix(part, move.From.Name)
+		}
+		moves = append(moves, m)
+	}
+	return moves
+}
+
+// catalogAfter also returns the moves with those that go along with them.
+func catalogAfter(head state.Head, moves []state.Move) (_ state.Catalog, all []state.Move, _ error) {
 	catalog, err := state.ReadCatalog(head)
 	for i := 0; i < len(moves) && err == nil; i++ {
+		for _, move := range append([]state.Move{moves[i]}, partMoves(catalog, moves[i])...) {
+			all = append(all, move)
+			for _, kind := range companions[move.From.Kind] {
+				all = append(all, state.Move{From: state.TableID{Kind: kind, Name: move.From.Name}, To: move.To})
+			}
+		}
 		catalog, err = afterMove(catalog, moves[i])
 	}
-	return catalog, err
+	return catalog, all, err
 }
 
 // companions lists the kinds of table that move together with a table or a source of the same name.
-var companions = map[state.Kind][]state.Kind{state.Values: {state.Timers, state.Clock}, state.Positions: {state.Events}}
+var companions = map[state.Kind][]state.Kind{state.Values: {state.Timers, state.Clock, state.Pages}, state.Positions: {state.Events}}
 
 // Alter renames or drops tables, sources and sinks, all or none. It takes over the
 // ledger with the given token, so a topology that is running on it stops.
@@ -62,13 +90,13 @@ func Alter(ctx context.Context, ledger state.Ledger, token uint64, moves ...stat
 	if err != nil {
 		return err
 	}
-	if _, err := catalogAfter(head, moves); err != nil {
+	if _, _, err := catalogAfter(head, moves); err != nil {
 		return err
 	}
 	if head, err = ledger.Fence(ctx, token); err != nil {
 		return err
 	}
-	catalog, err := catalogAfter(head, moves)
+	catalog, moves, err := catalogAfter(head, moves)
 	if err != nil {
 		return err
 	}
@@ -88,11 +116,6 @@ func Alter(ctx context.Context, ledger state.Ledger, token uint64, moves ...stat
 	}
 	if j.Backlog().Bytes > 0 {
 		return state.ErrHeld
-	}
-	for _, move := range moves {
-		for _, kind := range companions[move.From.Kind] {
-			moves = append(slices.Clip(moves), state.Move{From: state.TableID{Kind: kind, Name: move.From.Name}, To: move.To})
-		}
 	}
 	return ledger.Alter(ctx, head.Epoch, catalog.Encode(), moves)
 }

@@ -11,7 +11,7 @@ import (
 
 // Scan calls [state.Scan] at the last published commit, and returns that txid. A fold of later commits waits for
 // it, for up to [state.Pace.Patience].
-func (j *Journal) Scan(ctx context.Context, table state.TableID, visit func(key, value []byte) error) (batch.TxID, error) {
+func (j *Journal) Scan(ctx context.Context, table state.TableID, visit func(_ batch.TxID, key, value []byte) error) (batch.TxID, error) {
 	done := make(chan struct{})
 	j.mu.Lock()
 	head := j.head
@@ -31,7 +31,7 @@ func (j *Journal) Scan(ctx context.Context, table state.TableID, visit func(key,
 		if err := current(); err != nil {
 			return err
 		}
-		return visit(key, value)
+		return visit(head.Commit.TxID, key, value)
 	})
 	return head.Commit.TxID, cmp.Or(err, current())
 }

@@ -87,7 +87,7 @@ func (o *keyed) addAlarms(typed typedAlarms, in, late *Type, interleaves bool) {
 	a.lates = newEmitter(o.step, Late, late)
 	a.latest = newBuffer(o.newValues.records.typ)
 	o.alarms = a
-	o.values = a.timers.values
+	a.timers.values = o.values
 	o.cell.Late = a.markLate
 	o.sequence(a.timers, in)
 }
@@ -271,6 +271,7 @@ func (a *alarmed) markLate() error {
 func (a *alarmed) expect(_ int, key []byte) {
 	a.timers.rows.Want(a.timers.sideKey(alarmRow, key))
 	a.values.Want(key)
+	a.step.collections.want(key)
 }
 
 func (a *alarmed) ring(queue int, key, _ []byte) error {

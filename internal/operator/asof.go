@@ -1,68 +1,99 @@
 package operator
 
 import (
+	"bytes"
 	"context"
 
 	"github.com/tine/tine/internal/eventtime"
+	"github.com/tine/tine/internal/paged"
 	"github.com/tine/tine/ops"
 )
 
 // AsOfJoin gives each left record the last right one that is not later, once the watermark has passed it.
-// A left record that a drain emits before that is kept until then, to tell whether a right one has missed it.
-type AsOfJoin[K comparable, L, R any] struct{}
+// Left and Right are timelines of those. Drained has the times of the left records that a drain has emitted before
+// that, to tell whether a right one has missed them.
+type AsOfJoin[K comparable, L, R any] struct{ Left, Right, Drained *Collection }
 
 // Funcs returns the functions for [Timed]. A record is one side of a Joined.
 func (j AsOfJoin[K, L, R]) Funcs() TimedFuncs[K, ops.Joined[L, R], Waiting[L, R], ops.Joined[L, R]] {
 	return TimedFuncs[K, ops.Joined[L, R], Waiting[L, R], ops.Joined[L, R]]{Record: j.record, Alarm: j.alarm, Settle: j.arm}
 }
 
-func (AsOfJoin[K, L, R]) record(_ context.Context, cell *Cell[K, Waiting[L, R]], r ops.Joined[L, R], _ func(ops.Joined[L, R])) error {
-	w := &cell.Value
+func (j AsOfJoin[K, L, R]) open(cell *Cell[K, Waiting[L, R]]) (left timeline[L], right timeline[R], drained timeline[bool]) {
+	left = timelineOf[L](&cell.CellState, j.Left)
+	right = timelineOf[R](&cell.CellState, j.Right)
+	drained = timelineOf[bool](&cell.CellState, j.Drained)
+	if !cell.Exists {
+		return left, right, drained
+	}
+	for _, w := range cell.Value.Left {
+		if w.Done {
+			drained.add(w.At, true)
+		} else {
+			left.add(w.At, w.Value)
+		}
+	}
+	for _, w := range cell.Value.Right {
+		right.add(w.At, w.Value)
+	}
+	cell.Exists = false
+	return left, right, drained
+}
+
+func (j AsOfJoin[K, L, R]) record(_ context.Context, cell *Cell[K, Waiting[L, R]], r ops.Joined[L, R], _ func(ops.Joined[L, R])) error {
+	left, right, drained := j.open(cell)
 	late := cell.At < cell.Tick.Before[eventtime.Closing]
 	switch {
 	case r.HasRight: // However late, it holds for the records to come.
-		for _, left := range w.Left[after(w.Left, cell.At-1):] {
-			late = late || left.Done
-		}
-		w.Right = insert(w.Right, Waiter[R]{At: cell.At, Value: r.Right})
+		_, missed := drained.next(cell.At)
+		late = late || missed
+		right.add(cell.At, r.Right)
 	case !late:
-		w.Left = insert(w.Left, Waiter[L]{At: cell.At, Value: r.Left})
+		left.add(cell.At, r.Left)
 	}
-	cell.Exists = true
 	if late {
 		return cell.Late()
 	}
 	return nil
 }
 
-func (AsOfJoin[K, L, R]) arm(cell *Cell[K, Waiting[L, R]]) {
-	w := &cell.Value
+func (j AsOfJoin[K, L, R]) arm(cell *Cell[K, Waiting[L, R]]) {
+	left, right, drained := j.open(cell)
+	armAsOf(&cell.CellState, left.moments, right.moments, drained.moments)
+}
+
+func armAsOf(cell *CellState, left, right, drained moments) {
 	cell.Alarms = noAlarms
-	cell.Exists = len(w.Left)+len(w.Right) > 0
-	armSide(&cell.Alarms, w.Left, 0, true)
-	if len(w.Right) > 1 {
-		cell.Alarms[eventtime.Expiring] = min(cell.Alarms[eventtime.Expiring], w.Right[1].At+1)
+	if at, ok := left.next(eventtime.Dawn); ok {
+		cell.ringBy(eventtime.Closing, at+1)
+	}
+	if at, ok := drained.next(eventtime.Dawn); ok {
+		cell.ringBy(eventtime.Expiring, at+1)
+	}
+	if right.entries.Len() > 1 { // The first is of no more use once the second holds.
+		first, _ := right.entries.edge(nil, nil, false)
+		second, _ := right.entries.edge(paged.After(first), nil, false)
+		cell.ringBy(eventtime.Expiring, timeOf(second)+1)
 	}
 }
 
 func (j AsOfJoin[K, L, R]) alarm(_ context.Context, cell *Cell[K, Waiting[L, R]], queue int, emit func(ops.Joined[L, R])) error {
-	w := &cell.Value
-	for i, left := range w.Left[:after(w.Left, cell.Due-1)] {
-		if left.Done {
-			continue
-		}
-		joined := ops.Joined[L, R]{Left: left.Value, HasLeft: true}
-		if n := after(w.Right, left.At); n > 0 {
-			joined = both(left.Value, w.Right[n-1].Value)
+	left, right, drained := j.open(cell)
+	left.each(eventtime.Dawn, cell.Due, func(key []byte, record L) {
+		at := timeOf(key)
+		joined := ops.Joined[L, R]{Left: record, HasLeft: true}
+		if _, value := right.last(at + 1); value != nil {
+			joined = Both(record, *(*R)(right.entries.shared(value)))
 		}
 		emit(joined)
-		w.Left[i].Done = true
-	}
-	if passed := min(cell.Due, cell.Tick.After[eventtime.Closing]); passed != eventtime.Dawn {
-		w.Left = w.Left[after(w.Left, passed-1):]
-	}
-	if queue == eventtime.Expiring {
-		w.Right = w.Right[max(0, after(w.Right, cell.Due-1)-1):]
+		if at >= cell.passed() {
+			drained.add(at, true)
+		}
+	})
+	left.dropBefore(cell.Due)
+	drained.dropBefore(cell.passed())
+	if holds, _ := right.last(cell.Due); queue == eventtime.Expiring && holds != nil {
+		right.entries.DeleteRange(nil, bytes.Clone(holds))
 	}
 	j.arm(cell)
 	return nil

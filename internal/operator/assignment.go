@@ -67,3 +67,22 @@ func (a *assignment) find(at int64) {
 		}
 	}
 }
+
+// assignments has an assignment for each zone.
+type assignments struct {
+	like   assignment
+	byZone map[ops.Windows]*assignment
+}
+
+func (all *assignments) of(windows ops.Windows) *assignment {
+	a := all.byZone[windows]
+	if a == nil {
+		if all.byZone == nil || len(all.byZone) > 1000 { // A program may load a zone anew for each record.
+			all.byZone = map[ops.Windows]*assignment{}
+		}
+		a = new(all.like)
+		a.windows = windows
+		all.byZone[windows] = a
+	}
+	return a
+}

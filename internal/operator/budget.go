@@ -27,7 +27,11 @@ func (t *Task) addChange(c Change) {
 // spend counts bytes that the batch holds until it ends. A task may pass its budget once, so that one large value fits.
 func (t *Task) spend(bytes int) {
 	if t.Budget > 0 && t.Made > t.Budget {
-		t.fail(batch.Mark(ErrOverBudget, batch.Errorf(batch.ErrTransient, "txid %d makes too much to hold, so it is cut smaller", t.TxID)))
+		t.fail(t.overBudget())
 	}
 	t.Made += bytes
+}
+
+func (t *Task) overBudget() error {
+	return batch.Mark(ErrOverBudget, batch.Errorf(batch.ErrTransient, "txid %d makes too much to hold, so it is cut smaller", t.TxID))
 }

@@ -3,11 +3,13 @@ package operator
 import (
 	"bytes"
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/internal/eventtime"
+	"github.com/tine/tine/internal/paged"
 	"github.com/tine/tine/ops"
 )
 
@@ -25,9 +27,9 @@ type closing struct {
 	ends    []int64 // That of each result's window.
 }
 
-func newClosing(s *Step, t table, windows ops.Windows, merges bool, result *Type) *closing {
+func newClosing(s *Step, t table, windows ops.Windows, sliced bool, result *Type) *closing {
 	return &closing{
-		timers: newTimers(s, t.id.Name), table: t, windows: windows, sliced: windows.Overlap() && merges,
+		timers: newTimers(s, t.id.Name), table: t, windows: windows, sliced: sliced,
 		out: newEmitter(s, Results, result), results: newBuffer(result),
 	}
 }
@@ -124,6 +126,9 @@ func (c *closing) chain(timer []byte, until int64) {
 }
 
 func (c *closing) expect(queue int, key []byte) {
+	if queue == eventtime.Expiring {
+		c.step.collections.want(key)
+	}
 	if queue == eventtime.Expiring || !c.sliced {
 		c.values.Want(key)
 	} else {
@@ -135,10 +140,14 @@ func (c *closing) ring(queue int, key, note []byte) (err error) {
 	switch {
 	case queue == eventtime.Expiring && note[0] == emittedRow:
 		c.rows.Set(c.sideKey(emittedRow, key), nil)
-		return nil
+		if c.windows.Overlap() {
+			return nil
+		}
+		fallthrough // The window is its own slice, whose timer this one has replaced.
 	case queue == eventtime.Expiring:
 		c.values.Get(key) // Queries may still need it.
 		c.values.Set(key, nil)
+		c.step.collections.drop(key)
 		return nil
 	}
 	if err := c.table.keys.Decode(key, c.typed.key); err != nil {
@@ -189,4 +198,32 @@ func (c *closing) read(keys [][]byte) [][]byte {
 		keys[i] = c.values.Get(key)
 	}
 	return keys
+}
+
+// present returns those of some keys that have a row.
+func (c *closing) present(keys [][]byte) (found [][]byte) {
+	for i, value := range c.read(slices.Clone(keys)) {
+		if value != nil {
+			found = append(found, keys[i])
+			c.step.collections.want(keys[i])
+		}
+	}
+	return found
+}
+
+// eachRecord visits the records of some slices, which the step's one collection has, until visit returns false.
+func (c *closing) eachRecord(keys [][]byte, visit func(Record) bool) {
+	more := true
+	for i := 0; i < len(keys) && more; i++ {
+		// With a tree of its own, the user's loops may nest.
+		records := c.step.collections[0]
+		tree := paged.Tree{Read: records.tree.Read}
+		tree.Open(records.roots.Get(keys[i]))
+		tree.Walk(nil, nil, false, func(_, value []byte) bool {
+			records.decode(value)
+			more = visit(records.Value)
+			return more
+		})
+		records.must(cmp.Or(records.roots.Err(), tree.Err()))
+	}
 }

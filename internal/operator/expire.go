@@ -1,11 +1,14 @@
 package operator
 
 import (
+	"cmp"
+
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/eventtime"
+	"github.com/tine/tine/internal/panics"
 )
 
-// Expire makes a step that keeps a table delete each key that has not been updated since its clock's frontier.
+// Expire makes a step that keeps a table delete each key, with its collections, that has not been updated since its clock's frontier.
 func Expire(table string, inner Spec) Spec {
 	open := inner.Open
 	inner.Open = func(s *Step) Operator {
@@ -13,6 +16,7 @@ func Expire(table string, inner Spec) Spec {
 		s.updated = func(shard batch.Shard, key []byte) { e.updates.at(shard).add(key) }
 		s.loading = e.catchUp
 		e.Operator = open(s)
+		s.collections.follow(e.values)
 		return e
 	}
 	return inner
@@ -54,6 +58,7 @@ func (e *expiring) Finish() error {
 func (e *expiring) expect(_ int, key []byte) {
 	e.rows.Want(e.sideKey(alarmRow, key))
 	e.values.Want(key)
+	e.step.collections.want(key)
 }
 
 // catchUp lets those of a batch's keys expire that the budget has not reached.
@@ -65,10 +70,13 @@ func (e *expiring) catchUp(shard batch.Shard, keys [][]byte) error {
 	for _, key := range keys {
 		e.expect(eventtime.Expiring, key)
 	}
-	for _, key := range keys {
-		e.expire(key, e.schedule(key))
-	}
-	return e.flush()
+	err := panics.Catch(func() error {
+		for _, key := range keys {
+			e.expire(key, e.schedule(key))
+		}
+		return nil
+	})
+	return cmp.Or(err, e.flush())
 }
 
 func (e *expiring) ring(_ int, key, _ []byte) error {
@@ -84,6 +92,7 @@ func (e *expiring) expire(key []byte, stored storedSchedule) {
 		next = noSchedule
 		e.values.Get(key) // Queries may still need it.
 		e.values.Set(key, nil)
+		e.step.collections.drop(key)
 	}
 	e.reschedule(key, stored, next)
 }

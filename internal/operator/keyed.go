@@ -23,6 +23,8 @@ type CellState struct {
 	// Set says that the batch has set the value, which is news even if it is the same.
 	Set bool
 
+	step *Step
+
 	// The rest is for a step that is [Timed].
 	Schedule
 	Tick eventtime.Tick
@@ -69,7 +71,7 @@ func Reduce[K comparable, T, A any](t Table[K, A], deletes int, agg ops.Aggregat
 }
 
 // keyed is the one operator that calls a function with a key's value. It takes a shard
-// at a time, and within that a key at a time. With timers (alarmed.go) it also rings the keys' alarms.
+// at a time, and within that a key at a time. With timers (alarms.go) it also rings the keys' alarms.
 type keyed struct {
 	held
 	table     table
@@ -121,6 +123,10 @@ const anAlarm = -1
 
 func newKeyed(s *Step, t table) *keyed {
 	o := &keyed{held: held{step: s, keys: t.keys}, table: t, values: newWorkingSet(s, t.id)}
+	for _, c := range t.collections {
+		s.collections = append(s.collections, newEntries(s, c))
+	}
+	s.collections.follow(o.values)
 	o.replay = Replay{Play: o.play, Save: o.save, Restore: o.restore, Store: o.storeAfterRecords, Retry: s.retry, Failed: o.setAside}
 	return o
 }
@@ -142,6 +148,7 @@ func bindCell[K comparable, V, U any](o *keyed) (*Cell[K, V], func(U)) {
 
 func (o *keyed) bind(cell *CellState, output, newValue *Type, typed typedCell) {
 	o.cell = cell
+	o.cell.step = o.step
 	o.typed = typed
 	o.output = newBuffer(output)
 	o.out = newEmitter(o.step, Main, output)
@@ -158,9 +165,20 @@ func (o *keyed) addResult() Record {
 }
 
 func (o *keyed) Finish() error {
+	finish := o.finish
 	if o.alarms != nil {
-		return o.alarms.finish()
+		finish = o.alarms.finish
 	}
+	if err := o.step.collections.expire(); err != nil {
+		return err
+	}
+	if err := finish(); err != nil {
+		return err
+	}
+	return o.step.collections.report()
+}
+
+func (o *keyed) finish() error {
 	if err := o.eachShard(o.finishShard); err != nil {
 		return err
 	}
@@ -173,6 +191,7 @@ func (o *keyed) finishShard(shard batch.Shard) error {
 	o.values.begin(shard)
 	for row := range o.groups.Len() {
 		o.values.Want(o.groups.Key(row))
+		o.step.collections.want(o.groups.Key(row))
 	}
 	if err := o.values.load(); err != nil {
 		return err
@@ -190,6 +209,7 @@ func (o *keyed) finishShard(shard batch.Shard) error {
 func (o *keyed) turnTo(row int) {
 	o.row = row
 	o.saved = checkpoint{value: o.values.At(row), results: len(o.results)}
+	o.step.collections.turnTo(o.values.Key(row))
 }
 
 // run takes the current key through its records.
@@ -211,6 +231,7 @@ func (o *keyed) play(record int) error {
 	case r.chunk.input > 0:
 		o.cell.Exists, o.cell.Set = false, false
 		o.typed.clearValue()
+		o.step.collections.clear()
 		return nil
 	case o.alarms != nil:
 		if err := o.alarms.before(record); err != nil {
@@ -240,6 +261,7 @@ func (o *keyed) save() (err error) {
 	}
 	if err == nil {
 		o.saved = next
+		o.step.collections.save()
 	}
 	return err
 }
@@ -250,6 +272,7 @@ func (o *keyed) restore() error {
 	o.cell.Exists = o.saved.value != nil
 	o.cell.Set = o.saved.set
 	o.cell.Schedule = o.saved.schedule
+	o.step.collections.restore()
 	if !o.cell.Exists {
 		o.typed.clearValue()
 		return nil
@@ -264,29 +287,46 @@ func (o *keyed) storeAfterRecords() error {
 	return o.store()
 }
 
-// store keeps what the batch has made of the current key. A value that was changed in
-// place counts as set, since later records of the batch have seen the change.
+// store keeps what the batch has made of the current key. Its collections come last, since only the value can fail.
 func (o *keyed) store() error {
+	updated, err := o.storeValue()
+	if err != nil {
+		return err
+	}
+	if o.step.collections.store() || updated {
+		o.values.noteUpdate(o.row)
+	}
+	return nil
+}
+
+// storeValue counts a value that was changed in place as set, since later records of the batch have seen the change.
+func (o *keyed) storeValue() (updated bool, _ error) {
 	announces := len(o.step.Outputs[NewValues]) > 0
 	if !o.cell.Exists {
 		o.values.SetAt(o.row, nil)
 		if announces && o.alarms != nil {
 			o.alarms.dropNewValue()
 		}
-		return nil
+		return false, nil
 	}
 	changed, err := o.values.encode(o.row, o.table.values, o.typed.value)
 	if err != nil || !changed && !o.cell.Set {
-		return err
+		return false, err
 	}
-	o.values.noteUpdate(o.row)
-	switch {
-	case announces && o.alarms != nil:
-		o.typed.copyTo(o.alarms.addNewValue())
-	case announces:
-		o.typed.copyTo(o.newValues.add())
+	if !announces {
+		return true, nil
 	}
-	return nil
+	var pair Record
+	if o.alarms != nil {
+		pair = o.alarms.addNewValue()
+	} else {
+		pair = o.newValues.add()
+	}
+	o.typed.copyTo(pair)
+	if err := o.joinOverflow(pair); err != nil {
+		o.fatal = o.failed(err)
+	}
+	return true, o.fatal
 }
 
 // emitResults emits those of alarms in the order of time, and then those of records, in the order of the input.

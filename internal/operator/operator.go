@@ -55,6 +55,9 @@ type Step struct {
 	// Outputs holds the consumers of each port.
 	Outputs [ports][]func(Parcel) error
 
+	// collections has those of a keyed step.
+	collections collections
+
 	updated func(shard batch.Shard, key []byte) // If set, it is told of each key that the step updates.
 	// loading, if set, is told of the keys of its table that the step is about to read.
 	loading func(shard batch.Shard, keys [][]byte) error

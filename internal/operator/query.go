@@ -43,7 +43,7 @@ func (q *query) Finish() error {
 	if err != nil {
 		return fmt.Errorf("read %s: %w", q.table.id, err)
 	}
-	values := q.value.make(len(keys))
+	values := q.value.Make(len(keys))
 	for i, encoded := range stored {
 		if encoded == nil {
 			continue

@@ -64,6 +64,9 @@ func newType(pointer any, t Type) *Type {
 // Codec returns that of the records, or says why they cannot be stored.
 func (t *Type) Codec() (*codec.Value, error) { return codec.NewValue(t.reflected) }
 
+// OrderedCodec returns that of the records as keys of an ordered map, or says why they cannot be.
+func (t *Type) OrderedCodec() (*codec.Ordered, error) { return codec.NewOrdered(t.reflected) }
+
 // pairValue returns the field Value of a [batch.Pair].
 func (t *Type) pairValue() reflect.StructField { return t.reflected.Field(1) }
 
@@ -74,7 +77,8 @@ type Records struct {
 	n    int
 }
 
-func (t *Type) make(n int) Records { return Records{t, t.alloc(n), n} }
+// Make returns n records that are zero.
+func (t *Type) Make(n int) Records { return Records{t, t.alloc(n), n} }
 
 // Len returns their number.
 func (r Records) Len() int { return r.n }
@@ -86,6 +90,9 @@ func (r Records) At(i int) Record {
 	}
 	return unsafe.Add(r.data, uintptr(i)*r.typ.size)
 }
+
+// Pointer returns record i as a *T.
+func (r Records) Pointer(i int) any { return reflect.NewAt(r.typ.reflected, r.At(i)).Interface() }
 
 // Slice returns the records as a []T that is not nil. It shares their memory.
 func (r Records) Slice() any {
@@ -188,7 +195,7 @@ func (c chunk) part(from, to int) chunk {
 }
 
 func (c chunk) clone() chunk {
-	records := c.typ.make(c.n)
+	records := c.typ.Make(c.n)
 	c.typ.copy(records.data, c.data, c.n)
 	return chunk{Records: records, origin: c.origin, offsets: slices.Clone(c.offsets)}
 }

@@ -46,7 +46,7 @@ func Rows(t *Type, results []Parcel) Records {
 	if slices.IsSorted(offsets) {
 		return all.Records
 	}
-	rows := t.make(all.n)
+	rows := t.Make(all.n)
 	t.gather(rows.data, all.data, t.size, all.n, orderOf(offsets))
 	return rows
 }

@@ -101,7 +101,7 @@ func scatter(e Edge, pick func(c *chunk, i int) int) func(Parcel) error {
 				continue
 			}
 			picks[task] = some[:0]
-			if err := e.Send(task, c.gather(c.typ.make(len(some)), make([]int64, len(some)), some)); err != nil {
+			if err := e.Send(task, c.gather(c.typ.Make(len(some)), make([]int64, len(some)), some)); err != nil {
 				return err
 			}
 		}

@@ -10,7 +10,8 @@ type Alarms [eventtime.Queues]int64
 
 var noAlarms = Alarms{eventtime.Never, eventtime.Never}
 
-// Schedule is what a key has beside its value. It is stored for as long as it has an alarm.
+// Schedule is what a key has beside its value. It is stored for as long as it has an alarm, or a horizon
+// that the frontier has yet to reach.
 type Schedule struct {
 	Alarms Alarms
 	Hold   Hold
@@ -54,7 +55,11 @@ func (t *timers) reschedule(key []byte, was storedSchedule, next Schedule) {
 	}
 	t.moveHold(key, was.Hold, next.Hold)
 	row := make([]byte, 0, scheduleSize)
-	for queue, due := range next.Alarms {
+	timers := next.Alarms
+	if next.Horizon > t.tick().After[eventtime.Expiring] {
+		timers[eventtime.Expiring] = min(timers[eventtime.Expiring], next.Horizon)
+	}
+	for queue, due := range timers {
 		set := was.set[queue]
 		if due < set || due == eventtime.Never {
 			if set != eventtime.Never {
@@ -65,10 +70,10 @@ func (t *timers) reschedule(key []byte, was storedSchedule, next Schedule) {
 				t.set(t.key(queue, due, key), nil)
 			}
 		}
-		row = codec.AppendTime(codec.AppendTime(row, due), set)
+		row = codec.AppendTime(codec.AppendTime(row, next.Alarms[queue]), set)
 	}
 	switch {
-	case next.Alarms == noAlarms:
+	case timers == noAlarms:
 		row = nil
 	case next.Hold != NoHold || next.Horizon != eventtime.Never:
 		for _, at := range []int64{next.Hold.At, next.Hold.Until, next.Horizon} {

@@ -1,11 +1,9 @@
 package operator
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"slices"
-	"sort"
 	"time"
 
 	"github.com/tine/tine/batch"
@@ -23,8 +21,10 @@ type Sessions[K comparable, T, A any] struct {
 	Gap  time.Duration
 	Agg  ops.Aggregator[T, A]
 	Accs *codec.Codec[A]
-	// Records is needed if Agg has no Merge: sessions that grow together are then computed afresh.
-	Records *codec.Codec[T]
+	// Earlier has the sessions that are not in the row: see [sessionList].
+	Earlier *Collection
+	// Records is a timeline. It is needed if Agg has no Merge: sessions that grow together are then computed afresh.
+	Records *Collection
 }
 
 // Funcs returns the functions for [Timed].
@@ -33,49 +33,73 @@ func (s Sessions[K, T, A]) Funcs() TimedFuncs[K, T, []ops.Session[A], ops.Result
 	return TimedFuncs[K, T, []ops.Session[A], ops.Result[A]]{Record: s.record, Alarm: s.alarm, Settle: s.arm}
 }
 
-func (s Sessions[K, T, A]) record(_ context.Context, cell *Cell[K, []ops.Session[A]], record T, _ func(ops.Result[A])) (err error) {
-	at := time.UnixMicro(cell.At).UTC()
-	all := cell.Value
-	joined := ops.Session[A]{Window: batch.Window{Start: at, End: at.Add(s.Gap)}}
-	from := sort.Search(len(all), func(i int) bool { return all[i].Window.End.After(at) })
-	to := sort.Search(len(all), func(i int) bool { return !all[i].Window.Start.Before(joined.Window.End) })
-	frontier := cell.Tick.Before[eventtime.Expiring]
-	horizon := s.horizon(cell)
-	if cell.At < horizon || from == to && joined.Window.End.UnixMicro() <= frontier {
+// open also moves what format 1 has in the row to the collections.
+func (s *Sessions[K, T, A]) open(cell *Cell[K, []ops.Session[A]]) sessionList[A] {
+	list := sessionList[A]{&cell.Value, cell.Of(s.Earlier)}
+	for i := 0; i < len(cell.Value) && cell.Value[i].Records != nil; i++ {
+		records := moments{cell.Of(s.Records)}
+		for _, stored := range cell.Value[i].Records {
+			records.entries.decode(stored[8:])
+			records.addValue(codec.ReadTime(stored))
+		}
+		cell.Value[i].Records = nil
+	}
+	list.trim()
+	return list
+}
+
+func (s *Sessions[K, T, A]) record(_ context.Context, cell *Cell[K, []ops.Session[A]], record T, _ func(ops.Result[A])) (err error) {
+	list := s.open(cell)
+	end := cell.At + s.Gap.Microseconds()
+	var room [2]ops.Session[A]
+	parts := list.overlapping(room[:0], cell.At, end)
+	horizon := s.horizon(cell, list)
+	if cell.At < horizon || len(parts) == 0 && end <= cell.Tick.Before[eventtime.Expiring] {
 		return cell.Late()
 	}
+	joined := ops.Session[A]{Window: batch.Window{Start: time.UnixMicro(cell.At).UTC(), End: time.UnixMicro(end).UTC()}}
 	if s.Agg.Merge != nil {
 		joined.Value, err = s.Agg.Init(record)
 	}
-	for i := from; i < to && err == nil; i++ {
-		err = s.absorb(&joined, all[i])
+	for i := 0; i < len(parts) && err == nil; i++ {
+		list.remove(&parts[i])
+		err = s.absorb(&joined, &parts[i])
 	}
 	if err == nil && s.Agg.Merge == nil {
-		err = s.reduce(&joined, all, all[from:to], record)
+		joined.Value, err = s.reduce(&cell.CellState, parts, record)
 	}
 	if err != nil {
 		return err
 	}
-	cell.Value = slices.Replace(all, from, to, joined)
+	list.add(joined)
 	cell.Horizon = horizon
 	cell.Exists, cell.Set = true, true
 	return nil
 }
 
-func (s Sessions[K, T, A]) horizon(cell *Cell[K, []ops.Session[A]]) int64 {
-	frontier := cell.Tick.Before[eventtime.Expiring]
-	switch {
-	case cell.Horizon != eventtime.Never:
+func (s *Sessions[K, T, A]) horizon(cell *Cell[K, []ops.Session[A]], list sessionList[A]) int64 {
+	if cell.Horizon != eventtime.Never {
 		return cell.Horizon
-	case len(cell.Value) > 0: // Format 1 has no horizons.
-		return min(frontier, cell.Value[0].Window.Start.UnixMicro())
 	}
-	return eventtime.Before(frontier, s.Gap)
+	frontier := cell.Tick.Before[eventtime.Expiring]
+	if !cell.Exists {
+		return eventtime.Before(frontier, s.Gap)
+	}
+	for _, closed := range []bool{false, true} { // Format 1 has no horizons.
+		if first, ok := list.first(closed, eventtime.Dawn); ok {
+			frontier = min(frontier, first.Window.Start.UnixMicro())
+		}
+	}
+	return frontier
 }
 
-func (s Sessions[K, T, A]) absorb(into *ops.Session[A], other ops.Session[A]) (err error) {
-	into.Window.Start = slices.MinFunc([]time.Time{into.Window.Start, other.Window.Start}, time.Time.Compare)
-	into.Window.End = slices.MaxFunc([]time.Time{into.Window.End, other.Window.End}, time.Time.Compare)
+func (s *Sessions[K, T, A]) absorb(into, other *ops.Session[A]) (err error) {
+	if other.Window.Start.Before(into.Window.Start) {
+		into.Window.Start = other.Window.Start
+	}
+	if other.Window.End.After(into.Window.End) {
+		into.Window.End = other.Window.End
+	}
 	into.Replaces = append(into.Replaces, other.Replaces...)
 	if other.Closed {
 		emitted, err := copyOf(s.Accs, other.Value)
@@ -101,91 +125,108 @@ func copyOf[V any](codec *codec.Codec[V], value V) (copied V, _ error) {
 	return copied, err
 }
 
-// reduce gives a session with no Merge the records of the parts that it is made of, and one more.
-// A stored record begins with a number that is above those of all the key's earlier records.
-func (s Sessions[K, T, A]) reduce(joined *ops.Session[A], all, parts []ops.Session[A], record T) error {
-	var number int64
-	for _, session := range all {
-		number = max(number, codec.ReadTime(session.Records[len(session.Records)-1])+1)
+// reduce stores a record, and returns the value of the session that it makes with some others.
+func (s *Sessions[K, T, A]) reduce(cell *CellState, parts []ops.Session[A], record T) (acc A, err error) {
+	records := timelineOf[T](cell, s.Records)
+	records.add(cell.At, record)
+	switch len(parts) {
+	case 0:
+		return s.Agg.Init(record)
+	case 1:
+		return s.Agg.Add(parts[0].Value, record)
 	}
-	encoded, err := s.Records.Append(codec.AppendTime(nil, number), &record)
-	if err != nil {
-		return err
-	}
-	started := len(parts) == 1
-	add := func(record T) (err error) {
-		if started {
-			joined.Value, err = s.Agg.Add(joined.Value, record)
+	for i, stored := range records.asTheyCame(parts[0].Window.Start.UnixMicro(), parts[len(parts)-1].Window.End.UnixMicro()) {
+		records.entries.decode(stored.Value)
+		if i == 0 {
+			acc, err = s.Agg.Init(*(*T)(records.entries.Value))
 		} else {
-			joined.Value, err = s.Agg.Init(record)
+			acc, err = s.Agg.Add(acc, *(*T)(records.entries.Value))
 		}
-		started = true
-		return err
-	}
-	if len(parts) == 1 {
-		joined.Records = parts[0].Records
-		joined.Value = parts[0].Value
-	} else {
-		for _, part := range parts {
-			joined.Records = append(joined.Records, part.Records...)
-		}
-		slices.SortStableFunc(joined.Records, func(a, b []byte) int { return bytes.Compare(a[:8], b[:8]) })
-		for _, stored := range joined.Records {
-			var earlier T
-			if err = s.Records.Decode(stored[8:], &earlier); err == nil {
-				err = add(earlier)
-			}
-			if err != nil {
-				return err
-			}
+		if err != nil {
+			break
 		}
 	}
-	err = add(record)
-	joined.Records = append(joined.Records, encoded)
-	return err
+	return acc, err
 }
 
-func (s Sessions[K, T, A]) arm(cell *Cell[K, []ops.Session[A]]) {
+// asTheyCame returns the encoded records of a span, each with its number, in the order of those.
+func (m moments) asTheyCame(from, until int64) (all []batch.Pair[int64, []byte]) {
+	m.entries.walk(codec.AppendInt(nil, from), codec.AppendInt(nil, until), false, func(key, value []byte) bool {
+		_, rest := codec.CutInt(key)
+		n, _ := codec.CutInt(rest)
+		all = append(all, batch.Pair[int64, []byte]{Key: n, Value: value})
+		return true
+	})
+	slices.SortFunc(all, func(a, b batch.Pair[int64, []byte]) int { return cmp.Compare(a.Key, b.Key) })
+	return all
+}
+
+func (s *Sessions[K, T, A]) arm(cell *Cell[K, []ops.Session[A]]) {
+	list := s.open(cell)
 	cell.Alarms = noAlarms
 	cell.Hold = NoHold
-	cell.Exists = len(cell.Value) > 0
-	for _, session := range cell.Value {
-		queue := eventtime.Closing
-		end := session.Window.End.UnixMicro()
-		if session.Closed {
-			queue = eventtime.Expiring
-		}
-		cell.Alarms[queue] = min(cell.Alarms[queue], end)
-		// One that a drain has closed may yet grow.
-		if !session.Closed || end > cell.Tick.After[eventtime.Closing] {
-			cell.Hold = Hold{At: min(cell.Hold.At, session.Window.Start.UnixMicro()), Until: end}
-		}
+	cell.Exists = len(cell.Value)+list.earlier.Len() > 0
+	if open, ok := list.first(false, eventtime.Dawn); ok {
+		cell.Alarms[eventtime.Closing] = open.Window.End.UnixMicro()
+		cell.Hold.At = open.Window.Start.UnixMicro()
+	}
+	if closed, ok := list.first(true, eventtime.Dawn); ok {
+		cell.Alarms[eventtime.Expiring] = closed.Window.End.UnixMicro()
+	}
+	// One that a drain has closed may yet grow.
+	if drained, ok := list.first(true, cell.Tick.After[eventtime.Closing]); ok {
+		cell.Hold.At = min(cell.Hold.At, drained.Window.Start.UnixMicro())
+	}
+	if cell.Hold.At != eventtime.Never && len(cell.Value) > 0 {
+		cell.Hold.Until = cell.Value[len(cell.Value)-1].Window.End.UnixMicro()
 	}
 	if !cell.Exists && cell.Horizon != eventtime.Never {
 		cell.Alarms[eventtime.Expiring] = cell.Horizon + s.Gap.Microseconds()
 	}
 }
 
-func (s Sessions[K, T, A]) alarm(_ context.Context, cell *Cell[K, []ops.Session[A]], queue int, emit func(ops.Result[A])) (err error) {
-	due := func(session ops.Session[A]) bool { return session.Window.End.UnixMicro() <= cell.Due }
-	if queue == eventtime.Expiring {
-		if len(cell.Value) == 0 {
-			return nil // The horizon's time is up.
-		}
-		for len(cell.Value) > 0 && cell.Value[0].Closed && due(cell.Value[0]) {
-			cell.Horizon = cell.Value[0].Window.End.UnixMicro()
-			cell.Value = cell.Value[1:]
-		}
+func (s *Sessions[K, T, A]) alarm(_ context.Context, cell *Cell[K, []ops.Session[A]], queue int, emit func(ops.Result[A])) error {
+	if !cell.Exists {
+		return nil // The horizon's time is up.
 	}
-	for i := range cell.Value {
-		if session := &cell.Value[i]; queue == eventtime.Closing && !session.Closed && due(*session) {
-			value, failed := copyOf(s.Accs, session.Value)
-			emit(ops.Result[A]{Window: session.Window, Value: value, Replaces: session.Replaces})
-			session.Closed = true
-			session.Replaces = nil
-			err = cmp.Or(err, failed)
+	list := s.open(cell)
+	if queue == eventtime.Expiring {
+		s.expire(cell, list)
+	}
+	for queue == eventtime.Closing {
+		session, ok := list.first(false, eventtime.Dawn)
+		if !ok || session.Window.End.UnixMicro() > cell.Due {
+			break
 		}
+		value, err := copyOf(s.Accs, session.Value)
+		if err != nil {
+			return err
+		}
+		emit(ops.Result[A]{Window: session.Window, Value: value, Replaces: session.Replaces})
+		list.remove(&session)
+		session.Closed = true
+		session.Replaces = nil
+		list.add(session)
 	}
 	s.arm(cell)
-	return err
+	return nil
+}
+
+// expire drops the closed sessions that are due, up to the first that is open.
+func (s *Sessions[K, T, A]) expire(cell *Cell[K, []ops.Session[A]], list sessionList[A]) {
+	due := cell.Due
+	if open, ok := list.first(false, eventtime.Dawn); ok {
+		due = min(due, open.Window.Start.UnixMicro())
+	}
+	for {
+		session, ok := list.first(true, eventtime.Dawn)
+		if !ok || session.Window.End.UnixMicro() > due {
+			return
+		}
+		list.remove(&session)
+		cell.Horizon = session.Window.End.UnixMicro()
+		if s.Records != nil {
+			moments{cell.Of(s.Records)}.dropBefore(cell.Horizon)
+		}
+	}
 }

@@ -10,16 +10,20 @@ import (
 // KeysOver returns the keys of a key's slices that begin within a span. With no Merge to join
 // slices, the span must be one window.
 func KeysOver[K comparable, T, A any](w Windowing[K, T, A], key K, span batch.Window) (keys [][]byte, _ error) {
-	_, window := w.Windows.Around(span.Start)
-	if w.Agg.Merge == nil {
+	windows, err := w.windowsOf(key)
+	if err != nil {
+		return nil, err
+	}
+	_, window := windows.Around(span.Start)
+	if w.Agg.Merge == nil && !w.Sliced {
 		if !window.Start.Equal(span.Start) || !window.End.Equal(span.End) {
 			return nil, batch.Errorf(batch.ErrBadRecord,
-				"the aggregator of %s has no Merge, so a span must be one window, such as that from %s to %s",
+				"the windows of %s have no Merge, so a span must be one window, such as that from %s to %s",
 				w.Table.Name, window.Start, window.End)
 		}
 		return [][]byte{w.Table.Keys.Append(nil, &WindowKey[K]{key, window})}, nil
 	}
-	for slice := w.Windows.Slice(span.Start); slice.Start.Before(span.End); slice = w.Windows.Slice(slice.End) {
+	for slice := windows.Slice(span.Start); slice.Start.Before(span.End); slice = windows.Slice(slice.End) {
 		if len(keys) == ops.MostSlices {
 			return nil, batch.Errorf(batch.ErrBadRecord, "the span from %s to %s has over %d slices of %s: ask for less",
 				span.Start, span.End, ops.MostSlices, w.Table.Name)
@@ -59,8 +63,7 @@ func Over[K comparable, T, A any](w Windowing[K, T, A]) Spec {
 	return Each(func(ctx context.Context, record batch.Pair[K, batch.Window], emit func(found)) error {
 		keys, err := KeysOver(w, record.Key, record.Value)
 		if err == nil {
-			task := ctx.Value(taskKey{}).(*Task)
-			keys, err = task.read(ctx, w.Table.ID(), task.TxID, keys)
+			keys, err = SnapshotOf(ctx).Get(ctx, w.Table.ID(), keys...)
 		}
 		if err != nil {
 			return err

@@ -16,6 +16,9 @@ type Table[K comparable, V any] struct {
 	Name   string
 	Keys   *codec.KeyCodec[K]
 	Values *codec.Codec[V]
+	// Collections are the other tables that the step keeps for its keys. Overflow, if set, is one of them.
+	Collections []*Collection
+	Overflow    *Overflow
 }
 
 // ID names the table in the store.
@@ -32,9 +35,14 @@ type table struct {
 	id     state.TableID
 	keys   *codec.Key
 	values *codec.Value
+
+	collections []*Collection
+	overflow    *Overflow
 }
 
-func (t Table[K, V]) erased() table { return table{t.ID(), t.Keys.Untyped, t.Values.Untyped} }
+func (t Table[K, V]) erased() table {
+	return table{t.ID(), t.Keys.Untyped, t.Values.Untyped, t.Collections, t.Overflow}
+}
 
 // failedAt names a key in an error.
 func (t table) failedAt(s *Step, key []byte, err error) error {
@@ -49,6 +57,8 @@ type workingSet struct {
 	id      state.TableID
 	shard   batch.Shard
 	scratch []byte
+	// companions are begun and flushed with it.
+	companions []*workingSet
 }
 
 func newWorkingSet(s *Step, id state.TableID) *workingSet {
@@ -59,6 +69,9 @@ func newWorkingSet(s *Step, id state.TableID) *workingSet {
 func (w *workingSet) begin(shard batch.Shard) {
 	w.shard = shard
 	w.Begin(w.step.ctx, shard, w.step.TxID)
+	for _, other := range w.companions {
+		other.begin(shard)
+	}
 }
 
 // load reads the rows that the step is about to update.
@@ -97,6 +110,9 @@ func (w *workingSet) flush() error {
 	rows, err := w.Flush()
 	if len(rows) > 0 {
 		w.step.addChange(Change{Change: state.Change{Table: w.id, Shard: w.shard, Rows: rows}})
+	}
+	for _, other := range w.companions {
+		err = cmp.Or(err, other.flush())
 	}
 	return err
 }

@@ -66,7 +66,7 @@ func (w chunkWire) Decode(src []byte) (Parcel, error) {
 	in := &tasks.Frame{Rest: src}
 	last := int64(0)
 	c := chunk{origin: readOrigin(in)}
-	c.Records = w.typ.make(in.Count())
+	c.Records = w.typ.Make(in.Count())
 	c.offsets = make([]int64, c.n)
 	for i := range c.n {
 		last += in.Number()

@@ -94,7 +94,7 @@ func (p *Program) linkClock(c *eventtime.Spec) {
 		}
 	}
 	for _, other := range p.Clocks {
-		if onEventTime && other.Table != c.Table && p.Graph.Downstream(other.Node)[c.Node] {
+		if onEventTime && other.Node != c.Node && p.Graph.Downstream(other.Node)[c.Node] {
 			c.Upstream = append(c.Upstream, other.Table)
 			c.After = append(c.After, p.StageOf(other.Node))
 		}

@@ -25,6 +25,8 @@ type Program struct {
 	Sinks   []Sink
 	Clocks  []eventtime.Spec
 	Catalog state.Catalog
+	// Overflows has that of each table which has one.
+	Overflows map[state.TableID]*operator.Overflow
 
 	// Topology has all components, once the program is linked.
 	Topology                           tasks.Topology
@@ -75,6 +77,9 @@ func (p *Program) StageOf(node int) int {
 func (p *Program) Tables() (ids []state.TableID) {
 	for _, name := range slices.Sorted(maps.Keys(p.Catalog.Tables)) {
 		ids = append(ids, state.TableID{Kind: state.Values, Name: name})
+	}
+	for _, name := range p.Catalog.Names(state.Pages) {
+		ids = append(ids, state.TableID{Kind: state.Pages, Name: name})
 	}
 	for _, c := range p.Clocks {
 		ids = append(ids, state.TableID{Kind: state.Timers, Name: c.Table})

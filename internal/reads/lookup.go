@@ -1,6 +1,7 @@
 package reads
 
 import (
+	"cmp"
 	"context"
 	"math"
 
@@ -23,8 +24,17 @@ func (v *View) Read(ctx context.Context, table state.TableID, txid batch.TxID, k
 	return v.lookUp(ctx, LookUp{table, txid, keys, math.MaxInt})
 }
 
-// lookUp asks the owners of the keys, in parallel.
+// lookUp returns whole values.
 func (v *View) lookUp(ctx context.Context, all LookUp) ([][]byte, error) {
+	values, err := v.askOwners(ctx, all)
+	if overflow := v.Overflows[all.Table]; overflow != nil && err == nil {
+		err = cmp.Or(v.at(all.TxID).Join(ctx, overflow, all.Keys, values), all.Fits(sizeOf(values)))
+	}
+	return values, err
+}
+
+// askOwners asks those of the keys, in parallel.
+func (v *View) askOwners(ctx context.Context, all LookUp) ([][]byte, error) {
 	if len(v.Layout.Workers) == 1 {
 		return v.lookUpHere(ctx, all)
 	}

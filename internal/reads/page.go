@@ -7,6 +7,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/cache"
+	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/state"
 )
 
@@ -14,16 +15,33 @@ import (
 func (r *Reader) Page(
 	ctx context.Context, table state.TableID, prefix, from []byte, limit int,
 ) (txid batch.TxID, page state.Page, err error) {
+	err = r.PageAt(ctx, table, prefix, from, limit, func(at operator.Snapshot, found state.Page) error {
+		txid, page = at.TxID, found
+		return nil
+	})
+	return txid, page, err
+}
+
+// PageAt passes a page to a function that may read more as of the same commit. It may call that again.
+func (r *Reader) PageAt(
+	ctx context.Context, table state.TableID, prefix, from []byte, limit int, use func(operator.Snapshot, state.Page) error,
+) error {
 	// No key is this long, so the rest cannot change the page. It would only make a request too large for a worker.
 	prefix = prefix[:min(len(prefix), 2*batch.MaxKeySize)]
 	from = from[:min(len(from), 2*batch.MaxKeySize)]
-	err = r.retry(ctx, func(v *View) (_ bool, err error) {
-		txid, page.Rows, page.Next, err = v.Cache.Table(table).Page(ctx, prefix, from, limit, func(of cache.Range) ([]state.Page, error) {
+	_, err := r.pin(ctx, func(v *View, _ batch.TxID) (bool, error) { // The pin also keeps the later txid that the page may be of.
+		txid, rows, next, err := v.Cache.Table(table).Page(ctx, prefix, from, limit, func(of cache.Range) ([]state.Page, error) {
 			return v.changed(ctx, table, of)
 		})
-		return true, err
+		if err == nil {
+			rows, err = v.whole(ctx, table, txid, rows)
+		}
+		if err != nil {
+			return true, err
+		}
+		return true, use(v.at(txid), state.Page{Rows: rows, Next: next})
 	})
-	return txid, page, err
+	return err
 }
 
 // changed asks every worker that has shards.

@@ -10,6 +10,7 @@ import (
 	"github.com/tine/tine/internal/cache"
 	"github.com/tine/tine/internal/cluster"
 	"github.com/tine/tine/internal/journal"
+	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/internal/program"
 	"github.com/tine/tine/internal/retry"
 	"github.com/tine/tine/internal/wait"
@@ -24,6 +25,8 @@ type View struct {
 	Self  int
 	Cache *cache.Cache
 	Peers Peers
+	// Overflows has that of each table which has one.
+	Overflows map[state.TableID]*operator.Overflow
 	// Journal is nil on a follower.
 	Journal *journal.Journal
 	// Deposed is set on the leader, and is closed once it no longer leads.
@@ -43,9 +46,10 @@ type Config struct {
 	*program.Settings
 	Views Views
 	Feed  *Feed
-	// Ledger and Tables are for reading the store directly, once a worker of a cluster has ended.
-	Ledger state.Ledger
-	Tables []state.TableID
+	// These three are for reading the store directly, once a worker of a cluster has ended.
+	Ledger    state.Ledger
+	Tables    []state.TableID
+	Overflows map[state.TableID]*operator.Overflow
 	// Stopped is closed once the worker has ended.
 	Stopped <-chan struct{}
 }
@@ -79,6 +83,12 @@ func (r *Reader) Get(ctx context.Context, table state.TableID, keys [][]byte, mo
 		return true, err
 	})
 	return txid, values, err
+}
+
+// At runs a read of any tables as of one commit. It may run it again.
+func (r *Reader) At(ctx context.Context, read func(operator.Snapshot) error) error {
+	_, err := r.pin(ctx, func(v *View, txid batch.TxID) (bool, error) { return true, read(v.at(txid)) })
+	return err
 }
 
 // pin runs a read at the last published txid, and returns that txid. Until the read has returned, the cache of
@@ -161,5 +171,6 @@ func (r *Reader) viewOfStore(ctx context.Context) (*View, error) {
 	for i := 0; i < len(unfolded) && err == nil; i++ {
 		err = c.Load(unfolded[i])
 	}
-	return &View{Epoch: head.Epoch, Layout: &cluster.Layout{Workers: make([]cluster.Member, 1)}, Cache: c, Journal: j}, err
+	alone := &cluster.Layout{Workers: make([]cluster.Member, 1)}
+	return &View{Epoch: head.Epoch, Layout: alone, Cache: c, Overflows: r.cfg.Overflows, Journal: j}, err
 }

@@ -25,11 +25,26 @@ func (r *Reader) Scan(ctx context.Context, table state.TableID, visit func(key, 
 func (r *Reader) scan(
 	ctx context.Context, v *View, table state.TableID, seen batch.TxID, visit func(key, value []byte) error,
 ) (batch.TxID, error) {
-	if v.Journal != nil {
-		if v.Journal.Head().Commit.TxID < seen && !r.stopped() { // Caches hear of a commit first.
-			return 0, state.ErrOvertaken
-		}
-		return v.Journal.Scan(ctx, table, visit)
+	if v.Journal == nil {
+		return v.peer(0).Scan(ctx, v.Epoch, table, seen, visit)
 	}
-	return v.peer(0).Scan(ctx, v.Epoch, table, seen, visit)
+	overflow := v.Overflows[table]
+	if overflow != nil {
+		pinned, unpin := v.Cache.Pin()
+		defer unpin()
+		seen = max(seen, pinned)
+	}
+	if v.Journal.Head().Commit.TxID < seen && !r.stopped() { // Caches hear of a commit first.
+		return 0, state.ErrOvertaken
+	}
+	return v.Journal.Scan(ctx, table, func(txid batch.TxID, key, value []byte) error {
+		if overflow == nil {
+			return visit(key, value)
+		}
+		values := [][]byte{value}
+		if err := v.at(txid).Join(ctx, overflow, [][]byte{key}, values); err != nil {
+			return err
+		}
+		return visit(key, values[0])
+	})
 }

@@ -3,6 +3,7 @@ package reads
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/cluster"
@@ -60,6 +61,14 @@ func (r *Reader) watch(ctx context.Context, v *View, table state.TableID, seen b
 var errNewLeader = batch.Errorf(query.ErrBehind, "the cluster has lost its leader: %s", startOver)
 
 func (r *Reader) watchFeed(ctx context.Context, v *View, table state.TableID, seen batch.TxID, yield func(Commit) error) error {
+	var pin *watchPin
+	var repin <-chan time.Time
+	if v.Overflows[table] != nil {
+		_, unpin := v.Cache.Pin()
+		pin = &watchPin{r.cfg.Views, pinned{v, unpin}}
+		defer func() { pin.held.unpin() }()
+		repin = time.Tick(repinInterval)
+	}
 	feed := r.cfg.Feed
 	sub, after := feed.subscribe(table)
 	defer feed.unsubscribe(sub)
@@ -67,28 +76,37 @@ func (r *Reader) watchFeed(ctx context.Context, v *View, table state.TableID, se
 	if !r.stopped() && (after < seen || wait.Closed(v.Deposed)) {
 		return state.ErrOvertaken
 	}
-	if err := yield(Commit{TxID: after}); err != nil {
-		return err
-	}
-	stopped := false
-	for ctx.Err() == nil {
-		c, err := feed.pop(sub)
-		switch {
-		case err != nil:
-			return err
-		case c.Rows != nil:
-			if err := yield(c); err != nil {
-				return err
-			}
-			continue
-		case stopped:
+	err := yield(Commit{TxID: after})
+	for err == nil {
+		stopped := r.stopped()
+		err = pin.drain(func() error { return r.passOn(ctx, sub, pin, yield) })
+		if err == nil && stopped {
 			return cluster.ErrStopped
 		}
-		select {
-		case <-sub.more:
-		case <-r.cfg.Stopped:
-			stopped = true
-		case <-ctx.Done():
+		if err == nil {
+			select {
+			case <-sub.more:
+			case <-repin:
+			case <-r.cfg.Stopped:
+			case <-ctx.Done():
+			}
+		}
+	}
+	return err
+}
+
+// passOn yields the commits that wait for a subscriber.
+func (r *Reader) passOn(ctx context.Context, sub *subscriber, pin *watchPin, yield func(Commit) error) error {
+	for ctx.Err() == nil {
+		c, err := r.cfg.Feed.pop(sub)
+		if err == nil && c.Rows != nil && pin != nil {
+			c, err = pin.whole(ctx, sub.table, c)
+		}
+		if err != nil || c.Rows == nil {
+			return err
+		}
+		if err := yield(c); err != nil {
+			return err
 		}
 	}
 	return context.Cause(ctx)

@@ -53,6 +53,7 @@ type callback struct {
 func newSession(cfg *Config, setup Setup, host *Host, progress *Progress) *Session {
 	s := &Session{cfg: cfg, setup: setup, host: host, progress: progress, failure: make(chan error, 1)}
 	s.View = reads.View{Epoch: setup.Head.Epoch, Layout: &s.setup.Layout, Self: setup.Self, Peers: cfg.Peers}
+	s.Overflows = cfg.Program.Overflows
 	if host != nil {
 		s.Journal = host.Journal
 		s.Deposed = host.Deposed
