@@ -237,6 +237,7 @@ linters:
             - github.com/tine/tine/internal/eventtime
             - github.com/tine/tine/internal/graph
             - github.com/tine/tine/internal/keymap
+            - github.com/tine/tine/internal/paged
             - github.com/tine/tine/internal/panics
             - github.com/tine/tine/internal/prefix
             - github.com/tine/tine/internal/retry
@@ -289,6 +290,7 @@ linters:
             - github.com/tine/tine/internal/history
             - github.com/tine/tine/internal/inboxrow
             - github.com/tine/tine/internal/keymap
+            - github.com/tine/tine/internal/paged
             - github.com/tine/tine/internal/redisconn
             - github.com/tine/tine/internal/retry
             - github.com/tine/tine/internal/text
@@ -340,7 +342,7 @@ linters:
           deny:
             - {pkg: github.com/tine/tine/drpc, desc: it is in a higher layer}
         vocabulary:
-          files: ["${config-path}/{batch,ops,query}/**", "${config-path}/internal/{codec,history,inboxrow,keymap,panics,prefix,retry,text,wait}/**", "!$test"]
+          files: ["${config-path}/{batch,ops,query}/**", "${config-path}/internal/{codec,history,inboxrow,keymap,paged,panics,prefix,retry,text,wait}/**", "!$test"]
           list-mode: lax
           deny: *module
           allow:

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -52,7 +51,8 @@ func (c *servedCollection) form() string   { return c.keyForm }
 func (c *servedCollection) windowed() bool { return c.Entries.IsTime() }
 
 func (c *servedCollection) follow(context.Context, *Handle, query.Request, func(query.Answer) bool) error {
-	return batch.Errorf(query.ErrArgument, "table %s holds maps or lists, which cannot be watched: watch a query that has a PageQuery", c.Name)
+	return batch.Errorf(query.ErrArgument,
+		"table %s holds maps or lists, which cannot be watched: watch a query that has a PageQuery", c.Name)
 }
 
 func (c *servedCollection) ask(ctx context.Context, h *Handle, r query.Request) (query.Answer, error) {
@@ -124,7 +124,7 @@ func (c *servedCollection) selectBy(r query.Range[string]) (s selection, err err
 		return s, batch.Mark(query.ErrArgument, err)
 	}
 	if !c.Entries.IsTime() || s.from != nil {
-		return s, batch.Mark(query.ErrArgument, errors.New("since and until are for entries whose keys are times, with no entry in the prefix"))
+		return s, batch.Errorf(query.ErrArgument, "since and until are for entries whose keys are times, with no entry in the prefix")
 	}
 	if !r.Since.IsZero() {
 		s.from, _ = c.encode(operator.Record(&r.Since)) // Any time will do.

@@ -59,9 +59,9 @@ func (t Table[K, V]) Parallelism(tasks int) Table[K, V] {
 }
 
 // Delete removes the keys of a stream from a table, in the same transaction as
-// the rest of the batch, and with them the maps and lists that its step has for them. A key's updates and deletions from one source partition
-// apply in source order, so the table's records are no longer combined before
-// they move.
+// the rest of the batch, and with them the maps and lists that its step has for them.
+// A key's updates and deletions from one source partition apply in source order, so
+// the table's records are no longer combined before they move.
 //
 // The stream cannot depend on the table. To delete by a key's value, use [EachWithState].
 func Delete[K comparable, V, T any](table Table[K, V], keys Grouped[K, T]) {

@@ -7,8 +7,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"time"
-
-	"github.com/tine/tine/query"
 )
 
 // measureIdle watches wordcount once it has caught up with its files, and folded them.
@@ -28,9 +26,7 @@ func measureIdle(s *session) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, p.end(os.Interrupt)) }()
-	if err := p.await(func(s query.Status) bool {
-		return s.Components[0].Records.Total == int64(w.lines) && len(s.Batches) == 0 && s.JournalBytes == 0
-	}); err != nil {
+	if err := p.awaitFolded(w.lines); err != nil {
 		return err
 	}
 	lasts, pid := s.scaled(30*time.Second), p.Process.Pid

@@ -1,7 +1,8 @@
 // Bench generates the workloads, and times the example programs beside a plain Go loop that
 // does the same job with no framework and no durability, and beside Flink, Spark and Trident.
 // It checks every run's table against the loop's result. Its further parts measure latency,
-// growth, memory, a restart, Storm tuples, a cluster and a rebuild. With no names it runs them all.
+// growth, memory, a restart, Storm tuples, a cluster, Nexmark on live input, many rows under one key
+// and a rebuild. With no names it runs them all.
 //
 //	make bench BENCHFLAGS='[-runs 3] [-scale 1] [-peers=false] [-dir DIR] [NAME...]'
 package main
@@ -24,6 +25,7 @@ const module = "github.com/tine/tine"
 // settings is the flags.
 type settings struct {
 	dir, chart string
+	queries    string
 	runs       int
 	scale      float64
 	peers      bool
@@ -49,6 +51,7 @@ func parts() (all []part) {
 		part{"queries", measureQueries}, part{"latency", measureLatencyCurve},
 		part{"restart", measureRestart}, part{"idle", measureIdle}, part{"longer", measureLongerInput}, part{"wider", measureMoreKeys},
 		part{"memory", measureMemory}, part{"tuples", measureTuples}, part{"cluster", measureCluster},
+		part{"live", measureLive}, part{"hotkey", measureHotKey}, part{"rows", measureRows}, part{"append", measureAppend},
 		part{"rebuild", measureRebuild})
 }
 
@@ -60,6 +63,7 @@ func main() {
 		"directory for the input and the state, where input is kept for the next time (default: a temporary one)")
 	flag.BoolVar(&s.peers, "peers", true, "run Flink, Spark and Trident too, which are installed under bin/")
 	flag.StringVar(&s.chart, "chart", "", "SVG `file` to draw the workloads' results in")
+	flag.StringVar(&s.queries, "queries", allQueries(), "`names` of the Nexmark queries that the part live runs")
 	flag.Parse()
 	if err := s.run(flag.Args()); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -107,8 +111,8 @@ func (s *session) buildPrograms() error {
 	}
 	s.checkout = strings.TrimSpace(string(out))
 	for dir, programs := range map[string][]string{
-		".":           {"./examples/wordcount", "./examples/spend", "./examples/adviews", "./cmd/tine"},
-		"integration": {"./programs/grind", "./programs/hoard"},
+		".":           {"./examples/wordcount", "./examples/spend", "./examples/adviews", "./examples/nexmark", "./cmd/tine"},
+		"integration": {"./programs/collect", "./programs/grind", "./programs/hoard"},
 	} {
 		build := exec.Command("go", "build", "-C", filepath.Join(s.checkout, dir), "-o", s.dir+"/")
 		build.Args = append(build.Args, programs...)

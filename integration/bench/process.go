@@ -62,6 +62,13 @@ func (p *serving) await(holds func(query.Status) bool) error {
 	})
 }
 
+// awaitFolded waits until the program has read so many records, and has nothing left to do.
+func (p *serving) awaitFolded(records int) error {
+	return p.await(func(s query.Status) bool {
+		return s.Components[0].Records.Total == int64(records) && len(s.Batches) == 0 && s.JournalBytes == 0
+	})
+}
+
 func (p *serving) end(signal os.Signal) error {
 	return errors.Join(p.client.Close(), p.Process.Signal(signal), p.Wait())
 }
@@ -96,4 +103,9 @@ func cpuTime(pid int) (used time.Duration) {
 		}
 	}
 	return used
+}
+
+// cpuOf returns the CPU time of a command that has ended.
+func cpuOf(cmd *exec.Cmd) time.Duration {
+	return cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
 }

@@ -192,6 +192,10 @@ var latencyHeading = fmt.Sprintf("%-20s %8s %9s %9s %9s\n", "", "samples", "p50"
 
 func printLatencies(name string, samples []time.Duration) {
 	slices.Sort(samples)
-	at := func(q float64) float64 { return samples[int(q*float64(len(samples)-1))].Seconds() * 1000 }
-	fmt.Printf("%-20s %8d %6.1f ms %6.1f ms %6.1f ms\n", name, len(samples), at(0.5), at(0.99), at(1))
+	fmt.Printf("%-20s %8d %6.1f ms %6.1f ms %6.1f ms\n",
+		name, len(samples), millisAt(samples, 0.5), millisAt(samples, 0.99), millisAt(samples, 1))
+}
+
+func millisAt(sorted []time.Duration, quantile float64) float64 {
+	return sorted[int(quantile*float64(len(sorted)-1))].Seconds() * 1000
 }
