@@ -91,11 +91,11 @@ func (m *Machine) held() bool { return m.full() || m.measured.Paused || m.ending
 
 // timersNeedBatch reports whether timers get a batch for their own sake. Any other fires them too.
 func (m *Machine) timersNeedBatch() bool {
-	return m.measured.Timers != NoneDue && len(m.flight) == 0 && !m.held()
+	return m.measured.Timers != NoneDue && len(m.flight) == 0 && !m.held() && !m.spacing.holds
 }
 
 func (m *Machine) readable() []bool {
-	open := !m.held() && m.input.interval.over && m.measured.Timers != Overdue
+	open := !m.held() && !m.spacing.holds && m.input.interval.over && m.measured.Timers != Overdue
 	readable := slices.Clone(m.input.ready)
 	for i := range readable {
 		readable[i] = readable[i] && (open || m.cfg.Sources[i].Urgent)

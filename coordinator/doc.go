@@ -14,5 +14,6 @@
 // [Abort] them all, and [Recover] from the store. That is also how workers join and leave.
 //
 // Read protocol.go first: it has the whole protocol. The other files answer its questions, such as
-// whether a batch may be cut now (cut.go), or whether a fold is due (fold.go).
+// whether a batch may be cut now (cut.go), how long live input waits (spacing.go), or
+// whether a fold is due (fold.go).
 package coordinator

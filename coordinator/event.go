@@ -50,6 +50,8 @@ type Published struct {
 	Attempt batch.Attempt
 	// Output lists the sinks that it has output for.
 	Output []int
+	// Written may be zero if the batch has left input behind, since the next then follows at once.
+	Written Written
 }
 
 // Delivered says that a sink is open, and has all its output up to a txid.
@@ -111,6 +113,9 @@ type Measured struct {
 // Poll asks every source for its input now, without waiting for the interval.
 type Poll struct{}
 
+// Hurry says that a caller waits for a commit, so the next batch is not spaced.
+type Hurry struct{}
+
 // Stop asks for a clean end: the batches in flight commit, and no more are cut.
 type Stop struct{}
 
@@ -135,5 +140,6 @@ func (TaskEnded) event()      {}
 func (Failed) event()         {}
 func (Measured) event()       {}
 func (Poll) event()           {}
+func (Hurry) event()          {}
 func (Stop) event()           {}
 func (Members) event()        {}

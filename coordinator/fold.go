@@ -9,10 +9,13 @@ import (
 // A fold costs far more than a commit, and the longer it waits, the more writes
 // of one key it saves. So under a backlog it waits until a budget asks for it,
 // unless other programs read the tables.
-// Otherwise it comes each second, but takes at most a fifth of the time.
+// Otherwise it comes each second, but takes at most a fifth of the time. While live input
+// flows into tables that only Tine reads, it aims for a fiftieth, and waits up to mostLiveRest.
 const (
 	foldInterval = time.Second
 	foldRest     = 4
+	liveRest     = 50
+	mostLiveRest = 10 * time.Second
 )
 
 type folds struct {
@@ -20,12 +23,14 @@ type folds struct {
 	began   time.Time
 	last    bool      // The topology ends with it.
 	at      time.Time // When to think of the next.
+	liveAt  time.Time // The earliest for the next, while input flows.
 	stale   bool      // The journal has changed since the last began.
 }
 
 func (f *folds) rest(now time.Time) {
 	f.running = false
 	f.at = now.Add(max(foldInterval, foldRest*now.Sub(f.began)))
+	f.liveAt = now.Add(min(mostLiveRest, liveRest*now.Sub(f.began)))
 }
 
 func (m *Machine) foldDue(now time.Time) bool {
@@ -44,7 +49,8 @@ func (m *Machine) foldDue(now time.Time) bool {
 		return false
 	}
 	f.at = now.Add(foldInterval)
-	return m.needsRoom() || m.lastPublished >= m.input.caughtUpAt || m.cfg.SharedTables
+	resting := now.Before(f.liveAt) && now.Sub(m.spacing.from) < foldInterval
+	return m.needsRoom() || m.cfg.SharedTables || m.lastPublished >= m.input.caughtUpAt && !resting
 }
 
 // full reports whether the sources must wait for a fold or a sink.
@@ -63,7 +69,7 @@ func (m *Machine) foldUrgency() state.Urgency {
 	switch {
 	case m.mode == closing || m.full():
 		return state.Awaited
-	case m.needsRoom():
+	case m.needsRoom() || m.spacing.gap > 0: // Spaced batches can wait for larger pieces, which cost less.
 		return state.Pressing
 	}
 	return state.AtLeisure

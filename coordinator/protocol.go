@@ -36,6 +36,7 @@ type Machine struct {
 	members  Members
 	input    input
 	pace     pace
+	spacing  spacing
 	sinks    []Sink
 	folds    folds
 	ending   ending
@@ -85,6 +86,7 @@ func New(cfg Config) *Machine {
 func (m *Machine) Next(now time.Time) Action {
 	m.checkTimeLimit(now)
 	m.checkEnding(now)
+	m.checkSpacing(now)
 	m.input.interval.tick(now, m.cfg, m.input.any())
 
 	idle := len(m.flight) == 0
@@ -157,6 +159,8 @@ func (m *Machine) Step(now time.Time, event Event) {
 		m.woke(e.Source)
 	case Poll:
 		m.poll()
+	case Hurry:
+		m.spacing.hurried = true
 	case TaskEnded:
 		if m.Current(e.Epoch) {
 			m.ending.tasks--
@@ -185,6 +189,7 @@ func (m *Machine) recovered(now time.Time, e Recovered) {
 
 	m.input.begin(len(m.cfg.Sources))
 	m.pace.begin(m.cfg)
+	m.spacing = spacing{}
 	m.ending.begin(m.cfg.Continuous)
 	m.folds = folds{at: now.Add(foldInterval), stale: true}
 	m.sinks = make([]Sink, len(e.Output))
@@ -243,6 +248,8 @@ func (m *Machine) read(e Read) {
 
 func (m *Machine) process(b *inFlight) {
 	b.phase = processing
+	m.spacing.from = b.began
+	m.spacing.hurried = false
 	m.pending = append(m.pending, Process{Attempt: b.attempt})
 }
 
@@ -285,6 +292,7 @@ func (m *Machine) published(now time.Time, e Published) {
 		m.flight[0].oldestAt = now
 	}
 	m.failures.forget()
+	m.spacing.learn(e.Written, len(e.Output) > 0)
 
 	for _, sink := range e.Output {
 		m.sinks[sink].output = m.lastPublished

@@ -59,6 +59,7 @@ func (m *Machine) Deadline() (deadline time.Time, ok bool) {
 	consider(m.failures.retryAt, m.mode == waiting)
 	consider(m.timeLimit())
 	consider(m.input.interval.end, m.mode == running && !m.input.interval.end.IsZero())
+	consider(m.spacing.end(), m.mode == running && m.spacing.holds && (m.input.any() || m.measured.Timers != NoneDue))
 	consider(m.folds.at, m.mode == running && !m.folds.running && m.measured.JournalBytes > 0)
 	consider(m.ending.windDownBy, m.awaitsTasks() && m.ending.windsDown())
 	consider(m.ending.stopBy, m.ending.asked() && !m.ending.late)

@@ -18,12 +18,12 @@ import (
 	"github.com/tine/tine/batch"
 )
 
-// A backup file is the line "tine backup 1", and then a gzip stream of frames. A
+// A backup file is the line "tine backup 2", and then a gzip stream of frames. A
 // frame is its type in one byte, and its content after the length as a uvarint.
 // gzip's own checksum covers them all.
 const (
 	backupMagic   = "tine backup "
-	backupVersion = 1
+	backupVersion = 2
 
 	tableFrame = 'T' // A TableID as JSON. The rows that follow are of it.
 	rowsFrame  = 'R' // Rows, in key order.
@@ -136,8 +136,8 @@ func openArchive(backup io.Reader) (*bufio.Reader, error) {
 	if _, err := fmt.Sscanf(string(line), backupMagic+"%d\n", &version); err != nil {
 		return nil, batch.Errorf(batch.ErrInvalid, "it is no Tine backup, or its start is damaged: `tine state backup` makes one")
 	}
-	if version != backupVersion {
-		return nil, batch.Errorf(batch.ErrMismatch, "the backup has format %d, and this release of Tine reads %d: upgrade Tine",
+	if version < 1 || version > backupVersion {
+		return nil, batch.Errorf(batch.ErrMismatch, "the backup has format %d, and this release of Tine reads up to %d: upgrade Tine",
 			version, backupVersion)
 	}
 	unzipped, err := gzip.NewReader(in)

@@ -91,7 +91,7 @@ func FuzzArchive(f *testing.F) {
 	f.Add(line, frames)
 	f.Add(line, []byte("M\x02{}"))
 	f.Add(line, []byte("R\xff\xff\xff\xff\x7f"))
-	f.Add("tine backup 2\n", []byte{})
+	f.Add("tine backup 3\n", []byte{})
 	zipper, _ := gzip.NewWriterLevel(nil, gzip.NoCompression)
 	f.Fuzz(func(t *testing.T, line string, frames []byte) {
 		file := bytes.NewBufferString(line)

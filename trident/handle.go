@@ -87,11 +87,29 @@ func (h *Handle) CatchUp(ctx context.Context) error {
 }
 
 // Await waits until a txid is committed. Every read after that sees it or a later one.
+// Meanwhile batches start as soon as there is input, whatever they cost.
 func (h *Handle) Await(ctx context.Context, txid batch.TxID) error {
-	if _, err := h.engine.LastCommit.Await(ctx, txid); err != nil {
+	if err := h.awaitCommit(ctx, txid); err != nil {
 		return fmt.Errorf("waiting for txid %d: %w", txid, err)
 	}
 	return nil
+}
+
+func (h *Handle) awaitCommit(ctx context.Context, txid batch.TxID) error {
+	for {
+		committed, err := h.engine.LastCommit.Await(ctx, 0)
+		if err != nil || committed >= txid {
+			return err
+		}
+		// A leader that does not answer must not keep the caller from the commit of the next one.
+		hurrying, cancel := context.WithCancel(ctx)
+		go func() { _, _ = h.engine.Leader.Command(hurrying, leader.Command{Verb: leader.Hurry}) }()
+		_, err = h.engine.LastCommit.Await(ctx, committed+1)
+		cancel()
+		if err != nil {
+			return err
+		}
+	}
 }
 
 // Backup is [state.Backup] of the running topology.

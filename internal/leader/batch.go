@@ -17,6 +17,7 @@ type prepared struct {
 	began   time.Time
 	changes []operator.Change
 	records int
+	more    bool // It has left input behind.
 	letters operator.Letters
 	stored  journal.Stored // Set by the committer.
 }
@@ -88,6 +89,7 @@ func (e *epoch) takeRead(r worker.Report) coordinator.Event {
 	}
 	b.changes = append(b.changes, r.Changes...)
 	b.records += read.Records
+	b.more = b.more || read.More
 	e.reads[reader] = lastRead{*read, true}
 	e.clocks.Read(r.TxID, e.cfg.Program.Sources[read.Source].Name, read.Reader, eventtime.Unread{More: read.More, Partitions: read.Unread})
 	return coordinator.Read{Attempt: e.attempt(r.TxID), Source: reader, Records: read.Records, Moved: len(r.Changes) > 0, More: read.More}

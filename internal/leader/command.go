@@ -9,7 +9,7 @@ import (
 	"github.com/tine/tine/query"
 )
 
-// Command is a method of [query.Control], or a wait to catch up.
+// Command is a method of [query.Control], a wait to catch up, or word that a caller waits for a commit.
 type Command struct {
 	Verb  Verb
 	Tasks int
@@ -26,6 +26,7 @@ const (
 	Rebalance Verb = "rebalance"
 	StopAll   Verb = "stop"
 	CatchUp   Verb = "catch up"
+	Hurry     Verb = "hurry"
 )
 
 func (l *Leader) Command(ctx context.Context, c Command) (status query.Status, err error) {
@@ -36,6 +37,8 @@ func (l *Leader) Command(ctx context.Context, c Command) (status query.Status, e
 		err = l.rebalance(ctx, c.Tasks)
 	case StopAll:
 		return l.stopAll(ctx)
+	case Hurry:
+		return status, l.hurry(ctx)
 	case CatchUp:
 		err = l.await(ctx, func() { l.step(coordinator.Poll{}) }, func() bool { return l.machine.Status().Idle })
 	}
@@ -47,6 +50,10 @@ func (l *Leader) Command(ctx context.Context, c Command) (status query.Status, e
 		return status, err
 	}
 	return <-statuses, nil
+}
+
+func (l *Leader) hurry(ctx context.Context) error {
+	return l.inLoop(ctx, func() { l.step(coordinator.Hurry{}) })
 }
 
 // inLoop hands a function to the leader's loop. It returns once the loop has taken it, or the loop or ctx has

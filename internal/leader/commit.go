@@ -90,6 +90,9 @@ func (e *epoch) publish(b *prepared) error {
 	}
 
 	event := coordinator.Published{Attempt: e.attempt(b.txid)}
+	if !b.more {
+		event.Written = written(changes)
+	}
 	for i, sink := range e.cfg.Program.Sinks {
 		if output[sink.Name] {
 			event.Output = append(event.Output, i)
@@ -100,6 +103,28 @@ func (e *epoch) publish(b *prepared) error {
 		return e.journal.DropSeen(e.ctx)
 	}
 	return nil
+}
+
+func written(changes []state.Change) (w coordinator.Written) {
+	tables := map[state.TableID]bool{}
+	for _, c := range changes {
+		if c.Table.Kind == state.Positions {
+			continue
+		}
+		w.Bytes += len(c.Rows)
+		if c.Table.Kind == state.Output {
+			continue
+		}
+		tables[c.Table] = true
+		for _, value := range c.Rows.All() {
+			w.Rows++
+			if len(value) >= coordinator.LargeValue {
+				w.LargeBytes += len(value)
+			}
+		}
+	}
+	w.Tables = len(tables)
+	return w
 }
 
 // runFolder folds and trims the journal, as the machine says. The caches may then evict what was folded.

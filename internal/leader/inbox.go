@@ -84,6 +84,9 @@ func (l *Leader) AwaitEvent(ctx context.Context, name string, event inboxrow.Eve
 		if done, _ := in.Places(); done.Passed >= event.Number {
 			return e.workers.own.Cache.Committed(), nil
 		}
+		if err := l.hurry(ctx); err != nil {
+			return 0, err
+		}
 		select {
 		case <-moved:
 		case <-e.ctx.Done():

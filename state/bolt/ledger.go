@@ -100,8 +100,16 @@ func (l *ledger) Fence(ctx context.Context, token uint64) (head state.Head, err 
 		if err != nil {
 			return err
 		}
+		meta, err := tx.CreateBucketIfNotExists([]byte(formatBucket))
+		if err != nil {
+			return err
+		}
+		// Every other write comes after a fence, so an earlier release never meets what it cannot read.
+		if err := meta.Put([]byte(formatKey), []byte(strconv.Itoa(format))); err != nil {
+			return err
+		}
 		if t.bucket == nil {
-			if t.bucket, err = l.create(tx); err != nil {
+			if t.bucket, err = l.create(tx, meta); err != nil {
 				return err
 			}
 		}
@@ -112,14 +120,7 @@ func (l *ledger) Fence(ctx context.Context, token uint64) (head state.Head, err 
 	return head, err
 }
 
-func (l *ledger) create(tx *bbolt.Tx) (*bbolt.Bucket, error) {
-	meta, err := tx.CreateBucketIfNotExists([]byte(formatBucket))
-	if err != nil {
-		return nil, err
-	}
-	if err := meta.Put([]byte(formatKey), []byte(strconv.Itoa(format))); err != nil {
-		return nil, err
-	}
+func (l *ledger) create(tx *bbolt.Tx, meta *bbolt.Bucket) (*bbolt.Bucket, error) {
 	// The sequence counts the topologies, so that a lost one is not taken for a new one.
 	if _, err := meta.NextSequence(); err != nil {
 		return nil, err

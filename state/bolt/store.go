@@ -22,7 +22,8 @@ import (
 )
 
 const (
-	format         = 1
+	// format is what is written. A file of an earlier one needs no change but its number.
+	format         = 2
 	formatBucket   = "tine"
 	formatKey      = "format"
 	topologyPrefix = "topology/"
@@ -171,7 +172,7 @@ func (s *Store) check(tx *bbolt.Tx) error {
 	case version > format:
 		return batch.Errorf(batch.ErrMismatch, "state file %s has format %d, and this release of Tine reads up to %d: upgrade Tine",
 			s.path, version, format)
-	case version != format:
+	case version < 1:
 		return s.damaged("its format version is unreadable")
 	}
 	missing := meta.Sequence()

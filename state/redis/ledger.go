@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	format = 1
+	// format is what is written. A topology of an earlier one needs no change but its number.
+	format = 2
 	// mostAtOnce bounds the rows or keys of one script, so that it ends within a few milliseconds.
 	mostAtOnce = 2048
 )
@@ -64,7 +65,7 @@ func (l *ledger) read(ctx context.Context, from goredis.Cmdable) (r record, vers
 		return record{}, "", batch.Errorf(batch.ErrMismatch,
 			"topology %q in %s has format %d, and this release of Tine reads up to %d: upgrade Tine",
 			l.name, l.store, r.Format, format)
-	case err != nil || r.Format != format:
+	case err != nil || r.Format < 1:
 		return record{}, "", batch.Errorf(batch.ErrCorrupt, "the key %s in %s is not as Tine wrote it: "+
 			"delete the keys %s*, and restore a backup or compute everything again", l.key("head"), l.store, l.prefix)
 	}

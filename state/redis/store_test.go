@@ -110,7 +110,7 @@ func TestUnfitServersAreRefused(t *testing.T) {
 	server.Do(t, "CONFIG", "SET", "maxmemory-policy", "volatile-lru")
 	must(t, fence(t, server.LossyURL()))
 
-	server.Do(t, "HSET", "tine:{test}:head", "record", `{"format":2}`)
+	server.Do(t, "HSET", "tine:{test}:head", "record", `{"format":3}`)
 	failsWith(t, fence(t, server.LossyURL()), batch.ErrMismatch, "upgrade Tine")
 	failsWith(t, fence(t, redistest.Start(t, "--sentinel").URL()), batch.ErrInvalid, "master_name")
 }
