@@ -57,29 +57,51 @@ func Backup(ctx context.Context, store Store, topology string, w io.Writer) (Bac
 	return info, cmp.Or(b.out.err, b.out.Close(), ctx.Err())
 }
 
-// ScanLive is [Scan] for a ledger that another process is folding. It reads the
-// table as [Backup] does, and keeps it in spool, an empty file, until it has the overlay.
-func ScanLive(ctx context.Context, ledger Ledger, table TableID, spool io.ReadWriteSeeker, visit func(key, value []byte) error) error {
+// ScanLive is [Scan] of some tables in turn, all as of one commit, for a ledger that another process is folding. It
+// reads them as [Backup] does, and keeps them in spool, an empty file, until it has the overlay.
+func ScanLive(ctx context.Context, ledger Ledger, spool io.ReadWriteSeeker, scans ...TableScan) error {
 	b, release, err := beginBackup(ctx, ledger, spool)
 	if err != nil {
 		return err
 	}
+	wanted := map[TableID]bool{}
+	for i := 0; i < len(scans) && err == nil; i++ {
+		wanted[scans[i].Table] = true
+		err = b.copyTable(ctx, scans[i].Table)
+	}
 	overlay := newOverlay()
-	if err = b.copyTable(ctx, table); err == nil {
-		err = b.readJournal(ctx, func(_ Entry, changes []Change) { overlay.addAll(changes, func(t TableID) bool { return t == table }) })
+	if err == nil {
+		err = b.readJournal(ctx, func(_ Entry, changes []Change) { overlay.addAll(changes, func(t TableID) bool { return wanted[t] }) })
 	}
 	release()
 	writeJSON(b.out, lastFrame, manifest{})
-	if err := cmp.Or(err, b.out.err, b.out.Close()); err != nil {
+	err = cmp.Or(err, b.out.err, b.out.Close())
+	for i := 0; i < len(scans) && err == nil; i++ {
+		err = overlay.scan(scans[i].Table, spooled(spool, scans[i].Table), scans[i].Visit)
+	}
+	return err
+}
+
+// TableScan is a table, and the function that gets its rows.
+type TableScan struct {
+	Table TableID
+	Visit func(key, value []byte) error
+}
+
+// spooled returns a scan of one table in an archive.
+func spooled(archive io.ReadSeeker, table TableID) func(visit func(key, value []byte) error) error {
+	return func(visit func(key, value []byte) error) error {
+		if _, err := archive.Seek(0, io.SeekStart); err != nil {
+			return err
+		}
+		_, err := readArchive(archive, archiveVisitor{rows: func(of TableID, rows Rows) error {
+			if of != table {
+				return nil
+			}
+			return rows.Visit(visit)
+		}})
 		return err
 	}
-	if _, err := spool.Seek(0, io.SeekStart); err != nil {
-		return err
-	}
-	return overlay.scan(table, func(visit func(key, value []byte) error) error {
-		_, err := readArchive(spool, archiveVisitor{rows: func(_ TableID, rows Rows) error { return rows.Visit(visit) }})
-		return err
-	}, visit)
 }
 
 func beginBackup(ctx context.Context, ledger Ledger, w io.Writer) (b *backup, release func(), err error) {

@@ -163,7 +163,7 @@ func TestStoreLosesACommit(t *testing.T) {
 	old := r.journal
 	r.ok(r.recover())
 	r.run(rows{"b": "2"})
-	_, err := old.Scan(t.Context(), counts, func(_, _ []byte) error { return nil })
+	_, err := old.Scan(t.Context(), counts, func(_ batch.TxID, _, _ []byte) error { return nil })
 	wantError(t, err, state.ErrDiverged)
 	r.wantStored(counts, rows{"a": "1", "b": "2"})
 }

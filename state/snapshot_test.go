@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/tine/tine/batch"
 	"github.com/tine/tine/state"
 )
 
@@ -31,7 +32,7 @@ func TestScanStopsAtAnError(t *testing.T) {
 	r.run(rows{"a": "2", "c": "2"})
 	for last := 1; last <= 3; last++ {
 		visits := 0
-		_, err := r.journal.Scan(t.Context(), counts, func(_, _ []byte) error {
+		_, err := r.journal.Scan(t.Context(), counts, func(_ batch.TxID, _, _ []byte) error {
 			if visits++; visits == last {
 				return stop
 			}
@@ -55,7 +56,7 @@ func TestFoldWaitsForAScanWithinItsPatience(t *testing.T) {
 		// scan takes a minute over its first row, while a later batch commits and is folded.
 		scan := func(patience time.Duration) (rows, error) {
 			got, folded, at := rows{}, make(chan error, 1), r.next()-1
-			txid, err := r.journal.Scan(t.Context(), counts, func(key, value []byte) error {
+			txid, err := r.journal.Scan(t.Context(), counts, func(_ batch.TxID, key, value []byte) error {
 				if got[string(key)] = string(value); len(got) == 1 {
 					r.run(rows{"999": "new"})
 					go func() { folded <- r.foldAt(state.Pace{Patience: patience}) }()

@@ -28,8 +28,10 @@ type listing struct {
 }
 
 type tableListing struct {
-	Name  string `json:"name"`
-	Key   string `json:"key"`
+	Name string `json:"name"`
+	Key  string `json:"key"`
+	// Entry is the type of the entries' keys, in a table of maps or lists.
+	Entry string `json:"entry,omitempty"`
 	Value string `json:"value"`
 }
 
@@ -72,7 +74,12 @@ func (s storedTopology) listing() listing {
 		Sources: append([]string{}, s.catalog.Names(state.Positions)...), Tables: []tableListing{}, Sinks: []sinkListing{},
 	}
 	for _, name := range s.catalog.Names(state.Values) {
-		l.Tables = append(l.Tables, tableListing{name, s.catalog.Tables[name].Key.String(), s.catalog.Tables[name].Value.String()})
+		schema := s.catalog.Tables[name]
+		table := tableListing{Name: name, Key: schema.Key.String(), Value: schema.Value.String()}
+		if schema.Entry != nil {
+			table.Entry = schema.Entry.String()
+		}
+		l.Tables = append(l.Tables, table)
 	}
 	for _, name := range s.catalog.Names(state.Output) {
 		l.Sinks = append(l.Sinks, sinkListing{name, s.head.Marks[name].TxID})
@@ -93,6 +100,9 @@ func (l listing) String() string {
 		fmt.Fprintf(&text, "  source %s\n", name)
 	}
 	for _, t := range l.Tables {
+		if t.Entry != "" {
+			t.Key += " -> " + t.Entry
+		}
 		fmt.Fprintf(&text, "  table %s: %s -> %s\n", t.Name, t.Key, t.Value)
 	}
 	for _, s := range l.Sinks {

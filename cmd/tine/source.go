@@ -50,10 +50,11 @@ func (c sourceListCommand) Run(ctx context.Context) error {
 // positions reads a source's positions. It works even while a running topology is folding them.
 func (s storedTopology) positions(ctx context.Context, source string) (positions, error) {
 	p := positions{}
-	return p, s.scan(ctx, state.TableID{Kind: state.Positions, Name: source}, func(partition, position []byte) error {
+	table := state.TableID{Kind: state.Positions, Name: source}
+	return p, s.scan(ctx, state.TableScan{Table: table, Visit: func(partition, position []byte) error {
 		p[string(partition)] = bytes.Clone(position)
 		return nil
-	})
+	}})
 }
 
 func (s storedTopology) partitions(ctx context.Context, source string) ([]partition, error) {

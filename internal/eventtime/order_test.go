@@ -13,7 +13,7 @@ func (s *story) order(cut records) *Order {
 	stamps := s.stamps(cut)
 	rises := s.w.Rises(stamps, s.now)
 	s.w.Stamp(stamps, s.now)
-	return s.w.Order(rises, s.w.Advance(s.now, s.ceiling).Release, s.now)
+	return s.w.Order(false, rises, s.w.Advance(s.now, s.ceiling).Release, s.now)
 }
 
 // turns runs a batch of one partition, and returns each record's turn, or Dawn if it has none.

@@ -104,7 +104,7 @@ func TestCommitIsStoredAtOnceAndUsedOnlyWhenPublished(t *testing.T) {
 		t.Helper()
 		f.fold()
 		rows := 0
-		scanned, err := f.journal.Scan(t.Context(), counts, func(_, _ []byte) error {
+		scanned, err := f.journal.Scan(t.Context(), counts, func(_ batch.TxID, _, _ []byte) error {
 			rows++
 			return nil
 		})
@@ -159,7 +159,7 @@ func TestHoldPutsOffATrimWithoutAnError(t *testing.T) {
 func TestRetiringAJournalStopsItsScans(t *testing.T) {
 	f := newFixture(t)
 	f.run(put(counts, "a", "1"), put(counts, "b", "1"))
-	_, err := f.journal.Scan(t.Context(), counts, func(key, _ []byte) error {
+	_, err := f.journal.Scan(t.Context(), counts, func(_ batch.TxID, key, _ []byte) error {
 		if string(key) != "a" {
 			t.Errorf("the scan went on to %s", key)
 		}

@@ -96,7 +96,7 @@ func TestOtherFormats(t *testing.T) {
 	setFormat := func(version string) {
 		edit(t, path, func(tx *bbolt.Tx) error { return tx.Bucket([]byte("tine")).Put([]byte("format"), []byte(version)) })
 	}
-	setFormat("2")
+	setFormat("3")
 	wantRefused(t, path, batch.ErrMismatch, "upgrade Tine")
 	setFormat("one")
 	wantRefused(t, path, batch.ErrCorrupt, "format version")
