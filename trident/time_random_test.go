@@ -3,8 +3,8 @@ package trident_test
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -25,9 +25,10 @@ type timeGraph struct {
 	lefts       trident.Grouped[string, hit]
 	rights      trident.Grouped[string, hit]
 	// No record arrives after one that is more than disorder seconds later.
-	disorder int64
-	names    int
-	checks   []func(*testing.T, *trident.Handle)
+	disorder   int64
+	keys, most int // Of each stream's records.
+	names      int
+	checks     []func(*testing.T, *trident.Handle)
 }
 
 type windowKey = trident.WindowKey[string]
@@ -35,10 +36,17 @@ type windowKey = trident.WindowKey[string]
 func newTimeGraph(seed uint64) *timeGraph {
 	g := &timeGraph{Rand: rand.New(rand.NewPCG(seed, 0)), topology: trident.New("test")}
 	g.disorder = []int64{0, 5, 40, 300}[g.IntN(4)]
+	g.keys, g.most = 4, 80
+	if seed%3 == 2 { // A key's sessions, slices and waiting records then outgrow its row.
+		g.keys, g.most = 1, 280
+	}
 	g.left, g.right = g.hits(0), g.hits(1000)
 	g.lefts = byKey(trident.From(g.topology, "left", tridenttest.NewFeed(g.left...)))
 	g.rights = byKey(trident.From(g.topology, "right", tridenttest.NewFeed(g.right...)))
-	for _, add := range []func(){g.tumbling, g.sliding, g.sessions, g.counted, g.intervalJoin, g.asOfJoin, g.dedup} {
+	for _, add := range []func(){
+		g.tumbling, g.sliding, g.sessions, g.counted, g.intervalJoin, g.asOfJoin, g.dedup,
+		g.streamJoin, g.distinct, g.collected, g.inOrder,
+	} {
 		add()
 	}
 	return g
@@ -47,8 +55,8 @@ func newTimeGraph(seed uint64) *timeGraph {
 // hits have different times, and an N that tells them apart.
 func (g *timeGraph) hits(firstN int) (all []hit) {
 	arrival := map[hit]int64{}
-	for i, t := range g.Perm(300)[:1+g.IntN(80)] {
-		all = append(all, hit{Key: fmt.Sprint("k", g.IntN(4)), At: int64(t) - 50, N: firstN + i + 1})
+	for i, t := range g.Perm(300)[:g.most-g.IntN(80)] {
+		all = append(all, hit{Key: fmt.Sprint("k", g.IntN(g.keys)), At: int64(t) - 50, N: firstN + i + 1})
 		arrival[all[i]] = all[i].At + g.Int64N(g.disorder+1)
 	}
 	slices.SortStableFunc(all, func(a, b hit) int { return cmp.Compare(arrival[a], arrival[b]) })
@@ -151,10 +159,13 @@ func (g *timeGraph) sliding() {
 
 func (g *timeGraph) sessions() {
 	gap := 1 + g.Int64N(25)
+	if g.keys == 1 {
+		gap = 1 + g.Int64N(2)
+	}
 	keep, forever := g.keep()
 	w := trident.SessionWindow(g.lefts, g.name(), g.hasty(), seconds(gap), keep, g.sum())
 	late := collect(trident.Values(w.Late), g.name())
-	g.expect("sessions", w.Results, func() map[windowKey]int {
+	want := func() map[windowKey]int {
 		hits, sums := g.left, map[windowKey]int{}
 		if !forever {
 			hits = without(hits, late.Records())
@@ -166,12 +177,30 @@ func (g *timeGraph) sessions() {
 			}
 		}
 		return sums
+	}
+	g.expect("sessions", w.Results, want)
+	g.checks = append(g.checks, func(t *testing.T, h *trident.Handle) {
+		kept := map[windowKey]int{}
+		for key, sessions := range rows(t, h, w.Table) {
+			if !slices.IsSortedFunc(sessions, func(a, b ops.Session[int]) int { return a.Window.Start.Compare(b.Window.Start) }) {
+				t.Errorf("the sessions of %s are out of order", key)
+			}
+			for _, s := range sessions {
+				kept[windowKey{Key: key, Window: s.Window}] = s.Value
+			}
+		}
+		if forever {
+			equal(t, kept, want())
+		}
 	})
 }
 
 func (g *timeGraph) counted() {
 	slide := 1 + g.IntN(4)
 	size := slide + g.IntN(5)
+	if g.keys == 1 {
+		size += 20 + g.IntN(100)
+	}
 	results, _ := trident.CountWindow(g.lefts, g.name(), size, slide, g.sum())
 	sink, seen := collect(results, g.name()), map[string][]int{}
 	var want []trident.Pair[string, int]
@@ -250,6 +279,106 @@ func (g *timeGraph) dedup() {
 	g.checks = append(g.checks, func(t *testing.T, _ *trident.Handle) { has(t, sink, want...) })
 }
 
+func (g *timeGraph) streamJoin() {
+	some := func(p trident.Pair[string, hit]) bool { return p.Value.N%5 == 0 }
+	sink := collect(trident.Values(trident.JoinStreams(g.lefts, g.rights.Filter(some), g.name(), trident.KeepForever())), g.name())
+	var want []joinedHits
+	for _, l := range g.left {
+		for _, r := range g.right {
+			if l.Key == r.Key && r.N%5 == 0 {
+				want = append(want, joinedHits{Left: l, Right: r, HasLeft: true, HasRight: true})
+			}
+		}
+	}
+	g.checks = append(g.checks, func(t *testing.T, _ *trident.Handle) { sameRows(t, sink.Records(), want) })
+}
+
+// overWindows is inWindows for any function of a window's records, which it gets in the order of time.
+func overWindows(hits []hit, size, slide int64, f func([]hit) int) map[windowKey]int {
+	results := map[windowKey]int{}
+	for w := range inWindows(hits, size, slide) {
+		results[w] = f(slices.DeleteFunc(inTimeOrder(hits), func(h hit) bool {
+			return h.Key != w.Key || h.At < w.Window.Start.Unix() || h.At >= w.Window.End.Unix()
+		}))
+	}
+	return results
+}
+
+func inTimeOrder(hits []hit) []hit {
+	return slices.SortedStableFunc(slices.Values(hits), func(a, b hit) int { return cmp.Compare(a.At, b.At) })
+}
+
+func (g *timeGraph) distinct() {
+	members := 1 + g.IntN(200)
+	member := func(h hit) string { return fmt.Sprint("member ", h.N%members) }
+	count := func(hits []hit) int {
+		set := map[string]bool{}
+		for _, h := range hits {
+			set[member(h)] = true
+		}
+		return len(set)
+	}
+	slide := 10 + g.Int64N(100)
+	size := slide * (1 + g.Int64N(3))
+	w := trident.WindowDistinct(g.lefts, g.name(), g.hasty(), ops.Sliding(seconds(size), seconds(slide)), trident.KeepForever(), member)
+	results := trident.MapValues(w.Results, func(r ops.Result[int64]) ops.Result[int] {
+		as := ops.Result[int]{Window: r.Window, Value: int(r.Value)}
+		for _, old := range r.Replaces {
+			as.Replaces = append(as.Replaces, ops.Replaced[int]{Window: old.Window, Value: int(old.Value)})
+		}
+		return as
+	})
+	g.expect("distinct", results, func() map[windowKey]int { return overWindows(g.left, size, slide, count) })
+
+	table := trident.CountDistinct(trident.MapValues(g.lefts, member), g.name())
+	want := map[string]int64{}
+	for w, n := range overWindows(g.left, 1000, 100, count) {
+		want[w.Key] = max(want[w.Key], int64(n))
+	}
+	g.checks = append(g.checks, func(t *testing.T, h *trident.Handle) { equal(t, rows(t, h, table), want) })
+}
+
+// digest depends on the order of the records.
+func digest(hits []hit) (sum int) {
+	for _, h := range hits {
+		sum = (sum*31 + h.N) % 1_000_003
+	}
+	return sum
+}
+
+func (g *timeGraph) collected() {
+	slide, clock := 5+g.Int64N(50), g.hasty()
+	size := slide + g.Int64N(100)
+	keep, forever := g.keep()
+	if !forever {
+		clock = g.patient()
+	}
+	w := trident.WindowRecords(g.lefts, g.name(), clock, ops.Sliding(seconds(size), seconds(slide)), keep,
+		func(_ string, _ ops.Window, records iter.Seq[hit]) (int, error) {
+			return digest(slices.Collect(records)), nil
+		})
+	g.expect("collected", w.Results, func() map[windowKey]int { return overWindows(g.left, size, slide, digest) })
+}
+
+func (g *timeGraph) inOrder() {
+	step := trident.EachInOrder(g.lefts, g.name(), g.hasty(), func(_ context.Context, s trident.TimedState[string, []hit], h hit, _ func(int)) error {
+		before, _ := s.Get()
+		s.Set(append(before, h))
+		return nil
+	}, nil)
+	late := collect(trident.Values(step.Late), g.name())
+	patient := trident.EachInOrder(g.lefts, g.name(), g.patient(), func(context.Context, trident.TimedState[string, int], hit, func(int)) error { return nil }, nil)
+	noneLate := collect(trident.Values(patient.Late), g.name())
+	g.checks = append(g.checks, func(t *testing.T, h *trident.Handle) {
+		want := map[string][]hit{}
+		for _, h := range inTimeOrder(without(g.left, late.Records())) {
+			want[h.Key] = append(want[h.Key], h)
+		}
+		equal(t, rows(t, h, step.Table), want)
+		has(t, noneLate)
+	})
+}
+
 func (g *timeGraph) options() []trident.Option {
 	return []trident.Option{
 		trident.WithDrain(), trident.WithBatchSize(2 << g.IntN(7)), trident.WithParallelism(1 + g.IntN(4)),
@@ -267,29 +396,8 @@ func TestWindowsAndJoinsAgreeWithBruteForce(t *testing.T) {
 	for seed := range uint64(*graphs / 4) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				g, store := newTimeGraph(seed), newStore(t)
-				for {
-					ctx, kill := context.WithCancel(t.Context())
-					defer kill()
-					commits, fails := 1+g.IntN(12), g.IntN(12)
-					h := start(ctx, t, g.topology, hooked{store, func(op string, write func() error) error {
-						err := write()
-						if op != "commit" {
-							return err
-						}
-						if commits--; commits == 0 {
-							kill()
-						} else if commits == fails {
-							return errOutage
-						}
-						return err
-					}}, g.options()...)
-					if err := h.Wait(); !errors.Is(err, context.Canceled) {
-						must(t, err)
-						g.check(t, h)
-						return
-					}
-				}
+				g := newTimeGraph(seed)
+				g.check(t, drainThroughFaults(t, g.Rand, g.topology, newStore(t), g.options))
 			})
 		})
 	}

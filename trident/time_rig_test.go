@@ -1,6 +1,7 @@
 package trident_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"strconv"
@@ -102,12 +103,18 @@ func (s *twoPartitions) Read(_ context.Context, _ batch.Limit, emit func(batch.B
 func (*twoPartitions) Close() error { return nil }
 
 // stored counts the rows that a store has of a step's table and its timers.
-func stored(t *testing.T, store state.Store, table string) (n int) {
+func stored(t *testing.T, store state.Store, table string) int {
 	t.Helper()
-	ledger := store.Ledger("test")
+	return len(storedRows(t, store, state.Values, table)) + len(storedRows(t, store, state.Timers, table))
+}
+
+func storedRows(t *testing.T, store state.Store, kind state.Kind, table string) map[string][]byte {
+	t.Helper()
+	ledger, all := store.Ledger("test"), map[string][]byte{}
 	head := succeeds[state.Head](t)(ledger.Head(t.Context()))
-	for _, kind := range []state.Kind{state.Values, state.Timers} {
-		must(t, state.Scan(t.Context(), ledger, head, state.TableID{Kind: kind, Name: table}, func(_, _ []byte) error { n++; return nil }))
-	}
-	return n
+	must(t, state.Scan(t.Context(), ledger, head, state.TableID{Kind: kind, Name: table}, func(key, value []byte) error {
+		all[string(key)] = bytes.Clone(value)
+		return nil
+	}))
+	return all
 }

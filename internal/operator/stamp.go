@@ -128,14 +128,15 @@ func (o *stamping) stampAll(c chunk, current *cursor) (err error) {
 		}
 		o.out.offset = offset
 		late, err := o.pass(record, at)
-		if !late {
-			continue
+		if late {
+			o.lates++
 		}
-		o.lates++
 		if err != nil {
 			return err
 		}
-		o.late.copyFrom(place{&c.origin, offset}, record)
+		if late {
+			o.late.copyFrom(place{&c.origin, offset}, record)
+		}
 	}
 	return nil
 }

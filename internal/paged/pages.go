@@ -127,15 +127,12 @@ func (t *Tree) load(id ID) *node {
 	}
 	n := t.add(id)
 	n.stored = page.Before
-	if !n.parse(page.After) || n.len() == 0 || len(t.path) > mostDepth {
+	if !n.parse(page.After) || n.len() == 0 {
 		t.fail(ErrDamaged)
 		return nil
 	}
 	return n
 }
-
-// mostDepth is more than any tree has. It ends a descent through damaged pages that refer to each other.
-const mostDepth = 100
 
 // change makes a node dirty, and returns it.
 func (t *Tree) change(n *node) *node {

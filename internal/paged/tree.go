@@ -39,6 +39,9 @@ type step struct {
 	at int
 }
 
+// mostDepth is more than any tree has. It ends a descent through damaged pages that refer to each other.
+const mostDepth = 100
+
 // Len counts the entries.
 func (t *Tree) Len() int64 { return t.len }
 
@@ -68,6 +71,9 @@ func (t *Tree) descend(key []byte, below bool) (_ step, found bool) {
 		}
 		t.path = append(t.path, step{n, at})
 		n = t.load(n.child(at))
+		if len(t.path) > mostDepth {
+			t.fail(ErrDamaged)
+		}
 	}
 	return step{}, false
 }
@@ -213,7 +219,7 @@ func (t *Tree) remove(s step, to int) {
 
 // shrink is the inverse of pushDown, for as long as the root can take its child's rows.
 func (t *Tree) shrink() {
-	for t.err == nil && !t.root.isLeaf() {
+	for depth := 0; depth < mostDepth && t.err == nil && !t.root.isLeaf(); depth++ {
 		child := t.load(t.root.child(0))
 		if child == nil || child.len() > 1 && (!child.isLeaf() || len(child.data) > PageSize/2) {
 			return

@@ -44,7 +44,7 @@ func TestStoredFormat(t *testing.T) {
 	edit(t, f.close(), func(tx *bbolt.Tx) error {
 		return tx.ForEach(func(name []byte, b *bbolt.Bucket) error { return list(&got, "", name, b) })
 	})
-	const golden = "testdata/format1.txt"
+	const golden = "testdata/format.txt"
 	if *update {
 		ok(t, os.WriteFile(golden, []byte(got.String()), 0o600))
 	}
