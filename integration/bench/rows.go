@@ -88,57 +88,56 @@ func measureRows(s *session) error {
 }
 
 // measureAppend counts the bytes that reach the disk when a commit appends one payment to a list.
-func measureAppend(s *session) error {
-	fmt.Print("\nappend: bytes written for a commit that appends one payment to one of 200 lists, folds included\n")
-	for _, length := range []int{10, 10_000} {
-		written, err := appendToLists(s.dir, 200, length)
-		if err != nil {
+// The short lists and the long ones are in one state file, since a commit also writes that file's list of free pages.
+func measureAppend(s *session) (err error) {
+	const lists = 100
+	fmt.Printf("\nappend: bytes written for a commit that appends one payment, to each of %d lists in turn, folds included\n", lists)
+	input, err := os.Create(filepath.Join(s.dir, "append.txt"))
+	if err != nil {
+		return err
+	}
+	state := filepath.Join(s.dir, "append.db")
+	defer func() { err = errors.Join(err, input.Close(), os.Remove(input.Name()), os.Remove(state)) }()
+	lengths, records := []int{10, 10_000}, 0
+	add := func(user string, payments int) error {
+		records += payments
+		_, err := input.WriteString(strings.Repeat("append "+user+" 1250\n", payments))
+		return err
+	}
+	for n := range lists * len(lengths) {
+		if err := add(fmt.Sprint(n), lengths[n/lists]); err != nil {
 			return err
 		}
-		fmt.Printf("lists of %d: %d\n", length, written)
+	}
+	p, err := serve(exec.Command(filepath.Join(s.dir, "collect"), "--input", input.Name(), "--state", state))
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, p.end(os.Interrupt)) }()
+	if err := p.awaitFolded(records); err != nil {
+		return err
+	}
+
+	for i, length := range lengths {
+		before := fromProc(p.Process.Pid, "io", "write_bytes")
+		for n := i * lists; n < (i+1)*lists && err == nil; n++ {
+			err = errors.Join(add(fmt.Sprint(n), 1), p.awaitLength(fmt.Sprint(n), length+1))
+			time.Sleep(30 * time.Millisecond) // So both kinds have as many folds.
+		}
+		if err := errors.Join(err, p.awaitFolded(records)); err != nil {
+			return err
+		}
+		fmt.Printf("lists of %d: %d\n", length, (fromProc(p.Process.Pid, "io", "write_bytes")-before)/lists)
 	}
 	return nil
 }
 
-func appendToLists(dir string, lists, length int) (writtenByEach int64, err error) {
-	input, err := os.Create(filepath.Join(dir, "append.txt"))
-	if err != nil {
-		return 0, err
-	}
-	state := filepath.Join(dir, "append.db")
-	defer func() { err = errors.Join(err, input.Close(), os.Remove(input.Name()), os.Remove(state)) }()
-	line := func(user int) string { return fmt.Sprintln("append", user, 1250) }
-	for user := range lists {
-		if _, err := input.WriteString(strings.Repeat(line(user), length)); err != nil {
-			return 0, err
+func (p *serving) awaitLength(user string, want int) error {
+	return await(func(ctx context.Context) error {
+		length, _, err := drpc.NewTable[string, int](p.client, "rows").Get(ctx, user)
+		if err == nil && length != want {
+			err = fmt.Errorf("the list of %s has %d payments", user, length)
 		}
-	}
-	p, err := serve(exec.Command(filepath.Join(dir, "collect"), "--input", input.Name(), "--state", state))
-	if err != nil {
-		return 0, err
-	}
-	defer func() { err = errors.Join(err, p.end(os.Interrupt)) }()
-	if err := p.awaitFolded(lists * length); err != nil {
-		return 0, err
-	}
-
-	before := fromProc(p.Process.Pid, "io", "write_bytes")
-	rows := drpc.NewTable[string, int](p.client, "rows")
-	for user := range lists {
-		if _, err := input.WriteString(line(user)); err != nil {
-			return 0, err
-		}
-		err := await(func(ctx context.Context) error {
-			n, _, err := rows.Get(ctx, fmt.Sprint(user))
-			if err == nil && n != length+1 {
-				err = fmt.Errorf("list %d has %d payments", user, n)
-			}
-			return err
-		})
-		if err != nil {
-			return 0, err
-		}
-	}
-	err = p.awaitFolded(lists * (length + 1))
-	return (fromProc(p.Process.Pid, "io", "write_bytes") - before) / int64(lists), err
+		return err
+	})
 }

@@ -198,6 +198,11 @@ func (e *Entries) Set(key []byte) (added bool) {
 func (e *Entries) set(key, value []byte) (added bool) {
 	added = e.tree.Set(key, value)
 	e.must(e.tree.Err())
+	// One key may take a whole batch, and its pages are spent only at the end.
+	if written := e.tree.Written(); written > 0 && !e.step.affords(pageWeight*written) {
+		e.step.fail(e.step.overBudget())
+		panic(ErrOverBudget)
+	}
 	if e.expiry != nil && (added || !e.IsList) {
 		e.expiry.renew(key)
 	}

@@ -97,8 +97,9 @@ type Task struct {
 	// query has only one source record, so its offset would put nothing in order.
 	Numbers bool
 	// Made counts the bytes that the batch holds: its changes, its output, and the records that wait for
-	// its end. The task fails with [ErrOverBudget] if that passes Budget, unless that is zero.
-	Made, Budget int
+	// its end. They are taken from Budget, unless that is nil.
+	Made   int
+	Budget *Budget
 	// Retrying, if set, is told of each call that is about to be made again. Otherwise none is.
 	Retrying func(cause error)
 	// Careful says to combine nothing, so that a failure has a record to blame.
@@ -153,7 +154,7 @@ func (t *Task) NextBatch() {
 	t.Changes = make([]Change, 0, len(t.Changes)*5/4)
 	t.Timings = nil
 	t.Letters = Letters{}
-	t.Made = 0
+	t.refund()
 }
 
 // number gives some output the next numbers for its offsets, if the task [Task.Numbers] its records.

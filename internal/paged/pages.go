@@ -21,6 +21,7 @@ type pages struct {
 	rootData    []byte // The memory of the root, once that is dirty.
 	// deleted counts the bytes of the freed pages that are still held, for their Change.Before.
 	deleted int
+	written int // The pages that have been made dirty since the map was opened, other than by deletion.
 }
 
 // Change is a page's old and new content, with nil for none.
@@ -46,6 +47,7 @@ func (t *Tree) Open(root []byte) {
 	t.savedRoot = root
 	t.saved = nil
 	t.deleted = 0
+	t.written = 0
 	t.err = nil
 	t.rollBack()
 }
@@ -143,6 +145,7 @@ func (t *Tree) change(n *node) *node {
 		n.data = append(t.rootData[:0], n.data...)
 	default:
 		n.data = append(make([]byte, 0, len(n.data)+PageSize/8), n.data...)
+		t.written++
 		t.dirty = append(t.dirty, n)
 	}
 	n.dirty = true
@@ -151,6 +154,8 @@ func (t *Tree) change(n *node) *node {
 
 func (t *Tree) create() *node {
 	n := t.add(t.NewID())
+	n.data = make([]byte, 0, PageSize+PageSize/8)
+	t.written++
 	n.dirty = true
 	t.dirty = append(t.dirty, n)
 	return n
@@ -168,6 +173,9 @@ func (t *Tree) free(n *node) {
 	}
 	*n = node{id: n.id, stored: n.stored, dirty: true}
 }
+
+// Written returns about how many bytes the changes since Open hold.
+func (t *Tree) Written() int { return t.written * PageSize }
 
 func (t *Tree) changed() bool { return t.root.dirty || len(t.dirty) > 0 || t.Serial != t.savedSerial }
 

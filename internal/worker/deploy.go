@@ -56,8 +56,9 @@ func (s *Session) deployStages(site *tasks.Site, in *inputs) {
 		set := site.Sets[p.StageComponent(stage)]
 		set.Name = p.Plan.StageName(stage)
 		input := tasks.NewInput(site.Graph, set, queue, p.Wire(stage))
+		budget := &operator.Budget{Bytes: s.setup.Budget}
 		input.Serve(func(ctx context.Context, task int) (tasks.Handler[program.Message], error) {
-			return newStageTask(ctx, s, in, stage, task-spread.Near.First), nil
+			return newStageTask(ctx, s, in, stage, task-spread.Near.First, budget), nil
 		})
 		in.stages = append(in.stages, input)
 	}

@@ -31,7 +31,7 @@ type stageTask struct {
 }
 
 // newStageTask sets up a task. index is its number on this worker.
-func newStageTask(ctx context.Context, s *Session, in *inputs, stage, index int) *stageTask {
+func newStageTask(ctx context.Context, s *Session, in *inputs, stage, index int, budget *operator.Budget) *stageTask {
 	p := s.cfg.Program
 	own := in.spreads[stage]
 	t := &stageTask{session: s, inputs: in, stage: stage, locals: operator.NewLocals(ctx), ticksNeeded: p.TicksNeeded(stage)}
@@ -49,7 +49,7 @@ func newStageTask(ctx context.Context, s *Session, in *inputs, stage, index int)
 	t.task.Now = s.cfg.Now
 	t.task.Retrying = s.cfg.Monitor.RetryingCall
 	t.task.Careful = s.setup.Careful
-	t.task.Budget = s.setup.Budget / max(1, own.Near.Count)
+	t.task.Budget = budget
 	for shard, owner := range own.Owners {
 		if owner == own.Near.First+index && s.Layout.Owners[shard] == s.Self {
 			t.task.Shards = append(t.task.Shards, batch.Shard(shard))

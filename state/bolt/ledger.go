@@ -1,11 +1,14 @@
 package bolt
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"encoding/json"
 	"hash/crc32"
+	"maps"
 	"strconv"
+	"sync/atomic"
 
 	"go.etcd.io/bbolt"
 
@@ -19,6 +22,13 @@ const headKey = "head"
 type ledger struct {
 	store *Store
 	name  []byte
+	// parsed is the last head that was read. Parsing it again would be most of the cost of reading one row.
+	parsed atomic.Pointer[parsedHead]
+}
+
+type parsedHead struct {
+	stored []byte
+	headRecord
 }
 
 // headRecord is the value under headKey.
@@ -41,10 +51,21 @@ func (l *ledger) load(tx *bbolt.Tx) (*txn, error) {
 	if t.bucket == nil {
 		return t, nil
 	}
-	data, ok := verifyChecksum(l.name, t.bucket.Get([]byte(headKey)))
-	if !ok || json.Unmarshal(data, &t.headRecord) != nil {
-		return nil, l.store.damaged("a commit record fails its checksum")
+	stored := t.bucket.Get([]byte(headKey))
+	head := l.parsed.Load()
+	if head == nil || !bytes.Equal(head.stored, stored) {
+		head = &parsedHead{stored: bytes.Clone(stored)}
+		data, ok := verifyChecksum(l.name, stored)
+		if !ok || json.Unmarshal(data, &head.headRecord) != nil {
+			return nil, l.store.damaged("a commit record fails its checksum")
+		}
+		l.parsed.Store(head)
 	}
+	t.Head = head.Head
+	t.Head.Marks = maps.Clone(t.Head.Marks)
+	t.Head.Puts = maps.Clone(t.Head.Puts)
+	t.Head.Catalog = bytes.Clone(t.Head.Catalog)
+	maps.Copy(t.Tables, head.Tables)
 	return t, nil
 }
 
