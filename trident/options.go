@@ -93,7 +93,8 @@ func WithBatchSize(records int) Option {
 
 // WithBatchInterval cuts a batch only at each multiple of an interval by the clock, with
 // all that has come since the last. Input over the batch size follows at once, in further
-// batches. The default is to cut a batch as soon as there is input.
+// batches. By default a batch starts as soon as there is input, unless the last one wrote
+// more than small rows of one table. It then waits up to 150 ms, or 750 ms for large values.
 func WithBatchInterval(interval time.Duration) Option {
 	return positive("the batch interval", interval, func(s *settings) *time.Duration { return &s.Interval })
 }

@@ -38,7 +38,7 @@ func (f *flags) define(set *flag.FlagSet, t *trident.Topology) {
 	set.IntVar(&f.batchSize, "batch-size", trident.DefaultBatchSize, "most source `records` in a batch")
 	set.DurationVar(&f.batchTimeout, "batch-timeout", trident.DefaultBatchTimeout, "`time` after which a batch is retried at half the size")
 	set.DurationVar(&f.batchInterval, "batch-interval", 0,
-		"cut batches only at multiples of this `time`, and not as soon as there is input")
+		"cut batches only at multiples of this `time`, in place of spacing them by their cost")
 	set.IntVar(&f.cacheMiB, "cache", trident.DefaultCacheSize>>20, "`MiB` of tables to keep in memory")
 	f.servers.define(set)
 	f.membership.define(set)
