@@ -48,6 +48,9 @@ type Source struct {
 	// Urgent input is read even under a hold, a stop or a drain, because the
 	// journal cannot empty until it is committed.
 	Urgent bool
+	// First is for the source that fills new derived tables. Until it has no more, no step may see the tables. So it is
+	// the only one to be read, apart from urgent ones, and no timers fire. Its batches run one at a time.
+	First bool
 }
 
 // Stage is a set of tasks that each report once on each batch.

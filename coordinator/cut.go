@@ -13,15 +13,17 @@ type input struct {
 	more     []bool // Those that left input at their last read.
 	interval interval
 	cuts     int
+	filling  bool // A source that is First has more.
 	// caughtUpAt is the txid whose commit ends the last backlog, or backlogOpen if that has yet to be cut.
 	caughtUpAt batch.TxID
 }
 
 const backlogOpen batch.TxID = math.MaxUint64
 
-func (in *input) begin(sources int) {
-	in.ready = slices.Repeat([]bool{true}, sources)
-	in.more = make([]bool, sources)
+func (in *input) begin(sources []Source) {
+	in.ready = slices.Repeat([]bool{true}, len(sources))
+	in.more = make([]bool, len(sources))
+	in.filling = slices.ContainsFunc(sources, func(s Source) bool { return s.First })
 	in.caughtUpAt = 0
 }
 
@@ -29,6 +31,9 @@ func (in *input) any() bool { return slices.Contains(in.ready, true) }
 
 func (in *input) read(e Read, source Source) {
 	in.more[e.Source] = e.More
+	if source.First {
+		in.filling = in.filling && e.More
+	}
 	if e.More {
 		in.ready[e.Source] = true
 		in.interval.over = in.interval.over || !source.Urgent
@@ -78,7 +83,7 @@ func (m *Machine) mostInFlight() int {
 		records += b.records
 	}
 	switch {
-	case m.failures.Failures() > 0:
+	case m.failures.Failures() > 0 || m.input.filling:
 		return 1
 	case records > m.cfg.Crowd || m.pace.stretch > 1:
 		return min(m.cfg.InFlight, 2)
@@ -91,14 +96,17 @@ func (m *Machine) held() bool { return m.full() || m.measured.Paused || m.ending
 
 // timersNeedBatch reports whether timers get a batch for their own sake. Any other fires them too.
 func (m *Machine) timersNeedBatch() bool {
-	return m.measured.Timers != NoneDue && len(m.flight) == 0 && !m.held() && !m.spacing.holds
+	return m.measured.Timers != NoneDue && len(m.flight) == 0 && !m.held() && !m.spacing.holds && !m.input.filling
 }
 
 func (m *Machine) readable() []bool {
 	open := !m.held() && !m.spacing.holds && m.input.interval.over && m.measured.Timers != Overdue
 	readable := slices.Clone(m.input.ready)
-	for i := range readable {
-		readable[i] = readable[i] && (open || m.cfg.Sources[i].Urgent)
+	for i, source := range m.cfg.Sources {
+		if m.input.filling {
+			open = source.First && !m.held()
+		}
+		readable[i] = readable[i] && (open || source.Urgent)
 	}
 	return readable
 }

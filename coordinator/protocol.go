@@ -187,7 +187,7 @@ func (m *Machine) recovered(now time.Time, e Recovered) {
 	m.epoch = e.Epoch
 	m.lastPublished = e.Committed
 
-	m.input.begin(len(m.cfg.Sources))
+	m.input.begin(m.cfg.Sources)
 	m.pace.begin(m.cfg)
 	m.spacing = spacing{}
 	m.ending.begin(m.cfg.Continuous)
@@ -219,7 +219,11 @@ func (m *Machine) cut(now time.Time) Cut {
 	if !slices.Contains(b.reading, true) {
 		m.process(b)
 	}
-	return Cut{Attempt: b.attempt, Limits: limits, Size: b.size, Final: final}
+	cut := Cut{Attempt: b.attempt, Limits: limits, Size: b.size, Final: final}
+	if m.input.filling {
+		cut.Size = 0 // It is also how many timers may fire.
+	}
+	return cut
 }
 
 // read completes the cut once every source has reported.

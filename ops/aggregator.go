@@ -21,6 +21,9 @@ type Aggregator[T, A any] struct {
 	Merge func(a, b A) (A, error)
 	// Zero, if not nil, is what a query answers for no records. A minimum has no such result.
 	Zero func() A
+	// Remove, if not nil, exactly undoes the Add of a record, whatever was added since. It may change its first
+	// argument. Only an aggregate over a table's rows calls it, and without it that needs Merge.
+	Remove func(acc A, record T) (A, error)
 }
 
 func zero[A any]() (acc A) { return acc }
@@ -69,6 +72,9 @@ func On[T, U, A any](part func(T) U, g Aggregator[U, A]) Aggregator[T, A] {
 	if g.Add != nil {
 		on.Add = func(acc A, record T) (A, error) { return g.Add(acc, part(record)) }
 	}
+	if g.Remove != nil {
+		on.Remove = func(acc A, record T) (A, error) { return g.Remove(acc, part(record)) }
+	}
 	return on
 }
 
@@ -92,12 +98,10 @@ func Both[T, A, B any](first Aggregator[T, A], second Aggregator[T, B]) Aggregat
 			}
 			return acc, err
 		},
-		Add: func(acc Two[A, B], record T) (_ Two[A, B], err error) {
-			if acc.First, err = first.Add(acc.First, record); err == nil {
-				acc.Second, err = second.Add(acc.Second, record)
-			}
-			return acc, err
-		},
+		Add: onBoth(first.Add, second.Add),
+	}
+	if first.Remove != nil && second.Remove != nil {
+		both.Remove = onBoth(first.Remove, second.Remove)
 	}
 	if first.Merge != nil && second.Merge != nil {
 		both.Merge = func(a, b Two[A, B]) (_ Two[A, B], err error) {
@@ -111,6 +115,15 @@ func Both[T, A, B any](first Aggregator[T, A], second Aggregator[T, B]) Aggregat
 		both.Zero = func() Two[A, B] { return Two[A, B]{first.Zero(), second.Zero()} }
 	}
 	return both
+}
+
+func onBoth[T, A, B any](first func(A, T) (A, error), second func(B, T) (B, error)) func(Two[A, B], T) (Two[A, B], error) {
+	return func(acc Two[A, B], record T) (_ Two[A, B], err error) {
+		if acc.First, err = first(acc.First, record); err == nil {
+			acc.Second, err = second(acc.Second, record)
+		}
+		return acc, err
+	}
 }
 
 // Self returns its argument. It groups records by their own value.

@@ -19,9 +19,10 @@ var ErrOverflow = batch.Mark(batch.ErrBadRecord, errors.New("the sum overflows")
 // Count counts records.
 func Count[T any]() Aggregator[T, int64] {
 	return Aggregator[T, int64]{
-		Add:   func(n int64, _ T) (int64, error) { return n + 1, nil },
-		Merge: add[int64],
-		Zero:  zero[int64],
+		Add:    func(n int64, _ T) (int64, error) { return n + 1, nil },
+		Remove: func(n int64, _ T) (int64, error) { return n - 1, nil },
+		Merge:  add[int64],
+		Zero:   zero[int64],
 	}
 }
 
@@ -29,7 +30,19 @@ func Count[T any]() Aggregator[T, int64] {
 // never a wrapped value. NaN and infinity are bad records. A sum of floats
 // depends on the order of its terms in the last digits.
 func Sum[N Number]() Aggregator[N, N] {
-	return Aggregator[N, N]{Init: func(n N) (N, error) { return n, finite(n) }, Add: add[N], Merge: add[N], Zero: zero[N]}
+	g := Aggregator[N, N]{Init: func(n N) (N, error) { return n, finite(n) }, Add: add[N], Merge: add[N], Zero: zero[N]}
+	if isInteger := N(1)/2 == 0; isInteger { // Subtracting a float would leave its rounding error behind.
+		g.Remove = subtract[N]
+	}
+	return g
+}
+
+func subtract[N Number](a, b N) (N, error) {
+	rest := a - b
+	if (b > 0 && rest > a) || (b < 0 && rest < a) {
+		return a, fmt.Errorf("%w: %v - %v is no %T", ErrOverflow, a, b, a)
+	}
+	return rest, nil
 }
 
 func add[N Number](a, b N) (N, error) {

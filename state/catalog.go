@@ -38,8 +38,10 @@ type TableSchema struct {
 	Expires bool   `json:"expires,omitempty"`
 	// Entry is set if each row is the root of a map or a list. It describes the keys of the entries, and Value their values.
 	Entry *codec.Schema `json:"entry,omitempty"`
-	// Result is set if the table's windows have results of another type than its values. The last of each is stored.
+	// Result is set if the table stores values of a second type: the last results of windows, or the terms of an index.
 	Result *codec.Schema `json:"result,omitempty"`
+	// Derived is set if the rows follow from those of other tables.
+	Derived *Derivation `json:"derived,omitempty"`
 }
 
 // PartMark joins the name of a table and that of a part: another table, in which its step keeps more of its state.
@@ -66,18 +68,20 @@ type Accepted struct {
 	For  batch.Commit `json:"for"`
 }
 
-// These two sources are the engine's own, and only their positions are used. A user's source cannot have such a
+// These sources are the engine's own, and only their positions are used. A user's source cannot have such a
 // name.
 const (
 	// RefusedSource lists the records that are set aside from each sink's output.
 	RefusedSource = "$refused"
 	// HistorySource says which commits are of the ledger's history.
 	HistorySource = "$history"
+	// FillSource says how far each derived table has been filled.
+	FillSource = "$fill"
 )
 
 // stored lists every table that a ledger with this catalog can have.
 func (c Catalog) stored() []TableID {
-	ids := []TableID{{Positions, RefusedSource}, {Positions, HistorySource}}
+	ids := []TableID{{Positions, RefusedSource}, {Positions, HistorySource}, {Positions, FillSource}}
 	for _, kind := range []Kind{Positions, Values, Events, Timers, Clock, Pages} {
 		for _, name := range c.Names(kind) {
 			ids = append(ids, TableID{kind, name})
@@ -149,6 +153,7 @@ func (c Catalog) Fit(head Head) (Catalog, error) {
 		}
 	}
 	c.Tables = maps.Clone(c.Tables)
+	c.noteAdded(stored, head.Commit.TxID)
 	for _, name := range slices.Sorted(maps.Keys(stored.Tables)) {
 		problems = append(problems, c.fitTable(name, stored))
 	}
@@ -215,8 +220,14 @@ func (c Catalog) fitTable(name string, stored Catalog) error {
 	value, valueErr := old.Value.Evolve(now.Value)
 	entry, entryErr := evolve(old.Entry, now.Entry)
 	result, resultErr := evolve(old.Result, now.Result)
-	c.Tables[name] = TableSchema{Key: key, Value: value, Holds: now.Holds, Expires: now.Expires, Entry: entry, Result: result}
+	next := now
+	next.Key, next.Value, next.Entry, next.Result = key, value, entry, result
+	c.Tables[name] = next
 	switch {
+	case now.Derived.String() != old.Derived.String():
+		return batch.Errorf(batch.ErrMismatch,
+			"table %q is %s, and the program's is %s: run `tine state drop --table %s` to start it afresh",
+			name, old.Derived, now.Derived, wholeOf(name))
 	case now.Holds != old.Holds:
 		return batch.Errorf(batch.ErrMismatch, "table %[1]q holds %[2]s, and the program's holds %[3]s: "+
 			"give the new one another name, and run `tine state drop --table %[1]s`",

@@ -35,7 +35,7 @@ func (c *checker) row(id TableID, key, value []byte) {
 		problem = inbox.row(key, value)
 	case id.Kind == Timers:
 		problem = problemUnless(len(key) >= 2 && key[0] == byte(batch.ShardOf(key)), "is no timer's")
-	case id.Kind == Clock, id.Name == RefusedSource:
+	case id.Kind == Clock, id.Name == RefusedSource, id.Name == FillSource:
 		problem = problemUnless(json.Valid(value), "has a value that does not parse")
 	case id.Name == HistorySource:
 		problem = problemUnless(len(key) == 8 && len(value) == 8, "is no epoch's")

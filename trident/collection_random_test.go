@@ -316,7 +316,10 @@ func (g *scripted) check(t *testing.T, h *trident.Handle) {
 }
 
 // drainThroughFaults fails and kills commits at random, and starts again with other options each time.
-func drainThroughFaults(t *testing.T, r *rand.Rand, topology *trident.Topology, store state.Store, options func() []trident.Option) *trident.Handle {
+// Each reader is called over and over meanwhile.
+func drainThroughFaults(
+	t *testing.T, r *rand.Rand, topology *trident.Topology, store state.Store, options func() []trident.Option, readers ...func(*trident.Handle),
+) *trident.Handle {
 	t.Helper()
 	for {
 		ctx, kill := context.WithCancel(t.Context())
@@ -334,7 +337,17 @@ func drainThroughFaults(t *testing.T, r *rand.Rand, topology *trident.Topology, 
 			}
 			return err
 		}}, options()...)
-		if err := h.Wait(); !errors.Is(err, context.Canceled) {
+		var reading sync.WaitGroup
+		for _, read := range readers {
+			reading.Go(func() {
+				for !h.Health().Stopped {
+					read(h)
+				}
+			})
+		}
+		err := h.Wait()
+		reading.Wait()
+		if !errors.Is(err, context.Canceled) {
 			must(t, err)
 			return h
 		}

@@ -59,6 +59,9 @@ func (t *Topology) compileSteps(s settings, spoutsAndBolts tasks.Topology, probl
 	for _, sink := range t.sinks {
 		p.Sinks = append(p.Sinks, program.Sink{Sink: sink.Sink, Node: sink.node})
 	}
+	if len(t.derived) > 0 {
+		t.wireBackfill(p)
+	}
 	if t.dead != nil {
 		problems = append(problems, t.wireDeadLetters(p))
 	}
@@ -102,7 +105,11 @@ func (t *Topology) pipeline() (p program.Pipeline) {
 // specify adds the operators to a graph that is complete, and has no mistakes.
 func (t *Topology) specify(p *program.Pipeline) {
 	for i, n := range t.nodes {
-		p.Specs = append(p.Specs, n.spec(len(p.Graph[i].Inputs)))
+		spec := n.spec(len(p.Graph[i].Inputs))
+		if n.observed != nil {
+			spec = operator.Observe(*n.observed, spec)
+		}
+		p.Specs = append(p.Specs, spec)
 	}
 }
 
@@ -112,6 +119,21 @@ func (t *Topology) catalog() state.Catalog {
 		c.Sinks[sink.Name] = state.SinkSchema{Record: sink.schema}
 	}
 	return c
+}
+
+// wireBackfill adds the source that fills new derived tables.
+func (t *Topology) wireBackfill(p *program.Program) {
+	source := len(p.Graph)
+	p.Sources = append(p.Sources, program.Fill(source))
+	p.Graph = append(p.Graph, graph.Node{Name: "rows for new tables", Site: t.site})
+	for _, d := range t.derived {
+		p.Derived = append(p.Derived, d.Table)
+	}
+	for i, n := range t.nodes {
+		if n.fills {
+			p.Graph[i].Inputs = append(slices.Clip(n.Inputs), graph.Input{From: source, Need: graph.ByKey})
+		}
+	}
 }
 
 // wireDeadLetters leads to the dead letters from every step and sink that can

@@ -68,8 +68,11 @@ func (l *lineage) trace(v visit) {
 	l.derived = l.derived || v.derived
 	for _, in := range l.nodes[v.node].Inputs {
 		from := visit{node: in.From, derived: v.derived, timed: v.timed}
-		if in.Port == operator.NewValues || in.Port == operator.Results || in.Port == operator.Main && l.nodes[in.From].mixes {
+		switch in.Port {
+		case operator.NewValues, operator.Results, operator.Touched:
 			from.derived = true
+		case operator.Main:
+			from.derived = from.derived || l.nodes[in.From].mixes
 		}
 		i := slices.IndexFunc(l.clocks, func(c *timed) bool { return c.Node == in.From && c.kind == eventTime })
 		if i >= 0 && !v.timed && in.Port != operator.Late {

@@ -24,6 +24,10 @@ type Table[K comparable, V any] struct {
 // newTable returns a table that has yet to get its node.
 func newTable[K comparable, V any](t *Topology, name string) Table[K, V] {
 	t.claim(state.Values, name)
+	return unclaimedTable[K, V](t, name)
+}
+
+func unclaimedTable[K comparable, V any](t *Topology, name string) Table[K, V] {
 	table := Table[K, V]{
 		outlet: outlet{topology: t, port: operator.NewValues, records: operator.TypeOf[Pair[K, V]]()},
 		stored: operator.Table[K, V]{Name: name, Keys: keyCodec[K](t), Values: valueCodec[V](t)},
@@ -47,8 +51,12 @@ func tableNode(name string) graph.Node {
 // NewValues has each key that a batch has updated, once, with the value that the
 // batch leaves it. A key that the batch leaves deleted is not in it.
 //
+// These are not events: each replaces the key's last. A sum over them counts a key again for each batch that
+// updates it, and never forgets a deleted one. To aggregate, rank or join a table's rows, use [AggregateRows],
+// [TopRows] or [JoinRows]. To see deletions and old values, use [Changes].
+//
 //go:noinline
-func (t Table[K, V]) NewValues() Grouped[K, V] { return Stream[Pair[K, V]]{t.outlet} }
+func (t Table[K, V]) NewValues() Grouped[K, V] { return Stream[Pair[K, V]]{t.outlet.newValues()} }
 
 // Parallelism is [Stream.Parallelism] for the step that updates the table.
 //
@@ -68,6 +76,7 @@ func Delete[K comparable, V, T any](table Table[K, V], keys Grouped[K, T]) {
 	like := graph.Node{Name: "Delete from " + table.stored.Name, KeepsKey: true}
 	bare := operator.Map(func(p Pair[K, T]) Pair[K, struct{}] { return Pair[K, struct{}]{Key: p.Key} })
 	deletions := outlet{topology: keys.outlet.owner(), node: keys.outlet.oneToOne(like, true, bare).infallible()}
+	table.outlet.refuseDerived("Delete")
 	if table.outlet.node.timed && !table.outlet.owner().tables[table.stored.Name].Expires {
 		table.outlet.owner().check(fmt.Errorf("the rows of table %s go with its timers, so they cannot be deleted from outside",
 			table.stored.Name))

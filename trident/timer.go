@@ -205,6 +205,7 @@ func (o outlet) expireAfter(table string, d time.Duration) {
 	t := o.owner()
 	n := o.node
 	t.check(atLeast("the time", d, time.Millisecond))
+	o.refuseDerived("ExpireAfter")
 	if n.timed {
 		t.check(fmt.Errorf("table %s has timers already, so it cannot also expire", table))
 		return

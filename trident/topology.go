@@ -32,6 +32,7 @@ type Topology struct {
 	// collections has the tables of maps and lists, and overflows those that are a part of another table's values.
 	collections []*collection
 	overflows   map[state.TableID]*operator.Overflow
+	derived     []*derivedTable
 	storm       *storm.Topology
 	queries     map[string]*Topology
 	served      served
@@ -56,6 +57,11 @@ type node struct {
 	timed, mixes bool
 	// helps is the node that the user knows, if this one only finishes its work.
 	helps *node
+	// observed is the table that it keeps, if some step follows the changes of that. derived is set if that table is derived.
+	observed *operator.Followed
+	derived  *derivedTable
+	// fills says that it gets one more input, from the backfill.
+	fills bool
 }
 
 type sink struct {

@@ -28,7 +28,7 @@ func afterMove(c state.Catalog, move state.Move) (state.Catalog, error) {
 	switch move.From.Kind {
 	case state.Values:
 		for _, m := range append(partMoves(c, move), move) {
-			state.Rename(c.Tables, m.From.Name, m.To)
+			c.RenameTable(m.From.Name, m.To)
 		}
 	case state.Output:
 		state.Rename(c.Sinks, move.From.Name, move.To)
@@ -72,7 +72,7 @@ func catalogAfter(head state.Head, moves []state.Move) (_ state.Catalog, all []s
 		}
 		catalog, err = afterMove(catalog, moves[i])
 	}
-	return catalog, all, err
+	return catalog, all, cmp.Or(err, catalog.CheckInputs())
 }
 
 // companions lists the kinds of table that move together with a table or a source of the same name.

@@ -9,6 +9,7 @@ import (
 	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/internal/worker"
+	"github.com/tine/tine/state"
 )
 
 // prepared collects what a batch has for the store. The loop hands it to the committer once it is complete.
@@ -88,7 +89,9 @@ func (e *epoch) takeRead(r worker.Report) coordinator.Event {
 		return coordinator.Failed{Epoch: e.id, Err: err}
 	}
 	b.changes = append(b.changes, r.Changes...)
-	b.records += read.Records
+	if e.cfg.Program.Sources[read.Source].Name != state.FillSource {
+		b.records += read.Records
+	}
 	b.more = b.more || read.More
 	e.reads[reader] = lastRead{*read, true}
 	e.clocks.Read(r.TxID, e.cfg.Program.Sources[read.Source].Name, read.Reader, eventtime.Unread{More: read.More, Partitions: read.Unread})

@@ -7,6 +7,7 @@ import (
 	"github.com/tine/tine/coordinator"
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/internal/program"
+	"github.com/tine/tine/state"
 )
 
 const (
@@ -18,7 +19,7 @@ const (
 )
 
 // machineConfig describes an epoch to the machine.
-func machineConfig(cfg *Config, placement *program.Placement, careful bool) coordinator.Config {
+func machineConfig(cfg *Config, placement *program.Placement, careful, fills bool) coordinator.Config {
 	p := cfg.Program
 	workers := placement.Active()
 	c := coordinator.Config{
@@ -41,7 +42,7 @@ func machineConfig(cfg *Config, placement *program.Placement, careful bool) coor
 		c.Changes = cfg.CacheBytes / 10
 	}
 	for i, s := range p.Sources {
-		reader := coordinator.Source{Stage: p.StageOf(s.Node), Urgent: s.Urgent}
+		reader := coordinator.Source{Stage: p.StageOf(s.Node), Urgent: s.Urgent, First: fills && s.Name == state.FillSource}
 		c.Sources = append(c.Sources, slices.Repeat([]coordinator.Source{reader}, placement.Readers(i))...)
 	}
 	for i := range p.Plan.Stages {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/backfill"
 	"github.com/tine/tine/internal/delivery"
 	"github.com/tine/tine/internal/eventtime"
 	"github.com/tine/tine/internal/history"
@@ -35,6 +36,7 @@ type epoch struct {
 	workers    *workers
 	deliverers []*delivery.Deliverer
 	refused    *delivery.Refused
+	fill       backfill.Progress // As the epoch began.
 	inboxes    map[string]*inbox.Writer
 	seen       seenPositions
 
@@ -91,7 +93,7 @@ func openEpoch(ctx context.Context, cfg *Config, j *journal.Journal, r recovery)
 	if e.history, err = journal.ReadHistory(ctx, cfg.Ledger, head, r.seed); err != nil {
 		return nil, err
 	}
-	for _, open := range []func(context.Context) error{e.openSources, e.openClocks, e.openSinks} {
+	for _, open := range []func(context.Context) error{e.openSources, e.openFill, e.openClocks, e.openSinks} {
 		if err := open(ctx); err != nil {
 			return nil, err
 		}
@@ -135,13 +137,22 @@ func (e *epoch) openClocks(ctx context.Context) (err error) {
 	return err
 }
 
+// positionsOf returns nil if the program has no such source.
+func (e *epoch) positionsOf(source string) map[string][]byte {
+	if i := slices.IndexFunc(e.cfg.Program.Sources, func(s program.Source) bool { return s.Name == source }); i >= 0 {
+		return e.positions[i]
+	}
+	return nil
+}
+
+func (e *epoch) openFill(context.Context) (err error) {
+	e.fill, err = backfill.ProgressOf(e.journal.Head(), e.positionsOf(state.FillSource))
+	return err
+}
+
 func (e *epoch) openSinks(context.Context) (err error) {
 	p := e.cfg.Program
-	var refused map[string][]byte
-	if i := slices.IndexFunc(p.Sources, func(s program.Source) bool { return s.Name == state.RefusedSource }); i >= 0 {
-		refused = e.positions[i]
-	}
-	if e.refused, err = delivery.NewRefused(e.journal, refused); err != nil {
+	if e.refused, err = delivery.NewRefused(e.journal, e.positionsOf(state.RefusedSource)); err != nil {
 		return err
 	}
 	for i, sink := range p.Sinks {
@@ -168,7 +179,7 @@ func (e *epoch) openSinks(context.Context) (err error) {
 func (e *epoch) setup(reached map[string]map[string][]byte, budget int) worker.Setup {
 	s := worker.Setup{
 		Head: e.journal.Head(), Era: e.history.Present(), Layout: e.placement.Layout,
-		Positions: e.positions, Careful: e.careful, Budget: budget * batchBudget,
+		Positions: e.positions, Careful: e.careful, Budget: budget * batchBudget, Unfilled: e.fill.Unfilled(),
 	}
 	for _, source := range e.cfg.Program.Sources {
 		s.Reached = append(s.Reached, reached[source.Name])
@@ -180,6 +191,7 @@ func (e *epoch) setup(reached map[string]map[string][]byte, budget int) worker.S
 func (e *epoch) join(roster suspects, deposed <-chan struct{}, setup worker.Setup, unfolded []state.Change) error {
 	host := &worker.Host{Journal: e.journal, Deposed: deposed, Orders: e.orders, Ticks: e.ticks, Reports: e.reports, NoteCut: e.noteCut}
 	host.Sources = map[string]operator.Source{state.RefusedSource: operator.NewSource[batch.DeadLetter](state.RefusedSource, e.refused)}
+	host.Sources[state.FillSource] = operator.NewSource(state.FillSource, e.fill.Source(e.cfg.Program.Derived, e.page))
 	for _, source := range e.cfg.Program.Sources {
 		if source.Inbox != nil {
 			host.Sources[source.Name] = source.Inbox.Typed(e.inboxes[source.Name])
@@ -191,6 +203,11 @@ func (e *epoch) join(roster suspects, deposed <-chan struct{}, setup worker.Setu
 		return err
 	}
 	return cmp.Or(e.checkInboxes(), err)
+}
+
+// page is for the backfill, which is first read once every worker has joined.
+func (e *epoch) page(ctx context.Context, table state.TableID, from []byte, limit int) (state.Page, error) {
+	return e.workers.own.StoredPage(ctx, table, from, limit)
 }
 
 // start runs the epoch's goroutines. The machine must know of the epoch first.

@@ -87,7 +87,7 @@ func New(cfg Config) *Leader {
 		ended:    make(chan struct{}),
 		roster:   cluster.NewRoster(cfg.Self, cfg.Vet, cfg.Logger),
 	}
-	l.machine = coordinator.New(machineConfig(&l.cfg, cfg.Program.Place(alone), false))
+	l.machine = coordinator.New(machineConfig(&l.cfg, cfg.Program.Place(alone), false, false))
 	return l
 }
 

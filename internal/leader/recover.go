@@ -158,7 +158,8 @@ func (l *Leader) recovered(r recovered) {
 	l.epoch = e
 	l.assignment.Owners = e.placement.OwnerIDs()
 
-	event := coordinator.Recovered{Epoch: e.id, Committed: head.TxID, Config: machineConfig(&l.cfg, e.placement, e.careful)}
+	event := coordinator.Recovered{Epoch: e.id, Committed: head.TxID}
+	event.Config = machineConfig(&l.cfg, e.placement, e.careful, !e.fill.Ended())
 	for _, sink := range l.cfg.Program.Sinks {
 		event.Output = append(event.Output, e.journal.LastOwed(sink.Name))
 	}

@@ -8,7 +8,6 @@ import (
 	"github.com/tine/tine/internal/cluster"
 	"github.com/tine/tine/internal/monitor"
 	"github.com/tine/tine/query"
-	"github.com/tine/tine/state"
 )
 
 // show passes the machine's state on, to the monitor, the folder and those who wait for it. It runs after each event.
@@ -85,7 +84,7 @@ func (e *epoch) sourceStatus() (all []query.SourceStatus) {
 			s.Records += r.Lag
 			s.Waiting = cmp.Or(s.Waiting, r.Waiting)
 		}
-		if source.Name != state.RefusedSource {
+		if !source.Internal() {
 			all = append(all, s)
 		}
 	}

@@ -287,3 +287,17 @@ func (e *Entries) want(key []byte) {
 		e.expiry.want(key)
 	}
 }
+
+// ownKey is EncodeKey for a key of the engine's own, which has no limit on its size. It holds until the next call, or Set.
+func (e *Entries) ownKey() []byte {
+	var err error
+	e.encoded, err = e.Entries.Append(e.encoded[:0], e.Key)
+	e.must(err)
+	return e.encoded
+}
+
+// textKey is ownKey for a map whose keys are strings.
+func (e *Entries) textKey(prefix, text []byte) []byte {
+	*(*string)(e.Key) = string(prefix) + string(text)
+	return e.ownKey()
+}

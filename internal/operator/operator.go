@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/backfill"
 	"github.com/tine/tine/internal/cache"
 	"github.com/tine/tine/internal/eventtime"
 	"github.com/tine/tine/internal/panics"
@@ -44,6 +45,7 @@ const (
 	DeadLetters
 	Results // Those of windows.
 	Late
+	Touched // The keys whose rows a batch may have changed: see [Observe].
 	ports
 )
 
@@ -104,6 +106,8 @@ type Task struct {
 	Retrying func(cause error)
 	// Careful says to combine nothing, so that a failure has a record to blame.
 	Careful bool
+	// Filled says which derived tables are complete.
+	Filled backfill.Gate
 
 	emitted int64
 	read    Read

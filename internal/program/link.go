@@ -7,7 +7,6 @@ import (
 	"github.com/tine/tine/internal/eventtime"
 	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/tasks"
-	"github.com/tine/tine/state"
 )
 
 // Link makes the program's Storm topology: a component for each source, stage and sink of the plan.
@@ -20,7 +19,7 @@ func (p *Program) Link(t tasks.Topology) {
 	hidden := len(t.Components) > 0
 
 	for _, source := range p.Sources {
-		c := tasks.Component{Kind: "source", Name: source.Name, Tasks: 1, Hidden: hidden || source.Name == state.RefusedSource}
+		c := tasks.Component{Kind: "source", Name: source.Name, Tasks: 1, Hidden: hidden || source.Internal()}
 		if source.Divides {
 			c.Tasks = 0
 			c.PerWorker = 1

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/backfill"
 	"github.com/tine/tine/internal/eventtime"
 	"github.com/tine/tine/internal/inbox"
 	"github.com/tine/tine/internal/operator"
@@ -25,6 +26,8 @@ type Program struct {
 	Sinks   []Sink
 	Clocks  []eventtime.Spec
 	Catalog state.Catalog
+	// Derived lists the derived tables, each after its inputs.
+	Derived []backfill.Table
 	// Overflows has that of each table which has one.
 	Overflows map[state.TableID]*operator.Overflow
 
@@ -49,6 +52,14 @@ type Source struct {
 func Refused(node int) Source {
 	return Source{Source: operator.NewSource[batch.DeadLetter](state.RefusedSource, nil), Node: node, Urgent: true}
 }
+
+// Fill stands likewise for the source that fills new derived tables.
+func Fill(node int) Source {
+	return Source{Source: operator.NewSource[backfill.Key](state.FillSource, nil), Node: node}
+}
+
+// Internal reports whether the source is one of those two, which users are not shown.
+func (s Source) Internal() bool { return s.Name == state.RefusedSource || s.Name == state.FillSource }
 
 // Inbox makes a source one whose events are appended to the store.
 type Inbox struct {

@@ -24,6 +24,14 @@ func (v *View) Read(ctx context.Context, table state.TableID, txid batch.TxID, k
 	return v.lookUp(ctx, LookUp{table, txid, keys, math.MaxInt})
 }
 
+// readFilled is Read for a query.
+func (v *View) readFilled(ctx context.Context, table state.TableID, txid batch.TxID, keys [][]byte) ([][]byte, error) {
+	if err := v.Filled.Check(table, txid); err != nil {
+		return nil, err
+	}
+	return v.Read(ctx, table, txid, keys)
+}
+
 // lookUp returns whole values.
 func (v *View) lookUp(ctx context.Context, all LookUp) ([][]byte, error) {
 	values, err := v.askOwners(ctx, all)

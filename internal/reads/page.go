@@ -2,12 +2,14 @@ package reads
 
 import (
 	"context"
+	"errors"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/cache"
 	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/internal/wait"
 	"github.com/tine/tine/state"
 )
 
@@ -29,19 +31,40 @@ func (r *Reader) PageAt(
 	// No key is this long, so the rest cannot change the page. It would only make a request too large for a worker.
 	prefix = prefix[:min(len(prefix), 2*batch.MaxKeySize)]
 	from = from[:min(len(from), 2*batch.MaxKeySize)]
-	_, err := r.pin(ctx, func(v *View, _ batch.TxID) (bool, error) { // The pin also keeps the later txid that the page may be of.
-		txid, rows, next, err := v.Cache.Table(table).Page(ctx, prefix, from, limit, func(of cache.Range) ([]state.Page, error) {
-			return v.changed(ctx, table, of)
-		})
+	_, err := r.pin(ctx, func(v *View, pinned batch.TxID) (bool, error) { // The pin also keeps the later txid that the page may be of.
+		if err := v.Filled.Check(table, pinned); err != nil {
+			return true, err
+		}
+		txid, page, err := v.page(ctx, table, prefix, from, limit)
 		if err == nil {
-			rows, err = v.whole(ctx, table, txid, rows)
+			page.Rows, err = v.whole(ctx, table, txid, page.Rows)
 		}
 		if err != nil {
 			return true, err
 		}
-		return true, use(v.at(txid), state.Page{Rows: rows, Next: next})
+		return true, use(v.at(txid), page)
 	})
 	return err
+}
+
+func (v *View) page(ctx context.Context, table state.TableID, prefix, from []byte, limit int) (batch.TxID, state.Page, error) {
+	txid, rows, next, err := v.Cache.Table(table).Page(ctx, prefix, from, limit, func(of cache.Range) ([]state.Page, error) {
+		return v.changed(ctx, table, of)
+	})
+	return txid, state.Page{Rows: rows, Next: next}, err
+}
+
+// StoredPage is a [backfill.Pager]. It starts again if a fold gets in its way.
+func (v *View) StoredPage(ctx context.Context, table state.TableID, from []byte, limit int) (state.Page, error) {
+	for failures := 0; ; failures++ {
+		_, page, err := v.page(ctx, table, nil, from, limit)
+		if !errors.Is(err, state.ErrOvertaken) {
+			return page, err
+		}
+		if err := wait.Sleep(ctx, readBackoff.After(failures)); err != nil {
+			return page, err
+		}
+	}
 }
 
 // changed asks every worker that has shards.

@@ -135,7 +135,7 @@ func (r *queryRun) runStage(ctx context.Context, stage int, tasks []queryTask) e
 
 func (r *queryRun) runTask(ctx context.Context, stage, index int, t *queryTask) error {
 	locals := r.locals.take()
-	task := operator.NewTask(ctx, r.view.Cache, r.view.Read, r.txid, locals)
+	task := operator.NewTask(ctx, r.view.Cache, r.view.readFilled, r.txid, locals)
 	// Records that a move has only gathered come in no order but that of their numbers.
 	task.Numbers = r.Plan.Stages[stage].Tasks == 1 && !r.Graph[r.Plan.Stages[stage].Steps[0].Node].OnlyMoves
 	defer func() {

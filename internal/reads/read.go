@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/backfill"
 	"github.com/tine/tine/internal/cache"
 	"github.com/tine/tine/internal/cluster"
 	"github.com/tine/tine/internal/journal"
@@ -27,6 +28,8 @@ type View struct {
 	Peers Peers
 	// Overflows has that of each table which has one.
 	Overflows map[state.TableID]*operator.Overflow
+	// Filled keeps callers from a derived table that is not complete.
+	Filled backfill.Gate
 	// Journal is nil on a follower.
 	Journal *journal.Journal
 	// Deposed is set on the leader, and is closed once it no longer leads.
@@ -79,7 +82,9 @@ func (r *Reader) stopped() bool { return wait.Closed(r.cfg.Stopped) }
 // with [batch.ErrTooLarge] once the values have more than mostBytes.
 func (r *Reader) Get(ctx context.Context, table state.TableID, keys [][]byte, mostBytes int) (txid batch.TxID, values [][]byte, err error) {
 	txid, err = r.pin(ctx, func(v *View, txid batch.TxID) (_ bool, err error) {
-		values, err = v.lookUp(ctx, LookUp{table, txid, keys, mostBytes})
+		if err = v.Filled.Check(table, txid); err == nil {
+			values, err = v.lookUp(ctx, LookUp{table, txid, keys, mostBytes})
+		}
 		return true, err
 	})
 	return txid, values, err
@@ -163,6 +168,14 @@ func (r *Reader) viewOfStore(ctx context.Context) (*View, error) {
 	if err != nil {
 		return nil, err
 	}
+	positions, err := state.ReadPositions(ctx, r.cfg.Ledger, head, state.FillSource)
+	if err != nil {
+		return nil, err
+	}
+	fill, err := backfill.ProgressOf(head, positions)
+	if err != nil {
+		return nil, err
+	}
 	cfg := cache.Config{Tables: r.cfg.Tables, Budget: r.cfg.CacheBytes}
 	for shard := range cfg.Shards {
 		cfg.Shards[shard] = true
@@ -172,5 +185,6 @@ func (r *Reader) viewOfStore(ctx context.Context) (*View, error) {
 		err = c.Load(unfolded[i])
 	}
 	alone := &cluster.Layout{Workers: make([]cluster.Member, 1)}
-	return &View{Epoch: head.Epoch, Layout: alone, Cache: c, Overflows: r.cfg.Overflows, Journal: j}, err
+	filled := backfill.NewGate(fill.Unfilled())
+	return &View{Epoch: head.Epoch, Layout: alone, Cache: c, Overflows: r.cfg.Overflows, Filled: filled, Journal: j}, err
 }

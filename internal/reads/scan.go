@@ -25,6 +25,9 @@ func (r *Reader) Scan(ctx context.Context, table state.TableID, visit func(key, 
 func (r *Reader) scan(
 	ctx context.Context, v *View, table state.TableID, seen batch.TxID, visit func(key, value []byte) error,
 ) (batch.TxID, error) {
+	if err := v.Filled.Check(table, seen); err != nil {
+		return 0, err
+	}
 	if v.Journal == nil {
 		return v.peer(0).Scan(ctx, v.Epoch, table, seen, visit)
 	}

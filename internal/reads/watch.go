@@ -27,7 +27,9 @@ func (r *Reader) Watch(ctx context.Context, table state.TableID, yield func(Comm
 
 // watch begins at no earlier txid than the one that its caller has seen.
 func (r *Reader) watch(ctx context.Context, v *View, table state.TableID, seen batch.TxID, yield func(Commit) error) error {
-	switch {
+	switch unfilled := v.Filled.Check(table, seen); {
+	case unfilled != nil:
+		return unfilled
 	case v.Deposed != nil:
 		return r.watchFeed(ctx, v, table, seen, yield)
 	case r.stopped():

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/backfill"
 	"github.com/tine/tine/internal/cache"
 	"github.com/tine/tine/internal/history"
 	"github.com/tine/tine/internal/operator"
@@ -54,6 +55,7 @@ func newSession(cfg *Config, setup Setup, host *Host, progress *Progress) *Sessi
 	s := &Session{cfg: cfg, setup: setup, host: host, progress: progress, failure: make(chan error, 1)}
 	s.View = reads.View{Epoch: setup.Head.Epoch, Layout: &s.setup.Layout, Self: setup.Self, Peers: cfg.Peers}
 	s.Overflows = cfg.Program.Overflows
+	s.Filled = backfill.NewGate(setup.Unfilled)
 	if host != nil {
 		s.Journal = host.Journal
 		s.Deposed = host.Deposed
@@ -172,6 +174,7 @@ func (s *Session) Apply(u Update) Ack {
 	}
 	s.progress.Acknowledge(u.Acknowledged)
 	s.gate.Set(u.Mode)
+	s.Filled.Committed(u.Commit.TxID, u.Moved)
 	s.Cache.Keep(u.Floor)
 	s.Cache.Publish(u.Commit.TxID)
 	for _, c := range s.dueCallbacks(u.Commit.TxID) {

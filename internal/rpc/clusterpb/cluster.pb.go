@@ -14,11 +14,12 @@
 package clusterpb
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -768,14 +769,15 @@ type Setup struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Head  *Encoded               `protobuf:"bytes,1,opt,name=head,proto3" json:"head,omitempty"`
 	// The first txid of the epoch, and the seed of its commit ids.
-	First         uint64       `protobuf:"varint,2,opt,name=first,proto3" json:"first,omitempty"`
-	Seed          uint64       `protobuf:"varint,3,opt,name=seed,proto3" json:"seed,omitempty"`
-	Members       []*Member    `protobuf:"bytes,4,rep,name=members,proto3" json:"members,omitempty"`
-	Owners        []uint32     `protobuf:"varint,5,rep,packed,name=owners,proto3" json:"owners,omitempty"`
-	Self          uint32       `protobuf:"varint,6,opt,name=self,proto3" json:"self,omitempty"`
-	Sources       []*Positions `protobuf:"bytes,7,rep,name=sources,proto3" json:"sources,omitempty"`
-	Careful       bool         `protobuf:"varint,8,opt,name=careful,proto3" json:"careful,omitempty"`
-	Budget        int64        `protobuf:"varint,9,opt,name=budget,proto3" json:"budget,omitempty"`
+	First         uint64            `protobuf:"varint,2,opt,name=first,proto3" json:"first,omitempty"`
+	Seed          uint64            `protobuf:"varint,3,opt,name=seed,proto3" json:"seed,omitempty"`
+	Members       []*Member         `protobuf:"bytes,4,rep,name=members,proto3" json:"members,omitempty"`
+	Owners        []uint32          `protobuf:"varint,5,rep,packed,name=owners,proto3" json:"owners,omitempty"`
+	Self          uint32            `protobuf:"varint,6,opt,name=self,proto3" json:"self,omitempty"`
+	Sources       []*Positions      `protobuf:"bytes,7,rep,name=sources,proto3" json:"sources,omitempty"`
+	Careful       bool              `protobuf:"varint,8,opt,name=careful,proto3" json:"careful,omitempty"`
+	Budget        int64             `protobuf:"varint,9,opt,name=budget,proto3" json:"budget,omitempty"`
+	Unfilled      map[string]string `protobuf:"bytes,10,rep,name=unfilled,proto3" json:"unfilled,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -871,6 +873,13 @@ func (x *Setup) GetBudget() int64 {
 		return x.Budget
 	}
 	return 0
+}
+
+func (x *Setup) GetUnfilled() map[string]string {
+	if x != nil {
+		return x.Unfilled
+	}
+	return nil
 }
 
 type Update struct {
@@ -2279,7 +2288,7 @@ const file_internal_rpc_clusterpb_cluster_proto_rawDesc = "" +
 	"\x06loaded\x18\x04 \x01(\v2\x16.tine.cluster.v1.EmptyH\x00R\x06loaded\x121\n" +
 	"\x06update\x18\x05 \x01(\v2\x17.tine.cluster.v1.UpdateH\x00R\x06update\x127\n" +
 	"\bfragment\x18\x06 \x01(\v2\x19.tine.cluster.v1.FragmentH\x00R\bfragmentB\x06\n" +
-	"\x04kind\"\xa6\x02\n" +
+	"\x04kind\"\xa5\x03\n" +
 	"\x05Setup\x12,\n" +
 	"\x04head\x18\x01 \x01(\v2\x18.tine.cluster.v1.EncodedR\x04head\x12\x14\n" +
 	"\x05first\x18\x02 \x01(\x04R\x05first\x12\x12\n" +
@@ -2289,7 +2298,12 @@ const file_internal_rpc_clusterpb_cluster_proto_rawDesc = "" +
 	"\x04self\x18\x06 \x01(\rR\x04self\x124\n" +
 	"\asources\x18\a \x03(\v2\x1a.tine.cluster.v1.PositionsR\asources\x12\x18\n" +
 	"\acareful\x18\b \x01(\bR\acareful\x12\x16\n" +
-	"\x06budget\x18\t \x01(\x03R\x06budget\"\xeb\x02\n" +
+	"\x06budget\x18\t \x01(\x03R\x06budget\x12@\n" +
+	"\bunfilled\x18\n" +
+	" \x03(\v2$.tine.cluster.v1.Setup.UnfilledEntryR\bunfilled\x1a;\n" +
+	"\rUnfilledEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xeb\x02\n" +
 	"\x06Update\x12/\n" +
 	"\x06commit\x18\x01 \x01(\v2\x17.tine.cluster.v1.CommitR\x06commit\x12-\n" +
 	"\x05moved\x18\x02 \x03(\v2\x17.tine.cluster.v1.ChangeR\x05moved\x12M\n" +
@@ -2430,7 +2444,7 @@ func file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP() []byte {
 	return file_internal_rpc_clusterpb_cluster_proto_rawDescData
 }
 
-var file_internal_rpc_clusterpb_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
+var file_internal_rpc_clusterpb_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_internal_rpc_clusterpb_cluster_proto_goTypes = []any{
 	(*Empty)(nil),             // 0: tine.cluster.v1.Empty
 	(*Encoded)(nil),           // 1: tine.cluster.v1.Encoded
@@ -2465,8 +2479,9 @@ var file_internal_rpc_clusterpb_cluster_proto_goTypes = []any{
 	(*AppendRequest)(nil),     // 30: tine.cluster.v1.AppendRequest
 	(*AppendResponse)(nil),    // 31: tine.cluster.v1.AppendResponse
 	(*AwaitEventRequest)(nil), // 32: tine.cluster.v1.AwaitEventRequest
-	nil,                       // 33: tine.cluster.v1.Update.AcknowledgedEntry
-	nil,                       // 34: tine.cluster.v1.Ack.AcknowledgedEntry
+	nil,                       // 33: tine.cluster.v1.Setup.UnfilledEntry
+	nil,                       // 34: tine.cluster.v1.Update.AcknowledgedEntry
+	nil,                       // 35: tine.cluster.v1.Ack.AcknowledgedEntry
 }
 var file_internal_rpc_clusterpb_cluster_proto_depIdxs = []int32{
 	6,  // 0: tine.cluster.v1.Change.table:type_name -> tine.cluster.v1.Table
@@ -2481,68 +2496,69 @@ var file_internal_rpc_clusterpb_cluster_proto_depIdxs = []int32{
 	1,  // 9: tine.cluster.v1.Setup.head:type_name -> tine.cluster.v1.Encoded
 	8,  // 10: tine.cluster.v1.Setup.members:type_name -> tine.cluster.v1.Member
 	16, // 11: tine.cluster.v1.Setup.sources:type_name -> tine.cluster.v1.Positions
-	5,  // 12: tine.cluster.v1.Update.commit:type_name -> tine.cluster.v1.Commit
-	7,  // 13: tine.cluster.v1.Update.moved:type_name -> tine.cluster.v1.Change
-	33, // 14: tine.cluster.v1.Update.acknowledged:type_name -> tine.cluster.v1.Update.AcknowledgedEntry
-	15, // 15: tine.cluster.v1.Update.health:type_name -> tine.cluster.v1.Health
-	34, // 16: tine.cluster.v1.Ack.acknowledged:type_name -> tine.cluster.v1.Ack.AcknowledgedEntry
-	3,  // 17: tine.cluster.v1.Health.trouble:type_name -> tine.cluster.v1.Error
-	14, // 18: tine.cluster.v1.JoinResponse.ack:type_name -> tine.cluster.v1.Ack
-	1,  // 19: tine.cluster.v1.JoinResponse.activity:type_name -> tine.cluster.v1.Encoded
-	18, // 20: tine.cluster.v1.JoinResponse.failure:type_name -> tine.cluster.v1.Failure
-	0,  // 21: tine.cluster.v1.JoinResponse.leaving:type_name -> tine.cluster.v1.Empty
-	3,  // 22: tine.cluster.v1.Failure.error:type_name -> tine.cluster.v1.Error
-	4,  // 23: tine.cluster.v1.Frame.epoch:type_name -> tine.cluster.v1.Epoch
-	2,  // 24: tine.cluster.v1.Frame.fragment:type_name -> tine.cluster.v1.Fragment
-	4,  // 25: tine.cluster.v1.DismissRequest.epoch:type_name -> tine.cluster.v1.Epoch
-	15, // 26: tine.cluster.v1.DismissRequest.health:type_name -> tine.cluster.v1.Health
-	3,  // 27: tine.cluster.v1.DismissRequest.cause:type_name -> tine.cluster.v1.Error
-	4,  // 28: tine.cluster.v1.GetRequest.epoch:type_name -> tine.cluster.v1.Epoch
-	6,  // 29: tine.cluster.v1.GetRequest.table:type_name -> tine.cluster.v1.Table
-	4,  // 30: tine.cluster.v1.ChangedRequest.epoch:type_name -> tine.cluster.v1.Epoch
-	6,  // 31: tine.cluster.v1.ChangedRequest.table:type_name -> tine.cluster.v1.Table
-	4,  // 32: tine.cluster.v1.TableRequest.epoch:type_name -> tine.cluster.v1.Epoch
-	6,  // 33: tine.cluster.v1.TableRequest.table:type_name -> tine.cluster.v1.Table
-	4,  // 34: tine.cluster.v1.CommandRequest.epoch:type_name -> tine.cluster.v1.Epoch
-	4,  // 35: tine.cluster.v1.AppendRequest.epoch:type_name -> tine.cluster.v1.Epoch
-	28, // 36: tine.cluster.v1.AppendRequest.after:type_name -> tine.cluster.v1.Receipt
-	29, // 37: tine.cluster.v1.AppendRequest.event:type_name -> tine.cluster.v1.Event
-	28, // 38: tine.cluster.v1.AppendResponse.last:type_name -> tine.cluster.v1.Receipt
-	4,  // 39: tine.cluster.v1.AwaitEventRequest.epoch:type_name -> tine.cluster.v1.Epoch
-	28, // 40: tine.cluster.v1.AwaitEventRequest.event:type_name -> tine.cluster.v1.Receipt
-	0,  // 41: tine.cluster.v1.Liveness.Heartbeat:input_type -> tine.cluster.v1.Empty
-	8,  // 42: tine.cluster.v1.Vetting.Vet:input_type -> tine.cluster.v1.Member
-	0,  // 43: tine.cluster.v1.Vetting.Describe:input_type -> tine.cluster.v1.Empty
-	11, // 44: tine.cluster.v1.Worker.Join:input_type -> tine.cluster.v1.JoinRequest
-	19, // 45: tine.cluster.v1.Worker.Send:input_type -> tine.cluster.v1.Frame
-	20, // 46: tine.cluster.v1.Worker.Dismiss:input_type -> tine.cluster.v1.DismissRequest
-	21, // 47: tine.cluster.v1.Tables.Get:input_type -> tine.cluster.v1.GetRequest
-	23, // 48: tine.cluster.v1.Tables.Changed:input_type -> tine.cluster.v1.ChangedRequest
-	25, // 49: tine.cluster.v1.Tables.Scan:input_type -> tine.cluster.v1.TableRequest
-	25, // 50: tine.cluster.v1.Tables.Watch:input_type -> tine.cluster.v1.TableRequest
-	27, // 51: tine.cluster.v1.Leader.Command:input_type -> tine.cluster.v1.CommandRequest
-	0,  // 52: tine.cluster.v1.Leader.History:input_type -> tine.cluster.v1.Empty
-	30, // 53: tine.cluster.v1.Leader.Append:input_type -> tine.cluster.v1.AppendRequest
-	32, // 54: tine.cluster.v1.Leader.AwaitEvent:input_type -> tine.cluster.v1.AwaitEventRequest
-	0,  // 55: tine.cluster.v1.Liveness.Heartbeat:output_type -> tine.cluster.v1.Empty
-	9,  // 56: tine.cluster.v1.Vetting.Vet:output_type -> tine.cluster.v1.Environment
-	9,  // 57: tine.cluster.v1.Vetting.Describe:output_type -> tine.cluster.v1.Environment
-	17, // 58: tine.cluster.v1.Worker.Join:output_type -> tine.cluster.v1.JoinResponse
-	0,  // 59: tine.cluster.v1.Worker.Send:output_type -> tine.cluster.v1.Empty
-	0,  // 60: tine.cluster.v1.Worker.Dismiss:output_type -> tine.cluster.v1.Empty
-	22, // 61: tine.cluster.v1.Tables.Get:output_type -> tine.cluster.v1.GetResponse
-	24, // 62: tine.cluster.v1.Tables.Changed:output_type -> tine.cluster.v1.Page
-	26, // 63: tine.cluster.v1.Tables.Scan:output_type -> tine.cluster.v1.Rows
-	26, // 64: tine.cluster.v1.Tables.Watch:output_type -> tine.cluster.v1.Rows
-	1,  // 65: tine.cluster.v1.Leader.Command:output_type -> tine.cluster.v1.Encoded
-	1,  // 66: tine.cluster.v1.Leader.History:output_type -> tine.cluster.v1.Encoded
-	31, // 67: tine.cluster.v1.Leader.Append:output_type -> tine.cluster.v1.AppendResponse
-	5,  // 68: tine.cluster.v1.Leader.AwaitEvent:output_type -> tine.cluster.v1.Commit
-	55, // [55:69] is the sub-list for method output_type
-	41, // [41:55] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	33, // 12: tine.cluster.v1.Setup.unfilled:type_name -> tine.cluster.v1.Setup.UnfilledEntry
+	5,  // 13: tine.cluster.v1.Update.commit:type_name -> tine.cluster.v1.Commit
+	7,  // 14: tine.cluster.v1.Update.moved:type_name -> tine.cluster.v1.Change
+	34, // 15: tine.cluster.v1.Update.acknowledged:type_name -> tine.cluster.v1.Update.AcknowledgedEntry
+	15, // 16: tine.cluster.v1.Update.health:type_name -> tine.cluster.v1.Health
+	35, // 17: tine.cluster.v1.Ack.acknowledged:type_name -> tine.cluster.v1.Ack.AcknowledgedEntry
+	3,  // 18: tine.cluster.v1.Health.trouble:type_name -> tine.cluster.v1.Error
+	14, // 19: tine.cluster.v1.JoinResponse.ack:type_name -> tine.cluster.v1.Ack
+	1,  // 20: tine.cluster.v1.JoinResponse.activity:type_name -> tine.cluster.v1.Encoded
+	18, // 21: tine.cluster.v1.JoinResponse.failure:type_name -> tine.cluster.v1.Failure
+	0,  // 22: tine.cluster.v1.JoinResponse.leaving:type_name -> tine.cluster.v1.Empty
+	3,  // 23: tine.cluster.v1.Failure.error:type_name -> tine.cluster.v1.Error
+	4,  // 24: tine.cluster.v1.Frame.epoch:type_name -> tine.cluster.v1.Epoch
+	2,  // 25: tine.cluster.v1.Frame.fragment:type_name -> tine.cluster.v1.Fragment
+	4,  // 26: tine.cluster.v1.DismissRequest.epoch:type_name -> tine.cluster.v1.Epoch
+	15, // 27: tine.cluster.v1.DismissRequest.health:type_name -> tine.cluster.v1.Health
+	3,  // 28: tine.cluster.v1.DismissRequest.cause:type_name -> tine.cluster.v1.Error
+	4,  // 29: tine.cluster.v1.GetRequest.epoch:type_name -> tine.cluster.v1.Epoch
+	6,  // 30: tine.cluster.v1.GetRequest.table:type_name -> tine.cluster.v1.Table
+	4,  // 31: tine.cluster.v1.ChangedRequest.epoch:type_name -> tine.cluster.v1.Epoch
+	6,  // 32: tine.cluster.v1.ChangedRequest.table:type_name -> tine.cluster.v1.Table
+	4,  // 33: tine.cluster.v1.TableRequest.epoch:type_name -> tine.cluster.v1.Epoch
+	6,  // 34: tine.cluster.v1.TableRequest.table:type_name -> tine.cluster.v1.Table
+	4,  // 35: tine.cluster.v1.CommandRequest.epoch:type_name -> tine.cluster.v1.Epoch
+	4,  // 36: tine.cluster.v1.AppendRequest.epoch:type_name -> tine.cluster.v1.Epoch
+	28, // 37: tine.cluster.v1.AppendRequest.after:type_name -> tine.cluster.v1.Receipt
+	29, // 38: tine.cluster.v1.AppendRequest.event:type_name -> tine.cluster.v1.Event
+	28, // 39: tine.cluster.v1.AppendResponse.last:type_name -> tine.cluster.v1.Receipt
+	4,  // 40: tine.cluster.v1.AwaitEventRequest.epoch:type_name -> tine.cluster.v1.Epoch
+	28, // 41: tine.cluster.v1.AwaitEventRequest.event:type_name -> tine.cluster.v1.Receipt
+	0,  // 42: tine.cluster.v1.Liveness.Heartbeat:input_type -> tine.cluster.v1.Empty
+	8,  // 43: tine.cluster.v1.Vetting.Vet:input_type -> tine.cluster.v1.Member
+	0,  // 44: tine.cluster.v1.Vetting.Describe:input_type -> tine.cluster.v1.Empty
+	11, // 45: tine.cluster.v1.Worker.Join:input_type -> tine.cluster.v1.JoinRequest
+	19, // 46: tine.cluster.v1.Worker.Send:input_type -> tine.cluster.v1.Frame
+	20, // 47: tine.cluster.v1.Worker.Dismiss:input_type -> tine.cluster.v1.DismissRequest
+	21, // 48: tine.cluster.v1.Tables.Get:input_type -> tine.cluster.v1.GetRequest
+	23, // 49: tine.cluster.v1.Tables.Changed:input_type -> tine.cluster.v1.ChangedRequest
+	25, // 50: tine.cluster.v1.Tables.Scan:input_type -> tine.cluster.v1.TableRequest
+	25, // 51: tine.cluster.v1.Tables.Watch:input_type -> tine.cluster.v1.TableRequest
+	27, // 52: tine.cluster.v1.Leader.Command:input_type -> tine.cluster.v1.CommandRequest
+	0,  // 53: tine.cluster.v1.Leader.History:input_type -> tine.cluster.v1.Empty
+	30, // 54: tine.cluster.v1.Leader.Append:input_type -> tine.cluster.v1.AppendRequest
+	32, // 55: tine.cluster.v1.Leader.AwaitEvent:input_type -> tine.cluster.v1.AwaitEventRequest
+	0,  // 56: tine.cluster.v1.Liveness.Heartbeat:output_type -> tine.cluster.v1.Empty
+	9,  // 57: tine.cluster.v1.Vetting.Vet:output_type -> tine.cluster.v1.Environment
+	9,  // 58: tine.cluster.v1.Vetting.Describe:output_type -> tine.cluster.v1.Environment
+	17, // 59: tine.cluster.v1.Worker.Join:output_type -> tine.cluster.v1.JoinResponse
+	0,  // 60: tine.cluster.v1.Worker.Send:output_type -> tine.cluster.v1.Empty
+	0,  // 61: tine.cluster.v1.Worker.Dismiss:output_type -> tine.cluster.v1.Empty
+	22, // 62: tine.cluster.v1.Tables.Get:output_type -> tine.cluster.v1.GetResponse
+	24, // 63: tine.cluster.v1.Tables.Changed:output_type -> tine.cluster.v1.Page
+	26, // 64: tine.cluster.v1.Tables.Scan:output_type -> tine.cluster.v1.Rows
+	26, // 65: tine.cluster.v1.Tables.Watch:output_type -> tine.cluster.v1.Rows
+	1,  // 66: tine.cluster.v1.Leader.Command:output_type -> tine.cluster.v1.Encoded
+	1,  // 67: tine.cluster.v1.Leader.History:output_type -> tine.cluster.v1.Encoded
+	31, // 68: tine.cluster.v1.Leader.Append:output_type -> tine.cluster.v1.AppendResponse
+	5,  // 69: tine.cluster.v1.Leader.AwaitEvent:output_type -> tine.cluster.v1.Commit
+	56, // [56:70] is the sub-list for method output_type
+	42, // [42:56] is the sub-list for method input_type
+	42, // [42:42] is the sub-list for extension type_name
+	42, // [42:42] is the sub-list for extension extendee
+	0,  // [0:42] is the sub-list for field type_name
 }
 
 func init() { file_internal_rpc_clusterpb_cluster_proto_init() }
@@ -2573,7 +2589,7 @@ func file_internal_rpc_clusterpb_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_rpc_clusterpb_cluster_proto_rawDesc), len(file_internal_rpc_clusterpb_cluster_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   35,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   5,
 		},

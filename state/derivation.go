@@ -1,0 +1,66 @@
+package state
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tine/tine/batch"
+)
+
+// Derivation says where the rows of a derived table come from.
+type Derivation struct {
+	// By names the operation, and From its input tables.
+	By   string   `json:"by"`
+	From []string `json:"from"`
+	// Added is the txid after which the table was added, if there was one, and AddedAs its name then. It must then be filled.
+	Added   batch.TxID `json:"added,omitempty"`
+	AddedAs string     `json:"added_as,omitempty"`
+}
+
+// String describes it for an error. It may be nil.
+func (d *Derivation) String() string {
+	if d == nil {
+		return "fed by a stream"
+	}
+	return fmt.Sprintf("derived by %s from %s", d.By, strings.Join(d.From, " and "))
+}
+
+// noteAdded sets when each derived table was added: as the store has it, or else now.
+func (c Catalog) noteAdded(stored Catalog, now batch.TxID) {
+	for name, schema := range c.Tables {
+		if schema.Derived == nil {
+			continue
+		}
+		d := *schema.Derived
+		d.Added, d.AddedAs = now, name
+		if old := stored.Tables[name].Derived; old != nil {
+			d.Added, d.AddedAs = old.Added, old.AddedAs
+		}
+		schema.Derived = &d
+		c.Tables[name] = schema
+	}
+}
+
+// RenameTable is [Rename] for a table, which those that are derived from it follow.
+func (c Catalog) RenameTable(from, to string) {
+	Rename(c.Tables, from, to)
+	for _, schema := range c.Tables {
+		for i := 0; to != "" && schema.Derived != nil && i < len(schema.Derived.From); i++ {
+			if schema.Derived.From[i] == from {
+				schema.Derived.From[i] = to
+			}
+		}
+	}
+}
+
+// CheckInputs returns an error if a derived table has lost an input. Its rows would then follow from nothing.
+func (c Catalog) CheckInputs() error {
+	for _, name := range c.Names(Values) {
+		d := c.Tables[name].Derived
+		if d != nil && slices.ContainsFunc(d.From, func(input string) bool { return c.Has(TableID{Values, input}) != nil }) {
+			return batch.Errorf(batch.ErrInvalid, "table %[1]q is %[2]s: drop it too, by adding `--table %[1]s`", wholeOf(name), d)
+		}
+	}
+	return nil
+}
