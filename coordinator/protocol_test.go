@@ -264,3 +264,17 @@ func TestLostWorkerCostsNoAttemptAndNoWait(t *testing.T) {
 		s.recoverAt(0)
 	}
 }
+
+func TestNewTablesAreFilledBeforeAnythingElseHappens(t *testing.T) {
+	s := begin(t, func(c *coordinator.Config) { c.Sources = []coordinator.Source{{First: true}, {}} })
+	s.tell(coordinator.Measured{Timers: coordinator.SomeDue})
+	if cut, _ := s.Next(s.now).(coordinator.Cut); describe(cut) != "cut 1 of 100 0 in 1000 bytes" || cut.Size != 0 {
+		t.Fatalf("the first cut is %+v: it should read only the first source, and fire no timers", cut)
+	}
+	s.run(1, true)
+	s.expect() // The next batch waits for this one's commit.
+	s.commit(1)
+	s.expect("cut 2 of 100 0")
+	s.read(2, 0, false)
+	s.expect("cut 2 of 0 100")
+}

@@ -81,11 +81,12 @@ func wantQ2(s sample) []auctionPrice {
 	return each(chosen, func(b auction.Bid) auctionPrice { return auctionPrice{b.Auction, b.Price} })
 }
 
-func wantQ3(s sample) (want []localItem) {
+func wantQ3(s sample) map[int64]localItem {
+	want := map[int64]localItem{}
 	for _, a := range s.auctions {
 		for _, p := range s.people {
 			if a.Seller == p.ID && a.Category == 10 && slices.Contains([]string{"OR", "ID", "CA"}, p.State) {
-				want = append(want, localItem{p.Name, p.City, p.State, a.ID})
+				want[a.ID] = localItem{p.Name, p.City, p.State, a.ID}
 			}
 		}
 	}
@@ -94,13 +95,12 @@ func wantQ3(s sample) (want []localItem) {
 
 type won = sale[listing, bid]
 
-// wins has the auctions that expired over 4 seconds before the last event, in the order of their expiry.
+// wins has the auctions that have a bid in time, in the order of their expiry.
 func wins(s sample) (all []won) {
-	watermark := slices.Max(each(s.bids, bidTime)) - 4000
 	byAuction := groups(s.bids, bidAuction)
 	for _, a := range s.auctions {
 		inTime := where(byAuction[a.ID], func(b auction.Bid) bool { return a.Time <= b.Time && b.Time <= a.Expires })
-		if a.Expires < watermark && len(inTime) > 0 {
+		if len(inTime) > 0 {
 			all = append(all, won{listing(a), asBid(highestFirst(inTime)[0])})
 		}
 	}

@@ -24,17 +24,21 @@ type localItem struct {
 }
 
 // localItems is q3: the auctions of one category whose sellers live in Oregon, Idaho or California.
-func localItems(in input) trident.Stream[localItem] {
+func localItems(in input) trident.Table[int64, localItem] {
 	events := read[resident, lot, unused](in)
 	people := peopleOf(events).Filter(func(p resident) bool { return p.State == "OR" || p.State == "ID" || p.State == "CA" })
 	auctions := auctionsOf(events).Filter(func(a lot) bool { return a.Category == chosenCategory })
 
-	byID := trident.GroupBy(people, func(p resident) int64 { return p.ID })
-	bySeller := trident.GroupBy(auctions, func(a lot) int64 { return a.Seller })
-	pairs := trident.JoinStreams(byID, bySeller, "sellers", trident.KeepForever())
-	return trident.Map(trident.Values(pairs), func(j ops.Joined[resident, lot]) localItem {
-		return localItem{j.Left.Name, j.Left.City, j.Left.State, j.Right.ID}
+	sellers := tableOf(people, "people", func(p resident) int64 { return p.ID })
+	lots := tableOf(auctions, "auctions", func(a lot) int64 { return a.ID })
+	pairs := trident.JoinRowsOn(lots, sellers, "sellers", func(_ int64, a lot) (int64, bool) { return a.Seller, true })
+	return trident.MapRows(pairs, "result", func(id int64, j ops.Joined[lot, resident]) localItem {
+		return localItem{j.Right.Name, j.Right.City, j.Right.State, id}
 	})
+}
+
+func tableOf[V any](rows trident.Stream[V], name string, id func(V) int64) trident.Table[int64, V] {
+	return trident.TableOf(trident.MapValues(trident.GroupBy(rows, id), ops.Upsert), name)
 }
 
 type bidWithAuction struct {
@@ -43,7 +47,7 @@ type bidWithAuction struct {
 }
 
 // bidsWithAuctions is q20: the bids of one category, each with its auction. A bid does not
-// say its category, and its auction may yet come, so all bids are kept.
+// say its category, and its auction may yet come, so all bids are kept. Bids have no ids and never change, so this joins streams.
 func bidsWithAuctions(in input) trident.Stream[bidWithAuction] {
 	events := read[unused, auction.Auction, auction.Bid](in)
 	auctions := auctionsOf(events).Filter(func(a auction.Auction) bool { return a.Category == chosenCategory })

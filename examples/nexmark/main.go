@@ -8,7 +8,7 @@
 // are committed and delivered like any others, and then only counted.
 //
 // The queries are q0 to q22, as in the benchmark's suite for Flink SQL. Where that has a table that
-// keeps changing, the query keeps it as the table "result", and its rows are each batch's changes.
+// keeps changing, the query keeps it as the table "result", and its rows are each batch's changes, with old and new values.
 // Four more queries put many rows under one key: hot-join, hot-session, hot-distinct and big-value.
 // The first three are meant for events that were made with --hot-key.
 //

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/examples/nexmark/auction"
+	"github.com/tine/tine/ops"
 	"github.com/tine/tine/query"
 	"github.com/tine/tine/trident"
 	"github.com/tine/tine/trident/tridenttest"
@@ -67,7 +68,7 @@ func TestQueriesAgreeWithBruteForce(t *testing.T) {
 		"q0":  sameRows(wantQ0),
 		"q1":  sameRows(wantQ1),
 		"q2":  sameRows(wantQ2),
-		"q3":  sameRows(wantQ3),
+		"q3":  sameTable(wantQ3),
 		"q4":  sameTable(wantQ4),
 		"q5":  sameRows(wantQ5),
 		"q6":  sameTable(wantQ6),
@@ -130,16 +131,16 @@ func sameRows[R comparable](bruteForce func(sample) []R) check {
 func sameTable[K comparable, V any](bruteForce func(sample) map[K]V) check {
 	return func(t *testing.T, q builder, s sample) {
 		feed, in := newInput()
-		sink := tridenttest.NewSink[trident.Pair[K, V]]()
+		sink := tridenttest.NewSink[trident.Pair[K, ops.Change[V]]]()
 		result := q.(tableQuery[K, V])(in)
-		result.NewValues().To("changes", sink)
+		trident.Changes(result).To("changes", sink)
 		kit := run(t, in, feed, s)
 
 		want := bruteForce(s)
 		compare(t, "value of", tridenttest.Rows(kit, result), want)
 		last := map[K]V{}
 		for _, change := range sink.Records() {
-			last[change.Key] = change.Value
+			last[change.Key] = change.Value.New
 		}
 		compare(t, "last change of", last, want)
 	}

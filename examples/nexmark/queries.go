@@ -6,7 +6,7 @@ var queries = map[string]builder{
 	"q0":  rows(passThrough),
 	"q1":  rows(inEuros),
 	"q2":  rows(chosenAuctions),
-	"q3":  rows(localItems),
+	"q3":  table(localItems),
 	"q4":  table(meanPriceByCategory),
 	"q5":  rows(hotItems),
 	"q6":  table(meanPriceBySeller),
@@ -50,4 +50,4 @@ type tableQuery[K comparable, V any] func(input) trident.Table[K, V]
 
 func table[K comparable, V any](q tableQuery[K, V]) builder { return q }
 
-func (q tableQuery[K, V]) build(in input, out *output) { write(q(in).NewValues(), out) }
+func (q tableQuery[K, V]) build(in input, out *output) { write(trident.Changes(q(in)), out) }
