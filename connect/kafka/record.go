@@ -8,8 +8,9 @@ import (
 
 // Record is a Kafka record.
 type Record struct {
-	// Key and Value are nil where Kafka has a null. A decoder may keep them, but
-	// then keeps alive the memory of all that was fetched with them.
+	// Key and Value are nil where Kafka has a null, and only there: a tombstone has a nil
+	// Value, and an empty value is not nil. A decoder may keep them, but then keeps alive
+	// the memory of all that was fetched with them.
 	Key, Value []byte
 	Headers    []Header
 	// Time is the timestamp. For a sink, zero means the time of delivery.

@@ -105,6 +105,12 @@ func reading(t *testing.T, url string) *rig {
 	})
 }
 
+func decodingWith(t *testing.T, url string, decode func(kafka.Record) (string, error)) *rig {
+	return newRig(t, func(top *trident.Topology, got batch.Sink[string]) {
+		trident.From(top, "in", kafka.Source(url, decode)).To("out", got)
+	})
+}
+
 func (r *rig) start(options ...trident.Option) *rig {
 	must(r.t, r.tryStart(options...))
 	return r

@@ -25,18 +25,19 @@ import (
 )
 
 var sinkStories = map[string]story{
-	"SinkConforms":              sinkConforms,
-	"WritesWholeRecords":        writesWholeRecords,
-	"RefusesAPausedWriter":      refusesAPausedWriter,
-	"CrashesAfterTheCommit":     crashesAfterTheCommit,
-	"FailsAtTheCommit":          failsAtTheCommit,
-	"RefusesWhatCannotBeTaken":  refusesWhatCannotBeTaken,
-	"SetsRefusedRecordsAside":   setsRefusedRecordsAside,
-	"FindsAMarkBehindAnother":   findsAMarkBehindAnother,
-	"ReadsOnlyTheNewestMarks":   readsOnlyTheNewestMarks,
-	"FindsAMarkBehindAborts":    findsAMarkBehindAborts,
-	"GuardsItsMark":             guardsItsMark,
-	"CopiesOnceThroughCrashing": copiesOnceThroughCrashing,
+	"SinkConforms":               sinkConforms,
+	"WritesWholeRecords":         writesWholeRecords,
+	"WritesUpsertsAndTombstones": writesUpsertsAndTombstones,
+	"RefusesAPausedWriter":       refusesAPausedWriter,
+	"CrashesAfterTheCommit":      crashesAfterTheCommit,
+	"FailsAtTheCommit":           failsAtTheCommit,
+	"RefusesWhatCannotBeTaken":   refusesWhatCannotBeTaken,
+	"SetsRefusedRecordsAside":    setsRefusedRecordsAside,
+	"FindsAMarkBehindAnother":    findsAMarkBehindAnother,
+	"ReadsOnlyTheNewestMarks":    readsOnlyTheNewestMarks,
+	"FindsAMarkBehindAborts":     findsAMarkBehindAborts,
+	"GuardsItsMark":              guardsItsMark,
+	"CopiesOnceThroughCrashing":  copiesOnceThroughCrashing,
 }
 
 func commit(n int) batch.Commit { return batch.Commit{TxID: batch.TxID(n), ID: uint64(n) << 60} }
