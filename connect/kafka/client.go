@@ -88,33 +88,61 @@ func ask[R kmsg.Response](ctx context.Context, c client, broker int32, request k
 	})
 }
 
-// describe lists a topic's partitions afresh. It never makes the topic.
-func (c client) describe(ctx context.Context, topic string) (kmsg.MetadataResponseTopic, error) {
+// metadata lists topics afresh, or all of them for nil. It never makes one.
+func (c client) metadata(ctx context.Context, topics []string) ([]kmsg.MetadataResponseTopic, error) {
 	request := kmsg.NewPtrMetadataRequest()
-	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
+	for _, name := range topics {
+		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &name})
+	}
 	response, err := within(ctx, c.timeout, func(ctx context.Context) (*kmsg.MetadataResponse, error) {
 		return request.RequestWith(ctx, c)
 	})
 	if err != nil {
-		return kmsg.MetadataResponseTopic{}, err
+		return nil, err
 	}
-	if len(response.Topics) != 1 {
-		return kmsg.MetadataResponseTopic{}, fmt.Errorf("the broker says nothing of topic %s", topic)
-	}
-	return response.Topics[0], kerr.ErrorForCode(response.Topics[0].ErrorCode)
+	return response.Topics, nil
 }
 
-// describeOwn is describe for the URL's topic. If that has been in use and is not
-// found, the broker may only be starting.
-func (c client) describeOwn(ctx context.Context, used bool) (kmsg.MetadataResponseTopic, error) {
-	topic, err := c.describe(ctx, c.topic)
-	switch {
-	case !errors.Is(err, kerr.UnknownTopicOrPartition):
-		return topic, err
-	case used:
-		return topic, errors.New("the topic was there before, and is not found now")
+// describeAll returns what the broker says of each of some topics, in their order. Each has its own ErrorCode.
+func (c client) describeAll(ctx context.Context, topics []string) (ordered []kmsg.MetadataResponseTopic, _ error) {
+	if len(topics) == 0 {
+		return nil, nil
 	}
-	return topic, batch.Errorf(batch.ErrInvalid, "there is no such topic: check its name, or create it")
+	all, err := c.metadata(ctx, topics)
+	if err != nil {
+		return nil, err
+	}
+	byName := map[string]kmsg.MetadataResponseTopic{}
+	for _, t := range all {
+		if t.Topic != nil {
+			byName[*t.Topic] = t
+		}
+	}
+	for _, name := range topics {
+		t, ok := byName[name]
+		if !ok {
+			return nil, fmt.Errorf("the broker says nothing of topic %s", name)
+		}
+		ordered = append(ordered, t)
+	}
+	return ordered, nil
+}
+
+func (c client) describe(ctx context.Context, topic string) (kmsg.MetadataResponseTopic, error) {
+	all, err := c.describeAll(ctx, []string{topic})
+	if err != nil {
+		return kmsg.MetadataResponseTopic{}, err
+	}
+	return all[0], kerr.ErrorForCode(all[0].ErrorCode)
+}
+
+// notFound is the error for a topic of the URL that the broker does not know. If it has been
+// in use, the broker may only be starting.
+func notFound(topic string, used bool) error {
+	if used {
+		return fmt.Errorf("topic %s was there before, and is not found now", topic)
+	}
+	return batch.Errorf(batch.ErrInvalid, "there is no such topic as %s: check its name, or create it", topic)
 }
 
 // topicID is an ID as Kafka's tools print it. Brokers before 2.8 have none.

@@ -17,10 +17,10 @@ const (
 )
 
 func TestOldPositionsAndMarksStayReadable(t *testing.T) {
-	topic, got, err := decodePositions(map[string][]byte{"orders/2": []byte(oldPosition)})
+	got, err := decodeProgress(map[string][]byte{"orders/2": []byte(oldPosition)})
 	want := position{Format: 1, TopicID: oldTopicID, First: 3, Offset: 812, Epoch: 4, Initial: 2, Seek: toOldest}
-	if err != nil || topic != "orders" || got[2] != want {
-		t.Errorf("the position is %+v, of %q: %v", got, topic, err)
+	if err != nil || got.positions[key{"orders", 2}] != want {
+		t.Errorf("the position is %+v: %v", got, err)
 	}
 	mark, err := (&writer{topicID: oldTopicID}).decodeMark([]byte(oldMark))
 	if err != nil || mark != (batch.Commit{TxID: 812, ID: 0x0fa94c01d27be655}) {
@@ -30,16 +30,17 @@ func TestOldPositionsAndMarksStayReadable(t *testing.T) {
 
 func FuzzPosition(f *testing.F) {
 	f.Add("orders/2", []byte(oldPosition))
+	f.Add("initial:0", []byte(`{"kafka":1,"topics":[{"name":"orders","topic_id":"","partitions":2}]}`))
 	f.Add("orders", []byte(`{"kafka":2,"offset":-1}`))
 	f.Fuzz(func(t *testing.T, name string, data []byte) {
-		topic, positions, err := decodePositions(map[string][]byte{name: data})
+		stored, err := decodeProgress(map[string][]byte{name: data})
 		if err != nil && !errors.Is(err, batch.ErrMismatch) && !errors.Is(err, batch.ErrCorrupt) {
 			t.Fatalf("an error of another kind: %v", err)
 		}
-		for number, p := range positions {
-			same, again, err := decodePositions(map[string][]byte{partitionName(topic, number): p.encode()})
-			if err != nil || number < 0 || p.Offset < 0 || same != topic || !maps.Equal(again, positions) {
-				t.Fatalf("%+v came back as %+v: %v", positions, again, err)
+		for k, p := range stored.positions {
+			again, err := decodeProgress(map[string][]byte{k.name(): p.encode()})
+			if err != nil || k.number < 0 || p.Offset < 0 || !maps.Equal(again.positions, stored.positions) {
+				t.Fatalf("%+v came back as %+v: %v", stored, again, err)
 			}
 		}
 	})
@@ -79,14 +80,14 @@ func FuzzURL(f *testing.F) {
 		if strings.Count(url, secret) > 1 || strings.Contains(strings.ToLower(url), "kafkas") && strings.Contains(url, "?") {
 			return // The latter may name a file to read.
 		}
-		a, err := parseAddress(url)
+		a, err := parseSubscription(url)
 		if err != nil {
 			if strings.Contains(err.Error(), secret) {
 				t.Fatalf("%q: %v", url, err)
 			}
 			return
 		}
-		if strings.Contains(a.public+strings.Join(a.brokers, " "), secret) || a.topic == "" || a.timeout <= 0 {
+		if strings.Contains(a.public+strings.Join(a.brokers, " "), secret) || a.path == "" || a.timeout <= 0 {
 			t.Fatalf("%q is %s, at %q, with a timeout of %s", url, a.public, a.brokers, a.timeout)
 		}
 	})

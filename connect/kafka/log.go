@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -14,7 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// Requests about a topic's logs go straight to their leaders. franz-go's consumer reads
+// Requests about logs go straight to their leaders. franz-go's consumer reads
 // ahead on its own, so it cannot say that there is nothing more now, and it may move an
 // offset that is out of range.
 
@@ -35,16 +36,13 @@ var (
 	errThrottled  = errors.New("it is throttled by a Kafka quota, such as consumer_byte_rate")
 )
 
-// logs is some partitions of a topic.
-type logs struct {
-	topic string
-	id    [16]byte
-	at    []place
-}
+// logs is some partitions, of any topics.
+type logs []place
 
 // place is an offset in a partition, and who to ask about it.
 type place struct {
-	partition           int32
+	key
+	id                  [16]byte // The topic's.
 	leader, leaderEpoch int32
 	offset              int64
 	epoch               int32 // That of the record before the offset.
@@ -52,21 +50,36 @@ type place struct {
 
 func (l logs) byLeader() map[int32]logs {
 	split := map[int32]logs{}
-	for _, p := range l.at {
-		split[p.leader] = logs{l.topic, l.id, append(split[p.leader].at, p)}
+	for _, p := range l {
+		split[p.leader] = append(split[p.leader], p)
+	}
+	return split
+}
+
+// byTopic keeps the first place first.
+func (l logs) byTopic() (split []logs) {
+	index := map[string]int{}
+	for _, p := range l {
+		i, ok := index[p.topic]
+		if !ok {
+			i = len(split)
+			index[p.topic] = i
+			split = append(split, nil)
+		}
+		split[i] = append(split[i], p)
 	}
 	return split
 }
 
 // answer is what a broker says of one partition.
 type answer[A any] struct {
-	partition int32
+	partition key
 	code      int16
 	value     A
 }
 
 // askLeaders asks all leaders at once, and returns an answer for every partition.
-func askLeaders[A any](l logs, call func(leader int32, l logs) ([]answer[A], error)) (map[int32]A, error) {
+func askLeaders[A any](l logs, call func(leader int32, l logs) ([]answer[A], error)) (map[key]A, error) {
 	split := l.byLeader()
 	replies := make(chan []answer[A], len(split))
 	var group errgroup.Group
@@ -80,41 +93,44 @@ func askLeaders[A any](l logs, call func(leader int32, l logs) ([]answer[A], err
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	all := make(map[int32]A, len(l.at))
+	all := make(map[key]A, len(l))
 	for range split {
 		for _, a := range <-replies {
 			if err := kerr.ErrorForCode(a.code); err != nil {
-				return nil, fmt.Errorf("partition %d: %w", a.partition, err)
+				return nil, fmt.Errorf("%s: %w", a.partition.inWords(), err)
 			}
 			all[a.partition] = a.value
 		}
 	}
-	for _, p := range l.at {
-		if _, ok := all[p.partition]; !ok {
-			return nil, fmt.Errorf("broker %d says nothing of partition %d", p.leader, p.partition)
+	for _, p := range l {
+		if _, ok := all[p.key]; !ok {
+			return nil, fmt.Errorf("broker %d says nothing of %s", p.leader, p.inWords())
 		}
 	}
 	return all, nil
 }
 
 // offsets returns the first offset at or after a time in milliseconds, or -1 if there is none.
-func (c client) offsets(ctx context.Context, l logs, millis int64, isolation int8) (map[int32]int64, error) {
+func (c client) offsets(ctx context.Context, l logs, millis int64, isolation int8) (map[key]int64, error) {
 	return askLeaders(l, func(leader int32, l logs) (answers []answer[int64], _ error) {
-		request, topic := kmsg.NewPtrListOffsetsRequest(), kmsg.ListOffsetsRequestTopic{Topic: l.topic}
-		for _, p := range l.at {
-			topic.Partitions = append(topic.Partitions,
-				kmsg.ListOffsetsRequestTopicPartition{
-					Partition: p.partition, CurrentLeaderEpoch: p.leaderEpoch, Timestamp: millis, MaxNumOffsets: 1,
+		request := kmsg.NewPtrListOffsetsRequest()
+		request.IsolationLevel = isolation
+		for _, places := range l.byTopic() {
+			topic := kmsg.ListOffsetsRequestTopic{Topic: places[0].topic}
+			for _, p := range places {
+				topic.Partitions = append(topic.Partitions, kmsg.ListOffsetsRequestTopicPartition{
+					Partition: p.number, CurrentLeaderEpoch: p.leaderEpoch, Timestamp: millis, MaxNumOffsets: 1,
 				})
+			}
+			request.Topics = append(request.Topics, topic)
 		}
-		request.IsolationLevel, request.Topics = isolation, append(request.Topics, topic)
 		response, err := ask[*kmsg.ListOffsetsResponse](ctx, c, leader, request)
 		if err != nil {
 			return nil, err
 		}
 		for _, t := range response.Topics {
 			for _, p := range t.Partitions {
-				answers = append(answers, answer[int64]{p.Partition, p.ErrorCode, p.Offset})
+				answers = append(answers, answer[int64]{key{t.Topic, p.Partition}, p.ErrorCode, p.Offset})
 			}
 		}
 		return answers, nil
@@ -124,7 +140,7 @@ func (c client) offsets(ctx context.Context, l logs, millis int64, isolation int
 // bounds are the offsets at which a log starts, its oldest open transaction starts, and it ends.
 type bounds struct{ start, stable, end int64 }
 
-func (c client) bounds(ctx context.Context, l logs) (map[int32]bounds, error) {
+func (c client) bounds(ctx context.Context, l logs) (map[key]bounds, error) {
 	starts, err := c.offsets(ctx, l, earliest, uncommitted)
 	if err != nil {
 		return nil, err
@@ -134,7 +150,7 @@ func (c client) bounds(ctx context.Context, l logs) (map[int32]bounds, error) {
 		return nil, err
 	}
 	ends, err := c.offsets(ctx, l, latest, uncommitted)
-	all := map[int32]bounds{}
+	all := map[key]bounds{}
 	for partition, end := range ends {
 		all[partition] = bounds{starts[partition], stables[partition], end}
 	}
@@ -143,30 +159,33 @@ func (c client) bounds(ctx context.Context, l logs) (map[int32]bounds, error) {
 
 // forks finds the logs that are no longer those that were read, even if they have
 // grown back since, and returns the offset from which each has other records.
-func (c client) forks(ctx context.Context, l logs) (map[int32]int64, error) {
+func (c client) forks(ctx context.Context, l logs) (map[key]int64, error) {
 	type end = kmsg.OffsetForLeaderEpochResponseTopicPartition
-	known := logs{topic: l.topic}
-	for _, p := range l.at {
+	var known logs
+	for _, p := range l {
 		if p.epoch != noEpoch && p.epoch <= p.leaderEpoch {
-			known.at = append(known.at, p)
+			known = append(known, p)
 		}
 	}
 	ends, err := askLeaders(known, func(leader int32, l logs) (answers []answer[end], _ error) {
-		request, topic := kmsg.NewPtrOffsetForLeaderEpochRequest(), kmsg.OffsetForLeaderEpochRequestTopic{Topic: l.topic}
-		for _, p := range l.at {
-			topic.Partitions = append(topic.Partitions,
-				kmsg.OffsetForLeaderEpochRequestTopicPartition{
-					Partition: p.partition, CurrentLeaderEpoch: p.leaderEpoch, LeaderEpoch: p.epoch,
+		request := kmsg.NewPtrOffsetForLeaderEpochRequest()
+		request.ReplicaID = -1
+		for _, places := range l.byTopic() {
+			topic := kmsg.OffsetForLeaderEpochRequestTopic{Topic: places[0].topic}
+			for _, p := range places {
+				topic.Partitions = append(topic.Partitions, kmsg.OffsetForLeaderEpochRequestTopicPartition{
+					Partition: p.number, CurrentLeaderEpoch: p.leaderEpoch, LeaderEpoch: p.epoch,
 				})
+			}
+			request.Topics = append(request.Topics, topic)
 		}
-		request.ReplicaID, request.Topics = -1, append(request.Topics, topic)
 		response, err := ask[*kmsg.OffsetForLeaderEpochResponse](ctx, c, leader, request)
 		if err != nil {
 			return nil, err
 		}
 		for _, t := range response.Topics {
 			for _, p := range t.Partitions {
-				answers = append(answers, answer[end]{p.Partition, p.ErrorCode, p})
+				answers = append(answers, answer[end]{key{t.Topic, p.Partition}, p.ErrorCode, p})
 			}
 		}
 		return answers, nil
@@ -174,17 +193,17 @@ func (c client) forks(ctx context.Context, l logs) (map[int32]int64, error) {
 	if err != nil {
 		return nil, err
 	}
-	forks := map[int32]int64{}
-	for _, p := range known.at {
-		e := ends[p.partition]
+	forks := map[key]int64{}
+	for _, p := range known {
+		e := ends[p.key]
 		forked := e.EndOffset >= 0 && e.EndOffset < p.offset
 		if e.EndOffset >= p.offset && e.LeaderEpoch < p.epoch {
-			if forked, err = c.hasOlderEpochAt(ctx, l, p); err != nil {
+			if forked, err = c.hasOlderEpochAt(ctx, p); err != nil {
 				return nil, err
 			}
 		}
 		if forked {
-			forks[p.partition] = min(e.EndOffset, p.offset)
+			forks[p.key] = min(e.EndOffset, p.offset)
 		}
 	}
 	return forks, nil
@@ -193,9 +212,9 @@ func (c client) forks(ctx context.Context, l logs) (map[int32]int64, error) {
 // hasOlderEpochAt is for a leader that does not know the epoch of the last record read. Either
 // it never had that epoch's records, and older ones stand in their place, or compaction had taken
 // them all before its replica was built. Then its next batch is of a later epoch, and nothing is lost.
-func (c client) hasOlderEpochAt(ctx context.Context, l logs, p place) (bool, error) {
+func (c client) hasOlderEpochAt(ctx context.Context, p place) (bool, error) {
 	p.offset--
-	f, err := c.fetchOne(ctx, logs{l.topic, l.id, []place{p}}, 0, 1)
+	f, err := c.fetchOne(ctx, p, 0, 1)
 	if err != nil {
 		return false, err
 	}
@@ -211,30 +230,36 @@ type fetched = kmsg.FetchResponseTopicPartition
 // fetch returns what is committed from each place on, and waits so long if that is nothing.
 // An offset that is out of range is no error here, but stays in the ErrorCode. A leader
 // sends nothing at all in place of an answer that would break a quota: its partitions are then nil.
-func (c client) fetch(ctx context.Context, l logs, wait time.Duration, bytes int32) (map[int32]*fetched, error) {
+func (c client) fetch(ctx context.Context, l logs, wait time.Duration, bytes int32) (map[key]*fetched, error) {
 	bytes = max(1, bytes/int32(max(1, len(l.byLeader()))))
 	return askLeaders(l, func(leader int32, l logs) (answers []answer[*fetched], _ error) {
-		request, topic := kmsg.NewPtrFetchRequest(), kmsg.FetchRequestTopic{Topic: l.topic, TopicID: l.id}
-		for _, p := range l.at {
-			from := kmsg.NewFetchRequestTopicPartition()
-			from.Partition, from.CurrentLeaderEpoch = p.partition, p.leaderEpoch
-			from.FetchOffset, from.PartitionMaxBytes = p.offset, min(bytes, partitionBytes)
-			topic.Partitions = append(topic.Partitions, from)
+		request := kmsg.NewPtrFetchRequest()
+		names := map[[16]byte]string{} // From Kafka 3.1 on, the answer has only the IDs.
+		for _, places := range l.byTopic() {
+			topic := kmsg.FetchRequestTopic{Topic: places[0].topic, TopicID: places[0].id}
+			names[topic.TopicID] = topic.Topic
+			for _, p := range places {
+				from := kmsg.NewFetchRequestTopicPartition()
+				from.Partition, from.CurrentLeaderEpoch = p.number, p.leaderEpoch
+				from.FetchOffset, from.PartitionMaxBytes = p.offset, min(bytes, partitionBytes)
+				topic.Partitions = append(topic.Partitions, from)
+			}
+			request.Topics = append(request.Topics, topic)
 		}
-		request.ReplicaID, request.IsolationLevel, request.Topics = -1, committed, append(request.Topics, topic)
+		request.ReplicaID, request.IsolationLevel = -1, committed
 		request.MaxWaitMillis, request.MinBytes, request.MaxBytes = int32(wait.Milliseconds()), 1, bytes
 		response, err := ask[*kmsg.FetchResponse](ctx, c, leader, request)
 		if err != nil {
 			return nil, err
 		}
 		if len(response.Topics) == 0 && response.ThrottleMillis > 0 {
-			for _, p := range l.at {
-				answers = append(answers, answer[*fetched]{partition: p.partition})
+			for _, p := range l {
+				answers = append(answers, answer[*fetched]{partition: p.key})
 			}
 		}
 		for _, t := range response.Topics {
 			for _, p := range t.Partitions {
-				a := answer[*fetched]{p.Partition, p.ErrorCode, &p}
+				a := answer[*fetched]{key{cmp.Or(t.Topic, names[t.TopicID]), p.Partition}, p.ErrorCode, &p}
 				if outOfRange(&p) {
 					a.code = 0
 				}
@@ -245,16 +270,16 @@ func (c client) fetch(ctx context.Context, l logs, wait time.Duration, bytes int
 	})
 }
 
-// fetchOne is fetch for the one place of l. Under a quota it asks again for less.
-func (c client) fetchOne(ctx context.Context, l logs, wait time.Duration, bytes int32) (*fetched, error) {
+// fetchOne is fetch for one place. Under a quota it asks again for less.
+func (c client) fetchOne(ctx context.Context, p place, wait time.Duration, bytes int32) (*fetched, error) {
 	for range 8 {
-		round, err := c.fetch(ctx, l, wait, bytes)
-		if f := round[l.at[0].partition]; f != nil || err != nil {
+		round, err := c.fetch(ctx, logs{p}, wait, bytes)
+		if f := round[p.key]; f != nil || err != nil {
 			return f, err
 		}
 		bytes /= 4
 	}
-	return nil, fmt.Errorf("topic %s: %w", l.topic, errThrottled)
+	return nil, fmt.Errorf("topic %s: %w", p.topic, errThrottled)
 }
 
 func outOfRange(f *fetched) bool { return f.ErrorCode == kerr.OffsetOutOfRange.Code }

@@ -15,15 +15,15 @@ func (s *survey) verify(ctx context.Context) error {
 	for _, p := range s.all() {
 		switch {
 		case s.recreated(p):
-			return s.lost(s.topic, "the topic was deleted and made again, or this is another cluster: its ID was %s and is %s. "+
+			return s.lost(p.topic, "the topic was deleted and made again, or this is another cluster: its ID was %s and is %s. "+
 				"What %s had from offset %d on is lost",
-				p.TopicID, topicID(s.id), p.name, p.Offset)
+				p.TopicID, s.idOf(p.topic), p.name, p.Offset)
 		case !p.listed:
 			return missing(p)
 		case p.leaderEpoch != noEpoch && p.leaderEpoch < p.Epoch:
-			return fmt.Errorf("partition %d was read in leader epoch %d, and the broker knows only %d; "+
+			return fmt.Errorf("%s was read in leader epoch %d, and the broker knows only %d; "+
 				"if the cluster has gone back in time for good, run `%s`",
-				p.number, p.Epoch, p.leaderEpoch, s.seekCommand(s.topic, toOldest))
+				p.inWords(), p.Epoch, p.leaderEpoch, s.seekCommand(p.topic, toOldest))
 		case !p.verified:
 			unverified = append(unverified, p)
 		}
@@ -33,7 +33,7 @@ func (s *survey) verify(ctx context.Context) error {
 		return err
 	}
 	for _, p := range unverified {
-		if fork, forked := forks[p.number]; forked {
+		if fork, forked := forks[p.key]; forked {
 			return s.lost(p.name, "the log of %s was truncated: it has lost %s, already counted, and whatever followed",
 				p.name, span(min(fork, p.Offset-1), p.Offset))
 		}
@@ -44,19 +44,19 @@ func (s *survey) verify(ctx context.Context) error {
 
 // missing is an outage, since Kafka never removes a partition.
 func missing(p *partition) error {
-	return fmt.Errorf("the broker does not list partition %d, which goes on at offset %d when it is back", p.number, p.Offset)
+	return fmt.Errorf("the broker does not list %s, which goes on at offset %d when it is back", p.inWords(), p.Offset)
 }
 
 // outside explains why a partition's offset is out of range.
 func (s *survey) outside(ctx context.Context, p *partition) error {
-	all := s.all()
+	all := s.partitionsOf(p.topic)
 	found, err := s.bounds(ctx, s.logs(all))
 	if err != nil {
 		return err
 	}
 	var expired []string
 	for _, other := range all {
-		if start := found[other.number].start; other.Offset < start {
+		if start := found[other.key].start; other.Offset < start {
 			expired = append(expired, span(other.Offset, start)+" of "+other.name)
 		}
 	}
@@ -64,23 +64,23 @@ func (s *survey) outside(ctx context.Context, p *partition) error {
 	if len(expired) > named {
 		expired = append(expired[:named], fmt.Sprintf("those of %d more partitions", len(expired)-named))
 	}
-	switch b := found[p.number]; {
+	switch b := found[p.key]; {
 	case p.Offset < b.start && len(expired) == 1:
 		return s.lost(p.name, "records have expired or were deleted before they were read: %s", expired[0])
 	case p.Offset < b.start:
-		return s.lost(s.topic, "records have expired or were deleted before they were read: %s", strings.Join(expired, ", "))
+		return s.lost(p.topic, "records have expired or were deleted before they were read: %s", strings.Join(expired, ", "))
 	case p.Offset > b.end:
 		return s.lost(p.name, "the log of %s was truncated, or a seek went past its end: it lacks %s", p.name, span(b.end, p.Offset))
 	}
-	return fmt.Errorf("partition %d has offset %d, and its leader did not find it", p.number, p.Offset)
+	return fmt.Errorf("%s has offset %d, and its leader did not find it", p.inWords(), p.Offset)
 }
 
 // verifyReached checks that the logs still go as far as commits that the store has lost.
 // That they still start early enough shows when they are read.
-func (s *survey) verifyReached(ctx context.Context, reached map[int32]position, found map[int32]bounds) error {
+func (s *survey) verifyReached(ctx context.Context, reached map[key]position, found map[key]bounds) error {
 	var before []*partition
 	for _, p := range s.all() {
-		if r, ok := reached[p.number]; ok && p.listed && r.Offset > p.Offset && !otherTopic(r.TopicID, topicID(s.id)) {
+		if r, ok := reached[p.key]; ok && p.listed && r.Offset > p.Offset && !otherTopic(r.TopicID, s.idOf(p.topic)) {
 			then := *p
 			then.position = r
 			before = append(before, &then)
@@ -91,9 +91,9 @@ func (s *survey) verifyReached(ctx context.Context, reached map[int32]position, 
 		return err
 	}
 	for _, p := range before {
-		end, forked := forks[p.number]
+		end, forked := forks[p.key]
 		if !forked {
-			end = found[p.number].end
+			end = found[p.key].end
 		}
 		if forked || end < p.Offset {
 			return batch.Errorf(batch.ErrLostInput, "the store has lost commits, and %s of %s cannot be read again, "+

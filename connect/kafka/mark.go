@@ -26,6 +26,8 @@ type mark struct {
 }
 
 const (
+	// marksSuffix makes the name of the topic of marks, unless the URL gives one.
+	marksSuffix = ".tine-marks"
 	// marksSegment keeps the topic small, since the newest segment is never compacted.
 	marksSegment = "4194304"
 	// firstSearch is how many of the newest offsets are searched first. Each further search goes eight times as far back.
@@ -38,20 +40,20 @@ func (w *writer) markRecord(commit batch.Commit) *kgo.Record {
 }
 
 // prepareMarks makes the topic of marks if there is none, and checks that it drops nothing.
-func (w *writer) prepareMarks(ctx context.Context) (place logs, err error) {
+func (w *writer) prepareMarks(ctx context.Context) (at place, err error) {
 	topic, err := w.describe(ctx, w.marks)
 	if errors.Is(err, kerr.UnknownTopicOrPartition) {
 		topic, err = w.createMarks(ctx)
 	}
 	if err != nil {
-		return place, fmt.Errorf("the topic for its mark, %s: %w", w.marks, err)
+		return at, fmt.Errorf("the topic for its mark, %s: %w", w.marks, err)
 	}
 	s, err := w.settings(ctx, w.marks)
 	if err != nil {
-		return place, err
+		return at, err
 	}
 	if policy := s["cleanup.policy"]; policy != "compact" {
-		return place, batch.Errorf(batch.ErrInvalid, "topic %s has cleanup.policy=%s, so the sink's mark would expire: "+
+		return at, batch.Errorf(batch.ErrInvalid, "topic %s has cleanup.policy=%s, so the sink's mark would expire: "+
 			"set it to compact", w.marks, policy)
 	}
 	return firstLog(topic, w.marks)
@@ -77,12 +79,12 @@ func (w *writer) createMarks(ctx context.Context) (kmsg.MetadataResponseTopic, e
 	// The brokers hear of it a moment after the controller has answered.
 	for deadline := time.Now().Add(w.timeout); ; {
 		topic, err := w.describe(ctx, w.marks)
-		var l logs
+		var at place
 		if err == nil {
-			l, err = firstLog(topic, w.marks)
+			at, err = firstLog(topic, w.marks)
 		}
 		if err == nil {
-			_, err = w.offsets(ctx, l, latest, uncommitted)
+			_, err = w.offsets(ctx, logs{at}, latest, uncommitted)
 		}
 		if err == nil || time.Now().After(deadline) || !pause(ctx, 25*time.Millisecond) {
 			return topic, err
@@ -90,27 +92,27 @@ func (w *writer) createMarks(ctx context.Context) (kmsg.MetadataResponseTopic, e
 	}
 }
 
-func firstLog(topic kmsg.MetadataResponseTopic, name string) (logs, error) {
+func firstLog(topic kmsg.MetadataResponseTopic, name string) (place, error) {
 	for _, p := range topic.Partitions {
 		if p.Partition == 0 && p.Leader >= 0 {
-			return logs{name, topic.TopicID, []place{{leader: p.Leader, leaderEpoch: p.LeaderEpoch}}}, nil
+			return place{key: key{name, 0}, id: topic.TopicID, leader: p.Leader, leaderEpoch: p.LeaderEpoch}, nil
 		}
 	}
-	return logs{}, fmt.Errorf("partition 0 of %s has no leader", name)
+	return place{}, fmt.Errorf("partition 0 of %s has no leader", name)
 }
 
 // readMark must follow the fencing of earlier writers, which settles their transactions.
 // It searches from the very end, since another sink's open transaction may hide the mark,
 // and backwards, since the topic keeps a commit marker for each batch of the last day.
-func (w *writer) readMark(ctx context.Context, l logs) (batch.Commit, error) {
-	found, err := w.bounds(ctx, l)
+func (w *writer) readMark(ctx context.Context, at place) (batch.Commit, error) {
+	found, err := w.bounds(ctx, logs{at})
 	if err != nil {
 		return batch.Commit{}, err
 	}
-	start, end := found[0].start, found[0].end
+	start, end := found[at.key].start, found[at.key].end
 	for width := int64(firstSearch); end > start; width *= 8 {
 		from := max(start, end-width)
-		last, err := w.lastMark(ctx, l, from, end)
+		last, err := w.lastMark(ctx, at, from, end)
 		if err != nil {
 			return batch.Commit{}, err
 		}
@@ -123,14 +125,14 @@ func (w *writer) readMark(ctx context.Context, l logs) (batch.Commit, error) {
 }
 
 // lastMark returns the last committed record with the writer's key in a range of offsets, or nil.
-func (w *writer) lastMark(ctx context.Context, l logs, from, end int64) (last *kgo.Record, _ error) {
-	at, progress := &l.at[0], time.Now()
+func (w *writer) lastMark(ctx context.Context, at place, from, end int64) (last *kgo.Record, _ error) {
+	progress := time.Now()
 	for at.offset = from; at.offset < end; {
 		if time.Since(progress) > w.timeout {
 			return nil, fmt.Errorf("its mark is behind another writer's open transaction, at or before offset %d of %s",
 				at.offset, w.marks)
 		}
-		f, err := w.fetchOne(ctx, l, 200*time.Millisecond, partitionBytes)
+		f, err := w.fetchOne(ctx, at, 200*time.Millisecond, partitionBytes)
 		if err != nil {
 			return nil, err
 		}

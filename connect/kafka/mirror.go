@@ -31,11 +31,11 @@ type mirror struct {
 	done   chan struct{}
 
 	mu      sync.Mutex
-	offsets map[int32]int64
+	offsets map[key]int64
 	changed bool
 }
 
-func newMirror(c client, from batch.Resume, offsets map[int32]int64) *mirror {
+func newMirror(c client, from batch.Resume, offsets map[key]int64) *mirror {
 	group := cmp.Or(c.params.Get("group"), "tine:"+from.Topology+":"+from.Source)
 	if group == "off" {
 		return nil
@@ -46,7 +46,7 @@ func newMirror(c client, from batch.Resume, offsets map[int32]int64) *mirror {
 	return m
 }
 
-func (m *mirror) note(offsets map[int32]int64) {
+func (m *mirror) note(offsets map[key]int64) {
 	if m == nil {
 		return
 	}
@@ -87,10 +87,10 @@ func (m *mirror) run(ctx context.Context) {
 	}
 }
 
-func (m *mirror) send(ctx context.Context, limit time.Duration, offsets map[int32]int64) error {
+func (m *mirror) send(ctx context.Context, limit time.Duration, offsets map[key]int64) error {
 	var all kadm.Offsets
-	for partition, offset := range offsets {
-		all.AddOffset(m.topic, partition, offset, noEpoch)
+	for k, offset := range offsets {
+		all.AddOffset(k.topic, k.number, offset, noEpoch)
 	}
 	responses, err := within(ctx, limit, func(ctx context.Context) (kadm.OffsetResponses, error) {
 		return kadm.NewClient(m.Client).CommitOffsets(ctx, m.group, all)

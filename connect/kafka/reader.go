@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -59,7 +60,7 @@ func openReader(ctx context.Context, sub *subscription, from batch.Resume) (*rea
 	return r, nil
 }
 
-func (r *reader) read(ctx context.Context, limit batch.Limit, emit func(string, []*kgo.Record) error) (batch.Cut, error) {
+func (r *reader) read(ctx context.Context, limit batch.Limit, emit func(key, []*kgo.Record) error) (batch.Cut, error) {
 	if r.pinned != nil {
 		// A bad record could stop the topology before that commit, and the start would move.
 		select {
@@ -70,7 +71,7 @@ func (r *reader) read(ctx context.Context, limit batch.Limit, emit func(string, 
 		r.pinned = nil
 	}
 	if len(r.moved) == 0 {
-		if err := r.list(ctx, true); err != nil {
+		if err := r.list(ctx, func(string) bool { return true }); err != nil {
 			return batch.Cut{}, err
 		}
 	}
@@ -128,7 +129,7 @@ func (r *reader) fetchRound(ctx context.Context) (whole bool, _ error) {
 	}
 	whole = true
 	for _, p := range due {
-		f := round[p.number]
+		f := round[p.key]
 		if f == nil {
 			whole = false
 			continue
@@ -170,11 +171,11 @@ func (r *reader) checkProgress(ctx context.Context, whole bool) error {
 }
 
 // take emits a block of the first share.
-func (r *reader) take(limit *batch.Limit, emit func(string, []*kgo.Record) error) (err error) {
+func (r *reader) take(limit *batch.Limit, emit func(key, []*kgo.Record) error) (err error) {
 	s := r.queue[0]
 	if !s.unpacked {
 		if s.records, s.next, err = unpack(s.fetched, s.Offset); err != nil {
-			return fmt.Errorf("%w; to skip them, run `%s`", err, r.seekCommand(s.name, "OFFSET"))
+			return fmt.Errorf("topic %s: %w; to skip them, run `%s`", s.topic, err, r.seekCommand(s.name, "OFFSET"))
 		}
 		s.unpacked = true
 		if r.from.Drain {
@@ -198,14 +199,14 @@ func (r *reader) take(limit *batch.Limit, emit func(string, []*kgo.Record) error
 	if n == 0 {
 		return nil
 	}
-	return emit(s.name, block)
+	return emit(s.key, block)
 }
 
 func (r *reader) advance(p *partition, offset int64, epoch int32) {
 	if offset > p.Offset {
 		r.turns++
 		p.Offset, p.Epoch, p.turn = offset, epoch, 1+r.turns
-		r.moved[p.number], r.progress = p, time.Now()
+		r.moved[p.key], r.progress = p, time.Now()
 	}
 }
 
@@ -229,13 +230,20 @@ func (r *reader) cut(more bool) batch.Cut {
 	for _, p := range r.partitions {
 		cut.Unread[p.name] = p.Offset < p.end || p.turn == 0 && more
 	}
-	offsets := map[int32]int64{}
-	for number, p := range r.moved {
+	offsets := map[key]int64{}
+	for k, p := range r.moved {
 		if p == nil {
-			cut.Positions[partitionName(r.topic, number)] = nil
+			cut.Positions[k.name()] = nil
 		} else {
-			cut.Positions[p.name], offsets[number] = p.encode(), p.Offset
+			cut.Positions[p.name], offsets[k] = p.encode(), p.Offset
 		}
+	}
+	if len(r.moved) > 0 && r.initial != nil {
+		cut.Positions[initialPrefix+strconv.Itoa(r.from.Reader)] = encodeInitial(r.initial)
+		r.initial = nil
+	}
+	if len(r.topics) == 0 {
+		cut.Waiting = r.public + ": " + noMatch
 	}
 	clear(r.moved)
 	cut.Committed = func() { r.mirror.note(offsets) }

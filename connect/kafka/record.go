@@ -15,7 +15,8 @@ type Record struct {
 	Headers    []Header
 	// Time is the timestamp. For a sink, zero means the time of delivery.
 	Time time.Time
-	// Partition and Offset say where a source found the record. A sink ignores them.
+	// Topic, Partition and Offset say where a source found the record. A sink ignores them.
+	Topic     string
 	Partition int32
 	Offset    int64
 }
@@ -26,8 +27,8 @@ type Header struct {
 	Value []byte
 }
 
-func recordOf(r *kgo.Record) Record {
-	record := Record{Key: r.Key, Value: r.Value, Time: r.Timestamp, Partition: r.Partition, Offset: r.Offset}
+func recordOf(topic string, r *kgo.Record) Record {
+	record := Record{Key: r.Key, Value: r.Value, Time: r.Timestamp, Topic: topic, Partition: r.Partition, Offset: r.Offset}
 	if len(r.Headers) > 0 {
 		record.Headers = make([]Header, len(r.Headers))
 		for i, h := range r.Headers {

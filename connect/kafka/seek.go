@@ -3,7 +3,6 @@ package kafka
 import (
 	"fmt"
 	"maps"
-	"slices"
 	"strconv"
 
 	"github.com/tine/tine/batch"
@@ -36,10 +35,10 @@ func (p Partition) String() string {
 // Partitions lists a source's stored positions in order. It asks no broker. Those
 // of another kind of source are a [batch.ErrMismatch].
 func Partitions(positions map[string][]byte) ([]Partition, error) {
-	topic, decoded, err := decodePositions(positions)
+	stored, err := decodeProgress(positions)
 	var all []Partition
-	for _, number := range slices.Sorted(maps.Keys(decoded)) {
-		all = append(all, Partition{partitionName(topic, number), decoded[number].Offset, decoded[number].Seek})
+	for _, k := range sortedKeys(stored.positions) {
+		all = append(all, Partition{k.name(), stored.positions[k].Offset, stored.positions[k].Seek})
 	}
 	return all, err
 }
@@ -47,20 +46,23 @@ func Partitions(positions map[string][]byte) ([]Partition, error) {
 // Seek skips input on purpose. It asks no broker, and returns the positions that
 // change, for state.Reposition. [Partitions] of those says what it has done.
 //
-// partition is TOPIC/NUMBER, or TOPIC for all of them. to is an offset, "end", or "oldest",
+// partition is TOPIC/NUMBER, or TOPIC for all of that topic. to is an offset, "end", or "oldest",
 // which gives up only what is lost. An offset that moves back is a [batch.ErrInvalid],
 // and positions of another kind of source are a [batch.ErrMismatch].
 func Seek(positions map[string][]byte, partition, to string) (changed map[string][]byte, _ error) {
-	topic, decoded, err := decodePositions(positions)
+	stored, err := decodeProgress(positions)
 	if err != nil {
 		return nil, err
 	}
+	decoded, topics := stored.positions, stored.topics()
 	if len(decoded) == 0 {
 		return nil, batch.Errorf(batch.ErrInvalid, "it has no positions yet")
 	}
-	maps.DeleteFunc(decoded, func(number int32, _ position) bool {
-		return partition != topic && partition != partitionName(topic, number)
-	})
+	maps.DeleteFunc(decoded, func(k key, _ position) bool { return partition != k.topic && partition != k.name() })
+	topic := "TOPIC"
+	if len(topics) == 1 {
+		topic = topics[0]
+	}
 	word := to == toOldest || to == toEnd
 	offset, err := strconv.ParseInt(to, 10, 64)
 	switch {
@@ -70,11 +72,11 @@ func Seek(positions map[string][]byte, partition, to string) (changed map[string
 	case !word && err != nil:
 		return nil, batch.Errorf(batch.ErrInvalid, "a Kafka partition moves to an offset, to oldest or to end, and not to %q", to)
 	case !word && len(decoded) > 1:
-		return nil, batch.Errorf(batch.ErrInvalid, "an offset belongs to one partition: give %s/NUMBER", topic)
+		return nil, batch.Errorf(batch.ErrInvalid, "an offset belongs to one partition: give %s/NUMBER", partition)
 	}
 	changed = map[string][]byte{}
-	for number, p := range decoded {
-		name, moved := partitionName(topic, number), p
+	for k, p := range decoded {
+		name, moved := k.name(), p
 		switch {
 		case word:
 			moved.Seek = to

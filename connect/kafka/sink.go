@@ -72,6 +72,7 @@ func (s sink[T]) WithLeastTimeout(least time.Duration) batch.Sink[T] {
 // destination is the URL of a sink.
 type destination struct {
 	*address
+	topic string
 	marks string // The topic that holds the mark.
 	id    string // The transactional ID, and the mark's key.
 
@@ -83,9 +84,12 @@ func parseDestination(url string) (*destination, error) {
 	if err != nil {
 		return nil, wrongURL(err)
 	}
-	to := &destination{address: a, marks: cmp.Or(a.params.Get("marks"), a.topic+".tine-marks")}
+	if !topicName.MatchString(a.path) {
+		return nil, wrongURL(errors.New(needsTopic))
+	}
+	to := &destination{address: a, topic: a.path, marks: cmp.Or(a.params.Get("marks"), a.path+marksSuffix)}
 	to.leastTimeout = max(time.Minute, 6*a.timeout)
-	if !topicName.MatchString(to.marks) || to.marks == a.topic {
+	if !topicName.MatchString(to.marks) || to.marks == to.topic {
 		return nil, wrongURL(errors.New("marks must name another topic, of up to 249 letters, digits, dots, hyphens and underscores"))
 	}
 	return to, nil

@@ -13,8 +13,9 @@ import (
 	"github.com/tine/tine/internal/tasks"
 )
 
-// Source reads the committed records of the topic at a URL. In a cluster, the
-// workers divide its partitions.
+// Source reads the committed records of the topics at a URL: one, or several with commas between.
+// A name with * in it is a pattern, which also finds topics that are made later. In a cluster, the
+// workers divide the partitions.
 //
 // decode is called from many goroutines at once. If it fails or panics, the record
 // is a bad one, unless the error is a [batch.ErrTransient], which retries the batch.
@@ -60,7 +61,8 @@ func (s source[T]) Open(ctx context.Context, from batch.Resume) (batch.Reader[T]
 // subscription is the URL of a source.
 type subscription struct {
 	*address
-	start int64 // earliest, latest, or a time in milliseconds.
+	selection selection
+	start     int64 // earliest, latest, or a time in milliseconds.
 }
 
 func parseSubscription(url string) (*subscription, error) {
@@ -68,18 +70,22 @@ func parseSubscription(url string) (*subscription, error) {
 	if err != nil {
 		return nil, wrongURL(err)
 	}
+	topics, err := parseSelection(a.path)
+	if err != nil {
+		return nil, wrongURL(err)
+	}
 	switch start := a.params.Get("start"); start {
 	case "", "beginning":
-		return &subscription{a, earliest}, nil
+		return &subscription{a, topics, earliest}, nil
 	case "end":
-		return &subscription{a, latest}, nil
+		return &subscription{a, topics, latest}, nil
 	default:
 		// The + of a zone has become a space, unless it was percent-encoded.
 		at, err := time.Parse(time.RFC3339, strings.ReplaceAll(start, " ", "+"))
 		if err != nil || at.UnixMilli() < 0 {
 			return nil, wrongURL(errors.New("start must be beginning, end, or a time with its zone, such as 2026-01-31T08:00:00Z"))
 		}
-		return &subscription{a, at.UnixMilli()}, nil
+		return &subscription{a, topics, at.UnixMilli()}, nil
 	}
 }
 
@@ -91,7 +97,7 @@ type decoding[T any] struct {
 
 func (d decoding[T]) Read(ctx context.Context, limit batch.Limit, emit func(batch.Block[T]) error) (batch.Cut, error) {
 	var emitted error // It is the topology's own, and must keep its kind.
-	cut, err := d.read(ctx, limit, func(partition string, records []*kgo.Record) error {
+	cut, err := d.read(ctx, limit, func(partition key, records []*kgo.Record) error {
 		emitted = emit(d.block(partition, records))
 		return emitted
 	})
@@ -101,7 +107,7 @@ func (d decoding[T]) Read(ctx context.Context, limit batch.Limit, emit func(batc
 	return cut, d.explain(err)
 }
 
-func (d decoding[T]) block(partition string, records []*kgo.Record) batch.Block[T] {
+func (d decoding[T]) block(partition key, records []*kgo.Record) batch.Block[T] {
 	offsets := make([]int64, len(records))
 	for i, r := range records {
 		offsets[i] = r.Offset
@@ -109,7 +115,7 @@ func (d decoding[T]) block(partition string, records []*kgo.Record) batch.Block[
 	decode := func(into []T) ([]T, error) {
 		var rejects batch.Rejects
 		for i, r := range records {
-			value, err := protect(d.decode, recordOf(r))
+			value, err := protect(d.decode, recordOf(partition.topic, r))
 			if errors.Is(err, batch.ErrTransient) {
 				return into, err
 			}
@@ -123,7 +129,7 @@ func (d decoding[T]) block(partition string, records []*kgo.Record) batch.Block[
 		}
 		return into, nil
 	}
-	return batch.Block[T]{Partition: partition, First: offsets[0], Len: len(records), Numbers: offsets, Decode: decode}
+	return batch.Block[T]{Partition: partition.name(), First: offsets[0], Len: len(records), Numbers: offsets, Decode: decode}
 }
 
 // protect calls a user's function, and returns a panic as an error.

@@ -3,29 +3,37 @@ package kafka
 import (
 	"context"
 	"fmt"
-	"maps"
+	"hash/crc32"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tine/tine/batch"
 )
 
+const noMatch = "no topic matches"
+
 // survey keeps track of a reader's partitions: which there are, who leads them, and where each starts.
 type survey struct {
 	client
-	start int64
-	from  batch.Resume
+	selection selection
+	start     int64
+	from      batch.Resume
 
-	id         [16]byte
-	size       int32 // How many partitions the topic has.
-	partitions map[int32]*partition
-	moved      map[int32]*partition // Since the last cut. Nil is one to forget.
+	topics     map[string]*topic
+	discovered time.Time       // When the patterns were last matched.
+	givenUp    map[string]bool // Topics that are gone, and whose positions wait with a seek.
+	partitions map[key]*partition
+	moved      map[key]*partition // Since the last cut. Nil is one to forget.
+	initial    []initialTopic     // To be stored with the first positions.
 }
 
 type partition struct {
+	key
 	position
-	number int32
-	name   string
+	name string
 
 	listed              bool
 	leader, leaderEpoch int32
@@ -35,14 +43,15 @@ type partition struct {
 }
 
 func openSurvey(ctx context.Context, sub *subscription, from batch.Resume) (*survey, error) {
-	topic, positions, err := decodePositions(from.Positions)
+	stored, err := decodeProgress(from.Positions)
 	if err != nil {
 		return nil, err
 	}
-	if topic != "" && topic != sub.topic {
-		return nil, batch.Errorf(batch.ErrMismatch, "the source has read topic %s so far: give it a new name to read another", topic)
+	if read := stored.topics(); len(read) > 0 && !slices.ContainsFunc(read, sub.selection.has) {
+		return nil, batch.Errorf(batch.ErrMismatch, "the source has read topic %s so far: give it a new name to read another",
+			strings.Join(read, ", "))
 	}
-	_, reached, err := decodePositions(from.Reached)
+	reached, err := decodeProgress(from.Reached)
 	if err != nil {
 		return nil, err
 	}
@@ -51,36 +60,54 @@ func openSurvey(ctx context.Context, sub *subscription, from batch.Resume) (*sur
 	if err != nil {
 		return nil, err
 	}
-	s := &survey{client: c, start: sub.start, from: from, partitions: map[int32]*partition{}, moved: map[int32]*partition{}}
-	for number, p := range positions {
-		s.add(number, p)
+	s := &survey{
+		client: c, selection: sub.selection, start: sub.start, from: from,
+		topics: map[string]*topic{}, givenUp: map[string]bool{}, partitions: map[key]*partition{}, moved: map[key]*partition{},
+	}
+	for _, name := range sub.selection.names {
+		s.addTopic(name)
+	}
+	for k, p := range stored.positions {
+		s.add(k, p)
 	}
 	// What the store has lost is read again from where it was first read, whatever the start means now.
-	for number, p := range reached {
+	for k, p := range reached.positions {
 		first := position{TopicID: p.TopicID, First: p.First, Offset: p.First, Epoch: noEpoch, Initial: p.Initial}
-		if _, ok := positions[number]; !ok && s.add(number, first) {
-			s.moved[number] = s.partitions[number]
+		if _, ok := stored.positions[k]; !ok && s.add(k, first) {
+			s.moved[k] = s.partitions[k]
 		}
 	}
-	if err := s.begin(ctx, positions, reached); err != nil {
+	if err := s.begin(ctx, stored, reached); err != nil {
 		c.Close()
 		return nil, err
 	}
 	return s, nil
 }
 
-// add reports whether the partition is this reader's.
-func (s *survey) add(number int32, p position) bool {
-	owned := s.from.Owns(int(number))
-	if owned {
-		s.partitions[number] = &partition{position: p, number: number, name: partitionName(s.topic, number)}
+// add reports whether the partition is this reader's. That of a topic that has left the URL is nobody's.
+func (s *survey) add(k key, p position) bool {
+	// Each topic is dealt from another worker on, or small ones would all go to the first. Only
+	// the name may decide which, since workers do not find a new topic at the same moment.
+	first := int(crc32.ChecksumIEEE([]byte(k.topic)) >> 8)
+	if !s.from.Owns(first+int(k.number)) || !s.selection.has(k.topic) {
+		return false
 	}
-	return owned
+	s.addTopic(k.topic)
+	s.partitions[k] = &partition{key: k, position: p, name: k.name()}
+	return true
 }
 
-func (s *survey) begin(ctx context.Context, stored, reached map[int32]position) error {
-	if err := s.list(ctx, len(stored)+len(reached) > 0); err != nil {
+func (s *survey) begin(ctx context.Context, stored, reached progress) error {
+	used := slices.Concat(stored.topics(), reached.topics())
+	for _, t := range stored.initial {
+		used = append(used, t.Name)
+	}
+	if err := s.list(ctx, func(name string) bool { return slices.Contains(used, name) }); err != nil {
 		return err
+	}
+	// With no topic there is no position to hold a start, and a drain would succeed on a misspelt pattern.
+	if len(s.topics) == 0 && firstRun(stored, reached) && (s.from.Drain || s.start != earliest) {
+		return batch.Errorf(batch.ErrInvalid, noMatch+": check the pattern, and that the user may describe the topics")
 	}
 	listed := slices.DeleteFunc(s.all(), func(p *partition) bool { return !p.listed })
 	found, err := s.bounds(ctx, s.logs(listed))
@@ -88,7 +115,7 @@ func (s *survey) begin(ctx context.Context, stored, reached map[int32]position) 
 		return err
 	}
 	for _, p := range listed {
-		b := found[p.number]
+		b := found[p.key]
 		p.end = b.stable
 		if s.from.Drain && b.stable < b.end {
 			s.from.Logger.Warn("the drain ends at a transaction that is still open",
@@ -98,93 +125,57 @@ func (s *survey) begin(ctx context.Context, stored, reached map[int32]position) 
 	if err := s.findStart(ctx, s.unstarted(stored, reached), found); err != nil {
 		return err
 	}
-	if err := s.verifyReached(ctx, reached, found); err != nil {
+	if err := s.verifyReached(ctx, reached.positions, found); err != nil {
 		return err
 	}
 	return s.seek(ctx, found)
 }
 
-// list finds new leaders and partitions. In a drain a new one has nothing to read, since its end stays 0.
-func (s *survey) list(ctx context.Context, used bool) error {
-	topic, err := s.describeOwn(ctx, used)
+// list finds new topics, leaders and partitions. In a drain a new one has nothing to read, since its end stays 0.
+func (s *survey) list(ctx context.Context, used func(topic string) bool) error {
+	described, err := s.describeTopics(ctx, used)
 	if err != nil {
 		return err
 	}
-	s.id = topic.TopicID
 	for _, p := range s.partitions {
 		p.listed = false
 	}
-	for _, found := range topic.Partitions {
-		s.size = max(s.size, found.Partition+1) // The listing may have a gap.
-		if s.partitions[found.Partition] == nil {
-			// From offset 0, so that what has expired before the partition was found is missed aloud.
-			if !s.add(found.Partition, position{TopicID: topicID(s.id), Epoch: noEpoch}) {
-				continue
-			}
-			s.moved[found.Partition] = s.partitions[found.Partition]
-		}
-		if found.Leader < 0 {
-			return fmt.Errorf("partition %d has no leader", found.Partition)
-		}
-		p := s.partitions[found.Partition]
-		p.verified = p.verified && p.leaderEpoch == found.LeaderEpoch
-		p.listed, p.leader, p.leaderEpoch = true, found.Leader, found.LeaderEpoch
-		if p.TopicID == "" {
-			p.TopicID = topicID(s.id)
+	for _, d := range described {
+		if err := s.listPartitions(d); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// unstarted returns the partitions that the topic had when the source first ran, and that have
-// no position. The first commit may lack those of some workers, if its batch was small.
-func (s *survey) unstarted(stored, reached map[int32]position) (unstarted []*partition) {
-	var initial int32
-	if len(stored)+len(reached) == 0 {
-		initial = s.size
-	}
-	for _, p := range slices.AppendSeq(slices.Collect(maps.Values(stored)), maps.Values(reached)) {
-		if !otherTopic(p.TopicID, topicID(s.id)) {
-			initial = max(initial, p.Initial)
+func (s *survey) listPartitions(described kmsg.MetadataResponseTopic) error {
+	t, id := s.topics[*described.Topic], topicID(described.TopicID)
+	t.id = described.TopicID
+	for _, found := range described.Partitions {
+		t.size = max(t.size, found.Partition+1) // The listing may have a gap.
+		k := key{*described.Topic, found.Partition}
+		if s.partitions[k] == nil {
+			// From offset 0, so that what has expired before the partition was found is missed aloud.
+			if !s.add(k, position{TopicID: id, Epoch: noEpoch}) {
+				continue
+			}
+			s.moved[k] = s.partitions[k]
 		}
-	}
-	for _, p := range s.all() {
-		_, isStored := stored[p.number]
-		if _, wasReached := reached[p.number]; !isStored && !wasReached && p.number < initial {
-			p.Initial, unstarted = initial, append(unstarted, p)
+		if found.Leader < 0 {
+			return fmt.Errorf("%s has no leader", k.inWords())
 		}
-	}
-	return unstarted
-}
-
-// findStart places partitions where the URL says to start.
-func (s *survey) findStart(ctx context.Context, unstarted []*partition, found map[int32]bounds) (err error) {
-	var atTime map[int32]int64
-	if s.start >= 0 && len(unstarted) > 0 {
-		if at := time.UnixMilli(s.start); time.Until(at) > time.Minute {
-			return batch.Errorf(batch.ErrInvalid, "its start, %s, is in the future: check the zone, or give start=end",
-				at.UTC().Format(time.RFC3339))
+		p := s.partitions[k]
+		p.verified = p.verified && p.leaderEpoch == found.LeaderEpoch
+		p.listed, p.leader, p.leaderEpoch = true, found.Leader, found.LeaderEpoch
+		if p.TopicID == "" {
+			p.TopicID = id
 		}
-		if atTime, err = s.offsets(ctx, s.logs(unstarted), s.start, committed); err != nil {
-			return err
-		}
-	}
-	for _, p := range unstarted {
-		switch number := p.number; {
-		case s.start == earliest:
-			p.First = found[number].start
-		case s.start == latest, atTime[number] < 0:
-			p.First = found[number].stable
-		default:
-			p.First = atTime[number]
-		}
-		p.Offset = p.First
 	}
 	return nil
 }
 
 // seek carries out each [Seek] that had to wait for a broker.
-func (s *survey) seek(ctx context.Context, found map[int32]bounds) error {
+func (s *survey) seek(ctx context.Context, found map[key]bounds) error {
 	seeking := slices.DeleteFunc(s.all(), func(p *partition) bool { return p.Seek == "" })
 	surviving := slices.DeleteFunc(slices.Clone(seeking), func(p *partition) bool { return !p.listed || s.recreated(p) })
 	forks, err := s.forks(ctx, s.logs(surviving))
@@ -192,16 +183,16 @@ func (s *survey) seek(ctx context.Context, found map[int32]bounds) error {
 		return err
 	}
 	for _, p := range seeking {
-		b, was := found[p.number], p.Offset
-		switch fork, forked := forks[p.number]; {
+		b, was := found[p.key], p.Offset
+		switch fork, forked := forks[p.key]; {
 		case !p.listed && s.recreated(p):
-			delete(s.partitions, p.number)
-			s.moved[p.number] = nil
+			delete(s.partitions, p.key)
+			s.moved[p.key] = nil
 			continue
 		case !p.listed:
 			return missing(p)
 		case s.recreated(p):
-			p.TopicID, p.First, p.Offset, p.Epoch, p.Initial = topicID(s.id), b.start, b.start, noEpoch, 0
+			p.TopicID, p.First, p.Offset, p.Epoch, p.Initial = s.idOf(p.topic), b.start, b.start, noEpoch, 0
 		case forked:
 			p.Offset, p.Epoch = fork, noEpoch
 		}
@@ -213,32 +204,41 @@ func (s *survey) seek(ctx context.Context, found map[int32]bounds) error {
 			p.Epoch = noEpoch
 		}
 		s.from.Logger.Info("carrying out a seek", "partition", p.name, "to", p.Seek, "was", was, "offset", p.Offset)
-		p.First, p.Seek, s.moved[p.number] = min(p.First, p.Offset), "", p
+		p.First, p.Seek, s.moved[p.key] = min(p.First, p.Offset), "", p
 	}
 	return nil
 }
 
-func (s *survey) recreated(p *partition) bool { return otherTopic(p.TopicID, topicID(s.id)) }
+func (s *survey) idOf(topic string) string { return topicID(s.topics[topic].id) }
+
+func (s *survey) recreated(p *partition) bool { return otherTopic(p.TopicID, s.idOf(p.topic)) }
 
 // all returns the partitions in order.
 func (s *survey) all() []*partition {
-	return slices.SortedFunc(maps.Values(s.partitions), func(a, b *partition) int { return int(a.number - b.number) })
+	all := make([]*partition, 0, len(s.partitions))
+	for _, k := range sortedKeys(s.partitions) {
+		all = append(all, s.partitions[k])
+	}
+	return all
 }
 
-func (s *survey) logs(partitions []*partition) logs {
-	l := logs{topic: s.topic, id: s.id}
+func (s *survey) partitionsOf(topic string) []*partition {
+	return slices.DeleteFunc(s.all(), func(p *partition) bool { return p.topic != topic })
+}
+
+func (s *survey) logs(partitions []*partition) (l logs) {
 	for _, p := range partitions {
-		l.at = append(l.at, place{p.number, p.leader, p.leaderEpoch, p.Offset, p.Epoch})
+		l = append(l, place{p.key, s.topics[p.topic].id, p.leader, p.leaderEpoch, p.Offset, p.Epoch})
 	}
 	return l
 }
 
 // stored returns the offsets that are as the store has them.
-func (s *survey) stored() map[int32]int64 {
-	offsets := map[int32]int64{}
-	for number, p := range s.partitions {
-		if s.moved[number] == nil && !s.recreated(p) {
-			offsets[number] = p.Offset
+func (s *survey) stored() map[key]int64 {
+	offsets := map[key]int64{}
+	for k, p := range s.partitions {
+		if s.moved[k] == nil && !s.recreated(p) {
+			offsets[k] = p.Offset
 		}
 	}
 	return offsets

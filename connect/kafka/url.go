@@ -21,7 +21,10 @@ import (
 	"github.com/tine/tine/internal/certs"
 )
 
-const defaultTimeout = 10 * time.Second
+const (
+	defaultTimeout = 10 * time.Second
+	needsTopic     = "it needs one topic after the host, of up to 249 letters, digits, dots, hyphens and underscores"
+)
 
 var (
 	commonParams = []string{"addr", "sasl", "timeout", "tls_ca", "tls_cert", "tls_key"}
@@ -33,7 +36,7 @@ var (
 type address struct {
 	public  string // What messages call it.
 	brokers []string
-	topic   string
+	path    string // What follows the host: a topic, or for a source a [selection].
 	timeout time.Duration
 	tls     *tls.Config
 	login   sasl.Mechanism
@@ -50,8 +53,8 @@ func parseAddress(raw string, own ...string) (*address, error) {
 		return nil, errors.New("it is not of the form kafka://USER:PASSWORD@HOST:PORT/TOPIC, " +
 			"with any / ? # & @ or % in the password percent-encoded")
 	}
-	a := &address{topic: strings.TrimPrefix(u.Path, "/"), timeout: defaultTimeout, throttle: &throttle{}}
-	a.public = u.Scheme + "://" + u.Host + "/" + a.topic
+	a := &address{path: strings.TrimPrefix(u.Path, "/"), timeout: defaultTimeout, throttle: &throttle{}}
+	a.public = u.Scheme + "://" + u.Host + "/" + a.path
 	if a.params, err = url.ParseQuery(u.RawQuery); err != nil {
 		return nil, errors.New("its parameters are not percent-encoded")
 	}
@@ -69,9 +72,6 @@ func parseAddress(raw string, own ...string) (*address, error) {
 	a.brokers = append([]string{u.Host}, a.params["addr"]...)
 	if slices.ContainsFunc(a.brokers, func(b string) bool { return !hostAndPort.MatchString(b) }) {
 		return nil, errors.New("it needs one HOST:PORT before the topic; name more with ?addr=HOST:PORT")
-	}
-	if !topicName.MatchString(a.topic) {
-		return nil, errors.New("it needs one topic after the host, of up to 249 letters, digits, dots, hyphens and underscores")
 	}
 	if a.params.Has("timeout") {
 		a.timeout, err = time.ParseDuration(a.params.Get("timeout"))

@@ -19,7 +19,8 @@ func TestWrongURLsAreRefusedWithoutTheirPassword(t *testing.T) {
 		"kafka://u:12#secret@127.0.0.1:1/t":               "not of the form",
 		"kafka://u:secret%@127.0.0.1:1/t":                 "not of the form",
 		"kafka://u:secret@127.0.0.1:1":                    "one topic",
-		"kafka://127.0.0.1:1/a,b":                         "one topic",
+		"kafka://127.0.0.1:1/a,,b":                        "with commas between",
+		"kafka://127.0.0.1:1/a.+":                         "* stands for any text",
 		"kafka:///t":                                      "HOST:PORT",
 		"kafka://127.0.0.1,127.0.0.1:1/t":                 "?addr=",
 		"kafka://127.0.0.1:1/t?password=secret":           "other than start, group",
@@ -45,6 +46,8 @@ func TestWrongURLsAreRefusedWithoutTheirPassword(t *testing.T) {
 		"&sasl=PLAIN&timeout=30s&group=g&start=beginning"))
 	for raw, want := range map[string]string{
 		"kafka://127.0.0.1:1/t?start=end": "other than id, marks",
+		"kafka://127.0.0.1:1/a,b":         "one topic",
+		"kafka://127.0.0.1:1/a*":          "one topic",
 		"kafka://127.0.0.1:1/t?marks=t":   "another topic",
 	} {
 		_, _, err := kafka.ValueSink(raw).Open(t.Context(), batch.Outlet{})

@@ -64,7 +64,7 @@ func (w *watcher) watch(l logs) {
 // wait leaves a failure for the read that follows to meet and report.
 func (w *watcher) wait(l logs) {
 	began, least := time.Now(), leastWait
-	if len(l.at) == 0 {
+	if len(l) == 0 {
 		least = idleLook
 	}
 	ctx, cancel := context.WithTimeout(w.ctx, 2*idleLook)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/tasks"
@@ -25,6 +26,7 @@ const recordFraming = 10
 // writer first. Any failure ends it, since franz-go might otherwise take the ID back unseen.
 type writer struct {
 	client
+	topic     string
 	marks, id string
 	topicID   string
 	rules     rules
@@ -35,7 +37,7 @@ type writer struct {
 }
 
 func openWriter(ctx context.Context, to *destination, p *pace, allowed timeout, used bool) (_ *writer, err error) {
-	w := &writer{marks: to.marks, id: to.id, rules: rules{bytes: leastBatch}, pace: p, allowed: allowed}
+	w := &writer{topic: to.topic, marks: to.marks, id: to.id, rules: rules{bytes: leastBatch}, pace: p, allowed: allowed}
 	w.client, err = to.connect(
 		kgo.TransactionalID(to.id),
 		kgo.TransactionTimeout(allowed.limit),
@@ -77,6 +79,15 @@ func (w *writer) prepare(ctx context.Context, used bool) error {
 	}
 	w.mark, err = w.readMark(ctx, marks)
 	return err
+}
+
+// describeOwn describes the topic that is written to.
+func (w *writer) describeOwn(ctx context.Context, used bool) (kmsg.MetadataResponseTopic, error) {
+	topic, err := w.describe(ctx, w.topic)
+	if errors.Is(err, kerr.UnknownTopicOrPartition) {
+		err = notFound(w.topic, used)
+	}
+	return topic, err
 }
 
 func (w *writer) batchBytes(topic string) int32 {

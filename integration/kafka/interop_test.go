@@ -29,7 +29,7 @@ func TestInterop(t *testing.T) {
 		"transaction.remove.expired.transaction.cleanup.interval.ms=1000",
 		"transaction.abort.timed.out.transaction.cleanup.interval.ms=250")
 	t.Run("Together", func(t *testing.T) {
-		for _, stories := range []map[string]story{realStories, sourceStories, lossStories, sinkStories} {
+		for _, stories := range []map[string]story{realStories, sourceStories, topicStories, lossStories, sinkStories} {
 			for name, story := range stories {
 				t.Run(name, func(t *testing.T) {
 					t.Parallel()

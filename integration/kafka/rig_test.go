@@ -29,7 +29,7 @@ type story func(*testing.T, *kafkatest.Broker)
 
 func TestOnFake(t *testing.T) {
 	t.Parallel()
-	for _, stories := range []map[string]story{sourceStories, lossStories, sinkStories, outageStories} {
+	for _, stories := range []map[string]story{sourceStories, topicStories, lossStories, sinkStories, outageStories} {
 		for name, story := range stories {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
@@ -85,6 +85,7 @@ type rig struct {
 	handle   *trident.Handle
 	crash    func()
 	log      *os.File
+	trouble  error // What awaitTrouble last found.
 }
 
 func newRig(t *testing.T, build func(*trident.Topology, batch.Sink[string])) *rig {
@@ -163,6 +164,7 @@ func (r *rig) await(records int) []string {
 func (r *rig) awaitTrouble(texts ...string) {
 	r.t.Helper()
 	r.until(func(h trident.Health) bool {
+		r.trouble = h.Trouble
 		return errors.Is(h.Trouble, batch.ErrTransient) &&
 			!slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(h.Trouble.Error(), text) })
 	})
