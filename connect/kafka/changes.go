@@ -3,6 +3,8 @@ package kafka
 import (
 	"fmt"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/ops"
 )
@@ -12,7 +14,7 @@ import (
 //
 // An encoder that returns nil has written zero bytes, so only a removal makes a tombstone.
 func ChangeSink[K, V any](
-	url string, key func(K) ([]byte, error), value func(V) ([]byte, error),
+	url string, key func(K) ([]byte, error), value func(V) ([]byte, error), options ...kgo.Opt,
 ) batch.Sink[batch.Pair[K, ops.Change[V]]] {
 	if key == nil || value == nil {
 		return Sink[batch.Pair[K, ops.Change[V]]](url, nil) // It says so when it is opened.
@@ -23,7 +25,7 @@ func ChangeSink[K, V any](
 			r.Value, err = encodePart("value", value, row.Value.New)
 		}
 		return r, err
-	})
+	}, options...)
 }
 
 // encodePart never returns a null: as a value that would remove the row, and as a key it would pick any partition.

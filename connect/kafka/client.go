@@ -15,7 +15,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/internal/retry"
 )
 
 // client is a connection to a cluster. It retries only briefly: a failure leads to
@@ -23,31 +22,6 @@ import (
 type client struct {
 	*kgo.Client
 	*address
-}
-
-func (a *address) connect(options ...kgo.Opt) (client, error) {
-	options = append(options,
-		kgo.SeedBrokers(a.brokers...),
-		kgo.ClientID("tine"),
-		kgo.DisableClientMetrics(),
-		kgo.WithHooks(throttleHook{a}),
-		kgo.DialTimeout(a.timeout/2),
-		kgo.RequestTimeoutOverhead(a.timeout),
-		kgo.RequestRetries(2+len(a.brokers)),
-		kgo.RetryBackoffFn(retry.Backoff{First: 25 * time.Millisecond, Most: time.Second}.After),
-		kgo.MetadataMinAge(100*time.Millisecond),
-	)
-	if a.tls != nil {
-		options = append(options, kgo.DialTLSConfig(a.tls))
-	}
-	if a.login != nil {
-		options = append(options, kgo.SASL(a.login))
-	}
-	c, err := kgo.NewClient(options...)
-	if err != nil {
-		return client{}, wrongURL(err)
-	}
-	return client{c, a}, nil
 }
 
 // within makes a call under the time limit. It does not wait for one that is over
@@ -181,7 +155,7 @@ func (a *address) explain(err error) error {
 	case batch.Permanent(err), among(doubtful):
 		return err
 	case among(refusedLogin):
-		return batch.Errorf(batch.ErrInvalid, "%w; check the URL's user, password and sasl", err)
+		return batch.Errorf(batch.ErrInvalid, "%w; check the URL's user, password and sasl, or the login in the client options", err)
 	case among(denied):
 		return batch.Errorf(batch.ErrInvalid, "%w; docs/kafka.md lists the permissions that it needs", err)
 	case among(unfit):

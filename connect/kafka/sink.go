@@ -19,13 +19,16 @@ import (
 // A record is refused if the topic's settings rule it out, or if encode fails or panics,
 // unless the error is a [batch.ErrTransient], which retries the delivery. What encode
 // returns is kept until its batch is written.
-func Sink[T any](url string, encode func(T) (Record, error)) batch.Sink[T] {
-	return sink[T]{func() (*destination, error) { return parseDestination(url) }, encode, &pace{}}
+//
+// options are as for a [Source], and may also be a producer's, such as its compression.
+// Those that would weaken the transaction are refused, or lose to Tine's own.
+func Sink[T any](url string, encode func(T) (Record, error), options ...kgo.Opt) batch.Sink[T] {
+	return sink[T]{func() (*destination, error) { return parseDestination(url, options) }, encode, &pace{}}
 }
 
 // ValueSink is a [Sink] that writes each string as the value of a record with no key.
-func ValueSink(url string) batch.Sink[string] {
-	return Sink(url, func(value string) (Record, error) { return Record{Value: []byte(value)}, nil })
+func ValueSink(url string, options ...kgo.Opt) batch.Sink[string] {
+	return Sink(url, func(value string) (Record, error) { return Record{Value: []byte(value)}, nil }, options...)
 }
 
 type sink[T any] struct {
@@ -79,7 +82,7 @@ type destination struct {
 	leastTimeout time.Duration // Of a transaction.
 }
 
-func parseDestination(url string) (*destination, error) {
+func parseDestination(url string, options []kgo.Opt) (*destination, error) {
 	a, err := parseAddress(url, "id", "marks")
 	if err != nil {
 		return nil, wrongURL(err)
@@ -92,7 +95,7 @@ func parseDestination(url string) (*destination, error) {
 	if !topicName.MatchString(to.marks) || to.marks == to.topic {
 		return nil, wrongURL(errors.New("marks must name another topic, of up to 249 letters, digits, dots, hyphens and underscores"))
 	}
-	return to, nil
+	return to, a.setOptions(options, true)
 }
 
 // encoding gives a writer its type.

@@ -19,13 +19,16 @@ import (
 //
 // decode is called from many goroutines at once. If it fails or panics, the record
 // is a bad one, unless the error is a [batch.ErrTransient], which retries the batch.
-func Source[T any](url string, decode func(Record) (T, error)) batch.Source[T] {
-	return source[T]{func() (*subscription, error) { return parseSubscription(url) }, decode}
+//
+// options are franz-go's, for a login that a URL cannot hold, a dialer or hooks. Those
+// of a consumer, a group or a producer are refused, and Tine's own win over the rest.
+func Source[T any](url string, decode func(Record) (T, error), options ...kgo.Opt) batch.Source[T] {
+	return source[T]{func() (*subscription, error) { return parseSubscription(url, options...) }, decode}
 }
 
 // Values is a [Source] of each record's value. A null value is the empty string.
-func Values(url string) batch.Source[string] {
-	return Source(url, func(r Record) (string, error) { return string(r.Value), nil })
+func Values(url string, options ...kgo.Opt) batch.Source[string] {
+	return Source(url, func(r Record) (string, error) { return string(r.Value), nil }, options...)
 }
 
 // CheckSource returns what a [Source] would find wrong with a URL before it connects.
@@ -65,7 +68,7 @@ type subscription struct {
 	start     int64 // earliest, latest, or a time in milliseconds.
 }
 
-func parseSubscription(url string) (*subscription, error) {
+func parseSubscription(url string, options ...kgo.Opt) (*subscription, error) {
 	a, err := parseAddress(url, "start", "group")
 	if err != nil {
 		return nil, wrongURL(err)
@@ -73,6 +76,9 @@ func parseSubscription(url string) (*subscription, error) {
 	topics, err := parseSelection(a.path)
 	if err != nil {
 		return nil, wrongURL(err)
+	}
+	if err := a.setOptions(options, false); err != nil {
+		return nil, err
 	}
 	switch start := a.params.Get("start"); start {
 	case "", "beginning":

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
@@ -41,6 +42,7 @@ type address struct {
 	tls     *tls.Config
 	login   sasl.Mechanism
 	params  url.Values
+	options []kgo.Opt // The user's own.
 
 	throttle *throttle
 	logger   *slog.Logger // It may be nil.

@@ -41,7 +41,6 @@ func openWriter(ctx context.Context, to *destination, p *pace, allowed timeout, 
 	w.client, err = to.connect(
 		kgo.TransactionalID(to.id),
 		kgo.TransactionTimeout(allowed.limit),
-		kgo.ProducerLinger(5*time.Millisecond),
 		kgo.ProducerBatchMaxBytesFn(w.batchBytes),
 		kgo.RecordPartitioner(partitioner{to.marks}),
 	)

@@ -4,6 +4,7 @@ package kafka_test
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"maps"
@@ -27,7 +28,10 @@ import (
 func TestInterop(t *testing.T) {
 	b := kafkatest.Real(t, "log.cleaner.backoff.ms=500", "quota.window.num=3", "transactional.id.expiration.ms=20000",
 		"transaction.remove.expired.transaction.cleanup.interval.ms=1000",
-		"transaction.abort.timed.out.transaction.cleanup.interval.ms=250")
+		"transaction.abort.timed.out.transaction.cleanup.interval.ms=250",
+		"sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
+		"listener.name.secure.oauthbearer.sasl.jaas.config=org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule "+
+			`required unsecuredLoginStringClaim_sub="broker";`)
 	t.Run("Together", func(t *testing.T) {
 		for _, stories := range []map[string]story{realStories, sourceStories, topicStories, lossStories, sinkStories} {
 			for name, story := range stories {
@@ -50,6 +54,7 @@ func TestInterop(t *testing.T) {
 
 var realStories = map[string]story{
 	"LogsIn":                     logsInForReal,
+	"LogsInWithOAuth":            logsInWithOAuthForReal,
 	"RefusesTimesOutOfRange":     refusesTimesOutOfRange,
 	"KeepsItsMarkThroughSilence": keepsItsMarkThroughSilence,
 	"CopiesUnderQuotas":          copiesUnderQuotas,
@@ -62,6 +67,14 @@ func logsInForReal(t *testing.T, b *kafkatest.Broker) {
 	wrong := secureURL(b.Secure, "secret", topic.Name, url.Values{"tls_ca": {b.Secure.PEM}})
 	wantError(t, reading(t, wrong).drain(), batch.ErrInvalid, "check the URL's user, password")
 	wantError(t, writing(t, wrong, tridenttest.NewFeed("a")).drain(), batch.ErrInvalid, "check the URL's user, password")
+}
+
+// By default a broker takes tokens that are not signed.
+func logsInWithOAuthForReal(t *testing.T, b *kafkatest.Broker) {
+	part := base64.RawURLEncoding.EncodeToString
+	claims := fmt.Appendf(nil, `{"sub":"ada","exp":%d}`, time.Now().Add(time.Hour).Unix())
+	token := part([]byte(`{"alg":"none"}`)) + "." + part(claims) + "."
+	logsInWithToken(t, "kafkas://"+b.Secure.Addr+"/"+b.NewTopic(t, 1).Name+"?tls_ca="+url.QueryEscape(b.Secure.PEM), token)
 }
 
 func refusesTimesOutOfRange(t *testing.T, b *kafkatest.Broker) {

@@ -15,6 +15,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/connect/kafka"
 	"github.com/tine/tine/integration/internal/kafkatest"
@@ -100,9 +102,9 @@ func newRig(t *testing.T, build func(*trident.Topology, batch.Sink[string])) *ri
 	return r
 }
 
-func reading(t *testing.T, url string) *rig {
+func reading(t *testing.T, url string, options ...kgo.Opt) *rig {
 	return newRig(t, func(top *trident.Topology, got batch.Sink[string]) {
-		trident.From(top, "in", kafka.Values(url)).To("out", got)
+		trident.From(top, "in", kafka.Values(url, options...)).To("out", got)
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tine/tine/batch"
@@ -58,9 +59,9 @@ func write[T any](t *testing.T, w batch.Writer[T], n int, records ...T) error {
 
 func asIs(r kafka.Record) (kafka.Record, error) { return r, nil }
 
-func writing(t *testing.T, url string, feed *tridenttest.Feed[string]) *rig {
+func writing(t *testing.T, url string, feed *tridenttest.Feed[string], options ...kgo.Opt) *rig {
 	return newRig(t, func(top *trident.Topology, _ batch.Sink[string]) {
-		trident.From(top, "in", feed).To("out", kafka.ValueSink(url))
+		trident.From(top, "in", feed).To("out", kafka.ValueSink(url, options...))
 	})
 }
 
