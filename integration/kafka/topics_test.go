@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -16,6 +17,7 @@ import (
 	"github.com/tine/tine/connect/connecttest"
 	"github.com/tine/tine/connect/kafka"
 	"github.com/tine/tine/integration/internal/kafkatest"
+	"github.com/tine/tine/trident"
 )
 
 var topicStories = map[string]story{
@@ -89,6 +91,10 @@ func waitsForAFirstMatch(t *testing.T, b *kafkatest.Broker) {
 	wantError(t, reading(t, f.url+"*?start=end").start().handle.Wait(), batch.ErrInvalid, "no topic matches")
 	r := reading(t, f.url+"*").start()
 	r.catchUp()
+	r.until(func(trident.Health) bool {
+		status, err := r.handle.Status(t.Context())
+		return err == nil && strings.Contains(fmt.Sprintf("%+v", status), "no topic matches")
+	})
 	f.topic("first", 1, "a")
 	same(t, r.await(1), "a")
 }
