@@ -8,13 +8,15 @@ import (
 
 // Record is a Kafka record.
 type Record struct {
-	// Key and Value are nil where Kafka has a null. A decoder may keep them, but
-	// then keeps alive the memory of all that was fetched with them.
+	// Key and Value are nil where Kafka has a null, and only there: a tombstone has a nil
+	// Value, and an empty value is not nil. A decoder may keep them, but then keeps alive
+	// the memory of all that was fetched with them.
 	Key, Value []byte
 	Headers    []Header
 	// Time is the timestamp. For a sink, zero means the time of delivery.
 	Time time.Time
-	// Partition and Offset say where a source found the record. A sink ignores them.
+	// Topic, Partition and Offset say where a source found the record. A sink ignores them.
+	Topic     string
 	Partition int32
 	Offset    int64
 }
@@ -25,8 +27,8 @@ type Header struct {
 	Value []byte
 }
 
-func recordOf(r *kgo.Record) Record {
-	record := Record{Key: r.Key, Value: r.Value, Time: r.Timestamp, Partition: r.Partition, Offset: r.Offset}
+func recordOf(topic string, r *kgo.Record) Record {
+	record := Record{Key: r.Key, Value: r.Value, Time: r.Timestamp, Topic: topic, Partition: r.Partition, Offset: r.Offset}
 	if len(r.Headers) > 0 {
 		record.Headers = make([]Header, len(r.Headers))
 		for i, h := range r.Headers {

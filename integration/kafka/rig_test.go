@@ -15,6 +15,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/connect/kafka"
 	"github.com/tine/tine/integration/internal/kafkatest"
@@ -29,7 +31,7 @@ type story func(*testing.T, *kafkatest.Broker)
 
 func TestOnFake(t *testing.T) {
 	t.Parallel()
-	for _, stories := range []map[string]story{sourceStories, lossStories, sinkStories, outageStories} {
+	for _, stories := range []map[string]story{sourceStories, topicStories, lossStories, sinkStories, outageStories} {
 		for name, story := range stories {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
@@ -85,6 +87,7 @@ type rig struct {
 	handle   *trident.Handle
 	crash    func()
 	log      *os.File
+	trouble  error // What awaitTrouble last found.
 }
 
 func newRig(t *testing.T, build func(*trident.Topology, batch.Sink[string])) *rig {
@@ -99,9 +102,15 @@ func newRig(t *testing.T, build func(*trident.Topology, batch.Sink[string])) *ri
 	return r
 }
 
-func reading(t *testing.T, url string) *rig {
+func reading(t *testing.T, url string, options ...kgo.Opt) *rig {
 	return newRig(t, func(top *trident.Topology, got batch.Sink[string]) {
-		trident.From(top, "in", kafka.Values(url)).To("out", got)
+		trident.From(top, "in", kafka.Values(url, options...)).To("out", got)
+	})
+}
+
+func decodingWith(t *testing.T, url string, decode func(kafka.Record) (string, error)) *rig {
+	return newRig(t, func(top *trident.Topology, got batch.Sink[string]) {
+		trident.From(top, "in", kafka.Source(url, decode)).To("out", got)
 	})
 }
 
@@ -157,6 +166,7 @@ func (r *rig) await(records int) []string {
 func (r *rig) awaitTrouble(texts ...string) {
 	r.t.Helper()
 	r.until(func(h trident.Health) bool {
+		r.trouble = h.Trouble
 		return errors.Is(h.Trouble, batch.ErrTransient) &&
 			!slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(h.Trouble.Error(), text) })
 	})
