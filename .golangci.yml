@@ -116,6 +116,7 @@ linters:
             - github.com/tine/tine/coordinator
             - github.com/tine/tine/query
             - github.com/tine/tine/state
+            - github.com/tine/tine/internal/backfill
             - github.com/tine/tine/internal/cluster
             - github.com/tine/tine/internal/delivery
             - github.com/tine/tine/internal/eventtime
@@ -137,6 +138,7 @@ linters:
           allow:
             - github.com/tine/tine/batch
             - github.com/tine/tine/state
+            - github.com/tine/tine/internal/backfill
             - github.com/tine/tine/internal/cache
             - github.com/tine/tine/internal/cluster
             - github.com/tine/tine/internal/eventtime
@@ -173,6 +175,7 @@ linters:
             - github.com/tine/tine/batch
             - github.com/tine/tine/query
             - github.com/tine/tine/state
+            - github.com/tine/tine/internal/backfill
             - github.com/tine/tine/internal/cache
             - github.com/tine/tine/internal/cluster
             - github.com/tine/tine/internal/journal
@@ -204,6 +207,7 @@ linters:
             - github.com/tine/tine/batch
             - github.com/tine/tine/planner
             - github.com/tine/tine/state
+            - github.com/tine/tine/internal/backfill
             - github.com/tine/tine/internal/cluster
             - github.com/tine/tine/internal/eventtime
             - github.com/tine/tine/internal/graph
@@ -232,6 +236,7 @@ linters:
             - github.com/tine/tine/batch
             - github.com/tine/tine/ops
             - github.com/tine/tine/state
+            - github.com/tine/tine/internal/backfill
             - github.com/tine/tine/internal/cache
             - github.com/tine/tine/internal/codec
             - github.com/tine/tine/internal/eventtime
@@ -242,6 +247,13 @@ linters:
             - github.com/tine/tine/internal/prefix
             - github.com/tine/tine/internal/retry
             - github.com/tine/tine/internal/tasks
+        backfill:
+          files: ["${config-path}/internal/backfill/**", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/tine/tine/batch
+            - github.com/tine/tine/state
         eventtime:
           files: ["${config-path}/internal/eventtime/**", "!$test"]
           list-mode: lax
