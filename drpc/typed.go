@@ -2,7 +2,6 @@ package drpc
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"iter"
 
@@ -58,7 +57,7 @@ func decode[R any](a query.Answer, err error) (reply query.Reply[R], _ error) {
 	if err != nil {
 		return reply, err
 	}
-	if err := json.Unmarshal(a.Result, &reply.Result); err != nil {
+	if err := codec.FromJSON(a.Result, &reply.Result); err != nil {
 		return query.Reply[R]{}, fmt.Errorf("the result does not fit the type that it was asked for as: %w", err)
 	}
 	reply.TxID = a.TxID

@@ -8,10 +8,9 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 )
 
 // The defaults of [Sink.MaxAge] and [Sink.MaxSize].
@@ -35,7 +34,7 @@ type Sink[T any] struct {
 // [encoding/json]. It refuses a record that JSON cannot hold, such as one with a NaN
 // or with a string that is not UTF-8.
 func JSONLines[T any](dir string) Sink[T] {
-	options := json.JoinOptions(jsonv1.DefaultOptionsV1(), jsontext.AllowInvalidUTF8(false), jsontext.EscapeForHTML(false))
+	options := codec.StrictJSON[T]()
 	return Encoded(dir, ".jsonl", func(to []byte, record T) ([]byte, error) {
 		line, err := json.Marshal(&record, options)
 		return append(append(to, line...), '\n'), err

@@ -10,10 +10,9 @@ import (
 	"syscall"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 )
 
 // JSONLines prints a line for each record, by the rules of [encoding/json]. It refuses
@@ -29,22 +28,21 @@ func (s *sink[T]) Open(_ context.Context, at batch.Outlet) (batch.Writer[T], bat
 	// Unless SIGPIPE is handled, a closed pipe ends the process silently.
 	pipe := make(chan os.Signal, 1)
 	signal.Notify(pipe, syscall.SIGPIPE)
-	return &writer[T]{sink: s, out: os.Stdout, pipe: pipe}, at.Known, nil
+	return &writer[T]{sink: s, out: os.Stdout, pipe: pipe, options: codec.StrictJSON[T]()}, at.Known, nil
 }
 
 type writer[T any] struct {
 	*sink[T]
-	out  *os.File
-	pipe chan os.Signal
+	out     *os.File
+	pipe    chan os.Signal
+	options json.Options
 }
-
-var options = json.JoinOptions(jsonv1.DefaultOptionsV1(), jsontext.AllowInvalidUTF8(false), jsontext.EscapeForHTML(false))
 
 func (w *writer[T]) Write(ctx context.Context, out batch.Output[T]) error {
 	var lines []byte
 	refusals := batch.Refusals{}
 	for i := range out.Records {
-		line, err := json.Marshal(&out.Records[i], options)
+		line, err := json.Marshal(&out.Records[i], w.options)
 		if err != nil {
 			refusals[i] = err
 		}

@@ -26,6 +26,9 @@ type cborCodec interface {
 // describe returns the shape that CBOR gives t, or what CBOR would lose of it.
 // within lists the types that enclose t.
 func describe(t reflect.Type, within []reflect.Type) (Type, error) {
+	if pointsToMessage(t) {
+		return describeMessage(t.Elem())
+	}
 	if t.Kind() == reflect.Pointer && t.Elem().Kind() != reflect.Pointer {
 		return describe(t.Elem(), within)
 	}
@@ -103,6 +106,9 @@ func describeMap(t reflect.Type, within []reflect.Type) (Type, error) {
 }
 
 func describeStruct(t reflect.Type, within []reflect.Type) (Type, error) {
+	if isMessage(t) {
+		return Type{}, fmt.Errorf("a Protobuf message must not be copied: use *%s", t)
+	}
 	all := Type{Kind: kindStruct}
 	for f := range t.Fields() {
 		added, err := describeField(f, within)
@@ -127,7 +133,7 @@ func describeStruct(t reflect.Type, within []reflect.Type) (Type, error) {
 
 // storedField is how CBOR treats a field.
 type storedField struct {
-	name              string
+	name, options     string
 	dropped           bool
 	omitEmpty         bool
 	promotesItsFields bool
@@ -138,6 +144,7 @@ func storedAs(f reflect.StructField) storedField {
 	name, options, _ := strings.Cut(tag, ",")
 	return storedField{
 		name:              cmp.Or(name, f.Name),
+		options:           options,
 		dropped:           tag == "-",
 		omitEmpty:         strings.Contains(options, "omitempty"),
 		promotesItsFields: f.Anonymous && name == "" && pointee(f.Type).Kind() == reflect.Struct,

@@ -20,6 +20,9 @@ func (s Schema) Evolve(next Schema) (Schema, error) {
 	if !fits || s.Encoding != next.Encoding {
 		return s, ErrRetyped
 	}
+	if e.messages != nil {
+		return s, e.messages
+	}
 	// An old schema has no list of removed fields, and keeps them at the end of their struct. So if the program
 	// gains no field, it may be the one that wrote the schema, and missing last fields are taken as removed
 	// already.
@@ -40,6 +43,8 @@ type evolution struct {
 	// These are missing and not declared as removed. lostLast has those that come after every remaining field of
 	// their struct.
 	lost, lostLast []fieldPath
+	// messages is the first change of a Protobuf message that does not fit.
+	messages error
 }
 
 type fieldPath struct{ within, name string }
@@ -51,6 +56,9 @@ func (e *evolution) merge(old, next Type, within string) (_ Type, fits bool) {
 	widens := number && next.Size > old.Size
 	if old.Kind != next.Kind || old.Name != next.Name || (old.Size != next.Size && !widens) {
 		return old, false
+	}
+	if old.Kind == kindMessage && e.messages == nil {
+		e.messages = evolveMessage(old, next)
 	}
 	if old.Kind == kindStruct && e.byName {
 		return e.mergeFields(old, next, within)

@@ -1,7 +1,6 @@
 package codec
 
 import (
-	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -28,19 +27,20 @@ func (s Schema) JSON(stored []byte) (json.RawMessage, error) {
 		tree, _, err = tupleTree(s.Type, stored, sortedField)
 	case CBOR:
 		_, err = decodeCBOR(stored, &tree)
+		if err == nil && s.Type.hasMessages() {
+			tree, err = showMessages(s.Type, tree, nil)
+		}
 	default:
 		return nil, batch.Errorf(batch.ErrMismatch, "the encoding %q is unknown to this release of Tine", s.Encoding)
 	}
-	var out bytes.Buffer
+	var text []byte
 	if err == nil {
-		enc := json.NewEncoder(&out)
-		enc.SetEscapeHTML(false)
-		err = enc.Encode(jsonTree(tree))
+		text, err = ToJSON(jsonTree(tree))
 	}
 	if err != nil {
 		return nil, batch.Errorf(batch.ErrCorrupt, "stored bytes are no %s: %w", s, err)
 	}
-	return bytes.TrimSpace(out.Bytes()), nil
+	return text, nil
 }
 
 func textTree(t Type, text []byte) (any, error) {

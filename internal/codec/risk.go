@@ -43,7 +43,7 @@ func (within risks) of(t reflect.Type) *risk {
 	case r.kind == reflect.Pointer:
 		r.elem = within.of(t.Elem())
 		r.decodesAsNil = mayBeNull(t.Elem())
-	case marshalsItself(t):
+	case marshalsItself(t), isMessage(t):
 	case r.kind == reflect.Slice, r.kind == reflect.Array, r.kind == reflect.Map:
 		r.elem = within.of(t.Elem())
 	case r.kind == reflect.Struct:

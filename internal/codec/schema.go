@@ -39,8 +39,10 @@ type Type struct {
 	// Size is the bits of a number or the length of an array. For a recursive
 	// type it is the number of levels up to the type that recurs.
 	Size int `json:"size,omitempty"`
-	// Name is the name of a type that encodes itself.
+	// Name is the name of a type that encodes itself, or the full name of a Protobuf message.
 	Name string `json:"name,omitempty"`
+	// Files is the encoded FileDescriptorSet that defines a message.
+	Files []byte `json:"files,omitempty"`
 	// Parts are a struct's fields, a list's element, or a map's key and element.
 	Parts []Part `json:"parts,omitempty"`
 	// Removed names the fields whose data a struct has given up.
@@ -69,6 +71,7 @@ const (
 	kindList      Kind = "list"
 	kindMap       Kind = "map"
 	kindOpaque    Kind = "opaque"
+	kindMessage   Kind = "protobuf"
 	kindRecursive Kind = "recursive"
 )
 
@@ -99,7 +102,7 @@ func (t Type) String() string {
 
 // part returns the type of part i, or the zero Type if a damaged catalog lacks it.
 func (t Type) part(i int) Type {
-	if i >= len(t.Parts) {
+	if i < 0 || i >= len(t.Parts) {
 		return Type{}
 	}
 	return t.Parts[i].Type

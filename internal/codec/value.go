@@ -21,6 +21,8 @@ type Value struct {
 	schema Schema
 	text   scalar
 	risk   *risk
+	// messages is nil unless the type holds Protobuf messages.
+	messages *part
 }
 
 // NewValue returns the codec of a type, or says why a value of it would not come back as it
@@ -33,7 +35,11 @@ func NewValue(t reflect.Type) (*Value, error) {
 	if err != nil {
 		return nil, batch.Errorf(batch.ErrInvalid, "%s cannot be stored: %w", t, err)
 	}
-	return &Value{typ: t, schema: Schema{Encoding: CBOR, Type: typ, ListsRemoved: true}, risk: risks{}.of(t)}, nil
+	c := &Value{typ: t, schema: Schema{Encoding: CBOR, Type: typ, ListsRemoved: true}, risk: risks{}.of(t)}
+	if typ.hasMessages() {
+		c.messages = transcoders{}.of(t)
+	}
+	return c, nil
 }
 
 // Schema describes the encoded values.
@@ -70,12 +76,23 @@ func (c *Value) encode(value reflect.Value) (encoded []byte, err error) {
 			return nil, err
 		}
 	}
-	encoded, err = cborEncoder().Marshal(value.Interface())
+	encoded, err = c.marshal(value)
 	if err != nil || lost == nil {
 		return encoded, err
 	}
 	more, err := cborEncoder().Marshal(lost)
 	return append(encoded, more...), err
+}
+
+func (c *Value) marshal(value reflect.Value) ([]byte, error) {
+	if c.messages == nil {
+		return cborEncoder().Marshal(value.Interface())
+	}
+	encoded, err := c.messages.encode(value.Elem())
+	if encoded == nil {
+		encoded = []byte(cborNull)
+	}
+	return encoded, err
 }
 
 // Decode replaces what into points to with an encoded value. The result shares no memory with
@@ -88,7 +105,7 @@ func (c *Value) Decode(src []byte, into unsafe.Pointer) error {
 	} else {
 		value := reflect.NewAt(c.typ, into)
 		value.Elem().SetZero()
-		lost, err = decodeCBOR(bytes.Clone(src), value.Interface()) // An UnmarshalBinary might keep what it is given.
+		lost, err = c.unmarshal(src, value)
 	}
 	if err != nil {
 		return batch.Errorf(batch.ErrCorrupt, "a stored value is no %s: %w", c.schema, err)
@@ -97,6 +114,18 @@ func (c *Value) Decode(src []byte, into unsafe.Pointer) error {
 		return nil
 	}
 	return c.risk.restore(reflect.NewAt(c.typ, into).Elem(), lost)
+}
+
+func (c *Value) unmarshal(src []byte, into reflect.Value) (notes, error) {
+	if c.messages == nil {
+		return decodeCBOR(bytes.Clone(src), into.Interface()) // An UnmarshalBinary might keep what it is given.
+	}
+	var encoded cbor.RawMessage
+	lost, err := decodeCBOR(src, &encoded)
+	if err != nil {
+		return nil, err
+	}
+	return lost, c.messages.decode(encoded, into.Elem())
 }
 
 // decodeCBOR reads a value, and returns the notes that follow it.

@@ -71,12 +71,13 @@ func Format[T any](value T) (string, error) {
 // JSON renders a result. One that encoding/json refuses, as it does NaN, is rendered
 // as `tine state dump` would.
 func JSON[T any](result T) (json.RawMessage, error) {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	refusal := encoder.Encode(&result)
+	var pointer any = &result
+	if held, ok := pointer.(*any); ok {
+		pointer = *held // Only its own type tells whether it has Protobuf messages.
+	}
+	text, refusal := codec.ToJSON(pointer)
 	if refusal == nil {
-		return bytes.TrimSpace(out.Bytes()), nil
+		return text, nil
 	}
 	codec, err := codec.New[T]()
 	if err != nil {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/codec"
@@ -22,6 +21,7 @@ type layout[T any] struct {
 	scratch   T
 	names     []string
 	positions []position
+	options   json.Options
 }
 
 type position struct {
@@ -29,15 +29,13 @@ type position struct {
 	nullable, float bool
 }
 
-var valueOptions = json.JoinOptions(jsonv1.DefaultOptionsV1(), jsontext.AllowInvalidUTF8(false), jsontext.EscapeForHTML(false))
-
 func newLayout[T any]() (*layout[T], error) {
 	// The codec refuses interfaces, in which JSON would round a 64-bit number, and unexported fields, which JSON
 	// would drop.
 	if _, err := codec.New[T](); err != nil {
 		return nil, batch.Errorf(batch.ErrInvalid, "a tuple must be of a type that a table could hold: %w", err)
 	}
-	l := &layout[T]{names: []string{}}
+	l := &layout[T]{names: []string{}, options: codec.StrictJSON[T]()}
 	whole := reflect.ValueOf(&l.scratch).Elem()
 	if whole.Kind() != reflect.Struct || marshalsItself(&l.scratch) {
 		l.add("value", whole)
@@ -78,7 +76,7 @@ func (l *layout[T]) append(dst []byte, value T) ([]byte, error) {
 	l.scratch = value
 	dst = append(dst, '[')
 	for i, p := range l.positions {
-		text, err := json.Marshal(p.address, valueOptions)
+		text, err := json.Marshal(p.address, l.options)
 		if err != nil {
 			return dst, batch.Errorf(batch.ErrBadRecord, "JSON cannot hold the field %s of a tuple: %w", l.names[i], err)
 		}
@@ -103,7 +101,7 @@ func (l *layout[T]) decode(tuple []jsontext.Value) (none T, _ error) {
 		if tuple[i].Kind() == 'n' && !p.nullable {
 			return none, fmt.Errorf("its field %s is null, for which it needs to be a pointer", l.names[i])
 		}
-		if err := json.Unmarshal(tuple[i], p.address, valueOptions); err != nil {
+		if err := json.Unmarshal(tuple[i], p.address, l.options); err != nil {
 			return none, fmt.Errorf("its field %s is %s: %w", l.names[i], excerpt(tuple[i]), err)
 		}
 	}
