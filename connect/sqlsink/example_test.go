@@ -5,6 +5,7 @@ import (
 	"database/sql"
 
 	"github.com/tine/tine/connect/sqlsink"
+	"github.com/tine/tine/ops"
 	"github.com/tine/tine/trident"
 )
 
@@ -33,12 +34,32 @@ func insertOrders(orders trident.Stream[Order], db *sql.DB) {
 	}))
 }
 
-// This needs a database, so it has no output to check. A test runs its two sinks on PostgreSQL.
+func mirrorTotals(changes trident.Grouped[string, ops.Change[int64]], db *sql.DB) {
+	upsert := func(ctx context.Context, tx *sql.Tx, rows []trident.Pair[string, int64]) error {
+		users, cents := make([]string, len(rows)), make([]int64, len(rows))
+		for i, row := range rows {
+			users[i], cents[i] = row.Key, row.Value
+		}
+		_, err := tx.ExecContext(ctx, `INSERT INTO totals (name, cents)
+			SELECT * FROM unnest($1::text[], $2::bigint[])
+			ON CONFLICT (name) DO UPDATE SET cents = excluded.cents`, users, cents)
+		return err
+	}
+	remove := func(ctx context.Context, tx *sql.Tx, users []string) error {
+		_, err := tx.ExecContext(ctx, `DELETE FROM totals WHERE name = ANY($1)`, users)
+		return err
+	}
+	changes.To("mirror", sqlsink.Changes(db, upsert, remove))
+}
+
+// This needs a database, so it has no output to check. Tests run its sinks on PostgreSQL.
 func Example() {
 	var (
-		db     *sql.DB
-		orders trident.Stream[Order]
+		db      *sql.DB
+		orders  trident.Stream[Order]
+		changes trident.Grouped[string, ops.Change[int64]]
 	)
 	addToTotals(orders, db)
 	insertOrders(orders, db)
+	mirrorTotals(changes, db)
 }
