@@ -40,15 +40,12 @@ func checkJSONType[T any]() error {
 	return nil
 }
 
-const byteOrderMark = "\ufeff"
-
 func jsonParser[T any]() parser[T] {
 	decoder := jsonrecord.NewDecoder[T]()
 	kind := reflect.TypeFor[T]().Kind()
 	isList := kind == reflect.Slice || kind == reflect.Array
 	return func(_ int, text string, into *T) error {
-		// Files that were joined have a mark wherever one began.
-		text = strings.TrimSpace(strings.TrimPrefix(text, byteOrderMark))
+		text = jsonrecord.Trim(text)
 		if text == "" {
 			return errNoRecord
 		}

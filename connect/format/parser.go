@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"unsafe"
+
+	"github.com/tine/tine/internal/jsonrecord"
 )
 
 // rowParser decodes the rows of one block.
@@ -52,7 +54,7 @@ func (p *rowParser) parse(index int, text string, into unsafe.Pointer) (err erro
 		return errNoRecord
 	}
 	var end int
-	text = strings.TrimPrefix(text, byteOrderMark)
+	text = strings.TrimPrefix(text, jsonrecord.ByteOrderMark)
 	p.cells, end, err = scanRow(text, p.Separator, p.cells[:0])
 	switch {
 	case titled && err == nil && !p.isTitle() && p.fill(into) == nil:

@@ -3,6 +3,7 @@ package jsonrecord
 import (
 	"errors"
 	"reflect"
+	"strings"
 	"unicode/utf8"
 	"unsafe"
 
@@ -16,6 +17,12 @@ var ErrNotUTF8 = errors.New("it has bytes that are not UTF-8: save or send it as
 
 var shareStrings = []json.DecodeOptionFunc{json.DecodeNoCopyString()}
 
+// ByteOrderMark may start any line, since files that were joined have one wherever one began.
+const ByteOrderMark = "\ufeff"
+
+// Trim returns a line without a byte order mark or space around it.
+func Trim(line string) string { return strings.TrimSpace(strings.TrimPrefix(line, ByteOrderMark)) }
+
 // Decoder decodes records of one type. It is safe for concurrent use.
 type Decoder[T any] struct {
 	shape  *shape
@@ -28,10 +35,13 @@ func NewDecoder[T any]() *Decoder[T] {
 	return &Decoder[T]{shape: s, screen: newScreen(s)}
 }
 
+// bytesOf does not copy a text. Neither library changes the bytes.
+func bytesOf(text string) []byte { return unsafe.Slice(unsafe.StringData(text), len(text)) }
+
 // Decode fills a zero record from one JSON value with no space around it. The record's
 // strings share the text. After an error the record holds nothing of use.
 func (d *Decoder[T]) Decode(text string, into *T) error {
-	data := unsafe.Slice(unsafe.StringData(text), len(text)) // Neither library changes the bytes.
+	data := bytesOf(text)
 	switch {
 	case text == "null":
 		return errors.New("null is no record")
