@@ -172,7 +172,9 @@ func TestAValueThatWasNotLoggedNeverReplacesOne(t *testing.T) {
 
 func TestANameMayHaveItsSchema(t *testing.T) {
 	mysql := `{"op":"d","source":{"db":"shop","table":"orders"},"before":{"id":2}}`
-	for table, want := range map[string]string{"orders": "-1 -2", "public.orders": "-1", "shop.orders": "-2", "old.orders": "", "reorders": ""} {
+	for table, want := range map[string]string{
+		"orders": "-1 -2", "public.orders": "-1", "shop.orders": "-2", "old.orders": "", "reorders": "",
+	} {
 		if got, _, err := read(t, table, orderID, envelope("d", "orders", one, null), mysql); got != want || err != nil {
 			t.Errorf("%s got %q and %v, want %q", table, got, err, want)
 		}

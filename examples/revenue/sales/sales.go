@@ -29,7 +29,9 @@ func Revenue(lines trident.Stream[string]) trident.Table[string, int64] {
 	customers := trident.TableOf(debezium.Changes(envelopes, "customers", func(c *customer) *int64 { return &c.ID }), "customers")
 
 	sales := trident.JoinRowsOn(orders, customers, "sales", func(_ int64, o order) (int64, bool) { return o.Customer, true })
-	byRegion := func(_ int64, sale ops.Joined[order, customer]) (string, int64) { return sale.Right.Region, sale.Left.Cents }
+	byRegion := func(_ int64, sale ops.Joined[order, customer]) (string, int64) {
+		return sale.Right.Region, sale.Left.Cents
+	}
 	return trident.AggregateRows(sales, "revenue", byRegion, ops.Sum[int64]())
 }
 

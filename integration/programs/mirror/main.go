@@ -29,9 +29,9 @@ func main() {
 }
 
 func upsert(ctx context.Context, tx *sql.Tx, rows []sales.Region) error {
+	const statement = "INSERT INTO revenue VALUES ($1, $2) ON CONFLICT (region) DO UPDATE SET cents = $2"
 	for _, row := range rows {
-		_, err := tx.ExecContext(ctx, "INSERT INTO revenue VALUES ($1, $2) ON CONFLICT (region) DO UPDATE SET cents = $2", row.Key, row.Value)
-		if err != nil {
+		if _, err := tx.ExecContext(ctx, statement, row.Key, row.Value); err != nil {
 			return err
 		}
 	}
