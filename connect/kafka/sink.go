@@ -19,13 +19,16 @@ import (
 // A record is refused if the topic's settings rule it out, or if encode fails or panics,
 // unless the error is a [batch.ErrTransient], which retries the delivery. What encode
 // returns is kept until its batch is written.
-func Sink[T any](url string, encode func(T) (Record, error)) batch.Sink[T] {
-	return sink[T]{func() (*destination, error) { return parseDestination(url) }, encode, &pace{}}
+//
+// options are as for a [Source], and may also be a producer's, such as its compression.
+// Those that would weaken the transaction are refused, or lose to Tine's own.
+func Sink[T any](url string, encode func(T) (Record, error), options ...kgo.Opt) batch.Sink[T] {
+	return sink[T]{func() (*destination, error) { return parseDestination(url, options) }, encode, &pace{}}
 }
 
 // ValueSink is a [Sink] that writes each string as the value of a record with no key.
-func ValueSink(url string) batch.Sink[string] {
-	return Sink(url, func(value string) (Record, error) { return Record{Value: []byte(value)}, nil })
+func ValueSink(url string, options ...kgo.Opt) batch.Sink[string] {
+	return Sink(url, func(value string) (Record, error) { return Record{Value: []byte(value)}, nil }, options...)
 }
 
 type sink[T any] struct {
@@ -72,23 +75,27 @@ func (s sink[T]) WithLeastTimeout(least time.Duration) batch.Sink[T] {
 // destination is the URL of a sink.
 type destination struct {
 	*address
+	topic string
 	marks string // The topic that holds the mark.
 	id    string // The transactional ID, and the mark's key.
 
 	leastTimeout time.Duration // Of a transaction.
 }
 
-func parseDestination(url string) (*destination, error) {
+func parseDestination(url string, options []kgo.Opt) (*destination, error) {
 	a, err := parseAddress(url, "id", "marks")
 	if err != nil {
 		return nil, wrongURL(err)
 	}
-	to := &destination{address: a, marks: cmp.Or(a.params.Get("marks"), a.topic+".tine-marks")}
+	if !topicName.MatchString(a.path) {
+		return nil, wrongURL(errors.New(needsTopic))
+	}
+	to := &destination{address: a, topic: a.path, marks: cmp.Or(a.params.Get("marks"), a.path+marksSuffix)}
 	to.leastTimeout = max(time.Minute, 6*a.timeout)
-	if !topicName.MatchString(to.marks) || to.marks == a.topic {
+	if !topicName.MatchString(to.marks) || to.marks == to.topic {
 		return nil, wrongURL(errors.New("marks must name another topic, of up to 249 letters, digits, dots, hyphens and underscores"))
 	}
-	return to, nil
+	return to, a.setOptions(options, true)
 }
 
 // encoding gives a writer its type.
