@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/tine/tine/connect/kafka"
+	"github.com/tine/tine/connect/kafka/registry"
 	"github.com/tine/tine/state/bolt"
 	"github.com/tine/tine/trident"
 	"github.com/tine/tine/trident/debezium"
@@ -67,13 +68,17 @@ func ExampleChanges_compositeKey() {
 }
 
 func ExampleTypedChanges() {
-	var unmarshal func(value []byte, into *debezium.Typed[Order]) error // Such as a schema registry's decoder.
+	client, err := registry.New("http://localhost:8081")
+	if err != nil {
+		log.Fatal(err)
+	}
 	t := trident.New("shop")
-	topic := kafka.Source("kafka://localhost:9092/shop.public.orders", func(r kafka.Record) (e debezium.Typed[Order], err error) {
-		if r.Value != nil {
-			err = unmarshal(r.Value, &e)
+	decode := registry.AvroDecoder[debezium.Typed[Order]](client)
+	topic := kafka.Source("kafka://localhost:9092/shop.public.orders", func(r kafka.Record) (debezium.Typed[Order], error) {
+		if r.Value == nil {
+			return debezium.Typed[Order]{}, nil
 		}
-		return e, err
+		return decode(r.Value)
 	})
 	changes := debezium.TypedChanges(trident.From(t, "changes", topic), "orders", func(o *Order) *int64 { return &o.ID })
 	trident.TableOf(changes, "orders")
