@@ -25,6 +25,8 @@ type Cut struct {
 	Size int
 	// Final says that a drain has read all its input.
 	Final bool
+	// Filling says that a source that is First has more. Time then stands still, and no timers fire.
+	Filling bool
 }
 
 // Process says that the cut is complete and not empty, so tasks may finish the batch.

@@ -49,7 +49,7 @@ type Source struct {
 	// journal cannot empty until it is committed.
 	Urgent bool
 	// First is for the source that fills new derived tables. Until it has no more, no step may see the tables. So it is
-	// the only one to be read, apart from urgent ones, and no timers fire. Its batches run one at a time.
+	// the only one to be read, apart from urgent ones, which get batches of their own. Batches then run one at a time.
 	First bool
 }
 

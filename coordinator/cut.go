@@ -102,9 +102,13 @@ func (m *Machine) timersNeedBatch() bool {
 func (m *Machine) readable() []bool {
 	open := !m.held() && !m.spacing.holds && m.input.interval.over && m.measured.Timers != Overdue
 	readable := slices.Clone(m.input.ready)
+	urgent := false
+	for i, source := range m.cfg.Sources {
+		urgent = urgent || source.Urgent && readable[i]
+	}
 	for i, source := range m.cfg.Sources {
 		if m.input.filling {
-			open = source.First && !m.held()
+			open = source.First && !m.held() && !urgent
 		}
 		readable[i] = readable[i] && (open || source.Urgent)
 	}

@@ -219,11 +219,7 @@ func (m *Machine) cut(now time.Time) Cut {
 	if !slices.Contains(b.reading, true) {
 		m.process(b)
 	}
-	cut := Cut{Attempt: b.attempt, Limits: limits, Size: b.size, Final: final}
-	if m.input.filling {
-		cut.Size = 0 // It is also how many timers may fire.
-	}
-	return cut
+	return Cut{Attempt: b.attempt, Limits: limits, Size: b.size, Final: final, Filling: m.input.filling}
 }
 
 // read completes the cut once every source has reported.

@@ -34,12 +34,24 @@ func (c Catalog) noteAdded(stored Catalog, now batch.TxID) {
 		}
 		d := *schema.Derived
 		d.Added, d.AddedAs = now, name
+		for stored.hasAdded(now, d.AddedAs) { // That table has been renamed, with no commit since.
+			d.AddedAs += "'"
+		}
 		if old := stored.Tables[name].Derived; old != nil {
 			d.Added, d.AddedAs = old.Added, old.AddedAs
 		}
 		schema.Derived = &d
 		c.Tables[name] = schema
 	}
+}
+
+func (c Catalog) hasAdded(txid batch.TxID, name string) bool {
+	for _, schema := range c.Tables {
+		if d := schema.Derived; d != nil && d.Added == txid && d.AddedAs == name {
+			return true
+		}
+	}
+	return false
 }
 
 // RenameTable is [Rename] for a table, which those that are derived from it follow.

@@ -38,6 +38,7 @@ type followed struct {
 
 //go:noinline
 func follow[K comparable, V any](table Table[K, V]) followed {
+	table.outlet.owner() // It panics if the table was never assigned.
 	return table.outlet.follow(operator.Follow(table.stored))
 }
 

@@ -341,3 +341,53 @@ func TestBalancesAlwaysTotalZero(t *testing.T) {
 		equal(t, total.First, 0)
 	}
 }
+
+func TestTheRowsOfANewTableComeOutOnceAllAreFullAndAreNotLate(t *testing.T) {
+	t.Parallel()
+	store, feed := storeOfOnes(t)
+	topology := trident.New("test")
+	table := trident.TableOf(trident.From(topology, "in", feed), "rows")
+	minutes := trident.MapRows(table, "minutes", func(key, _ int) int { return key * 7919 % 1000 })
+	copies := trident.MapRows(table, "copies", func(_, n int) int { return n })
+	found := collect(trident.FoundValues(trident.StateQuery(trident.Changes(minutes), copies)), "found")
+	clock := trident.EventTime(func(m int) time.Time { return time.Unix(1e9, 0).Add(time.Duration(m) * time.Minute) })
+	hours := trident.Window(trident.GroupAll(trident.Values(minutes.NewValues())), "hours", clock, ops.Tumbling(time.Hour), trident.KeepFor(0), ops.Count[int]())
+	counted := total(trident.Map(trident.Values(hours.Results), func(r ops.Result[int64]) int { return int(r.Value) }))
+	h := drain(t, topology, store, trident.WithBatchSize(100))
+	equal(t, len(found.Records()), 1000)
+	equal(t, rows(t, h, counted), map[trident.All]int{{}: 1000})
+}
+
+func TestAStandbyRefusesToReadADerivedTableThatTheLeaderLacks(t *testing.T) {
+	t.Parallel()
+	s, feed := newSite(t), tridenttest.NewFeed(put(1, 5), put(2, 6))
+	old := s.join(t, newSummed(feed, "rows", "", nil).topology)
+	must(t, old.CatchUp(t.Context()))
+	next := newSummed(feed, "rows", "sums", nil)
+	standby := s.joinAs(t, "2", next.topology, s.store)
+	_, _, err := next.sums.Get(t.Context(), standby.Handle, "all")
+	failsWith(t, err, batch.ErrTransient, "still being filled")
+
+	must(t, old.Close())
+	eventually(t, "the new build has filled the table", func() bool {
+		sum, _, _ := next.sums.Get(t.Context(), standby.Handle, "all")
+		return sum == 11
+	})
+}
+
+func TestASumMayOverflowWhileARowIsBetweenItsValues(t *testing.T) {
+	t.Parallel()
+	topology, _, table := fedTable(put[int8](1, -10), put[int8](2, 127), put[int8](3, 5), put[int8](1, -11))
+	sums := trident.AggregateRows(table, "sums", oneGroup, ops.Sum[int8]())
+	equal(t, rows(t, drain(t, topology, newStore(t), trident.WithBatchSize(1)), sums), map[string]int8{"all": 121})
+}
+
+func TestLargeAndEmptyRowsAreDerivedFrom(t *testing.T) {
+	t.Parallel()
+	topology, feed, table := fedTable[string]()
+	for key := range 40 {
+		feed.Add(put(key, strings.Repeat("x", key%8<<18)))
+	}
+	sizes := trident.AggregateRows(table, "sizes", func(_ int, s string) (string, int) { return "all", len(s) }, ops.Sum[int]())
+	equal(t, rows(t, drain(t, topology, newStore(t)), sizes), map[string]int{"all": 5 * 28 << 18})
+}

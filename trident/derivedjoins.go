@@ -41,7 +41,7 @@ func JoinRowsOn[K, F comparable, L, R any](
 	return joinRowsOn(left, right, name, "JoinRowsOn", ops.JoinKind{}, foreignKey)
 }
 
-// LeftJoinRowsOn is [JoinRowsOn] with a row for each key of the left table.
+// LeftJoinRowsOn is [JoinRowsOn] with a row for each key of the left table. One that the function fails on has no partner.
 func LeftJoinRowsOn[K, F comparable, L, R any](
 	left Table[K, L], right Table[F, R], name string, foreignKey func(K, L) (F, bool),
 ) Table[K, ops.Joined[L, R]] {
@@ -56,6 +56,7 @@ func joinRowsOn[K, F comparable, L, R any](
 	t := left.outlet.owner()
 	t.require(foreignKey != nil, "the function of "+by)
 	result := newTable[K, ops.Joined[L, R]](t, name)
+	lefts, rights := follow(left), follow(right)
 	foreignKeys := right.stored.Keys.Untyped
 	entries := eachRow(left, func(dst, _ []byte, key *K, value *L) ([]byte, error) {
 		foreign, ok := foreignKey(*key, *value)
@@ -64,7 +65,6 @@ func joinRowsOn[K, F comparable, L, R any](
 		}
 		return operator.AppendIndexEntry(dst, foreignKeys, operator.Record(&foreign))
 	})
-	lefts, rights := follow(left), follow(right)
 	index, moves := t.addIndex(name, lefts, left.stored.Keys.Untyped, nil, entries)
 
 	text := operator.TypeOf[string]()

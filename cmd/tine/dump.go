@@ -57,6 +57,9 @@ func (s storedTopology) dump(ctx context.Context, name string) error {
 	}
 	for _, part := range s.catalog.Parts(name) {
 		join := overflows[strings.TrimPrefix(part, name+state.PartMark)]
+		if d.schema.Derived != nil { // Its parts have nothing that its inputs lack.
+			break
+		}
 		if join == nil {
 			fmt.Fprintf(os.Stderr, "tine: the step of table %s has more of its state in table %s\n", name, part)
 			continue

@@ -3,8 +3,6 @@ package backfill
 import (
 	"encoding/json"
 	"fmt"
-	"math"
-	"sync/atomic"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/state"
@@ -58,62 +56,3 @@ func ProgressOf(head state.Head, positions map[string][]byte) (p Progress, err e
 
 // Ended reports whether the source has nothing left to do.
 func (p Progress) Ended() bool { return len(p.pending) == 0 }
-
-// Unfilled returns the partition of each table that is not complete, by the table's name.
-func (p Progress) Unfilled() map[string]string {
-	unfilled := map[string]string{}
-	for name, at := range p.pending {
-		if !at.Filled {
-			unfilled[name] = partitionOf(p.catalog.Tables[name].Derived)
-		}
-	}
-	return unfilled
-}
-
-// Gate knows from which txid on each table is complete. It is safe for concurrent use. A nil Gate is open.
-type Gate map[string]*filling
-
-type filling struct {
-	partition string
-	endedAt   atomic.Uint64
-}
-
-// NewGate takes the result of [Progress.Unfilled].
-func NewGate(unfilled map[string]string) Gate {
-	g := Gate{}
-	for table, partition := range unfilled {
-		g[table] = &filling{partition: partition}
-		g[table].endedAt.Store(math.MaxUint64)
-	}
-	return g
-}
-
-// Committed takes the positions that a commit has changed, before that commit can be read.
-func (g Gate) Committed(txid batch.TxID, moved []state.Change) {
-	for _, f := range g {
-		for _, c := range moved {
-			for partition, stored := range c.Rows.All() {
-				if c.Table.Name != state.FillSource || string(partition) != f.partition {
-					continue
-				}
-				if at, _ := parse(stored); at.Filled { // The leader has only just encoded it.
-					f.endedAt.CompareAndSwap(math.MaxUint64, uint64(txid))
-				}
-			}
-		}
-	}
-}
-
-// Has reports whether a table is complete at a txid.
-func (g Gate) Has(table state.TableID, txid batch.TxID) bool {
-	f := g[table.Name]
-	return f == nil || uint64(txid) >= f.endedAt.Load()
-}
-
-// Check returns a transient error if it is not.
-func (g Gate) Check(table state.TableID, txid batch.TxID) error {
-	if !g.Has(table, txid) {
-		return batch.Errorf(batch.ErrTransient, "%s is new, and is still being filled from the tables that it is derived from", table)
-	}
-	return nil
-}

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"log/slog"
 	"maps"
-	"slices"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/state"
@@ -55,14 +54,10 @@ func (s *source) Open(_ context.Context, from batch.Resume) (batch.Reader[Key], 
 
 // Read implements [batch.Reader]. A batch works on one table, and each must be committed before the next is read.
 func (s *source) Read(ctx context.Context, limit batch.Limit, emit func(batch.Block[Key]) error) (cut batch.Cut, err error) {
-	i := slices.IndexFunc(s.tables, func(t Table) bool {
-		_, pending := s.pending[t.Name]
-		return pending
-	})
-	if i < 0 {
+	table, ok := s.next()
+	if !ok {
 		return cut, nil
 	}
-	table := s.tables[i]
 	at := s.pending[table.Name]
 	if at.Input == 0 && at.Next == nil && !at.Filled {
 		s.logger.Info("filling a new derived table, while the sources wait", "table", table.Name)
@@ -80,6 +75,18 @@ func (s *source) Read(ctx context.Context, limit batch.Limit, emit func(batch.Bl
 	stored, err := json.Marshal(at)
 	// More holds even for the last, so that the other sources wait until that is committed.
 	return batch.Cut{Positions: map[string][]byte{partitionOf(s.catalog.Tables[table.Name].Derived): stored}, More: true}, err
+}
+
+// next returns the table to work on. All are filled before any is announced, since a step that takes one's changes may read another.
+func (s *source) next() (Table, bool) {
+	for _, filled := range []bool{false, true} {
+		for _, table := range s.tables {
+			if at, pending := s.pending[table.Name]; pending && at.Filled == filled {
+				return table, true
+			}
+		}
+	}
+	return Table{}, false
 }
 
 // toScan returns the table whose keys come next, or "" if they need not be read.

@@ -222,7 +222,7 @@ func (c *clock) advance(b *batchTimes, tick Tick) {
 	tick.Before = [...]int64{w.At, c.frontier}
 	tick.Holds = c.holds
 	// If an earlier step ran out of budget, this clock stands still until that step has emitted what is due.
-	if slices.ContainsFunc(c.upstream, func(up *clock) bool { return b.timing(up.Table).behind() }) {
+	if b.still || slices.ContainsFunc(c.upstream, func(up *clock) bool { return b.timing(up.Table).behind() }) {
 		ceiling = w.At
 		frontierCeiling = c.frontier
 		tick.Final = false

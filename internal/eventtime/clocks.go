@@ -52,6 +52,7 @@ type StageTick struct {
 
 // batchTimes collects the reports on one batch in flight.
 type batchTimes struct {
+	still          bool
 	size           int
 	cutAt          int64 // Silence is measured up to here, since later records are in later batches.
 	allRead, final bool
@@ -107,6 +108,12 @@ func (cs *Clocks) Cut(txid batch.TxID, size int, final bool) {
 		b.unread = empty.unread
 	}
 	cs.batches[txid] = b
+}
+
+// StandStill makes a batch that has been cut fire no timers, and move no watermark. Its records are in no order of time.
+func (cs *Clocks) StandStill(txid batch.TxID) {
+	cs.batches[txid].still = true
+	cs.batches[txid].size = 0
 }
 
 // Read notes what a reader of a source has left unread after a batch.

@@ -34,6 +34,9 @@ func (e *epoch) cut(cut coordinator.Cut, waiting func(reader int) bool) {
 	txid := cut.Attempt.TxID
 	e.batches[txid] = &prepared{txid: txid, began: time.Now()}
 	e.clocks.Cut(txid, cut.Size, cut.Final)
+	if cut.Filling {
+		e.clocks.StandStill(txid)
+	}
 	for i, r := range e.reads {
 		// A reader that may have input and is passed over has no partition that is known to be caught up.
 		if r.reported && waiting(i) {

@@ -179,7 +179,7 @@ func (e *epoch) openSinks(context.Context) (err error) {
 func (e *epoch) setup(reached map[string]map[string][]byte, budget int) worker.Setup {
 	s := worker.Setup{
 		Head: e.journal.Head(), Era: e.history.Present(), Layout: e.placement.Layout,
-		Positions: e.positions, Careful: e.careful, Budget: budget * batchBudget, Unfilled: e.fill.Unfilled(),
+		Positions: e.positions, Careful: e.careful, Budget: budget * batchBudget, Fills: e.fill.Pending(),
 	}
 	for _, source := range e.cfg.Program.Sources {
 		s.Reached = append(s.Reached, reached[source.Name])

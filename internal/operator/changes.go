@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"slices"
 	"unsafe"
 
 	"github.com/tine/tine/batch"
@@ -134,6 +135,8 @@ func emitChanges(t Followed, inputs int, record *Type, emit func(out *emitter, k
 	}}
 }
 
+const announcements = 1 // The input from the backfill.
+
 type changes struct {
 	mailbox
 	step  *Step
@@ -151,9 +154,7 @@ func (c *changes) Finish() error {
 
 func (c *changes) finishRun(run []touchedKey) error {
 	s := c.step
-	if !s.Filled.Has(c.table.id, s.TxID-1) { // The backfill will announce the rows, once they are right.
-		return nil
-	}
+	run = slices.DeleteFunc(run, func(k touchedKey) bool { return k.input != announcements && !s.Filled.Announced(c.table.id, k.key) })
 	keys := keysOf(run)
 	before, err := c.table.readAt(s, s.TxID-1, keys)
 	if err != nil {
@@ -163,8 +164,9 @@ func (c *changes) finishRun(run []touchedKey) error {
 	if err != nil {
 		return err
 	}
+	c.fitRuns(before, after)
 	for i, key := range keys {
-		if announced := run[i].input == 1; announced {
+		if run[i].input == announcements {
 			before[i] = nil
 		}
 		if sameValue(before[i], after[i]) {

@@ -71,6 +71,7 @@ func (d *deriver) finishRun(run []touchedKey) error {
 	if err != nil {
 		return err
 	}
+	d.fitRuns(inputs...)
 	values := make([][]byte, len(inputs))
 	for from, to := 0, 0; from < len(run); from = to {
 		d.rows.begin(run[from].shard)

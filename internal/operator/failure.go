@@ -2,7 +2,6 @@ package operator
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -103,7 +102,7 @@ func show(value reflect.Value) string {
 		return show(value.Field(1))
 	}
 	if _, err := codec.NewValue(value.Type()); err == nil {
-		if text, err := json.Marshal(record); err == nil {
+		if text, err := codec.ToJSON(record); err == nil {
 			return string(text)
 		}
 	}

@@ -105,22 +105,34 @@ func (g *regrouper) apply(before []byte, moves []move) (after []byte, err error)
 	return after, err
 }
 
-// applyOneByOne finds the rows that the aggregator fails on, and leaves them out. One that cannot leave is no record's fault.
+// applyOneByOne finds the rows that the aggregator fails on, and leaves them out. A row that cannot leave is no record's
+// fault. It is tried again after the others, since a sum may overflow only on the way.
 func (g *regrouper) applyOneByOne(group, acc []byte) ([]byte, error) {
-	for i, m := range g.moves {
-		next, err := g.apply(acc, g.moves[i:i+1])
-		switch {
-		case err == nil:
-			acc = next
-		case !m.enters:
-			return nil, cmp.Or(g.step.Err(), g.Terms.failedAt(g.step, group, err))
-		default:
-			if err := g.Terms.setAside(g.step, group, m.term, err); err != nil {
-				return nil, err
+	var refused [][]byte
+	_, mayReorder := g.groups.(*subtraction)
+	for moves := g.moves; len(moves) > 0; {
+		var later []move
+		for i, m := range moves {
+			next, err := g.apply(acc, moves[i:i+1])
+			switch {
+			case err == nil:
+				acc = next
+				g.step.collections.save()
+			case m.enters:
+				if err := g.Terms.setAside(g.step, group, m.term, err); err != nil {
+					return nil, err
+				}
+				refused = append(refused, m.row)
+			case mayReorder && len(later)+1 < len(moves) && g.step.Err() == nil:
+				later = append(later, m)
+			default:
+				return nil, cmp.Or(g.step.Err(), g.Terms.failedAt(g.step, group, err))
 			}
-			g.groups.refuse(m.row)
 		}
-		g.step.collections.save()
+		moves = later
+	}
+	for _, row := range refused {
+		g.groups.refuse(row)
 	}
 	return acc, nil
 }

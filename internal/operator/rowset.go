@@ -135,6 +135,8 @@ func (o *rowSender) send(s *Step, port, above int) {
 type mailbox struct {
 	target backfill.Target
 	shards perShard[[]delivered]
+	// runLength is how many keys the step reads at a time, less one.
+	runLength int
 
 	// After sort, keys has each different key of one shard, with one more than the index of its last message.
 	keys     keymap.Map[int32]
@@ -202,8 +204,21 @@ type touchedKey struct {
 	input int
 }
 
-// runLength is how many keys a step reads at a time: enough to be worth a call to another worker.
-const runLength = 2048
+// A step reads enough keys at a time to be worth a call to another worker, unless their values are large.
+const longestRun, runBytes = 2048, 4 << 20
+
+// fitRuns sets the length of the next run, given the values that were read for this one.
+func (m *mailbox) fitRuns(reads ...[][]byte) {
+	bytes := 1
+	for _, values := range reads {
+		for _, value := range values {
+			bytes += len(value)
+		}
+	}
+	if keys := int64(len(reads[0])); keys > 0 {
+		m.runLength = int(min(longestRun, int64(4*m.runLength+4), keys*runBytes/int64(bytes)))
+	}
+}
 
 // eachRun passes on the different keys, a run at a time and in the order of their shards. It leaves the mailbox empty.
 func (m *mailbox) eachRun(visit func([]touchedKey) error) error {
@@ -221,8 +236,10 @@ func (m *mailbox) eachRun(visit func([]touchedKey) error) error {
 			}
 		}
 		*all = release(*all)[:0]
-		for ; len(run) >= runLength; run = run[runLength:] {
-			if err := visit(run[:runLength]); err != nil {
+		for len(run) > m.runLength {
+			next := run[:m.runLength+1]
+			run = run[len(next):]
+			if err := visit(next); err != nil {
 				return err
 			}
 		}

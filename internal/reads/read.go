@@ -49,9 +49,10 @@ type Config struct {
 	*program.Settings
 	Views Views
 	Feed  *Feed
-	// These three are for reading the store directly, once a worker of a cluster has ended.
+	// These four are for reading the store directly, once a worker of a cluster has ended.
 	Ledger    state.Ledger
 	Tables    []state.TableID
+	Derived   []backfill.Table
 	Overflows map[state.TableID]*operator.Overflow
 	// Stopped is closed once the worker has ended.
 	Stopped <-chan struct{}
@@ -185,6 +186,6 @@ func (r *Reader) viewOfStore(ctx context.Context) (*View, error) {
 		err = c.Load(unfolded[i])
 	}
 	alone := &cluster.Layout{Workers: make([]cluster.Member, 1)}
-	filled := backfill.NewGate(fill.Unfilled())
+	filled := backfill.NewGate(head, fill.Pending(), r.cfg.Derived)
 	return &View{Epoch: head.Epoch, Layout: alone, Cache: c, Overflows: r.cfg.Overflows, Filled: filled, Journal: j}, err
 }

@@ -41,7 +41,7 @@ func memberFromProto(m *clusterpb.Member) cluster.Member {
 func setupToProto(s worker.Setup) *clusterpb.Setup {
 	sent := &clusterpb.Setup{
 		Head: &clusterpb.Encoded{Cbor: cluster.Encode(s.Head)}, First: uint64(s.Era.First), Seed: s.Era.Seed,
-		Self: uint32(s.Self), Careful: s.Careful, Budget: int64(s.Budget), Unfilled: s.Unfilled,
+		Self: uint32(s.Self), Careful: s.Careful, Budget: int64(s.Budget), Fills: s.Fills,
 	}
 	for _, m := range s.Layout.Workers {
 		sent.Members = append(sent.Members, memberToProto(m))
@@ -58,7 +58,7 @@ func setupToProto(s worker.Setup) *clusterpb.Setup {
 func setupFromProto(sent *clusterpb.Setup) (s worker.Setup, err error) {
 	s = worker.Setup{
 		Era:  history.Era{First: batch.TxID(sent.GetFirst()), Seed: sent.GetSeed()},
-		Self: int(sent.GetSelf()), Careful: sent.GetCareful(), Budget: int(sent.GetBudget()), Unfilled: sent.GetUnfilled(),
+		Self: int(sent.GetSelf()), Careful: sent.GetCareful(), Budget: int(sent.GetBudget()), Fills: sent.GetFills(),
 	}
 	for _, m := range sent.GetMembers() {
 		s.Layout.Workers = append(s.Layout.Workers, memberFromProto(m))

@@ -24,8 +24,8 @@ type Setup struct {
 	// Careful is as in [operator.Task]. Budget is shared among this worker's tasks of each stage.
 	Careful bool
 	Budget  int
-	// Unfilled is as in [backfill.NewGate].
-	Unfilled map[string]string
+	// Fills is [backfill.Progress.Pending].
+	Fills map[string]string
 }
 
 // standby reports whether the worker is of another build, and so runs no tasks.

@@ -777,7 +777,7 @@ type Setup struct {
 	Sources       []*Positions      `protobuf:"bytes,7,rep,name=sources,proto3" json:"sources,omitempty"`
 	Careful       bool              `protobuf:"varint,8,opt,name=careful,proto3" json:"careful,omitempty"`
 	Budget        int64             `protobuf:"varint,9,opt,name=budget,proto3" json:"budget,omitempty"`
-	Unfilled      map[string]string `protobuf:"bytes,10,rep,name=unfilled,proto3" json:"unfilled,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Fills         map[string]string `protobuf:"bytes,10,rep,name=fills,proto3" json:"fills,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -875,9 +875,9 @@ func (x *Setup) GetBudget() int64 {
 	return 0
 }
 
-func (x *Setup) GetUnfilled() map[string]string {
+func (x *Setup) GetFills() map[string]string {
 	if x != nil {
-		return x.Unfilled
+		return x.Fills
 	}
 	return nil
 }
@@ -2288,7 +2288,7 @@ const file_internal_rpc_clusterpb_cluster_proto_rawDesc = "" +
 	"\x06loaded\x18\x04 \x01(\v2\x16.tine.cluster.v1.EmptyH\x00R\x06loaded\x121\n" +
 	"\x06update\x18\x05 \x01(\v2\x17.tine.cluster.v1.UpdateH\x00R\x06update\x127\n" +
 	"\bfragment\x18\x06 \x01(\v2\x19.tine.cluster.v1.FragmentH\x00R\bfragmentB\x06\n" +
-	"\x04kind\"\xa5\x03\n" +
+	"\x04kind\"\x99\x03\n" +
 	"\x05Setup\x12,\n" +
 	"\x04head\x18\x01 \x01(\v2\x18.tine.cluster.v1.EncodedR\x04head\x12\x14\n" +
 	"\x05first\x18\x02 \x01(\x04R\x05first\x12\x12\n" +
@@ -2298,10 +2298,11 @@ const file_internal_rpc_clusterpb_cluster_proto_rawDesc = "" +
 	"\x04self\x18\x06 \x01(\rR\x04self\x124\n" +
 	"\asources\x18\a \x03(\v2\x1a.tine.cluster.v1.PositionsR\asources\x12\x18\n" +
 	"\acareful\x18\b \x01(\bR\acareful\x12\x16\n" +
-	"\x06budget\x18\t \x01(\x03R\x06budget\x12@\n" +
-	"\bunfilled\x18\n" +
-	" \x03(\v2$.tine.cluster.v1.Setup.UnfilledEntryR\bunfilled\x1a;\n" +
-	"\rUnfilledEntry\x12\x10\n" +
+	"\x06budget\x18\t \x01(\x03R\x06budget\x127\n" +
+	"\x05fills\x18\n" +
+	" \x03(\v2!.tine.cluster.v1.Setup.FillsEntryR\x05fills\x1a8\n" +
+	"\n" +
+	"FillsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xeb\x02\n" +
 	"\x06Update\x12/\n" +
@@ -2479,7 +2480,7 @@ var file_internal_rpc_clusterpb_cluster_proto_goTypes = []any{
 	(*AppendRequest)(nil),     // 30: tine.cluster.v1.AppendRequest
 	(*AppendResponse)(nil),    // 31: tine.cluster.v1.AppendResponse
 	(*AwaitEventRequest)(nil), // 32: tine.cluster.v1.AwaitEventRequest
-	nil,                       // 33: tine.cluster.v1.Setup.UnfilledEntry
+	nil,                       // 33: tine.cluster.v1.Setup.FillsEntry
 	nil,                       // 34: tine.cluster.v1.Update.AcknowledgedEntry
 	nil,                       // 35: tine.cluster.v1.Ack.AcknowledgedEntry
 }
@@ -2496,7 +2497,7 @@ var file_internal_rpc_clusterpb_cluster_proto_depIdxs = []int32{
 	1,  // 9: tine.cluster.v1.Setup.head:type_name -> tine.cluster.v1.Encoded
 	8,  // 10: tine.cluster.v1.Setup.members:type_name -> tine.cluster.v1.Member
 	16, // 11: tine.cluster.v1.Setup.sources:type_name -> tine.cluster.v1.Positions
-	33, // 12: tine.cluster.v1.Setup.unfilled:type_name -> tine.cluster.v1.Setup.UnfilledEntry
+	33, // 12: tine.cluster.v1.Setup.fills:type_name -> tine.cluster.v1.Setup.FillsEntry
 	5,  // 13: tine.cluster.v1.Update.commit:type_name -> tine.cluster.v1.Commit
 	7,  // 14: tine.cluster.v1.Update.moved:type_name -> tine.cluster.v1.Change
 	34, // 15: tine.cluster.v1.Update.acknowledged:type_name -> tine.cluster.v1.Update.AcknowledgedEntry
