@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"slices"
+	"unsafe"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/backfill"
@@ -51,9 +52,11 @@ type deriver struct {
 	rows    *workingSet
 	row     RowFunc
 	moves   rowSender
-	foreign keymap.Map[int]
 	scratch []byte
 	move    []byte
+
+	foreign      keymap.Map[[]byte]
+	foreignBytes int
 }
 
 func (d *deriver) Finish() error {
@@ -61,6 +64,7 @@ func (d *deriver) Finish() error {
 		return err
 	}
 	d.moves.send(d.step, Main, 0)
+	d.forgetForeign()
 	d.scratch = release(d.scratch)
 	d.move = release(d.move)
 	return d.step.Err()
@@ -110,15 +114,17 @@ func (d *deriver) readInputs(keys [][]byte) (inputs [][][]byte, err error) {
 	return inputs, err
 }
 
-// readVia reads each foreign key once, and those of a shard together.
+// readVia reads the foreign keys of a shard together. Many rows refer to one, so it keeps their values for the rest of the batch.
 func (d *deriver) readVia(keys [][]byte) ([][]byte, error) {
 	entries, err := Followed{table: table{id: *d.Via}}.readAt(d.step, d.step.TxID, keys)
 	if err != nil {
 		return nil, err
 	}
-	d.foreign.Reset()
+	if d.foreignBytes > 2*runBytes {
+		d.forgetForeign()
+	}
 	numbers := make([]int, len(keys))
-	var order []batch.Pair[batch.Shard, int]
+	var wanted []batch.Pair[batch.Shard, int]
 	for i, entry := range entries {
 		if entry == nil {
 			continue
@@ -126,22 +132,39 @@ func (d *deriver) readVia(keys [][]byte) ([][]byte, error) {
 		key, _ := cutKey(entry)
 		var added bool
 		if numbers[i], added = d.foreign.Add(key); added {
-			order = append(order, batch.Pair[batch.Shard, int]{Key: batch.ShardOf(key), Value: numbers[i]})
+			wanted = append(wanted, batch.Pair[batch.Shard, int]{Key: batch.ShardOf(key), Value: numbers[i]})
 		}
 	}
-	slices.SortFunc(order, func(a, b batch.Pair[batch.Shard, int]) int { return cmp.Compare(a.Key, b.Key) })
-	foreign := make([][]byte, len(order))
-	for place, o := range order {
-		foreign[place] = d.foreign.Key(o.Value)
-		d.foreign.Values[o.Value] = place
+	if err := d.readForeign(wanted); err != nil {
+		return nil, err
 	}
-	found, err := d.From[1].readAt(d.step, d.step.TxID, foreign)
-	for i := 0; i < len(entries) && err == nil; i++ {
+	for i := range entries {
 		if entries[i] != nil {
-			entries[i] = found[d.foreign.Values[numbers[i]]]
+			entries[i] = d.foreign.Values[numbers[i]]
 		}
 	}
-	return entries, err
+	return entries, nil
+}
+
+// readForeign takes the shard of each key, with its number in d.foreign.
+func (d *deriver) readForeign(wanted []batch.Pair[batch.Shard, int]) error {
+	slices.SortFunc(wanted, func(a, b batch.Pair[batch.Shard, int]) int { return cmp.Compare(a.Key, b.Key) })
+	keys := make([][]byte, len(wanted))
+	for i, w := range wanted {
+		keys[i] = d.foreign.Key(w.Value)
+	}
+	values, err := d.From[1].readAt(d.step, d.step.TxID, keys)
+	for i, value := range values {
+		d.foreign.Values[wanted[i].Value] = value
+		d.foreignBytes += len(keys[i]) + len(value) + int(unsafe.Sizeof(value))
+	}
+	return err
+}
+
+func (d *deriver) forgetForeign() {
+	clear(d.foreign.Values)
+	d.foreign.Reset()
+	d.foreignBytes = 0
 }
 
 // update stores the row of one key. If the function fails on it, the key has none.
