@@ -18,6 +18,9 @@ const (
 	mostLiveRest = 10 * time.Second
 )
 
+// longGap is a gap between batches that the largest pieces of a fold fit into.
+const longGap = 100 * time.Millisecond
+
 type folds struct {
 	running bool
 	began   time.Time
@@ -67,7 +70,7 @@ func (m *Machine) needsRoom() bool {
 
 func (m *Machine) foldUrgency() state.Urgency {
 	switch {
-	case m.mode == closing || m.full():
+	case m.mode == closing || m.full() || m.spacing.gap >= longGap:
 		return state.Awaited
 	case m.needsRoom() || m.spacing.gap > 0: // Spaced batches can wait for larger pieces, which cost less.
 		return state.Pressing

@@ -15,7 +15,7 @@ type Pace struct {
 type Urgency int
 
 const (
-	// Awaited is for when no batch is cut until the fold has ended.
+	// Awaited is for when no batch is cut until the fold has ended, or batches are far apart.
 	Awaited Urgency = iota
 	// Pressing is for when commits go on, and will soon need the room.
 	Pressing
