@@ -76,6 +76,9 @@ func TestCollectionsOverHTTP(t *testing.T) {
 		}
 	}
 	w.must(w.answers(maps+"/"+url.PathEscape(`{"Key":"ann","Entry":1234}`), `"result":34`))
+	for _, wholeKey := range []string{"ann", `{"Key":"ann"}`} {
+		w.must(w.answers(maps+"/"+url.PathEscape(wholeKey), "with that key as its prefix"))
+	}
 	w.must(w.answers("http://"+address+"/watch/tables/maps", "cannot be watched"))
 	client.run("tine", "query", "--table", "maps").exits(0).shows(want[0])
 }

@@ -224,6 +224,8 @@ func (c Catalog) fitTable(name string, stored Catalog) error {
 	next.Key, next.Value, next.Entry, next.Result = key, value, entry, result
 	c.Tables[name] = next
 	switch {
+	case old.Derived.lacksInput(c):
+		return nil // The error about that says what to do: it may only have a new name.
 	case now.Derived.String() != old.Derived.String():
 		return batch.Errorf(batch.ErrMismatch,
 			"table %q is %s, and the program's is %s: run `tine state drop --table %s` to start it afresh",

@@ -2,6 +2,7 @@ package state
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -66,13 +67,32 @@ func (c Catalog) RenameTable(from, to string) {
 	}
 }
 
-// CheckInputs returns an error if a derived table has lost an input. Its rows would then follow from nothing.
+// lacksInput reports whether one of its inputs is not in a catalog. It may be nil.
+func (d *Derivation) lacksInput(c Catalog) bool {
+	return d != nil && slices.ContainsFunc(d.From, func(input string) bool {
+		_, has := c.Tables[input]
+		return !has
+	})
+}
+
+// CheckInputs returns an error if derived tables have lost an input. Their rows would then follow from nothing.
 func (c Catalog) CheckInputs() error {
-	for _, name := range c.Names(Values) {
-		d := c.Tables[name].Derived
-		if d != nil && slices.ContainsFunc(d.From, func(input string) bool { return c.Has(TableID{Values, input}) != nil }) {
-			return batch.Errorf(batch.ErrInvalid, "table %[1]q is %[2]s: drop it too, by adding `--table %[1]s`", wholeOf(name), d)
+	c.Tables = maps.Clone(c.Tables)
+	var flags []string
+	for more := true; more; {
+		more = false
+		for _, name := range c.Names(Values) {
+			if c.Tables[name].Derived.lacksInput(c) {
+				delete(c.Tables, name)
+				flags = append(flags, "--table "+wholeOf(name))
+				more = true
+			}
 		}
 	}
-	return nil
+	if flags == nil {
+		return nil
+	}
+	slices.Sort(flags)
+	return batch.Errorf(batch.ErrInvalid, "other tables are derived from what is to be dropped: drop them too, by adding `%s`",
+		strings.Join(slices.Compact(flags), " "))
 }

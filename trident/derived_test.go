@@ -281,7 +281,11 @@ func TestADerivedTableIsRenamedAndDroppedWithCare(t *testing.T) {
 	run("ones", "total")
 	equal(t, sink.Records(), []int{1000})
 
-	failsWith(t, alter("ones", ""), batch.ErrInvalid, `"total" is derived by AggregateRows with Remove from ones`, "--table total")
+	failsWith(t, alter("ones", ""), batch.ErrInvalid, "derived from what is to be dropped", "--table total")
+	_, renamed := trident.Start(t.Context(), newSummed(feed, "units", "total", nil).topology, store, quiet)
+	if failsWith(t, renamed, batch.ErrMismatch, "rename --table ones"); strings.Contains(renamed.Error(), "drop --table total") {
+		t.Errorf("a rename would do, but: %v", renamed)
+	}
 	other := newSummed(feed, "ones", "", func(_ summed, in trident.Stream[rowChange[int]]) {
 		trident.AggregateRows(trident.TableOf(in, "other"), "total", oneGroup, ops.Sum[int]())
 	})

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -62,6 +63,8 @@ func (c *servedCollection) ask(ctx context.Context, h *Handle, r query.Request) 
 	return c.askPage(ctx, h, r)
 }
 
+const wholeKeyHint = "For all of a key's entries, ask for a page with that key as its prefix"
+
 func (c *servedCollection) askKeys(ctx context.Context, h *Handle, r query.Request) (a query.Answer, err error) {
 	if err := checkKeyCount(r); err != nil {
 		return a, err
@@ -69,7 +72,11 @@ func (c *servedCollection) askKeys(ctx context.Context, h *Handle, r query.Reque
 	keys := make([][2]operator.Record, len(r.Keys))
 	for i, key := range r.Keys {
 		if keys[i][0], keys[i][1], err = c.parse(key); err != nil {
-			return a, err
+			return a, fmt.Errorf("%w. %s", err, wholeKeyHint)
+		}
+		var given struct{ Entry json.RawMessage }
+		if json.Unmarshal([]byte(key), &given) != nil || given.Entry == nil {
+			return a, batch.Errorf(query.ErrArgument, "%.100q names no Entry. %s", key, wholeKeyHint)
 		}
 	}
 	if err := h.awaitRequest(ctx, r); err != nil {

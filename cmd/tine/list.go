@@ -33,6 +33,8 @@ type tableListing struct {
 	// Entry is the type of the entries' keys, in a table of maps or lists.
 	Entry string `json:"entry,omitempty"`
 	Value string `json:"value"`
+	// Derived says how a derived table is made.
+	Derived string `json:"derived,omitempty"`
 }
 
 type sinkListing struct {
@@ -79,6 +81,9 @@ func (s storedTopology) listing() listing {
 		if schema.Entry != nil {
 			table.Entry = schema.Entry.String()
 		}
+		if schema.Derived != nil {
+			table.Derived = schema.Derived.String()
+		}
 		l.Tables = append(l.Tables, table)
 	}
 	for _, name := range s.catalog.Names(state.Output) {
@@ -102,6 +107,9 @@ func (l listing) String() string {
 	for _, t := range l.Tables {
 		if t.Entry != "" {
 			t.Key += " -> " + t.Entry
+		}
+		if t.Derived != "" {
+			t.Value += ", " + t.Derived
 		}
 		fmt.Fprintf(&text, "  table %s: %s -> %s\n", t.Name, t.Key, t.Value)
 	}

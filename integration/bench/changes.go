@@ -49,7 +49,7 @@ func (s *shop) write(table, before, after string) {
 	case after == "null":
 		op = "d"
 	}
-	fmt.Fprintf(s.out, `{"op":%q,"source":{"table":%q},"before":%s,"after":%s}`+"\n", op, table, before, after)
+	_, _ = fmt.Fprintf(s.out, `{"op":%q,"source":{"table":%q},"before":%s,"after":%s}`+"\n", op, table, before, after) // Flush reports it.
 }
 
 func (s *shop) setOrder(id int, to order) {

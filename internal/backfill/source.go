@@ -35,8 +35,8 @@ type Key struct {
 type Pager func(ctx context.Context, table state.TableID, from []byte, limit int) (state.Page, error)
 
 // Source returns the source that goes on from here. It can be opened once. Each table must follow those that it is derived from.
-func (p Progress) Source(tables []Table, page Pager) batch.Source[Key] {
-	return &source{Progress: Progress{p.catalog, maps.Clone(p.pending)}, tables: tables, page: page}
+func (p Progress) Source(tables []Table, page Pager, logger *slog.Logger) batch.Source[Key] {
+	return &source{Progress: Progress{p.catalog, maps.Clone(p.pending)}, tables: tables, page: page, logger: logger}
 }
 
 type source struct {
@@ -47,10 +47,7 @@ type source struct {
 }
 
 // Open implements [batch.Source].
-func (s *source) Open(_ context.Context, from batch.Resume) (batch.Reader[Key], error) {
-	s.logger = from.Logger
-	return s, nil
-}
+func (s *source) Open(context.Context, batch.Resume) (batch.Reader[Key], error) { return s, nil }
 
 // Read implements [batch.Reader]. A batch works on one table, and each must be committed before the next is read.
 func (s *source) Read(ctx context.Context, limit batch.Limit, emit func(batch.Block[Key]) error) (cut batch.Cut, err error) {
@@ -66,6 +63,9 @@ func (s *source) Read(ctx context.Context, limit batch.Limit, emit func(batch.Bl
 		if at.Next, err = s.scan(ctx, scanned, at.Next, Target{table.Name, at.Filled}, limit, emit); err != nil {
 			return cut, err
 		}
+	}
+	if !at.Filled && at.advanced(table).Filled {
+		s.logger.Info("a new derived table is full once this batch commits", "table", table.Name)
 	}
 	at = at.advanced(table)
 	s.pending[table.Name] = at

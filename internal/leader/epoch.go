@@ -191,7 +191,7 @@ func (e *epoch) setup(reached map[string]map[string][]byte, budget int) worker.S
 func (e *epoch) join(roster suspects, deposed <-chan struct{}, setup worker.Setup, unfolded []state.Change) error {
 	host := &worker.Host{Journal: e.journal, Deposed: deposed, Orders: e.orders, Ticks: e.ticks, Reports: e.reports, NoteCut: e.noteCut}
 	host.Sources = map[string]operator.Source{state.RefusedSource: operator.NewSource[batch.DeadLetter](state.RefusedSource, e.refused)}
-	host.Sources[state.FillSource] = operator.NewSource(state.FillSource, e.fill.Source(e.cfg.Program.Derived, e.page))
+	host.Sources[state.FillSource] = operator.NewSource(state.FillSource, e.fill.Source(e.cfg.Program.Derived, e.page, e.cfg.Logger))
 	for _, source := range e.cfg.Program.Sources {
 		if source.Inbox != nil {
 			host.Sources[source.Name] = source.Inbox.Typed(e.inboxes[source.Name])

@@ -2,6 +2,7 @@ package operator
 
 import (
 	"errors"
+	"sync"
 	"sync/atomic"
 	"unsafe"
 
@@ -32,32 +33,61 @@ func (t *Task) addChange(c Change) {
 	}
 }
 
-// Budget is how much the tasks of a stage may hold on one worker. They share it, since a hot key gives one of them all the work.
+// Budget is how much the tasks of a stage may make of one batch on one worker. They share it, since a hot key gives
+// one of them all the work.
 type Budget struct {
-	Bytes int
-	spent atomic.Int64
+	bytes, tasks int
+
+	mu      sync.Mutex
+	batches map[batch.TxID]*spending
 }
 
-// spend counts bytes that the batch holds until it ends. A task may pass the budget once, so that one large value fits.
+// NewBudget returns one for a number of tasks.
+func NewBudget(bytes, tasks int) *Budget {
+	return &Budget{bytes: bytes, tasks: tasks, batches: map[batch.TxID]*spending{}}
+}
+
+// spending is what is left for one batch. What a task has made still counts once it has finished, since the commit holds it.
+type spending struct {
+	left  atomic.Int64
+	tasks int // Those that have begun the batch.
+}
+
+func (b *Budget) begin(txid batch.TxID) *spending {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	s := b.batches[txid]
+	if s == nil {
+		s = new(spending)
+		s.left.Store(int64(b.bytes))
+		b.batches[txid] = s
+	}
+	s.tasks++
+	if s.tasks == b.tasks {
+		delete(b.batches, txid)
+	}
+	return s
+}
+
+// LimitBy gives a task a budget, from its current batch on.
+func (t *Task) LimitBy(b *Budget) {
+	t.budget = b
+	t.spending = b.begin(t.TxID)
+}
+
+// spend counts bytes that the batch holds until it ends. A task's first may pass the budget, so that one large value fits.
 func (t *Task) spend(bytes int) {
-	if t.Made > 0 && !t.affords(0) {
+	if t.Made > 0 && !t.affords(bytes) {
 		t.fail(t.overBudget())
 	}
 	t.Made += bytes
-	if t.Budget != nil {
-		t.Budget.spent.Add(int64(bytes))
+	if t.spending != nil {
+		t.spending.left.Add(-int64(bytes))
 	}
 }
 
 func (t *Task) affords(bytes int) bool {
-	return t.Budget == nil || int(t.Budget.spent.Load())+bytes <= t.Budget.Bytes
-}
-
-func (t *Task) refund() {
-	if t.Budget != nil {
-		t.Budget.spent.Add(-int64(t.Made))
-	}
-	t.Made = 0
+	return t.spending == nil || int64(bytes) <= t.spending.left.Load()
 }
 
 func (t *Task) overBudget() error {

@@ -63,7 +63,7 @@ func (d *deriver) Finish() error {
 	if err := d.eachRun(d.finishRun); err != nil {
 		return err
 	}
-	d.moves.send(d.step, Main, 0)
+	d.moves.send(d.step, 0)
 	d.forgetForeign()
 	d.scratch = release(d.scratch)
 	d.move = release(d.move)
@@ -97,7 +97,7 @@ func (d *deriver) finishRun(run []touchedKey) error {
 			return err
 		}
 	}
-	d.moves.send(d.step, Main, parcelBytes)
+	d.moves.send(d.step, parcelBytes)
 	return d.step.Err()
 }
 

@@ -99,9 +99,8 @@ type Task struct {
 	// query has only one source record, so its offset would put nothing in order.
 	Numbers bool
 	// Made counts the bytes that the batch holds: its changes, its output, and the records that wait for
-	// its end. They are taken from Budget, unless that is nil.
-	Made   int
-	Budget *Budget
+	// its end. They are taken from the task's budget, if it has one.
+	Made int
 	// Retrying, if set, is told of each call that is about to be made again. Otherwise none is.
 	Retrying func(cause error)
 	// Careful says to combine nothing, so that a failure has a record to blame.
@@ -109,13 +108,15 @@ type Task struct {
 	// Filled says which derived tables are complete.
 	Filled backfill.Gate
 
-	emitted int64
-	read    Read
-	cache   *cache.Cache
-	locals  *Locals
-	ctx     context.Context
-	cancel  context.CancelCauseFunc
-	halted  atomic.Bool // That ctx has ended, cheap enough to check for each record.
+	budget   *Budget
+	spending *spending
+	emitted  int64
+	read     Read
+	cache    *cache.Cache
+	locals   *Locals
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+	halted   atomic.Bool // That ctx has ended, cheap enough to check for each record.
 }
 
 // Change is a change to the store. Output for a sink also says where its
@@ -158,7 +159,10 @@ func (t *Task) NextBatch() {
 	t.Changes = make([]Change, 0, len(t.Changes)*5/4)
 	t.Timings = nil
 	t.Letters = Letters{}
-	t.refund()
+	t.Made = 0
+	if t.budget != nil {
+		t.LimitBy(t.budget)
+	}
 }
 
 // number gives some output the next numbers for its offsets, if the task [Task.Numbers] its records.

@@ -25,7 +25,7 @@ func (r *referrers) Finish() error {
 	if err := r.eachShard(r.finishShard); err != nil {
 		return err
 	}
-	r.out.send(r.step, Main, 0)
+	r.out.send(r.step, 0)
 	return r.step.Err()
 }
 
@@ -63,6 +63,6 @@ func (r *referrers) applyMoves(i int) (touched bool) {
 func (r *referrers) notify(entry, _ []byte) bool {
 	r.set.must(r.set.Entries.Decode(entry, r.set.Key))
 	r.out.add([]byte(*(*string)(r.set.Key)), nil)
-	r.out.send(r.step, Main, parcelBytes)
+	r.out.send(r.step, parcelBytes)
 	return !r.step.halted.Load()
 }

@@ -124,10 +124,10 @@ func (o *rowSender) take() (set rowSet) {
 }
 
 // send passes the rows on, if they have more than so many bytes.
-func (o *rowSender) send(s *Step, port, above int) {
+func (o *rowSender) send(s *Step, above int) {
 	if o.bytes > above {
 		s.spend(o.bytes)
-		s.send(port, o.take())
+		s.send(Main, o.take())
 	}
 }
 

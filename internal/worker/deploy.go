@@ -56,7 +56,7 @@ func (s *Session) deployStages(site *tasks.Site, in *inputs) {
 		set := site.Sets[p.StageComponent(stage)]
 		set.Name = p.Plan.StageName(stage)
 		input := tasks.NewInput(site.Graph, set, queue, p.Wire(stage))
-		budget := &operator.Budget{Bytes: s.setup.Budget}
+		budget := operator.NewBudget(s.setup.Budget, spread.Near.Count)
 		input.Serve(func(ctx context.Context, task int) (tasks.Handler[program.Message], error) {
 			return newStageTask(ctx, s, in, stage, task-spread.Near.First, budget), nil
 		})

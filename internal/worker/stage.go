@@ -49,7 +49,7 @@ func newStageTask(ctx context.Context, s *Session, in *inputs, stage, index int,
 	t.task.Now = s.cfg.Now
 	t.task.Retrying = s.cfg.Monitor.RetryingCall
 	t.task.Careful = s.setup.Careful
-	t.task.Budget = budget
+	t.task.LimitBy(budget)
 	t.task.Filled = s.Filled
 	for shard, owner := range own.Owners {
 		if owner == own.Near.First+index && s.Layout.Owners[shard] == s.Self {
