@@ -16,9 +16,9 @@ var ErrOverBudget = errors.New("over the budget")
 // outputWeight is how many times over output is held: in its task, in its commit, and encoded and decoded for its sink.
 const outputWeight = 4
 
-// pageWeight is the same for the pages of collections. They may all be of one key, and are then
-// held at once in its tree and in its shard's working set, beside what any change takes.
-const pageWeight = 3
+// pageWeight is the same for the pages of collections. They may all be of one key, and are then held at once, before
+// and after their change, in its tree, in its shard's working set and in the cache.
+const pageWeight = 6
 
 // addChange hands a change to the commit.
 func (t *Task) addChange(c Change) {
