@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -30,14 +31,20 @@ type Server struct {
 	process *servertest.Process
 }
 
-// FreePort returns a port that was free a moment ago.
+// FreePort returns a port that was free a moment ago. It is below those that the system gives to outgoing
+// connections and to listeners on port 0, so none of these can take it before the caller listens.
 func FreePort() string {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		panic(err)
+	const first, end = 15000, 32768
+	var err error
+	for range 100 {
+		port := strconv.Itoa(first + rand.IntN(end-first))
+		var l net.Listener
+		if l, err = net.Listen("tcp", "127.0.0.1:"+port); err == nil {
+			_ = l.Close()
+			return port
+		}
 	}
-	defer func() { _ = l.Close() }()
-	return strconv.Itoa(l.Addr().(*net.TCPAddr).Port)
+	panic(err)
 }
 
 // Launch starts a server that saves nothing, unless its arguments say otherwise.
