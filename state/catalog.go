@@ -42,6 +42,8 @@ type TableSchema struct {
 	Result *codec.Schema `json:"result,omitempty"`
 	// Derived is set if the rows follow from those of other tables.
 	Derived *Derivation `json:"derived,omitempty"`
+	// FedBy lists the derived tables whose changes reach this table as a stream.
+	FedBy []string `json:"fed_by,omitempty"`
 }
 
 // PartMark joins the name of a table and that of a part: another table, in which its step keeps more of its state.
@@ -223,7 +225,12 @@ func (c Catalog) fitTable(name string, stored Catalog) error {
 	next := now
 	next.Key, next.Value, next.Entry, next.Result = key, value, entry, result
 	c.Tables[name] = next
+	dropped, added := stored.missing(old.FedBy), stored.missing(now.FedBy)
 	switch {
+	case dropped != "" && added != "":
+		return batch.Errorf(batch.ErrMismatch,
+			"table %q has taken the changes of %q, which was dropped, and would get every row of %q again as new: "+
+				"run `tine state drop --table %s`, so that it is filled again too", name, dropped, added, wholeOf(name))
 	case old.Derived.lacksInput(c):
 		return nil // The error about that says what to do: it may only have a new name.
 	case now.Derived.String() != old.Derived.String():

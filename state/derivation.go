@@ -55,24 +55,38 @@ func (c Catalog) hasAdded(txid batch.TxID, name string) bool {
 	return false
 }
 
-// RenameTable is [Rename] for a table, which those that are derived from it follow.
+// RenameTable is [Rename] for a table. Other tables that name it as an input get the new name, or keep the old one if it is dropped.
 func (c Catalog) RenameTable(from, to string) {
 	Rename(c.Tables, from, to)
+	if to == "" {
+		return
+	}
 	for _, schema := range c.Tables {
-		for i := 0; to != "" && schema.Derived != nil && i < len(schema.Derived.From); i++ {
-			if schema.Derived.From[i] == from {
-				schema.Derived.From[i] = to
+		inputs := schema.FedBy
+		if schema.Derived != nil {
+			inputs = schema.Derived.From
+		}
+		for i := range inputs {
+			if inputs[i] == from {
+				inputs[i] = to
 			}
 		}
 	}
 }
 
+// missing returns the first of some tables that the catalog does not have, or "".
+func (c Catalog) missing(tables []string) string {
+	for _, name := range tables {
+		if _, has := c.Tables[name]; !has {
+			return name
+		}
+	}
+	return ""
+}
+
 // lacksInput reports whether one of its inputs is not in a catalog. It may be nil.
 func (d *Derivation) lacksInput(c Catalog) bool {
-	return d != nil && slices.ContainsFunc(d.From, func(input string) bool {
-		_, has := c.Tables[input]
-		return !has
-	})
+	return d != nil && c.missing(d.From) != ""
 }
 
 // CheckInputs returns an error if derived tables have lost an input. Their rows would then follow from nothing.

@@ -81,5 +81,6 @@ func PartitionAggregateByKey[K comparable, T, A any](s Grouped[K, T], agg ops.Ag
 func PersistentAggregate[K comparable, T, A any](s Grouped[K, T], name string, agg ops.Aggregator[T, A]) Table[K, A] {
 	table := newTable[K, A](s.outlet.owner(), name)
 	table.outlet.node = aggregate(s, tableNode(table.stored.Name), graph.ByKey, table.stored, agg)
+	table.outlet.node.writes = []string{table.stored.Name}
 	return table
 }

@@ -2,6 +2,7 @@ package trident
 
 import (
 	"context"
+	"slices"
 
 	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/operator"
@@ -55,8 +56,31 @@ func (f followed) addChanges(spec func(operator.Followed, int) operator.Spec) *n
 	if d := f.touched.node.derived; d != nil {
 		d.Announces = true
 		n.fills = true
+		n.changesOf = d.Name
 	}
 	return n
+}
+
+// fedBy returns the derived tables whose changes reach a step, in order of name.
+func (n *node) fedBy() (tables []string) {
+	seen := map[*node]bool{}
+	var visit func(*node)
+	visit = func(step *node) {
+		if seen[step] {
+			return
+		}
+		seen[step] = true
+		if step.changesOf != "" {
+			tables = append(tables, step.changesOf)
+			return
+		}
+		for _, in := range step.Inputs {
+			visit(n.topology.nodes[in.From])
+		}
+	}
+	visit(n)
+	slices.Sort(tables)
+	return slices.Compact(tables)
 }
 
 // newValues returns the outlet of [Table.NewValues]. The step of a derived table has no typed values to emit, so it takes another.

@@ -169,6 +169,7 @@ func (n *node) give(tables []*collection) (specs []*operator.Collection) {
 			t.check(fmt.Errorf("table %s has been given to the step at %s already: only one step can write a table", c.Name, c.step.Site))
 		default:
 			c.step = n
+			n.writes = append(n.writes, c.Name)
 			specs = append(specs, c.spec())
 		}
 	}

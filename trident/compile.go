@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/graph"
@@ -117,6 +118,14 @@ func (t *Topology) catalog() state.Catalog {
 	c := state.Catalog{Tables: maps.Clone(t.tables), Inboxes: maps.Clone(t.inboxes), Sinks: map[string]state.SinkSchema{}}
 	for _, sink := range t.sinks {
 		c.Sinks[sink.Name] = state.SinkSchema{Record: sink.schema}
+	}
+	for _, n := range t.nodes {
+		for _, name := range n.writes {
+			if schema, ok := c.Tables[name]; ok && !strings.Contains(name, state.PartMark) { // A part is dropped with its table.
+				schema.FedBy = n.fedBy()
+				c.Tables[name] = schema
+			}
+		}
 	}
 	return c
 }

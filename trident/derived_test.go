@@ -260,16 +260,51 @@ func TestNobodySeesATableThatIsHalfFilled(t *testing.T) {
 	equal(t, found.Records(), []int{1001})
 }
 
-func TestADerivedTableIsRenamedAndDroppedWithCare(t *testing.T) {
-	t.Parallel()
-	store, feed := storeOfOnes(t)
-	alter := func(pairs ...string) error {
+// alterTables returns a function that takes pairs of an old and a new name. An empty new name drops the table.
+func alterTables(t *testing.T, store state.Store) func(pairs ...string) error {
+	return func(pairs ...string) error {
 		var moves []state.Move
 		for i := 0; i < len(pairs); i += 2 {
 			moves = append(moves, state.Move{From: state.TableID{Kind: state.Values, Name: pairs[i]}, To: pairs[i+1]})
 		}
 		return journal.Alter(t.Context(), store.Ledger("test"), 1, moves...)
 	}
+}
+
+func TestATableNeverTakesTheRowsOfARefilledOneTwice(t *testing.T) {
+	t.Parallel()
+	store, feed := storeOfOnes(t)
+	alter := alterTables(t, store)
+	var copied trident.Table[string, int]
+	build := func(name string) *trident.Topology {
+		return newSummed(feed, "rows", name, func(s summed, _ trident.Stream[rowChange[int]]) {
+			growth := trident.MapValues(trident.Changes(s.sums), func(c ops.Change[int]) int { return c.New - c.Old })
+			copied = trident.PersistentAggregate(growth, "copied", ops.Sum[int]())
+			trident.TableOf(trident.Changes(s.sums), "mirror")
+		}).topology
+	}
+	run := func(name string) {
+		t.Helper()
+		h := drain(t, build(name), store)
+		equal(t, rows(t, h, copied), map[string]int{"all": 1000})
+	}
+	run("sums")
+	must(t, alter("sums", "total"))
+	run("total")
+
+	must(t, alter("total", ""))
+	for _, name := range []string{"total", "other"} {
+		_, err := trident.Start(t.Context(), build(name), store, quiet)
+		failsWith(t, err, batch.ErrMismatch, `changes of "total"`, "drop --table copied", "drop --table mirror")
+	}
+	must(t, alter("copied", "", "mirror", ""))
+	run("total")
+}
+
+func TestADerivedTableIsRenamedAndDroppedWithCare(t *testing.T) {
+	t.Parallel()
+	store, feed := storeOfOnes(t)
+	alter := alterTables(t, store)
 	sink := tridenttest.NewSink[int]()
 	run := func(base, name string) {
 		t.Helper()

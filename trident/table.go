@@ -143,6 +143,7 @@ func keyedStep[K comparable, T, V, U any](
 func (t *Table[K, V]) addStep(records outlet, with []*collection) *node {
 	n := records.owner().add(tableNode(t.stored.Name), operator.Spec{}, graph.ByKey, records)
 	n.fallible = true
+	n.writes = []string{t.stored.Name}
 	t.outlet.node = n
 	t.stored.Collections = n.give(with)
 	return n

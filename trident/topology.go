@@ -62,6 +62,9 @@ type node struct {
 	derived  *derivedTable
 	// fills says that it gets one more input, from the backfill.
 	fills bool
+	// writes lists the tables and collections that it feeds from a stream. changesOf is the derived table whose changes it emits, if any.
+	writes    []string
+	changesOf string
 }
 
 type sink struct {
