@@ -405,3 +405,23 @@ func TestScanOutlastsARetryAndItsFolds(t *testing.T) {
 		equal(t, seen, 20_000)
 	})
 }
+
+func TestCancellingDuringAnOutageIsNotTakenForAStop(t *testing.T) {
+	store := hooked{newStore(t), func(op string, write func() error) error {
+		if op == "commit" {
+			return errOutage
+		}
+		return write()
+	}}
+	for range 50 {
+		synctest.Test(t, func(t *testing.T) {
+			topology, _, in := fed(1, 2)
+			total(in)
+			ctx, cancel := context.WithCancel(t.Context())
+			h := start(ctx, t, topology, store)
+			synctest.Wait()
+			cancel()
+			equal(t, h.Wait(), context.Canceled)
+		})
+	}
+}

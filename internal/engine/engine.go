@@ -50,6 +50,7 @@ type Engine struct {
 
 	life    context.Context // Ends with the engine. Cancelling it is like a crash.
 	leaving context.Context // Ends with life, or earlier when Stop is called.
+	stop    chan struct{}   // Closed by Stop alone, so that a leader never takes the end of life for a clean end.
 	started func()
 	done    chan struct{}
 	err     error // Set before done is closed, as is left.
@@ -64,8 +65,13 @@ func Start(ctx context.Context, p *program.Program, cfg Config) (*Engine, error)
 	}
 	started := make(chan struct{})
 	life, end := context.WithCancel(ctx)
-	e := &Engine{cfg: cfg, program: p, life: life, done: make(chan struct{})}
-	e.leaving, e.Stop = context.WithCancel(life)
+	e := &Engine{cfg: cfg, program: p, life: life, stop: make(chan struct{}), done: make(chan struct{})}
+	var leave context.CancelFunc
+	e.leaving, leave = context.WithCancel(life)
+	e.Stop = sync.OnceFunc(func() {
+		leave()
+		close(e.stop)
+	})
 	e.started = sync.OnceFunc(func() { close(started) })
 	e.self = cluster.Member{ID: fmt.Sprintf("%08x", uint32(cfg.Random())), Address: cfg.Address, Tasks: cfg.Parallelism}
 	if cfg.Clustered() {
@@ -127,7 +133,7 @@ func (e *Engine) lead() leader.Outcome {
 	})
 	e.leading.Store(l)
 	defer e.leading.Store(nil)
-	return l.Run(e.life, e.leaving.Done())
+	return l.Run(e.life, e.stop)
 }
 
 // Wait returns why the program ended, once it has.
