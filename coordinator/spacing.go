@@ -16,9 +16,7 @@ const (
 	leastGap  = 25 * time.Millisecond
 	gapPerKiB = time.Millisecond
 	mostGap   = 150 * time.Millisecond
-	// LargeValue is the size from which decoding and encoding a value is most of a batch's work.
-	LargeValue = 16 << 10
-	// Such values ask for largeGapPerKiB, up to mostLargeGap.
+	// Large values ask for largeGapPerKiB, up to mostLargeGap.
 	largeGapPerKiB = 4 * time.Millisecond
 	mostLargeGap   = 750 * time.Millisecond
 )
@@ -28,7 +26,7 @@ type Written struct {
 	// Tables counts those that it changed. Timers, clocks and pages are tables of their own.
 	Tables      int
 	Rows, Bytes int
-	// LargeBytes is the part of Bytes that is in values of [LargeValue] or more.
+	// LargeBytes is the part of Bytes that is in values so large that decoding and encoding them is most of a batch's work.
 	LargeBytes int
 }
 

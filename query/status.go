@@ -22,6 +22,8 @@ type Status struct {
 	Store        string `json:"store,omitempty"`
 	JournalBytes int    `json:"journal_bytes"`
 	JournalLimit int    `json:"journal_limit"`
+	// Groups has the store's groups of shards, if it has more than one.
+	Groups []GroupStatus `json:"groups,omitempty"`
 
 	Sources []SourceStatus `json:"sources"`
 	Sinks   []SinkStatus   `json:"sinks,omitempty"`
@@ -38,6 +40,17 @@ type Status struct {
 	// ErrorCount and DeadLetterCount count all that it knows of.
 	ErrorCount      int64 `json:"error_count,omitempty"`
 	DeadLetterCount int64 `json:"dead_letter_count,omitempty"`
+}
+
+// GroupStatus is a group of shards, which one worker writes to the store.
+type GroupStatus struct {
+	Number int `json:"number"`
+	// Owner is the ID of that worker.
+	Owner string `json:"owner"`
+	// Bytes is about what its tables took in the store after its last fold, or zero if the store does not tell.
+	Bytes int64 `json:"bytes"`
+	// Behind counts the commits that wait for its next fold.
+	Behind int `json:"behind"`
 }
 
 // State says what a topology is doing.

@@ -109,6 +109,9 @@ func beginBackup(ctx context.Context, ledger Ledger, w io.Writer) (b *backup, re
 		return nil, nil, err
 	}
 	head, err := ledger.Head(ctx)
+	if catalog, _ := ReadCatalog(head); catalog.Moving != nil {
+		err = errMoving
+	}
 	if err != nil {
 		release()
 		return nil, nil, err

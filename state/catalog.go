@@ -25,6 +25,8 @@ type Catalog struct {
 	Unfinished bool `json:"unfinished,omitempty"`
 	// Reached has, during a restore, the positions of each source of the topology that is being replaced.
 	Reached map[string]map[string][]byte `json:"reached,omitempty"`
+	// Moving is set while the groups of a [Grouped] ledger rename or drop tables.
+	Moving *Moving `json:"moving,omitempty"`
 	// Seen has the positions that a failed batch has left.
 	Seen *Seen `json:"seen,omitempty"`
 }

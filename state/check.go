@@ -32,7 +32,7 @@ type Part struct {
 	Changes int64 `json:"journal_rows"`
 }
 
-// Damage is a fault in the "head", the "catalog", the "journal", or a table as [TableID.String] names it.
+// Damage is a fault in the "head", the "catalog", the "journal", a "group N", or a table as [TableID.String] names it.
 type Damage struct {
 	Part    string `json:"part"`
 	Problem string `json:"problem"`
@@ -121,7 +121,13 @@ func (c *checker) run(ctx context.Context) (err error) {
 	if c.catalog.Unfinished {
 		return errUnfinished
 	}
+	if c.catalog.Moving != nil {
+		return errMoving
+	}
 	c.addDamage("catalog", c.catalog.problem())
+	if err := c.groups(ctx); err != nil {
+		return err
+	}
 	if len(c.Damage) > 0 {
 		return nil // Every other check relies on the head and the catalog.
 	}
@@ -157,6 +163,23 @@ func (c *checker) run(ctx context.Context) (err error) {
 	return err
 }
 
+// groups checks the head of each group. It has been read after the root's, so it cannot be behind that.
+func (c *checker) groups(ctx context.Context) error {
+	_, groups := Split(c.ledger)
+	for i, group := range groups {
+		part := fmt.Sprint("group ", i)
+		head, err := group.Head(ctx)
+		if err := c.noteDamage(part, err); err != nil {
+			return err
+		}
+		c.addDamage(part, head.problem())
+		if head.Commit.TxID < c.TxID {
+			c.addDamage(part, fmt.Sprintf("it is at txid %d, and txid %d is committed", head.Commit.TxID, c.TxID))
+		}
+	}
+	return nil
+}
+
 // problem says which of its invariants a head breaks, or returns "".
 func (h Head) problem() string {
 	if h.Trimmed > h.Fold.Done || h.Fold.Done > h.Fold.Begun || h.Fold.Begun > h.Commit.TxID {
@@ -187,7 +210,11 @@ func (c *checker) eachRow(ctx context.Context, id TableID, visit func(key, value
 		if err != nil {
 			return err
 		}
-		if page.Fold.Pieces <= c.head.Fold.Pieces && page.Fold != c.head.Fold {
+		behind := page.Fold.Pieces <= c.head.Fold.Pieces && page.Fold != c.head.Fold
+		if _, groups := Split(c.ledger); groups != nil && id.InGroups() { // Each counts its own pieces.
+			behind = page.Fold.Done < c.head.Fold.Done
+		}
+		if behind {
 			c.addDamage("head", "the tables are not folded as far as it says")
 		}
 		if page.Next != nil && bytes.Compare(page.Next, from) <= 0 {

@@ -36,6 +36,19 @@ type Cursor struct {
 	Pieces uint64
 }
 
+// Span returns the cursor of rows that were read at several: the least Done, and the greatest Begun with its ID.
+func Span(cursors ...Cursor) Cursor {
+	span := cursors[0]
+	for _, c := range cursors[1:] {
+		span.Done = min(span.Done, c.Done)
+		if c.Begun >= span.Begun {
+			span.Begun = c.Begun
+			span.ID = c.ID
+		}
+	}
+	return span
+}
+
 // ErrDiverged means that a ledger is not as its writer last saw it: an earlier
 // write went through unnoticed, or the store has gone back in time. A recovery
 // mends either, so it is a [batch.ErrTransient].
@@ -78,6 +91,14 @@ func divergedUnless(ok bool) error {
 func (h *Head) Append(parent, commit batch.Commit) error {
 	ok := h.Commit == parent && commit.TxID == parent.TxID+1
 	h.Commit = commit
+	return divergedUnless(ok)
+}
+
+// Rewind makes an earlier commit the last, unless something after it is folded. The store must check that the
+// journal holds that commit, unless the cursor's Begun is at it.
+func (h *Head) Rewind(to batch.Commit) error {
+	ok := to.TxID < h.Commit.TxID && (h.Fold.Begun < to.TxID || h.Fold.Begun == to.TxID && h.Fold.ID == to.ID)
+	h.Commit = to
 	return divergedUnless(ok)
 }
 

@@ -47,10 +47,10 @@ func Restore(ctx context.Context, store Store, topology string, backup io.ReadSe
 		r.head = head
 		return err
 	}
-	if err := allowed(r.ledger.Head(ctx)); err != nil { // Check before fencing, so that a refusal stops nothing.
+	if err := allowed(r.open(ctx)); err != nil { // Check before fencing, so that a refusal stops nothing.
 		return BackupInfo{}, err
 	}
-	if err := allowed(r.ledger.Fence(ctx, rand.Uint64())); err != nil {
+	if err := allowed(r.fence(ctx)); err != nil {
 		return BackupInfo{}, err
 	}
 	if err := r.replace(ctx, backup, m, o); err != nil {
@@ -63,7 +63,10 @@ func Restore(ctx context.Context, store Store, topology string, backup io.ReadSe
 // that is running stops.
 func Reset(ctx context.Context, store Store, topology string) (err error) {
 	r := &restore{ledger: store.Ledger(topology)}
-	if r.head, err = r.ledger.Fence(ctx, rand.Uint64()); err != nil {
+	if _, err := r.open(ctx); err != nil {
+		return err
+	}
+	if r.head, err = r.fence(ctx); err != nil {
 		return err
 	}
 	if err := r.wipe(ctx, batch.Commit{}, nil); err != nil {
@@ -76,6 +79,8 @@ type restore struct {
 	ledger  Ledger
 	head    Head
 	reached map[string]map[string][]byte // By source.
+	// regrouped, if set, is to replace ledger, which has another number of groups.
+	regrouped Ledger
 
 	// The piece that is being gathered.
 	table       TableID
@@ -84,11 +89,45 @@ type restore struct {
 	last        []byte // The last key added. A key that is not above it, such as an inbox's late id, begins a new piece.
 }
 
+// open reads the head of the topology that is to be replaced, whatever its number of groups.
+func (r *restore) open(ctx context.Context) (Head, error) {
+	head, err := r.ledger.Head(ctx)
+	if other, ok := errors.AsType[*GroupsError](err); ok {
+		r.regrouped = r.ledger
+		r.ledger = other.Stored
+		return r.ledger.Head(ctx)
+	}
+	return head, err
+}
+
+func (r *restore) fence(ctx context.Context) (Head, error) {
+	head, err := r.ledger.Fence(ctx, rand.Uint64())
+	if errors.Is(err, errGroupLost) {
+		return head, nil
+	}
+	return head, err
+}
+
+func (r *restore) regroup(ctx context.Context) (err error) {
+	if r.regrouped == nil {
+		return nil
+	}
+	if err := r.wipe(ctx, batch.Commit{}, nil); err != nil {
+		return err
+	}
+	r.ledger = r.regrouped
+	r.head, err = r.fence(ctx)
+	return err
+}
+
 func (r *restore) replace(ctx context.Context, backup io.ReadSeeker, m manifest, o RestoreOptions) error {
 	if o.Recall != nil {
 		if err := r.noteReached(ctx); err != nil {
 			return err
 		}
+	}
+	if err := r.regroup(ctx); err != nil {
+		return err
 	}
 	// Rows are loaded as pieces of a fold, which needs its commit in the journal.
 	if err := r.wipe(ctx, batch.Commit{TxID: min(m.Trimmed, max(m.Commit.TxID, 1)-1)}, m.Marks); err != nil {

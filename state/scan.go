@@ -13,6 +13,9 @@ const scanRows = 8192
 // needs no epoch and no cache, and writes nothing. If a later fold gets in its
 // way, it fails with [ErrOvertaken] or [ErrDiverged]. Rows come in key order.
 func Scan(ctx context.Context, ledger Ledger, head Head, table TableID, visit func(key, value []byte) error) error {
+	if !table.InGroups() {
+		ledger, _ = Split(ledger)
+	}
 	overlay := newOverlay()
 	err := ReadJournal(ctx, ledger, head.Fold.Done, head.Commit, func(_ Entry, changes []Change) {
 		overlay.addAll(changes, func(t TableID) bool { return t == table })

@@ -3,6 +3,7 @@ package trident_test
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"log/slog"
 	"net"
 	"slices"
@@ -41,6 +42,15 @@ func newSite(t *testing.T) *site {
 	must(t, err)
 	t.Cleanup(func() { must(t, s.store.Close()) })
 	return s
+}
+
+// withGroups returns a site on the same servers, whose store has so many groups.
+func (s *site) withGroups(t *testing.T, groups int) *site {
+	t.Helper()
+	store, err := redis.Open(fmt.Sprint(s.redis.LossyURL(), "&groups=", groups))
+	must(t, err)
+	t.Cleanup(func() { must(t, store.Close()) })
+	return &site{etcd: s.etcd, redis: s.redis, store: store}
 }
 
 // worker is a handle that a test can crash.

@@ -31,6 +31,7 @@ func TestRandomGraphsAgreeOnAClusterThatChanges(t *testing.T) {
 	s := newSite(t)
 	for seed := range uint64(*graphs / 5) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			s := s.withGroups(t, []int{1, 2, 7}[seed%3])
 			var outages atomic.Int64
 			g := newRandomGraph(seed, func() bool { return outages.Add(1)%300 == 0 && outages.Load() < 1000 })
 			name := fmt.Sprint("random", seed)

@@ -44,7 +44,10 @@ func (c restoreCommand) Run(ctx context.Context) (err error) {
 		return whileInUse(err, location, stopFirst)
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
-	head, _ := store.Ledger(topology).Head(ctx) // A topology that is damaged can be replaced.
+	head, err := store.Ledger(topology).Head(ctx) // A topology that is damaged can be replaced.
+	if other, ok := errors.AsType[*state.GroupsError](err); ok {
+		head, _ = other.Stored.Head(ctx)
+	}
 	replaced, _ := state.ReadCatalog(head)
 	_, err = state.Restore(ctx, store, topology, backup, state.RestoreOptions{Overwrite: c.Yes, Recall: file.Recall})
 	if errors.Is(err, state.ErrExists) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/tine/tine/batch"
@@ -23,14 +24,18 @@ type witness struct {
 	delivered books
 	orders    map[order]bool
 	mark      batch.Commit
+	// unread says that a group had lost its part of some commit by the time that the root took it.
+	unread      bool
+	firstUnread batch.TxID
 }
 
 // stored reads a table straight from a ledger.
-func stored[K comparable, V any](w *world, ledger *memory, name string) map[K]V {
+func stored[K comparable, V any](w *world, name string) map[K]V {
+	ledger, head := w.frozen()
 	rows := map[K]V{}
 	keys, keyErr := codec.NewKeyCodec[K]()
 	values, valueErr := codec.New[V]()
-	err := state.Scan(forever, ledger, ledger.now().head, state.TableID{Kind: state.Values, Name: name}, func(key, value []byte) error {
+	err := state.Scan(forever, ledger, head, state.TableID{Kind: state.Values, Name: name}, func(key, value []byte) error {
 		var row batch.Pair[K, V]
 		err := errors.Join(keys.Decode(key, &row.Key), values.Decode(value, &row.Value))
 		rows[row.Key] = row.Value
@@ -42,17 +47,16 @@ func stored[K comparable, V any](w *world, ledger *memory, name string) map[K]V 
 
 // audit checks that the store holds whole batches, and sums them up.
 func (w *world) audit() (b books) {
-	ledger := w.ledger.frozen()
-	head := ledger.now().head
+	ledger, head := w.frozen()
 	positions, err := state.ReadPositions(forever, ledger, head, "orders")
 	w.demand(err == nil, "the positions do not read: %v", err)
-	for account, cents := range stored[int, int](w, ledger, "balances") {
+	for account, cents := range stored[int, int](w, "balances") {
 		b = b.plus(ofAccount(account, cents))
 	}
-	for _, n := range stored[trident.WindowKey[int], int64](w, ledger, "windows") {
+	for _, n := range stored[trident.WindowKey[int], int64](w, "windows") {
 		b.Windowed += int(n)
 	}
-	sequences := stored[int, sequence](w, ledger, "sequences")
+	sequences := stored[int, sequence](w, "sequences")
 	for partition := range partitions {
 		read, _ := strconv.Atoi(string(positions[fmt.Sprint(partition)]))
 		w.demand(sequences[partition] == sequence{Last: read}, "once, in order: at %v partition %d is read up to %d, and its table has %+v", head.Commit, partition, read, sequences[partition])
@@ -63,11 +67,19 @@ func (w *world) audit() (b books) {
 }
 
 // checkWrite follows each write that the store takes.
-func (w *world) checkWrite(op string, epoch batch.Epoch, before state.Head) {
+func (w *world) checkWrite(to *memory, op string, epoch batch.Epoch, before state.Head) {
 	w.demand(epoch == before.Epoch, "fenced: the store took a write (%s) of epoch %v in epoch %v", op, epoch, before.Epoch)
 	now := w.ledger.now()
-	switch commit := now.head.Commit; op {
-	case "append":
+	commit := now.head.Commit
+	if to != w.ledger {
+		w.strikeAt(op)
+	}
+	switch {
+	case !w.inStep():
+		if to == w.ledger && op == "append" && !w.seen.unread {
+			w.seen.unread, w.seen.firstUnread = true, commit.TxID
+		}
+	case op == "append" && to == w.ledger:
 		w.demand(commit.TxID == before.Commit.TxID+1, "in order: %v was committed after %v", commit, before.Commit)
 		b := w.audit()
 		w.seen.commits[commit], w.seen.byTxID[commit.TxID] = b, append(w.seen.byTxID[commit.TxID], b)
@@ -76,9 +88,23 @@ func (w *world) checkWrite(op string, epoch batch.Epoch, before state.Head) {
 			size += len(entry.Data)
 		}
 		w.demand(size < w.journalSize+16<<10, "bounded: the journal has %d bytes, and its limit is %d", size, w.journalSize)
-	case "fold", "trim":
+	case op == "fold" || op == "trim" || op == "rewind":
 		b := w.audit()
+		if _, known := w.seen.commits[commit]; !known && w.seen.unread {
+			w.seen.commits[commit] = b
+		}
 		w.demand(b == w.seen.commits[commit], "a %s has changed the books at %v from %+v to %+v", op, commit, w.seen.commits[commit], b)
+	}
+}
+
+// strikeAt makes a fault that has waited for such a write to a group.
+func (w *world) strikeAt(op string) {
+	waiting := map[string]*atomic.Pointer[func()]{"append": &w.atNextPart, "fold": &w.atNextPiece}[op]
+	if waiting == nil || w.healed.Load() {
+		return
+	}
+	if fault := waiting.Swap(nil); fault != nil {
+		w.running.Go(*fault)
 	}
 }
 
@@ -90,19 +116,21 @@ func (w *world) checkDelivery(out batch.Output[transfer]) {
 		s.orders[t.order], s.delivered = true, s.delivered.plus(ofAccount(t.From, -t.Cents)).plus(ofAccount(t.To, t.Cents)).plus(books{Orders: 1, Windowed: 1})
 	}
 	s.mark = out.Commit
-	w.demand(s.delivered == s.commits[out.Commit], "atomic: at %v the sink adds up to %+v, and the tables to %+v", out.Commit, s.delivered, s.commits[out.Commit])
+	_, known := s.commits[out.Commit]
+	w.demand(s.unread && !known || s.delivered == s.commits[out.Commit], "atomic: at %v the sink adds up to %+v, and the tables to %+v", out.Commit, s.delivered, s.commits[out.Commit])
 }
 
 // checkRead demands that a reply is as of the txid that it names.
 func (w *world) checkRead(what string, txid batch.TxID, err error, fits func(books) bool) {
+	w.serial.Lock()
+	defer w.serial.Unlock()
 	if err != nil {
-		w.demand(errors.Is(err, batch.ErrTransient) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled), "a %s failed: %v", what, err)
+		parted := errors.Is(err, batch.ErrCorrupt) && w.lostConfirmed && w.groups > 0
+		w.demand(parted || errors.Is(err, batch.ErrTransient) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled), "a %s failed: %v", what, err)
 		return
 	}
 	w.count("reads checked")
-	w.serial.Lock()
-	defer w.serial.Unlock()
-	w.demand(slices.ContainsFunc(w.seen.byTxID[txid], fits), "committed reads: a %s at txid %d fits none of %+v", what, txid, w.seen.byTxID[txid])
+	w.demand(w.seen.unread && txid >= w.seen.firstUnread || slices.ContainsFunc(w.seen.byTxID[txid], fits), "committed reads: a %s at txid %d fits none of %+v", what, txid, w.seen.byTxID[txid])
 }
 
 func (w *world) read(ctx context.Context, p *process, h *trident.Handle) {
@@ -135,6 +163,10 @@ func (w *world) checkExit(p *process, err error) {
 		if !w.stranded.Swap(true) {
 			w.count("a stop because the sink has commits that the store has lost")
 		}
+	case errors.Is(err, batch.ErrCorrupt) && w.lostConfirmed && w.groups > 0 && strings.Contains(err.Error(), "tine state restore"):
+		if !w.stranded.Swap(true) {
+			w.count("a stop because a group and the root have parted")
+		}
 	default:
 		w.demand(false, "%s has ended: %v", p.name, err)
 	}
@@ -152,11 +184,11 @@ func (w *world) sinkIsAhead() bool {
 func (w *world) finished(events int) bool {
 	w.serial.Lock()
 	defer w.serial.Unlock()
-	now, ledger := w.seen.commits[w.ledger.now().head.Commit], w.ledger.frozen()
-	if now.Orders != partitions*w.ordered() || w.hasSink && w.seen.delivered != now {
+	now := w.seen.commits[w.ledger.now().head.Commit]
+	if !w.inStep() || now.Orders != partitions*w.ordered() || w.hasSink && w.seen.delivered != now {
 		return false
 	}
-	tally, closed := stored[int, int64](w, ledger, "tally"), stored[int, int64](w, ledger, "closed")
+	tally, closed := stored[int, int64](w, "tally"), stored[int, int64](w, "closed")
 	for event, n := range tally {
 		w.demand(n == 1 && event < events, "once: event %d of %d has been counted %d times", event, events, n)
 	}

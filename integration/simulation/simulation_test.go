@@ -46,13 +46,14 @@ func (w *world) strike(ctx context.Context) {
 			}
 		}
 	}
+	w.addGroupFaults(faults, d)
 	name := slices.Sorted(maps.Keys(faults))[w.roll("fault", len(faults))]
 	if w.losesWrites && w.roll("loss", 3) == 0 {
 		name = "a store that loses its newest writes"
 		faults[name] = func() {
 			w.serial.Lock()
 			defer w.serial.Unlock()
-			w.ledger.lose(1 + w.roll("loss", mostLost))
+			w.loseWrites()
 		}
 	}
 	if w.losesWrites && w.clustered && w.roll("loss with the leader", 4) == 0 {
@@ -61,7 +62,7 @@ func (w *world) strike(ctx context.Context) {
 			w.serial.Lock()
 			defer w.serial.Unlock()
 			w.crashLeader()
-			w.ledger.lose(1 + w.roll("loss", mostLost))
+			w.loseWrites()
 		}
 	}
 	w.note(name, fmt.Sprint(p.name, ", ", d))
@@ -139,7 +140,7 @@ func (w *world) run() {
 		if time.Since(healed) > 3*time.Minute {
 			head := w.ledger.now().head
 			w.demand(false, "progress: three minutes after the last fault, the store is at %v with %+v, closed windows of %v, and %d of %d events", head.Commit, w.audit(),
-				stored[int, int64](w, w.ledger.frozen(), "closed"), len(stored[int, int64](w, w.ledger.frozen(), "tally")), events)
+				stored[int, int64](w, "closed"), len(stored[int, int64](w, "tally")), events)
 			return
 		}
 	}
@@ -187,7 +188,11 @@ func TestSeedsThatNeedRareGuards(t *testing.T) {
 		"an append names its parent":             384853649568,
 		"a full journal holds the cut back":      587862174592,
 	} {
-		t.Run(guard, func(t *testing.T) { simulate(t, seed, newPlan(seed), map[string]int{}) })
+		t.Run(guard, func(t *testing.T) {
+			p := newPlan(seed)
+			p.groups = 0
+			simulate(t, seed, p, map[string]int{})
+		})
 	}
 }
 
@@ -207,12 +212,15 @@ func TestSeeds(t *testing.T) {
 
 // Each store call of a short run fails in its turn, once before it takes effect and once after.
 func TestEachStoreCallFails(t *testing.T) {
+	failEachStoreCall(t, plan{hasSink: true, workers: 1, batchSize: 30, inFlight: 2, cacheSize: 1, journalSize: 1 << 30, lasts: 1200 * time.Millisecond})
+}
+
+func failEachStoreCall(t *testing.T, p plan) {
 	if *seedFlag != 0 || *forFlag != 0 {
 		t.Skip("only seeds were asked for")
 	}
 	totals := map[string]int{}
 	defer report(t, totals)
-	p := plan{hasSink: true, workers: 1, batchSize: 30, inFlight: 2, cacheSize: 1, journalSize: 1 << 30, lasts: 1200 * time.Millisecond}
 	calls := simulate(t, 1, p, totals).storeCalls.Load()
 	for p.onlyCall = 1; p.onlyCall <= calls; p.onlyCall++ {
 		for _, p.onlyFate = range []fate{requestLost, replyLost} {

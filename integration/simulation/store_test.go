@@ -13,22 +13,34 @@ type remoteStore struct {
 	p *process
 }
 
-func (s *remoteStore) Ledger(string) state.Ledger { return remoteLedger{s.p.ledger, s.p} }
+func (s *remoteStore) Ledger(string) state.Ledger {
+	root := remoteLedger{s.p.ledger, s.p, " store ", &s.p.storeDown}
+	if s.p.groups == 0 {
+		return root
+	}
+	whole := &state.Grouped{Ledger: root}
+	for i, g := range s.p.groupLedgers {
+		whole.Groups = append(whole.Groups, remoteLedger{g.memory, s.p, groupSite(i), &g.down})
+	}
+	return whole
+}
 
 type remoteLedger struct {
 	*memory
-	p *process
+	p    *process
+	site string
+	down *spell
 }
 
 var forever = context.Background()
 
 func (l remoteLedger) write(ctx context.Context, op string, epoch batch.Epoch, write func() error) error {
-	_, err := call(ctx, l.p, " store "+op, &l.p.storeDown, func() (none struct{}, err error) {
+	_, err := call(ctx, l.p, l.site+op, l.down, func() (none struct{}, err error) {
 		l.p.serial.Lock()
 		defer l.p.serial.Unlock()
 		before := l.now().head
 		if err = write(); err == nil {
-			l.p.checkWrite(op, epoch, before)
+			l.p.checkWrite(l.memory, op, epoch, before)
 		}
 		return none, err
 	})
@@ -36,11 +48,11 @@ func (l remoteLedger) write(ctx context.Context, op string, epoch batch.Epoch, w
 }
 
 func (l remoteLedger) Head(ctx context.Context) (state.Head, error) {
-	return call(ctx, l.p, " store head", &l.p.storeDown, func() (state.Head, error) { return l.memory.Head(forever) })
+	return call(ctx, l.p, l.site+"head", l.down, func() (state.Head, error) { return l.memory.Head(forever) })
 }
 
 func (l remoteLedger) Fence(ctx context.Context, token uint64) (state.Head, error) {
-	return call(ctx, l.p, " store fence", &l.p.storeDown, func() (state.Head, error) {
+	return call(ctx, l.p, l.site+"fence", l.down, func() (state.Head, error) {
 		l.p.serial.Lock()
 		defer l.p.serial.Unlock()
 		return l.memory.Fence(forever, token)
@@ -72,7 +84,7 @@ func (l remoteLedger) Alter(ctx context.Context, epoch batch.Epoch, catalog []by
 }
 
 func (l remoteLedger) Entries(ctx context.Context, from batch.TxID, maxBytes int) ([]state.Entry, error) {
-	return call(ctx, l.p, " store entries", &l.p.storeDown, func() ([]state.Entry, error) { return l.memory.Entries(forever, from, min(maxBytes, 4<<10)) })
+	return call(ctx, l.p, l.site+"entries", l.down, func() ([]state.Entry, error) { return l.memory.Entries(forever, from, min(maxBytes, 4<<10)) })
 }
 
 func (l remoteLedger) Get(ctx context.Context, table state.TableID, keys [][]byte) ([][]byte, state.Cursor, error) {
@@ -80,7 +92,7 @@ func (l remoteLedger) Get(ctx context.Context, table state.TableID, keys [][]byt
 	for i, key := range keys {
 		own[i] = append([]byte{}, key...)
 	}
-	got, err := call(ctx, l.p, " store get "+table.Name, &l.p.storeDown, func() (got batch.Pair[state.Cursor, [][]byte], err error) {
+	got, err := call(ctx, l.p, l.site+"get "+table.Name, l.down, func() (got batch.Pair[state.Cursor, [][]byte], err error) {
 		got.Value, got.Key, err = l.memory.Get(forever, table, own)
 		return got, err
 	})
@@ -88,5 +100,5 @@ func (l remoteLedger) Get(ctx context.Context, table state.TableID, keys [][]byt
 }
 
 func (l remoteLedger) Scan(ctx context.Context, table state.TableID, from []byte, limit int) (state.Page, error) {
-	return call(ctx, l.p, " store scan "+table.Name, &l.p.storeDown, func() (state.Page, error) { return l.memory.Scan(forever, table, from, min(limit, 9)) })
+	return call(ctx, l.p, l.site+"scan "+table.Name, l.down, func() (state.Page, error) { return l.memory.Scan(forever, table, from, min(limit, 9)) })
 }

@@ -23,7 +23,7 @@ const patience, batchTimeout = 2 * time.Second, 5 * time.Second
 // plan is what a seed decides before its run.
 type plan struct {
 	clustered, divides, hasSink, losesWrites    bool
-	workers                                     int
+	workers, groups                             int
 	batchSize, inFlight, cacheSize, journalSize int
 	// The chances that a call fails, that a message is dropped, and that either is very slow.
 	failRate, dropRate, stallRate float64
@@ -50,6 +50,7 @@ func newPlan(seed uint64) plan {
 		p.workers = pick(1, 2, 3, 3, 4)
 	}
 	p.flaky = pick(0, 0, 100, 3)
+	p.groups = pick(0, 0, 2, 5)
 	return p
 }
 
@@ -68,6 +69,11 @@ type world struct {
 	serial              sync.Mutex // Makes a write and its check one step.
 	seen                witness
 
+	groupLedgers  []*simulatedGroup
+	lostConfirmed bool // serial guards it.
+	// These are faults that wait for the next such write to a group.
+	atNextPart, atNextPiece atomic.Pointer[func()]
+
 	healed, stranded         atomic.Bool
 	storeCalls, build, wants atomic.Int64
 
@@ -82,6 +88,9 @@ func newWorld(seed uint64, p plan) *world {
 	w := &world{plan: p, seed: seed, began: time.Now(), ledger: newMemory(), sink: tridenttest.NewSink[transfer](), dice: map[string]*rand.Rand{}, counts: map[string]int{}}
 	w.registry.leases = map[cluster.Member]time.Time{}
 	w.seen = witness{commits: map[batch.Commit]books{}, byTxID: map[batch.TxID][]books{0: {{}}}, orders: map[order]bool{}}
+	for range p.groups {
+		w.groupLedgers = append(w.groupLedgers, &simulatedGroup{memory: newMemory()})
+	}
 	w.wants.Store(int64(p.workers))
 	return w
 }

@@ -3,6 +3,7 @@ package cache
 import (
 	"context"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -27,6 +28,7 @@ type Ledger interface {
 // that never crashes sees exactly the values that a recovered one does.
 type Cache struct {
 	ledger Ledger
+	groups []Ledger   // At least one.
 	head   state.Head // The head that the cache started from.
 	era    history.Era
 	budget int64
@@ -53,6 +55,8 @@ type Config struct {
 	Era history.Era
 	// Shards says which are this worker's. No other may be read or written.
 	Shards [batch.Shards]bool
+	// Groups are those of the ledger, if it has any. A read of one shard goes straight to its group.
+	Groups []Ledger
 	// Budget is in bytes.
 	Budget int
 	// Earlier, if set, is a cache to copy these shards' values from, which saves reading them from the store
@@ -68,17 +72,25 @@ func New(ctx context.Context, ledger Ledger, head state.Head, cfg Config) (*Cach
 	c.remoteFloor = math.MaxUint64
 	c.pins = map[batch.TxID]int{}
 	c.folded.Store(uint64(head.Fold.Done))
+	c.groups = cfg.Groups
+	if len(c.groups) == 0 {
+		c.groups = []Ledger{ledger}
+	}
 	for _, id := range cfg.Tables {
-		page, err := ledger.Scan(ctx, id, nil, 1)
-		if err != nil {
-			return nil, err
+		empty := make([]bool, len(c.groups))
+		for _, group := range c.ownGroups() {
+			page, err := c.groups[group].Scan(ctx, id, nil, 1)
+			if err != nil {
+				return nil, err
+			}
+			empty[group] = len(page.Rows) == 0 && page.Next == nil
 		}
 		t := &Table{cache: c, id: id}
 		c.tables[id] = t
 		for i := range t.shards {
 			s := &t.shards[i]
 			s.versions = newVersions()
-			s.complete = len(page.Rows) == 0 && page.Next == nil
+			s.complete = empty[c.groupOf(batch.Shard(i))]
 			if old := cfg.Earlier; old != nil && old.owns[i] && c.owns[i] {
 				s.inherit(&old.tables[id].shards[i], c.committed)
 				c.evicting.Store(old.Evicting())
@@ -87,6 +99,18 @@ func New(ctx context.Context, ledger Ledger, head state.Head, cfg Config) (*Cach
 		}
 	}
 	return c, nil
+}
+
+func (c *Cache) groupOf(shard batch.Shard) int { return state.GroupOf(shard, len(c.groups)) }
+
+// ownGroups lists the groups that have some of this worker's shards.
+func (c *Cache) ownGroups() (groups []int) {
+	for shard, own := range c.owns {
+		if own {
+			groups = append(groups, c.groupOf(batch.Shard(shard)))
+		}
+	}
+	return slices.Compact(groups)
 }
 
 // inherit copies the values that another shard has as of a txid. They count as clean, which means folded, since

@@ -47,6 +47,7 @@ func maxKey(a, b []byte) []byte { return slices.MaxFunc([][]byte{a, b}, bytes.Co
 // which in a small table serves the prefixes of all of them.
 type Lookahead struct {
 	Table  *Table
+	group  int
 	from   []byte
 	stored state.Page
 }
@@ -59,9 +60,10 @@ func (l *Lookahead) Page(
 	w := Range{Prefix: prefix, From: maxKey(prefix, from), Limit: limit, TxID: txid}
 	for {
 		folded, _, unpin := t.cache.pinUnfolded()
-		if !l.covers(w) || l.stored.Fold.Done < folded {
+		if group := t.cache.groupOf(shard); group != l.group || !l.covers(w) || l.stored.Fold.Done < folded {
+			l.group = group
 			l.from = w.From
-			l.stored, err = t.cache.ledger.Scan(ctx, t.id, w.From, limit)
+			l.stored, err = t.cache.groups[group].Scan(ctx, t.id, w.From, limit)
 		}
 		if err == nil {
 			page, err = t.overlay(l.stored, folded, w, func(w Range) ([]state.Page, error) {

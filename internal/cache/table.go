@@ -37,7 +37,7 @@ func (t *Table) read(ctx context.Context, of batch.Shard, txid batch.TxID, keys,
 	s := &t.shards[of]
 	missed, err := s.read(txid, keys, values, f)
 	if err == nil && len(missed) > 0 {
-		err = t.fetch(ctx, s, txid, keys, values, missed)
+		err = t.fetch(ctx, of, txid, keys, values, missed)
 	}
 	if err != nil {
 		return err
@@ -74,13 +74,14 @@ func (s *shard) read(txid batch.TxID, keys, values [][]byte, f *found) (missed [
 	return missed, nil
 }
 
-func (t *Table) fetch(ctx context.Context, s *shard, txid batch.TxID, keys, values [][]byte, missed []int) error {
+func (t *Table) fetch(ctx context.Context, of batch.Shard, txid batch.TxID, keys, values [][]byte, missed []int) error {
+	s := &t.shards[of]
 	folded := batch.TxID(t.cache.folded.Load())
 	wanted := make([][]byte, len(missed))
 	for n, i := range missed {
 		wanted[n] = keys[i]
 	}
-	found, cursor, err := t.cache.ledger.Get(ctx, t.id, wanted)
+	found, cursor, err := t.cache.groups[t.cache.groupOf(of)].Get(ctx, t.id, wanted)
 	if err != nil {
 		return err
 	}

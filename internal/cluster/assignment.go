@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/state"
 )
 
 // Assignment is how a leader has divided the work. The next leader starts from it.
@@ -20,8 +21,26 @@ type Assignment struct {
 }
 
 // Deal returns the index of each shard's worker. Each gets shards in proportion to its
-// tasks, and no more shards move from the earlier owners than that takes.
-func Deal(earlier []string, workers []Member) (owners [batch.Shards]int) {
+// tasks, and no more shards move from the earlier owners than that takes. If groups is
+// not zero, the store has that many groups of shards, and each goes to one worker whole.
+func Deal(earlier []string, workers []Member, groups int) (owners [batch.Shards]int) {
+	groups = cmp.Or(groups, batch.Shards)
+	before := make([]string, groups)
+	if len(earlier) == batch.Shards {
+		for shard, id := range earlier {
+			before[state.GroupOf(batch.Shard(shard), groups)] = id
+		}
+	}
+	dealt := deal(before, workers)
+	for shard := range owners {
+		owners[shard] = dealt[state.GroupOf(batch.Shard(shard), groups)]
+	}
+	return owners
+}
+
+// deal returns the index of each group's worker, given the ID of its earlier one.
+func deal(earlier []string, workers []Member) []int {
+	owners := make([]int, len(earlier))
 	index := map[string]int{}
 	held := make([]int, len(workers))
 	tasks := 0
@@ -29,39 +48,37 @@ func Deal(earlier []string, workers []Member) (owners [batch.Shards]int) {
 		index[w.ID] = i
 		tasks += w.Tasks
 	}
-	for shard := range owners {
-		owners[shard] = -1
-		if len(earlier) == batch.Shards {
-			if i, stays := index[earlier[shard]]; stays {
-				owners[shard] = i
-				held[i]++
-			}
+	for group := range owners {
+		owners[group] = -1
+		if i, stays := index[earlier[group]]; stays {
+			owners[group] = i
+			held[i]++
 		}
 	}
 	room := make([]int, len(workers))
 	order := make([]int, len(workers))
-	spare := batch.Shards
+	spare := len(owners)
 	for i, w := range workers {
-		room[i] = batch.Shards * w.Tasks / tasks
+		room[i] = len(owners) * w.Tasks / tasks
 		order[i] = i
 		spare -= room[i]
 	}
-	// What rounding leaves over goes to those that would otherwise lose a shard.
+	// What rounding leaves over goes to those that would otherwise lose a group.
 	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(held[b]-room[b], held[a]-room[a]) })
 	for _, i := range order[:spare] {
 		room[i]++
 	}
 	var loose []int
-	for shard, i := range owners {
+	for group, i := range owners {
 		if i >= 0 && room[i] > 0 {
 			room[i]--
 		} else {
-			loose = append(loose, shard)
+			loose = append(loose, group)
 		}
 	}
 	for i, n := range room {
-		for _, shard := range loose[:n] {
-			owners[shard] = i
+		for _, group := range loose[:n] {
+			owners[group] = i
 		}
 		loose = loose[n:]
 	}

@@ -23,7 +23,7 @@ func TestShardsFollowTasksAndMoveOnlyToThoseThatGain(t *testing.T) {
 		}
 		var now []string
 		held, lost, gained, tasks := map[string]int{}, map[string]bool{}, map[string]bool{}, 0
-		for shard, owner := range cluster.Deal(earlier, workers) {
+		for shard, owner := range cluster.Deal(earlier, workers, 0) {
 			id := workers[owner].ID
 			now = append(now, id)
 			if held[id]++; earlier != nil && earlier[shard] != id {
@@ -38,7 +38,7 @@ func TestShardsFollowTasksAndMoveOnlyToThoseThatGain(t *testing.T) {
 				t.Fatalf("step %d: %+v has %d shards among %d tasks; lost some: %t, gained some: %t", step, w, held[w.ID], tasks, lost[w.ID], gained[w.ID])
 			}
 		}
-		for shard, owner := range cluster.Deal(now, workers) {
+		for shard, owner := range cluster.Deal(now, workers, 0) {
 			if workers[owner].ID != now[shard] {
 				t.Fatalf("step %d: shard %d moves although the workers are the same", step, shard)
 			}

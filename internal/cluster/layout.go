@@ -15,10 +15,10 @@ type Layout struct {
 	Owners [batch.Shards]int
 }
 
-// NewLayout deals out the shards, given the ID of each one's earlier owner.
-func NewLayout(workers []Member, earlier []string) Layout {
+// NewLayout deals out the shards, given the ID of each one's earlier owner. See [Deal] for groups.
+func NewLayout(workers []Member, earlier []string, groups int) Layout {
 	l := Layout{Workers: workers}
-	l.Owners = Deal(earlier, workers[:l.Active()])
+	l.Owners = Deal(earlier, workers[:l.Active()], groups)
 	return l
 }
 

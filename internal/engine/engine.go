@@ -106,8 +106,9 @@ func (e *Engine) wire(ctx context.Context) {
 	e.monitor = monitor.New(e.program.Topology, settings, e.self)
 	e.LastCommit = reads.NewLastCommit(e.done)
 	e.feed = reads.NewFeed()
+	_, groups := state.Split(ledger)
 	e.worker = worker.New(worker.Config{
-		Settings: settings, Program: e.program, Self: e.self, Ledger: ledger, Peers: e.cfg.Network,
+		Settings: settings, Program: e.program, Self: e.self, Ledger: ledger, Groups: groups, Peers: e.cfg.Network,
 		Monitor: e.monitor, LastCommit: e.LastCommit,
 		Life: e.life, Leaving: e.leaving, Following: e.started,
 	})

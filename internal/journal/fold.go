@@ -4,16 +4,25 @@ import (
 	"context"
 	"errors"
 
+	"github.com/tine/tine/batch"
 	"github.com/tine/tine/state"
 )
 
 // Fold merges all published commits into the tables. After that, caches may evict their values.
 func (j *Journal) Fold(ctx context.Context, pace state.Pace) error {
+	return j.FoldAfter(ctx, pace, func(context.Context, batch.Commit) error { return nil })
+}
+
+// FoldAfter is [Journal.Fold] for a root. foldGroups must first fold every group up to the commit that it is given.
+func (j *Journal) FoldAfter(ctx context.Context, pace state.Pace, foldGroups func(context.Context, batch.Commit) error) error {
 	head := j.Head()
 	if head.Fold.Done == head.Commit.TxID {
 		return nil
 	}
 	j.awaitScans(ctx, head.Commit.TxID, pace.Patience)
+	if err := foldGroups(ctx, head.Commit); err != nil {
+		return err
+	}
 	return state.Fold(ctx, j.ledger, head, pace, j.advance)
 }
 
@@ -45,7 +54,7 @@ func (j *Journal) Trim(ctx context.Context) error {
 		if i < len(trimmable)-1 && last.end-start < trimBytes && (i+1)%trimEntries != 0 {
 			continue
 		}
-		if err := j.ledger.Trim(ctx, epoch, last.commit); errors.Is(err, state.ErrHeld) {
+		if err := j.whole.Trim(ctx, epoch, last.commit); errors.Is(err, state.ErrHeld) {
 			return nil
 		} else if err != nil {
 			return err

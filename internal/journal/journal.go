@@ -15,7 +15,8 @@ import (
 // Journal is the leader's handle on a ledger, for one epoch. One goroutine may commit while another folds and
 // trims, and one for each sink delivers. After any error, take a new epoch.
 type Journal struct {
-	ledger      state.Ledger
+	ledger      state.Ledger // The one that its commits go to.
+	whole       state.Ledger // The same, or the [state.Grouped] that it is the root of.
 	retired     atomic.Bool
 	paused      atomic.Bool
 	catalogLock wait.Lock    // Held while the catalog is written.
@@ -42,7 +43,7 @@ type entryInfo struct {
 func Recover(
 	ctx context.Context, ledger state.Ledger, head state.Head, tables ...state.TableID,
 ) (j *Journal, unfolded []state.Change, err error) {
-	j = &Journal{ledger: ledger, head: head, stored: head.Commit, owed: map[string][]batch.Commit{}, scans: &sync.Map{}}
+	j = &Journal{ledger: ledger, whole: ledger, head: head, stored: head.Commit, owed: map[string][]batch.Commit{}, scans: &sync.Map{}}
 	catalog, err := state.ReadCatalog(head)
 	if err != nil {
 		return nil, nil, err
@@ -57,6 +58,27 @@ func Recover(
 		return nil, nil, err
 	}
 	return j, unfolded, nil
+}
+
+// RecoverRoot is [Recover] for a leader, which leaves the groups of a ledger to their owners: see [Groups].
+// It still scans and trims the whole.
+func RecoverRoot(ctx context.Context, ledger state.Ledger, head state.Head, tables ...state.TableID) (*Journal, []state.Change, error) {
+	root, _ := state.Split(ledger)
+	j, unfolded, err := Recover(ctx, root, head, tables...)
+	if err == nil {
+		j.whole = ledger
+	}
+	return j, unfolded, err
+}
+
+// CountParts adds to the size of the last entry the bytes of unfolded parts that the owners have found in their groups.
+func (j *Journal) CountParts(bytes int) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if n := len(j.entries); n > 0 {
+		j.written += bytes
+		j.entries[n-1].end += bytes
+	}
 }
 
 // ReadHistory returns the history of a head, with a new epoch that has the given seed.
@@ -145,18 +167,30 @@ type Stored struct {
 }
 
 // Commit stores a batch on top of the last, in one write. The store takes it only in this journal's epoch.
-// No fold, scan or sink gets the batch until it is passed to [Journal.Publish].
-func (j *Journal) Commit(ctx context.Context, commit batch.Commit, changes []state.Change) (Stored, error) {
-	entry := state.NewEntry(j.buffer, commit, changes)
-	j.buffer = entry.Data
-	if cap(j.buffer) > 4*len(j.buffer) {
-		j.buffer = nil
-	}
+// No fold, scan or sink gets the batch until it is passed to [Journal.Publish]. parts is what the groups have stored of it.
+func (j *Journal) Commit(ctx context.Context, commit batch.Commit, changes []state.Change, parts ...Size) (Stored, error) {
+	entry := newEntry(&j.buffer, commit, changes)
 	if err := j.ledger.Append(ctx, j.Head().Epoch, j.stored, entry); err != nil {
 		return Stored{}, err
 	}
 	j.stored = commit
-	return Stored{commit, changes, len(entry.Data)}, nil
+	return Stored{commit, changes, len(entry.Data) + Sizes(parts).Bytes()}, nil
+}
+
+// newEntry reuses the memory of the entry before, and leaves its own for the next unless that is much too large.
+func newEntry(buffer *[]byte, commit batch.Commit, changes []state.Change) state.Entry {
+	entry := state.NewEntry(*buffer, commit, changes)
+	*buffer = entry.Data
+	if cap(entry.Data) > 4*len(entry.Data) {
+		*buffer = nil
+	}
+	return entry
+}
+
+// Whole reads all that a commit has changed, in the groups too. It must not have been trimmed.
+func (j *Journal) Whole(ctx context.Context, commit batch.Commit) (all []state.Change, err error) {
+	err = state.ReadJournal(ctx, j.whole, commit.TxID-1, commit, func(_ state.Entry, changes []state.Change) { all = changes })
+	return all, err
 }
 
 // Publish lets folds, scans and sinks have a batch. Call it once every cache
@@ -168,8 +202,8 @@ func (j *Journal) Publish(s Stored) {
 	j.track(s)
 }
 
-// Verify checks that the ledger still has this epoch and its last commit. An idle leader calls it, since it makes
-// no write that the store could refuse. It must not run at the same time as Commit.
+// Verify checks that the ledger and its groups still have this epoch and its last commit. An idle leader calls it,
+// since it makes no write that the store could refuse. It must not run at the same time as Commit.
 func (j *Journal) Verify(ctx context.Context) error {
 	ours := j.Head()
 	stored, err := j.ledger.Head(ctx)
@@ -182,13 +216,23 @@ func (j *Journal) Verify(ctx context.Context) error {
 	if stored.Commit != j.stored || stored.Fold.Done < ours.Fold.Done {
 		return state.ErrDiverged
 	}
+	_, groups := state.Split(j.whole)
+	for _, group := range groups {
+		stored, err := group.Head(ctx)
+		if err != nil {
+			return err
+		}
+		if stored.Epoch != ours.Epoch || stored.Commit != j.stored || stored.Fold.Done < ours.Fold.Done {
+			return state.ErrDiverged
+		}
+	}
 	return nil
 }
 
 // Since visits the commits after a txid, up to the last. It fails with
 // [state.ErrDiverged] if some have left the journal.
 func (j *Journal) Since(ctx context.Context, after batch.TxID, visit func(batch.Commit, []state.Change)) error {
-	return state.ReadJournal(ctx, j.ledger, after, j.Head().Commit, func(entry state.Entry, changes []state.Change) {
+	return state.ReadJournal(ctx, j.whole, after, j.Head().Commit, func(entry state.Entry, changes []state.Change) {
 		visit(entry.Commit, changes)
 	})
 }

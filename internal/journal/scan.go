@@ -27,7 +27,7 @@ func (j *Journal) Scan(ctx context.Context, table state.TableID, visit func(_ ba
 		}
 		return nil
 	}
-	err := state.Scan(ctx, j.ledger, head, table, func(key, value []byte) error {
+	err := state.Scan(ctx, j.whole, head, table, func(key, value []byte) error {
 		if err := current(); err != nil {
 			return err
 		}

@@ -17,6 +17,7 @@ type prepared struct {
 	txid    batch.TxID
 	began   time.Time
 	changes []operator.Change
+	parts   journal.Sizes // What the workers keep for their groups.
 	records int
 	more    bool // It has left input behind.
 	letters operator.Letters
@@ -81,6 +82,10 @@ func (l *Leader) takeReport(r worker.Report) {
 		l.step(e.takePrepared(r))
 	case r.Ended:
 		l.step(coordinator.TaskEnded{Epoch: e.id})
+	case r.Stored:
+		e.owners.stored <- struct{}{}
+	case r.Group != nil:
+		e.owners.note(*r.Group)
 	}
 }
 
@@ -105,11 +110,12 @@ func (e *epoch) takePrepared(r worker.Report) coordinator.Event {
 	b := e.batches[r.TxID]
 	task := r.Prepared
 	b.changes = append(b.changes, r.Changes...)
+	b.parts = append(b.parts, task.Kept...)
 	b.letters.Add(task.Letters)
 	e.clocks.Finished(r.TxID, task.Stage, task.Timings)
 	e.sendTicks()
 
-	event := coordinator.Prepared{Attempt: e.attempt(r.TxID), Stage: task.Stage, Made: task.Made}
+	event := coordinator.Prepared{Attempt: e.attempt(r.TxID), Stage: task.Stage, Made: task.Made, Changes: task.Kept.Bytes()}
 	for _, t := range task.Timings {
 		event.Timers += t.Fired
 	}

@@ -1,13 +1,16 @@
 package leader
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
 
 	"github.com/tine/tine/coordinator"
+	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/internal/tasks"
+	"github.com/tine/tine/internal/wait"
 	"github.com/tine/tine/state"
 )
 
@@ -45,14 +48,19 @@ func (e *epoch) runCommitter() error {
 
 // commit stores a batch's changes, output and positions in one write. The
 // store takes that only in this epoch, and only on top of the last commit.
+// If it has groups, their owners first store the rows, as parts that count only once that write is made.
 func (e *epoch) commit(ctx context.Context, watch *tasks.Watch, b *prepared) error {
 	changes := operator.InSourceOrder(b.changes)
 	if e.isFirst(b) {
 		eras := state.PositionChanges(state.HistorySource, e.history.Rows())
 		changes = slices.Concat(state.SeenChanges(e.journal.Head()), changes, eras)
 	}
+	commit := e.history.Commit(b.txid)
 	err := watch.Time(func() (err error) {
-		b.stored, err = e.journal.Commit(ctx, e.history.Commit(b.txid), changes)
+		if err := e.owners.store(ctx, commit); err != nil {
+			return err
+		}
+		b.stored, err = e.journal.Commit(ctx, commit, changes, b.parts...)
 		return err
 	})
 	if err != nil {
@@ -83,15 +91,16 @@ func (e *epoch) publish(b *prepared) error {
 	if err := e.workers.publish(commit, moved); err != nil {
 		return err
 	}
-	e.journal.Publish(b.stored)
-	e.cfg.Feed.Publish(commit, changes)
-	if err := e.refused.Committed(moved); err != nil {
+	if err := cmp.Or(e.show(b.stored), e.refused.Committed(moved)); err != nil {
 		return err
 	}
 
 	event := coordinator.Published{Attempt: e.attempt(b.txid)}
 	if !b.more {
-		event.Written = written(changes)
+		for _, c := range changes {
+			b.parts.Add(c)
+		}
+		event.Written = written(b.parts)
 	}
 	for i, sink := range e.cfg.Program.Sinks {
 		if output[sink.Name] {
@@ -105,44 +114,67 @@ func (e *epoch) publish(b *prepared) error {
 	return nil
 }
 
-func written(changes []state.Change) (w coordinator.Written) {
+func written(sizes journal.Sizes) (w coordinator.Written) {
 	tables := map[state.TableID]bool{}
-	for _, c := range changes {
-		if c.Table.Kind == state.Positions {
+	for _, size := range sizes {
+		if size.Table.Kind == state.Positions {
 			continue
 		}
-		w.Bytes += len(c.Rows)
-		if c.Table.Kind == state.Output {
-			continue
+		if size.Table.Kind != state.Output {
+			tables[size.Table] = true
 		}
-		tables[c.Table] = true
-		for _, value := range c.Rows.All() {
-			w.Rows++
-			if len(value) >= coordinator.LargeValue {
-				w.LargeBytes += len(value)
-			}
-		}
+		w.Rows += size.Rows
+		w.Bytes += size.Bytes
+		w.LargeBytes += size.LargeBytes
 	}
 	w.Tables = len(tables)
 	return w
 }
 
+// show passes a commit to the watches, and to the journal's readers. The rows of groups are read back for the
+// watches, if there are any, before a fold can trim them.
+func (e *epoch) show(s journal.Stored) (err error) {
+	changes := s.Changes
+	if e.owners.any() && !e.cfg.Feed.Skip(s.Commit) {
+		changes, err = e.journal.Whole(e.ctx, s.Commit)
+	}
+	e.journal.Publish(s)
+	if err == nil {
+		e.cfg.Feed.Publish(s.Commit, changes)
+	}
+	return err
+}
+
 // runFolder folds and trims the journal, as the machine says. The caches may then evict what was folded.
 func (e *epoch) runFolder() error {
 	_, watch := e.cfg.Monitor.Folds.Watch(e.ctx)
-	pace := state.Pace{Patience: e.cfg.Timeout, Urgency: func() state.Urgency { return state.Urgency(e.urgency.Load()) }}
+	pace := state.Pace{Patience: e.cfg.Timeout, Urgency: e.foldUrgency}
 	for {
 		select {
 		case <-e.folds:
 		case <-e.ctx.Done():
 			return nil
 		}
-		if err := watch.Time(func() error { return e.journal.FoldAndTrim(e.ctx, pace) }); err != nil {
+		err := watch.Time(func() error {
+			if err := e.journal.FoldAfter(e.ctx, pace, e.owners.fold); err != nil {
+				return err
+			}
+			return e.journal.Trim(e.ctx)
+		})
+		if err != nil {
 			return err
 		}
 		if err := e.workers.release(e.journal.Head().Fold.Done); err != nil {
 			return err
 		}
 		e.tell(coordinator.Folded{Epoch: e.id})
+	}
+}
+
+func (e *epoch) foldUrgency() state.Urgency { return state.Urgency(e.urgency.Load()) }
+
+func (e *epoch) setFoldUrgency(u state.Urgency) {
+	if e.urgency.Swap(int32(u)) != int32(u) {
+		wait.Nudge(e.owners.news)
 	}
 }

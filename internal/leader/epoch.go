@@ -34,6 +34,7 @@ type epoch struct {
 	careful   bool
 
 	workers    *workers
+	owners     *owners
 	deliverers []*delivery.Deliverer
 	refused    *delivery.Refused
 	fill       backfill.Progress // As the epoch began.
@@ -90,6 +91,7 @@ func openEpoch(ctx context.Context, cfg *Config, j *journal.Journal, r recovery)
 		reads:     make([]lastRead, r.placement.FirstReader(len(p.Sources))),
 		claims:    map[[2]string]int{},
 	}
+	e.owners = newOwners(cfg.groups(), r.placement.Active(), e.foldUrgency)
 	if e.history, err = journal.ReadHistory(ctx, cfg.Ledger, head, r.seed); err != nil {
 		return nil, err
 	}
@@ -190,6 +192,7 @@ func (e *epoch) setup(reached map[string]map[string][]byte, budget int) worker.S
 // join begins every worker's session.
 func (e *epoch) join(roster suspects, deposed <-chan struct{}, setup worker.Setup, unfolded []state.Change) error {
 	host := &worker.Host{Journal: e.journal, Deposed: deposed, Orders: e.orders, Ticks: e.ticks, Reports: e.reports, NoteCut: e.noteCut}
+	host.GroupOrders = e.owners.orders
 	host.Sources = map[string]operator.Source{state.RefusedSource: operator.NewSource[batch.DeadLetter](state.RefusedSource, e.refused)}
 	host.Sources[state.FillSource] = operator.NewSource(state.FillSource, e.fill.Source(e.cfg.Program.Derived, e.page, e.cfg.Logger))
 	for _, source := range e.cfg.Program.Sources {
@@ -201,6 +204,9 @@ func (e *epoch) join(roster suspects, deposed <-chan struct{}, setup worker.Setu
 	err := e.workers.join(setup, unfolded, host, &e.work)
 	if e.workers.own == nil {
 		return err
+	}
+	for _, ack := range e.workers.acks {
+		e.journal.CountParts(ack.Replayed)
 	}
 	return cmp.Or(e.checkInboxes(), err)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/tine/tine/internal/inboxrow"
 	"github.com/tine/tine/internal/program"
 	"github.com/tine/tine/query"
+	"github.com/tine/tine/state"
 )
 
 func (e *epoch) openInbox(ctx context.Context, source program.Source, positions map[string][]byte) error {
@@ -16,7 +17,8 @@ func (e *epoch) openInbox(ctx context.Context, source program.Source, positions 
 	if err != nil {
 		return err
 	}
-	in, err := inbox.Open(ctx, e.cfg.Ledger, e.id, source.Name, done, e.journal.Head().Commit.TxID, source.Inbox.Remember)
+	root, _ := state.Split(e.cfg.Ledger)
+	in, err := inbox.Open(ctx, root, e.id, source.Name, done, e.journal.Head().Commit.TxID, source.Inbox.Remember)
 	if err != nil {
 		return err
 	}

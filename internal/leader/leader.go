@@ -37,6 +37,12 @@ type Config struct {
 	Started func()
 }
 
+// groups counts those of the ledger, which is zero unless it is a [state.Grouped].
+func (c *Config) groups() int {
+	_, groups := state.Split(c.Ledger)
+	return len(groups)
+}
+
 // Worker is the leader's own process, as one of the workers.
 type Worker interface {
 	Join(context.Context, worker.Setup, iter.Seq2[state.Change, error], *worker.Host) (*worker.Session, error)

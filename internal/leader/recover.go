@@ -37,7 +37,7 @@ func (l *Leader) beginRecovery(ctx context.Context, action coordinator.Recover) 
 	r := recovery{
 		Recover:   action,
 		previous:  l.epoch,
-		placement: l.cfg.Program.Place(cluster.NewLayout(l.wanted, l.assignment.Owners)),
+		placement: l.cfg.Program.Place(cluster.NewLayout(l.wanted, l.assignment.Owners, l.cfg.groups())),
 		careful:   l.careful,
 		token:     l.cfg.Random()<<32 | uint64(l.token),
 		seed:      l.cfg.Random(),
@@ -54,7 +54,7 @@ func (l *Leader) recover(ctx context.Context, r recovery) recovered {
 	if err != nil {
 		return recovered{err: err}
 	}
-	j, unfolded, err := journal.Recover(ctx, l.cfg.Ledger, head, l.cfg.Program.Tables()...)
+	j, unfolded, err := journal.RecoverRoot(ctx, l.cfg.Ledger, head, l.cfg.Program.Tables()...)
 	if err != nil {
 		return recovered{err: err}
 	}
@@ -62,6 +62,9 @@ func (l *Leader) recover(ctx context.Context, r recovery) recovered {
 		j.Succeed(s.Journal)
 	}
 	if r.FoldFirst {
+		if err := state.FoldGroups(ctx, l.cfg.Ledger, head); err != nil {
+			return recovered{err: err}
+		}
 		if err := j.FoldAndTrim(ctx, state.Pace{}); err != nil {
 			return recovered{err: err}
 		}

@@ -16,7 +16,7 @@ func (l *Leader) show() monitor.Health {
 	h := monitor.Health{TxID: status.Committed, Records: l.records, Trouble: status.Trouble}
 	tried := false // Whether every sink has been opened, or has failed to.
 	if e := l.epoch; e != nil {
-		e.urgency.Store(int32(status.Urgency))
+		e.setFoldUrgency(status.Urgency)
 		h.Held = status.Full
 		h.Paused = e.journal.Paused()
 		h.Undelivered = e.journal.Backlog().Owing
@@ -62,6 +62,7 @@ func (l *Leader) view() monitor.View {
 	}
 	v.Layout = &e.placement.Layout
 	v.JournalBytes = e.journal.Backlog().Bytes
+	v.Groups = e.owners.status(v.Layout, e.journal.Head())
 	v.Sources = e.sourceStatus()
 	v.Clocks = e.clocks.Status()
 	v.Followers = e.workers.activities()

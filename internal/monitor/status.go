@@ -33,6 +33,7 @@ type View struct {
 	Progress
 	Batches      []coordinator.Batch
 	JournalBytes int
+	Groups       []query.GroupStatus
 	Sources      []query.SourceStatus
 	Sinks        []SinkView
 	Clocks       []query.ClockStatus
@@ -120,6 +121,7 @@ func (o *Observer) describe(v View, workers []workerActivity) query.Status {
 		JournalBytes: v.JournalBytes,
 		JournalLimit: m.settings.JournalBytes,
 		Sources:      []query.SourceStatus{},
+		Groups:       v.Groups,
 		Clocks:       v.Clocks,
 		Components:   m.sum(workers...),
 	}

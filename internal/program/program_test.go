@@ -81,7 +81,7 @@ func TestAClockWaitsForItsStampsAndForEarlierClocks(t *testing.T) {
 
 func TestPlaceFollowsEachWorkersParallelismAndSkipsStandbys(t *testing.T) {
 	p := wordCount(t, 2, tasks.Topology{})
-	placed := p.Place(cluster.NewLayout([]cluster.Member{{ID: "a", Tasks: 1}, {ID: "b", Tasks: 3}, {ID: "standby"}}, nil))
+	placed := p.Place(cluster.NewLayout([]cluster.Member{{ID: "a", Tasks: 1}, {ID: "b", Tasks: 3}, {ID: "standby"}}, nil, 0))
 	expect(t, "homes", placed.Homes, "[[0 1] [0 1 1 1] [0 1 1 1] [0] [0]]")
 	expect(t, "readers", []int{placed.Readers(0), placed.FirstReader(1)}, "[2 2]")
 
@@ -103,7 +103,7 @@ func TestEachShardHasATaskOnItsOwnerAndTasksGetEvenShares(t *testing.T) {
 		for _, id := range random.Perm(8)[:1+random.IntN(6)] {
 			workers = append(workers, cluster.Member{ID: fmt.Sprint(id), Tasks: 1 + random.IntN(8)})
 		}
-		placed := p.Place(cluster.NewLayout(workers, earlier))
+		placed := p.Place(cluster.NewLayout(workers, earlier, 0))
 		earlier = placed.OwnerIDs()
 		homes := placed.Homes[p.StageComponent(1)]
 		shares := make([]int, len(homes))

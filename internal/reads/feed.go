@@ -77,6 +77,19 @@ func (f *Feed) Publish(commit batch.Commit, changes []state.Change) {
 	}
 }
 
+// Skip passes over a commit if nobody subscribes, and reports whether it has. That spares reading its changes.
+func (f *Feed) Skip(commit batch.Commit) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if len(f.subscribers) > 0 {
+		return false
+	}
+	if commit.TxID == f.last.TxID+1 {
+		f.last = commit
+	}
+	return true
+}
+
 const startOver = "watch again, and then read the table afresh"
 
 func (f *Feed) drop(s *subscriber, err error) {

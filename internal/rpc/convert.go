@@ -132,11 +132,14 @@ func updateFromProto(sent *clusterpb.Update) worker.Update {
 }
 
 func ackToProto(a worker.Ack) *clusterpb.Ack {
-	return &clusterpb.Ack{Floor: uint64(a.Floor), Full: a.Full, Evicting: a.Evicting, Acknowledged: a.Acknowledged}
+	return &clusterpb.Ack{Floor: uint64(a.Floor), Full: a.Full, Evicting: a.Evicting, Acknowledged: a.Acknowledged, Replayed: int64(a.Replayed)}
 }
 
 func ackFromProto(a *clusterpb.Ack) *worker.Ack {
-	return &worker.Ack{Floor: batch.TxID(a.GetFloor()), Full: a.GetFull(), Evicting: a.GetEvicting(), Acknowledged: a.GetAcknowledged()}
+	return &worker.Ack{
+		Floor: batch.TxID(a.GetFloor()), Full: a.GetFull(), Evicting: a.GetEvicting(),
+		Acknowledged: a.GetAcknowledged(), Replayed: int(a.GetReplayed()),
+	}
 }
 
 // healthToProto leaves out the fields that each worker works out for itself.

@@ -31,7 +31,7 @@ func TestASetupSurvivesTheWire(t *testing.T) {
 	want := worker.Setup{
 		Head:   state.Head{Epoch: batch.Epoch{Count: 1, Token: 2}, Commit: batch.Commit{TxID: 3, ID: 4}, Catalog: []byte("{}")},
 		Era:    history.Era{First: 4, Seed: 5},
-		Layout: cluster.NewLayout([]cluster.Member{{ID: "a", Tasks: 1}, {ID: "b", Address: "b:1", Build: "v1", Tasks: 2}}, nil),
+		Layout: cluster.NewLayout([]cluster.Member{{ID: "a", Tasks: 1}, {ID: "b", Address: "b:1", Build: "v1", Tasks: 2}}, nil, 0),
 		Self:   1, Careful: true, Budget: 1 << 40, Fills: map[string]string{"totals": "{}"},
 		Positions: []map[string][]byte{{"\xff": {1}}, {}, {"p": {}}},
 		// Nil says that no commit is lost, and empty that the lost ones had read nothing.

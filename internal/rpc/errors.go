@@ -26,6 +26,7 @@ var kinds = []error{
 	query.ErrArgument, query.ErrBehind, query.ErrFull, query.ErrConflict,
 	cluster.ErrUnreached, cluster.ErrStopped,
 	operator.ErrUnattributed, operator.ErrOverBudget,
+	state.ErrTakenOver, state.ErrFull,
 }
 
 // errorToProto returns an error's text and kinds, or nil for nil.

@@ -46,6 +46,9 @@ func (s *Session) deploy() *tasks.Running {
 	topology.Deploy = append(slices.Clip(topology.Deploy), func(site *tasks.Site) {
 		s.deployStages(site, in)
 		s.deploySources(site, in)
+		if len(s.cfg.Groups) > 0 {
+			s.deployGroups(site, in)
+		}
 	})
 	return site.Run(mesh.Context(), topology)
 }

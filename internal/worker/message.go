@@ -50,6 +50,8 @@ type Ack struct {
 	Floor          batch.TxID
 	Full, Evicting bool
 	Acknowledged   map[string]uint64
+	// Replayed is the size of the unfolded parts that the worker found in its groups, as the epoch began.
+	Replayed int
 }
 
 // Order goes from the leader to every reader. With limits it asks for a cut.
@@ -59,7 +61,15 @@ type Order struct {
 	Limits []batch.Limit
 }
 
-// Report goes from a task to the leader. One of its first four fields is set.
+// GroupOrder goes from the leader to every worker, if the ledger has groups. At most one of Store and Fold is set.
+type GroupOrder struct {
+	// Store asks for the parts of a commit, and Fold for a fold up to one.
+	Store, Fold *batch.Commit
+	// Urgency is that of a fold, from now on.
+	Urgency state.Urgency
+}
+
+// Report goes from a task to the leader. One of the fields before TxID is set.
 type Report struct {
 	// Woke has the number of a reader that may have input.
 	Woke     *int
@@ -67,6 +77,9 @@ type Report struct {
 	Prepared *Prepared
 	// Ended is from a continuous task that has done all its work.
 	Ended bool
+	// Stored answers [GroupOrder.Store]. Group comes as the epoch begins, and after each fold of that group.
+	Stored bool
+	Group  *journal.GroupState
 
 	TxID    batch.TxID
 	Changes []operator.Change
@@ -84,9 +97,11 @@ type Read struct {
 	Unread       map[string]bool
 }
 
-// Prepared is a task's part of a batch. Its fields but Stage are as in [operator.Task].
+// Prepared is a task's part of a batch. Its fields but Stage and Kept are as in [operator.Task].
 type Prepared struct {
-	Stage   int
+	Stage int
+	// Kept is what the task has left with its worker, for the groups.
+	Kept    journal.Sizes
 	Timings []eventtime.Timing
 	Letters operator.Letters
 	Made    int
@@ -100,6 +115,8 @@ type Host struct {
 	Orders  <-chan Order
 	Ticks   <-chan eventtime.StageTick
 	Reports chan<- Report
+	// GroupOrders is used only if the ledger has groups.
+	GroupOrders <-chan GroupOrder
 	// Sources has, by name, the sources that only the leader can read: its inboxes, and the records that its sinks
 	// refuse.
 	Sources map[string]operator.Source

@@ -13,6 +13,7 @@ import (
 	"github.com/tine/tine/internal/backfill"
 	"github.com/tine/tine/internal/cache"
 	"github.com/tine/tine/internal/history"
+	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/internal/panics"
 	"github.com/tine/tine/internal/program"
@@ -30,6 +31,8 @@ type Session struct {
 	placement *program.Placement
 	host      *Host // Nil on a follower.
 	progress  *Progress
+	groups    *journal.Groups
+	replayed  int // See [Ack].
 
 	ctx      context.Context
 	end      context.CancelCauseFunc
@@ -72,6 +75,9 @@ func (s *Session) load(ctx context.Context, earlier *Session, unfolded iter.Seq2
 	if earlier != nil && s.follows(earlier) && s.Epoch.Count == earlier.Epoch.Count+1 {
 		cfg.Earlier = earlier.Cache
 	}
+	for _, group := range s.cfg.Groups {
+		cfg.Groups = append(cfg.Groups, s.cfg.Monitor.TimeReads(group))
+	}
 	s.Cache, err = cache.New(ctx, s.cfg.Monitor.TimeReads(s.cfg.Ledger), s.setup.Head, cfg)
 	if err != nil {
 		return err
@@ -87,7 +93,9 @@ func (s *Session) load(ctx context.Context, earlier *Session, unfolded iter.Seq2
 			return err
 		}
 	}
-	return nil
+	s.groups = journal.OwnGroups(s.cfg.Groups, s.setup.Head, cfg.Shards)
+	s.replayed, err = s.groups.Replay(ctx, s.setup.Head.Fold.Done, cfg.Tables, s.Cache.Load)
+	return err
 }
 
 // follows reports whether this session continues the history of an earlier one, from no earlier than the last
@@ -195,7 +203,10 @@ func (s *Session) Apply(u Update) Ack {
 
 // Ack returns the current state of the cache and of the inboxes' receipts.
 func (s *Session) Ack() Ack {
-	return Ack{Floor: s.Cache.Floor(), Full: s.Cache.Full(), Evicting: s.Cache.Evicting(), Acknowledged: s.progress.Acknowledged()}
+	return Ack{
+		Floor: s.Cache.Floor(), Full: s.Cache.Full(), Evicting: s.Cache.Evicting(),
+		Acknowledged: s.progress.Acknowledged(), Replayed: s.replayed,
+	}
 }
 
 // atCommit has a source's function called once a txid has committed.

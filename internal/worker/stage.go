@@ -114,8 +114,9 @@ func (t *stageTask) prepare(ctx context.Context) error {
 			return err
 		}
 	}
-	report := Report{TxID: task.TxID, Changes: task.Changes}
-	report.Prepared = &Prepared{Stage: t.stage, Timings: task.Timings, Letters: task.Letters, Made: task.Made}
+	changes, kept := t.session.keepRows(task.TxID, task.Changes)
+	report := Report{TxID: task.TxID, Changes: changes}
+	report.Prepared = &Prepared{Stage: t.stage, Kept: kept, Timings: task.Timings, Letters: task.Letters, Made: task.Made}
 	delete(t.ticks, task.TxID)
 	t.ended = 0
 	task.NextBatch()

@@ -21,6 +21,8 @@ type Config struct {
 	Program *program.Program
 	Self    cluster.Member
 	Ledger  cache.Ledger
+	// Groups are those of the ledger, if it has any. A worker writes only to the groups that it owns.
+	Groups  []state.Group
 	Peers   Peers
 	Monitor *monitor.Monitor
 	// LastCommit is moved once the cache shows a commit.

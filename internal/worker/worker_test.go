@@ -50,7 +50,7 @@ func newEpoch(t *testing.T, w *Worker, token uint64) Setup {
 	head, err := w.cfg.Ledger.(state.Ledger).Fence(t.Context(), token)
 	must(t, err)
 	none := make([]map[string][]byte, 1)
-	layout := cluster.NewLayout([]cluster.Member{w.cfg.Self}, nil)
+	layout := cluster.NewLayout([]cluster.Member{w.cfg.Self}, nil, 0)
 	return Setup{Head: head, Era: history.Era{First: 1, Seed: token}, Layout: layout, Positions: none, Reached: none}
 }
 

@@ -55,6 +55,7 @@ func (l *ledger) Append(ctx context.Context, epoch batch.Epoch, parent batch.Com
 		key := l.entryKey(entry.Commit.TxID)
 		w.script = commitScript
 		w.confirmed = true
+		w.Groups = l.groups
 		if len(fields) > 0 {
 			w.step("staged", []string{l.key("staged")}, fields...)
 			w.step("move", []string{l.key("staged"), key})
@@ -117,6 +118,7 @@ func (l *ledger) Trim(ctx context.Context, epoch batch.Epoch, through batch.Comm
 		return err
 	}
 	return l.fenced(ctx, epoch, func(w *write) error {
+		w.confirmed = l.groups > 1
 		after := w.Head.Trimmed
 		if err := w.Head.Trim(through); err != nil {
 			return err

@@ -26,6 +26,7 @@ const (
 type ledger struct {
 	store        *Store
 	name, prefix string
+	groups       int         // Those of the topology, which is also what a group has here.
 	confirmsAOF  atomic.Bool // As of the last Fence.
 
 	writing sync.Mutex
@@ -37,6 +38,8 @@ type ledger struct {
 type record struct {
 	Format int        `json:"format"`
 	Head   state.Head `json:"head"`
+	// Groups is how many the topology has, or zero if it is empty and may take any number.
+	Groups int `json:"groups,omitempty"`
 }
 
 func (l *ledger) key(name string) string { return l.prefix + name }
@@ -69,7 +72,7 @@ func (l *ledger) read(ctx context.Context, from goredis.Cmdable) (r record, vers
 		return record{}, "", batch.Errorf(batch.ErrCorrupt, "the key %s in %s is not as Tine wrote it: "+
 			"delete the keys %s*, and restore a backup or compute everything again", l.key("head"), l.store, l.prefix)
 	}
-	return r, fields["version"], nil
+	return r, fields["version"], l.checkGroups(r)
 }
 
 func (l *ledger) Head(ctx context.Context) (head state.Head, err error) {
@@ -83,12 +86,7 @@ func (l *ledger) Head(ctx context.Context) (head state.Head, err error) {
 
 // Fence is confirmed, and with it any commit that was not, before that is seen or delivered.
 func (l *ledger) Fence(ctx context.Context, token uint64) (head state.Head, err error) {
-	err = l.on(ctx, func(server *goredis.Client) error {
-		confirms, err := l.store.client.Inspect(ctx, server)
-		l.confirmsAOF.Store(confirms)
-		return err
-	})
-	if err != nil {
+	if err := l.inspect(ctx); err != nil {
 		return head, err
 	}
 	err = l.store.on(ctx, topologiesKey, func(server *goredis.Client) error {
@@ -102,6 +100,7 @@ func (l *ledger) Fence(ctx context.Context, token uint64) (head state.Head, err 
 	}
 	err = l.write(ctx, func(w *write) error {
 		w.Head.Epoch, w.confirmed = batch.Epoch{Count: w.Head.Epoch.Count + 1, Token: token}, true
+		w.Groups = l.groups
 		w.step("UNLINK", []string{l.key("staged")})
 		head = w.Head
 		return nil
@@ -158,6 +157,9 @@ func (l *ledger) Reset(ctx context.Context, epoch batch.Epoch, base batch.Commit
 			w.step("HDEL", []string{l.key("head")}, field)
 		}
 		w.Head.Reset(base, marks)
+		if base.TxID == 0 {
+			w.Groups = 0
+		}
 		return nil
 	})
 }

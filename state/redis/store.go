@@ -2,7 +2,9 @@ package redis
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"strings"
 
 	goredis "github.com/redis/go-redis/v9"
 
@@ -18,7 +20,10 @@ const (
 )
 
 // Store is a Redis database. It can hold any number of topologies.
-type Store struct{ client *redisconn.Client }
+type Store struct {
+	client *redisconn.Client
+	groups int
+}
 
 // Open returns the store at a URL, such as redis://:PASSWORD@HOST:6379/0. It
 // connects when it is first used, and again as needed.
@@ -27,10 +32,15 @@ type Store struct{ client *redisconn.Client }
 // of a Cluster is recognised; addr=HOST:PORT names more of either. replicas=N makes
 // each commit wait for N replicas. Without that, a server is refused unless each commit can be
 // shown to be on its disk. loss=ok accepts any server, and does not wait for its disk.
+// groups=N spreads a new topology over the primaries of a Cluster; a stored one must have that number.
 // tls_ca, tls_cert and tls_key name PEM files, and tls_server_name is the name that all
 // servers' certificates have, if not their own. Other parameters are those of go-redis.
 func Open(url string) (*Store, error) {
 	address, err := redisconn.Parse(url)
+	if err != nil {
+		return nil, err
+	}
+	groups, err := parseGroups(address.Take("groups"))
 	if err != nil {
 		return nil, err
 	}
@@ -39,13 +49,11 @@ func Open(url string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Store{client}, nil
+	return &Store{client, groups}, nil
 }
 
 // Ledger implements [state.Store].
-func (s *Store) Ledger(topology string) state.Ledger {
-	return &ledger{store: s, name: topology, prefix: "tine:{" + topology + "}:"}
-}
+func (s *Store) Ledger(topology string) state.Ledger { return s.open(topology, s.groups) }
 
 // Topologies implements [state.Store].
 func (s *Store) Topologies(ctx context.Context) (names []string, err error) {
@@ -58,7 +66,16 @@ func (s *Store) Topologies(ctx context.Context) (names []string, err error) {
 }
 
 // String implements [state.Store].
-func (s *Store) String() string { return s.client.String() }
+func (s *Store) String() string {
+	url := s.client.String()
+	switch {
+	case s.groups == 1:
+		return url
+	case strings.Contains(url, "?"):
+		return fmt.Sprint(url, "&groups=", s.groups)
+	}
+	return fmt.Sprint(url, "?groups=", s.groups)
+}
 
 // Close ends the connections. Stop the topologies that use the store first.
 func (s *Store) Close() error { return s.client.Close() }

@@ -14,12 +14,11 @@
 package clusterpb
 
 import (
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
-
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -980,6 +979,7 @@ type Ack struct {
 	Full          bool                   `protobuf:"varint,2,opt,name=full,proto3" json:"full,omitempty"`
 	Evicting      bool                   `protobuf:"varint,3,opt,name=evicting,proto3" json:"evicting,omitempty"`
 	Acknowledged  map[string]uint64      `protobuf:"bytes,4,rep,name=acknowledged,proto3" json:"acknowledged,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Replayed      int64                  `protobuf:"varint,5,opt,name=replayed,proto3" json:"replayed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1040,6 +1040,13 @@ func (x *Ack) GetAcknowledged() map[string]uint64 {
 		return x.Acknowledged
 	}
 	return nil
+}
+
+func (x *Ack) GetReplayed() int64 {
+	if x != nil {
+		return x.Replayed
+	}
+	return 0
 }
 
 type Health struct {
@@ -2315,12 +2322,13 @@ const file_internal_rpc_clusterpb_cluster_proto_rawDesc = "" +
 	"\x06health\x18\a \x01(\v2\x17.tine.cluster.v1.HealthR\x06health\x1a?\n" +
 	"\x11AcknowledgedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xd8\x01\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xf4\x01\n" +
 	"\x03Ack\x12\x14\n" +
 	"\x05floor\x18\x01 \x01(\x04R\x05floor\x12\x12\n" +
 	"\x04full\x18\x02 \x01(\bR\x04full\x12\x1a\n" +
 	"\bevicting\x18\x03 \x01(\bR\bevicting\x12J\n" +
-	"\facknowledged\x18\x04 \x03(\v2&.tine.cluster.v1.Ack.AcknowledgedEntryR\facknowledged\x1a?\n" +
+	"\facknowledged\x18\x04 \x03(\v2&.tine.cluster.v1.Ack.AcknowledgedEntryR\facknowledged\x12\x1a\n" +
+	"\breplayed\x18\x05 \x01(\x03R\breplayed\x1a?\n" +
 	"\x11AcknowledgedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\x90\x02\n" +
