@@ -7,8 +7,8 @@ import (
 )
 
 // A fold costs far more than a commit, and the longer it waits, the more writes
-// of one key it saves. So under a backlog it waits until a budget asks for it,
-// unless other programs read the tables.
+// of one key or page it saves. So under a backlog it waits until a budget asks for it. If other
+// programs read the tables, it does so for at most sharedWait, and not at all while it is a small one.
 // Otherwise it comes each second, but takes at most a fifth of the time. While live input
 // flows into tables that only Tine reads, it aims for a fiftieth, and waits up to mostLiveRest.
 const (
@@ -16,6 +16,8 @@ const (
 	foldRest     = 4
 	liveRest     = 50
 	mostLiveRest = 10 * time.Second
+	sharedWait   = 20 * time.Second
+	smallFold    = 8 << 20
 )
 
 // longGap is a gap between batches that the largest pieces of a fold fit into.
@@ -52,9 +54,17 @@ func (m *Machine) foldDue(now time.Time) bool {
 		return false
 	}
 	f.at = now.Add(foldInterval)
+	switch {
+	case m.needsRoom():
+		return true
+	case m.cfg.SharedTables:
+		return !m.backlog() || m.measured.Unfolded < smallFold || now.Sub(f.began) >= sharedWait
+	}
 	resting := now.Before(f.liveAt) && now.Sub(m.spacing.from) < foldInterval
-	return m.needsRoom() || m.cfg.SharedTables || m.lastPublished >= m.input.caughtUpAt && !resting
+	return !m.backlog() && !resting
 }
+
+func (m *Machine) backlog() bool { return m.lastPublished < m.input.caughtUpAt }
 
 // full reports whether the sources must wait for a fold or a sink.
 func (m *Machine) full() bool {
@@ -62,10 +72,12 @@ func (m *Machine) full() bool {
 	return load.JournalBytes >= m.cfg.JournalBytes || load.Unfolded > 0 && load.CacheFull
 }
 
-// needsRoom reports whether they must, or soon will.
+// needsRoom reports whether they must, or soon will. Live input is spared a wait for a full cache, at the price
+// of more folds. A backlog is not, since it ends soonest with the fewest.
 func (m *Machine) needsRoom() bool {
 	load := m.measured
-	return m.full() || load.Unfolded >= m.cfg.JournalBytes/4*3 || load.CacheEvicting && load.Unfolded >= m.cfg.EvictingBytes
+	crowded := load.CacheEvicting && load.Unfolded >= m.cfg.EvictingBytes && !m.backlog()
+	return m.full() || load.Unfolded >= m.cfg.JournalBytes/4*3 || crowded
 }
 
 func (m *Machine) foldUrgency() state.Urgency {

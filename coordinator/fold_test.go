@@ -32,6 +32,34 @@ func TestTablesThatOthersReadAreFoldedUnderABacklog(t *testing.T) {
 	s.expect("cut 2", "fold")
 }
 
+func TestLargeFoldOfTablesThatOthersReadWaitsForAWhileUnderABacklog(t *testing.T) {
+	s := begin(t, func(c *coordinator.Config) {
+		c.InFlight, c.SharedTables, c.JournalBytes, c.Timeout = 1, true, 1<<30, time.Hour
+	})
+	s.expect("cut 1")
+	s.run(1, true)
+	s.commit(1)
+	s.journalHas(100 << 20)
+	s.expect("cut 2")
+	for range 19 {
+		s.wait()
+		s.expect()
+	}
+	s.wait()
+	s.expect("fold")
+}
+
+func TestCacheThatEvictsBringsAFoldForwardOnlyForLiveInput(t *testing.T) {
+	for backlog, action := range map[bool]string{true: "cut 2", false: "fold"} {
+		s := begin(t, func(c *coordinator.Config) { c.InFlight = 1 })
+		s.expect("cut 1")
+		s.run(1, backlog)
+		s.commit(1)
+		s.tell(coordinator.Measured{JournalBytes: 100, Unfolded: 100, CacheEvicting: true})
+		s.expect(action)
+	}
+}
+
 func TestFoldComesAtOnceWhenRoomIsShort(t *testing.T) {
 	for name, c := range map[string]struct {
 		load    coordinator.Measured
@@ -39,7 +67,6 @@ func TestFoldComesAtOnceWhenRoomIsShort(t *testing.T) {
 		urgency state.Urgency
 	}{
 		"the journal is nearly full": {coordinator.Measured{JournalBytes: 750, Unfolded: 750}, []string{"cut 2", "fold"}, state.Pressing},
-		"a cache evicts":             {coordinator.Measured{JournalBytes: 100, Unfolded: 100, CacheEvicting: true}, []string{"cut 2", "fold"}, state.Pressing},
 		"the journal is full":        {coordinator.Measured{JournalBytes: 1000, Unfolded: 1000}, []string{"fold"}, state.Awaited},
 		"a cache is full":            {coordinator.Measured{JournalBytes: 1, Unfolded: 1, CacheFull: true}, []string{"fold"}, state.Awaited},
 	} {

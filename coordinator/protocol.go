@@ -191,7 +191,7 @@ func (m *Machine) recovered(now time.Time, e Recovered) {
 	m.pace.begin(m.cfg)
 	m.spacing = spacing{}
 	m.ending.begin(m.cfg.Continuous)
-	m.folds = folds{at: now.Add(foldInterval), stale: true}
+	m.folds = folds{began: now, at: now.Add(foldInterval), stale: true}
 	m.sinks = make([]Sink, len(e.Output))
 	for i, txid := range e.Output {
 		m.sinks[i].output = txid

@@ -8,5 +8,5 @@
 //
 // A [Store] supplies the few atomic operations that this needs. Package
 // state/bolt is one, and state/storetest checks any other. [Backup], [Restore],
-// [Check], [Reset] and [Reposition] work on any of them.
+// [Check], [Reset] and [Reposition] work on any of them, and on a ledger that is spread over servers: see [Grouped].
 package state

@@ -12,8 +12,9 @@ import (
 
 // outcome is one run whose result was right. Its memory is zero if that is not measured.
 type outcome struct {
-	took   time.Duration
-	memory int64
+	written int64 // Bytes, as the disk counts them.
+	took    time.Duration
+	memory  int64
 }
 
 // engine is a way to do a workload's job.

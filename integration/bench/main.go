@@ -50,6 +50,7 @@ func parts() (all []part) {
 	return append(all,
 		part{"queries", measureQueries}, part{"latency", measureLatencyCurve},
 		part{"restart", measureRestart}, part{"idle", measureIdle}, part{"longer", measureLongerInput}, part{"wider", measureMoreKeys},
+		part{"dedup", measureDedup},
 		part{"memory", measureMemory}, part{"tuples", measureTuples}, part{"cluster", measureCluster},
 		part{"live", measureLive}, part{"hotkey", measureHotKey}, part{"rows", measureRows}, part{"append", measureAppend},
 		part{"revenue", measureRevenue}, part{"change", measureChange}, part{"rebuild", measureRebuild})
@@ -114,7 +115,7 @@ func (s *session) buildPrograms() error {
 		".": {
 			"./examples/wordcount", "./examples/spend", "./examples/adviews", "./examples/nexmark", "./examples/revenue", "./cmd/tine",
 		},
-		"integration": {"./programs/collect", "./programs/grind", "./programs/hoard"},
+		"integration": {"./programs/collect", "./programs/grind", "./programs/hoard", "./programs/unique"},
 	} {
 		build := exec.Command("go", "build", "-C", filepath.Join(s.checkout, dir), "-o", s.dir+"/")
 		build.Args = append(build.Args, programs...)

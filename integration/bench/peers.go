@@ -27,7 +27,7 @@ func (w workload) peers(s *session, files []string, want *map[string]*int64) (al
 						len(result.Table), result.Table[key], key, len(*want), *sum)
 				}
 			}
-			return outcome{result.Time, result.Memory}, nil
+			return outcome{took: result.Time, memory: result.Memory}, nil
 		}})
 	}
 	return all, err

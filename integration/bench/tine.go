@@ -89,6 +89,7 @@ func runCapped(cmd *exec.Cmd, most int64) (o outcome, err error) {
 			return o, err
 		case <-time.After(20 * time.Millisecond):
 			o.memory = max(o.memory, fromProc(cmd.Process.Pid, "status", "RssAnon")<<10)
+			o.written = max(o.written, fromProc(cmd.Process.Pid, "io", "write_bytes"))
 		}
 	}
 	return o, errors.Join(fmt.Errorf("it took %d MB, which is over the cap", o.memory/1e6), cmd.Process.Kill(), <-ended)

@@ -40,6 +40,7 @@ type Cache struct {
 	revoked  atomic.Uint64 // Pins before this txid are revoked.
 	retired  atomic.Bool
 	evicting atomic.Bool
+	filtered atomic.Int32 // Counts the tables that have filters.
 
 	mu          sync.Mutex
 	committed   batch.TxID
@@ -85,7 +86,7 @@ func New(ctx context.Context, ledger Ledger, head state.Head, cfg Config) (*Cach
 			}
 			empty[group] = len(page.Rows) == 0 && page.Next == nil
 		}
-		t := &Table{cache: c, id: id}
+		t := &Table{cache: c, id: id, scans: make([]filterScan, len(c.groups)), filterWords: sync.OnceValue(c.shareFilters)}
 		c.tables[id] = t
 		for i := range t.shards {
 			s := &t.shards[i]

@@ -17,6 +17,9 @@ type Table struct {
 	cache  *Cache
 	id     state.TableID
 	shards [batch.Shards]shard
+
+	scans       []filterScan // By group.
+	filterWords func() int
 }
 
 type shard struct {
@@ -37,7 +40,11 @@ func (t *Table) read(ctx context.Context, of batch.Shard, txid batch.TxID, keys,
 	s := &t.shards[of]
 	missed, err := s.read(txid, keys, values, f)
 	if err == nil && len(missed) > 0 {
-		err = t.fetch(ctx, of, txid, keys, values, missed)
+		var wasted int
+		wasted, err = t.fetch(ctx, of, txid, keys, values, missed)
+		if err == nil && f.places != nil { // Only batches scan, so that no query waits for that.
+			err = t.noteWaste(ctx, of, wasted)
+		}
 	}
 	if err != nil {
 		return err
@@ -66,7 +73,7 @@ func (s *shard) read(txid batch.TxID, keys, values [][]byte, f *found) (missed [
 			if f.places != nil {
 				f.places[from+n] = at
 			}
-			if at == 0 && !s.complete {
+			if at == 0 && !s.complete && !s.filter.rulesOut(hashes[n]) {
 				missed = append(missed, from+n)
 			}
 		}
@@ -74,7 +81,8 @@ func (s *shard) read(txid batch.TxID, keys, values [][]byte, f *found) (missed [
 	return missed, nil
 }
 
-func (t *Table) fetch(ctx context.Context, of batch.Shard, txid batch.TxID, keys, values [][]byte, missed []int) error {
+// fetch reads the missed keys from the store. It counts the absent ones that a new filter could have ruled out.
+func (t *Table) fetch(ctx context.Context, of batch.Shard, txid batch.TxID, keys, values [][]byte, missed []int) (wasted int, _ error) {
 	s := &t.shards[of]
 	folded := batch.TxID(t.cache.folded.Load())
 	wanted := make([][]byte, len(missed))
@@ -83,26 +91,29 @@ func (t *Table) fetch(ctx context.Context, of batch.Shard, txid batch.TxID, keys
 	}
 	found, cursor, err := t.cache.groups[t.cache.groupOf(of)].Get(ctx, t.id, wanted)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	if err := t.cache.standsOn(cursor, folded); err != nil {
-		return err
+		return 0, err
 	}
 	// A key that a later batch has written meanwhile has a cell by now.
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if txid < s.floor {
-		return state.ErrOvertaken
+		return 0, state.ErrOvertaken
 	}
 	for n, i := range missed {
 		values[i] = found[n]
+		if found[n] == nil && !s.filter.good() {
+			wasted++
+		}
 		if cursor.Begun > txid {
 			if value, at := s.get(keys[i], s.hash(keys[i]), txid); at != 0 {
 				values[i] = bytes.Clone(value)
 			}
 		}
 	}
-	return nil
+	return wasted, nil
 }
 
 // standsOn says whether the cache can overlay tables that were read at a cursor.

@@ -21,6 +21,7 @@ import (
 // rows without waiting for readers.
 type versions struct {
 	cells
+	filter    filter   // Has the keys that are evicted.
 	recent    []uint32 // The offset of each cell that waits for a fold, and of some others.
 	past      []undo   // By txid.
 	pastBytes int
@@ -47,7 +48,7 @@ var errShardTooLarge = batch.Errorf(batch.ErrTooLarge,
 func newVersions() versions { return versions{cells: newCells(maphash.MakeSeed(), 0, 0)} }
 
 func (v *versions) size() int {
-	return 8*len(v.slots) + cap(v.buffer) + 4*cap(v.recent) + v.pastBytes
+	return 8*len(v.slots) + 8*len(v.filter.words) + cap(v.buffer) + 4*cap(v.recent) + v.pastBytes
 }
 
 // get returns a key's value as of a txid, and the offset of its cell, or 0.
@@ -224,7 +225,7 @@ func (v *versions) grow(more int) bool {
 func (v *versions) compact(clean batch.TxID, evict, more, slack int) (evicted bool) {
 	keys, bytes, unfolded, deleted := 0, 0, 0, 0
 	for _, c := range v.all {
-		switch _, value, _ := c.row(); {
+		switch key, value, _ := c.row(); {
 		case c.txid() > clean:
 			keys++
 			bytes += len(c)
@@ -238,6 +239,9 @@ func (v *versions) compact(clean batch.TxID, evict, more, slack int) (evicted bo
 			c[0] |= dead
 			evict -= len(c)
 			evicted = true
+			if len(v.filter.words) > 0 {
+				v.filter.add(v.hash(key))
+			}
 		default:
 			c[0] &^= listed
 			keys++

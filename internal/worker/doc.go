@@ -8,5 +8,6 @@
 // Orders come from the leader, and reports go to it. After each commit and each fold it sends an [Update],
 // which moves the cache on. A follower is told to join, and gets its updates, in [Worker.Follow].
 //
-// A worker reads the store and never writes to it. It decides nothing: a failure is only reported.
+// If the store has groups, a worker keeps the rows that its tasks make, and stores and folds them at the
+// leader's orders (groups.go). Otherwise it only reads the store. It decides nothing: a failure is only reported.
 package worker
