@@ -43,7 +43,8 @@ func (m *Machine) foldDue(now time.Time) bool {
 	switch {
 	case f.running:
 		return false
-	case m.measured.JournalBytes == 0:
+	// Once no more batches are cut, a backlog's fold waits for those in flight. They take room in the cache already.
+	case m.measured.JournalBytes == 0, m.full() && m.backlog() && len(m.flight) > 0:
 		if next := now.Add(foldInterval); next.After(f.at) {
 			f.at = next
 		}

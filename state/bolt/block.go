@@ -11,12 +11,12 @@ import (
 	"github.com/tine/tine/state"
 )
 
-// table is a bucket of blocks.
+// level is a bucket of blocks.
 //
 // bbolt's cost grows with the number of keys, so each bbolt value holds a block of consecutive rows. A block's
 // bbolt key is upTo, and it has the rows with after < key <= upTo. It also stores after, which is the previous
 // block's key. So the blocks form a chain, and a missing block shows up as damage rather than as absent rows.
-type table struct {
+type level struct {
 	bucket *bbolt.Bucket
 	id     state.TableID
 	store  *Store
@@ -27,8 +27,15 @@ type block struct {
 	rows        state.Rows
 }
 
-// blockBytes is small enough to search row by row.
-const blockBytes = 960
+const (
+	// blockBytes is small enough to search row by row, and for several blocks to share a page.
+	blockBytes = 960
+	// Neighbouring blocks that all change are written as one run, of up to runBytes. One of several pages is cut into
+	// blocks that fill a page each, which is far less work for bbolt.
+	runBytes, leastLongRun = 256 << 10, 32 << 10
+	// pageRoom is what is left of a page for a block's rows and its two keys.
+	pageRoom = 4096 - 64
+)
 
 // rowKey prefixes the user's key with a zero byte and the shard. The shard keeps each piece of a fold within a few
 // pages. The zero leaves room for lastBlock, which sorts after every row.
@@ -41,7 +48,7 @@ const rowKeyPrefix = 2
 var lastBlock = []byte{1}
 
 // seek returns the block where a key belongs.
-func (t *table) seek(c *bbolt.Cursor, key []byte) (block, error) {
+func (t *level) seek(c *bbolt.Cursor, key []byte) (block, error) {
 	b, err := t.decode(c.Seek(key))
 	if err == nil && (bytes.Compare(key, b.after) <= 0 || bytes.Compare(key, b.upTo) > 0) {
 		err = t.damaged()
@@ -50,11 +57,11 @@ func (t *table) seek(c *bbolt.Cursor, key []byte) (block, error) {
 }
 
 // next returns the block after before, which must not be the last block.
-func (t *table) next(c *bbolt.Cursor, before block) (block, error) {
+func (t *level) next(c *bbolt.Cursor, before block) (block, error) {
 	return t.seek(c, append(slices.Clip(before.upTo), 0))
 }
 
-func (t *table) decode(key, stored []byte) (block, error) {
+func (t *level) decode(key, stored []byte) (block, error) {
 	value, ok := verifyChecksum(key, stored)
 	if !ok || len(value) == 0 {
 		return block{}, t.damaged()
@@ -63,11 +70,11 @@ func (t *table) decode(key, stored []byte) (block, error) {
 	return block{after: after, upTo: key, rows: value[size:]}, nil
 }
 
-func (t *table) damaged() error {
+func (t *level) damaged() error {
 	return t.store.damaged("some rows of " + t.id.String() + " are missing or fail their checksum")
 }
 
-func (t *table) put(b block) error {
+func (t *level) put(b block) error {
 	value := make(state.Rows, 0, len(b.after)+len(b.rows)+4+crc32.Size)
 	value.Delete(b.after)
 	value = append(value, b.rows...)
@@ -86,37 +93,79 @@ func rowsFrom(rows state.Rows, key []byte) state.Rows {
 	return rows
 }
 
-// apply merges sorted changes into the blocks.
-func (t *table) apply(changes state.Rows) error {
+// walk visits the blocks from that of a key on, for as long as visit returns true.
+func (t *level) walk(from []byte, visit func(block) bool) error {
+	c := t.bucket.Cursor()
+	b, err := t.seek(c, from)
+	for err == nil && visit(b) && !b.isLast() {
+		b, err = t.next(c, b)
+	}
+	return err
+}
+
+func (b block) isLast() bool { return bytes.Equal(b.upTo, lastBlock) }
+
+// covers reports whether the first of some changes belongs in the block.
+func (b block) covers(changes state.Rows) bool {
+	if len(changes) == 0 {
+		return false
+	}
+	first, _, _ := changes.First()
+	return bytes.Compare(first, b.upTo) <= 0
+}
+
+// apply merges sorted changes into the blocks. It returns by how many bytes the rows have grown.
+func (t *level) apply(changes state.Rows) (grown int64, err error) {
 	t.bucket.FillPercent = 0.9
-	merged := make(state.Rows, 0, len(changes)+2*blockBytes)
-	for c := t.bucket.Cursor(); len(changes) > 0; {
-		first, _, _ := changes.First()
-		b, err := t.seek(c, first)
-		if err != nil {
-			return err
-		}
-		merged, changes = merge(merged[:0], b, changes)
-		// Merge a block that deletions have left nearly empty into the next one.
-		for len(merged) < blockBytes/8 && !bytes.Equal(b.upTo, lastBlock) {
-			next, err := t.next(c, b)
-			if err != nil {
-				return err
+	c := t.bucket.Cursor()
+	var run, b block
+	for len(changes) > 0 {
+		if !b.covers(changes) {
+			first, _, _ := changes.First()
+			if b, err = t.seek(c, first); err != nil {
+				return 0, err
 			}
-			if len(merged) > 0 && len(merged)+len(next.rows) > blockBytes {
+		}
+		run.after, run.upTo = b.after, b.upTo
+		run.rows, changes = merge(run.rows[:0], b, changes)
+		if bytes.Equal(run.rows, b.rows) { // As after the deletion of absent keys.
+			continue
+		}
+		for grown -= int64(len(b.rows)); !run.isLast(); grown -= int64(len(b.rows)) {
+			var joins bool
+			if b, joins, err = t.following(c, run, changes); err != nil {
+				return 0, err
+			}
+			if !joins {
 				break
 			}
-			if err := t.bucket.Delete(b.upTo); err != nil {
-				return err
+			if err := t.bucket.Delete(run.upTo); err != nil {
+				return 0, err
 			}
-			b.upTo = next.upTo
-			merged, changes = merge(merged, next, changes)
+			run.upTo = b.upTo
+			run.rows, changes = merge(run.rows, b, changes)
 		}
-		if err := t.split(block{after: b.after, upTo: b.upTo, rows: merged}); err != nil {
-			return err
+		grown += int64(len(run.rows))
+		if err := t.split(run); err != nil {
+			return 0, err
 		}
 	}
-	return nil
+	return grown, nil
+}
+
+// following returns a later block, and whether it is to join a run. The next one does if it changes too, or if
+// deletions have left the run nearly empty.
+func (t *level) following(c *bbolt.Cursor, run block, changes state.Rows) (b block, joins bool, err error) {
+	switch {
+	case len(run.rows) < blockBytes/8:
+		b, err = t.next(c, run)
+		return b, len(run.rows) == 0 || len(run.rows)+len(b.rows) <= blockBytes || b.covers(changes), err
+	case len(changes) > 0:
+		first, _, _ := changes.First()
+		b, err = t.seek(c, first)
+		return b, len(run.rows) < runBytes && bytes.Equal(b.after, run.upTo), err
+	}
+	return block{}, false, nil
 }
 
 // merge appends b's rows to into, applying the changes that fall within b. It returns the remaining changes too.
@@ -143,9 +192,13 @@ func merge(into state.Rows, b block, changes state.Rows) (merged, rest state.Row
 }
 
 // split stores a block as several of about equal size. A row larger than that gets a block of its own.
-func (t *table) split(b block) error {
+func (t *level) split(b block) error {
 	parts := len(b.rows)/blockBytes + 1
 	target := len(b.rows)/parts + blockBytes/16
+	if len(b.rows) >= leastLongRun {
+		key, _, _ := b.rows.First()
+		target = max(target, pageRoom-2*len(key))
+	}
 	for {
 		end := 0
 		var last []byte
@@ -165,4 +218,28 @@ func (t *table) split(b block) error {
 		b.after = last
 		b.rows = b.rows[end:]
 	}
+}
+
+// get finds the values of keys, in the given order of those, which is that of their bytes. So it reads no block twice.
+// It passes over a key that has a value already.
+func (t *level) get(keys [][]byte, order []uint64, values [][]byte) (err error) {
+	var b block
+	c := t.bucket.Cursor()
+	for _, i := range order {
+		if values[i] != nil {
+			continue
+		}
+		if bytes.Compare(keys[i], b.upTo) > 0 {
+			if b, err = t.seek(c, keys[i]); err != nil {
+				return err
+			}
+		}
+		b.rows = rowsFrom(b.rows, keys[i])
+		if len(b.rows) > 0 {
+			if key, value, _ := b.rows.First(); bytes.Equal(key, keys[i]) {
+				values[i] = bytes.Clone(value)
+			}
+		}
+	}
+	return nil
 }

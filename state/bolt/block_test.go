@@ -47,10 +47,15 @@ func (f *file) wantRows(want map[string][]byte) {
 
 func (f *file) blocks() (count, largest int) {
 	edit(f.T, f.close(), func(tx *bbolt.Tx) error {
-		return tx.Bucket([]byte("topology/main")).Bucket([]byte("rows/1")).ForEach(func(_, block []byte) error {
-			count, largest = count+1, max(largest, len(block))
-			return nil
-		})
+		for _, name := range []string{"rows/1", "bulk/1"} {
+			if level := tx.Bucket([]byte("topology/main")).Bucket([]byte(name)); level != nil {
+				ok(f.T, level.ForEach(func(_, block []byte) error {
+					count, largest = count+1, max(largest, len(block))
+					return nil
+				}))
+			}
+		}
+		return nil
 	})
 	return count, largest
 }
@@ -61,12 +66,12 @@ func TestBlocksSplitAndMerge(t *testing.T) {
 	for _, c := range []struct {
 		name        string
 		survivors   []float64 // The share of the keys that has a value after each fold.
-		least, most int       // Blocks.
+		least, most int       // Blocks. Each level keeps its last.
 	}{
-		{"growing", []float64{0.01, 0.2, 1}, 100, 300},
+		{"growing", []float64{0.01, 0.2, 1}, 25, 40},
 		{"thinned", []float64{1, 0.5, 0.1, 0.02}, 2, 25},
-		{"emptied at once", []float64{1, 0}, 1, 1},
-		{"emptied in steps", []float64{1, 0.1, 0.01, 0}, 1, 1},
+		{"emptied at once", []float64{1, 0}, 2, 2},
+		{"emptied in steps", []float64{1, 0.1, 0.01, 0}, 2, 2},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			f := newFile(t)
@@ -89,8 +94,8 @@ func TestBlocksSplitAndMerge(t *testing.T) {
 				maps.Copy(want, changed)
 				f.wantRows(want)
 			}
-			if count, largest := f.blocks(); count < c.least || count > c.most || largest > 1100 {
-				t.Errorf("there are %d blocks of up to %d bytes, want %d to %d of about 1 KiB", count, largest, c.least, c.most)
+			if count, largest := f.blocks(); count < c.least || count > c.most || largest > 4096 {
+				t.Errorf("there are %d blocks of up to %d bytes, want %d to %d that fit a page", count, largest, c.least, c.most)
 			}
 		})
 	}

@@ -18,7 +18,7 @@ import (
 	"github.com/tine/tine/state"
 )
 
-func unsynced(f *testing.F) *Store {
+func unsynced(f testing.TB) *Store {
 	s, err := Open(filepath.Join(f.TempDir(), "fuzz.db"))
 	if err != nil {
 		f.Fatal(err)
@@ -30,8 +30,8 @@ func unsynced(f *testing.F) *Store {
 
 var fuzzed = state.TableID{Kind: state.Values, Name: "t"}
 
-// withTable calls use with an empty table, and keeps nothing.
-func withTable(s *Store, use func(*table) error) error {
+// withLevel calls use with an empty table, and keeps nothing.
+func withLevel(s *Store, use func(*level) error) error {
 	return s.recoverDamage(func() error {
 		tx, err := s.db.Begin(true)
 		if err != nil {
@@ -46,11 +46,11 @@ func withTable(s *Store, use func(*table) error) error {
 		if err != nil {
 			return err
 		}
-		return use(table)
+		return use(table.recent)
 	})
 }
 
-func (t *table) chain(c *bbolt.Cursor) (rows state.Rows, err error) {
+func (t *level) chain(c *bbolt.Cursor) (rows state.Rows, err error) {
 	b, err := t.seek(c, []byte{0})
 	for ; err == nil; b, err = t.next(c, b) {
 		rows = append(rows, b.rows...)
@@ -75,9 +75,10 @@ func FuzzBlock(f *testing.F) {
 		}
 		var change state.Rows
 		change.Put(rowKey(nil, 7, name), []byte("new"))
-		err := withTable(s, func(table *table) error {
-			if err := cmp.Or(table.bucket.Put(lastBlock, appendChecksum(lastBlock, bytes.Clone(content))), table.apply(change)); err != nil {
-				return err
+		err := withLevel(s, func(table *level) error {
+			stored := table.bucket.Put(lastBlock, appendChecksum(lastBlock, bytes.Clone(content)))
+			if _, err := table.apply(change); cmp.Or(stored, err) != nil {
+				return cmp.Or(stored, err)
 			}
 			return table.bucket.ForEach(func(key, sealed []byte) error {
 				if _, ok := verifyChecksum(key, sealed); !ok {
@@ -105,7 +106,7 @@ func FuzzBlocks(f *testing.F) {
 			}
 			return rows
 		}
-		err := withTable(s, func(table *table) error {
+		err := withLevel(s, func(table *level) error {
 			model := map[byte][]byte{}
 			piece := map[byte][]byte{}
 			for step := range slices.Chunk(append(bytes.Clone(script[:len(script)&^1]), 0, 1), 2) {
@@ -114,7 +115,7 @@ func FuzzBlocks(f *testing.F) {
 					piece[key] = nil
 					delete(model, key)
 				case 1:
-					applied := table.apply(sorted(piece))
+					_, applied := table.apply(sorted(piece))
 					if rows, err := table.chain(table.bucket.Cursor()); applied != nil || err != nil || !bytes.Equal(rows, sorted(model)) {
 						return errors.Join(errors.New("the blocks differ from the map"), applied, err)
 					}

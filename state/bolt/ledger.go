@@ -37,6 +37,8 @@ type headRecord struct {
 	// Tables maps each table to the number of its bucket. So a rename moves no rows, and a missing bucket is not
 	// mistaken for an empty table.
 	Tables map[string]uint64 `json:"tables"`
+	// Levels is by the number of the table.
+	Levels map[uint64]levelSizes `json:"levels,omitempty"`
 }
 
 // txn is a ledger within one bbolt transaction.
@@ -47,7 +49,9 @@ type txn struct {
 }
 
 func (l *ledger) load(tx *bbolt.Tx) (*txn, error) {
-	t := &txn{store: l.store, bucket: tx.Bucket(l.name), headRecord: headRecord{Tables: map[string]uint64{}}}
+	t := &txn{store: l.store, bucket: tx.Bucket(l.name)}
+	t.Tables = map[string]uint64{}
+	t.Levels = map[uint64]levelSizes{}
 	if t.bucket == nil {
 		return t, nil
 	}
@@ -66,6 +70,7 @@ func (l *ledger) load(tx *bbolt.Tx) (*txn, error) {
 	t.Head.Puts = maps.Clone(t.Head.Puts)
 	t.Head.Catalog = bytes.Clone(t.Head.Catalog)
 	maps.Copy(t.Tables, head.Tables)
+	maps.Copy(t.Levels, head.Levels)
 	return t, nil
 }
 
@@ -176,6 +181,7 @@ func (l *ledger) Reset(ctx context.Context, epoch batch.Epoch, base batch.Commit
 	return l.write(ctx, epoch, func(t *txn) (err error) {
 		t.Head.Reset(base, marks)
 		clear(t.Tables)
+		clear(t.Levels)
 		tx := t.bucket.Tx()
 		if err := tx.DeleteBucket(l.name); err != nil {
 			return err

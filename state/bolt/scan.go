@@ -2,6 +2,7 @@ package bolt
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"slices"
 
@@ -24,18 +25,25 @@ func (l *ledger) Scan(ctx context.Context, id state.TableID, start []byte, limit
 		if l.store.db.IsReadOnly() { // A read-only store visits each page once, so keeping them is no use.
 			defer unmap(t.bucket.Tx())
 		}
-		m := merger{table: table, cursor: table.bucket.Cursor()}
-		if err := m.start(start); err != nil {
-			return err
+		var m merger
+		for _, level := range table.levels() {
+			if err := m.start(level, start); err != nil {
+				return err
+			}
 		}
-		for ; len(m.queue) > 0; limit-- {
+		var last []byte
+		for len(m.queue) > 0 {
 			run := m.queue[len(m.queue)-1]
 			m.queue = m.queue[:len(m.queue)-1]
-			if limit <= 0 || len(page.Rows) >= pageBytes {
-				page.Next = bytes.Clone(run.key)
-				break
+			if last == nil || !bytes.Equal(run.key, last) { // Otherwise a recent row has hidden it.
+				if limit <= 0 || len(page.Rows) >= pageBytes {
+					page.Next = bytes.Clone(run.key)
+					break
+				}
+				page.Rows.Put(run.key, run.value)
+				last = run.key
+				limit--
 			}
-			page.Rows.Put(run.key, run.value)
 			if err := m.advance(run); err != nil {
 				return err
 			}
@@ -45,32 +53,36 @@ func (l *ledger) Scan(ctx context.Context, id state.TableID, start []byte, limit
 	return page, err
 }
 
-// merger holds the next row of each shard, the least key last.
+// merger holds the next row of each shard in each level. The least key is last, and of two equal ones the recent.
 type merger struct {
-	table  *table
-	cursor *bbolt.Cursor
+	levels int
 	queue  []*shardRun
 }
 
 // shardRun is a shard's next row, with the rest of its block.
 type shardRun struct {
+	level      *level
+	depth      int // Of the level.
+	cursor     *bbolt.Cursor
 	shard      batch.Shard
 	key, value []byte
 	block
 }
 
-func (m *merger) start(key []byte) error {
+func (m *merger) start(l *level, key []byte) error {
+	m.levels++
+	c := l.bucket.Cursor()
 	var b block
 	for shard := range batch.Shards {
 		first := rowKey(nil, batch.Shard(shard), key)
 		if bytes.Compare(first, b.upTo) > 0 {
 			var err error
-			if b, err = m.table.seek(m.cursor, first); err != nil {
+			if b, err = l.seek(c, first); err != nil {
 				return err
 			}
 		}
 		b.rows = rowsFrom(b.rows, first)
-		if err := m.advance(&shardRun{shard: batch.Shard(shard), block: b}); err != nil {
+		if err := m.advance(&shardRun{level: l, depth: m.levels, cursor: c, shard: batch.Shard(shard), block: b}); err != nil {
 			return err
 		}
 	}
@@ -80,10 +92,10 @@ func (m *merger) start(key []byte) error {
 // advance queues a shard's next row, if it has one.
 func (m *merger) advance(run *shardRun) (err error) {
 	for len(run.rows) == 0 {
-		if bytes.Equal(run.upTo, lastBlock) || run.upTo[1] != byte(run.shard) {
+		if run.isLast() || run.upTo[1] != byte(run.shard) {
 			return nil
 		}
-		if run.block, err = m.table.next(m.cursor, run.block); err != nil {
+		if run.block, err = run.level.next(run.cursor, run.block); err != nil {
 			return err
 		}
 	}
@@ -94,7 +106,9 @@ func (m *merger) advance(run *shardRun) (err error) {
 	run.key = key[rowKeyPrefix:]
 	run.value = value
 	run.rows = run.rows[size:]
-	at, _ := slices.BinarySearchFunc(m.queue, run.key, func(r *shardRun, key []byte) int { return bytes.Compare(key, r.key) })
+	at, _ := slices.BinarySearchFunc(m.queue, run, func(r, run *shardRun) int {
+		return cmp.Or(bytes.Compare(run.key, r.key), run.depth-r.depth)
+	})
 	m.queue = slices.Insert(m.queue, at, run)
 	return nil
 }

@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	// format is what is written. A file of an earlier one needs no change but its number.
+	// format is what is written. A file of an earlier one needs no change but its number: its tables have one level.
 	format         = 2
 	formatBucket   = "tine"
 	formatKey      = "format"

@@ -1,7 +1,6 @@
 package bolt
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"strconv"
@@ -11,36 +10,58 @@ import (
 	"github.com/tine/tine/state"
 )
 
-func tableBucket(number uint64) []byte { return strconv.AppendUint([]byte("rows/"), number, 10) }
+// The buckets of a table's levels have these names, and then its number.
+const recentBucket, bulkBucket = "rows/", "bulk/"
+
+func bucketName(kind string, number uint64) []byte {
+	return strconv.AppendUint([]byte(kind), number, 10)
+}
 
 // table returns a table, or nil if it has never had a row.
-func (t *txn) table(id state.TableID) (*table, error) {
+func (t *txn) table(id state.TableID) (_ *table, err error) {
 	number, ok := t.Tables[id.String()]
 	if !ok {
 		return nil, nil
 	}
-	b := t.bucket.Bucket(tableBucket(number))
+	found := &table{levelSizes: t.Levels[number], createBulk: func() (*level, error) { return t.createLevel(id, bulkBucket) }}
+	if found.recent, err = t.level(id, recentBucket); err == nil && found.Bulk != nil {
+		found.bulk, err = t.level(id, bulkBucket)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return found, nil
+}
+
+func (t *txn) level(id state.TableID, kind string) (*level, error) {
+	b := t.bucket.Bucket(bucketName(kind, t.Tables[id.String()]))
 	if b == nil {
 		return nil, t.store.damaged(id.String() + " is missing")
 	}
-	return &table{bucket: b, id: id, store: t.store}, nil
+	return &level{bucket: b, id: id, store: t.store}, nil
+}
+
+func (t *txn) createLevel(id state.TableID, kind string) (*level, error) {
+	b, err := t.bucket.CreateBucket(bucketName(kind, t.Tables[id.String()]))
+	if err != nil {
+		return nil, err
+	}
+	created := &level{bucket: b, id: id, store: t.store}
+	return created, created.put(block{upTo: lastBlock})
 }
 
 func (t *txn) createTable(id state.TableID) (*table, error) {
-	if existing, err := t.table(id); existing != nil || err != nil {
-		return existing, err
+	if _, exists := t.Tables[id.String()]; !exists {
+		number, err := t.bucket.NextSequence()
+		if err != nil {
+			return nil, err
+		}
+		t.Tables[id.String()] = number
+		if _, err := t.createLevel(id, recentBucket); err != nil {
+			return nil, err
+		}
 	}
-	number, err := t.bucket.NextSequence()
-	if err != nil {
-		return nil, err
-	}
-	t.Tables[id.String()] = number
-	b, err := t.bucket.CreateBucket(tableBucket(number))
-	if err != nil {
-		return nil, err
-	}
-	created := &table{bucket: b, id: id, store: t.store}
-	return created, created.put(block{upTo: lastBlock})
+	return t.table(id)
 }
 
 func (t *txn) moveTable(move state.Move) error {
@@ -54,9 +75,14 @@ func (t *txn) moveTable(move state.Move) error {
 		dropped, to = from, ""
 	}
 	if number, ok := t.Tables[dropped]; ok {
-		if err := t.bucket.DeleteBucket(tableBucket(number)); err != nil {
+		err := t.bucket.DeleteBucket(bucketName(recentBucket, number))
+		if err == nil && t.Levels[number].Bulk != nil {
+			err = t.bucket.DeleteBucket(bucketName(bulkBucket, number))
+		}
+		if err != nil {
 			return err
 		}
+		delete(t.Levels, number)
 	}
 	state.Rename(t.Tables, from, to)
 	return nil
@@ -103,6 +129,7 @@ func (t *txn) apply(changes []state.Change) error {
 		if err := table.apply(rows); err != nil {
 			return err
 		}
+		t.Levels[t.Tables[id.String()]] = table.levelSizes
 	}
 	return nil
 }
@@ -120,25 +147,21 @@ func (l *ledger) Get(ctx context.Context, id state.TableID, keys [][]byte) (valu
 	return values, fold, err
 }
 
-// get goes through the keys in order, so that it reads no block twice.
-func (t *table) get(names, values [][]byte) (err error) {
-	keys := make([][]byte, len(names))
-	for i, name := range names {
-		keys[i] = rowKey(make([]byte, 0, rowKeyPrefix+len(name)), batch.ShardOf(name), name)
+func (t *table) get(names, values [][]byte) error {
+	size := 0
+	for _, name := range names {
+		size += rowKeyPrefix + len(name)
 	}
-	var b block
-	c := t.bucket.Cursor()
-	for _, i := range keymap.Order(len(keys), func(i int) []byte { return keys[i] }) {
-		if bytes.Compare(keys[i], b.upTo) > 0 {
-			if b, err = t.seek(c, keys[i]); err != nil {
-				return err
-			}
-		}
-		b.rows = rowsFrom(b.rows, keys[i])
-		if len(b.rows) > 0 {
-			if found, value, _ := b.rows.First(); bytes.Equal(found, keys[i]) {
-				values[i] = bytes.Clone(value)
-			}
+	keys := make([][]byte, len(names))
+	room := make([]byte, size)
+	for i, name := range names {
+		keys[i] = rowKey(room, batch.ShardOf(name), name)
+		room = room[len(keys[i]):]
+	}
+	order := keymap.Order(len(keys), func(i int) []byte { return keys[i] })
+	for _, l := range t.levels() {
+		if err := l.get(keys, order, values); err != nil {
+			return err
 		}
 	}
 	return nil
