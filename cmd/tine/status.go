@@ -84,8 +84,14 @@ func printStatus(s query.Status, asJSON bool) error {
 			fmt.Fprintf(&troubles, "%s: %s\n", printable(w.ID), printable(w.Trouble))
 		}
 	}
-	defer fmt.Print(troubles.String())
-	return printTable(rows)
+	if err := printTable(rows); err != nil {
+		return err
+	}
+	fmt.Print(troubles.String())
+	if len(s.Groups) == 0 {
+		return nil
+	}
+	return printTable(groupRows(s.Groups))
 }
 
 type topologiesCommand struct{ runningFlags }

@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"maps"
+	"strconv"
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -78,6 +79,9 @@ func (s scrape) leader(status query.Status) {
 	s.gauge("batches_in_flight", "Batches that are cut and not yet committed.", float64(len(status.Batches)))
 	s.gauge("journal_bytes", "What waits to be folded or delivered.", float64(status.JournalBytes))
 	s.gauge("journal_limit_bytes", "The size of the journal at which the sources wait.", float64(status.JournalLimit))
+	for _, group := range status.Groups {
+		s.group(group)
+	}
 	for _, source := range status.Sources {
 		s := s.with("source", source.Name)
 		s.gauge("source_lag_records", "Records that a source has yet to read, if it can tell.", float64(source.Records))
@@ -92,6 +96,16 @@ func (s scrape) leader(status query.Status) {
 		if !clock.Watermark.IsZero() {
 			s.gauge("watermark_timestamp_seconds", "The event time that a table has reached.", float64(clock.Watermark.UnixMilli())/1e3)
 		}
+	}
+}
+
+// group gives the owner a metric of its own, so that a group's other series go on when it moves.
+func (s scrape) group(g query.GroupStatus) {
+	s = s.with("group", strconv.Itoa(g.Number))
+	s.with("worker", g.Owner).gauge("group_owner", "1 for the worker that writes and folds a group.", 1)
+	s.gauge("group_lag_commits", "Commits that wait for a group's next fold.", float64(g.Behind))
+	if g.Bytes > 0 { // Zero means that the store has not told.
+		s.gauge("group_bytes", "About what a group's tables take in the store.", float64(g.Bytes))
 	}
 }
 

@@ -8,6 +8,7 @@ import { byId, enable, onClick, show } from "./dom.js";
 import { showFaultCount, showFaults } from "./faults.js";
 import { Feed } from "./feed.js";
 import { clip, moment } from "./format.js";
+import { showGroups } from "./groups.js";
 import { askForToken } from "./login.js";
 import { showPanels } from "./panels.js";
 import { showPlan } from "./plan.js";
@@ -91,6 +92,7 @@ function showView() {
   if (last && view === "errors") showFaults(last.status);
   if (last && view === "overview") {
     showPanels(last.status);
+    showGroups(last.status);
     showPlan(last.status);
     showCharts(last.status, last.samples);
   }

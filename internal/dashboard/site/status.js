@@ -13,6 +13,7 @@
  * @property {string} [store]
  * @property {number} journal_bytes
  * @property {number} journal_limit
+ * @property {Group[]} [groups]
  * @property {{name: string, bytes_behind: number, records_behind: number, waiting?: string}[]} sources
  * @property {{name: string, commits_behind: number, trouble?: string}[]} [sinks]
  * @property {{table: string, watermark?: string, late: number}[]} [clocks]
@@ -40,6 +41,7 @@
  * @property {boolean} [busiest]
  */
 
+/** @typedef {{number: number, owner: string, bytes: number, behind: number}} Group */
 /** @typedef {{total: number, rate: number}} Flow */
 /** @typedef {{id: string, address?: string, build?: string, role: string, tasks: number, shards: number, busy: number, trouble?: string}} Worker */
 /** @typedef {{at: string, rate: number, latency: number, bytes_behind: number, records_behind: number, watermark?: string}} Sample */
