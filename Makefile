@@ -1,6 +1,7 @@
 # For example: make test TESTFLAGS=-race, or make bench BENCHFLAGS='-scale 0.1 words'.
 TESTFLAGS ?=
 BENCHFLAGS ?=
+CLUSTERFLAGS ?=
 SIMULATE ?= 1m
 SOAK ?= 20m
 DIST ?= bin/dist
@@ -57,9 +58,10 @@ demo:
 	bin/weblog --generate 2000 --state bin/demo.db
 
 # etcd, Redis and three workers on loopback, until Ctrl-C, which `go run` would call a failure.
+# For a Redis Cluster in place of one Redis: make cluster CLUSTERFLAGS='-primaries 3'
 cluster: servers
 	go build -o bin/cluster ./examples/kubernetes/local
-	bin/cluster
+	bin/cluster $(CLUSTERFLAGS)
 
 # The tests start these themselves, on loopback.
 servers: bin/etcd

@@ -3,11 +3,16 @@
 // if they are missing, and runs it:
 //
 //	make cluster
+//
+// For a Redis Cluster in place of one Redis:
+//
+//	make cluster CLUSTERFLAGS='-primaries 3'
 package main
 
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -16,17 +21,22 @@ import (
 	"syscall"
 
 	"github.com/tine/tine/internal/etcdtest"
-	"github.com/tine/tine/internal/redistest"
 	"github.com/tine/tine/internal/shell"
 )
 
 const module = "github.com/tine/tine"
 
 func main() {
+	primaries := flag.Int("primaries", 1, "how many Redis servers to start: more than one form a Redis Cluster")
+	flag.Parse()
+	if *primaries < 1 || *primaries > groups || flag.NArg() > 0 {
+		fmt.Fprintf(os.Stderr, "local: the only argument is -primaries N, with N from 1 to %d\n", groups)
+		os.Exit(2)
+	}
 	// A closed terminal or pipe must not leave the servers behind either.
 	ctx, release := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 	defer release()
-	if err := run(ctx); err != nil && ctx.Err() == nil {
+	if err := run(ctx, *primaries); err != nil && ctx.Err() == nil {
 		if errors.Is(err, exec.ErrNotFound) {
 			err = fmt.Errorf("%w: run `make cluster`, which installs the servers", err)
 		}
@@ -36,18 +46,16 @@ func main() {
 }
 
 // run ends by killing all that it has started: their data is about to go anyway.
-func run(ctx context.Context) (err error) {
+func run(ctx context.Context, primaries int) (err error) {
 	dir, err := os.MkdirTemp("", "tine-")
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	etcdDir := filepath.Join(dir, "etcd")
-	redisDir := filepath.Join(dir, "redis")
 	input := filepath.Join(dir, "input.txt")
 	err = errors.Join(
 		os.Mkdir(etcdDir, 0o700),
-		os.Mkdir(redisDir, 0o700),
 		os.WriteFile(input, []byte("the whale and the sea\n"), 0o600))
 	if err != nil {
 		return err
@@ -58,11 +66,11 @@ func run(ctx context.Context) (err error) {
 		return err
 	}
 	defer etcd.Kill()
-	redis, err := redistest.Launch(redisDir, "--appendonly", "yes", "--appendfsync", "always")
-	if err != nil {
+	var redis store
+	defer redis.close()
+	if err := redis.start(ctx, dir, primaries); err != nil {
 		return err
 	}
-	defer redis.Close()
 	if err := build(ctx, dir); err != nil {
 		return err
 	}
@@ -70,7 +78,7 @@ func run(ctx context.Context) (err error) {
 	var workers []*worker
 	for n := 1; n <= 3; n++ {
 		w, err := startWorker(ctx, fmt.Sprint("worker ", n), filepath.Join(dir, "wordcount"),
-			"--etcd", etcd.URL(), "--state", redis.URL(), "--input", input)
+			"--etcd", etcd.URL(), "--state", redis.url(), "--input", input)
 		if err != nil {
 			return err
 		}
@@ -78,7 +86,7 @@ func run(ctx context.Context) (err error) {
 		workers = append(workers, w)
 	}
 
-	fmt.Printf("\netcd      %s\nRedis     %s\n", etcd.URL(), redis.URL())
+	fmt.Printf("\netcd      %s\nRedis     %s\n", etcd.URL(), redis.url())
 	for _, w := range workers {
 		fmt.Printf("%s  pid %d  http %s  grpc %s\n", w.name, w.cmd.Process.Pid, w.http, w.grpc)
 	}

@@ -15,6 +15,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 )
 
 // patience ends a run that hangs. It allows for a build with an empty cache.
@@ -34,10 +36,26 @@ func TestClusterSurvivesAKillAndLeavesNothingBehind(t *testing.T) {
 			t.Skipf("%s is not installed; `make test` installs it", server)
 		}
 	}
+	t.Run("on one Redis", func(t *testing.T) { useCluster(t, 1) })
+	t.Run("on a Redis Cluster", func(t *testing.T) { useCluster(t, 3, "-primaries", "3") })
+}
+
+func TestWrongArgumentsAreRefused(t *testing.T) {
+	for _, args := range []string{"-primaries 0", "-primaries 17", "3"} {
+		local := exec.CommandContext(t.Context(), os.Args[0], strings.Fields(args)...)
+		local.Env = append(os.Environ(), "RUN_AS_LOCAL=1")
+		if out, err := local.CombinedOutput(); err == nil || !strings.Contains(string(out), "from 1 to 16") {
+			t.Errorf("%s: %v\n%s", args, err, out)
+		}
+	}
+}
+
+// useCluster runs the program with arguments that start so many Redis servers, and does what it suggests.
+func useCluster(t *testing.T, primaries int, args ...string) {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	temp := t.TempDir()
-	local := exec.CommandContext(ctx, os.Args[0])
+	local := exec.CommandContext(ctx, os.Args[0], args...)
 	local.Env = append(os.Environ(), "RUN_AS_LOCAL=1", "TMPDIR="+temp, "TINE_DRAIN=true") // The workers must not get the last.
 	local.Stderr = t.Output()
 	local.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // So that its children can be told from all others.
@@ -60,18 +78,23 @@ func TestClusterSurvivesAKillAndLeavesNothingBehind(t *testing.T) {
 		t.Fatalf("want three workers in:\n%s", printed)
 	}
 	// try runs the suggested command that has some text in it.
-	try := func(text string) {
+	try := func(text string) string {
 		t.Helper()
 		command := regexp.MustCompile(`(?m)^  .*` + text + `.*$`).FindString(printed)
-		if out, err := exec.CommandContext(ctx, "sh", "-c", command).CombinedOutput(); err != nil || command == "" {
+		out, err := exec.CommandContext(ctx, "sh", "-c", command).CombinedOutput()
+		if err != nil || command == "" {
 			t.Fatalf("the command with %q, %q: %v\n%s", text, command, err, out)
 		}
+		return string(out)
 	}
 
 	for _, w := range workers {
 		awaitCount(t, w[1], "2")
 	}
-	try(" status ")
+	if status := try(" status "); strings.Contains(status, "GROUPS") != (primaries > 1) {
+		t.Errorf("with %d primaries, the status is:\n%s", primaries, status)
+	}
+	checkAllHoldKeys(t, regexp.MustCompile(`redis://\S+`).FindString(printed), primaries)
 	try("kill -9")
 	try("echo ")
 	for _, w := range workers[1:] {
@@ -87,6 +110,22 @@ func TestClusterSurvivesAKillAndLeavesNothingBehind(t *testing.T) {
 	}
 	if left, err := os.ReadDir(temp); err != nil || len(left) > 0 {
 		t.Errorf("it has left %v behind (%v)", left, err)
+	}
+}
+
+// checkAllHoldKeys checks that a URL names so many servers, and that none of them is idle.
+func checkAllHoldKeys(t *testing.T, url string, want int) {
+	t.Helper()
+	addresses := regexp.MustCompile(`127\.0\.0\.1:\d+`).FindAllString(url, -1)
+	if len(addresses) != want {
+		t.Errorf("want %d servers in %s", want, url)
+	}
+	for _, address := range addresses {
+		server := redis.NewClient(&redis.Options{Addr: address})
+		if keys, err := server.DBSize(t.Context()).Result(); err != nil || keys == 0 {
+			t.Errorf("%s has no keys (%v)", address, err)
+		}
+		_ = server.Close()
 	}
 }
 
