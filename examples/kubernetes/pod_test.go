@@ -18,16 +18,20 @@ import (
 )
 
 type container struct {
-	Args []string
-	Env  []struct {
+	Command, Args []string
+	Env           []struct {
 		Name, Value string
-		ValueFrom   struct{ SecretKeyRef struct{ Name, Key string } }
+		ValueFrom   struct {
+			SecretKeyRef struct{ Name, Key string }
+			FieldRef     struct{ FieldPath string }
+		}
 	}
 	StartupProbe, LivenessProbe, ReadinessProbe probe
 }
 
 type probe struct {
 	HTTPGet struct{ Scheme, Path string }
+	Exec    struct{ Command []string }
 }
 
 // The test plays the kubelet. It runs the image's program with the Deployment's

@@ -63,6 +63,7 @@ func start(t *testing.T, env []string, program string, args ...string) *process 
 	p.Env = env
 	p.Stdout = &p.log
 	p.Stderr = &p.log
+	p.WaitDelay = time.Second // A killed script may leave a child that holds the log open.
 	check(t, p.Start())
 	go func() {
 		_ = p.Wait() // ProcessState says it all.
