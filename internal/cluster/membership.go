@@ -39,6 +39,19 @@ func (v View) Leader() (Member, bool) {
 	return v.Workers[max(running, 0)], true
 }
 
+// Ahead returns the workers that would lead before one, in their order. It returns none for one that is not listed.
+func (v View) Ahead(of Member) (ahead []Member) {
+	if !slices.Contains(v.Workers, of) {
+		return nil
+	}
+	v.Workers = slices.Clone(v.Workers)
+	for next, _ := v.Leader(); next != of; next, _ = v.Leader() {
+		ahead = append(ahead, next)
+		v.Workers = slices.DeleteFunc(v.Workers, func(w Member) bool { return w == next })
+	}
+	return ahead
+}
+
 // Registry is where the workers of a cluster find each other. Package etcd has one.
 type Registry interface {
 	// Join lists a worker until it leaves, or has been silent for some seconds.
@@ -46,7 +59,7 @@ type Registry interface {
 }
 
 // Membership is one worker's place in a [Registry]. It is safe for concurrent use,
-// and no method but Leave waits. It rides out outages, and lists the worker again if
+// and only Evict and Leave wait. It rides out outages, and lists the worker again if
 // the registry has dropped it.
 type Membership interface {
 	// View returns the newest view, and a channel that is closed when there is a newer.
@@ -55,6 +68,9 @@ type Membership interface {
 	Assign(Assignment)
 	// Resign takes the worker out of the view, and lists it again as the newest.
 	Resign()
+	// Evict takes another worker out, and reports whether it has. It does not if that worker has listed itself
+	// since the view was read. One that lives lists itself again, as the newest.
+	Evict(context.Context, Member) (evicted bool, _ error)
 	// Trouble says why the view may be out of date, or is nil.
 	Trouble() error
 	// Leave takes the worker out for good, empties its view, and reports whether it was the last.
@@ -69,6 +85,8 @@ type alone struct{ self Member }
 func (a alone) View() (View, <-chan struct{}) {
 	return View{Workers: []Member{a.self}}, nil
 }
+
+func (alone) Evict(context.Context, Member) (bool, error) { return false, nil }
 
 func (alone) Assign(Assignment) {}
 func (alone) Resign()           {}

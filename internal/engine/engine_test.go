@@ -156,6 +156,8 @@ func (m membership) View() (cluster.View, <-chan struct{}) {
 	return cluster.View{Workers: m.workers}, m.changed
 }
 
+func (membership) Evict(context.Context, cluster.Member) (bool, error) { return false, nil }
+
 func (membership) Assign(cluster.Assignment) {}
 func (membership) Trouble() error            { return nil }
 func (m membership) Resign()                 { m.set(m.self, true) }

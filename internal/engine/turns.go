@@ -26,7 +26,9 @@ func (e *Engine) run() error {
 	}
 	e.cfg.Network.Serve(&Parts{Self: e.self, Vetter: e.vetter, Worker: e.worker, Tables: e.Reads.Service(), Leader: e.Leader})
 	defer e.cfg.Network.Serve(nil)
+	stopProbing := e.startSuccessor()
 	err := e.takeTurns()
+	stopProbing()
 	if last := e.membership.Leave(); last && e.left && err == nil {
 		return e.closeDown()
 	}
@@ -60,6 +62,26 @@ func (e *Engine) checkFit() error {
 		_, err = e.program.Catalog.Fit(head)
 	}
 	return err
+}
+
+// startSuccessor has this worker's turn come early if the workers ahead of it die. One that is leaving wants no turn.
+func (e *Engine) startSuccessor() (stop func()) {
+	successor := &cluster.Successor{
+		Self: e.self, Membership: e.membership, Peers: e.cfg.Network, Patience: e.cfg.Patience, Logger: e.cfg.Logger,
+		Followed: func() <-chan struct{} {
+			if s := e.worker.Session(); s != nil && s.Layout.Workers[0].ID != e.self.ID {
+				return s.Done()
+			}
+			return nil
+		},
+	}
+	ctx, cancel := context.WithCancel(e.leaving)
+	var running sync.WaitGroup
+	running.Go(func() { successor.Run(ctx) })
+	return func() {
+		cancel()
+		running.Wait()
+	}
 }
 
 // takeTurns leads when this worker's turn has come, and otherwise follows.

@@ -26,6 +26,7 @@ var kinds = []error{
 	query.ErrArgument, query.ErrBehind, query.ErrFull, query.ErrConflict,
 	cluster.ErrUnreached, cluster.ErrStopped,
 	operator.ErrUnattributed, operator.ErrOverBudget,
+	cluster.ErrGone,
 }
 
 // errorToProto returns an error's text and kinds, or nil for nil.
@@ -91,6 +92,8 @@ func fromStatus(ctx context.Context, m cluster.Member, err error) error {
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
+	case errors.Is(err, cluster.ErrGone):
+		return batch.Mark(cluster.ErrGone, cluster.Unreached(m, err))
 	case s.Code() == codes.Unimplemented:
 		return fmt.Errorf("%s runs a release of Tine that cannot work with this one: "+
 			"stop the workers of the one release, and start those of the other", m)

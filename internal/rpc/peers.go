@@ -15,7 +15,8 @@ import (
 // Transport carries calls between processes. Package grpcnet has the real one, and the simulation another.
 // A process that is frozen or cut off fails its calls within seconds, at both ends, however quiet they are.
 type Transport interface {
-	// Conn returns the way to the process at an address. Only its calls can fail.
+	// Conn returns the way to the process at an address. Only its calls can fail. If the address refuses
+	// the connection, their error is a [cluster.ErrGone].
 	Conn(address string) grpc.ClientConnInterface
 	// Serve has a server take the calls of other processes. nil refuses them.
 	Serve(*Server)

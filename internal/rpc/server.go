@@ -81,8 +81,9 @@ func answer(ctx context.Context, err error) error {
 func (s *Server) checkCallee(ctx context.Context) error {
 	callee := strings.Join(metadata.ValueFromIncomingContext(ctx, calleeKey), "")
 	if callee != s.self.ID {
-		return batch.Errorf(cluster.ErrUnreached, "worker %s is out of reach: its address leads to worker %s, "+
+		err := batch.Errorf(cluster.ErrUnreached, "worker %s is out of reach: its address leads to worker %s, "+
 			"so it has restarted, or --advertise is wrong", callee, s.self.ID)
+		return batch.Mark(cluster.ErrGone, err)
 	}
 	return nil
 }

@@ -99,6 +99,21 @@ func TestWorkersComeResignAndLeave(t *testing.T) {
 	}
 }
 
+func TestEvictedWorkerThatLivesListsItselfAsTheNewest(t *testing.T) {
+	t.Parallel()
+	server := etcdtest.Start(t)
+	a := join(t, server.URL(), "a", "1")
+	b := join(t, server.URL(), "b", "1")
+	if must[bool](t)(b.Evict(t.Context(), cluster.Member{ID: "unlisted"})) {
+		t.Error("a worker that was not listed was evicted")
+	}
+	if !must[bool](t)(b.Evict(t.Context(), cluster.Member{ID: "a"})) {
+		t.Error("the leader was not evicted")
+	}
+	sees(t, a, "", "b", "a")
+	sees(t, b, "", "b", "a")
+}
+
 func TestAssignmentThatDoesNotChangeIsNotWritten(t *testing.T) {
 	t.Parallel()
 	server := etcdtest.Start(t)

@@ -30,6 +30,7 @@ type membership struct {
 
 	mu       sync.Mutex
 	view     cluster.View
+	revision int64 // Of the read that the view is from.
 	changed  chan struct{}
 	assigned *cluster.Assignment
 	resigned bool // The worker has resigned, so its key must be deleted and created anew.
@@ -100,7 +101,7 @@ func (m *membership) refresh(ctx context.Context) (revision int64, err error) {
 			}
 			continue
 		}
-		if wanted := m.publish(view); wanted != nil && encode(*wanted) != encode(view.Assignment) {
+		if wanted := m.publish(view, revision); wanted != nil && encode(*wanted) != encode(view.Assignment) {
 			return revision, m.wrapError(m.store(ctx, *wanted, revision))
 		}
 		return revision, nil
@@ -153,7 +154,7 @@ func (m *membership) register(ctx context.Context, resigned bool, now cluster.Vi
 }
 
 // publish makes a view current. If this worker leads, it returns the assignment that the worker wants stored.
-func (m *membership) publish(view cluster.View) *cluster.Assignment {
+func (m *membership) publish(view cluster.View, revision int64) *cluster.Assignment {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.resigned {
@@ -163,6 +164,7 @@ func (m *membership) publish(view cluster.View) *cluster.Assignment {
 		m.assigned = nil
 	}
 	m.set(view)
+	m.revision = revision
 	return m.assigned
 }
 
@@ -215,6 +217,22 @@ func (m *membership) Resign() {
 	others := slices.DeleteFunc(slices.Clone(m.view.Workers), func(w cluster.Member) bool { return w == m.self })
 	m.set(cluster.View{Assignment: m.view.Assignment, Workers: others})
 	m.wakeLoop()
+}
+
+// Evict deletes the worker's key. Its lease then holds nothing, and is left to run out.
+func (m *membership) Evict(ctx context.Context, w cluster.Member) (evicted bool, _ error) {
+	m.mu.Lock()
+	revision := m.revision
+	m.mu.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, m.leaseTTL)
+	defer cancel()
+	key := m.dir() + workersDir + w.ID
+	unchanged := clientv3.Compare(clientv3.ModRevision(key), "<", revision+1)
+	reply, err := m.Txn(ctx).If(unchanged).Then(clientv3.OpDelete(key)).Commit()
+	if err != nil {
+		return false, m.wrapError(err)
+	}
+	return reply.Succeeded && reply.Responses[0].GetResponseDeleteRange().GetDeleted() > 0, nil
 }
 
 func (m *membership) Trouble() error {

@@ -7,8 +7,10 @@ import (
 	"io"
 	"math"
 	"math/rand/v2"
+	"net"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"google.golang.org/grpc"
@@ -18,6 +20,8 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/cluster"
 	"github.com/tine/tine/internal/rpc/clusterpb"
 	"github.com/tine/tine/internal/wait"
 )
@@ -64,7 +68,15 @@ type conn struct {
 	calls     int
 	idleSince time.Time
 	silent    atomic.Bool
+	refused   atomic.Bool   // Whether the last dial was.
 	beating   chan struct{} // Closed once the heartbeat has been opened, or has failed to.
+}
+
+// dial notes a refusal, of which gRPC would pass on only the text.
+func (c *conn) dial(ctx context.Context, address string) (net.Conn, error) {
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	c.refused.Store(errors.Is(err, syscall.ECONNREFUSED))
+	return socket, err
 }
 
 // awaitHeartbeat keeps a call from getting ahead of the heartbeat. If this process
@@ -124,10 +136,13 @@ func (c *conn) label(ctx context.Context) context.Context {
 	return metadata.AppendToOutgoingContext(ctx, connKey, c.id)
 }
 
-// explain replaces the error of a call whose connection was closed for its silence.
+// explain replaces the error of a call whose connection was closed for its silence, or was refused.
 func (n *Network) explain(c *conn, err error) error {
 	if err != nil && !errors.Is(err, io.EOF) && c.silent.Load() {
 		return status.Errorf(codes.Unavailable, "it has been silent for %s", n.cfg.Patience)
+	}
+	if c.refused.Load() && status.Code(err) == codes.Unavailable {
+		return batch.Mark(cluster.ErrGone, errors.New(status.Convert(err).Message()))
 	}
 	return err
 }
@@ -138,8 +153,10 @@ func (n *Network) acquire(address string) (*conn, error) {
 	c := n.conns[address]
 	// A new connection tries at once and looks the name up again, where one that has failed would wait.
 	if c == nil || c.GetState() == connectivity.TransientFailure {
+		c = &conn{id: fmt.Sprintf("%016x", rand.Uint64()), address: address, beating: make(chan struct{})}
 		client, err := grpc.NewClient("passthrough:///"+address, append([]grpc.DialOption{
 			grpc.WithNoProxy(),
+			grpc.WithContextDialer(c.dial),
 			grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
 			// This is for the calls that outlast their connection's heartbeat.
 			grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 11 * time.Second, Timeout: n.cfg.Patience}),
@@ -147,7 +164,7 @@ func (n *Network) acquire(address string) (*conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		c = &conn{ClientConn: client, id: fmt.Sprintf("%016x", rand.Uint64()), address: address, beating: make(chan struct{})}
+		c.ClientConn = client
 		n.conns[address] = c
 		n.open[c] = true
 		go n.heartbeat(c)
