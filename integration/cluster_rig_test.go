@@ -37,7 +37,7 @@ type cluster struct {
 
 type worker struct {
 	*process
-	http          string
+	http, port    string
 	client        *drpc.Client
 	front, toEtcd *proxy
 }
@@ -67,6 +67,7 @@ func (w *worker) id() string { return joinedAs.FindStringSubmatch(w.stderr.Strin
 func (c *cluster) add(args ...string) *worker {
 	c.t.Helper()
 	w, port := &worker{front: newProxy(c.t), toEtcd: newProxy(c.t)}, "127.0.0.1:"+redistest.FreePort()
+	w.port = port
 	w.front.leadTo(port)
 	w.toEtcd.leadTo(c.etcd.Addr())
 	w.process = c.start(c.program, append(args, "--http", "127.0.0.1:0", "--grpc", port, "--advertise", w.front.address, "--etcd", w.toEtcd.address, "--cache", "1")...)

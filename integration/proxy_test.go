@@ -10,7 +10,8 @@ import (
 
 // proxy stands in front of a port on loopback, and can cut it off.
 type proxy struct {
-	address string
+	address  string
+	listener net.Listener
 
 	mu     sync.Mutex
 	target string
@@ -31,11 +32,8 @@ func newProxy(t *testing.T) *proxy {
 	if err != nil {
 		t.Fatal(err)
 	}
-	p := &proxy{address: l.Addr().String()}
-	t.Cleanup(func() {
-		_ = l.Close()
-		p.set(resetting)
-	})
+	p := &proxy{address: l.Addr().String(), listener: l}
+	t.Cleanup(p.refuse)
 	go func() {
 		for {
 			conn, err := l.Accept()
@@ -52,6 +50,12 @@ func (p *proxy) leadTo(target string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.target = target
+}
+
+// refuse ends all connections, and closes the port for good.
+func (p *proxy) refuse() {
+	_ = p.listener.Close() // It fails only if it is closed.
+	p.set(resetting)
 }
 
 // set ends all connections, unless they are to be swallowed.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/cluster"
 	"github.com/tine/tine/internal/rpc"
 )
 
@@ -26,7 +27,7 @@ type parcel struct {
 }
 
 var (
-	errRefused = batch.Errorf(batch.ErrTransient, "connection refused")
+	errRefused = batch.Errorf(cluster.ErrGone, "connection refused")
 	errClosed  = batch.Errorf(batch.ErrTransient, "the link was closed")
 	errSilent  = batch.Errorf(batch.ErrTransient, "it has been silent")
 )
@@ -40,12 +41,18 @@ func (p *process) dial(ctx context.Context, address string, serve func(*rpc.Serv
 	}
 	to := p.find(address)
 	if p.cutOff.left() > 0 || to.cutOff.left() > 0 {
+		if p.refuses {
+			return nil, errRefused
+		}
 		_ = sleep(ctx, patience) // It fails either way.
 		return nil, errSilent
 	}
 	server := to.server.Load()
-	if to.ctx.Err() != nil || server == nil {
+	if to.ctx.Err() != nil {
 		return nil, errRefused
+	}
+	if server == nil {
+		return nil, errClosed
 	}
 	near, far := &end{process: p, incoming: make(chan parcel, 4)}, &end{process: to, incoming: make(chan parcel, 4)}
 	near.other, far.other = far, near

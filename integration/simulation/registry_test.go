@@ -45,6 +45,15 @@ func (r *registry) leave(w cluster.Member) (last bool) {
 	return len(r.view.Workers) == 0
 }
 
+// evict is harsher than etcd: a call that is late also drops a worker that has listed itself again.
+func (r *registry) evict(w cluster.Member) (listed bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	listed = slices.Contains(r.view.Workers, w)
+	r.drop(func(other cluster.Member) bool { return other == w })
+	return listed
+}
+
 func (r *registry) wipe() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -123,6 +132,15 @@ func (m *member) Resign() {
 	defer m.mu.Unlock()
 	m.resigned, m.assigned = true, nil
 	m.show(cluster.View{Assignment: m.view.Assignment, Workers: slices.DeleteFunc(slices.Clone(m.view.Workers), func(w cluster.Member) bool { return w == m.self })})
+}
+
+func (m *member) Evict(ctx context.Context, w cluster.Member) (bool, error) {
+	dead := m.p.find(w.Address).ctx.Err() != nil
+	m.p.demand(dead || m.p.refuses, "%s evicts %s, which is at most slow", m.p.name, w.Address)
+	return call(ctx, m.p, " evict", &m.p.unlisted, func() (bool, error) {
+		m.p.count(map[bool]string{true: "an eviction of a dead worker", false: "an eviction of a living worker"}[dead])
+		return m.p.registry.evict(w), nil
+	})
 }
 
 func (m *member) Trouble() error {

@@ -29,6 +29,8 @@ type plan struct {
 	failRate, dropRate, stallRate float64
 	// One call in so many of a step fails, unless that is zero. This never heals.
 	flaky int
+	// A worker that is cut off is behind a firewall that refuses connections, and so looks dead.
+	refuses bool
 	// Orders come for so long, and so many faults of other kinds.
 	lasts  time.Duration
 	faults int
@@ -50,6 +52,7 @@ func newPlan(seed uint64) plan {
 		p.workers = pick(1, 2, 3, 3, 4)
 	}
 	p.flaky = pick(0, 0, 100, 3)
+	p.refuses = pick(0, 0, 1) == 1
 	return p
 }
 
