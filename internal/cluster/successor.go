@@ -57,6 +57,9 @@ func (s *Successor) evictIfNext(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, s.Patience)
 	defer cancel()
 	ahead := s.suspects()
+	if slices.ContainsFunc(ahead, func(m Member) bool { return slices.Contains(s.evicted, m) }) {
+		return
+	}
 	// The nearest comes first. It is nearly always alive, so each worker makes one call, and not all to the leader.
 	slices.Reverse(ahead)
 	causes := make([]error, len(ahead))
@@ -81,13 +84,11 @@ func (s *Successor) evictIfNext(ctx context.Context) {
 	}
 }
 
-// suspects returns the workers that would lead before this one, or none if the rules forbid it to evict them.
+// suspects returns the workers that would lead before this one, or none if it is left out.
 func (s *Successor) suspects() []Member {
 	view, _ := s.Membership.View()
-	ahead := view.Ahead(s.Self)
-	wasEvicted := func(m Member) bool { return slices.Contains(s.evicted, m) }
-	if view.Assignment.LeftOut[s.Self.ID] != "" || slices.ContainsFunc(ahead, wasEvicted) {
+	if view.Assignment.LeftOut[s.Self.ID] != "" {
 		return nil
 	}
-	return ahead
+	return view.Ahead(s.Self)
 }

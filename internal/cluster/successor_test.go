@@ -89,6 +89,7 @@ func TestWhomASuccessorEvicts(t *testing.T) {
 		"a dead leader, past an older standby":     {workers: "alive2 dead self", want: "dead"},
 		"the last of its build, as a standby":      {workers: "self2 dead", want: "dead"},
 		"a worker that only looks dead, just once": {workers: "firewalled self", want: "firewalled"},
+		"all in one round, though the view lags":   {workers: "dead firewalled self", want: "firewalled dead"},
 		"none if another is next":                  {workers: "dead alive self"},
 		"none if the leader lives":                 {workers: "alive dead self"},
 		"no leader that is silent":                 {workers: "frozen self"},
