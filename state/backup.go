@@ -112,6 +112,9 @@ func beginBackup(ctx context.Context, ledger Ledger, w io.Writer) (b *backup, re
 	if catalog, _ := ReadCatalog(head); catalog.Moving != nil {
 		err = errMoving
 	}
+	if err == nil {
+		err = groupsTogether(ctx, ledger, head)
+	}
 	if err != nil {
 		release()
 		return nil, nil, err

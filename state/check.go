@@ -163,7 +163,7 @@ func (c *checker) run(ctx context.Context) (err error) {
 	return err
 }
 
-// groups checks the head of each group. It has been read after the root's, so it cannot be behind that.
+// groups checks the head of each group. It reads the root's again after each, since commits and folds may go on.
 func (c *checker) groups(ctx context.Context) error {
 	_, groups := Split(c.ledger)
 	for i, group := range groups {
@@ -173,8 +173,12 @@ func (c *checker) groups(ctx context.Context) error {
 			return err
 		}
 		c.addDamage(part, head.problem())
-		if head.Commit.TxID < c.TxID {
-			c.addDamage(part, fmt.Sprintf("it is at txid %d, and txid %d is committed", head.Commit.TxID, c.TxID))
+		root, err := c.ledger.Head(ctx)
+		if err != nil {
+			return c.noteDamage("head", err)
+		}
+		if err := apart(i, head, c.TxID, root.Commit.TxID); err != nil {
+			c.addDamage(part, err.Error())
 		}
 	}
 	return nil

@@ -93,11 +93,7 @@ func (g *Grouped) settle(ctx context.Context, root *Head) (moved bool, _ error) 
 // each only if it is unchanged. So a process that stalls here cannot take a group from its successor, even if the
 // root goes back in time and repeats a count.
 func (g *Grouped) adopt(ctx context.Context, epoch batch.Epoch) ([]Head, error) {
-	heads := make([]Head, len(g.Groups))
-	err := g.each(func(i int, group Group) (err error) {
-		heads[i], err = group.Head(ctx)
-		return err
-	})
+	heads, err := g.heads(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -117,11 +113,8 @@ func (g *Grouped) adopt(ctx context.Context, epoch batch.Epoch) ([]Head, error) 
 // checkGroup says why a group cannot be taken back to the root's last commit, if it cannot.
 func (g *Grouped) checkGroup(ctx context.Context, i int, head, root Head) error {
 	last := root.Commit
-	switch {
-	case head.Commit.TxID < last.TxID:
-		return lost("group %d is at txid %d, and txid %d is committed", i, head.Commit.TxID, last.TxID)
-	case head.Fold.Begun > last.TxID:
-		return lost("the root is at txid %d, and group %d has folded txid %d", last.TxID, i, head.Fold.Begun)
+	if err := apart(i, head, last.TxID, last.TxID); err != nil {
+		return err
 	}
 	var has batch.Commit
 	switch last.TxID {
@@ -143,6 +136,50 @@ func (g *Grouped) checkGroup(ctx context.Context, i int, head, root Head) error 
 		return lost("group %d has %s, and the root has %s", i, has, last)
 	}
 	return nil
+}
+
+// apart says if a group's head shows that it or the root has lost commits. before and after are the root's last
+// txid, as read before and after that head.
+func apart(i int, head Head, before, after batch.TxID) error {
+	switch {
+	case head.Commit.TxID < before:
+		return lost("group %d is at txid %d, and txid %d is committed", i, head.Commit.TxID, before)
+	case head.Fold.Begun > after:
+		return lost("the root is at txid %d, and group %d has folded txid %d", after, i, head.Fold.Begun)
+	}
+	return nil
+}
+
+// groupsTogether is for readers, which take no epoch. It fails if a group and the root no longer belong together,
+// since reading again would not help. root is a head that has just been read.
+func groupsTogether(ctx context.Context, ledger Ledger, root Head) error {
+	g, ok := ledger.(*Grouped)
+	if catalog, _ := ReadCatalog(root); !ok || catalog.Unfinished {
+		return nil
+	}
+	heads, err := g.heads(ctx)
+	if err != nil {
+		return err
+	}
+	after, err := g.Head(ctx)
+	// A restore changes the catalog before it empties the groups, and the reader notices that by itself.
+	if err != nil || after.Epoch != root.Epoch || !bytes.Equal(after.Catalog, root.Catalog) {
+		return err
+	}
+	for i, head := range heads {
+		if err := apart(i, head, root.Commit.TxID, after.Commit.TxID); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (g *Grouped) heads(ctx context.Context) ([]Head, error) {
+	heads := make([]Head, len(g.Groups))
+	return heads, g.each(func(i int, group Group) (err error) {
+		heads[i], err = group.Head(ctx)
+		return err
+	})
 }
 
 func lost(format string, args ...any) error {

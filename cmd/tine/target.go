@@ -105,7 +105,13 @@ func (t target) load(ctx context.Context, store state.Store, where string) ([]st
 		s.name = name
 		s.ledger = store.Ledger(name)
 		s.head, s.damage = s.ledger.Head(ctx)
-		if s.damage == nil {
+		if other, ok := errors.AsType[*state.GroupsError](s.damage); ok {
+			// A reset goes ahead whatever the URL's number, so its question must have what is really there.
+			if s.head, err = other.Stored.Head(ctx); err != nil {
+				return nil, err
+			}
+			s.catalog, _ = state.ReadCatalog(s.head)
+		} else if s.damage == nil {
 			s.catalog, s.damage = state.ReadCatalog(s.head)
 		} else if !batch.Permanent(s.damage) {
 			return nil, s.damage
