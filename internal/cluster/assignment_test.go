@@ -8,6 +8,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/cluster"
+	"github.com/tine/tine/state"
 )
 
 func TestShardsFollowTasksAndMoveOnlyToThoseThatGain(t *testing.T) {
@@ -44,6 +45,46 @@ func TestShardsFollowTasksAndMoveOnlyToThoseThatGain(t *testing.T) {
 			}
 		}
 		earlier = now
+	}
+}
+
+func TestGroupsAreDealtWholeAndFewMove(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 2))
+	for _, groups := range []int{2, 7, 16, 100} {
+		var workers []cluster.Member
+		var earlier []string
+		before := make([]string, groups)
+		for step := range 300 {
+			var changed string
+			if len(workers) < 2 || len(workers) < 10 && r.IntN(2) == 0 {
+				changed = fmt.Sprint(step)
+				workers = append(workers, cluster.Member{ID: changed, Tasks: 2})
+			} else {
+				gone := r.IntN(len(workers))
+				changed = workers[gone].ID
+				workers = slices.Delete(workers, gone, gone+1)
+			}
+			var now []string
+			owners, held := make([]string, groups), make([]int, len(workers))
+			for shard, owner := range cluster.Deal(earlier, workers, groups) {
+				id, group := workers[owner].ID, state.GroupOf(batch.Shard(shard), groups)
+				now = append(now, id)
+				if owners[group] == "" {
+					owners[group] = id
+					held[owner]++
+				}
+				if owners[group] != id {
+					t.Fatalf("step %d: group %d of %d is split between %s and %s", step, group, groups, owners[group], id)
+				}
+				if id != before[group] && id != changed && before[group] != changed {
+					t.Fatalf("step %d: group %d of %d moves from %s to %s, as %s comes or goes", step, group, groups, before[group], id, changed)
+				}
+			}
+			if slices.Max(held)-slices.Min(held) > 1 {
+				t.Fatalf("step %d: equal workers have %v groups", step, held)
+			}
+			earlier, before = now, owners
+		}
 	}
 }
 

@@ -1,0 +1,2 @@
+// Package groups tests topologies whose shards are spread over groups in Redis, through the public API.
+package groups
