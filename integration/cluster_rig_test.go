@@ -43,11 +43,18 @@ type worker struct {
 }
 
 func newCluster(t *testing.T, redisArgs ...string) *cluster {
-	c := &cluster{program: "bank", etcd: etcdtest.Start(t), redis: redistest.Start(t, redisArgs...), balances: table{}, counts: table{}}
-	store := c.redis.LossyURL()
+	server := redistest.Start(t, redisArgs...)
+	store := server.LossyURL()
 	if slices.Contains(redisArgs, "--appendonly") {
-		store = c.redis.URL()
+		store = server.URL()
 	}
+	c := newClusterOn(t, store)
+	c.redis = server
+	return c
+}
+
+func newClusterOn(t *testing.T, store string) *cluster {
+	c := &cluster{program: "bank", etcd: etcdtest.Start(t), balances: table{}, counts: table{}}
 	c.workspace = newWorkspace(t).with("TINE_STATE="+store, "TINE_ETCD="+c.etcd.URL(), "TINE_PATIENCE=2s", "TINE_INPUT=*.txt", "TINE_GRPC=127.0.0.1:0")
 	c.write("part-0.txt", "")
 	t.Cleanup(func() {

@@ -64,9 +64,7 @@ func Launch(dir string, args ...string) (s *Server, err error) {
 // skipped, or fails if REQUIRE_SERVERS is set.
 func Start(t testing.TB, args ...string) *Server {
 	t.Helper()
-	if _, err := exec.LookPath("redis-server"); err != nil && os.Getenv("REQUIRE_SERVERS") == "" {
-		t.Skip("redis-server is not installed; `make test` installs it")
-	}
+	requireServer(t)
 	s, err := Launch(t.TempDir(), args...)
 	if err != nil {
 		t.Fatal(err)
@@ -76,6 +74,13 @@ func Start(t testing.TB, args ...string) *Server {
 		s.process.LogDeath(t)
 	})
 	return s
+}
+
+func requireServer(t testing.TB) {
+	t.Helper()
+	if _, err := exec.LookPath("redis-server"); err != nil && os.Getenv("REQUIRE_SERVERS") == "" {
+		t.Skip("redis-server is not installed; `make test` installs it")
+	}
 }
 
 // Addr returns the host and port.
