@@ -1,8 +1,8 @@
 // Bench generates the workloads, and times the example programs beside a plain Go loop that
 // does the same job with no framework and no durability, and beside Flink, Spark and Trident.
 // It checks every run's table against the loop's result. Its further parts measure latency,
-// growth, memory, a restart, Storm tuples, a cluster, Nexmark on live input, many rows under one key,
-// tables that change and a rebuild. With no names it runs them all.
+// growth, memory, a restart, Storm tuples, a cluster, groups in Redis, Nexmark on live input,
+// many rows under one key, tables that change and a rebuild. With no names it runs them all.
 //
 //	make bench BENCHFLAGS='[-runs 3] [-scale 1] [-peers=false] [-dir DIR] [NAME...]'
 package main
@@ -50,7 +50,7 @@ func parts() (all []part) {
 	return append(all,
 		part{"queries", measureQueries}, part{"latency", measureLatencyCurve},
 		part{"restart", measureRestart}, part{"idle", measureIdle}, part{"longer", measureLongerInput}, part{"wider", measureMoreKeys},
-		part{"memory", measureMemory}, part{"tuples", measureTuples}, part{"cluster", measureCluster},
+		part{"memory", measureMemory}, part{"tuples", measureTuples}, part{"cluster", measureCluster}, part{"groups", measureGroups},
 		part{"live", measureLive}, part{"hotkey", measureHotKey}, part{"rows", measureRows}, part{"append", measureAppend},
 		part{"revenue", measureRevenue}, part{"change", measureChange}, part{"rebuild", measureRebuild})
 }
@@ -114,7 +114,7 @@ func (s *session) buildPrograms() error {
 		".": {
 			"./examples/wordcount", "./examples/spend", "./examples/adviews", "./examples/nexmark", "./examples/revenue", "./cmd/tine",
 		},
-		"integration": {"./programs/collect", "./programs/grind", "./programs/hoard"},
+		"integration": {"./programs/collect", "./programs/fan", "./programs/grind", "./programs/hoard"},
 	} {
 		build := exec.Command("go", "build", "-C", filepath.Join(s.checkout, dir), "-o", s.dir+"/")
 		build.Args = append(build.Args, programs...)

@@ -88,7 +88,7 @@ func await(holds func(context.Context) error) error {
 func fromProc(pid int, file, name string) int64 {
 	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
 	var n int64
-	_, rest, _ := strings.Cut(string(text), "\n"+name+":")
+	_, rest, _ := strings.Cut("\n"+string(text), "\n"+name+":")
 	_, _ = fmt.Sscan(rest, &n)
 	return n
 }

@@ -25,6 +25,7 @@ type rig struct {
 	dir   string
 	files []string
 	redis *redistest.Server
+	state string // The store's URL, which is that of redis unless a part changes it.
 	etcd  *etcdtest.Server
 	log   *os.File
 	// workers has the longest-serving first, which is the leader.
@@ -63,6 +64,7 @@ func (w workload) onRig(dir string, files []string, use func(*rig) error) (err e
 		return err
 	}
 	defer r.redis.Close()
+	r.state = r.redis.URL()
 	if r.etcd, err = etcdtest.Launch(work); err != nil {
 		return err
 	}
@@ -91,7 +93,7 @@ func allowedCores() (cores []string) {
 
 // start adds a worker that is pinned to so many cores. Workers take the cores in turn.
 func (r *rig) start(cores int, flags ...string) error {
-	line, err := r.commandLine(r.dir, r.redis.URL(), r.files)
+	line, err := r.commandLine(r.dir, r.state, r.files)
 	if err != nil {
 		return err
 	}
@@ -121,6 +123,15 @@ func (r *rig) join(flags ...string) error {
 	return settle(r.workers)
 }
 
+func (r *rig) joinAll(workers int, flags ...string) error {
+	for range workers {
+		if err := r.join(flags...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // end sends a worker a signal, unless that is zero, and waits for its exit.
 func (r *rig) end(i int, signal unix.Signal) error {
 	w := r.workers[i]
@@ -141,6 +152,15 @@ func settle(workers []*worker) error {
 	})
 }
 
+func (r *rig) appendInput(text string) error {
+	input, err := os.OpenFile(r.files[0], os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return err
+	}
+	_, err = input.WriteString(text)
+	return errors.Join(err, input.Close())
+}
+
 // awaitProbes waits until wordcount has counted the probe so many times.
 func (r *rig) awaitProbes(n int) error {
 	return await(func(ctx context.Context) error {
@@ -158,5 +178,5 @@ func (r *rig) verify() error {
 	if err != nil {
 		return err
 	}
-	return r.check(r.dir, r.redis.URL(), want)
+	return r.check(r.dir, r.state, want)
 }

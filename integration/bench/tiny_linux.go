@@ -1,12 +1,11 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strconv"
+	"strings"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -25,46 +24,57 @@ func measureTinyBatches(dir string, batches int) error {
 	fmt.Printf("\ncluster: the cost of a batch of one line, mean of %d\n%7s %10s %12s %17s %15s %12s\n", batches,
 		"workers", "wall time", "leader's CPU", "a follower's CPU", "Redis commands", "etcd writes")
 	for _, workers := range []int{1, 2, 4, 8} {
-		if err := wordsWorkload.onRig(dir, nil, func(r *rig) error { return r.tinyBatches(workers, batches) }); err != nil {
+		err := wordsWorkload.onRig(dir, nil, func(r *rig) error {
+			cost, err := r.tinyBatches(workers, batches)
+			if err != nil {
+				return err
+			}
+			fmt.Printf("%7d %7.2f ms %9.2f ms %14.2f ms %15.1f %12.3f\n",
+				workers, cost.wall, cost.leader, cost.follower, cost.commands, cost.writes)
+			return r.verify()
+		})
+		if err != nil {
 			return fmt.Errorf("tiny batches on %d workers: %w", workers, err)
 		}
 	}
 	return nil
 }
 
-func (r *rig) tinyBatches(workers, batches int) error {
-	for range workers {
-		if err := r.join("--batch-size", "1"); err != nil {
-			return err
-		}
+const tinyLine = probe + " a b c d e f g h i\n"
+
+// tinyCost is that of one batch. Times are in milliseconds.
+type tinyCost struct{ wall, leader, follower, commands, writes float64 }
+
+func (r *rig) tinyBatches(workers, batches int) (cost tinyCost, _ error) {
+	if err := r.joinAll(workers, "--batch-size", "1"); err != nil {
+		return cost, err
 	}
-	input, err := os.OpenFile(r.files[0], os.O_WRONLY|os.O_APPEND, 0)
-	if err != nil {
-		return err
-	}
-	defer input.Close()
 	var readings []meters
 	lines := 0
 	for _, n := range []int{10, batches} { // The first are to warm up.
 		lines += n
-		if _, err := input.Write(bytes.Repeat([]byte(probe+" a b c d e f g h i\n"), n)); err != nil {
-			return err
+		if err := r.appendInput(strings.Repeat(tinyLine, n)); err != nil {
+			return cost, err
 		}
 		if err := r.awaitProbes(lines); err != nil {
-			return err
+			return cost, err
 		}
 		m, err := r.read()
 		if err != nil {
-			return err
+			return cost, err
 		}
 		readings = append(readings, m)
 	}
 	from, to := readings[0], readings[1]
 	n := float64(to.txid - from.txid)
 	ms := func(d time.Duration) float64 { return d.Seconds() * 1000 / n }
-	fmt.Printf("%7d %7.2f ms %9.2f ms %14.2f ms %15.1f %12.3f\n", workers, ms(to.at.Sub(from.at)), ms(to.leader-from.leader),
-		ms(to.followers-from.followers)/float64(max(1, workers-1)), float64(to.commands-from.commands)/n, float64(to.writes-from.writes)/n)
-	return r.verify()
+	return tinyCost{
+		wall:     ms(to.at.Sub(from.at)),
+		leader:   ms(to.leader - from.leader),
+		follower: ms(to.followers-from.followers) / float64(max(1, workers-1)),
+		commands: float64(to.commands-from.commands) / n,
+		writes:   float64(to.writes-from.writes) / n,
+	}, nil
 }
 
 func (r *rig) read() (m meters, err error) {
