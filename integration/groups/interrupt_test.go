@@ -14,12 +14,12 @@ import (
 	"github.com/tine/tine/trident"
 )
 
-// stored reads a table with no topology running. Its values are text.
-func stored(t *testing.T, store state.Store, table string) map[string]string {
+// stored reads the balances with no topology running. The values are text.
+func stored(t *testing.T, store state.Store) map[string]string {
 	t.Helper()
 	ledger, all := store.Ledger(name), map[string]string{}
 	head := must(ledger.Head(t.Context()))(t)
-	check(t, state.Scan(t.Context(), ledger, head, state.TableID{Kind: state.Values, Name: table}, func(key, value []byte) error {
+	check(t, state.Scan(t.Context(), ledger, head, state.TableID{Kind: state.Values, Name: "balances"}, func(key, value []byte) error {
 		all[string(key)] = string(value)
 		return nil
 	}))
@@ -31,10 +31,10 @@ func TestRestoreThatIsInterruptedAtAnyWriteCanBeRunAgain(t *testing.T) {
 	b, file := newBank(40), openBolt(t)
 	b.transfer(30)
 	b.endsExact(t, file)
-	backup, want := backUp(t, file, name), stored(t, file, "balances")
+	backup, want := backUp(t, file, name), stored(t, file)
 	b.transfer(30)
 	b.endsExact(t, file)
-	replaced, before := backUp(t, file, name), stored(t, file, "balances")
+	replaced, before := backUp(t, file, name), stored(t, file)
 
 	for _, groups := range [][2]int{{3, 2}, {2, 1}, {1, 2}, {2, 2}} {
 		t.Run(fmt.Sprint(groups[0], " to ", groups[1]), func(t *testing.T) {
@@ -51,14 +51,14 @@ func TestRestoreThatIsInterruptedAtAnyWriteCanBeRunAgain(t *testing.T) {
 				// Nothing may start on a half of either, whichever URL it has.
 				for _, store := range []state.Store{from, to} {
 					if _, err := state.Backup(t.Context(), store, name, io.Discard); err == nil {
-						same(t, stored(t, store, "balances"), before)
+						same(t, stored(t, store), before)
 						continue
 					}
 					_, err := trident.Start(t.Context(), b.Topology, store)
 					failsWith(t, err, batch.ErrMismatch, "restore")
 				}
 				check(t, restore(t, to, name, backup))
-				same(t, stored(t, to, "balances"), want)
+				same(t, stored(t, to), want)
 				isSound(t, to, name)
 			}
 			b.endsExact(t, to)

@@ -144,12 +144,17 @@ func TestEveryKindOfStateIsAsOnAFile(t *testing.T) {
 		same(t, trade(t, func(int64) (state.Store, string) { return store, name }), want)
 	})
 	for how, names := range map[string][runs]string{
-		"across restores":                 {name, name, name, name, name},
+		"across restores on a Cluster":    {name, name, name, name, name},
 		"across restores under new names": {"a", "b", "c", "d", "e"},
 	} {
 		t.Run(how, func(t *testing.T) {
 			t.Parallel()
-			server := redistest.Start(t)
+			var server *redistest.Server
+			if strings.HasSuffix(how, "Cluster") {
+				server = redistest.StartEvenCluster(t, 3).Nodes[0]
+			} else {
+				server = redistest.Start(t)
+			}
 			stores := [runs]state.Store{open(t, server, 16), open(t, server, 4), open(t, server, 1), openBolt(t), open(t, server, 16)}
 			same(t, trade(t, func(run int64) (state.Store, string) {
 				i := run - 1

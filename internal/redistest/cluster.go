@@ -34,7 +34,7 @@ func LaunchEvenCluster(dir string, primaries int, args ...string) (_ *EvenCluste
 		}
 	}()
 	for i := range primaries {
-		_, err := c.launch(
+		err := c.launch(
 			[]any{"CLUSTER", "SET-CONFIG-EPOCH", i + 1},
 			[]any{"CLUSTER", "ADDSLOTSRANGE", i * slots / primaries, (i+1)*slots/primaries - 1})
 		if err != nil {
@@ -62,10 +62,10 @@ func (c *EvenCluster) Close() {
 }
 
 // launch starts a node, gives it some commands, and introduces it to the others.
-func (c *EvenCluster) launch(commands ...[]any) (*Server, error) {
+func (c *EvenCluster) launch(commands ...[]any) error {
 	dir, err := os.MkdirTemp(c.dir, "node")
 	if err != nil {
-		return nil, err
+		return err
 	}
 	bus := FreePort()
 	node, err := Launch(dir, slices.Concat(c.args, []string{
@@ -73,7 +73,7 @@ func (c *EvenCluster) launch(commands ...[]any) (*Server, error) {
 		"--cluster-replica-no-failover", "yes", "--cluster-allow-replica-migration", "no",
 	})...)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	ctx := context.Background()
 	for _, command := range commands {
@@ -83,7 +83,7 @@ func (c *EvenCluster) launch(commands ...[]any) (*Server, error) {
 		err = errors.Join(err, earlier.Client.Do(ctx, "CLUSTER", "MEET", "127.0.0.1", node.Port, bus).Err())
 	}
 	c.Nodes = append(c.Nodes, node)
-	return node, err
+	return err
 }
 
 // agree waits until every node serves, knows all the others, and has the same primary for each slot.
@@ -105,7 +105,7 @@ func (c *EvenCluster) agree() error {
 	}
 }
 
-func (c *EvenCluster) view(node *redis.Client) (view string, _ error) {
+func (c *EvenCluster) view(node *redis.Client) (string, error) {
 	ctx := context.Background()
 	known := node.ClusterNodes(ctx).Val()
 	if strings.Count(known, "\n") != len(c.Nodes) || strings.Contains(known, "handshake") {
@@ -114,19 +114,22 @@ func (c *EvenCluster) view(node *redis.Client) (view string, _ error) {
 	if info := node.ClusterInfo(ctx); !strings.Contains(info.Val(), "cluster_state:ok") {
 		return "", fmt.Errorf("%s says %s", node, info)
 	}
-	ranges, err := node.ClusterSlots(ctx).Result()
-	for _, r := range ranges {
-		view += fmt.Sprintln(r.Start, r.End, r.Nodes[0].Addr)
+	const address, firstRange = 1, 8 // Fields of a node's line.
+	var owners []string
+	for line := range strings.Lines(known) {
+		if fields := strings.Fields(line); len(fields) > firstRange {
+			owners = append(owners, fmt.Sprint(fields[address], fields[firstRange:]))
+		}
 	}
-	return view, err
+	slices.Sort(owners)
+	return fmt.Sprint(owners), nil
 }
 
 // Add starts so many primaries that have no slots.
 func (c *EvenCluster) Add(t testing.TB, n int) []*Server {
 	t.Helper()
 	for range n {
-		_, err := c.launch()
-		must(t, err)
+		must(t, c.launch())
 	}
 	must(t, c.agree())
 	return slices.Clone(c.Nodes[len(c.Nodes)-n:])
