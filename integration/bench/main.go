@@ -2,7 +2,7 @@
 // does the same job with no framework and no durability, and beside Flink, Spark and Trident.
 // It checks every run's table against the loop's result. Its further parts measure latency,
 // growth, memory, a restart, Storm tuples, a cluster, Nexmark on live input, many rows under one key,
-// tables that change and a rebuild. With no names it runs them all.
+// tables that change, a rebuild and large tables in Redis. With no names it runs them all.
 //
 //	make bench BENCHFLAGS='[-runs 3] [-scale 1] [-peers=false] [-dir DIR] [NAME...]'
 package main
@@ -52,7 +52,8 @@ func parts() (all []part) {
 		part{"restart", measureRestart}, part{"idle", measureIdle}, part{"longer", measureLongerInput}, part{"wider", measureMoreKeys},
 		part{"memory", measureMemory}, part{"tuples", measureTuples}, part{"cluster", measureCluster},
 		part{"live", measureLive}, part{"hotkey", measureHotKey}, part{"rows", measureRows}, part{"append", measureAppend},
-		part{"revenue", measureRevenue}, part{"change", measureChange}, part{"rebuild", measureRebuild})
+		part{"revenue", measureRevenue}, part{"change", measureChange}, part{"rebuild", measureRebuild},
+		part{"redis", measureRedisTables})
 }
 
 func main() {
