@@ -29,7 +29,7 @@ func Fold(ctx context.Context, ledger Ledger, head Head, pace Pace, advanced fun
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		defer close(pieces)
-		return overlay.cut(ctx, head.Commit, pace, ledger.Traits().PieceRows, pieces)
+		return overlay.cut(ctx, head.Commit, pace, ledger.Traits(), pieces)
 	})
 	group.Go(func() error {
 		at := head.Fold
@@ -48,46 +48,30 @@ func Fold(ctx context.Context, ledger Ledger, head Head, pace Pace, advanced fun
 }
 
 // cut sends the overlay in sorted pieces, the last of which may be empty.
-func (o *overlay) cut(ctx context.Context, through batch.Commit, pace Pace, maxRows int, pieces chan<- Piece) error {
+func (o *overlay) cut(ctx context.Context, through batch.Commit, pace Pace, traits Traits, pieces chan<- Piece) error {
 	piece := Piece{Through: through}
-	room := pace.pieceBytes()
-	count := 0
+	left := room{bytes: pace.pieceBytes(), rows: traits.PieceRows}
 	send := func() error {
 		select {
 		case pieces <- piece:
 			piece = Piece{Through: through}
-			room = pace.pieceBytes()
-			count = 0
+			left = room{bytes: pace.pieceBytes(), rows: traits.PieceRows}
 			return nil
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
 	}
 	for _, table := range o.tableIDs() {
-		for shard := range batch.Shards {
-			for rows := sorted(o.take(table, shard)); len(rows) > 0; {
-				n, taken := rows.boundary(room, maxRows-count)
-				piece.Changes = append(piece.Changes, Change{Table: table, Shard: batch.Shard(shard), Rows: rows[:n]})
-				rows = rows[n:]
-				room -= n
-				count += taken
-				if room <= 0 || count == maxRows {
-					if err := send(); err != nil {
-						return err
-					}
-				}
+		fill := o.byShard(table)
+		if traits.KeyRanges {
+			fill = o.byKey(table)
+		}
+		for fill(&piece, &left); left.isUsed(); fill(&piece, &left) {
+			if err := send(); err != nil {
+				return err
 			}
 		}
 	}
 	piece.Last = true
 	return send()
-}
-
-// boundary takes rows from the start until they reach size bytes or number limit, and returns their end and count.
-func (r Rows) boundary(size, limit int) (end, count int) {
-	for ; end < min(size, len(r)) && count < limit; count++ {
-		_, _, n := r[end:].First()
-		end += n
-	}
-	return end, count
 }

@@ -93,6 +93,9 @@ type Overlapping interface {
 type Traits struct {
 	// PieceRows is the most rows that a piece of a fold should have.
 	PieceRows int
+	// KeyRanges says that the store keeps a table in key order, and not by shard. Each piece of a
+	// fold then has a range of keys, across all shards.
+	KeyRanges bool
 	// Shared says that other programs read the tables, so that folds do not wait
 	// for a backlog to end.
 	Shared bool

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -16,7 +15,7 @@ import (
 )
 
 const (
-	// format is what is written. A topology of an earlier one needs no change but its number.
+	// format is what is written. The tables of an earlier one are read as they are, until a Fence packs them.
 	format = 2
 	// mostAtOnce bounds the rows or keys of one script, so that it ends within a few milliseconds.
 	mostAtOnce = 2048
@@ -27,6 +26,7 @@ type ledger struct {
 	store        *Store
 	name, prefix string
 	confirmsAOF  atomic.Bool // As of the last Fence.
+	sweeps       sweeps
 
 	writing sync.Mutex
 	seen    record
@@ -46,7 +46,7 @@ func (l *ledger) on(ctx context.Context, call func(*goredis.Client) error) error
 }
 
 func (l *ledger) Traits() state.Traits {
-	traits := state.Traits{PieceRows: mostAtOnce, Shared: true}
+	traits := state.Traits{PieceRows: mostAtOnce, KeyRanges: true, Shared: true}
 	if l.store.client.SyncsLate() {
 		traits.Slowed = "each commit and append waits up to a second for Redis to sync, as with appendfsync everysec: " +
 			"set appendfsync always"
@@ -106,7 +106,10 @@ func (l *ledger) Fence(ctx context.Context, token uint64) (head state.Head, err 
 		head = w.Head
 		return nil
 	})
-	return head, err
+	if err != nil {
+		return head, err
+	}
+	return head, l.migrate(ctx, head.Epoch)
 }
 
 func (l *ledger) Alter(ctx context.Context, epoch batch.Epoch, catalog []byte, moves []state.Move) error {
@@ -114,7 +117,7 @@ func (l *ledger) Alter(ctx context.Context, epoch batch.Epoch, catalog []byte, m
 		w.confirmed = true
 		for _, move := range moves {
 			if move.From.Kind != state.Output && move.To != "" {
-				l.checkWhole(w, move.From) // A rename counts the rows afresh, which would hide a loss.
+				l.checkWhole(w, move.From)
 			}
 		}
 		for _, move := range moves {
@@ -160,9 +163,4 @@ func (l *ledger) Reset(ctx context.Context, epoch batch.Epoch, base batch.Commit
 		w.Head.Reset(base, marks)
 		return nil
 	})
-}
-
-func (l *ledger) incomplete(countField string) error {
-	return l.store.damaged(fmt.Sprintf("%s and its index do not have the number of rows that %s gives for %q",
-		l.key(countField[len("rows:"):]), l.key("head"), countField))
 }

@@ -1,40 +1,176 @@
 #!lua flags=no-writes
--- Reads rows of a table, and stops early once it has some MiB of them.
+-- Reads from a table, and stops early once it has some MiB. table.go explains the layout.
 --
--- KEYS is the head, the table and its index. ARGV[1] is the head's field that counts the
--- table's rows. Then comes 'get' and the keys, or 'scan', the first key and a limit.
---
--- The reply is the fold cursor, or false if the table is not whole; and for each row its
--- value. A scan has each key before its value, and ends with the next key if there is one.
+-- KEYS is the head, and the table's hash, loose keys and blocks. ARGV is the table's name, the name
+-- of a read, and its arguments. The reply is empty if the table is not whole. Otherwise it has
+-- the fold cursor, the table's sizes, and the lists that the read returns.
 
----@type string, string, string
-local head, rows, index = KEYS[1], KEYS[2], KEYS[3]
+---@type string, string, string, string
+local head, hash, loose, blocks = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 
 ---@type (string|false)[]
-local known = redis.call('HMGET', head, 'fold', ARGV[1])
-local count = tonumber(known[2] or 0)
-if redis.call('HLEN', rows) ~= count or redis.call('ZCARD', index) ~= count then return { false } end
+local known = redis.call('HMGET', head, 'fold', 'sizes:' .. ARGV[1], 'rows:' .. ARGV[1])
+local sizes = known[2] or string.format('%s %s 0 0 -', known[3] or 0, known[3] or 0)
+local counts, widest = string.match(sizes, '^(%d+ %d+ %d+) (%d+) ')
+local block_count = redis.call('ZCARD', blocks)
+if counts ~= string.format('%d %d %d', redis.call('HLEN', hash), redis.call('ZCARD', loose), block_count) then return {} end
 
----@type (string|false)[], integer
-local reply, room = { known[1] or '0 0 0 0' }, 2 * 1024 * 1024
+local MiB = 1024 * 1024
+local room = 2 * MiB
+-- So many values come to a MiB at most. Nothing is known of those that format 1 has left.
+local at_once = known[3] and 1 or math.max(1, math.min(1000, math.floor(MiB / (tonumber(widest) + 1))))
+
+-- Lua's own comparison follows the locale.
+---@param a string
+---@param b string
+---@return boolean
+local function less(a, b)
+  local byte = string.byte
+  for i = 1, math.min(#a, #b) do
+    local x, y = byte(a, i), byte(b, i)
+    if x ~= y then return x < y end
+  end
+  return #a < #b
+end
 
 ---@param key string
-local function read(key)
-  local value = redis.call('HGET', rows, key)
-  reply[#reply + 1], room = value, room - #key - #(value or '')
-end
+---@return string
+local function escape(key) return (string.gsub(key, '%z', '\0\255')) end
 
-if ARGV[2] == 'get' then
-  for i = 3, #ARGV do
-    if room > 0 then read(ARGV[i]) end
+-- Returns the hash's values for as many of the keys as there is room for, and for at least one.
+---@param keys string[]
+---@return (string|false)[]
+local function values_of(keys)
+  ---@type (string|false)[], integer
+  local values, n = {}, 0
+  while n < #keys and (n == 0 or room > 0) do
+    ---@type (string|false)[]
+    local some = redis.call('HMGET', hash, unpack(keys, n + 1, math.min(#keys, n + at_once)))
+    for i = 1, #some do
+      local value = some[i]
+      values[n + i] = value
+      if value then room = room - #value end
+    end
+    n = n + #some
   end
-  return reply
+  return values
 end
 
-local limit = tonumber(ARGV[4])
-for i, key in ipairs(redis.call('ZRANGE', index, '[' .. ARGV[3], '+', 'BYLEX', 'LIMIT', 0, limit + 1)) do
-  reply[#reply + 1] = key
-  if i > limit or room <= 0 then break end
-  read(key)
+-- Returns the blocks that sorted keys belong in, leaving out keys that have a value, and how many keys there was room for.
+---@param keys string[]
+---@param values (string|false)[]
+---@param count integer
+---@return string[], integer
+local function blocks_of(keys, values, count)
+  ---@type string[], string?
+  local found, name = {}, nil
+  for i = 1, count do
+    local key = not values[i] and escape(keys[i])
+    if key and (not name or less(name, key)) then
+      if name and room <= 0 then return found, i - 1 end
+      ---@type string?
+      local block = redis.call('ZRANGE', blocks, '[' .. key, '+', 'BYLEX', 'LIMIT', 0, 1)[1]
+      if not block then -- This key and the rest belong at the end of the last block.
+        block = redis.call('ZRANGE', blocks, -1, -1)[1]
+        if block ~= found[#found] then found[#found + 1] = block end
+        break
+      end
+      found[#found + 1], room = block, room - #block
+      name = string.sub(block, 1, (string.find(block, '\0\0', 1, true) or 1) - 1)
+    end
+  end
+  return found, count
 end
-return reply
+
+-- Yields the blocks in order, from the first that may have a key.
+---@param from string
+---@param step integer how many to fetch at once
+---@return fun(): string?
+local function blocks_from(from, step)
+  ---@type string[], integer
+  local some, i = redis.call('ZRANGE', blocks, '[' .. escape(from), '+', 'BYLEX', 'LIMIT', 0, step), 0
+  return function()
+    if i == step then some, i = redis.call('ZRANGE', blocks, '(' .. some[i], '+', 'BYLEX', 'LIMIT', 0, step), 0 end
+    i = i + 1
+    room = room - #(some[i] or '')
+    return some[i]
+  end
+end
+
+---@type table<string, fun(a: string, b: string, c: string): any[]>
+local reads = {}
+
+-- Returns the hash's values for the first so many keys.
+function reads.values(packed)
+  return { values_of({ cmsgpack.unpack(packed) }) }
+end
+
+-- Returns the same for sorted keys, and the blocks of those that have no value there.
+function reads.rows(packed)
+  local keys = { cmsgpack.unpack(packed) }
+  local values = values_of(keys)
+  if block_count == 0 then return { values } end
+  local found, count = blocks_of(keys, values, #values)
+  return { { unpack(values, 1, count) }, found }
+end
+
+-- Returns the blocks of sorted keys, and the last key that those serve.
+function reads.blocks(packed)
+  local keys = { cmsgpack.unpack(packed) }
+  local found, count = blocks_of(keys, {}, #keys)
+  return { found, { keys[count] } }
+end
+
+-- Returns the blocks of all keys from the first to the last, or no list if those are too many.
+function reads.range(first, last, most)
+  local count = redis.call('ZLEXCOUNT', blocks, '[' .. escape(first), '(' .. escape(last)) + 1
+  if count > tonumber(most) then return {} end
+  ---@type string[]
+  local found = {}
+  for block in blocks_from(first, math.min(count, 64)) do
+    if room <= 0 then return {} end
+    found[#found + 1] = block
+    if #found == count then break end
+  end
+  return { #found > 0 and found or redis.call('ZRANGE', blocks, -1, -1) }
+end
+
+-- Returns loose keys, and if asked the values of the first so many.
+function reads.loose(from, limit, with_values)
+  local keys = redis.call('ZRANGE', loose, '[' .. from, '+', 'BYLEX', 'LIMIT', 0, limit)
+  return { keys, with_values == '1' and values_of(keys) or {} }
+end
+
+-- Returns blocks, and the values that their rows from a key on have in the hash; loose keys, and their values; and
+-- the key at which it stopped, unless that was the end. Either list of values may end early.
+function reads.scan(from, limit_text)
+  local limit = tonumber(limit_text)
+  ---@type string[], string[], integer, string?
+  local found, wanted, count, stop = {}, {}, 0, nil
+  for block in blocks_from(from, math.min(16, math.floor(limit / 32) + 2)) do
+    found[#found + 1] = block
+    local body = string.sub(block, (string.find(block, '\0\0', 1, true) or #block) + 2)
+    ---@type any[]
+    local items = { pcall(cmsgpack.unpack, body) }
+    if not items[1] then break end -- The client cannot parse it either, and says so.
+    for i = 2, #items, 2 do
+      local key = items[i]
+      if type(key) ~= 'string' then break end
+      if count > 0 or not less(key, from) then
+        if count == limit or count > 0 and room <= 0 then
+          stop = key
+          break
+        end
+        count = count + 1
+        if not items[i + 1] then wanted[#wanted + 1] = key end
+      end
+    end
+    if stop then break end
+  end
+  local keys = redis.call('ZRANGE', loose, '[' .. from, stop and '(' .. stop or '+', 'BYLEX', 'LIMIT', 0, limit + 1)
+  local values = values_of(wanted)
+  room = math.max(room, MiB)
+  return { found, values, keys, values_of(keys), { stop } }
+end
+
+return { known[1] or '0 0 0 0', sizes, unpack(reads[ARGV[2]](ARGV[3], ARGV[4], ARGV[5])) }

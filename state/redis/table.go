@@ -2,9 +2,9 @@ package redis
 
 import (
 	"context"
-	_ "embed"
+	"errors"
 	"fmt"
-	"slices"
+	"strings"
 
 	goredis "github.com/redis/go-redis/v9"
 
@@ -12,173 +12,179 @@ import (
 	"github.com/tine/tine/state"
 )
 
-//go:embed rows.lua
-var rowsSource string
-
-var rowsScript = goredis.NewScript(rowsSource)
-
-// tableKeys returns a table's hash, and the sorted set that keeps its keys in order.
-func (l *ledger) tableKeys(id state.TableID) []string {
-	return []string{l.key(tableName(id)), l.key("keys:" + tableName(id))}
+// table is up to three keys of Redis.
+//
+// A sorted set with a member for each row would take more memory and time than the rows themselves. So the
+// order is kept by a sorted set of blocks, each with some dozens of rows. But to rewrite a block for the sake of
+// one new row costs more still. Such a row goes to the hash, and its key to a second sorted set, where it is
+// loose until there are enough to pack into each block.
+//
+//  1. A table's keys are those that are loose or in a block. A key may be both.
+//  2. The hash has the value of each loose key, and of each row of a block that has none. It has nothing else.
+//  3. If the hash has a value, that is the row's.
+//
+// So a table of format 1, which is a hash and a sorted set of its keys, is one in which every key is loose.
+type table struct {
+	*ledger
+	id                  state.TableID
+	hash, loose, blocks string
 }
+
+func (l *ledger) table(id state.TableID) table {
+	name := tableName(id)
+	return table{l, id, l.key(name), l.key("keys:" + name), l.key("blocks:" + name)}
+}
+
+func (t table) keys() []string { return []string{t.hash, t.loose, t.blocks} }
 
 func tableName(id state.TableID) string { return string(id.Kind) + ":" + id.Name }
 
-// countField is the field of the head that counts a table's rows. So a table that
-// has been evicted or deleted is not taken for an empty one.
-func countField(id state.TableID) string { return "rows:" + tableName(id) }
+// inlineBytes is the largest value that a block holds. Beside a larger one, a field of the hash costs little.
+const inlineBytes = 160
+
+// inlines says whether blocks hold small values. Other programs read a user's table from its hash. An inbox looks up
+// every new id, and the hash says much faster than a block that it has none.
+func (t table) inlines() bool { return t.id.Kind != state.Values && t.id.Kind != state.Events }
+
+// inBlock returns what a block holds of a value.
+func (t table) inBlock(value []byte) []byte {
+	if t.inlines() && len(value) <= inlineBytes {
+		return value
+	}
+	return nil
+}
+
+// The head has the sizes of each table, so that one that has been evicted or deleted is not taken for empty.
+// Format 1 has only a count of rows, which stays there until the table is packed.
+const sizesField, oldCountField = "sizes:", "rows:"
+
+// sizes is that field of the head.
+type sizes struct {
+	hash, loose, blocks int
+	// widest is the size of the largest value that the table has had. It says how many are safe to read at once.
+	widest int
+	// stamp changes with each write. One that was planned on blocks needs the stamp that they were read with.
+	stamp string
+}
+
+// errChanged means that a table has lost the stamp on which a write was planned.
+var errChanged = errors.New("the table has changed")
 
 func (l *ledger) checkWhole(w *write, id state.TableID) {
-	w.step("whole", l.tableKeys(id), countField(id))
+	w.step("whole", l.table(id).keys(), tableName(id))
 }
 
-func (l *ledger) recount(w *write, id state.TableID) {
-	w.step("count", l.tableKeys(id), countField(id))
+func (l *ledger) incomplete(field string) error {
+	return l.store.damaged(fmt.Sprintf("%s and its index do not have the number of rows that %s gives",
+		l.key(strings.TrimPrefix(field, sizesField)), l.key("head")))
 }
+
+func (t table) malformed() error { return t.store.damaged(t.blocks + " has a member that is no block") }
+
+func (t table) lacksValue() error { return t.store.damaged(t.hash + " lacks a key of its index") }
 
 func (l *ledger) move(w *write, move state.Move) {
-	to := state.TableID{Kind: move.From.Kind, Name: move.To}
-	for i, key := range l.tableKeys(move.From) {
+	from, to := l.table(move.From), l.table(state.TableID{Kind: move.From.Kind, Name: move.To})
+	for i, key := range from.keys() {
 		if move.To == "" {
 			w.step("UNLINK", []string{key})
 		} else {
-			w.step("move", []string{key, l.tableKeys(to)[i]})
+			w.step("move", []string{key, to.keys()[i]})
 		}
 	}
-	l.recount(w, move.From)
-	if move.To != "" {
-		l.recount(w, to)
+	for _, field := range []string{sizesField, oldCountField} {
+		if move.To == "" {
+			w.step("HDEL", []string{l.key("head")}, field+tableName(from.id))
+		} else {
+			w.step("rename", []string{l.key("head")}, field+tableName(from.id), field+tableName(to.id))
+		}
 	}
 }
 
-func (l *ledger) Fold(ctx context.Context, epoch batch.Epoch, piece state.Piece) error {
-	steps, _ := l.rowSteps(piece.Changes)
-	return l.fenced(ctx, epoch, func(w *write) error {
-		l.checkHolds(w, piece.Through)
-		if piece.Loads {
-			w.script = commitScript
+// tablesWith returns the tables for which the head has any of some fields.
+func (l *ledger) tablesWith(ctx context.Context, prefixes ...string) (tables map[state.TableID]table, err error) {
+	var fields []string
+	err = l.on(ctx, func(server *goredis.Client) (err error) {
+		fields, err = server.HKeys(ctx, l.key("head")).Result()
+		return err
+	})
+	tables = map[state.TableID]table{}
+	for _, field := range fields {
+		for _, prefix := range prefixes {
+			if rest, ok := strings.CutPrefix(field, prefix); ok {
+				kind, name, _ := strings.Cut(rest, ":")
+				id := state.TableID{Kind: state.Kind(kind), Name: name}
+				tables[id] = l.table(id)
+			}
 		}
-		steps(w)
-		return w.Head.Advance(piece)
+	}
+	return tables, err
+}
+
+// Size returns about how many bytes of Redis's memory the tables take.
+func (l *ledger) Size(ctx context.Context) (int64, error) { return l.tableBytes(ctx) }
+
+// tableBytes has Redis look at a few members of each key, so its cost does not grow with the rows.
+func (l *ledger) tableBytes(ctx context.Context) (total int64, err error) {
+	const samples = 64
+	tables, err := l.tablesWith(ctx, sizesField, oldCountField)
+	if err != nil {
+		return 0, err
+	}
+	err = l.on(ctx, func(server *goredis.Client) error {
+		pipeline := server.Pipeline()
+		var usages []*goredis.IntCmd
+		for _, t := range tables {
+			for _, key := range t.keys() {
+				usages = append(usages, pipeline.MemoryUsage(ctx, key, samples))
+			}
+		}
+		if _, err := pipeline.Exec(ctx); err != nil && !errors.Is(err, goredis.Nil) {
+			return err
+		}
+		for _, usage := range usages {
+			if err := usage.Err(); err != nil && !errors.Is(err, goredis.Nil) { // Nil is for a key that the table lacks.
+				return err
+			}
+			total += usage.Val()
+		}
+		return nil
+	})
+	return total, err
+}
+
+func (l *ledger) Fold(ctx context.Context, epoch batch.Epoch, piece state.Piece) error {
+	return l.change(ctx, epoch, piece.Changes, func(u updates) error {
+		return l.fenced(ctx, epoch, func(w *write) error {
+			l.checkHolds(w, piece.Through)
+			if piece.Loads {
+				w.script = commitScript
+			}
+			u.addTo(w)
+			return w.Head.Advance(piece)
+		})
 	})
 }
 
 func (l *ledger) Put(ctx context.Context, epoch batch.Epoch, on state.Basis, changes []state.Change) error {
-	return l.fenced(ctx, epoch, l.planPut(on, changes))
+	await, err := l.BeginPut(ctx, epoch, on, changes)
+	if err != nil {
+		return err
+	}
+	return await()
 }
 
 // BeginPut implements [state.Overlapping].
-func (l *ledger) BeginPut(ctx context.Context, epoch batch.Epoch, on state.Basis, changes []state.Change) (func() error, error) {
-	return l.begin(ctx, under(epoch, l.planPut(on, changes)))
-}
-
-func (l *ledger) planPut(on state.Basis, changes []state.Change) func(*write) error {
-	steps, adds := l.rowSteps(changes)
-	return func(w *write) error {
-		if adds {
-			w.script, w.confirmed = commitScript, true
-		}
-		steps(w)
-		return w.Head.Put(on)
-	}
-}
-
-// rowSteps returns the function that adds some changes to a write, and whether they are more than deletions.
-func (l *ledger) rowSteps(changes []state.Change) (steps func(*write), adds bool) {
-	var tables []state.TableID
-	puts, deletes := map[state.TableID][]any{}, map[state.TableID][]any{}
-	for _, c := range changes {
-		tables = append(tables, c.Table)
-		put, deleted := puts[c.Table], deletes[c.Table]
-		for key, value := range c.Rows.All() {
-			if value == nil {
-				deleted = append(deleted, key)
-			} else {
-				put, adds = append(put, key, value), true
+func (l *ledger) BeginPut(ctx context.Context, epoch batch.Epoch, on state.Basis, changes []state.Change) (await func() error, err error) {
+	err = l.change(ctx, epoch, changes, func(u updates) (err error) {
+		await, err = l.begin(ctx, under(epoch, func(w *write) error {
+			if u.adds() {
+				w.script, w.confirmed = commitScript, true
 			}
-		}
-		puts[c.Table], deletes[c.Table] = put, deleted
-	}
-	tables = slices.Compact(tables)
-	return func(w *write) {
-		for _, id := range tables {
-			l.checkWhole(w, id)
-		}
-		for _, id := range tables {
-			// Lua can pass only some thousand values to a call.
-			for some := range slices.Chunk(puts[id], 2*mostAtOnce) {
-				w.step("put", l.tableKeys(id), some...)
-			}
-			for some := range slices.Chunk(deletes[id], mostAtOnce) {
-				w.step("delete", l.tableKeys(id), some...)
-			}
-			l.recount(w, id)
-		}
-	}, adds
-}
-
-// rows runs rows.lua, and returns the rest of its reply, in which nil is no value.
-func (l *ledger) rows(ctx context.Context, id state.TableID, args ...any) (rest [][]byte, cursor state.Cursor, err error) {
-	var reply []any
-	err = l.on(ctx, func(server *goredis.Client) (err error) {
-		scriptKeys := append([]string{l.key("head")}, l.tableKeys(id)...)
-		reply, err = rowsScript.Run(ctx, server, scriptKeys, append([]any{countField(id)}, args...)...).Slice()
+			u.addTo(w)
+			return w.Head.Put(on)
+		}))
 		return err
 	})
-	if err != nil {
-		return nil, cursor, err
-	}
-	rest = make([][]byte, len(reply))
-	for i, item := range reply {
-		if text, ok := item.(string); ok {
-			rest[i] = []byte(text)
-		}
-	}
-	if _, err := fmt.Sscan(string(rest[0]), &cursor.Done, &cursor.Begun, &cursor.ID, &cursor.Pieces); err != nil {
-		return nil, cursor, l.incomplete(countField(id))
-	}
-	return rest[1:], cursor, nil
-}
-
-func (l *ledger) Get(ctx context.Context, id state.TableID, keys [][]byte) (values [][]byte, fold state.Cursor, err error) {
-	for first := true; first || len(values) < len(keys); first = false {
-		args, size := []any{"get"}, 0
-		for _, key := range keys[len(values):] {
-			args = append(args, key)
-			size += len(key)
-			if len(args) > mostAtOnce || size > 2*partBytes {
-				break
-			}
-		}
-		some, cursor, err := l.rows(ctx, id, args...)
-		if err != nil {
-			return nil, fold, err
-		}
-		values = append(values, some...)
-		if first {
-			fold = cursor
-		}
-		fold.Done = min(fold.Done, cursor.Done)
-		if cursor.Begun >= fold.Begun {
-			fold.Begun, fold.ID = cursor.Begun, cursor.ID
-		}
-	}
-	return values, fold, nil
-}
-
-func (l *ledger) Scan(ctx context.Context, id state.TableID, from []byte, limit int) (page state.Page, err error) {
-	var rest [][]byte
-	if rest, page.Fold, err = l.rows(ctx, id, "scan", from, min(limit, mostAtOnce)); err != nil {
-		return page, err
-	}
-	for ; len(rest) >= 2; rest = rest[2:] {
-		if rest[1] == nil {
-			return state.Page{}, l.store.damaged(fmt.Sprintf("%s lacks a key of its index", l.tableKeys(id)[0]))
-		}
-		page.Rows.Put(rest[0], rest[1])
-	}
-	if len(rest) > 0 {
-		page.Next = rest[0]
-	}
-	return page, nil
+	return await, err
 }

@@ -34,7 +34,7 @@ type write struct {
 	steps []any
 }
 
-// step adds a step on one key, or on two.
+// step adds a step on up to three keys.
 func (w *write) step(name string, keys []string, args ...any) {
 	w.steps = append(append(w.steps, name, len(w.keys)+1, len(args)), args...)
 	w.keys = append(w.keys, keys...)
@@ -125,6 +125,8 @@ func (l *ledger) compareAndSet(ctx context.Context, conn *goredis.Conn, plan fun
 			return nil, state.ErrDiverged
 		case outcome == "held":
 			return nil, state.ErrHeld
+		case outcome == "changed":
+			return nil, errChanged
 		case outcome != "stale":
 			return nil, l.incomplete(outcome)
 		}

@@ -7,7 +7,7 @@
 ---@type string
 local head = KEYS[1]
 
----@alias Step fun(key: string, next_key: string, from: integer, to: integer): string?
+---@alias Step fun(key: string, next_key: string, from: integer, to: integer, third_key: string): string?
 ---@type table<string, Step>
 local steps = {}
 
@@ -25,30 +25,76 @@ function steps.unheld(holds, _, from)
   if redis.call('ZCOUNT', holds, ARGV[from], '+inf') > 0 then return 'held' end
 end
 
-function steps.whole(rows, index, from)
-  local count = tonumber(redis.call('HGET', head, ARGV[from]) or 0)
-  if redis.call('HLEN', rows) ~= count or redis.call('ZCARD', index) ~= count then return ARGV[from] end
+-- Returns what the head says of a table: the counts of its three keys, the size of its widest value, and its stamp.
+---@param name string
+---@return string?, string?, string?
+local function sizes_of(name)
+  ---@type (string|false)[]
+  local known = redis.call('HMGET', head, 'sizes:' .. name, 'rows:' .. name)
+  local sizes = known[1] or string.format('%s %s 0 0 -', known[2] or 0, known[2] or 0)
+  return string.match(sizes, '^(%d+ %d+ %d+) (%d+) (.*)')
 end
 
-function steps.put(rows, index, from, to)
-  if redis.call('HSET', rows, unpack(ARGV, from, to)) > 0 then
-    ---@type string[]
-    local members = {}
-    for i = from, to, 2 do
-      members[i - from + 1], members[i - from + 2] = '0', ARGV[i]
+---@param hash string
+---@param loose string
+---@param blocks string
+---@return string
+local function counts_of(hash, loose, blocks)
+  return string.format('%d %d %d', redis.call('HLEN', hash), redis.call('ZCARD', loose), redis.call('ZCARD', blocks))
+end
+
+-- Its arguments are a table's name, and perhaps the stamp that it must still have.
+function steps.whole(hash, loose, from, to, blocks)
+  local counts, _, stamp = sizes_of(ARGV[from])
+  if counts ~= counts_of(hash, loose, blocks) then return 'sizes:' .. ARGV[from] end
+  if to > from and stamp ~= ARGV[to] then return 'changed' end
+end
+
+-- Its arguments are a table's name, and the size of the widest value that has been written.
+function steps.count(hash, loose, from, to, blocks)
+  local field, counts = 'sizes:' .. ARGV[from], counts_of(hash, loose, blocks)
+  if counts == '0 0 0' then
+    redis.call('HDEL', head, field, 'rows:' .. ARGV[from])
+    return
+  end
+  local _, widest = sizes_of(ARGV[from])
+  redis.call('HSET', head, field, string.format('%s %d %s', counts, math.max(tonumber(widest), tonumber(ARGV[to])), ARGV[2]))
+end
+
+-- Runs a command once for each list of arguments.
+function steps.each(key, _, from, to)
+  for i = from + 1, to do redis.call(ARGV[from], key, cmsgpack.unpack(ARGV[i])) end
+end
+
+-- Writes short lists of rows, and makes the new keys loose. HSET says only how many are new. So once a list has
+-- both kinds, all its keys become loose, which does no harm, and the later rows are written one by one.
+function steps.put(hash, loose, from, to)
+  ---@type string[], integer, boolean
+  local members, n, mixed = {}, 0, false
+  for list = from, to do
+    local added = mixed and 0 or redis.call('HSET', hash, cmsgpack.unpack(ARGV[list]))
+    if mixed or added > 0 then
+      ---@type string[]
+      local rows = { cmsgpack.unpack(ARGV[list]) }
+      for i = 1, #rows, 2 do
+        if not mixed or redis.call('HSET', hash, rows[i], rows[i + 1]) > 0 then
+          members[n + 1], members[n + 2], n = '0', rows[i], n + 2
+        end
+      end
+      mixed = 2 * added < #rows
     end
-    redis.call('ZADD', index, 'NX', unpack(members))
+    if n > 0 and (n > 2000 or list == to) then
+      redis.call('ZADD', loose, 'NX', unpack(members, 1, n))
+      n = 0
+    end
   end
 end
 
-function steps.delete(rows, index, from, to)
-  redis.call('HDEL', rows, unpack(ARGV, from, to))
-  redis.call('ZREM', index, unpack(ARGV, from, to))
-end
-
-function steps.count(rows, _, from)
-  local count = redis.call('HLEN', rows)
-  if count > 0 then redis.call('HSET', head, ARGV[from], count) else redis.call('HDEL', head, ARGV[from]) end
+-- Renames a field of a hash.
+function steps.rename(hash, _, from, to)
+  local value = redis.call('HGET', hash, ARGV[from])
+  redis.call('HDEL', hash, ARGV[from], ARGV[to])
+  if value then redis.call('HSET', hash, ARGV[to], value) end
 end
 
 function steps.move(key, to)
@@ -59,7 +105,10 @@ end
 if (redis.call('HGET', head, 'version') or '') ~= ARGV[1] then return 'stale' end
 
 ---@type string[][]
-local needs = { { 'HSET', 'f', 'v' }, { 'HDEL', 'f' }, { 'ZADD', '0', 'm' }, { 'ZREM', 'm' }, { 'UNLINK' }, { 'RENAME', head }, { 'EXISTS' }, { 'HLEN' } }
+local needs = {
+  { 'HSET', 'f', 'v' }, { 'HDEL', 'f' }, { 'ZADD', '0', 'm' }, { 'ZREM', 'm' }, { 'ZREMRANGEBYLEX', '-', '+' },
+  { 'UNLINK' }, { 'RENAME', head }, { 'EXISTS' }, { 'HLEN' },
+}
 for _, need in ipairs(needs) do
   if not redis.acl_check_cmd(need[1], head, unpack(need, 2)) then return redis.error_reply('NOPERM the user may not run ' .. need[1]) end
 end
@@ -69,7 +118,7 @@ while at <= #ARGV do
   local name, key, from = ARGV[at], tonumber(ARGV[at + 1]), at + 3
   at = from + tonumber(ARGV[at + 2])
   if steps[name] then
-    local refusal = steps[name](KEYS[key], KEYS[key + 1], from, at - 1)
+    local refusal = steps[name](KEYS[key], KEYS[key + 1], from, at - 1, KEYS[key + 2])
     if refusal then return refusal end
   else
     redis.call(name, KEYS[key], unpack(ARGV, from, at - 1))
