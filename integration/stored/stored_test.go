@@ -30,7 +30,8 @@ const (
 // A fixture's inbox has had so many notes, and the later half is unread.
 const notes = 6
 
-func TestStoredDataStaysReadable(t *testing.T) {
+// uninterrupted returns the results of a run that never stopped.
+func uninterrupted(t *testing.T) map[string]string {
 	out := &sink{}
 	p := newProgram(last, out)
 	h := p.start(t.Context(), t, openBolt(t, filepath.Join(t.TempDir(), "new.db")), 0)
@@ -43,7 +44,11 @@ func TestStoredDataStaysReadable(t *testing.T) {
 	if len(steps) != len(p.outputs)-2 {
 		t.Fatalf("%d of %d steps have output, and all should but the days and the refused one", len(steps), len(p.outputs))
 	}
+	return want
+}
 
+func TestStoredDataStaysReadable(t *testing.T) {
+	want := uninterrupted(t)
 	for _, format := range must(os.ReadDir("testdata"))(t) {
 		dir := filepath.Join("testdata", format.Name())
 		t.Run(format.Name()+"/bbolt", func(t *testing.T) {

@@ -70,7 +70,7 @@ func TestBackupLeavesOutAPageOfALostHistory(t *testing.T) {
 
 	_, err = state.Restore(ctx, store, "copy", bytes.NewReader(file.Bytes()), state.RestoreOptions{})
 	must(t, err)
-	if keys := server.Client.ZRange(ctx, "tine:{copy}:keys:table:t", 0, -1).Val(); !slices.Equal(keys, []string{"a", "b"}) {
+	if keys := server.Client.HKeys(ctx, "tine:{copy}:table:t").Val(); !slices.Equal(slices.Sorted(slices.Values(keys)), []string{"a", "b"}) {
 		t.Errorf("the backup has the keys %q", keys)
 	}
 }

@@ -2,11 +2,10 @@ package redis
 
 import "encoding/binary"
 
-// A list is byte strings in MessagePack, one after another, with false for nil. A script unpacks one in a
+// A list is byte strings in MessagePack, one after another. A script unpacks one in a
 // single call into C, which costs Redis much less than an argument for each string.
 
 const (
-	falseTag    = 0xc2
 	shortTag    = 0xa0 // Its low five bits are the length.
 	shortMost   = 31
 	length8Tag  = 0xd9
@@ -15,8 +14,6 @@ const (
 
 func appendItem(list, item []byte) []byte {
 	switch {
-	case item == nil:
-		return append(list, falseTag)
 	case len(item) <= shortMost:
 		list = append(list, shortTag|byte(len(item)))
 	case len(item) <= 0xff:
@@ -27,22 +24,12 @@ func appendItem(list, item []byte) []byte {
 	return append(list, item...)
 }
 
-// appendKey is appendItem for a key, which may be nil if it is empty.
-func appendKey(list, key []byte) []byte {
-	if key == nil {
-		return append(list, shortTag)
-	}
-	return appendItem(list, key)
-}
-
 // cutItem splits the first item off a list that may be damaged.
 func cutItem(list []byte) (item, rest []byte, ok bool) {
 	var size uint64
 	switch {
 	case len(list) == 0:
 		return nil, nil, false
-	case list[0] == falseTag:
-		return nil, list[1:], true
 	case list[0]&^shortMost == shortTag:
 		size, rest = uint64(list[0]&shortMost), list[1:]
 	case list[0] == length8Tag && len(list) >= 2:
@@ -64,13 +51,17 @@ type calls struct {
 	ends  []int // Where each pair, or single argument, ends.
 }
 
+func (c *calls) reserve(additions, bytes int) {
+	c.items, c.ends = make([]byte, 0, bytes), make([]int, 0, additions)
+}
+
 func (c *calls) add(key []byte) {
-	c.items = appendKey(c.items, key)
+	c.items = appendItem(c.items, key)
 	c.ends = append(c.ends, len(c.items))
 }
 
 func (c *calls) addPair(key, value []byte) {
-	c.items = appendItem(appendKey(c.items, key), value)
+	c.items = appendItem(appendItem(c.items, key), value)
 	c.ends = append(c.ends, len(c.items))
 }
 

@@ -112,8 +112,8 @@ func TestAnyClientCanReadATable(t *testing.T) {
 	keys, err := server.Client.Keys(t.Context(), "*").Result()
 	must(t, err)
 	want := []string{
-		"tine:topologies", "tine:{test}:head",
-		"tine:{test}:keys:source:$history", "tine:{test}:keys:source:words", "tine:{test}:keys:table:counts",
+		"tine:topologies", "tine:{test}:blocks:table:counts", "tine:{test}:head",
+		"tine:{test}:keys:source:$history", "tine:{test}:keys:source:words",
 		"tine:{test}:source:$history", "tine:{test}:source:words", "tine:{test}:table:counts",
 	}
 	slices.Sort(keys)

@@ -79,34 +79,25 @@ func (t table) migrate(ctx context.Context, epoch batch.Epoch) error {
 // pack moves some loose keys into blocks, from a key on. It returns where to go on, or nil at the end.
 // A migration reads every value, to learn the size of the widest.
 func (t table) pack(ctx context.Context, epoch batch.Epoch, from []byte, migrates bool) (next []byte, err error) {
-	withValues := migrates || t.inlines()
-	found, err := t.read(ctx, "loose", from, mostAtOnce+1, withValues)
+	found, err := t.read(ctx, "loose", from, mostAtOnce+1, migrates)
 	if err != nil {
 		return nil, err
 	}
 	keys, values := found.lists[0], found.lists[1]
 	count := min(len(keys), mostAtOnce)
-	if withValues {
+	if migrates {
 		count = min(count, len(values))
 	}
 	if count < len(keys) {
 		next = keys[count]
 	}
 	u := &update{table: t, stamp: found.stamp}
+	for _, value := range values {
+		u.widest = max(u.widest, len(value))
+	}
 	edits := make([]edit, count)
 	for i := range edits {
 		edits[i].key = keys[i]
-		if !withValues {
-			continue
-		}
-		if values[i] == nil {
-			return nil, t.lacksValue()
-		}
-		u.widest = max(u.widest, len(values[i]))
-		edits[i].value = t.inBlock(values[i])
-		if edits[i].value != nil {
-			u.unset.add(keys[i])
-		}
 	}
 	if err := u.planPack(ctx, edits); err != nil {
 		return nil, err
@@ -136,11 +127,7 @@ func (u *update) planPack(ctx context.Context, edits []edit) error {
 	case found.stamp != u.stamp:
 		return errChanged
 	case len(found.lists) > 0:
-		return u.rewrite(found.blocksIn(0), edits)
+		return u.rewrite(found.asBlocks(), edits)
 	}
-	blocks, err := u.readBlocks(ctx, edits, u.stamp)
-	if err != nil {
-		return err
-	}
-	return u.rewrite(blocks, edits)
+	return u.readAndRewrite(ctx, edits)
 }

@@ -9,7 +9,6 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
-	"github.com/tine/tine/internal/keymap"
 	"github.com/tine/tine/state"
 )
 
@@ -25,11 +24,11 @@ type reading struct {
 	lists [][][]byte
 }
 
-func (r reading) blocksIn(list int) (blocks []block) {
-	if list < len(r.lists) {
-		for _, b := range r.lists[list] {
-			blocks = append(blocks, b)
-		}
+// asBlocks returns the first list.
+func (r reading) asBlocks() []block {
+	blocks := make([]block, len(r.lists[0]))
+	for i, b := range r.lists[0] {
+		blocks[i] = b
 	}
 	return blocks
 }
@@ -74,7 +73,7 @@ func (t table) readRange(ctx context.Context, first, last []byte, mostBlocks int
 // keyList returns a list of as many keys as one script takes.
 func keyList(count int, key func(int) []byte) (list []byte) {
 	for i := 0; i < min(count, mostAtOnce) && len(list) <= 2*partBytes; i++ {
-		list = appendKey(list, key(i))
+		list = appendItem(list, key(i))
 	}
 	return list
 }
@@ -89,7 +88,7 @@ func (t table) readBlocks(ctx context.Context, edits []edit, stamp string) (bloc
 		if found.stamp != stamp {
 			return nil, errChanged
 		}
-		blocks = append(blocks, found.blocksIn(0)...)
+		blocks = append(blocks, found.asBlocks()...)
 		for len(edits) > 0 && bytes.Compare(edits[0].key, found.lists[1][0]) <= 0 {
 			edits = edits[1:]
 		}
@@ -97,36 +96,12 @@ func (t table) readBlocks(ctx context.Context, edits []edit, stamp string) (bloc
 	return slices.CompactFunc(blocks, func(a, b block) bool { return bytes.Equal(a, b) }), nil
 }
 
-func (l *ledger) Get(ctx context.Context, id state.TableID, keys [][]byte) (values [][]byte, fold state.Cursor, err error) {
+func (l *ledger) Get(ctx context.Context, id state.TableID, keys [][]byte) (values [][]byte, fold state.Cursor, _ error) {
 	t := l.table(id)
-	if !t.inlines() {
-		return t.get(ctx, "values", keys)
-	}
-	// In order, keys that share a block cost one look for it.
-	order := keymap.Order(len(keys), func(i int) []byte { return keys[i] })
-	ordered := make([][]byte, len(keys))
-	for to, from := range order {
-		ordered[to] = keys[from]
-	}
-	found, fold, err := t.get(ctx, "rows", ordered)
-	if err != nil {
-		return nil, fold, err
-	}
-	values = make([][]byte, len(keys))
-	for from, to := range order {
-		values[to] = found[from]
-	}
-	return values, fold, nil
-}
-
-func (t table) get(ctx context.Context, read string, keys [][]byte) (values [][]byte, fold state.Cursor, _ error) {
 	for first := true; first || len(values) < len(keys); first = false {
 		rest := keys[len(values):]
-		found, err := t.read(ctx, read, keyList(len(rest), func(i int) []byte { return rest[i] }))
+		found, err := t.read(ctx, "values", keyList(len(rest), func(i int) []byte { return rest[i] }))
 		if err != nil {
-			return nil, fold, err
-		}
-		if err := t.lookUp(rest, found.lists[0], found.blocksIn(1)); err != nil {
 			return nil, fold, err
 		}
 		values = append(values, found.lists[0]...)
@@ -141,29 +116,7 @@ func (t table) get(ctx context.Context, read string, keys [][]byte) (values [][]
 	return values, fold, nil
 }
 
-// lookUp fills in the values that the hash lacks, for sorted keys, from their blocks.
-func (t table) lookUp(keys, values [][]byte, blocks []block) error {
-	var rows []row
-	i := 0
-	for _, b := range blocks {
-		var ok bool
-		if rows, ok = b.appendRows(rows[:0]); !ok {
-			return t.malformed()
-		}
-		for ; i < len(values) && compareRow(rows[len(rows)-1], keys[i]) >= 0; i++ {
-			at, found := slices.BinarySearchFunc(rows, keys[i], compareRow)
-			if !found || values[i] != nil {
-				continue
-			}
-			if rows[at].value == nil {
-				return t.lacksValue()
-			}
-			values[i] = bytes.Clone(rows[at].value) // The caller may keep it, and need not keep the block.
-		}
-	}
-	return nil
-}
-
+// Scan merges the packed rows with the loose ones, up to the first key whose value has not been read.
 func (l *ledger) Scan(ctx context.Context, id state.TableID, from []byte, limit int) (state.Page, error) {
 	t := l.table(id)
 	limit = max(1, min(limit, mostAtOnce))
@@ -171,69 +124,37 @@ func (l *ledger) Scan(ctx context.Context, id state.TableID, from []byte, limit 
 	if err != nil {
 		return state.Page{}, err
 	}
-	var packed []row
-	for _, b := range found.blocksIn(0) {
-		var ok bool
-		if packed, ok = b.appendRows(packed); !ok {
-			return state.Page{}, t.malformed()
-		}
+	if len(found.lists) == 0 {
+		return state.Page{}, t.malformed()
 	}
-	start, _ := slices.BinarySearchFunc(packed, from, compareRow)
-	s := scan{packed: packed[start:], packedValues: found.lists[1], loose: found.lists[2], looseValues: found.lists[3]}
-	if stop := found.lists[4]; len(stop) > 0 {
-		s.stop = stop[0]
-	}
-
+	packed, loose := &run{found.lists[0], found.lists[1]}, &run{found.lists[2], found.lists[3]}
 	page := state.Page{Fold: found.fold}
-	for count := 0; len(s.packed) > 0 || len(s.loose) > 0; count++ {
-		r, isRead := s.next()
-		if !isRead || count == limit {
-			page.Next = r.key
+	for count := 0; len(packed.keys)+len(loose.keys) > 0; count++ {
+		least, other := packed, loose
+		if len(packed.keys) == 0 || len(loose.keys) > 0 && bytes.Compare(loose.keys[0], packed.keys[0]) < 0 {
+			least, other = loose, packed
+		}
+		key := least.keys[0]
+		if count == limit || len(least.values) == 0 {
+			page.Next = key
 			break
 		}
-		if r.value == nil {
+		if least.values[0] == nil {
 			return state.Page{}, t.lacksValue()
 		}
-		page.Rows.Put(r.key, r.value)
+		page.Rows.Put(key, least.values[0])
+		least.pass(key)
+		other.pass(key)
 	}
 	return page, nil
 }
 
-// scan merges the rows of blocks with loose ones. Each list of values is what the hash has for those rows that
-// need one, and may end early.
-type scan struct {
-	packed                           []row
-	packedValues, loose, looseValues [][]byte
-	// stop is the first key of the blocks that the script did not read for, or nil.
-	stop []byte
-}
+// run is sorted keys, and the values of the first so many.
+type run struct{ keys, values [][]byte }
 
-// next removes the least row, and reports whether its value has been read.
-func (s *scan) next() (r row, isRead bool) {
-	order := 1
-	if len(s.loose) == 0 {
-		order = -1
-	} else if len(s.packed) > 0 {
-		order = compareRow(s.packed[0], s.loose[0])
+// pass drops a key, if it is the first.
+func (r *run) pass(key []byte) {
+	if len(r.keys) > 0 && bytes.Equal(r.keys[0], key) {
+		r.keys, r.values = r.keys[1:], r.values[min(1, len(r.values)):]
 	}
-	if order <= 0 {
-		r, s.packed = s.packed[0], s.packed[1:]
-		isRead = s.stop == nil || compareRow(r, s.stop) < 0
-		if isRead && r.value == nil {
-			r.value, isRead = shift(&s.packedValues)
-		}
-	}
-	if order >= 0 {
-		r.key, _ = shift(&s.loose)
-		r.value, isRead = shift(&s.looseValues)
-	}
-	return r, isRead
-}
-
-func shift(list *[][]byte) (first []byte, ok bool) {
-	if len(*list) == 0 {
-		return nil, false
-	}
-	first, *list = (*list)[0], (*list)[1:]
-	return first, true
 }

@@ -37,15 +37,16 @@ end
 ---@return string
 local function escape(key) return (string.gsub(key, '%z', '\0\255')) end
 
--- Returns the hash's values for as many of the keys as there is room for, and for at least one.
+-- Returns the hash's values for so many keys, or as many as there is room for, and for at least one.
 ---@param keys string[]
+---@param count integer
 ---@return (string|false)[]
-local function values_of(keys)
+local function values_of(keys, count)
   ---@type (string|false)[], integer
   local values, n = {}, 0
-  while n < #keys and (n == 0 or room > 0) do
+  while n < count and (n == 0 or room > 0) do
     ---@type (string|false)[]
-    local some = redis.call('HMGET', hash, unpack(keys, n + 1, math.min(#keys, n + at_once)))
+    local some = redis.call('HMGET', hash, unpack(keys, n + 1, math.min(count, n + at_once)))
     for i = 1, #some do
       local value = some[i]
       values[n + i] = value
@@ -54,32 +55,6 @@ local function values_of(keys)
     n = n + #some
   end
   return values
-end
-
--- Returns the blocks that sorted keys belong in, leaving out keys that have a value, and how many keys there was room for.
----@param keys string[]
----@param values (string|false)[]
----@param count integer
----@return string[], integer
-local function blocks_of(keys, values, count)
-  ---@type string[], string?
-  local found, name = {}, nil
-  for i = 1, count do
-    local key = not values[i] and escape(keys[i])
-    if key and (not name or less(name, key)) then
-      if name and room <= 0 then return found, i - 1 end
-      ---@type string?
-      local block = redis.call('ZRANGE', blocks, '[' .. key, '+', 'BYLEX', 'LIMIT', 0, 1)[1]
-      if not block then -- This key and the rest belong at the end of the last block.
-        block = redis.call('ZRANGE', blocks, -1, -1)[1]
-        if block ~= found[#found] then found[#found + 1] = block end
-        break
-      end
-      found[#found + 1], room = block, room - #block
-      name = string.sub(block, 1, (string.find(block, '\0\0', 1, true) or 1) - 1)
-    end
-  end
-  return found, count
 end
 
 -- Yields the blocks in order, from the first that may have a key.
@@ -101,24 +76,31 @@ end
 local reads = {}
 
 -- Returns the hash's values for the first so many keys.
-function reads.values(packed)
-  return { values_of({ cmsgpack.unpack(packed) }) }
+function reads.values(list)
+  ---@type string[]
+  local keys = { cmsgpack.unpack(list) }
+  return { values_of(keys, #keys) }
 end
 
--- Returns the same for sorted keys, and the blocks of those that have no value there.
-function reads.rows(packed)
-  local keys = { cmsgpack.unpack(packed) }
-  local values = values_of(keys)
-  if block_count == 0 then return { values } end
-  local found, count = blocks_of(keys, values, #values)
-  return { { unpack(values, 1, count) }, found }
-end
-
--- Returns the blocks of sorted keys, and the last key that those serve.
-function reads.blocks(packed)
-  local keys = { cmsgpack.unpack(packed) }
-  local found, count = blocks_of(keys, {}, #keys)
-  return { found, { keys[count] } }
+-- Returns the blocks that the first so many sorted keys belong in, and the last of those keys.
+function reads.blocks(list)
+  ---@type string[], string[], string?
+  local keys, found, name = { cmsgpack.unpack(list) }, {}, nil
+  for i = 1, #keys do
+    local key = escape(keys[i])
+    if not name or less(name, key) then
+      if room <= 0 then return { found, { keys[i - 1] } } end
+      ---@type string?
+      local block = redis.call('ZRANGE', blocks, '[' .. key, '+', 'BYLEX', 'LIMIT', 0, 1)[1]
+      if not block then -- This key and the rest belong at the end of the last block.
+        found[#found + 1] = redis.call('ZRANGE', blocks, -1, -1)[1]
+        break
+      end
+      found[#found + 1], room = block, room - #block
+      name = string.sub(block, 1, (string.find(block, '\0\0', 1, true) or 1) - 1)
+    end
+  end
+  return { found, { keys[#keys] } }
 end
 
 -- Returns the blocks of all keys from the first to the last, or no list if those are too many.
@@ -138,39 +120,34 @@ end
 -- Returns loose keys, and if asked the values of the first so many.
 function reads.loose(from, limit, with_values)
   local keys = redis.call('ZRANGE', loose, '[' .. from, '+', 'BYLEX', 'LIMIT', 0, limit)
-  return { keys, with_values == '1' and values_of(keys) or {} }
+  return { keys, with_values == '1' and values_of(keys, #keys) or {} }
 end
 
--- Returns blocks, and the values that their rows from a key on have in the hash; loose keys, and their values; and
--- the key at which it stopped, unless that was the end. Either list of values may end early.
+-- Returns the keys of blocks from a key on, and their values; and the same for loose keys. Each list of keys
+-- goes on past the limit if it can, and its values may end early. A malformed block leaves no list at all.
 function reads.scan(from, limit_text)
   local limit = tonumber(limit_text)
-  ---@type string[], string[], integer, string?
-  local found, wanted, count, stop = {}, {}, 0, nil
+  ---@type string[], integer
+  local packed, count = {}, 0
+  local function is_full() return count > limit or count > 1 and room <= 0 end
   for block in blocks_from(from, math.min(16, math.floor(limit / 32) + 2)) do
-    found[#found + 1] = block
-    local body = string.sub(block, (string.find(block, '\0\0', 1, true) or #block) + 2)
+    local list = string.sub(block, (string.find(block, '\0\0', 1, true) or #block) + 2)
     ---@type any[]
-    local items = { pcall(cmsgpack.unpack, body) }
-    if not items[1] then break end -- The client cannot parse it either, and says so.
-    for i = 2, #items, 2 do
+    local items = { pcall(cmsgpack.unpack, list) }
+    if not items[1] or #items < 2 then return {} end
+    for i = 2, #items do
       local key = items[i]
-      if type(key) ~= 'string' then break end
-      if count > 0 or not less(key, from) then
-        if count == limit or count > 0 and room <= 0 then
-          stop = key
-          break
-        end
-        count = count + 1
-        if not items[i + 1] then wanted[#wanted + 1] = key end
-      end
+      if type(key) ~= 'string' then return {} end
+      if count <= limit and (count > 0 or not less(key, from)) then packed[count + 1], count = key, count + 1 end
     end
-    if stop then break end
+    if is_full() then break end
   end
+  -- Unless the blocks have ended, their last key only says where to go on.
+  local stop = is_full() and packed[count]
   local keys = redis.call('ZRANGE', loose, '[' .. from, stop and '(' .. stop or '+', 'BYLEX', 'LIMIT', 0, limit + 1)
-  local values = values_of(wanted)
+  local values = values_of(packed, stop and count - 1 or count)
   room = math.max(room, MiB)
-  return { found, values, keys, values_of(keys), { stop } }
+  return { packed, values, keys, values_of(keys, math.min(#keys, limit)) }
 end
 
 return { known[1] or '0 0 0 0', sizes, unpack(reads[ARGV[2]](ARGV[3], ARGV[4], ARGV[5])) }

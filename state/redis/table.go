@@ -12,18 +12,14 @@ import (
 	"github.com/tine/tine/state"
 )
 
-// table is up to three keys of Redis.
+// table is a hash of rows, and two sorted sets that keep its keys in order.
 //
-// A sorted set with a member for each row would take more memory and time than the rows themselves. So the
-// order is kept by a sorted set of blocks, each with some dozens of rows. But to rewrite a block for the sake of
-// one new row costs more still. Such a row goes to the hash, and its key to a second sorted set, where it is
-// loose until there are enough to pack into each block.
+// A sorted set with a member for each key would take more memory and time than the hash. So most keys are
+// packed into blocks of some dozens, which are the members of one set. But to rewrite a block for the sake of
+// one new key costs more still. Such a key goes to the other set, where it is loose until there are enough to
+// pack into each block. Every key of the hash is in a block, or loose, or both, and no other key is.
 //
-//  1. A table's keys are those that are loose or in a block. A key may be both.
-//  2. The hash has the value of each loose key, and of each row of a block that has none. It has nothing else.
-//  3. If the hash has a value, that is the row's.
-//
-// So a table of format 1, which is a hash and a sorted set of its keys, is one in which every key is loose.
+// A table of format 1 is a hash and a sorted set of its keys, and so one in which every key is loose.
 type table struct {
 	*ledger
 	id                  state.TableID
@@ -38,21 +34,6 @@ func (l *ledger) table(id state.TableID) table {
 func (t table) keys() []string { return []string{t.hash, t.loose, t.blocks} }
 
 func tableName(id state.TableID) string { return string(id.Kind) + ":" + id.Name }
-
-// inlineBytes is the largest value that a block holds. Beside a larger one, a field of the hash costs little.
-const inlineBytes = 160
-
-// inlines says whether blocks hold small values. Other programs read a user's table from its hash. An inbox looks up
-// every new id, and the hash says much faster than a block that it has none.
-func (t table) inlines() bool { return t.id.Kind != state.Values && t.id.Kind != state.Events }
-
-// inBlock returns what a block holds of a value.
-func (t table) inBlock(value []byte) []byte {
-	if t.inlines() && len(value) <= inlineBytes {
-		return value
-	}
-	return nil
-}
 
 // The head has the sizes of each table, so that one that has been evicted or deleted is not taken for empty.
 // Format 1 has only a count of rows, which stays there until the table is packed.

@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"slices"
@@ -27,9 +28,8 @@ type update struct {
 	widest int
 	adds   bool
 
-	loosen                  calls // Rows for the hash, whose keys become loose if they are new.
-	set, unset              calls // Rows and keys for the hash alone.
-	unloosen                calls
+	// The rows of set have their keys in blocks. Those of loosen become loose if they are new.
+	set, loosen, deleted    calls
 	removeBlocks, addBlocks calls
 }
 
@@ -60,8 +60,8 @@ func (u *update) apply(w *write) {
 		w.step("put", u.keys(), lists...)
 	}
 	u.set.run(w, "HSET", u.hash, argumentsAtOnce)
-	u.unset.run(w, "HDEL", u.hash, argumentsAtOnce)
-	u.unloosen.run(w, "ZREM", u.loose, argumentsAtOnce)
+	u.deleted.run(w, "HDEL", u.hash, argumentsAtOnce)
+	u.deleted.run(w, "ZREM", u.loose, argumentsAtOnce)
 	u.removeBlocks.run(w, "ZREMRANGEBYLEX", u.blocks, 1)
 	u.addBlocks.run(w, "ZADD", u.blocks, argumentsAtOnce)
 }
@@ -98,117 +98,126 @@ func (l *ledger) plan(ctx context.Context, epoch batch.Epoch, changes []state.Ch
 		for n < len(changes) && changes[n].Table == changes[0].Table {
 			n++
 		}
-		if rows := inKeyOrder(changes[:n]); len(rows) > 0 {
-			u, err := l.table(changes[0].Table).plan(ctx, epoch, rows)
-			if err != nil {
-				return nil, err
-			}
-			us = append(us, u)
+		u, err := l.table(changes[0].Table).plan(ctx, epoch, changes[:n])
+		if err != nil {
+			return nil, err
 		}
+		us = append(us, u)
 		changes = changes[n:]
 	}
 	return us, nil
 }
 
-// inKeyOrder returns the rows of some changes. A nil value is a deletion.
-func inKeyOrder(changes []state.Change) []row {
-	count := 0
+// extent sums up the changes to a table.
+type extent struct {
+	first, last             []byte
+	puts, deletions, widest int
+	bytes                   int
+}
+
+func extentOf(changes []state.Change) (e extent) {
 	for _, c := range changes {
-		for range c.Rows.All() {
-			count++
+		if len(c.Rows) == 0 {
+			continue
+		}
+		first, _, _ := c.Rows.First()
+		if e.bytes == 0 || bytes.Compare(first, e.first) < 0 {
+			e.first = first
+		}
+		e.bytes += len(c.Rows)
+		var last []byte
+		for key, value := range c.Rows.All() {
+			last, e.widest = key, max(e.widest, len(value))
+			if value == nil {
+				e.deletions++
+			} else {
+				e.puts++
+			}
+		}
+		if bytes.Compare(last, e.last) > 0 {
+			e.last = last
 		}
 	}
-	rows, ordered := make([]row, 0, count), make([]row, count)
+	return e
+}
+
+// plan chooses how to write the changes to a table.
+func (t table) plan(ctx context.Context, epoch batch.Epoch, changes []state.Change) (*update, error) {
+	e := extentOf(changes)
+	found, err := t.survey(ctx, epoch, e)
+	if err != nil {
+		return nil, err
+	}
+	u := &update{table: t, widest: e.widest, adds: e.puts > 0}
+	isDense := len(found.lists) > 0
+	puts, edited := &u.loosen, e.deletions
+	if isDense {
+		puts, edited = &u.set, e.puts+e.deletions
+	}
+	puts.reserve(e.puts, e.bytes)
+	edits := make([]edit, 0, edited)
 	for _, c := range changes {
 		for key, value := range c.Rows.All() {
-			rows = append(rows, row{key, value})
+			if value == nil {
+				u.deleted.add(key)
+			} else {
+				puts.addPair(key, value)
+			}
+			if isDense || value == nil {
+				edits = append(edits, edit{key, value == nil})
+			}
 		}
 	}
-	for to, from := range keymap.Order(count, func(i int) []byte { return rows[i].key }) {
-		ordered[to] = rows[from]
+	if len(edits) == 0 {
+		return u, nil
+	}
+	u.stamp = found.stamp
+	switch {
+	case isDense:
+		return u, u.rewrite(found.asBlocks(), inKeyOrder(edits))
+	case found.blocks > 0:
+		return u, u.readAndRewrite(ctx, inKeyOrder(edits))
+	}
+	return u, nil
+}
+
+// survey reads the blocks of some changes, if those are dense, and otherwise at most the table's sizes. First it
+// packs loose keys, if there are too many.
+func (t table) survey(ctx context.Context, epoch batch.Epoch, e extent) (reading, error) {
+	// An inbox's ids come and go at random. To pack them would save little, and make its appends and sweeps slower.
+	packs := t.id.Kind != state.Events
+	mostBlocks := 0
+	switch {
+	case packs && (e.deletions > 0 || e.puts >= fewRows):
+		mostBlocks = e.puts/denseRows + e.deletions/2 + 1 // A deletion needs its block in any case.
+	case e.deletions == 0 && !(packs && t.sweeps.isDue(t.id, e.puts)):
+		return reading{}, nil
+	}
+	// Sweeps keep up with what the write may add, but do not hold it up for long.
+	for sweeps := 1 + e.puts/mostAtOnce; ; sweeps-- {
+		found, err := t.readRange(ctx, e.first, e.last, mostBlocks)
+		if err != nil || !packs || !found.isCrowded() || sweeps == 0 {
+			return found, err
+		}
+		if err := t.sweep(ctx, epoch); err != nil {
+			return found, err
+		}
+	}
+}
+
+func inKeyOrder(edits []edit) []edit {
+	ordered := make([]edit, len(edits))
+	for to, from := range keymap.Order(len(edits), func(i int) []byte { return edits[i].key }) {
+		ordered[to] = edits[from]
 	}
 	return ordered
 }
 
-// plan chooses how to write sorted rows. First it packs loose keys, if there are too many.
-func (t table) plan(ctx context.Context, epoch batch.Epoch, rows []row) (*update, error) {
-	u := &update{table: t}
-	deletions := 0
-	for _, r := range rows {
-		u.widest = max(u.widest, len(r.value))
-		if r.value == nil {
-			deletions++
-		}
-	}
-	u.adds = deletions < len(rows)
-
-	// A deletion needs its block in any case.
-	mostBlocks := (len(rows)-deletions)/denseRows + deletions/2 + 1
-	if deletions == 0 && len(rows) < fewRows {
-		if !t.sweeps.isDue(t.id, len(rows)) {
-			return u, u.planSparse(ctx, rows, sizes{})
-		}
-		mostBlocks = 0
-	}
-	for packs := 0; ; packs++ {
-		found, err := t.readRange(ctx, rows[0].key, rows[len(rows)-1].key, mostBlocks)
-		switch {
-		case err != nil:
-			return nil, err
-		case found.isCrowded() && packs <= len(rows)/mostAtOnce:
-			if err := t.sweep(ctx, epoch); err != nil {
-				return nil, err
-			}
-		case len(found.lists) > 0:
-			return u, u.planDense(rows, found.blocksIn(0), found.sizes)
-		default:
-			return u, u.planSparse(ctx, rows, found.sizes)
-		}
-	}
-}
-
-// planDense writes rows into the blocks of their range.
-func (u *update) planDense(rows []row, blocks []block, now sizes) error {
-	u.stamp = now.stamp
-	edits := make([]edit, len(rows))
-	for i, r := range rows {
-		edits[i] = edit{row{r.key, u.inBlock(r.value)}, r.value == nil}
-		if r.value != nil && edits[i].value == nil {
-			u.set.addPair(r.key, r.value)
-		} else {
-			u.leaveHash(r.key, now)
-		}
-	}
-	return u.rewrite(blocks, edits)
-}
-
-// planSparse writes rows to the hash, and reads only the blocks of those that it deletes.
-func (u *update) planSparse(ctx context.Context, rows []row, now sizes) error {
-	var edits []edit
-	for _, r := range rows {
-		if r.value != nil {
-			u.loosen.addPair(r.key, r.value)
-		} else {
-			u.stamp = now.stamp
-			u.leaveHash(r.key, now)
-			edits = append(edits, edit{r, true})
-		}
-	}
-	if now.blocks == 0 || len(edits) == 0 {
-		return nil
-	}
-	blocks, err := u.readBlocks(ctx, edits, now.stamp)
+// readAndRewrite applies sorted edits that are far apart.
+func (u *update) readAndRewrite(ctx context.Context, edits []edit) error {
+	blocks, err := u.readBlocks(ctx, edits, u.stamp)
 	if err != nil {
 		return err
 	}
 	return u.rewrite(blocks, edits)
-}
-
-func (u *update) leaveHash(key []byte, now sizes) {
-	if now.hash > 0 {
-		u.unset.add(key)
-	}
-	if now.loose > 0 {
-		u.unloosen.add(key)
-	}
 }

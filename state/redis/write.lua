@@ -66,8 +66,8 @@ function steps.each(key, _, from, to)
   for i = from + 1, to do redis.call(ARGV[from], key, cmsgpack.unpack(ARGV[i])) end
 end
 
--- Writes short lists of rows, and makes the new keys loose. HSET says only how many are new. So once a list has
--- both kinds, all its keys become loose, which does no harm, and the later rows are written one by one.
+-- Writes short lists of rows, and makes the new keys loose. HSET says only how many are new. So if a list has
+-- both kinds, all its keys become loose, which does no harm, and rows go one by one until a list is all new.
 function steps.put(hash, loose, from, to)
   ---@type string[], integer, boolean
   local members, n, mixed = {}, 0, false
@@ -77,9 +77,9 @@ function steps.put(hash, loose, from, to)
       ---@type string[]
       local rows = { cmsgpack.unpack(ARGV[list]) }
       for i = 1, #rows, 2 do
-        if not mixed or redis.call('HSET', hash, rows[i], rows[i + 1]) > 0 then
-          members[n + 1], members[n + 2], n = '0', rows[i], n + 2
-        end
+        local new = mixed and redis.call('HSET', hash, rows[i], rows[i + 1]) or 0
+        if new > 0 or not mixed then members[n + 1], members[n + 2], n = '0', rows[i], n + 2 end
+        added = added + new
       end
       mixed = 2 * added < #rows
     end
