@@ -17,7 +17,7 @@ import (
 const (
 	// format is what is written. The tables of an earlier one are read as they are, until a Fence packs them.
 	format = 2
-	// mostAtOnce bounds the rows or keys of one script, so that it ends within a few milliseconds.
+	// mostAtOnce bounds the keys that one script reads or packs, so that it ends within a few milliseconds.
 	mostAtOnce = 2048
 )
 
@@ -46,7 +46,7 @@ func (l *ledger) on(ctx context.Context, call func(*goredis.Client) error) error
 }
 
 func (l *ledger) Traits() state.Traits {
-	traits := state.Traits{PieceRows: mostAtOnce, KeyRanges: true, Shared: true}
+	traits := state.Traits{PieceRows: pieceRows, KeyRanges: true, Shared: true}
 	if l.store.client.SyncsLate() {
 		traits.Slowed = "each commit and append waits up to a second for Redis to sync, as with appendfsync everysec: " +
 			"set appendfsync always"

@@ -12,6 +12,8 @@ import (
 )
 
 const (
+	// pieceRows is more than a read takes, since the server may sync its AOF after each piece.
+	pieceRows = 8192
 	// fewRows are written as loose ones, since that needs no read beforehand.
 	fewRows = 64
 	// denseRows for each block make it cheaper to rewrite the blocks than to add loose keys and pack them later.
