@@ -10,32 +10,17 @@ local head, hash, loose, blocks = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 
 ---@type (string|false)[]
 local known = redis.call('HMGET', head, 'fold', 'sizes:' .. ARGV[1], 'rows:' .. ARGV[1])
+local fold = known[1] or '0 0 0 0'
 local sizes = known[2] or string.format('%s %s 0 0 -', known[3] or 0, known[3] or 0)
 local counts, widest = string.match(sizes, '^(%d+ %d+ %d+) (%d+) ')
-local block_count = redis.call('ZCARD', blocks)
-if counts ~= string.format('%d %d %d', redis.call('HLEN', hash), redis.call('ZCARD', loose), block_count) then return {} end
+if counts ~= string.format('%d %d %d', redis.call('HLEN', hash), redis.call('ZCARD', loose), redis.call('ZCARD', blocks)) then
+  return {}
+end
 
 local MiB = 1024 * 1024
 local room = 2 * MiB
 -- So many values come to a MiB at most. Nothing is known of those that format 1 has left.
 local at_once = known[3] and 1 or math.max(1, math.min(1000, math.floor(MiB / (tonumber(widest) + 1))))
-
--- Lua's own comparison follows the locale.
----@param a string
----@param b string
----@return boolean
-local function less(a, b)
-  local byte = string.byte
-  for i = 1, math.min(#a, #b) do
-    local x, y = byte(a, i), byte(b, i)
-    if x ~= y then return x < y end
-  end
-  return #a < #b
-end
-
----@param key string
----@return string
-local function escape(key) return (string.gsub(key, '%z', '\0\255')) end
 
 -- Returns the hash's values for so many keys, or as many as there is room for, and for at least one.
 ---@param keys string[]
@@ -57,6 +42,30 @@ local function values_of(keys, count)
   return values
 end
 
+-- The read 'values' returns those of the first so many keys. It is the commonest, so it does not wait for the rest to be defined.
+if ARGV[2] == 'values' then
+  ---@type string[]
+  local keys = { cmsgpack.unpack(ARGV[3]) }
+  return { fold, sizes, values_of(keys, #keys) }
+end
+
+-- Lua's own comparison follows the locale.
+---@param a string
+---@param b string
+---@return boolean
+local function less(a, b)
+  local byte = string.byte
+  for i = 1, math.min(#a, #b) do
+    local x, y = byte(a, i), byte(b, i)
+    if x ~= y then return x < y end
+  end
+  return #a < #b
+end
+
+---@param key string
+---@return string
+local function escape(key) return (string.gsub(key, '%z', '\0\255')) end
+
 -- Yields the blocks in order, from the first that may have a key.
 ---@param from string
 ---@param step integer how many to fetch at once
@@ -74,13 +83,6 @@ end
 
 ---@type table<string, fun(a: string, b: string, c: string): any[]>
 local reads = {}
-
--- Returns the hash's values for the first so many keys.
-function reads.values(list)
-  ---@type string[]
-  local keys = { cmsgpack.unpack(list) }
-  return { values_of(keys, #keys) }
-end
 
 -- Returns the blocks that the first so many sorted keys belong in, and the last of those keys.
 function reads.blocks(list)
@@ -150,4 +152,4 @@ function reads.scan(from, limit_text)
   return { packed, values, keys, values_of(keys, math.min(#keys, limit)) }
 end
 
-return { known[1] or '0 0 0 0', sizes, unpack(reads[ARGV[2]](ARGV[3], ARGV[4], ARGV[5])) }
+return { fold, sizes, unpack(reads[ARGV[2]](ARGV[3], ARGV[4], ARGV[5])) }

@@ -25,15 +25,9 @@ function steps.unheld(holds, _, from)
   if redis.call('ZCOUNT', holds, ARGV[from], '+inf') > 0 then return 'held' end
 end
 
--- Returns what the head says of a table: the counts of its three keys, the size of its widest value, and its stamp.
----@param name string
----@return string?, string?, string?
-local function sizes_of(name)
-  ---@type (string|false)[]
-  local known = redis.call('HMGET', head, 'sizes:' .. name, 'rows:' .. name)
-  local sizes = known[1] or string.format('%s %s 0 0 -', known[2] or 0, known[2] or 0)
-  return string.match(sizes, '^(%d+ %d+ %d+) (%d+) (.*)')
-end
+-- The size of the widest value of each table that has been found whole.
+---@type table<string, string>
+local widest_of = {}
 
 ---@param hash string
 ---@param loose string
@@ -45,20 +39,25 @@ end
 
 -- Its arguments are a table's name, and perhaps the stamp that it must still have.
 function steps.whole(hash, loose, from, to, blocks)
-  local counts, _, stamp = sizes_of(ARGV[from])
-  if counts ~= counts_of(hash, loose, blocks) then return 'sizes:' .. ARGV[from] end
+  local name = ARGV[from]
+  ---@type (string|false)[]
+  local known = redis.call('HMGET', head, 'sizes:' .. name, 'rows:' .. name)
+  local sizes = known[1] or string.format('%s %s 0 0 -', known[2] or 0, known[2] or 0)
+  local counts, widest, stamp = string.match(sizes, '^(%d+ %d+ %d+) (%d+) (.*)')
+  if counts ~= counts_of(hash, loose, blocks) then return 'sizes:' .. name end
+  widest_of[name] = widest
   if to > from and stamp ~= ARGV[to] then return 'changed' end
 end
 
--- Its arguments are a table's name, and the size of the widest value that has been written.
+-- Its arguments are a table's name, and the size of the widest value that has been written. It follows a step 'whole'.
 function steps.count(hash, loose, from, to, blocks)
   local field, counts = 'sizes:' .. ARGV[from], counts_of(hash, loose, blocks)
   if counts == '0 0 0' then
     redis.call('HDEL', head, field, 'rows:' .. ARGV[from])
     return
   end
-  local _, widest = sizes_of(ARGV[from])
-  redis.call('HSET', head, field, string.format('%s %d %s', counts, math.max(tonumber(widest), tonumber(ARGV[to])), ARGV[2]))
+  local widest = math.max(tonumber(widest_of[ARGV[from]]), tonumber(ARGV[to]))
+  redis.call('HSET', head, field, string.format('%s %d %s', counts, widest, ARGV[2]))
 end
 
 -- Runs a command once for each list of arguments.
@@ -107,7 +106,7 @@ if (redis.call('HGET', head, 'version') or '') ~= ARGV[1] then return 'stale' en
 ---@type string[][]
 local needs = {
   { 'HSET', 'f', 'v' }, { 'HDEL', 'f' }, { 'ZADD', '0', 'm' }, { 'ZREM', 'm' }, { 'ZREMRANGEBYLEX', '-', '+' },
-  { 'UNLINK' }, { 'RENAME', head }, { 'EXISTS' }, { 'HLEN' },
+  { 'UNLINK' }, { 'RENAME', head }, { 'EXISTS' },
 }
 for _, need in ipairs(needs) do
   if not redis.acl_check_cmd(need[1], head, unpack(need, 2)) then return redis.error_reply('NOPERM the user may not run ' .. need[1]) end
