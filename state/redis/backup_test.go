@@ -70,7 +70,9 @@ func TestBackupLeavesOutAPageOfALostHistory(t *testing.T) {
 
 	_, err = state.Restore(ctx, store, "copy", bytes.NewReader(file.Bytes()), state.RestoreOptions{})
 	must(t, err)
-	if keys := server.Client.HKeys(ctx, "tine:{copy}:table:t").Val(); !slices.Equal(slices.Sorted(slices.Values(keys)), []string{"a", "b"}) {
+	keys := server.Client.HKeys(ctx, "tine:{copy}:table:t").Val()
+	slices.Sort(keys)
+	if !slices.Equal(keys, []string{"a", "b"}) {
 		t.Errorf("the backup has the keys %q", keys)
 	}
 }

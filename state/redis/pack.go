@@ -10,6 +10,10 @@ import (
 	"github.com/tine/tine/state"
 )
 
+// packs is false for an inbox, whose ids come and go at random. To pack them would save little, and make its
+// appends and sweeps slower.
+func (t table) packs() bool { return t.id.Kind != state.Events }
+
 // isCrowded says that it is time to pack. A sweep goes round the table, so it finds about twice the average
 // number of loose keys for each block that it rewrites.
 func (s sizes) isCrowded() bool { return s.loose > max(mostAtOnce, s.blocks*denseRows/2) }

@@ -90,7 +90,7 @@ func (m *modelled) scansFrom(start string, limit, pages int) {
 		first := at
 		for key, value := range page.Rows.All() {
 			if at == len(keys) || string(key) != keys[at] || !bytes.Equal(value, m.want[keys[at]]) {
-				m.Fatalf("a page from %.40q has %.40q = %.40q, and the next keys are %.40q", from, key, value, keys[at:min(at+2, len(keys))])
+				m.Fatalf("from %.40q came %.40q = %.40q, want the key %.40q", from, key, value, keys[at:min(at+1, len(keys))])
 			}
 			at++
 		}

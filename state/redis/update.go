@@ -22,6 +22,9 @@ const (
 	argumentsAtOnce, looseAtOnce = 1024, 16
 )
 
+// score is that of every member, so that a sorted set orders them by their bytes.
+var score = []byte("0")
+
 // update is what one write does to one table.
 type update struct {
 	table
@@ -30,9 +33,9 @@ type update struct {
 	widest int
 	adds   bool
 
-	// The rows of set have their keys in blocks. Those of loosen become loose if they are new.
-	set, loosen, deleted    calls
-	removeBlocks, addBlocks calls
+	// The rows of set have their keys in blocks, or in addLoose. Those of loosen become loose if they are new.
+	set, loosen, deleted              calls
+	removeBlocks, addBlocks, addLoose calls
 }
 
 type updates []*update
@@ -62,6 +65,7 @@ func (u *update) apply(w *write) {
 		w.step("put", u.keys(), lists...)
 	}
 	u.set.run(w, "HSET", u.hash, argumentsAtOnce)
+	u.addLoose.run(w, "ZADD", u.loose, argumentsAtOnce)
 	u.deleted.run(w, "HDEL", u.hash, argumentsAtOnce)
 	u.deleted.run(w, "ZREM", u.loose, argumentsAtOnce)
 	u.removeBlocks.run(w, "ZREMRANGEBYLEX", u.blocks, 1)
@@ -75,7 +79,7 @@ func (u *update) rewrite(blocks []block, edits []edit) error {
 	remove := func(b block) { // By its name, which is shorter to send and to log.
 		u.removeBlocks.addPair(slices.Concat([]byte("["), b.name(), nameEnd), slices.Concat([]byte("("), b.name(), []byte{0, 1}))
 	}
-	if !rewrite(blocks, edits, remove, func(b block) { u.addBlocks.addPair([]byte("0"), b) }) {
+	if !rewrite(blocks, edits, remove, func(b block) { u.addBlocks.addPair(score, b) }) {
 		return u.malformed()
 	}
 	return nil
@@ -155,6 +159,8 @@ func (t table) plan(ctx context.Context, epoch batch.Epoch, changes []state.Chan
 	puts, edited := &u.loosen, e.deletions
 	if isDense {
 		puts, edited = &u.set, e.puts+e.deletions
+	} else if !t.packs() { // Its keys are loose anyway, so the script need not find the new ones.
+		puts = &u.set
 	}
 	puts.reserve(e.puts, e.bytes)
 	edits := make([]edit, 0, edited)
@@ -167,6 +173,8 @@ func (t table) plan(ctx context.Context, epoch batch.Epoch, changes []state.Chan
 			}
 			if isDense || value == nil {
 				edits = append(edits, edit{key, value == nil})
+			} else if !t.packs() {
+				u.addLoose.addPair(score, key)
 			}
 		}
 	}
@@ -186,9 +194,7 @@ func (t table) plan(ctx context.Context, epoch batch.Epoch, changes []state.Chan
 // survey reads the blocks of some changes, if those are dense, and otherwise at most the table's sizes. First it
 // packs loose keys, if there are too many.
 func (t table) survey(ctx context.Context, epoch batch.Epoch, e extent) (reading, error) {
-	// An inbox's ids come and go at random. To pack them would save little, and make its appends and sweeps slower.
-	packs := t.id.Kind != state.Events
-	mostBlocks := 0
+	packs, mostBlocks := t.packs(), 0
 	switch {
 	case packs && (e.deletions > 0 || e.puts >= fewRows):
 		mostBlocks = e.puts/denseRows + e.deletions/2 + 1 // A deletion needs its block in any case.
