@@ -147,5 +147,3 @@ func (g group) Fold(ctx context.Context, epoch batch.Epoch, piece state.Piece) e
 		return nil
 	})
 }
-
-func (l *ledger) Size(context.Context) (int64, error) { return 0, nil } // MERGE: replaced by the layout branch

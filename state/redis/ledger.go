@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -16,9 +15,9 @@ import (
 )
 
 const (
-	// format is what is written. A topology of an earlier one needs no change but its number.
+	// format is what is written. The tables of an earlier one are read as they are, until a Fence packs them.
 	format = 2
-	// mostAtOnce bounds the rows or keys of one script, so that it ends within a few milliseconds.
+	// mostAtOnce bounds the keys that one script reads or packs, so that it ends within a few milliseconds.
 	mostAtOnce = 2048
 )
 
@@ -28,6 +27,7 @@ type ledger struct {
 	name, prefix string
 	groups       int         // Those of the topology, which is also what a group has here.
 	confirmsAOF  atomic.Bool // As of the last Fence.
+	sweeps       sweeps
 
 	writing sync.Mutex
 	seen    record
@@ -49,7 +49,7 @@ func (l *ledger) on(ctx context.Context, call func(*goredis.Client) error) error
 }
 
 func (l *ledger) Traits() state.Traits {
-	traits := state.Traits{PieceRows: mostAtOnce, Shared: true}
+	traits := state.Traits{PieceRows: pieceRows, KeyRanges: true, Shared: true}
 	if l.store.client.SyncsLate() {
 		traits.Slowed = "each commit and append waits up to a second for Redis to sync, as with appendfsync everysec: " +
 			"set appendfsync always"
@@ -105,7 +105,10 @@ func (l *ledger) Fence(ctx context.Context, token uint64) (head state.Head, err 
 		head = w.Head
 		return nil
 	})
-	return head, err
+	if err != nil {
+		return head, err
+	}
+	return head, l.migrate(ctx, head.Epoch)
 }
 
 func (l *ledger) Alter(ctx context.Context, epoch batch.Epoch, catalog []byte, moves []state.Move) error {
@@ -113,7 +116,7 @@ func (l *ledger) Alter(ctx context.Context, epoch batch.Epoch, catalog []byte, m
 		w.confirmed = true
 		for _, move := range moves {
 			if move.From.Kind != state.Output && move.To != "" {
-				l.checkWhole(w, move.From) // A rename counts the rows afresh, which would hide a loss.
+				l.checkWhole(w, move.From)
 			}
 		}
 		for _, move := range moves {
@@ -162,9 +165,4 @@ func (l *ledger) Reset(ctx context.Context, epoch batch.Epoch, base batch.Commit
 		}
 		return nil
 	})
-}
-
-func (l *ledger) incomplete(countField string) error {
-	return l.store.damaged(fmt.Sprintf("%s and its index do not have the number of rows that %s gives for %q",
-		l.key(countField[len("rows:"):]), l.key("head"), countField))
 }
