@@ -307,6 +307,7 @@ linters:
             - github.com/tine/tine/internal/retry
             - github.com/tine/tine/internal/text
             - github.com/tine/tine/internal/wait
+            - github.com/tine/tine/internal/wait
         storm:
           files: ["${config-path}/{storm,internal/tasks}/**", "!$test"]
           list-mode: lax

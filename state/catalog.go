@@ -25,7 +25,8 @@ type Catalog struct {
 	Unfinished bool `json:"unfinished,omitempty"`
 	// Reached has, during a restore, the positions of each source of the topology that is being replaced.
 	Reached map[string]map[string][]byte `json:"reached,omitempty"`
-	// Moving is set while the groups of a [Grouped] ledger rename or drop tables.
+	// Stamp names the last rename, drop or restore of a [Grouped] ledger. Moving is set until every group has made it.
+	Stamp  string  `json:"stamp,omitempty"`
 	Moving *Moving `json:"moving,omitempty"`
 	// Seen has the positions that a failed batch has left.
 	Seen *Seen `json:"seen,omitempty"`
@@ -129,6 +130,7 @@ func (c Catalog) Fit(head Head) (Catalog, error) {
 	}
 	c.Sinks = maps.Clone(c.Sinks)
 	c.Paused = stored.Paused
+	c.Stamp = stored.Stamp
 	c.Seen = stored.Seen.At(head)
 	for name, sink := range c.Sinks {
 		sink.Accepted = stored.Sinks[name].Accepted

@@ -2,6 +2,7 @@ package state
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -177,7 +178,7 @@ func (c *checker) groups(ctx context.Context) error {
 		if err != nil {
 			return c.noteDamage("head", err)
 		}
-		if err := apart(i, head, c.TxID, root.Commit.TxID); err != nil {
+		if err := cmp.Or(apart(i, head, c.TxID, root.Commit.TxID), c.catalog.checkStamp(i, head)); err != nil {
 			c.addDamage(part, err.Error())
 		}
 	}

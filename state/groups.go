@@ -9,6 +9,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/keymap"
+	"github.com/tine/tine/internal/wait"
 )
 
 // Grouped is a ledger whose shards fall into groups, each of which may be on another server.
@@ -30,6 +31,12 @@ type Grouped struct {
 	// Ledger is the root.
 	Ledger
 	Groups []Group
+
+	folding wait.Lock
+	// As the last piece that was written here has left them: the root's epoch and cursor, and the groups' cursors, where known.
+	epoch   batch.Epoch
+	cursor  Cursor
+	cursors []*Cursor
 }
 
 // Group is the ledger of a group of shards.
@@ -145,20 +152,33 @@ func (g *Grouped) Entries(ctx context.Context, from batch.TxID, maxBytes int) (j
 	return joined, nil
 }
 
-// Fold writes a piece to the groups, each over its own cursor, and then to the root.
+// Fold writes a piece to the groups, each over its own cursor, and then to the root. A group's cursor is read only
+// for its first piece, so that it refuses the next if it has lost one.
 func (g *Grouped) Fold(ctx context.Context, epoch batch.Epoch, piece Piece) error {
+	g.folding.Lock()
+	defer g.folding.Unlock()
+	if g.epoch != epoch || g.cursor != piece.After {
+		g.cursors = make([]*Cursor, len(g.Groups))
+	}
+	g.epoch = epoch
+	g.cursor = piece.Next()
+
 	root, parts := Divide(piece.Changes, len(g.Groups))
 	err := g.each(func(i int, group Group) error {
 		if len(parts[i]) == 0 && !piece.Last {
 			return nil
 		}
-		head, err := group.Head(ctx)
-		if err != nil {
-			return err
+		if g.cursors[i] == nil {
+			head, err := group.Head(ctx)
+			if err != nil {
+				return err
+			}
+			g.cursors[i] = &head.Fold
 		}
 		part := piece
-		part.After = head.Fold
+		part.After = *g.cursors[i]
 		part.Changes = parts[i]
+		g.cursors[i] = new(part.Next())
 		return group.Fold(ctx, epoch, part)
 	})
 	if err != nil {
@@ -178,7 +198,14 @@ func (g *Grouped) Trim(ctx context.Context, epoch batch.Epoch, through batch.Com
 
 // Reset empties the groups, and then the root.
 func (g *Grouped) Reset(ctx context.Context, epoch batch.Epoch, base batch.Commit, marks map[string]batch.Commit) error {
-	if err := g.each(func(_ int, group Group) error { return group.Reset(ctx, epoch, base, nil) }); err != nil {
+	raised := batch.Epoch{Count: epoch.Count + 1, Token: epoch.Token}
+	err := g.each(func(_ int, group Group) error {
+		if err := group.Reset(ctx, epoch, base, nil); err != nil {
+			return err
+		}
+		return group.Alter(ctx, raised, nil, nil) // This clears its stamp, and makes the reset durable.
+	})
+	if err != nil {
 		return err
 	}
 	return g.Ledger.Reset(ctx, epoch, base, marks)

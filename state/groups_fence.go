@@ -2,6 +2,7 @@ package state
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,8 +11,8 @@ import (
 	"github.com/tine/tine/batch"
 )
 
-// errGroupLost means that a group and the root no longer belong together. Only a restore or a reset mends that.
-var errGroupLost = batch.Mark(batch.ErrCorrupt, errors.New("a server has lost confirmed writes"))
+// errGroupsDamaged marks the damage that a Fence finds once every group has its epoch. A restore or a reset can go on from there.
+var errGroupsDamaged = errors.New("the groups are damaged")
 
 // Fence raises the root's epoch, gives that epoch to every group, and takes them back to the root's last commit.
 // If a server has lost so much that this cannot be done, it returns the new head with a [batch.ErrCorrupt].
@@ -28,42 +29,34 @@ func (g *Grouped) Fence(ctx context.Context, token uint64) (Head, error) {
 	}
 }
 
-// Alter notes the moves in the catalog until every group has made them, so that the next Fence can finish them.
-// After moves, take a new epoch.
-func (g *Grouped) Alter(ctx context.Context, epoch batch.Epoch, encoded []byte, moves []Move) error {
-	if len(moves) == 0 {
-		return g.Ledger.Alter(ctx, epoch, encoded, nil)
-	}
-	catalog, err := ReadCatalog(Head{Catalog: encoded})
-	if err != nil {
-		return err
-	}
-	catalog.Moving = &Moving{Epoch: epoch, Moves: slices.DeleteFunc(slices.Clone(moves), func(m Move) bool { return !m.From.InGroups() })}
-	if err := g.Ledger.Alter(ctx, epoch, catalog.Encode(), moves); err != nil {
-		return err
-	}
-	root, err := g.Head(ctx)
-	if err != nil {
-		return err
-	}
-	epoch.Count++
-	if err := root.Admit(epoch); err != nil {
-		return err
-	}
-	_, err = g.settle(ctx, &root)
-	return err
-}
-
-// settle brings the groups into step with the root, and reports whether that took moves.
+// settle gives the groups the root's epoch and brings them into step with it. It reports whether that took moves.
 func (g *Grouped) settle(ctx context.Context, root *Head) (moved bool, _ error) {
 	heads, err := g.adopt(ctx, root.Epoch)
-	catalog, _ := ReadCatalog(*root) // A damaged one is for the caller to find.
-	if err != nil || catalog.Unfinished {
+	if err != nil {
 		return false, err
 	}
+	catalog, err := ReadCatalog(*root)
+	if err == nil && !catalog.Unfinished {
+		err = g.align(ctx, root, catalog, heads)
+	}
+	if err == nil && catalog.Moving != nil {
+		moved = true
+		err = g.finishMoves(ctx, *root, catalog, heads)
+	}
+	if errors.Is(err, batch.ErrCorrupt) {
+		err = batch.Mark(errGroupsDamaged, err)
+	}
+	return moved, err
+}
+
+// align finishes or undoes whatever the last epoch had done to only some of the ledgers.
+func (g *Grouped) align(ctx context.Context, root *Head, catalog Catalog, heads []Head) error {
 	// Nothing is dropped from any group unless all can go on, so that a server which was only absent can be put back.
-	if err := g.each(func(i int, _ Group) error { return g.checkGroup(ctx, i, heads[i], *root) }); err != nil {
-		return false, err
+	err := g.each(func(i int, _ Group) error {
+		return cmp.Or(g.checkGroup(ctx, i, heads[i], *root), catalog.checkStamp(i, heads[i]))
+	})
+	if err != nil {
+		return err
 	}
 	err = g.each(func(i int, group Group) error {
 		if heads[i].Commit == root.Commit {
@@ -72,21 +65,39 @@ func (g *Grouped) settle(ctx context.Context, root *Head) (moved bool, _ error) 
 		return group.Rewind(ctx, root.Epoch, root.Commit)
 	})
 	if err != nil {
-		return false, err
+		return err
 	}
 	// A server that has lost a fold or a trim, but no commit, has broken the order of the cursors.
 	if slices.ContainsFunc(heads, func(h Head) bool { return h.Fold.Done < root.Fold.Done || h.Trimmed > root.Fold.Done }) {
 		if err := FoldGroups(ctx, g, *root); err != nil {
-			return false, err
+			return err
 		}
 		if err := Fold(ctx, g.Ledger, *root, Pace{}, func(to Cursor) { root.Fold = to }); err != nil {
-			return false, err
+			return err
 		}
 	}
-	if catalog.Moving == nil {
-		return false, nil
+	return g.each(func(i int, group Group) error {
+		if heads[i].Trimmed >= root.Trimmed {
+			return nil
+		}
+		through, err := commitAt(ctx, group, root.Trimmed)
+		if err != nil {
+			return err
+		}
+		return group.Trim(ctx, root.Epoch, through)
+	})
+}
+
+// commitAt returns the commit of a txid that a journal should hold.
+func commitAt(ctx context.Context, ledger Ledger, txid batch.TxID) (batch.Commit, error) {
+	entries, err := ledger.Entries(ctx, txid, 1)
+	switch {
+	case err != nil:
+		return batch.Commit{}, err
+	case len(entries) == 0:
+		return batch.Commit{}, missingEntry(ctx, ledger, txid)
 	}
-	return true, g.finishMoves(ctx, *root, catalog, heads)
+	return entries[0].Commit, nil
 }
 
 // adopt gives every group an epoch of the root. It reads their epochs, then confirms the root's, and then replaces
@@ -123,14 +134,10 @@ func (g *Grouped) checkGroup(ctx context.Context, i int, head, root Head) error 
 	case head.Fold.Begun:
 		has = batch.Commit{TxID: head.Fold.Begun, ID: head.Fold.ID}
 	default:
-		entries, err := g.Groups[i].Entries(ctx, last.TxID, 1)
-		if err != nil {
+		var err error
+		if has, err = commitAt(ctx, g.Groups[i], last.TxID); err != nil {
 			return err
 		}
-		if len(entries) == 0 {
-			return missingEntry(ctx, g.Groups[i], last.TxID)
-		}
-		has = entries[0].Commit
 	}
 	if has != last {
 		return lost("group %d has %s, and the root has %s", i, has, last)
@@ -154,7 +161,8 @@ func apart(i int, head Head, before, after batch.TxID) error {
 // since reading again would not help. root is a head that has just been read.
 func groupsTogether(ctx context.Context, ledger Ledger, root Head) error {
 	g, ok := ledger.(*Grouped)
-	if catalog, _ := ReadCatalog(root); !ok || catalog.Unfinished {
+	catalog, _ := ReadCatalog(root)
+	if !ok || catalog.Unfinished {
 		return nil
 	}
 	heads, err := g.heads(ctx)
@@ -167,7 +175,7 @@ func groupsTogether(ctx context.Context, ledger Ledger, root Head) error {
 		return err
 	}
 	for i, head := range heads {
-		if err := apart(i, head, root.Commit.TxID, after.Commit.TxID); err != nil {
+		if err := cmp.Or(apart(i, head, root.Commit.TxID, after.Commit.TxID), catalog.checkStamp(i, head)); err != nil {
 			return err
 		}
 	}
@@ -183,7 +191,7 @@ func (g *Grouped) heads(ctx context.Context) ([]Head, error) {
 }
 
 func lost(format string, args ...any) error {
-	return batch.Errorf(errGroupLost, "a server of the store has lost confirmed writes (%s), and the others cannot go back with it: "+
+	return batch.Errorf(batch.ErrCorrupt, "a server of the store has lost confirmed writes (%s), and the others cannot go back with it: "+
 		"run `tine state restore`, or `tine state reset` to compute everything again", fmt.Sprintf(format, args...))
 }
 
@@ -201,34 +209,4 @@ func FoldGroups(ctx context.Context, ledger Ledger, root Head) error {
 		}
 	}
 	return nil
-}
-
-// Moving is moves that the root of a [Grouped] ledger has made, and that some groups may have yet to make.
-type Moving struct {
-	// Epoch identifies them. A group keeps it in place of a catalog, once it has made them.
-	Epoch batch.Epoch `json:"epoch"`
-	Moves []Move      `json:"moves"`
-}
-
-var errMoving = batch.Errorf(batch.ErrMismatch,
-	"a rename or a drop in this topology has not finished: wait for it, or start the topology, which finishes it")
-
-func (g *Grouped) finishMoves(ctx context.Context, root Head, catalog Catalog, heads []Head) error {
-	done := fmt.Appendf(nil, "moved in epoch %d-%x", catalog.Moving.Epoch.Count, catalog.Moving.Epoch.Token)
-	err := g.each(func(i int, group Group) error {
-		if bytes.Equal(heads[i].Catalog, done) {
-			return nil
-		}
-		if heads[i].Trimmed < root.Commit.TxID { // A trim has ended after the root.
-			if err := group.Trim(ctx, root.Epoch, root.Commit); err != nil {
-				return err
-			}
-		}
-		return group.Alter(ctx, root.Epoch, done, catalog.Moving.Moves)
-	})
-	if err != nil {
-		return err
-	}
-	catalog.Moving = nil
-	return g.Ledger.Alter(ctx, root.Epoch, catalog.Encode(), nil)
 }

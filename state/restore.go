@@ -102,7 +102,7 @@ func (r *restore) open(ctx context.Context) (Head, error) {
 
 func (r *restore) fence(ctx context.Context) (Head, error) {
 	head, err := r.ledger.Fence(ctx, rand.Uint64())
-	if errors.Is(err, errGroupLost) {
+	if errors.Is(err, errGroupsDamaged) {
 		return head, nil
 	}
 	return head, err
@@ -145,6 +145,11 @@ func (r *restore) replace(ctx context.Context, backup io.ReadSeeker, m manifest,
 	if err := r.trim(ctx); err != nil {
 		return err
 	}
+	stamp, err := stampGroups(ctx, r.ledger, r.head.Epoch)
+	if err != nil {
+		return err
+	}
+	m.Catalog.Stamp = stamp
 	return r.ledger.Alter(ctx, r.head.Epoch, m.Catalog.Encode(), nil)
 }
 

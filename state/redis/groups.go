@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"sync/atomic"
 
 	goredis "github.com/redis/go-redis/v9"
 
@@ -32,7 +33,7 @@ func (s *Store) open(topology string, groups int) state.Ledger {
 	}
 	whole := &state.Grouped{Ledger: under(topology)}
 	for i := range groups {
-		whole.Groups = append(whole.Groups, group{under(groupTag(topology, i, groups))})
+		whole.Groups = append(whole.Groups, &group{ledger: under(groupTag(topology, i, groups))})
 	}
 	return whole
 }
@@ -99,10 +100,32 @@ func (l *ledger) inspect(ctx context.Context) error {
 }
 
 // group is a [state.Group].
-type group struct{ *ledger }
+type group struct {
+	*ledger
+	inspected atomic.Pointer[batch.Epoch]
+}
 
-func (g group) Adopt(ctx context.Context, from, to batch.Epoch) (head state.Head, err error) {
+// inspectIn inspects the server once in each epoch. A group's owner may be another process than the one that adopts it.
+func (g *group) inspectIn(ctx context.Context, epoch batch.Epoch) error {
+	if last := g.inspected.Load(); last != nil && *last == epoch {
+		return nil
+	}
 	if err := g.inspect(ctx); err != nil {
+		return err
+	}
+	g.inspected.Store(&epoch)
+	return nil
+}
+
+func (g *group) Append(ctx context.Context, epoch batch.Epoch, parent batch.Commit, entry state.Entry) error {
+	if err := g.inspectIn(ctx, epoch); err != nil {
+		return err
+	}
+	return g.ledger.Append(ctx, epoch, parent, entry)
+}
+
+func (g *group) Adopt(ctx context.Context, from, to batch.Epoch) (head state.Head, err error) {
+	if err := g.inspectIn(ctx, to); err != nil {
 		return head, err
 	}
 	err = g.write(ctx, func(w *write) error {
@@ -118,7 +141,7 @@ func (g group) Adopt(ctx context.Context, from, to batch.Epoch) (head state.Head
 	return head, err
 }
 
-func (g group) Rewind(ctx context.Context, epoch batch.Epoch, to batch.Commit) error {
+func (g *group) Rewind(ctx context.Context, epoch batch.Epoch, to batch.Commit) error {
 	return g.fenced(ctx, epoch, func(w *write) error {
 		last := w.Head.Commit.TxID
 		if err := w.Head.Rewind(to); err != nil {
@@ -134,8 +157,11 @@ func (g group) Rewind(ctx context.Context, epoch batch.Epoch, to batch.Commit) e
 	})
 }
 
-func (g group) Fold(ctx context.Context, epoch batch.Epoch, piece state.Piece) error {
+func (g *group) Fold(ctx context.Context, epoch batch.Epoch, piece state.Piece) error {
 	if err := g.ledger.Fold(ctx, epoch, piece); err != nil || !piece.Last {
+		return err
+	}
+	if err := g.inspectIn(ctx, epoch); err != nil {
 		return err
 	}
 	// Confirming any write confirms those before it.
