@@ -256,7 +256,7 @@ func TestDatabaseRowOfALostHistoryIsNotAddedToAgain(t *testing.T) {
 }
 
 func TestRestoreKeepsToTheMemoryOfRedis(t *testing.T) {
-	topology, _, in := fed(upTo(60_000)...)
+	topology, _, in := fed(upTo(200_000)...)
 	countBySelf(in, "counts")
 	store, err := redis.Open(redistest.Start(t, "--maxmemory", "4mb").LossyURL())
 	must(t, err)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/tine/tine/batch"
@@ -44,16 +45,19 @@ func (c restoreCommand) Run(ctx context.Context) (err error) {
 		return whileInUse(err, location, stopFirst)
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
-	head, err := store.Ledger(topology).Head(ctx) // A topology that is damaged can be replaced.
+	ledger := store.Ledger(topology)
+	head, err := ledger.Head(ctx) // A topology that is damaged can be replaced.
+	regrouping := ""
 	if other, ok := errors.AsType[*state.GroupsError](err); ok {
 		head, _ = other.Stored.Head(ctx)
+		regrouping = fmt.Sprintf(" Its number of groups changes from %d to %d.", countGroups(other.Stored), countGroups(ledger))
 	}
 	replaced, _ := state.ReadCatalog(head)
 	_, err = state.Restore(ctx, store, topology, backup, state.RestoreOptions{Overwrite: c.Yes, Recall: file.Recall})
 	if errors.Is(err, state.ErrExists) {
 		warning := fmt.Sprintf("%v. This replaces it, and its tables %q, with the backup of txid %d, and stops it if it is running.%s",
 			err, replaced.Names(state.Values), info.Commit.TxID, inboxWarning(replaced))
-		if err = c.ask(warning); err == nil {
+		if err = c.ask(warning + regrouping); err == nil {
 			_, err = state.Restore(ctx, store, topology, backup, state.RestoreOptions{Overwrite: true, Recall: file.Recall})
 		}
 	}
@@ -61,9 +65,17 @@ func (c restoreCommand) Run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	if regrouping != "" && c.Yes {
+		fmt.Fprintln(os.Stderr, strings.TrimSpace(regrouping))
+	}
 	return show(c.output, backupResult{topology, displayName(location, store), info.Commit.TxID, info.Taken, c.File},
 		fmt.Sprintf("restored topology %s in %s to txid %d, of %s\n",
 			topology, displayName(location, store), info.Commit.TxID, info.Taken.Format(time.RFC3339)))
+}
+
+func countGroups(ledger state.Ledger) int {
+	_, groups := state.Split(ledger)
+	return max(1, len(groups))
 }
 
 func inboxWarning(c state.Catalog) string {

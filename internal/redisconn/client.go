@@ -3,6 +3,7 @@ package redisconn
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 
@@ -78,13 +79,15 @@ func (c *Client) On(ctx context.Context, key string, call func(*goredis.Client) 
 		return c.explain(err)
 	}
 	server, err := cluster.MasterForKey(ctx, key)
-	if err == nil {
-		err = call(server)
-	}
 	if err != nil {
 		cluster.ReloadState(ctx)
+		return c.explain(err)
 	}
-	return c.explain(err)
+	if err := call(server); err != nil {
+		cluster.ReloadState(ctx)
+		return c.explainAt(fmt.Sprintf("node %s of %s", server.Options().Addr, c), err)
+	}
+	return nil
 }
 
 // connect returns the client that fits the server. It holds no lock while it asks, so

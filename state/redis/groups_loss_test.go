@@ -183,3 +183,24 @@ func TestAFenceFinishesATrimThatEndedAfterTheRoot(t *testing.T) {
 		t.Errorf("the journals still have %q", left)
 	}
 }
+
+func TestACallFollowsASlotThatHasMoved(t *testing.T) {
+	cluster := redistest.StartEvenCluster(t, 2)
+	ledger := open(t, cluster.Nodes[0].LossyURL()+"&groups=2").Ledger("test")
+	_, err := ledger.Fence(t.Context(), 1)
+	must(t, err)
+	head := cluster.Nodes[1].Client.Keys(t.Context(), groupKeys).Val()[0]
+	cluster.MoveSlot(t, head, cluster.Nodes[1], cluster.Nodes[0], nil)
+	_, err = ledger.Scan(t.Context(), tableA, nil, 1)
+	must(t, err)
+}
+
+func TestAnOutageNamesItsNode(t *testing.T) {
+	cluster := redistest.StartEvenCluster(t, 2)
+	ledger := open(t, cluster.Nodes[0].LossyURL()+"&groups=2").Ledger("test")
+	_, err := ledger.Fence(t.Context(), 1)
+	must(t, err)
+	cluster.Nodes[1].Kill()
+	_, err = ledger.Scan(t.Context(), tableA, nil, 1)
+	failsWith(t, err, batch.ErrTransient, "node "+cluster.Nodes[1].Addr())
+}

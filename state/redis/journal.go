@@ -72,6 +72,7 @@ func (l *ledger) Entries(ctx context.Context, from batch.TxID, maxBytes int) (en
 		keys[i] = l.entryKey(from + batch.TxID(i))
 	}
 	err = l.on(ctx, func(server *goredis.Client) error {
+		entries = nil
 		reply, err := entriesScript.Run(ctx, server, keys, min(maxBytes, 4*partBytes)).StringSlice()
 		for txid := from; err == nil && len(reply) >= 3; txid, reply = txid+1, reply[3:] {
 			var entry state.Entry

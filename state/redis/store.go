@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/redisconn"
+	"github.com/tine/tine/internal/wait"
 	"github.com/tine/tine/state"
 )
 
@@ -80,13 +82,28 @@ func (s *Store) String() string {
 // Close ends the connections. Stop the topologies that use the store first.
 func (s *Store) Close() error { return s.client.Close() }
 
-// on makes a call to the primary that has a key, and gives its error a kind.
+// on makes a call to the primary that has a key, and gives its error a kind. If the key's slot has moved, it makes
+// the call again once the client has learnt where to. The command that was redirected has not run.
 func (s *Store) on(ctx context.Context, key string, call func(*goredis.Client) error) error {
+	const attempts, pause = 20, 25 * time.Millisecond
+	for attempt := 1; ; attempt++ {
+		err := s.once(ctx, key, call)
+		if !goredis.HasErrorPrefix(err, "MOVED") || attempt == attempts || wait.Sleep(ctx, pause) != nil {
+			return err
+		}
+	}
+}
+
+func (s *Store) once(ctx context.Context, key string, call func(*goredis.Client) error) error {
 	return s.client.On(ctx, key, func(server *goredis.Client) error {
 		err := call(server)
 		switch {
 		case goredis.HasErrorPrefix(err, "OOM"):
-			return batch.Errorf(state.ErrFull, "%s is out of memory: raise its maxmemory, or free some", s)
+			where := s.String()
+			if s.groups > 1 {
+				where = fmt.Sprintf("node %s of %s", server.Options().Addr, s)
+			}
+			return batch.Errorf(state.ErrFull, "%s is out of memory: raise its maxmemory, or free some", where)
 		case goredis.HasErrorPrefix(err, "WRONGTYPE"):
 			return s.damaged("a key is of another type")
 		}
