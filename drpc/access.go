@@ -25,6 +25,10 @@ type Access struct {
 	// Token, if set, must come with each request, as "Authorization: Bearer TOKEN".
 	// It has at least 16 characters.
 	Token string
+	// ReadToken, if set, may come in place of Token. It admits queries, reads of tables, watches, the status, the
+	// history and /metrics. Any other call is refused with a [query.ErrDenied], whatever certificate comes with it.
+	// It has at least 16 characters, and needs a Token that is unlike it.
+	ReadToken string
 	// TLS, if set, encrypts the ports of [Listen]. If its ClientAuth is
 	// [tls.RequireAndVerifyClientCert], each request must have a verified certificate.
 	TLS *tls.Config
@@ -42,14 +46,20 @@ func (a Access) mutualTLS() bool {
 	return a.TLS != nil && a.TLS.ClientAuth == tls.RequireAndVerifyClientCert
 }
 
-func (a Access) authenticates() bool { return a.Token != "" || a.mutualTLS() }
+func (a Access) needsToken() bool { return a.Token != "" || a.ReadToken != "" }
+
+func (a Access) authenticates() bool { return a.needsToken() || a.mutualTLS() }
+
+func checkToken(name, token string) error {
+	if token != "" && (len(token) < minToken || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' })) {
+		return fmt.Errorf("the %s must be at least %d printable ASCII characters, with no space", name, minToken)
+	}
+	return nil
+}
 
 // Check says what is wrong with the settings, or with listening on some addresses under them.
 func (a Access) Check(addresses ...string) error {
-	var problems []error
-	if a.Token != "" && (len(a.Token) < minToken || strings.ContainsFunc(a.Token, func(r rune) bool { return r <= ' ' || r > '~' })) {
-		problems = append(problems, fmt.Errorf("the token must be at least %d printable ASCII characters, with no space", minToken))
-	}
+	problems := []error{checkToken("token", a.Token), a.checkReadToken()}
 	if a.mutualTLS() && a.TLS.ClientCAs == nil {
 		problems = append(problems, errors.New("mutual TLS needs ClientCAs, or any public certificate would be admitted"))
 	}
@@ -79,21 +89,33 @@ type caller struct {
 	local         bool
 	authorization string
 	tls           *tls.ConnectionState
+	call          string // What it asks for, in the form of readCalls.
+}
+
+// brings reports whether the caller has sent a token. Nobody brings one that is not set.
+func (c caller) brings(token string) bool {
+	scheme, sent, _ := strings.Cut(c.authorization, " ")
+	got := sha256.Sum256([]byte(sent))
+	want := sha256.Sum256([]byte(token)) // Hashes have equal lengths, so the comparison's timing leaks nothing.
+	return subtle.ConstantTimeCompare(got[:], want[:]) == 1 && token != "" && strings.EqualFold(scheme, "Bearer")
 }
 
 // errUnauthenticated is an ErrDenied that valid credentials would avoid.
 var errUnauthenticated = batch.Mark(query.ErrDenied, errors.New("unauthenticated"))
 
+// admit decides on every guarded call, over HTTP and gRPC. [Access.AdmitGRPC] can run under settings that Check would
+// refuse, so a read token that stands alone, or equals the full one, still only reads.
 func (a Access) admit(c caller) error {
-	scheme, token, _ := strings.Cut(c.authorization, " ")
-	got := sha256.Sum256([]byte(token))
-	want := sha256.Sum256([]byte(a.Token)) // Hashes have equal lengths, so the comparison's timing leaks nothing.
+	full := c.brings(a.Token)
+	reader := c.brings(a.ReadToken)
 	switch {
-	case a.Token != "" && (!strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare(got[:], want[:]) != 1):
+	case a.needsToken() && !full && !reader:
 		return batch.Errorf(errUnauthenticated,
 			`the token is missing or wrong: send it as "Authorization: Bearer TOKEN", or set TINE_TOKEN for tine`)
 	case a.mutualTLS() && !a.verifiesClient(c.tls):
 		return batch.Errorf(errUnauthenticated, "a client certificate of this server's authority is required")
+	case reader && !c.onlyReads():
+		return batch.Errorf(query.ErrDenied, "this token may only read: %.100q needs the full token", c.call)
 	case !a.authenticates() && !a.Insecure && !c.local:
 		return batch.Errorf(query.ErrDenied, "this server has no token, and so answers only its own machine")
 	}
@@ -123,7 +145,7 @@ func isLocal(network, remote string) bool {
 	return network == "unix" || err == nil && address.Addr().IsLoopback()
 }
 
-func (a Access) admitHTTP(r *http.Request) error {
+func (a Access) admitHTTP(r *http.Request, c caller) error {
 	if crossOrigin(r) {
 		return batch.Errorf(query.ErrDenied, "a web page of another origin may not use this server")
 	}
@@ -131,15 +153,20 @@ func (a Access) admitHTTP(r *http.Request) error {
 		return batch.Errorf(query.ErrDenied, "this server does not know itself as %.100q: "+
 			"use its IP address, or start it with a token or --allow-host (Access.Hosts)", host)
 	}
-	return a.admit(httpCaller(r))
+	return a.admit(c)
 }
 
-func httpCaller(r *http.Request) caller {
+func httpCaller(r *http.Request, route string) caller {
 	var network string
 	if local, ok := r.Context().Value(http.LocalAddrContextKey).(net.Addr); ok {
 		network = local.Network()
 	}
-	return caller{local: isLocal(network, r.RemoteAddr), authorization: r.Header.Get("Authorization"), tls: r.TLS}
+	return caller{
+		local:         isLocal(network, r.RemoteAddr),
+		authorization: r.Header.Get("Authorization"),
+		tls:           r.TLS,
+		call:          r.Method + " " + route,
+	}
 }
 
 // checkControl returns an error if an admitted caller may not pause or stop the topology.

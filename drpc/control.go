@@ -10,23 +10,24 @@ import (
 )
 
 // Handle adds a path to the HTTP server, under the rules of its [Access]. A path that ends
-// in a slash stands for all below it. Call it before [Ports.Open].
+// in a slash stands for all below it. Of such paths, the read token may only get /metrics.
+// Call it before [Ports.Open].
 func (p *Ports) Handle(path string, h http.Handler) {
-	p.paths.Handle(path, p.guarded(func(out *response, r *http.Request) error {
+	p.handleGuarded(path, func(out *response, r *http.Request) error {
 		out.Header().Del("Content-Type")
 		return p.adminSlots.run(query.Request{}, func() error {
 			h.ServeHTTP(out.ResponseWriter, r)
 			return nil
 		})
-	}))
+	})
 }
 
 // HandleOpenly is Handle without access checks, for files that reveal nothing about the topology. Its pattern is
 // that of an [http.ServeMux].
 func (p *Ports) HandleOpenly(pattern string, h http.Handler) { p.paths.Handle(pattern, h) }
 
-func (p *Ports) guarded(serve func(*response, *http.Request) error) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) { p.access.serve(w, r, serve) }
+func (p *Ports) handleGuarded(path string, serve func(*response, *http.Request) error) {
+	p.paths.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) { p.access.serve(w, r, path, serve) })
 }
 
 // handler serves the control paths and those added by Handle. It passes every other request to queries, without
@@ -57,12 +58,12 @@ func probe(w http.ResponseWriter, ok bool) {
 }
 
 func control[T any](p *Ports, method, path string, call func(Topology, context.Context) (T, error)) {
-	p.paths.Handle(path, p.guarded(func(out *response, r *http.Request) error {
+	p.handleGuarded(path, func(out *response, r *http.Request) error {
 		if r.Method != method {
 			out.Header().Set("Allow", method)
 			return batch.Errorf(errMethod, "this path takes only %s", method)
 		}
-		if err := p.access.checkControl(httpCaller(r)); err != nil && method != http.MethodGet {
+		if err := p.access.checkControl(httpCaller(r, path)); err != nil && method != http.MethodGet {
 			return err
 		}
 		ctx, cancel := context.WithTimeout(r.Context(), defaultTimeout)
@@ -78,5 +79,5 @@ func control[T any](p *Ports, method, path string, call func(Topology, context.C
 			}
 			return send(out, result, out.line)
 		})
-	}))
+	})
 }

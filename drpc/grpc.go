@@ -24,12 +24,14 @@ type grpcService struct {
 	server *Server
 }
 
-// AdmitGRPC returns the status with which to refuse the caller of a gRPC handler, or nil.
+// AdmitGRPC returns the status with which to refuse the caller of a gRPC handler, or nil. It refuses the read token
+// to every method that is not one of Tine's reads.
 func (a Access) AdmitGRPC(ctx context.Context) error { return toStatus(a.admitGRPC(ctx)) }
 
 func (a Access) admitGRPC(ctx context.Context) error { return a.admit(callerOf(ctx)) }
 
 func callerOf(ctx context.Context) (c caller) {
+	c.call, _ = grpc.Method(ctx) // A call with no name is no read.
 	if values := metadata.ValueFromIncomingContext(ctx, "authorization"); len(values) > 0 {
 		c.authorization = values[0]
 	}

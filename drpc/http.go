@@ -16,10 +16,13 @@ import (
 
 // ServeHTTP answers the paths under /drpc, /tables, /watch and /inbox. To mount it under
 // a prefix, use [http.StripPrefix].
-func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.access.serve(w, r, s.serveHTTP) }
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	s.access.serve(w, r, queryRoute(r.URL.Path), s.serveHTTP)
+}
 
-// serve checks access, calls next, and sends any error as the response.
-func (a Access) serve(w http.ResponseWriter, r *http.Request, next func(*response, *http.Request) error) {
+// serve checks access, calls next, and sends any error as the response. route names the handler that the request has
+// reached, so that no spelling of a path can be admitted as one route and served as another.
+func (a Access) serve(w http.ResponseWriter, r *http.Request, route string, next func(*response, *http.Request) error) {
 	out := &response{ResponseWriter: w, control: http.NewResponseController(w)}
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
@@ -28,7 +31,11 @@ func (a Access) serve(w http.ResponseWriter, r *http.Request, next func(*respons
 	if r.ContentLength != 0 {
 		_ = out.control.SetReadDeadline(time.Now().Add(clientTimeout)) // A wrapped writer may have no deadlines.
 	}
-	if err := a.admitHTTP(r); err != nil {
+	c := httpCaller(r, route)
+	if c.brings(a.ReadToken) {
+		w.Header().Set(accessHeader, "read")
+	}
+	if err := a.admitHTTP(r, c); err != nil {
 		out.fail(err)
 	} else if err := next(out, r); err != nil {
 		out.fail(err)

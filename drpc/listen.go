@@ -173,7 +173,9 @@ func (a Access) tap(ctx context.Context, info *tap.Info) (context.Context, error
 		context.AfterFunc(ctx, cancel)
 		return ctx, nil
 	}
-	if err := a.admitGRPC(metadata.NewIncomingContext(ctx, info.Header)); err != nil || service != drpcpb.DRPC_ServiceDesc.ServiceName {
+	c := callerOf(metadata.NewIncomingContext(ctx, info.Header))
+	c.call = info.FullMethodName // The context does not have it yet.
+	if err := a.admit(c); err != nil || service != drpcpb.DRPC_ServiceDesc.ServiceName {
 		return ctx, toStatus(err)
 	}
 	ctx, cancel := context.WithCancel(ctx)

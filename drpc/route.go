@@ -1,6 +1,7 @@
 package drpc
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"net/http"
@@ -27,13 +28,28 @@ type route struct {
 
 func isQuery(path string) bool {
 	kind, _, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/")
-	return slices.Contains([]string{"drpc", "tables", "watch", "inbox"}, kind)
+	return slices.Contains([]string{"/drpc", "/tables", "/watch", "/inbox"}, "/"+kind)
+}
+
+// splitPath takes a path apart as [/watch]/KIND/REST.
+func splitPath(path string) (watch bool, kind, rest string) {
+	path, watch = strings.CutPrefix(path, "/watch/")
+	kind, rest, _ = strings.Cut(strings.TrimPrefix(path, "/"), "/")
+	return watch, kind, rest
+}
+
+// queryRoute returns a path without its names and arguments. The root lists the queries, as /drpc does.
+func queryRoute(path string) string {
+	watch, kind, _ := splitPath(path)
+	if watch {
+		return "/watch/" + kind
+	}
+	return "/" + cmp.Or(kind, "drpc")
 }
 
 // parseRoute splits the path by hand, since a ServeMux would clean the slashes and dots in an argument.
 func parseRoute(w http.ResponseWriter, r *http.Request) (rt route, err error) {
-	path, watch := strings.CutPrefix(r.URL.Path, "/watch/")
-	kind, path, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/")
+	watch, kind, path := splitPath(r.URL.Path)
 	name, rest, _ := strings.Cut(path, "/")
 	rt = route{Request: query.Request{Name: name}, watch: watch}
 	params, err := parseParams(r.URL.RawQuery)

@@ -10,7 +10,7 @@ var (
 	// ErrArgument is an argument, key or range that is malformed, or that the
 	// query has rejected as a bad record.
 	ErrArgument = errors.New("bad argument")
-	// ErrDenied is a caller that the server does not admit.
+	// ErrDenied is a caller that the server does not admit, or a call that the caller's token may not make.
 	ErrDenied = errors.New("access denied")
 	// ErrBusy is a server that has too many requests at once.
 	ErrBusy = errors.New("too many requests")

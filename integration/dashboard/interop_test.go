@@ -159,6 +159,23 @@ func TestInteropTokenBehindAPathPrefix(t *testing.T) {
 	p.await(`sessionStorage.length === 0 && !document.body.textContent.includes("notes")`)
 }
 
+func TestInteropReadTokenIsOfferedNoPause(t *testing.T) {
+	const readToken = "a-token-that-only-reads"
+	n := startNotes(t)
+	n.commit(note{Key: "ada", Amount: 42})
+	p := visit(t, serve(t, n.Handle, drpc.Access{Token: token, ReadToken: readToken}), "status of 401")
+	p.enter("#token", readToken)
+	p.sees("#topology", "notes")
+	p.lacks("#pause")
+	p.open("queries", "sum")
+	p.enter("#argument", "ada")
+	p.sees("#result", "42")
+
+	must(chromedp.RunResponse(p.ctx, chromedp.Click("#sign-out")))
+	p.enter("#token", token)
+	p.sees("#pause", "Pause")
+}
+
 func TestInteropStormTopology(t *testing.T) {
 	p := visit(t, serve(t, startStorm(t), drpc.Access{}))
 	p.sees("#about", "Storm topology")

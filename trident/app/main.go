@@ -42,7 +42,7 @@ func Main[T trident.Topology | storm.Topology](topology *T, reports ...Report) {
 	case f.explain != "":
 		err = explain(t, f)
 	default:
-		hideSecrets(f.servers.access.Token)
+		hideSecrets(f.servers.access.Token, f.servers.access.ReadToken)
 		err = run(t, f, reports)
 	}
 	if err != nil {

@@ -87,10 +87,12 @@ func (o *observing) mount(ports *drpc.Ports) {
 
 // hideSecrets takes them out of os.Args. Prometheus's client imports package expvar,
 // which shows the command line to whoever can reach http.DefaultServeMux.
-func hideSecrets(token string) {
+func hideSecrets(tokens ...string) {
 	for i, arg := range os.Args {
-		if token != "" {
-			arg = strings.ReplaceAll(arg, token, "***")
+		for _, token := range tokens {
+			if token != "" {
+				arg = strings.ReplaceAll(arg, token, "***")
+			}
 		}
 		os.Args[i] = text.Redact(arg)
 	}

@@ -28,6 +28,7 @@ func (s *servers) define(set *flag.FlagSet) {
 	set.StringVar(&s.grpc, "grpc", "",
 		"`address` for queries over gRPC, or off (default: "+drpc.DefaultGRPC+", but off with --drain alone)")
 	set.StringVar(&s.access.Token, "token", "", "`secret` that each query must bring; set TINE_TOKEN, since other users can see flags")
+	set.StringVar(&s.access.ReadToken, "read-token", "", "second `secret`, which may only read; set TINE_READ_TOKEN, beside TINE_TOKEN")
 	set.StringVar(&s.cert, "tls-cert", "", "PEM `file` of the servers' certificate")
 	set.StringVar(&s.key, "tls-key", "", "PEM `file` of its key")
 	set.StringVar(&s.clientCA, "tls-client-ca", "", "PEM `file` of the authority that must have signed each client's certificate")
@@ -42,6 +43,7 @@ func (s *servers) define(set *flag.FlagSet) {
 func (s *servers) settle(drain, clustered bool) (err error) {
 	s.http, s.grpc = address(s.http, drpc.DefaultHTTP, drain), address(s.grpc, drpc.DefaultGRPC, drain && !clustered)
 	s.access.Token = strings.TrimSpace(s.access.Token) // A secret from a file ends in a line break.
+	s.access.ReadToken = strings.TrimSpace(s.access.ReadToken)
 	if s.cert+s.key+s.clientCA != "" {
 		if s.access.TLS, err = s.loadTLS(); err != nil {
 			return err

@@ -28,6 +28,14 @@ export const token = {
   forget: () => sessionStorage.removeItem(tokenKey),
 };
 
+let readOnly = false;
+
+/**
+ * Whether the server's last answer said that the token may only read.
+ * @type {() => boolean}
+ */
+export const isReadOnly = () => readOnly;
+
 /** @type {(body: string) => Failure} */
 function refusal(body) {
   const { error, message } = JSON.parse(body);
@@ -38,7 +46,10 @@ function refusal(body) {
 async function request(path, init) {
   const secret = token.get();
   const response = await fetch(path, { ...init, cache: "no-store", headers: secret ? { Authorization: `Bearer ${secret}` } : {} });
-  if (response.ok) return response;
+  if (response.ok) {
+    readOnly = response.headers.get("Tine-Access") === "read";
+    return response;
+  }
   const body = await response.text();
   if (body.startsWith('{"error":')) throw refusal(body);
   throw new Failure("unreachable", `a proxy answers with HTTP status ${response.status}`);

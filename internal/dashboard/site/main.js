@@ -2,7 +2,7 @@
 // Ties the page together: the feed of statuses, the choice of a view, and pause and resume.
 
 import { readAddress } from "./address.js";
-import { failureOf, token } from "./api.js";
+import { failureOf, isReadOnly, token } from "./api.js";
 import { showCharts } from "./charts.js";
 import { byId, enable, onClick, show } from "./dom.js";
 import { showFaultCount, showFaults } from "./faults.js";
@@ -58,11 +58,12 @@ const feed = new Feed({
 const isAmiss = ({ state, diagnosis }) => state === "recovering" || diagnosis.level === "stuck";
 
 function showFrame() {
-  for (const id of ["tabs", "content", "pause"]) byId(id).hidden = !last;
+  for (const id of ["tabs", "content"]) byId(id).hidden = !last;
   byId("sign-out").hidden = !last || token.get() === null;
   byId("content").classList.toggle("old", !isLive);
   show(byId("old"), last && !isLive && `Not live: what follows is from ${moment(last.at)}. The page keeps trying.`);
   show(byId("pause"), changing ?? (last?.status.state === "paused" ? "Resume" : "Pause"));
+  byId("pause").hidden = !last || isReadOnly();
   byId("pause").classList.toggle("primary", isLive && last?.status.state === "paused");
   enable(byId("pause"), isLive && !changing);
 }
