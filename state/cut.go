@@ -2,9 +2,7 @@ package state
 
 import (
 	"bytes"
-	"runtime"
 	"slices"
-	"sync"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/keymap"
@@ -86,26 +84,16 @@ func (o *overlay) byKey(table TableID) filler {
 // a large table gets every core.
 func (o *overlay) takeSorted(table TableID) *[batch.Shards]Rows {
 	piles, shards := o.tables[table], new([batch.Shards]Rows)
-	workers := min(runtime.GOMAXPROCS(0), 1+(o.held+o.merged)/minMergeBytes/2)
-	if o.pace.urgency() == AtLeisure {
-		workers = 1
-	}
-	sortSome := func(first int, newest *keymap.Map[Rows]) {
+	o.inParallel(o.held+o.merged, func(first, step int, newest *keymap.Map[Rows]) {
 		pause := o.pace.pauser()
-		for shard := first; shard < batch.Shards; shard += workers {
+		for shard := first; shard < batch.Shards; shard += step {
 			if p := &piles[shard]; len(p.merged) > 0 || len(p.newer) > 0 {
 				shards[shard] = sorted(p.merge(newest))
 				*p = shardRows{}
 				pause()
 			}
 		}
-	}
-	var group sync.WaitGroup
-	for first := 1; first < workers; first++ {
-		group.Go(func() { sortSome(first, new(keymap.Map[Rows])) })
-	}
-	sortSome(0, &o.newest)
-	group.Wait()
+	})
 	return shards
 }
 

@@ -58,17 +58,23 @@ const changeBytes = 64
 
 func isFolded(t TableID) bool { return t.Kind != Output }
 
-func (o *overlay) mergeAll() {
-	workers := min(runtime.GOMAXPROCS(0), 1+o.held/minMergeBytes/2)
+// inParallel shares work on so many bytes among goroutines. Each takes the shards first, first+step and so on,
+// and has a map of its own.
+func (o *overlay) inParallel(bytes int, work func(first, step int, newest *keymap.Map[Rows])) {
+	workers := min(runtime.GOMAXPROCS(0), 1+bytes/minMergeBytes/2)
 	if o.pace.urgency() == AtLeisure {
 		workers = 1
 	}
 	var group sync.WaitGroup
 	for first := 1; first < workers; first++ {
-		group.Go(func() { o.mergeSome(first, workers, new(keymap.Map[Rows])) })
+		group.Go(func() { work(first, workers, new(keymap.Map[Rows])) })
 	}
-	o.mergeSome(0, workers, &o.newest)
+	work(0, workers, &o.newest)
 	group.Wait()
+}
+
+func (o *overlay) mergeAll() {
+	o.inParallel(o.held, o.mergeSome)
 	o.newest.Reset()
 	o.held, o.merged = 0, 0
 	for _, piles := range o.tables {

@@ -40,9 +40,9 @@ const (
 // usualFold is about what a fold writes when the default cache is full.
 const usualFold = 128 << 20
 
-// mostRecent is the size of the recent level that costs least. Each fold rewrites all of that level, and each round
+// recentLimit is the size of the recent level that costs least. Each fold rewrites all of that level, and each round
 // of moves, which takes twice its size down, rewrites all of the bulk level.
-func (t *table) mostRecent() int64 {
+func (t *table) recentLimit() int64 {
 	bulk := int64(usualFold)
 	if t.Bulk != nil {
 		bulk = max(bulk, *t.Bulk)
@@ -85,7 +85,7 @@ func (t *table) apply(changes state.Rows) error {
 		return err
 	}
 	t.Recent = max(0, t.Recent+grown)
-	if err := t.applyToBulk(deletions); err != nil || t.Recent <= t.mostRecent() {
+	if err := t.applyToBulk(deletions); err != nil || t.Recent <= t.recentLimit() {
 		return err
 	}
 	from := t.Next

@@ -86,7 +86,8 @@ func (l *ledger) checkGroups(r record) error {
 		return nil
 	}
 	return &state.GroupsError{Stored: l.store.open(l.name, stored), Err: batch.Errorf(batch.ErrMismatch,
-		"topology %q in %s was made with groups=%d: put that in the URL. Only a backup and a restore change the number", l.name, l.store, stored)}
+		"topology %q in %s was made with groups=%d: put that in the URL. Only a backup and a restore change the number",
+		l.name, l.store, stored)}
 }
 
 // inspect refuses a server that is unfit, and learns how to wait for its disk.

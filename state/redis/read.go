@@ -108,10 +108,7 @@ func (l *ledger) Get(ctx context.Context, id state.TableID, keys [][]byte) (valu
 		if first {
 			fold = found.fold
 		}
-		fold.Done = min(fold.Done, found.fold.Done)
-		if found.fold.Begun >= fold.Begun {
-			fold.Begun, fold.ID = found.fold.Begun, found.fold.ID
-		}
+		fold = state.Span(fold, found.fold)
 	}
 	return values, fold, nil
 }

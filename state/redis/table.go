@@ -103,10 +103,8 @@ func (l *ledger) tablesWith(ctx context.Context, prefixes ...string) (tables map
 }
 
 // Size returns about how many bytes of Redis's memory the tables take.
-func (l *ledger) Size(ctx context.Context) (int64, error) { return l.tableBytes(ctx) }
-
-// tableBytes has Redis look at a few members of each key, so its cost does not grow with the rows.
-func (l *ledger) tableBytes(ctx context.Context) (total int64, err error) {
+// It has Redis look at a few members of each key, so its cost does not grow with the rows.
+func (l *ledger) Size(ctx context.Context) (total int64, err error) {
 	const samples = 64
 	tables, err := l.tablesWith(ctx, sizesField, oldCountField)
 	if err != nil {
