@@ -14,6 +14,7 @@ import (
 
 	"github.com/tine/tine/drpc"
 	"github.com/tine/tine/drpc/drpcpb"
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/query"
 	"github.com/tine/tine/trident"
@@ -86,7 +87,7 @@ func TestRequestsHoldNoMoreThanTheirBudget(t *testing.T) {
 		}), 32},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubbletest.Run(t, func(t *testing.T) {
 				service := holding{held: make(chan struct{}, 41), letGo: make(chan struct{})}
 				server, err := drpc.NewServer(service, drpc.Access{Insecure: true})
 				must(t, err)

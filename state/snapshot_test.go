@@ -4,10 +4,10 @@ import (
 	"errors"
 	"strconv"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/state"
 )
 
@@ -46,7 +46,7 @@ func TestScanStopsAtAnError(t *testing.T) {
 
 func TestFoldWaitsForAScanWithinItsPatience(t *testing.T) {
 	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		r, want := newRig(t, roomy), rows{}
 		for i := range 8200 { // More than a page.
 			want[strconv.Itoa(i)] = "old"

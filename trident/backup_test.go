@@ -10,10 +10,10 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/internal/redistest"
 	"github.com/tine/tine/ops"
@@ -189,7 +189,7 @@ func TestInterruptedRestoreNeverRuns(t *testing.T) {
 }
 
 func TestBackupKeepsOutputThatASinkLacks(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		var up atomic.Bool
 		out := tridenttest.NewSink[int]()
 		topology, _, in := fed(upTo(5)...)
@@ -233,7 +233,7 @@ func TestSinkThatIsAheadOfARestoreGoesOnWhenTold(t *testing.T) {
 
 func TestDatabaseRowOfALostHistoryIsNotAddedToAgain(t *testing.T) {
 	for _, seek := range []bool{false, true} {
-		synctest.Test(t, func(t *testing.T) {
+		bubbletest.Run(t, func(t *testing.T) {
 			db, store := &database{rows: map[string]trident.Row[int]{}}, newStore(t)
 			// Txid 2 has "x" in the history that is lost, and a later one in that which replaces it.
 			lost, feed, in := fed(pair("a", 1))

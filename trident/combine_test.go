@@ -6,10 +6,10 @@ import (
 	"strconv"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/trident"
 	"github.com/tine/tine/trident/tridenttest"
@@ -111,7 +111,7 @@ func TestOnlyInputThatIsCombinedAtOnceComesInLargerBatches(t *testing.T) {
 		"a shuffle": {func(_ *trident.Topology, in numbers) { countBySelf(in.Shuffle(), "counts") }, 32},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubbletest.Run(t, func(t *testing.T) {
 				var most atomic.Int64
 				topology := trident.New("test")
 				c.build(topology, trident.From(topology, "in", watched[int]{tridenttest.NewFeed(upTo(20)...), func(limit batch.Limit) batch.Limit {

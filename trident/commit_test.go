@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/state"
 	"github.com/tine/tine/trident"
@@ -116,7 +117,7 @@ func TestShorterRetryLeavesNothingOfTheFailedAttempt(t *testing.T) {
 }
 
 func TestRandomKeysAndRandomFailuresCountEachRowOnce(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		var mu sync.Mutex
 		random := rand.New(rand.NewPCG(4, 4))
 		roll := func(n int) int {
@@ -155,7 +156,7 @@ func flaky(store state.Store, roll func() int) state.Store {
 }
 
 func TestLateFailureOfAnAbandonedAttemptIsIgnored(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		topology, feed, in := fed(1, 2)
 		var hung atomic.Bool
 		release := make(chan struct{})
@@ -230,7 +231,7 @@ func pauseAtEachWrite(t *testing.T, open func(*testing.T) state.Store) {
 }
 
 func TestIdleProcessNoticesATakeOver(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		topology, _, in := fed(1)
 		total(in)
 		store := newStore(t)
@@ -243,7 +244,7 @@ func TestIdleProcessNoticesATakeOver(t *testing.T) {
 }
 
 func TestCommitThatSucceedsButTimesOutIsAppliedOnce(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		topology, _, in := fed(upTo(10)...)
 		sum, out := total(in), collect(in, "out")
 		h := drain(t, topology, hooked{newStore(t), func(op string, write func() error) error {
@@ -299,7 +300,7 @@ func TestBacklogIsReadNoFasterThanItCommits(t *testing.T) {
 }
 
 func TestIdleTopologyWritesNothing(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		topology, _, in := fed(1)
 		total(in)
 		var writes atomic.Int64
@@ -319,7 +320,7 @@ func TestIdleTopologyWritesNothing(t *testing.T) {
 }
 
 func TestStuckBatchNamesItsStage(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		topology, _, in := fed(1, 2, 3, 4)
 		trident.Each(in.Shuffle(), func(ctx context.Context, n int, _ func(int)) error {
 			if n == 3 {
@@ -334,7 +335,7 @@ func TestStuckBatchNamesItsStage(t *testing.T) {
 }
 
 func TestSlowFunctionGetsBatchesThatFitTheTimeout(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		topology, _, in := fed(upTo(2000)...)
 		sum := total(in.Peek(func(int) { time.Sleep(time.Second) }))
 		equal(t, rows(t, drain(t, topology, newStore(t)), sum)[trident.All{}], 2001000)
@@ -356,7 +357,7 @@ func TestTablesMayOutgrowTheCacheAndTheJournal(t *testing.T) {
 }
 
 func TestCloseCommitsWhatIsUnderWay(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		topology, _, in := fed(upTo(100)...)
 		sum, store := total(in.Peek(func(int) { time.Sleep(time.Second) })), newStore(t)
 		h := start(t.Context(), t, topology, store, trident.WithBatchSize(10), trident.WithInFlight(2))
@@ -372,7 +373,7 @@ func TestCloseCommitsWhatIsUnderWay(t *testing.T) {
 
 func TestBatchesKeepTheirSizeUnderAFixedLatency(t *testing.T) {
 	for _, latency := range []time.Duration{2 * time.Second, 10 * time.Second} {
-		synctest.Test(t, func(t *testing.T) {
+		bubbletest.Run(t, func(t *testing.T) {
 			topology, _, in := fed(upTo(20_000)...)
 			total(trident.MapChunk(in, func(_ context.Context, all []int) ([]int, error) {
 				time.Sleep(latency)
@@ -386,7 +387,7 @@ func TestBatchesKeepTheirSizeUnderAFixedLatency(t *testing.T) {
 }
 
 func TestScanOutlastsARetryAndItsFolds(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		topology, feed, in := fed(upTo(20_000)...)
 		counts := countBySelf(in, "counts")
 		kit := tridenttest.Start(t, topology)
@@ -414,7 +415,7 @@ func TestCancellingDuringAnOutageIsNotTakenForAStop(t *testing.T) {
 		return write()
 	}}
 	for range 50 {
-		synctest.Test(t, func(t *testing.T) {
+		bubbletest.Run(t, func(t *testing.T) {
 			topology, _, in := fed(1, 2)
 			total(in)
 			ctx, cancel := context.WithCancel(t.Context())

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/trident"
 	"github.com/tine/tine/trident/tridenttest"
@@ -83,7 +84,7 @@ var booms = map[string]func(trident.Stream[string]) trident.Table[trident.All, i
 func TestBadRecordIsSetAsideOnceAndLeavesNoTrace(t *testing.T) {
 	for name, sum := range booms {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubbletest.Run(t, func(t *testing.T) {
 				topology, feed, in := fed[string]()
 				table, dead := sum(in), collect(topology.DeadLetters(), "dead")
 				kit := tridenttest.Start(t, topology, trident.WithParallelism(1))
@@ -109,7 +110,7 @@ func TestBadRecordIsSetAsideOnceAndLeavesNoTrace(t *testing.T) {
 func TestBadRecordWithoutDeadLettersStopsAndNamesItsPlace(t *testing.T) {
 	for name, sum := range booms {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubbletest.Run(t, func(t *testing.T) {
 				topology, feed, in := fed[string]()
 				table := sum(in)
 				kit := tridenttest.Start(t, topology)
@@ -131,7 +132,7 @@ func TestErrorsThatMayBeOutagesCostNoRecord(t *testing.T) {
 		"plain":           {func() error { return errors.New("connection refused") }, false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubbletest.Run(t, func(t *testing.T) {
 				topology, _, in := fed(5)
 				var calls atomic.Int64
 				sum := total(trident.Each(in, func(_ context.Context, n int, emit func(int)) error {
@@ -163,7 +164,7 @@ func TestErrorsThatMayBeOutagesCostNoRecord(t *testing.T) {
 func TestOverflowStopsATopologyWithNoDeadLetters(t *testing.T) {
 	for name, batches := range map[string][][]int{"in a batch": {{math.MaxInt, 1}}, "over batches": {{math.MaxInt}, {1}}} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubbletest.Run(t, func(t *testing.T) {
 				topology, feed, in := fed[int]()
 				total(in)
 				kit := tridenttest.Start(t, topology)
@@ -197,7 +198,7 @@ func TestKeysWorkFromEmptyUpToTheLimit(t *testing.T) {
 }
 
 func TestFailureAmongTheDeadLettersStopsTheTopology(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		topology, _, in := fed("boom")
 		trident.Map(in, mustAtoi)
 		collect(topology.DeadLetters().Peek(func(trident.DeadLetter) { panic("again") }), "dead")
@@ -206,7 +207,7 @@ func TestFailureAmongTheDeadLettersStopsTheTopology(t *testing.T) {
 }
 
 func TestEachTaskSetsUpAndTearsDownItsOwnValue(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		type client struct{ uses int }
 		var tries, opened, closed, uses atomic.Int64
 		perTask := trident.PerTask(func(context.Context) (*client, error) {

@@ -8,10 +8,10 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/query"
 	"github.com/tine/tine/state"
@@ -143,7 +143,7 @@ func TestInboxUnderTheNameOfASourceChangesNothing(t *testing.T) {
 }
 
 func TestAppendDoesNotOutlastItsID(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		s := newSumming("in")
 		s.inbox.Remember(time.Minute)
 		var back atomic.Int64
@@ -163,7 +163,7 @@ func TestAppendDoesNotOutlastItsID(t *testing.T) {
 }
 
 func TestReplacedLeaderDoesNotRefuseAGoodReceipt(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		s, store := newSumming("in"), newStore(t)
 		old := start(t.Context(), t, s.topology, store)
 		receipt := s.add(t, start(t.Context(), t, s.topology, store), "a", 1)
@@ -172,7 +172,7 @@ func TestReplacedLeaderDoesNotRefuseAGoodReceipt(t *testing.T) {
 }
 
 func TestBatchIntervalHoldsUnderSteadyAppends(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		topology := trident.New("test")
 		inbox := trident.NewInbox[int](topology, "in")
 		slices := collect(trident.Aggregate(inbox.Events(), ops.Count[int]()), "out")
@@ -194,7 +194,7 @@ func TestBatchIntervalHoldsUnderSteadyAppends(t *testing.T) {
 }
 
 func TestBatchIntervalDoesNotHoldUpARetry(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		topology, _, in := fed(1)
 		var failed atomic.Bool
 		out := collect(trident.Each(in, func(_ context.Context, n int, emit func(int)) error {

@@ -10,10 +10,10 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/internal/inboxrow"
 	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/ops"
@@ -59,7 +59,7 @@ func inboxRows(t *testing.T, store state.Store) (n int) {
 }
 
 func TestRepeatedIDAddsNothingForADayAndThenAllIsGone(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		s, store := newSumming("in"), newStore(t)
 		h := start(t.Context(), t, s.topology, store)
 		first := s.add(t, h, "a", 1)
@@ -95,7 +95,7 @@ func TestRepeatedIDAddsNothingForADayAndThenAllIsGone(t *testing.T) {
 }
 
 func TestConcurrentAppendsShareAWrite(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		var writes atomic.Int64
 		s := newSumming("in")
 		h := start(t.Context(), t, s.topology, hooked{newStore(t), func(op string, write func() error) error {
@@ -117,7 +117,7 @@ func TestConcurrentAppendsShareAWrite(t *testing.T) {
 }
 
 func TestAppendsCountOnceWhateverBecomesOfTheirWrites(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		var mu sync.Mutex
 		r := rand.New(rand.NewPCG(1, 1))
 		s := newSumming("in")
@@ -149,7 +149,7 @@ func TestAppendsCountOnceWhateverBecomesOfTheirWrites(t *testing.T) {
 }
 
 func TestInboxTakesEventsWhileAStepFailsUntilItIsFull(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		var down atomic.Bool
 		down.Store(true)
 		topology := trident.New("test")
@@ -259,7 +259,7 @@ func TestStoreThatLosesAcknowledgedEventsStopsTheTopology(t *testing.T) {
 }
 
 func TestBatchIntervalCutsSlicesOfTime(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		topology := trident.New("test")
 		inbox := trident.NewInbox[int](topology, "in")
 		slices := collect(trident.Aggregate(inbox.Events(), ops.Count[int]()), "out")

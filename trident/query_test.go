@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/query"
 	"github.com/tine/tine/trident"
@@ -197,7 +198,7 @@ func TestTotalNeverMovesUnderTransfersAndFailures(t *testing.T) {
 }
 
 func TestQueriesAndBatchesNeverWaitForEachOther(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		batchGate, queryGate := make(chan struct{}), make(chan struct{})
 		topology, feed, in := fed("a")
 		counts := countBySelf(in, "counts")
@@ -237,7 +238,7 @@ func TestQueriesAndBatchesNeverWaitForEachOther(t *testing.T) {
 }
 
 func TestFailureOfAQueryIsItsCallersAlone(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		topology, feed, in := fed(1)
 		sum, dead := total(in), collect(topology.DeadLetters(), "dead")
 		risky := trident.NewQuery(topology, "risky", func(args trident.Stream[string]) trident.Stream[string] {
@@ -307,7 +308,7 @@ func TestMistakesInQueriesAreReported(t *testing.T) {
 }
 
 func TestAwaitEndsAtTheCommitOrTheEnd(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		topology, feed, in := fed(1)
 		total(in)
 		kit, ended := tridenttest.Start(t, topology), make(chan error, 2)
@@ -325,7 +326,7 @@ func TestAwaitEndsAtTheCommitOrTheEnd(t *testing.T) {
 }
 
 func TestSetUpThatBlocksEndsWithItsQuery(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		var ended atomic.Bool
 		client := trident.PerTask(func(ctx context.Context) (int, error) {
 			<-ctx.Done()

@@ -10,9 +10,9 @@ import (
 	"slices"
 	"sync"
 	"testing"
-	"testing/synctest"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/trident"
 	"github.com/tine/tine/trident/tridenttest"
@@ -245,7 +245,7 @@ func (g *randomGraph) keyedFunction(in *twin, w *twinTable) {
 func TestRandomGraphsAgreeWithASequentialEvaluator(t *testing.T) {
 	for seed := range uint64(*graphs) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) { tryRandomGraph(t, seed) })
+			bubbletest.Run(t, func(t *testing.T) { tryRandomGraph(t, seed) })
 		})
 	}
 }

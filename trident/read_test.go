@@ -9,10 +9,10 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/query"
 	"github.com/tine/tine/trident"
@@ -41,7 +41,7 @@ func deletable(in trident.Stream[keyed]) trident.Table[string, int] {
 }
 
 func TestPagesMergeFoldedAndUnfoldedRows(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		topology, feed, in := fed(pair("", 1), pair("a", 1), pair("ab", 1), pair("ad", 1), pair("b", 1))
 		sums := deletable(in)
 		kit := tridenttest.Start(t, topology)
@@ -87,7 +87,7 @@ func pull[T any](t *testing.T, all iter.Seq2[T, error]) func() (T, error) {
 }
 
 func TestWatchedQuerySkipsToTheNewestResultThatDiffers(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		topology, feed, in := fed("a")
 		words := sumOfCounts(topology, wordCount(in))
 		kit := tridenttest.Start(t, topology)
@@ -118,7 +118,7 @@ func TestWatchedQuerySkipsToTheNewestResultThatDiffers(t *testing.T) {
 }
 
 func TestWatchedTableMissesNoCommitWhateverFails(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		topology, feed, in := fed[keyed]()
 		sums := deletable(in)
 		var writes atomic.Int64

@@ -8,10 +8,10 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/trident"
 	"github.com/tine/tine/trident/tridenttest"
@@ -36,7 +36,7 @@ func TestCrashAfterASinkHasWrittenLeavesItsOutputOnce(t *testing.T) {
 }
 
 func TestSinkThatFailsGetsTheSameOutputAgain(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		var tries []batch.Output[int]
 		out := tridenttest.NewSink[int]()
 		topology, _, in := fed(upTo(100)...)
@@ -57,7 +57,7 @@ func TestSinkThatFailsGetsTheSameOutputAgain(t *testing.T) {
 }
 
 func TestSinkThatIsDownHoldsTheSourcesOnceTheJournalIsFull(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		var up atomic.Bool
 		out := tridenttest.NewSink[int]()
 		topology, _, in := fed(upTo(5000)...)
@@ -99,7 +99,7 @@ func TestSinkOfAnotherHistoryStopsTheTopology(t *testing.T) {
 }
 
 func TestFunctionSinkRepeatsARecordOnlyUnderItsID(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		ctx, kill := context.WithCancel(t.Context())
 		var calls []int
 		byID := map[string]int{}
@@ -130,7 +130,7 @@ func TestFunctionSinkRepeatsARecordOnlyUnderItsID(t *testing.T) {
 }
 
 func TestFunctionSinkWithoutDeadLettersNeverSkipsARecord(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		topology, _, in := fed(1, 2, 3)
 		var calls []int
 		in.ToFunc("hook", func(_ context.Context, _ string, n int) error {
@@ -150,7 +150,7 @@ func TestFunctionSinkWithoutDeadLettersNeverSkipsARecord(t *testing.T) {
 }
 
 func TestStepThatKeepsFailingDoesNotStarveASink(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		topology, _, in := fed(1, 2)
 		var delivered atomic.Int64
 		trident.Each(in, func(_ context.Context, n int, emit func(int)) error {
@@ -171,7 +171,7 @@ func TestStepThatKeepsFailingDoesNotStarveASink(t *testing.T) {
 }
 
 func TestSinkThatHangsIsReported(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		topology, _, in := fed(1)
 		in.ToFunc("hook", func(context.Context, string, int) error {
 			time.Sleep(2 * time.Minute)
@@ -186,7 +186,7 @@ func TestSinkThatHangsIsReported(t *testing.T) {
 }
 
 func TestDatabaseReducerSeesSourceOrderAfterAMove(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		topology, _, in := fed(upTo(3000)...)
 		db, want := &database{rows: map[string]trident.Row[int]{}}, 0
 		moved := trident.Values(trident.PartitionBy(in, ops.Self))
@@ -273,7 +273,7 @@ func (d *database) MultiPut(_ context.Context, rows map[string]trident.Row[int])
 func TestAggregateIntoADatabaseThatFailsPartWay(t *testing.T) {
 	for name, agg := range map[string]ops.Aggregator[int, int]{"combiner": ops.Sum[int](), "reducer": ops.Reducer(func(a, b int) int { return a + b })} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubbletest.Run(t, func(t *testing.T) {
 				db := &database{rows: map[string]trident.Row[int]{"a": {Value: 100}}}
 				topology, feed, in := fed[trident.Pair[string, int]]()
 				sums := trident.AggregateInto(in, "sums", db, agg)

@@ -6,13 +6,14 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/query"
 	"github.com/tine/tine/trident"
 )
 
 // The bubble's clock moves only when everything waits, so a caller that was made to wait would see it move.
 func TestWhoWaitsForACommitIsNotHeldBySpacing(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		topology := trident.New("test")
 		inbox := trident.NewInbox[int](topology, "in")
 		sum := total(inbox.Events())

@@ -9,9 +9,9 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/trident"
 	"github.com/tine/tine/trident/tridenttest"
@@ -395,7 +395,7 @@ func (g *timeGraph) check(t *testing.T, h *trident.Handle) {
 func TestWindowsAndJoinsAgreeWithBruteForce(t *testing.T) {
 	for seed := range uint64(*graphs / 4) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubbletest.Run(t, func(t *testing.T) {
 				g := newTimeGraph(seed)
 				g.check(t, drainThroughFaults(t, g.Rand, g.topology, newStore(t), g.options))
 			})

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/trident"
 	"github.com/tine/tine/trident/tridenttest"
@@ -160,7 +160,7 @@ func TestKeyStartsAfreshThoughMoreExpireThanABatchHolds(t *testing.T) {
 }
 
 func TestDrainEndsThoughTimersKeepComingDue(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		type state = trident.TimedState[string, int]
 		again := func(_ context.Context, s state, _ func(int)) error {
 			s.SetTimer(s.Time().Add(time.Second))

@@ -4,10 +4,10 @@ import (
 	"context"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/trident"
 	"github.com/tine/tine/trident/tridenttest"
@@ -51,7 +51,7 @@ func (s *waking) add(h hit) {
 }
 
 func TestSlowBatchMakesNoPartitionIdle(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		topology := trident.New("test")
 		fast, slow := &waking{Feed: tridenttest.NewFeed(at("a", 1))}, &waking{Feed: tridenttest.NewFeed(at("a", 2))}
 		in := trident.Merge(trident.From(topology, "fast", fast), trident.From(topology, "slow", slow))
@@ -67,7 +67,7 @@ func TestSlowBatchMakesNoPartitionIdle(t *testing.T) {
 }
 
 func TestInputThatWaitsForItsIntervalIsNotIdle(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		topology, _, fast := fed(at("a", 1), at("a", 25))
 		slow := &waking{Feed: tridenttest.NewFeed(at("a", 2))}
 		w := countTens(trident.Merge(fast, trident.From(topology, "slow", slow)), hitTime, trident.KeepFor(0))

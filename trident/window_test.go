@@ -8,11 +8,11 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 	_ "time/tzdata"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/query"
 	"github.com/tine/tine/state"
@@ -45,7 +45,7 @@ func TestPartitionWithUnreadRecordsIsNeverIdle(t *testing.T) {
 }
 
 func TestReadThatHangsClosesNoWindow(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		topology, _, fast := fed(at("a", 1), at("a", 2), at("a", 25))
 		began := time.Now()
 		slow := trident.From(topology, "slow", watched[hit]{tridenttest.NewFeed(at("a", 5)), func(l batch.Limit) batch.Limit {
@@ -187,7 +187,7 @@ func TestRunsOnClosesWindowsByTheClock(t *testing.T) {
 }
 
 func TestProcessingTimeWindowsCloseOnAQuietStreamAndThenNothingIsWritten(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		topology, _, in := fed(at("a", 0), at("a", 0))
 		w := countTens(in, trident.ProcessingTime[hit](), trident.KeepFor(time.Minute))
 		now, store := time.Now().Unix(), newStore(t)

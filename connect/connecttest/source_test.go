@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"strconv"
 	"testing"
-	"testing/synctest"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/bubbletest"
 )
 
 // lists is a source that is right, but for one fault.
@@ -165,7 +165,7 @@ func TestBrokenSourcesAreCaught(t *testing.T) {
 		"fetches other records": "Fetches",
 	} {
 		t.Run(fault, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubbletest.Run(t, func(t *testing.T) {
 				wantCaught(t, sourceChecks[string](), name, func(t tester) *input[string] {
 					return newInput(t, (&lists{fault: fault}).input())
 				})

@@ -14,11 +14,11 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/connect/file"
+	"github.com/tine/tine/internal/bubbletest"
 )
 
 // driver plays the engine's part: it reads batches, keeps their positions, and
@@ -44,7 +44,7 @@ type driver struct {
 func drive(t *testing.T, pattern string, story func(*driver)) {
 	t.Helper()
 	dir := t.TempDir()
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		d := &driver{T: t, dir: dir, limit: batch.Limit{Records: 1 << 20, Bytes: 32 << 20}, positions: map[string][]byte{}, woken: make(chan struct{}, 1)}
 		d.source = file.Lines(d.path(pattern))
 		defer d.stop()

@@ -4,15 +4,15 @@ import (
 	"context"
 	"errors"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/trident"
 	"github.com/tine/tine/trident/tridenttest"
 )
 
 func TestCrashBeforeAFlushRepeatsNoDeadLetter(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		r := newRig(t)
 		r.feed.Add("a", "bad\n1", "b", "bad\n2", "c")
 		topology := trident.New("test")
@@ -35,7 +35,7 @@ func TestCrashBeforeAFlushRepeatsNoDeadLetter(t *testing.T) {
 }
 
 func TestStepThatKeepsFailingHoldsBackNoCommittedOutput(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		r := newRig(t)
 		r.add(3)
 		topology := trident.New("test")
@@ -55,7 +55,7 @@ func TestStepThatKeepsFailingHoldsBackNoCommittedOutput(t *testing.T) {
 }
 
 func TestCloseWithABacklogMakesOneFile(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		r := newRig(t)
 		r.add(1000)
 		h := r.start(Lines(r.dir), oneByOne)

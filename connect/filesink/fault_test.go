@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/trident"
 )
 
@@ -26,7 +27,7 @@ func eachStep(t *testing.T, scenario func(r *rig, step int64) (reached bool)) {
 	for reached := true; reached && !t.Failed(); {
 		step++
 		t.Run(fmt.Sprint(step), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubbletest.Run(t, func(t *testing.T) {
 				r := newRig(t)
 				r.add(4)
 				reached = scenario(r, step)
@@ -115,7 +116,7 @@ func TestWriterFrozenAtAnyStepAddsNothing(t *testing.T) {
 }
 
 func TestRowsTakenBeforeAFailedFlushArriveOnce(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		r := newRig(t)
 		r.add(100)
 		var full atomic.Bool
@@ -155,7 +156,7 @@ func TestEachStepIsDurableBeforeTheNext(t *testing.T) {
 }
 
 func TestMissingVolumeIsWaitedFor(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		r := newRig(t)
 		volume := r.dir
 		r.dir = filepath.Join(volume, "out")
@@ -175,7 +176,7 @@ func TestMissingVolumeIsWaitedFor(t *testing.T) {
 }
 
 func TestDeletedDraftIsWrittenAgain(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		r := newRig(t)
 		r.add(3)
 		h := r.start(Lines(r.dir))

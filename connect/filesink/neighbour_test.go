@@ -5,10 +5,10 @@ import (
 	"errors"
 	"path/filepath"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/trident"
 )
 
@@ -19,7 +19,7 @@ func (downSink) Open(context.Context, batch.Outlet) (batch.Writer[string], batch
 }
 
 func TestAnotherSinkThatIsDownMakesNoFileForEachBatch(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		r := newRig(t)
 		topology := trident.New("test")
 		in := trident.From(topology, "in", r.feed)

@@ -2,9 +2,9 @@ package filesink
 
 import (
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/trident"
 )
 
@@ -16,7 +16,7 @@ func (r *rig) wantFiles(n int) {
 }
 
 func TestFileAppearsAtItsAge(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		r := newRig(t)
 		r.start(Lines(r.dir))
 		for range 3 {
@@ -53,7 +53,7 @@ func TestSmallBatchesShareAFileThatComesWhenAskedFor(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubbletest.Run(t, func(t *testing.T) {
 				r := newRig(t)
 				began := time.Now()
 				r.add(50)
@@ -69,7 +69,7 @@ func TestSmallBatchesShareAFileThatComesWhenAskedFor(t *testing.T) {
 }
 
 func TestHalfAJournalMakesAFile(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		r := newRig(t)
 		r.add(5000)
 		h := r.start(Lines(r.dir).MaxAge(time.Hour), trident.WithBatchSize(50), trident.WithJournalSize(32<<10))

@@ -7,11 +7,11 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/connect/connecttest"
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/state"
 	"github.com/tine/tine/trident"
@@ -118,7 +118,7 @@ func TestDirectoryHasOneOwner(t *testing.T) {
 }
 
 func TestOfTwoStoresWithOneNameOnlyOneGoesOn(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		a := newRig(t)
 		b := newRig(t)
 		a.feed.Add("a")

@@ -9,12 +9,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/connect/file"
 	"github.com/tine/tine/connect/format"
+	"github.com/tine/tine/internal/bubbletest"
 )
 
 // awkward returns rows as encoding/csv writes them, with the line at which each begins.
@@ -87,7 +87,7 @@ func TestARowMayBeLongerThanABlock(t *testing.T) {
 
 func TestAStrayQuoteHoldsUpAFollowedFileOnlyToTheLimits(t *testing.T) {
 	for limit, rows := range map[int]int{file.DefaultMaxLine: 10_000, 100: 20} {
-		synctest.Test(t, func(t *testing.T) {
+		bubbletest.Run(t, func(t *testing.T) {
 			path := saved(t, "user_name,price\n\"Al,1\n")
 			d := drive(t, format.CSV[sale](file.Lines(path).MaxLine(limit)))
 			d.drain = false
@@ -139,7 +139,7 @@ func TestRowsThatWaitBehindAQuoteAreNotLostInSilence(t *testing.T) {
 }
 
 func TestAFollowedFileWithAWrongHeaderSaysSo(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		path := saved(t, "user_name,cost\nAl,1\n")
 		d := drive(t, format.CSV[sale](file.Lines(path)))
 		d.drain = false

@@ -5,12 +5,12 @@ import (
 	"math"
 	"slices"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/connect/connecttest"
 	"github.com/tine/tine/connect/generate"
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/trident"
 	"github.com/tine/tine/trident/tridenttest"
 )
@@ -54,7 +54,7 @@ func TestALaterEndGoesOnFromTheEarlier(t *testing.T) {
 // The clock is that of synctest, so the counts are exact.
 func TestTheRateHolds(t *testing.T) {
 	for _, rate := range []float64{0.5, 40, 100000} {
-		synctest.Test(t, func(t *testing.T) {
+		bubbletest.Run(t, func(t *testing.T) {
 			woken := make(chan struct{}, 1)
 			r, err := generate.Records(self).PerSecond(rate).Open(t.Context(), batch.Resume{Wake: func() { woken <- struct{}{} }})
 			if err != nil {

@@ -6,10 +6,10 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/query"
 	"github.com/tine/tine/state"
@@ -69,7 +69,7 @@ func (r running) neverBlames() {
 }
 
 func TestAStepThatWaitsForItsTableIsNotBlamed(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		topology, feed, store := trident.New("test"), tridenttest.NewFeed("a"), newStore(t)
 		trident.PersistentAggregate(trident.GroupBy(trident.From(topology, "in", feed), ops.Self), "counts", ops.Count[string]())
 		check(start(t, topology, store, trident.WithDrain()).Wait())
@@ -86,7 +86,7 @@ func TestAStepThatWaitsForItsTableIsNotBlamed(t *testing.T) {
 
 func TestCallsThatALongFoldSlowsAreNotBlamed(t *testing.T) {
 	for _, slowed := range []string{"step", "sink"} {
-		synctest.Test(t, func(t *testing.T) {
+		bubbletest.Run(t, func(t *testing.T) {
 			delay := func(ctx context.Context, who, record string) {
 				if record == who {
 					take(ctx, 20*time.Second)
@@ -113,7 +113,7 @@ func TestCallsThatALongFoldSlowsAreNotBlamed(t *testing.T) {
 }
 
 func TestASinkThatIsSlowerThanItsInputIsBehind(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		topology := trident.New("test")
 		numbers := trident.From(topology, "in", tridenttest.NewFeed(make([]int, 60)...))
 		numbers.ToFunc("out", func(ctx context.Context, _ string, _ int) error {
@@ -128,7 +128,7 @@ func TestASinkThatIsSlowerThanItsInputIsBehind(t *testing.T) {
 }
 
 func TestAStepWhoseCallsAreRetriedIsNotSaidToBlock(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		topology, calls := trident.New("test"), 0
 		numbers := trident.From(topology, "in", tridenttest.NewFeed(make([]int, 50)...))
 		trident.Each(numbers, func(ctx context.Context, _ int, _ func(int)) error {

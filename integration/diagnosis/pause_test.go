@@ -5,9 +5,9 @@ import (
 	"errors"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/query"
 	"github.com/tine/tine/trident"
 	"github.com/tine/tine/trident/tridenttest"
@@ -33,7 +33,7 @@ func TestAStuckTopologyIsPausedPromptly(t *testing.T) {
 	}
 	for name, fault := range faults {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubbletest.Run(t, func(t *testing.T) {
 				var mended atomic.Bool
 				r := start(t, calling(func(ctx context.Context) error {
 					if mended.Load() {

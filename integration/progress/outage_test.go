@@ -7,9 +7,9 @@ import (
 	"math/rand/v2"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/trident"
 )
@@ -100,7 +100,7 @@ func TestACallThatFailsNowAndThenIsRetriedWhereItStands(t *testing.T) {
 	for name, caller := range callers {
 		for _, oneIn := range []int{100, 5} {
 			t.Run(fmt.Sprint(name, "/1 in ", oneIn), func(t *testing.T) {
-				synctest.Test(t, func(t *testing.T) {
+				bubbletest.Run(t, func(t *testing.T) {
 					topology, in := fed(ones(2000)...)
 					sum, began := total(caller(in, &service{random: rand.New(rand.NewPCG(1, 2)), oneIn: oneIn})), time.Now()
 					h, err := drain(t, topology)
@@ -116,7 +116,7 @@ func TestACallThatFailsNowAndThenIsRetriedWhereItStands(t *testing.T) {
 }
 
 func TestBatchesShrinkUntilOneFitsBetweenLongOutages(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		// The service takes 100 calls, and is then down for 3 s.
 		var calls int
 		var downUntil time.Time

@@ -5,11 +5,11 @@ import (
 	"math"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/integration/internal/errtest"
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/trident"
 	"github.com/tine/tine/trident/tridenttest"
@@ -73,7 +73,7 @@ func TestAnOverflowIsSetAsideOnACluster(t *testing.T) {
 }
 
 func TestRecordsAreCombinedAgainAWhileAfterAnOverflow(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		topology, feed, merges := trident.New("test"), tridenttest.NewFeed(overflowing...), 0
 		sum := ops.Sum[int64]()
 		counted := sum

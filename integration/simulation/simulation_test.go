@@ -10,8 +10,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
+
+	"github.com/tine/tine/internal/bubbletest"
 )
 
 var (
@@ -154,7 +155,7 @@ func simulate(t *testing.T, seed uint64, p plan, totals map[string]int) (w *worl
 			t.Fatalf("to repeat it: go test -C integration ./simulation -seed %d", seed)
 		}
 	}()
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		w = newWorld(seed, p)
 		w.run()
 		time.Sleep(time.Minute) // For the timers that are left. A goroutine that outlasts them is a leak.

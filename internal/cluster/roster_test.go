@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/internal/cluster"
 )
 
@@ -25,7 +26,7 @@ type testRoster struct {
 }
 
 func withRoster(t *testing.T, faults map[string]error, test func(*testRoster)) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		c := &testRoster{t: t}
 		c.view.Workers = []cluster.Member{{ID: "s", Build: "new", Tasks: 9}, {ID: "a", Tasks: 1}, {ID: "b", Tasks: 2}, {ID: "c", Tasks: 3}}
 		for id, err := range faults {

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/internal/cluster"
 )
 
@@ -100,7 +100,7 @@ func TestWhomASuccessorEvicts(t *testing.T) {
 		"none if it is not listed":                 {workers: "dead"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubbletest.Run(t, func(t *testing.T) {
 				l := &line{outages: c.outages, view: cluster.View{Assignment: cluster.Assignment{Build: "1"}}}
 				self := inLine("self")
 				for id := range strings.FieldsSeq(c.workers) {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/internal/delivery"
 	"github.com/tine/tine/internal/history"
 	"github.com/tine/tine/internal/journal"
@@ -41,7 +42,7 @@ type rig struct {
 }
 
 func withRig(t *testing.T, test func(*testing.T, *rig)) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		r := &rig{t: t, history: history.History{{First: 1, Seed: 1}}, ended: make(chan error, 1), events: make(chan string, 100)}
 		ledger := programtest.Ledger(t)
 		head, err := ledger.Fence(t.Context(), 1)

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/internal/cluster"
 	"github.com/tine/tine/internal/engine"
 	"github.com/tine/tine/internal/leader"
@@ -45,7 +45,7 @@ func command(t *testing.T, e *engine.Engine, verb leader.Verb) query.Status {
 
 // The bubble also fails the test if a goroutine outlives the engine.
 func TestAnEngineIsReadyFromItsStartUntilItStops(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		c := &programtest.Copy{Lines: []string{"a", "b", "c"}}
 		e := start(t.Context(), t, c, alone(programtest.Ledger(t), 1))
 		if h := e.Health(); !h.Ready || h.Stopped {
@@ -64,7 +64,7 @@ func TestAnEngineIsReadyFromItsStartUntilItStops(t *testing.T) {
 }
 
 func TestAnEngineGoesOnWhereACrashLeftOff(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		ledger := programtest.Ledger(t)
 		ctx, crash := context.WithCancel(t.Context())
 		c := &programtest.Copy{Lines: strings.Fields("a b c d e f g h i"), Committed: crash}
@@ -82,7 +82,7 @@ func TestAnEngineGoesOnWhereACrashLeftOff(t *testing.T) {
 }
 
 func TestAProgramThatDoesNotFitDisturbsNoOther(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		ledger := programtest.Ledger(t)
 		c := &programtest.Copy{Lines: []string{"a"}}
 		command(t, start(t.Context(), t, c, alone(ledger, 1)), leader.CatchUp)

@@ -10,10 +10,10 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/internal/inbox"
 	"github.com/tine/tine/internal/inboxrow"
 	"github.com/tine/tine/query"
@@ -231,7 +231,7 @@ func (l slowToSync) BeginPut(ctx context.Context, epoch batch.Epoch, on state.Ba
 }
 
 func TestWritesOverlapAndAreAnsweredInOrderOnceDurable(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		f := newFixture(t)
 		begun := make(chan chan error)
 		f.ledger = slowToSync{f.ledger, begun}

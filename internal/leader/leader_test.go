@@ -9,10 +9,10 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/internal/cluster"
 	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/internal/leader"
@@ -47,7 +47,7 @@ type rig struct {
 }
 
 func withRig(t *testing.T, test func(*testing.T, *rig)) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		r := &rig{Ledger: programtest.Ledger(t), t: t, settings: programtest.Settings(1), stop: make(chan struct{})}
 		r.settings.Drain = true
 		r.copy = &programtest.Copy{Lines: lines, Delivering: func(txid batch.TxID) { r.log(fmt.Sprint("deliver ", txid)) }}

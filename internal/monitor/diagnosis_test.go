@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/internal/cluster"
 	"github.com/tine/tine/internal/programtest"
 	"github.com/tine/tine/internal/tasks"
@@ -101,7 +101,7 @@ func newMonitor() (*Monitor, View) {
 }
 
 func TestABlockedStepIsNamedUntilItsBatchCommits(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		m, view := newMonitor()
 		o := m.NewObserver()
 		_, watch := m.Meter(0).Watch(t.Context())

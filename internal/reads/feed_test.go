@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/query"
 	"github.com/tine/tine/state"
@@ -26,7 +27,7 @@ func TestAWatchGetsEachChangeOnceOrIsToldOfTheGap(t *testing.T) {
 		"another history": func(f *Feed) { f.Resume(nil, batch.Commit{TxID: 4, ID: 9}) },
 		"a new leader":    (*Feed).DropAll,
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		bubbletest.Run(t, func(t *testing.T) {
 			w := loneWorker(t)
 			w.view.Deposed = make(chan struct{})
 			w.commit(t, 1) // The cache is ahead of the feed, so the watch must wait to begin.

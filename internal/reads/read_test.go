@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/internal/cache"
 	"github.com/tine/tine/internal/cluster"
 	"github.com/tine/tine/internal/programtest"
@@ -163,7 +163,7 @@ func TestWhichReadsAreRetried(t *testing.T) {
 		{state.ErrOvertaken, false, 0},
 		{batch.ErrCorrupt, true, 0},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		bubbletest.Run(t, func(t *testing.T) {
 			w := loneWorker(t)
 			w.cfg.Patience = 5 * time.Second
 			ctx, cancel := context.WithTimeoutCause(t.Context(), time.Minute, c.err)

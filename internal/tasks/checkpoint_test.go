@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/bubbletest"
 )
 
 // openCheckpoint returns a checkpoint that is open as a reader, and a channel that gets its wakes.
@@ -23,7 +24,7 @@ func openCheckpoint(t *testing.T) (*Checkpoint, <-chan struct{}) {
 }
 
 func TestOffersShareOneWakeAndOneCut(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		c, wakes := openCheckpoint(t)
 		began := time.Now()
 		var committed []string
@@ -50,7 +51,7 @@ func TestOffersShareOneWakeAndOneCut(t *testing.T) {
 }
 
 func TestFlushWakesTheReaderAndWaitsForItsRead(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		c, wakes := openCheckpoint(t)
 		c.Offer(batch.Cut{Positions: map[string][]byte{"a": {1}}})
 		flushed := make(chan struct{}, 1)

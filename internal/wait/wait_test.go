@@ -6,13 +6,14 @@ import (
 	"io"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
+
+	"github.com/tine/tine/internal/bubbletest"
 )
 
 // With a sync.Mutex, the second caller would stop the bubble's clock, and the first would never wake.
 func TestOnceMakesLaterCallersWaitWithoutStoppingTheClock(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		var once Once
 		var callers sync.WaitGroup
 		calls := 0
@@ -34,7 +35,7 @@ func TestOnceMakesLaterCallersWaitWithoutStoppingTheClock(t *testing.T) {
 }
 
 func TestSleepEndsWithTheCauseOfItsContext(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeoutCause(t.Context(), time.Minute, io.EOF)
 		defer cancel()
 		if short, long := Sleep(ctx, time.Second), Sleep(ctx, time.Hour); short != nil || !errors.Is(long, io.EOF) {

@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/internal/cluster"
 	"github.com/tine/tine/internal/history"
 	"github.com/tine/tine/internal/monitor"
@@ -135,7 +136,7 @@ func TestASessionInheritsACacheOnlyWhenItMay(t *testing.T) {
 }
 
 func TestTasksPrepareBatchesInOrderAndSourcesHearOfCommits(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		committed := 0
 		w := newWorker(t, &programtest.Copy{Lines: []string{"a", "b"}, Committed: func() { committed++ }})
 		orders := make(chan Order)

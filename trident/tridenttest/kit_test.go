@@ -8,8 +8,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/trident"
 	"github.com/tine/tine/trident/tridenttest"
@@ -58,7 +58,7 @@ func TestCommitMakesOneBatchOfAllFeeds(t *testing.T) {
 }
 
 func TestOutageThatNeverHealsIsReported(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
 		feed, topology := tridenttest.NewFeed[int](), trident.New("kit")
 		trident.Each(trident.From(topology, "in", feed), func(context.Context, int, func(int)) error {
 			return trident.Transient(errors.New("the service is down"))
