@@ -97,12 +97,17 @@ func (a *Address) Take(name string) []string {
 	return values
 }
 
-// String leaves out the login.
+// String leaves out the login. It keeps replicas=N, since messages put it in commands that may be refused without that.
 func (a *Address) String() string {
 	public := url.URL{Scheme: a.url.Scheme, Host: a.url.Host, Path: a.url.Path}
+	params := url.Values{}
 	if master := a.url.Query().Get("master_name"); master != "" {
-		public.RawQuery = url.Values{"master_name": {master}}.Encode()
+		params.Set("master_name", master)
 	}
+	if a.replicas > 0 {
+		params.Set("replicas", strconv.Itoa(a.replicas))
+	}
+	public.RawQuery = params.Encode()
 	return public.String()
 }
 

@@ -95,8 +95,31 @@ func (l *ledger) inspect(ctx context.Context) error {
 	return l.on(ctx, func(server *goredis.Client) error {
 		confirms, err := l.store.client.Inspect(ctx, server)
 		l.confirmsAOF.Store(confirms)
-		return err
+		if err != nil {
+			return err
+		}
+		return l.store.checkFailover(ctx, server)
 	})
+}
+
+// checkFailover refuses groups on a server whose replica could take over without a confirmed write.
+//
+// Even one primary for the root and all groups is not safe. Its replica may have a commit's parts, but not the
+// root's entry. An owner that has yet to notice the failover then folds that commit, and a fold cannot be undone.
+//
+// It goes by the URL's number of groups, and not a ledger's. So a restore that would change the number
+// is refused before it deletes the topology that it replaces.
+func (s *Store) checkFailover(ctx context.Context, server *goredis.Client) error {
+	if s.groups == 1 {
+		return nil
+	}
+	risk, err := s.client.FailoverRisk(ctx, server)
+	if risk == "" {
+		return err
+	}
+	return batch.Errorf(batch.ErrInvalid, "%s %s, so a failover could lose a confirmed write, "+
+		"after which a topology with groups stops and needs a restore: "+
+		"add replicas=1 to the URL to wait for a replica of each primary, or loss=ok to accept that", s, risk)
 }
 
 // group is a [state.Group].
