@@ -50,6 +50,18 @@ func Many[T any](db *sql.DB, write func(ctx context.Context, tx *sql.Tx, records
 	return Sink[T]{db: db, write: write, most: MaxRecords, table: DefaultMarkTable, timeout: DefaultTimeout}
 }
 
+type txidKey struct{}
+
+// TxID returns the txid of the commit that a call's records belong to, given the context that a function of [Each],
+// [Many] or [Changes] gets. It is the same when the function is called again for those records. For any other
+// context it is 0, which no commit has.
+//
+// Store it with each row, to find the rows to delete after a restore.
+func TxID(ctx context.Context) batch.TxID {
+	txid, _ := ctx.Value(txidKey{}).(batch.TxID)
+	return txid
+}
+
 // MarkTable sets the table that holds the mark, as "name" or "schema.name". It is made
 // if it is missing, and any number of sinks may share it.
 func (s Sink[T]) MarkTable(name string) Sink[T] {

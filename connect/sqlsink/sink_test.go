@@ -41,3 +41,9 @@ func TestWrongSettingsNeverReachTheDatabase(t *testing.T) {
 		failsWith(t, err, batch.ErrInvalid, c.text)
 	}
 }
+
+func TestAContextThatIsNotTheSinksHasNoTxID(t *testing.T) {
+	if txid := sqlsink.TxID(t.Context()); txid != 0 {
+		t.Errorf("got txid %d, want 0", txid)
+	}
+}

@@ -34,6 +34,8 @@ func (w *writer[T]) Write(ctx context.Context, out batch.Output[T]) error {
 func (*writer[T]) Close() error { return nil }
 
 func (w *writer[T]) transact(ctx context.Context, out batch.Output[T], work func(*transaction[T], context.Context) error) error {
+	// A transaction has the output of one commit, so all its calls of the function share a txid.
+	ctx = context.WithValue(ctx, txidKey{}, out.Commit.TxID)
 	ctx, watch := newWatch(ctx, w.sink.timeout)
 	defer watch.stop()
 	tx, err := w.sink.db.BeginTx(ctx, nil)
