@@ -46,6 +46,10 @@ type manifest struct {
 	Trimmed batch.TxID              `json:"trimmed"`
 	Marks   map[string]batch.Commit `json:"marks"`
 	Catalog Catalog                 `json:"catalog"`
+
+	// These are gathered from the rows, by inspect.
+	inboxes  inboxSummaries
+	erasures uint64
 }
 
 // archiveWriter keeps its first error.
@@ -91,8 +95,22 @@ func Inspect(backup io.Reader) (BackupInfo, error) {
 func inspect(backup io.Reader) (manifest, error) {
 	var last batch.Commit
 	var entries batch.TxID
+	inboxes := inboxSummaries{}
+	var erasures uint64
+	note := func(table TableID, rows Rows) error {
+		inboxes.note(table, rows)
+		if table != (TableID{Positions, MaintenanceSource}) {
+			return nil
+		}
+		return rows.Visit(func(partition, position []byte) error {
+			if string(partition) == ErasuresPartition {
+				erasures = ErasuresIn(position)
+			}
+			return nil
+		})
+	}
 	m, err := readArchive(backup, archiveVisitor{
-		rows: func(TableID, Rows) error { return nil },
+		rows: note,
 		entry: func(e Entry) error {
 			changes, err := e.changes()
 			if err != nil || slices.ContainsFunc(changes, misplaced) || entries > 0 && e.Commit.TxID != last.TxID+1 {
@@ -100,9 +118,14 @@ func inspect(backup io.Reader) (manifest, error) {
 			}
 			last = e.Commit
 			entries++
-			return nil
+			for i := 0; i < len(changes) && err == nil; i++ {
+				err = note(changes[i].Table, changes[i].Rows)
+			}
+			return err
 		},
 	})
+	m.inboxes = inboxes
+	m.erasures = erasures
 	if err == nil && (m.Trimmed+entries != m.Commit.TxID || entries > 0 && last != m.Commit) {
 		err = damagedBackup(errors.New("its journal does not end at its commit"))
 	}

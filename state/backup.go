@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -47,7 +48,7 @@ func Backup(ctx context.Context, store Store, topology string, w io.Writer) (Bac
 		return BackupInfo{}, err
 	}
 	for _, name := range catalog.Names(Events) {
-		if err := b.copyLateIDs(ctx, name); err != nil {
+		if err := b.finishInbox(ctx, name); err != nil {
 			return BackupInfo{}, err
 		}
 	}
@@ -71,7 +72,9 @@ func ScanLive(ctx context.Context, ledger Ledger, spool io.ReadWriteSeeker, scan
 	}
 	overlay := newOverlay()
 	if err == nil {
-		err = b.readJournal(ctx, func(_ Entry, changes []Change) { overlay.addAll(changes, func(t TableID) bool { return wanted[t] }) })
+		err = b.readJournal(ctx, func(e Entry, changes []Change) {
+			overlay.addAll(changes, func(t TableID) bool { return wanted[t] && e.Commit.TxID > b.first.Fold.Done })
+		})
 	}
 	release()
 	writeJSON(b.out, lastFrame, manifest{})
@@ -191,17 +194,23 @@ func (b *backup) copyTable(ctx context.Context, table TableID) error {
 		b.seen[b.last.Commit.TxID] = b.last.Commit
 		b.last = head
 		if trusted {
+			if table.Kind == Events && b.inboxes[table.Name] != nil {
+				page = b.inboxes[table.Name].takePage(page)
+			}
 			b.out.frame(rowsFrame, page.Rows)
 			from = page.Next
-			if table.Kind == Events && b.inboxes[table.Name] != nil {
-				b.inboxes[table.Name].notePage(page.Rows)
-			}
 		}
 	}
 	return b.out.err
 }
 
+// copyEntry keeps only the output of an entry that was folded before the backup began. Its rows are in the tables, and may
+// have been migrated since.
 func (b *backup) copyEntry(e Entry, changes []Change) {
+	if e.Commit.TxID <= b.first.Fold.Done {
+		changes = slices.DeleteFunc(changes, func(c Change) bool { return c.Table.Kind != Output })
+		e = NewEntry(nil, e.Commit, changes)
+	}
 	b.out.frame(entryFrame, e.Data)
 	for _, c := range changes {
 		if inbox := b.inboxes[c.Table.Name]; inbox != nil && c.Table.Kind == Positions {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/tine/tine/batch"
@@ -21,13 +22,17 @@ type Catalog struct {
 	Inboxes map[string]codec.Schema `json:"inboxes,omitempty"`
 	// Paused says that no source is to be read.
 	Paused bool `json:"paused,omitempty"`
-	// Unfinished says that a restore or a reset has begun, and the rest cannot be trusted.
+	// Unfinished says that a restore or a reset has begun, and the rest cannot be trusted. Inboxes then lists
+	// those that it keeps.
 	Unfinished bool `json:"unfinished,omitempty"`
 	// Reached has, during a restore, the positions of each source of the topology that is being replaced.
 	Reached map[string]map[string][]byte `json:"reached,omitempty"`
 	// Stamp names the last rename, drop or restore of a [Grouped] ledger. Moving is set until every group has made it.
 	Stamp  string  `json:"stamp,omitempty"`
 	Moving *Moving `json:"moving,omitempty"`
+	// Migrating lists the tables whose converted rows are being gathered: see [Migrate]. Migrated is the txid of the last migration.
+	Migrating []string   `json:"migrating,omitempty"`
+	Migrated  batch.TxID `json:"migrated,omitempty"`
 	// Seen has the positions that a failed batch has left.
 	Seen *Seen `json:"seen,omitempty"`
 }
@@ -82,12 +87,21 @@ const (
 	HistorySource = "$history"
 	// FillSource says how far each derived table has been filled.
 	FillSource = "$fill"
+	// MaintenanceSource says how far an erasure has come. Its partition ErasuresPartition counts them.
+	MaintenanceSource = "$maintenance"
+	ErasuresPartition = "erasures"
 )
+
+// ErasuresIn decodes the position of [ErasuresPartition], which is a decimal number or nil.
+func ErasuresIn(position []byte) uint64 {
+	count, _ := strconv.ParseUint(string(position), 10, 64)
+	return count
+}
 
 // stored lists every table that a ledger with this catalog can have.
 func (c Catalog) stored() []TableID {
-	ids := []TableID{{Positions, RefusedSource}, {Positions, HistorySource}, {Positions, FillSource}}
-	for _, kind := range []Kind{Positions, Values, Events, Timers, Clock, Pages} {
+	ids := []TableID{{Positions, RefusedSource}, {Positions, HistorySource}, {Positions, FillSource}, {Positions, MaintenanceSource}}
+	for _, kind := range []Kind{Positions, Values, IDs, Events, Timers, Clock, Pages} {
 		for _, name := range c.Names(kind) {
 			ids = append(ids, TableID{kind, name})
 		}
@@ -303,7 +317,7 @@ func (c Catalog) Names(kind Kind) []string {
 		return slices.DeleteFunc(c.Names(Values), func(name string) bool { return !c.Tables[name].Timed() })
 	case Pages:
 		return slices.DeleteFunc(c.Names(Values), func(name string) bool { return c.Tables[name].Entry == nil })
-	case Events:
+	case Events, IDs:
 		return slices.Sorted(maps.Keys(c.Inboxes))
 	case Output:
 		return slices.Sorted(maps.Keys(c.Sinks))

@@ -145,7 +145,7 @@ func (c *checker) run(ctx context.Context) (err error) {
 		c.inboxes[name] = &inboxCheck{schema: schema}
 	}
 	// Inboxes come before the journal, so that the check sees the commit of any event that is swept meanwhile.
-	for _, kind := range []Kind{Events, Output, Positions, Values, Pages, Timers, Clock} {
+	for _, kind := range []Kind{Events, IDs, Output, Positions, Values, Pages, Timers, Clock} {
 		if kind == Output {
 			err = c.noteDamage("journal", c.journal(ctx))
 		}

@@ -65,6 +65,9 @@ func (c *checker) addEra(first, seed []byte) {
 func (c *checker) entry(head Head, commit batch.Commit, changes []Change) {
 	c.Entries++
 	for _, change := range changes {
+		if change.Table.InGroups() && commit.TxID <= c.catalog.Migrated {
+			continue // Its rows are folded, and may be of earlier types.
+		}
 		part := c.parts[change.Table]
 		if part == nil {
 			c.addDamage("catalog", fmt.Sprintf("it lacks %s, which txid %d changes", change.Table, commit.TxID))

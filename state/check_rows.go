@@ -33,9 +33,14 @@ func (c *checker) row(id TableID, key, value []byte) {
 		}
 	case id.Kind == Events:
 		problem = inbox.row(key, value)
+	case id.Kind == IDs:
+		_, isID := inboxrow.ParseKey(key)
+		_, isRemembered := inboxrow.ParseRemembered(value)
+		_, isIndexed := inboxrow.ParseIndexed(value)
+		problem = problemUnless(isID && isRemembered || string(key) == inboxrow.IndexedKey && isIndexed, malformed)
 	case id.Kind == Timers:
 		problem = problemUnless(len(key) >= 2 && key[0] == byte(batch.ShardOf(key)), "is no timer's")
-	case id.Kind == Clock, id.Name == RefusedSource, id.Name == FillSource:
+	case id.Kind == Clock, id.Name == RefusedSource, id.Name == FillSource, id.Name == MaintenanceSource:
 		problem = problemUnless(json.Valid(value), "has a value that does not parse")
 	case id.Name == HistorySource:
 		problem = problemUnless(len(key) == 8 && len(value) == 8, "is no epoch's")
@@ -70,6 +75,8 @@ func problemUnless(ok bool, problem string) string {
 	return problem
 }
 
+const malformed = "is not as an inbox writes it"
+
 // inboxCheck follows an inbox's rows in key order. An event may be absent only if a batch has committed it.
 type inboxCheck struct {
 	schema codec.Schema
@@ -78,21 +85,22 @@ type inboxCheck struct {
 }
 
 func (c *inboxCheck) row(key, value []byte) (problem string) {
-	const malformed = "is not as an inbox writes it"
 	switch kind := string(key[:min(1, len(key))]); {
 	case string(key) == inboxrow.End:
-		end, err := inboxrow.PlaceOf(map[string][]byte{inboxrow.Partition: value})
+		end, ok := inboxrow.ParseEnd(value)
 		c.added = end.Passed
-		return problemUnless(err == nil, malformed)
+		return problemUnless(ok, malformed)
 	case string(key) == inboxrow.ErasKey:
 		_, ok := inboxrow.ParseEras(value)
 		return problemUnless(ok, malformed)
-	case kind == inboxrow.ID:
+	case kind == inboxrow.Hashes:
+		return problemUnless(len(key) == 9 && inboxrow.HashList(value).WellFormed(), malformed)
+	case kind == inboxrow.PlainID:
 		_, ok := inboxrow.ParseRemembered(value)
 		return problemUnless(ok, malformed)
-	case kind != inboxrow.IDs && kind != inboxrow.Events || len(key) != 9 || len(value) < 8 || !Rows(value[8:]).WellFormed(false):
+	case kind != inboxrow.PlainIDs && kind != inboxrow.Events || len(key) != 9 || len(value) < 8 || !Rows(value[8:]).WellFormed(false):
 		return malformed
-	case kind == inboxrow.IDs:
+	case kind == inboxrow.PlainIDs:
 		return ""
 	}
 	first := binary.BigEndian.Uint64(value)

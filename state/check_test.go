@@ -48,7 +48,9 @@ func newChecked(t *testing.T) checked {
 		Sources: []string{"in"}, Inboxes: map[string]codec.Schema{"in": number}, Sinks: map[string]state.SinkSchema{"out": {Record: number}},
 	}
 	r.ok(r.ledger.Alter(t.Context(), r.head().Epoch, catalog.Encode(), nil))
-	inbox, err := inbox.Open(t.Context(), r.ledger, r.head().Epoch, "in", inboxrow.Place{}, 0, time.Hour)
+	inbox, err := inbox.Open(t.Context(), inbox.Config{
+		Ledger: r.ledger, Epoch: r.head().Epoch, Name: "in", Committed: func() batch.TxID { return 0 }, Remember: time.Hour, Now: time.Now,
+	})
 	r.ok(err)
 	c := checked{r, inbox}
 	for _, event := range []string{"1", "2", "3"} {
@@ -72,7 +74,7 @@ func (c checked) sweep(events uint64, counted bool) {
 	if counted {
 		c.run(nil, state.PositionChanges("in", map[string][]byte{inboxrow.Partition: place.Encode()})...)
 	}
-	c.inbox.Done(place, 0)
+	c.inbox.Done(place)
 	_, err := c.inbox.Sweep(c.Context(), time.Now())
 	c.ok(err)
 }

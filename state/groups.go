@@ -197,10 +197,10 @@ func (g *Grouped) Trim(ctx context.Context, epoch batch.Epoch, through batch.Com
 }
 
 // Reset empties the groups, and then the root.
-func (g *Grouped) Reset(ctx context.Context, epoch batch.Epoch, base batch.Commit, marks map[string]batch.Commit) error {
+func (g *Grouped) Reset(ctx context.Context, epoch batch.Epoch, base batch.Commit, marks map[string]batch.Commit, keep ...TableID) error {
 	raised := batch.Epoch{Count: epoch.Count + 1, Token: epoch.Token}
 	err := g.each(func(_ int, group Group) error {
-		if err := group.Reset(ctx, epoch, base, nil); err != nil {
+		if err := group.Reset(ctx, epoch, base, nil, keep...); err != nil {
 			return err
 		}
 		return group.Alter(ctx, raised, nil, nil) // This clears its stamp, and makes the reset durable.
@@ -208,7 +208,7 @@ func (g *Grouped) Reset(ctx context.Context, epoch batch.Epoch, base batch.Commi
 	if err != nil {
 		return err
 	}
-	return g.Ledger.Reset(ctx, epoch, base, marks)
+	return g.Ledger.Reset(ctx, epoch, base, marks, keep...)
 }
 
 // Get reads each key from its group.

@@ -146,7 +146,8 @@ func (h *Head) Trim(through batch.Commit) error {
 	return divergedUnless(ok)
 }
 
-// Alter replaces the catalog, and moves the marks. The store moves the tables.
+// Alter replaces the catalog, and moves the marks. The store moves the tables. Entries name their tables, so all must
+// be folded first. For a sink, whose output is never folded, they must be trimmed too.
 func (h *Head) Alter(catalog []byte, moves []Move) error {
 	h.Catalog = catalog
 	if len(moves) == 0 {
@@ -155,12 +156,14 @@ func (h *Head) Alter(catalog []byte, moves []Move) error {
 	h.Epoch.Count++
 	h.Marks = maps.Clone(h.Marks)
 	h.Puts = nil
+	passed := h.Fold.Done
 	for _, move := range moves {
 		if move.From.Kind == Output {
 			Rename(h.Marks, move.From.Name, move.To)
+			passed = h.Trimmed
 		}
 	}
-	return divergedUnless(h.Trimmed == h.Commit.TxID)
+	return divergedUnless(passed == h.Commit.TxID)
 }
 
 // Reset makes it the head of an empty journal that goes on from a commit. It keeps

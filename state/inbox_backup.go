@@ -3,100 +3,92 @@ package state
 import (
 	"context"
 	"encoding/binary"
-	"maps"
-	"slices"
 
-	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/inboxrow"
 )
 
-// inboxCopy tracks how much of an inbox a backup has. An event that arrives during the backup may end up in it,
-// waiting or committed, after the page that would hold its id has been copied.
+// inboxCopy tracks how much of an inbox a backup has. Events arrive while it is copied, and the journal, which is copied
+// later, may have committed them. The backup must have an id exactly if it has that event, waiting or committed.
 type inboxCopy struct {
-	first uint64 // Groups before this one were there when the backup began.
-	last  uint64 // The number of the last event that the backup has.
+	first uint64         // Groups before this one were there when the copy began.
+	end   uint64         // The events of the groups from this one on are not copied.
+	done  inboxrow.Place // The end of the committed events.
 }
 
-func (c *inboxCopy) notePage(rows Rows) {
-	for key, value := range rows.All() {
-		switch {
-		case string(key) == inboxrow.End:
-			end, _ := inboxrow.PlaceOf(map[string][]byte{inboxrow.Partition: value})
-			c.first = end.Group
-		case string(key[:1]) == inboxrow.Events && len(value) >= 8:
-			first, events := unpackGroup(value)
-			c.last = max(c.last, first-1+uint64(len(events)))
+// takePage notes a page of the log, and returns it without the hashes of ids. Those are copied last.
+func (c *inboxCopy) takePage(page Page) Page {
+	rest := page.Rows
+	for len(rest) > 0 {
+		key, value, size := rest.First()
+		if string(key) >= inboxrow.Hashes {
+			return Page{Rows: page.Rows[:len(page.Rows)-len(rest)]}
 		}
+		if string(key) == inboxrow.End {
+			end, _ := inboxrow.ParseEnd(value)
+			c.first, c.end = end.Group, end.Group
+		}
+		if group, ok := inboxrow.GroupOf(inboxrow.Events, key); ok {
+			c.end = max(c.end, group+1)
+		}
+		rest = rest[size:]
 	}
+	return page
 }
 
 func (c *inboxCopy) notePositions(rows Rows) {
 	for _, value := range rows.All() {
-		done, _ := inboxrow.PlaceOf(map[string][]byte{inboxrow.Partition: value})
-		c.last = max(c.last, done.Passed)
+		c.done, _ = inboxrow.ParseEnd(value)
 	}
 }
 
-// unpackGroup splits the row of a group into its number and its list.
-func unpackGroup(value []byte) (number uint64, list [][]byte) {
-	for _, item := range Rows(value[8:]).All() {
-		list = append(list, item)
-	}
-	return binary.BigEndian.Uint64(value), list
-}
-
-// copyLateIDs copies the ids of the events that arrived during the backup and are in it, and no others.
-func (b *backup) copyLateIDs(ctx context.Context, name string) error {
+// finishInbox copies the events that the journal has committed since the log was copied, and then the ids of all.
+func (b *backup) finishInbox(ctx context.Context, name string) error {
 	table := TableID{Events, name}
 	c := b.inboxes[name]
 	writeJSON(b.out, tableFrame, table)
-	for from := inboxrow.GroupKey(inboxrow.IDs, c.first); from != nil; {
-		page, err := b.ledger.Scan(ctx, table, from, 64)
+	err := b.copyGroups(ctx, table, inboxrow.Events, c.end, func(group uint64, row []byte) bool {
+		committed := len(row) >= 8 && binary.BigEndian.Uint64(row) <= c.done.Passed
+		if committed {
+			c.end = group + 1
+		}
+		return committed
+	})
+	if err != nil {
+		return err
+	}
+	c.end = max(c.end, c.done.Group)
+	err = b.copyGroups(ctx, table, inboxrow.Hashes, 0, func(group uint64, row []byte) bool {
+		if list := inboxrow.HashList(row); group >= c.end && list.WellFormed() && list.First() <= c.done.Passed {
+			b.out.err = errChangedDuringBackup // The backup has committed a part of the group, and its events are gone.
+		}
+		return group < c.end
+	})
+	if err != nil {
+		return err
+	}
+	// A program of the first release may be running.
+	return b.copyGroups(ctx, table, inboxrow.PlainIDs, c.first, func(group uint64, _ []byte) bool {
+		return group < c.end || group == c.done.Group
+	})
+}
+
+// copyGroups copies the rows of one kind from a group on, for as long as they are wanted.
+func (b *backup) copyGroups(ctx context.Context, table TableID, kind string, first uint64, wanted func(uint64, []byte) bool) error {
+	for from := inboxrow.GroupKey(kind, first); from != nil && b.out.err == nil; {
+		page, err := b.ledger.Scan(ctx, table, from, scanRows)
 		if err != nil {
 			return err
 		}
 		from = page.Next
-		late := map[string][]byte{}
+		var rows Rows
 		for key, value := range page.Rows.All() {
-			more, err := b.noteLateIDs(ctx, table, key, value, late)
-			if err != nil {
-				return err
-			}
-			if !more {
+			if group, ok := inboxrow.GroupOf(kind, key); !ok || !wanted(group, value) {
 				from = nil
 				break
 			}
-		}
-		var rows Rows
-		for _, key := range slices.Sorted(maps.Keys(late)) {
-			rows.Put([]byte(key), late[key])
+			rows.Put(key, value)
 		}
 		b.out.frame(rowsFrame, rows)
 	}
-	return nil
-}
-
-// noteLateIDs adds to late the rows for the ids of one group, and reports whether a later group may have any.
-func (b *backup) noteLateIDs(ctx context.Context, table TableID, key, group []byte, late map[string][]byte) (more bool, _ error) {
-	if string(key[:1]) != inboxrow.IDs {
-		return false, nil
-	}
-	if len(group) < 8 || !Rows(group[8:]).WellFormed(false) {
-		return false, batch.Errorf(batch.ErrCorrupt, "the store is damaged: ids of %s are not as they were written", table)
-	}
-	at, keys := unpackGroup(group)
-	for i, id := range keys {
-		keys[i] = append([]byte(inboxrow.ID), id...)
-	}
-	rows, _, err := b.ledger.Get(ctx, table, keys)
-	last := b.inboxes[table.Name].last
-	for i, row := range rows {
-		r, ok := inboxrow.ParseRemembered(row)
-		if ok && r.Number <= last {
-			late[string(keys[i])] = row
-			late[string(key)] = group
-		}
-		more = more || !ok || r.Number < last || r.At != at
-	}
-	return more, err
+	return b.out.err
 }

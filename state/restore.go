@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 )
 
 // ErrExists means that a restore would overwrite a topology.
@@ -27,7 +28,8 @@ type RestoreOptions struct {
 }
 
 // Restore loads a backup as a topology of any name, in any store. The topology then
-// reads its sources again from the backup's txid.
+// reads its sources again from the backup's txid. If it replaces one whose inboxes go on from those of the
+// backup, their later events are kept, and read again too. [PreviewRestore] says what is discarded.
 //
 // It checks the whole backup before it changes anything. After an interruption
 // nothing runs under that name until a restore or a [Reset] has finished.
@@ -39,7 +41,7 @@ func Restore(ctx context.Context, store Store, topology string, backup io.ReadSe
 	if err := cmp.Or(err, batch.CheckName("topology", topology)); err != nil {
 		return BackupInfo{}, err
 	}
-	r := &restore{ledger: store.Ledger(topology)}
+	r := &restore{ledger: store.Ledger(topology), backedUp: m.inboxes}
 	allowed := func(head Head, err error) error {
 		if catalog, _ := ReadCatalog(head); err == nil && !o.Overwrite && len(head.Catalog) > 0 && !catalog.Unfinished {
 			return batch.Errorf(ErrExists, "%s has a topology %q already, at txid %d", store, topology, head.Commit.TxID)
@@ -51,6 +53,10 @@ func Restore(ctx context.Context, store Store, topology string, backup io.ReadSe
 		return BackupInfo{}, err
 	}
 	if err := allowed(r.fence(ctx)); err != nil {
+		return BackupInfo{}, err
+	}
+	stored, _ := ReadCatalog(r.head)
+	if r.kept, _, err = chooseInboxes(ctx, r.ledger, stored, m, m.Topology == topology); err != nil {
 		return BackupInfo{}, err
 	}
 	if err := r.replace(ctx, backup, m, o); err != nil {
@@ -79,6 +85,9 @@ type restore struct {
 	ledger  Ledger
 	head    Head
 	reached map[string]map[string][]byte // By source.
+	// kept has the inboxes that stay as they are, and backedUp those of the backup.
+	kept     map[string]keptInbox
+	backedUp inboxSummaries
 	// regrouped, if set, is to replace ledger, which has another number of groups.
 	regrouped Ledger
 
@@ -86,7 +95,7 @@ type restore struct {
 	table       TableID
 	shards      [batch.Shards]Rows
 	rows, bytes int
-	last        []byte // The last key added. A key that is not above it, such as an inbox's late id, begins a new piece.
+	last        []byte // The last key added. A key that is not above it, as in the late part of an inbox, begins a new piece.
 }
 
 // open reads the head of the topology that is to be replaced, whatever its number of groups.
@@ -150,6 +159,7 @@ func (r *restore) replace(ctx context.Context, backup io.ReadSeeker, m manifest,
 		return err
 	}
 	m.Catalog.Stamp = stamp
+	m.Catalog = r.withKeptInboxes(m.Catalog)
 	return r.ledger.Alter(ctx, r.head.Epoch, m.Catalog.Encode(), nil)
 }
 
@@ -216,12 +226,31 @@ func (r *restore) trim(ctx context.Context) error {
 	return err
 }
 
-// wipe leaves the ledger empty and unfinished.
+// withKeptInboxes gives a catalog the inboxes that are kept, with the types that their events have by now.
+func (r *restore) withKeptInboxes(c Catalog) Catalog {
+	for name, inbox := range r.kept {
+		if c.Inboxes == nil {
+			c.Inboxes = map[string]codec.Schema{}
+		}
+		c.Inboxes[name] = inbox.schema
+		if !slices.Contains(c.Sources, name) {
+			c.Sources = append(c.Sources, name)
+		}
+	}
+	return c
+}
+
+// wipe leaves the ledger unfinished, and empty but for the inboxes that are kept.
 func (r *restore) wipe(ctx context.Context, base batch.Commit, marks map[string]batch.Commit) error {
-	if err := r.ledger.Alter(ctx, r.head.Epoch, Catalog{Unfinished: true, Reached: r.reached}.Encode(), nil); err != nil {
+	unfinished := r.withKeptInboxes(Catalog{Unfinished: true, Reached: r.reached})
+	if err := r.ledger.Alter(ctx, r.head.Epoch, unfinished.Encode(), nil); err != nil {
 		return err
 	}
-	if err := r.ledger.Reset(ctx, r.head.Epoch, base, marks); err != nil {
+	var keep []TableID
+	for name := range r.kept {
+		keep = append(keep, TableID{Events, name}, TableID{IDs, name})
+	}
+	if err := r.ledger.Reset(ctx, r.head.Epoch, base, marks, keep...); err != nil {
 		return err
 	}
 	r.head.Reset(base, marks)
@@ -264,7 +293,11 @@ func (r *restore) load(ctx context.Context, backup io.ReadSeeker, m manifest) er
 
 func (r *restore) add(ctx context.Context, table TableID, rows Rows) error {
 	maxRows := r.ledger.Traits().PieceRows
+	inbox, isKept := r.kept[table.Name]
 	for key, value := range rows.All() {
+		if isKept && (table.Kind == Events || table.Kind == IDs) && !inbox.lacks(table, key, r.backedUp.of(table.Name).done) {
+			continue
+		}
 		if table != r.table || r.rows == maxRows || r.bytes >= awaitedBytes || string(key) <= string(r.last) {
 			if err := r.flush(ctx); err != nil {
 				return err
@@ -289,7 +322,7 @@ func (r *restore) flush(ctx context.Context) error {
 	}
 	r.rows, r.bytes = 0, 0
 	switch {
-	case r.table.Kind == Events:
+	case r.table.Kind == Events || r.table.Kind == IDs:
 		on := Basis{Inbox: r.table.Name, Puts: r.head.Puts[r.table.Name]}
 		return cmp.Or(r.head.Put(on), r.ledger.Put(ctx, r.head.Epoch, on, piece.Changes))
 	case piece.Through.TxID == 0:

@@ -52,9 +52,9 @@ type Ledger interface {
 	// Fold writes a piece to the tables and moves the cursor to [Piece.Next], if
 	// the cursor is at piece.After and the journal holds piece.Through.
 	Fold(ctx context.Context, epoch batch.Epoch, piece Piece) error
-	// Put writes rows to tables of the kind [Events], which no journal overlays. The changes are
+	// Put writes rows to tables of the kinds [Events] and [IDs], which no journal overlays. The changes are
 	// as in a [Piece]. It does so only if the ledger still has the basis: see [Head.Put].
-	// One that only deletes need not be durable.
+	// One that adds no row to [Events] need not be durable.
 	Put(ctx context.Context, epoch batch.Epoch, on Basis, changes []Change) error
 	// Mark records that a sink has all its output up to a commit, if the journal
 	// holds that commit and the sink's mark is not past it.
@@ -63,12 +63,12 @@ type Ledger interface {
 	// folded. Under a hold it fails with [ErrHeld].
 	Trim(ctx context.Context, epoch batch.Epoch, through batch.Commit) error
 	// Alter replaces the catalog, and renames or drops tables and marks. A move
-	// is refused unless the journal is empty. An Alter with moves also raises the
+	// is refused while the journal has need of the name: see [Head.Alter]. An Alter with moves also raises the
 	// epoch's count, since a second copy of it would move what the first put in place.
 	Alter(ctx context.Context, epoch batch.Epoch, catalog []byte, moves []Move) error
-	// Reset drops the journal and all tables, and leaves the head as [Head.Reset]
+	// Reset drops the journal and all tables but those to keep, and leaves the head as [Head.Reset]
 	// does. It alone may be left half done, with the catalog unchanged.
-	Reset(ctx context.Context, epoch batch.Epoch, base batch.Commit, marks map[string]batch.Commit) error
+	Reset(ctx context.Context, epoch batch.Epoch, base batch.Commit, marks map[string]batch.Commit, keep ...TableID) error
 	// Hold keeps the journal from being trimmed for a time, by any process. It replaces
 	// the holder's earlier hold, so no time at all ends that. A hold need not be durable.
 	Hold(ctx context.Context, holder uint64, d time.Duration) error
@@ -115,7 +115,7 @@ func (t TableID) String() string { return string(t.Kind) + " " + t.Name }
 // Kind says what a table holds.
 type Kind string
 
-// The kinds of table. All but Events change by the same commits.
+// The kinds of table. All but Events and IDs change by the same commits.
 const (
 	// Values is a table of the user's.
 	Values Kind = "table"
@@ -127,8 +127,9 @@ const (
 	Clock  Kind = "clock"
 	// Pages holds the pages of the large maps or lists of the table of the same name.
 	Pages Kind = "pages"
-	// Events holds what has been appended to an inbox.
+	// Events holds what has been appended to an inbox, and IDs an index of the ids that it remembers.
 	Events Kind = "inbox"
+	IDs    Kind = "ids"
 	// Output is what a batch has for a sink. It stays in the journal, and is never folded.
 	Output Kind = "sink"
 )

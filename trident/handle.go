@@ -42,6 +42,14 @@ func Start(ctx context.Context, t *Topology, store state.Store, options ...Optio
 	}
 	s.Name = s.name
 	s.Ledger = store.Ledger(s.name)
+	switch {
+	case s.InboxOf == "":
+	case s.InboxOf == s.name || len(t.inboxes) == 0:
+		return nil, batch.Errorf(batch.ErrInvalid, "to read the inbox of %q, a topology needs an inbox, and another name: "+
+			"give one with --name, or WithName", s.InboxOf)
+	default:
+		s.InboxLedger = store.Ledger(s.InboxOf)
+	}
 	s.Logger = s.Logger.With("topology", s.name)
 	s.Store = store.String()
 	s.Target = "--state " + shell.Quote(store.String()) + " --topology " + shell.Quote(s.name)

@@ -25,7 +25,7 @@ import (
 const mostID, mostEvent = 256, 1 << 20
 
 // Inbox is a source in the topology's own store, so that a service needs no broker.
-// Events are appended from Go or over HTTP, and leave the store once they are committed.
+// Events are appended from Go or over HTTP. They are kept for a time, so that they can be read again: see [Inbox.Keep].
 type Inbox[T any] struct {
 	name     string
 	events   Stream[T]
@@ -38,7 +38,7 @@ type Inbox[T any] struct {
 func NewInbox[T any](t *Topology, name string) Inbox[T] {
 	t.claim(state.Positions, name)
 	in := Inbox[T]{name: name, codec: valueCodec[T](t), settings: &program.Inbox{Remember: 24 * time.Hour, MostBytes: 256 << 20}}
-	in.settings.Typed = func(events inbox.Events) operator.Source {
+	in.settings.Typed = func(events *inbox.Log) operator.Source {
 		return operator.NewSource(name, inboxSource[T]{events, in.codec})
 	}
 	erased := in.settings.Typed(nil)
@@ -63,6 +63,14 @@ func (in Inbox[T]) Remember(ids time.Duration) Inbox[T] {
 	if ids < time.Minute {
 		in.events.outlet.owner().check(errors.New("an inbox must remember ids for at least a minute, which makes its own retries safe"))
 	}
+	return in
+}
+
+// Keep sets for how long after its append an event stays in the store. By default that is as long as its id is remembered.
+// One that is not yet committed stays in any case. A restore reads the kept events again, and so does [WithInboxOf].
+func (in Inbox[T]) Keep(events time.Duration) Inbox[T] {
+	in.settings.Keep = &events
+	in.events.outlet.owner().check(atLeast("the time", events, 0))
 	return in
 }
 
@@ -170,7 +178,7 @@ func (h *Handle) AwaitReceipt(ctx context.Context, receipt query.Receipt) error 
 }
 
 type inboxSource[T any] struct {
-	events inbox.Events
+	events *inbox.Log
 	codec  *codec.Codec[T]
 }
 

@@ -38,7 +38,7 @@ func TestSweepSparesTheEventsOfALostCommit(t *testing.T) {
 	site := newSite(t)
 	store, arm, happened := failingOver(t, site)
 	topology := trident.New("test")
-	s := summing{topology: topology, inbox: trident.NewInbox[int](topology, "in")}
+	s := summing{topology: topology, inbox: trident.NewInbox[int](topology, "in").Keep(0)}
 	saved := make(chan struct{})
 	s.sum = total(trident.Map(s.inbox.Events(), func(n int) int { <-saved; return n }))
 	h := start(t.Context(), t, topology, store)
@@ -98,9 +98,9 @@ func TestBackupHasTheIDOfEachEvent(t *testing.T) {
 	for _, paused := range []bool{false, true} {
 		t.Run(fmt.Sprint("paused=", paused), func(t *testing.T) {
 			s, store := newSumming("in"), newStore(t)
-			h := start(t.Context(), t, s.topology, store)
+			h := start(t.Context(), t, s.topology, store, trident.WithCacheSize(1<<20))
 			var old []trident.Pair[string, int]
-			for i := range 50_000 { // Several pages of ids.
+			for i := range 50_000 { // Several pages of the index.
 				old = append(old, pair(fmt.Sprint("old", i), 0))
 			}
 			s.after(t, h, succeeds[query.Posted](t)(s.inbox.AppendAll(t.Context(), h, old)).Receipt)
@@ -110,7 +110,7 @@ func TestBackupHasTheIDOfEachEvent(t *testing.T) {
 			var backup bytes.Buffer
 			sent := 0
 			succeeds[state.BackupInfo](t)(state.Backup(t.Context(), scanned{store, func(id state.TableID, from []byte) {
-				if id.Kind == state.Events && len(from) > 0 && sent < 100 {
+				if (id.Kind == state.Events || id.Kind == state.IDs) && sent < 100 {
 					sent++
 					if receipt := s.add(t, h, fmt.Sprint("new", sent), 1); !paused {
 						s.after(t, h, receipt)
@@ -125,6 +125,7 @@ func TestBackupHasTheIDOfEachEvent(t *testing.T) {
 				s.add(t, h, fmt.Sprint("new", n+1), 1)
 			}
 			equal(t, s.after(t, h, s.add(t, h, "last", 0)), sent)
+			equal(t, succeeds[query.Posted](t)(s.inbox.AppendAll(t.Context(), h, old)).Added, 0)
 		})
 	}
 }

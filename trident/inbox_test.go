@@ -84,7 +84,7 @@ func TestRepeatedIDAddsNothingForADayAndThenAllIsGone(t *testing.T) {
 		equal(t, s.after(t, h, s.add(t, h, "a", 1000)), 1101)
 		time.Sleep(time.Minute)
 		equal(t, s.after(t, h, s.add(t, h, "a", 1)), 1101)
-		equal(t, inboxRows(t, store), 6) // The end, the eras, and for a and b the id and its time.
+		equal(t, inboxRows(t, store), 6) // The end, the eras, and for a and b the event and the hash of its id.
 		must(t, h.Close())
 
 		time.Sleep(24*time.Hour - 2*time.Minute)

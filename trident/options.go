@@ -71,6 +71,16 @@ func WithName(name string) Option {
 	}
 }
 
+// WithInboxOf has each inbox read the events of another topology in the same store, and take no appends. With [WithName], a
+// changed program can so run beside the original, and be compared with it. A topology with no state of its own begins at
+// the oldest event that is kept. To begin at a backup, restore that under the new name first.
+func WithInboxOf(topology string) Option {
+	return func(s *settings) {
+		s.InboxOf = topology
+		s.problems = append(s.problems, batch.CheckName("topology", topology))
+	}
+}
+
 // WithDrain treats the input that exists now as all there is. The topology ends
 // once that is committed and delivered.
 func WithDrain() Option { return func(s *settings) { s.Drain = true } }

@@ -58,7 +58,7 @@ type dropCommand struct {
 
 var consequences = map[state.Kind]string{
 	state.Values:    "all its rows are deleted",
-	state.Positions: "a source of that name will read its input again from the start, and an inbox loses the events that wait in it",
+	state.Positions: "a source of that name will read its input again from the start, and an inbox loses all its events",
 	state.Output:    "output that it has yet to get is discarded",
 }
 

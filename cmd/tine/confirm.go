@@ -15,6 +15,14 @@ type confirmFlag struct {
 	Yes bool `help:"Do not ask first." short:"y"`
 }
 
+// tell is ask, but says what will be lost under --yes too.
+func (c confirmFlag) tell(warning string) error {
+	if c.Yes {
+		fmt.Fprintln(os.Stderr, warning)
+	}
+	return c.ask(warning)
+}
+
 // ask says what will be lost, and returns nil if the user agrees.
 func (c confirmFlag) ask(warning string) error {
 	if c.Yes {

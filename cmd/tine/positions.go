@@ -168,5 +168,6 @@ func seekInInbox(_ context.Context, p positions, c seekCommand) (positions, []pa
 	}
 	done := fmt.Sprintf("skipped events %d to %d; goes on at event %d", place.Passed+1, next-1, next)
 	place.Passed = next - 1
+	place.Era = 0
 	return positions{inboxrow.Partition: place.Encode()}, ofInbox(place, done), nil
 }

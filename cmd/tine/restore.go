@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"os"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/connect/file"
 	"github.com/tine/tine/internal/journal"
+	"github.com/tine/tine/internal/shell"
 	"github.com/tine/tine/internal/stores"
 	"github.com/tine/tine/state"
 )
@@ -50,27 +52,67 @@ func (c restoreCommand) Run(ctx context.Context) (err error) {
 	regrouping := ""
 	if other, ok := errors.AsType[*state.GroupsError](err); ok {
 		head, _ = other.Stored.Head(ctx)
-		regrouping = fmt.Sprintf(" Its number of groups changes from %d to %d.", countGroups(other.Stored), countGroups(ledger))
+		regrouping = fmt.Sprintf("\n  Its number of groups changes from %d to %d.", countGroups(other.Stored), countGroups(ledger))
 	}
-	replaced, _ := state.ReadCatalog(head)
-	_, err = state.Restore(ctx, store, topology, backup, state.RestoreOptions{Overwrite: c.Yes, Recall: file.Recall})
-	if errors.Is(err, state.ErrExists) {
-		warning := fmt.Sprintf("%v. This replaces it, and its tables %q, with the backup of txid %d, and stops it if it is running.%s",
-			err, replaced.Names(state.Values), info.Commit.TxID, inboxWarning(replaced))
-		if err = c.ask(warning + regrouping); err == nil {
-			_, err = state.Restore(ctx, store, topology, backup, state.RestoreOptions{Overwrite: true, Recall: file.Recall})
+	if _, err := backup.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+	preview, unreadable := state.PreviewRestore(ctx, store, topology, backup)
+	if unreadable != nil && !errors.Is(unreadable, batch.ErrCorrupt) {
+		return unreadable
+	}
+	where := displayName(location, store)
+	if preview.Exists {
+		if err := c.tell(describeRestore(topology, where, info, preview) + regrouping); err != nil {
+			return err
 		}
 	}
+	_, err = state.Restore(ctx, store, topology, backup, state.RestoreOptions{Overwrite: preview.Exists || c.Yes, Recall: file.Recall})
 	warnIfFenced(ctx, store, topology, head)
 	if err != nil {
 		return err
 	}
-	if regrouping != "" && c.Yes {
-		fmt.Fprintln(os.Stderr, strings.TrimSpace(regrouping))
+	result := restoreResult{backupResult{topology, where, info.Commit.TxID, info.Taken, c.File}, preview}
+	text := fmt.Sprintf("restored topology %s in %s to txid %d, of %s\n", topology, where, info.Commit.TxID, info.Taken.Format(time.RFC3339))
+	for _, sink := range preview.Sinks {
+		text += fmt.Sprintf("if sink %[1]s keeps a mark, take out what it got after txid %[2]d, and run: "+
+			"tine sink resume --sink %[1]s --mark %[3]d-%[4]x --state %[5]s --topology %[6]s\n",
+			sink.Name, sink.After, sink.Mark.TxID, sink.Mark.ID, shell.Quote(where), topology)
 	}
-	return show(c.output, backupResult{topology, displayName(location, store), info.Commit.TxID, info.Taken, c.File},
-		fmt.Sprintf("restored topology %s in %s to txid %d, of %s\n",
-			topology, displayName(location, store), info.Commit.TxID, info.Taken.Format(time.RFC3339)))
+	return show(c.output, result, text)
+}
+
+type restoreResult struct {
+	backupResult
+	Replaced state.Preview `json:"replaced"`
+}
+
+// describeRestore says what a restore discards, and what it keeps.
+func describeRestore(topology, where string, backup state.BackupInfo, p state.Preview) string {
+	lines := []string{fmt.Sprintf("%s has a topology %q already, at txid %d. This replaces it with the backup of txid %d, "+
+		"and stops it if it is running.", where, topology, p.TxID, backup.Commit.TxID)}
+	add := func(n uint64, one, many, format string, args ...any) {
+		if n > 0 {
+			lines = append(lines, "  "+count(int64(n), one, many)+fmt.Sprintf(format, args...))
+		}
+	}
+	add(p.Commits, "commit is", "commits are", " discarded")
+	add(uint64(len(p.Tables)), "table goes", "tables go", " back to the backup: %q", p.Tables)
+	add(uint64(len(p.Dropped)), "table is", "tables are", " not in the backup, and dropped: %q", p.Dropped)
+	add(p.Erasures, "erasure is", "erasures are", " undone: erase those keys again once the topology has caught up")
+	for _, in := range p.Inboxes {
+		add(in.Replayed, "event", "events", " of inbox %s will be read again", in.Name)
+		add(in.Gone, "event", "events", " of inbox %s cannot be read again, being no longer kept: the topology will stop there", in.Name)
+		add(in.Discarded, "event", "events", " of inbox %s will be lost, since the backup is not of that inbox", in.Name)
+		if in.Damaged {
+			lines = append(lines, fmt.Sprintf("  inbox %s is damaged, so the events that came after the backup will be lost", in.Name))
+		}
+	}
+	for _, sink := range p.Sinks {
+		lines = append(lines, fmt.Sprintf("  sink %s has had output up to txid %d, and will get all after txid %d anew",
+			sink.Name, sink.Mark.TxID, sink.After))
+	}
+	return strings.Join(lines, "\n")
 }
 
 func countGroups(ledger state.Ledger) int {

@@ -9,10 +9,11 @@ import (
 	"time"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/internal/inboxrow"
+	"github.com/tine/tine/internal/inbox"
 	"github.com/tine/tine/internal/redistest"
 	"github.com/tine/tine/state"
 	"github.com/tine/tine/state/redis"
+	"github.com/tine/tine/trident"
 )
 
 // redisTable is a table that is written and read through its ledger, with no topology.
@@ -132,24 +133,26 @@ func (t *redisTable) fold(rows int, key func(int) []byte, deletes bool) error {
 	return t.ledger.Trim(ctx, t.head.Epoch, t.head.Commit)
 }
 
-// measureAppends reads and writes the rows that an inbox does for events with random ids.
+// measureAppends adds events with random ids to an inbox.
 func (t *redisTable) measureAppends(events int) error {
-	ctx, group := context.Background(), uint64(0)
+	ctx := context.Background()
+	in, err := inbox.Open(ctx, inbox.Config{
+		Ledger: t.ledger, Epoch: t.head.Epoch, Name: t.id.Name, Committed: func() batch.TxID { return 0 },
+		Remember: time.Hour, Keep: time.Hour, Memory: trident.DefaultCacheSize / 4, Now: time.Now,
+	})
+	if err != nil {
+		return err
+	}
 	add := func(events int) error {
-		rows := map[string][]byte{inboxrow.End: make([]byte, 50)}
-		keys := [][]byte{[]byte(inboxrow.End)}
-		for range events {
-			key := fmt.Sprintf("%s%016x%016x", inboxrow.ID, t.random.Uint64(), t.random.Uint64())
-			keys = append(keys, []byte(key))
-			rows[key] = make([]byte, 16)
+		post := make([]inbox.Event, events)
+		for i := range post {
+			post[i] = inbox.Event{ID: fmt.Sprintf("%016x%016x", t.random.Uint64(), t.random.Uint64()), Data: make([]byte, 48)}
 		}
-		rows[string(inboxrow.GroupKey(inboxrow.IDs, group))] = make([]byte, 8+34*events)
-		rows[string(inboxrow.GroupKey(inboxrow.Events, group))] = make([]byte, 8+50*events)
-		if _, _, err := t.ledger.Get(ctx, t.id, keys); err != nil {
+		w, err := in.Add(ctx, [][]inbox.Event{post}, time.Now(), false)
+		if err != nil {
 			return err
 		}
-		group++
-		return t.ledger.Put(ctx, t.head.Epoch, state.Basis{Inbox: t.id.Name, Puts: group - 1}, state.ChangesOf(t.id, rows))
+		return w.Await()
 	}
 	if err := t.measure("appends of 500 events", max(1, events/500), 500, func() error { return add(500) }); err != nil {
 		return err

@@ -81,8 +81,8 @@ func (l cutLedger) Alter(ctx context.Context, e batch.Epoch, catalog []byte, mov
 	return l.store.write(func() error { return l.Ledger.Alter(ctx, e, catalog, moves) })
 }
 
-func (l cutLedger) Reset(ctx context.Context, e batch.Epoch, base batch.Commit, marks map[string]batch.Commit) error {
-	return l.store.write(func() error { return l.Ledger.Reset(ctx, e, base, marks) })
+func (l cutLedger) Reset(ctx context.Context, e batch.Epoch, base batch.Commit, marks map[string]batch.Commit, keep ...state.TableID) error {
+	return l.store.write(func() error { return l.Ledger.Reset(ctx, e, base, marks, keep...) })
 }
 
 type cutGroup struct {

@@ -182,9 +182,13 @@ func (m *memory) Alter(ctx context.Context, epoch batch.Epoch, catalog []byte, m
 	})
 }
 
-func (m *memory) Reset(ctx context.Context, epoch batch.Epoch, base batch.Commit, marks map[string]batch.Commit) error {
+func (m *memory) Reset(ctx context.Context, epoch batch.Epoch, base batch.Commit, marks map[string]batch.Commit, keep ...state.TableID) error {
 	return m.write(ctx, epoch, func(c *contents) error {
-		clear(c.tables)
+		for id := range c.tables {
+			if !slices.Contains(keep, id) {
+				delete(c.tables, id)
+			}
+		}
 		c.journal = nil
 		c.head.Reset(base, marks)
 		return nil

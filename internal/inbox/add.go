@@ -1,10 +1,8 @@
 package inbox
 
 import (
-	"bytes"
 	"context"
 	"encoding/binary"
-	"slices"
 	"time"
 
 	"github.com/tine/tine/internal/inboxrow"
@@ -30,11 +28,6 @@ type Outcome struct {
 	Full, Conflict bool
 }
 
-// remembers reports whether an id that was stored at a time, in Unix nanoseconds, still counts as seen.
-func (in *Inbox) remembers(at uint64, now time.Time) bool {
-	return now.Sub(time.Unix(0, int64(at))) < in.remember
-}
-
 // Write is what one [Inbox.Add] has stored. Its outcomes hold once it and all earlier writes are durable.
 type Write struct {
 	Outcomes []Outcome
@@ -46,127 +39,120 @@ type Write struct {
 
 // Add stores the events of some posts in one write. An event whose id is remembered is not stored again, and gets
 // the number of the original. If full is set, no new event is stored.
-func (in *Inbox) Add(ctx context.Context, posts [][]Event, now time.Time, full bool) (Write, error) {
-	known, err := in.lookUp(ctx, slices.Concat(posts...), now)
-	if err != nil {
+func (in *Inbox) Add(ctx context.Context, posts [][]Event, now time.Time, full bool) (w Write, err error) {
+	if err := in.index(ctx, in.written.Group, now); err != nil {
 		return Write{}, err
 	}
-	g := newGroup(in.written, known, now)
-	w := Write{Outcomes: make([]Outcome, len(posts)), end: in.written}
+	var hashes []inboxrow.Hash
+	for _, events := range posts {
+		for _, e := range events {
+			hashes = append(hashes, inboxrow.HashOf(e.ID))
+		}
+	}
+	g := newGroup(in, now)
+	if g.indexed, err = in.readIndex(ctx, hashes); err != nil {
+		return Write{}, err
+	}
+	w = Write{Outcomes: make([]Outcome, len(posts)), end: in.written}
 	for i, events := range posts {
-		w.Outcomes[i] = g.add(events, full)
+		w.Outcomes[i] = g.add(events, hashes[:len(events)], full)
+		hashes = hashes[len(events):]
 	}
-	if len(g.rows) == 0 {
-		return w, nil
+	if g.end == in.written {
+		return w, in.checkEnd(ctx) // No write will show that the store has lost the originals.
 	}
-	w.end = g.finish()
+	rows := g.finish()
 	if !in.erasStored {
-		g.rows[inboxrow.ErasKey] = in.eras.Encode()
+		rows[inboxrow.ErasKey] = in.eras.Encode()
 		in.erasStored = true
 	}
 	if ledger, ok := in.ledger.(state.Overlapping); ok {
-		w.Await, err = ledger.BeginPut(ctx, in.epoch, in.nextBasis(), state.ChangesOf(in.table, g.rows))
+		w.Await, err = ledger.BeginPut(ctx, in.cfg.Epoch, in.nextBasis(), state.ChangesOf(in.table, rows))
 	} else {
-		err = in.ledger.Put(ctx, in.epoch, in.nextBasis(), state.ChangesOf(in.table, g.rows))
+		err = in.put(ctx, state.ChangesOf(in.table, rows))
 	}
 	if err != nil {
 		return Write{}, err
 	}
-	in.storedEnd = g.rows[inboxrow.End]
-	if in.forgetAt.IsZero() {
-		in.forgetAt = now.Add(in.remember)
-	}
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	in.written = w.end
+	in.storedEnd.Store(new(rows[inboxrow.End]))
+	in.written = g.end
+	w.end = g.end
 	return w, nil
 }
 
 // Publish lets a write's events be read. Call it for each write in order, once that write is durable. If an event
 // were counted and then lost together with its id, it would count twice when it is sent again.
-func (in *Inbox) Publish(w Write) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	in.end = w.end
+func (in *Inbox) Publish(w Write) { in.extend(w.end) }
+
+// waiting returns the bytes of the events that are written and not yet committed.
+func (in *Inbox) waiting() int64 {
+	done, _ := in.Places()
+	return in.written.Bytes - done.Bytes
 }
 
-// Waiting returns the bytes of the events that are written and not yet committed.
-func (in *Inbox) Waiting() int64 {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	return in.written.Bytes - in.done.Bytes
-}
-
-// lookUp returns the stored row of each of the events' ids that is still remembered.
-func (in *Inbox) lookUp(ctx context.Context, events []Event, now time.Time) (map[string]inboxrow.Remembered, error) {
-	keys := make([][]byte, len(events))
-	for i, e := range events {
-		keys[i] = []byte(inboxrow.ID + e.ID)
-	}
-	rows, _, err := in.ledger.Get(ctx, in.table, append(keys, []byte(inboxrow.End)))
-	if err != nil {
-		return nil, err
-	}
-	if !bytes.Equal(rows[len(keys)], in.storedEnd) { // The store has gone back in time.
-		return nil, state.ErrDiverged
-	}
-	known := map[string]inboxrow.Remembered{}
-	for i, e := range events {
-		if r, ok := inboxrow.ParseRemembered(rows[i]); ok && in.remembers(r.At, now) {
-			known[e.ID] = r
-		}
-	}
-	return known, nil
-}
-
-// group builds the rows of one write.
+// group builds the rows of one write. Its ids are remembered at once, since a write that fails ends the epoch.
 type group struct {
-	end       inboxrow.Place
-	at        uint64
-	known     map[string]inboxrow.Remembered
-	rows      map[string][]byte
-	data, ids state.Rows
+	ids      *ids
+	indexed  map[inboxrow.Hash]inboxrow.Remembered
+	remember time.Duration
+	now      time.Time
+
+	end    inboxrow.Place
+	events state.Rows
+	hashes inboxrow.HashList
 }
 
-func newGroup(after inboxrow.Place, known map[string]inboxrow.Remembered, now time.Time) *group {
-	at := uint64(now.UnixNano())
-	return &group{end: after, at: at, known: known, rows: map[string][]byte{}, data: bigEndian(after.Passed + 1), ids: bigEndian(at)}
+func newGroup(in *Inbox, now time.Time) *group {
+	first := in.written.Passed + 1
+	return &group{
+		ids: in.ids, remember: in.cfg.Remember, now: now, end: in.written,
+		events: binary.BigEndian.AppendUint64(nil, first), hashes: inboxrow.NewHashList(uint64(now.UnixNano()), first),
+	}
+}
+
+// original returns the event that an id still stands for.
+func (g *group) original(h inboxrow.Hash) (r inboxrow.Remembered, ok bool) {
+	if r, ok = g.ids.inMemory(h); !ok {
+		r, ok = g.indexed[h]
+	}
+	return r, ok && lasts(r.At, g.remember, g.now)
 }
 
 // add adds the new events of one post, all or none.
-func (g *group) add(events []Event, full bool) (o Outcome) {
-	for _, e := range events {
-		first, repeated := g.known[e.ID]
-		o.Full = o.Full || full && !repeated
-		o.Conflict = o.Conflict || e.Digest != 0 && first.Digest != 0 && e.Digest != first.Digest
+func (g *group) add(events []Event, hashes []inboxrow.Hash, full bool) (o Outcome) {
+	for i, e := range events {
+		if full || e.Digest != 0 {
+			first, repeated := g.original(hashes[i])
+			o.Full = o.Full || full && !repeated
+			o.Conflict = o.Conflict || repeated && e.Digest != 0 && first.Digest != 0 && e.Digest != first.Digest
+		}
 	}
 	if o.Full || o.Conflict {
 		return o
 	}
-	for _, e := range events {
-		r, repeated := g.known[e.ID]
+	for i, e := range events {
+		r, repeated := g.original(hashes[i])
 		if !repeated {
 			g.end.Passed++
 			o.Added++
-			r = inboxrow.Remembered{Number: g.end.Passed, At: g.at, Digest: e.Digest}
-			g.known[e.ID] = r
-			g.rows[inboxrow.ID+e.ID] = r.Encode()
-			g.data.Put(nil, e.Data)
-			g.ids.Put(nil, []byte(e.ID))
+			r = inboxrow.Remembered{Number: g.end.Passed, At: g.hashes.At(), Digest: e.Digest}
+			g.ids.add(hashes[i], r)
+			g.events.Put(nil, e.Data)
+			g.hashes.Add(hashes[i], e.Digest)
 		}
 		o.Last = max(o.Last, r.Number)
 	}
 	return o
 }
 
-// finish adds the group's own rows, and returns the place after it.
-func (g *group) finish() inboxrow.Place {
-	g.rows[string(inboxrow.GroupKey(inboxrow.Events, g.end.Group))] = g.data
-	g.rows[string(inboxrow.GroupKey(inboxrow.IDs, g.end.Group))] = g.ids
+// finish returns the group's rows, and moves its end past it.
+func (g *group) finish() map[string][]byte {
+	rows := map[string][]byte{
+		string(inboxrow.GroupKey(inboxrow.Events, g.end.Group)): g.events,
+		string(inboxrow.GroupKey(inboxrow.Hashes, g.end.Group)): g.hashes,
+	}
 	g.end.Group++
-	g.end.Bytes += int64(len(g.data))
-	g.rows[inboxrow.End] = g.end.Encode()
-	return g.end
+	g.end.Bytes += int64(len(g.events))
+	rows[inboxrow.End] = g.end.Encode()
+	return rows
 }
-
-func bigEndian(n uint64) []byte { return binary.BigEndian.AppendUint64(nil, n) }

@@ -40,7 +40,7 @@ func (in *Writer) write(ctx context.Context, requests []*request) error {
 	for i, p := range requests {
 		posts[i] = p.events
 	}
-	w, err := in.Add(ctx, posts, in.cfg.Now(), in.Waiting() >= in.cfg.MostBytes)
+	w, err := in.Add(ctx, posts, in.cfg.Now(), in.waiting() >= in.MostBytes)
 	if err != nil {
 		return err
 	}
@@ -52,7 +52,7 @@ func (in *Writer) write(ctx context.Context, requests []*request) error {
 	if w.Await == nil { // It has only repeats, perhaps of events that are not yet durable.
 		durable <- nil
 	} else {
-		in.cfg.Go(func() { durable <- w.Await() })
+		in.Go(func() { durable <- w.Await() })
 	}
 	in.pending = append(in.pending, pendingWrite{Write: w, requests: requests, began: time.Now(), durable: durable})
 	return nil
@@ -85,13 +85,8 @@ func (in *Writer) completeAll() (err error) {
 
 // complete lets a durable write be read, and answers its senders.
 func (in *Writer) complete(w Write, requests []*request) {
+	in.Acknowledge(w.end.Passed)
 	in.Publish(w)
-	_, end := in.Places()
-	in.cfg.Acknowledge(end.Passed)
-	added := slices.ContainsFunc(w.Outcomes, func(o Outcome) bool { return o.Added > 0 })
-	if wake := in.wake.Load(); wake != nil && added {
-		(*wake)()
-	}
 	for i, p := range requests {
 		p.outcome = w.Outcomes[i]
 		close(p.done)

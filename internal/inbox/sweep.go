@@ -8,61 +8,85 @@ import (
 	"github.com/tine/tine/state"
 )
 
-// sweepRows bounds how long an append can wait behind a sweep.
-const sweepRows = 1000
+// A sweep deletes about this many rows, or bytes of them, at most. That bounds how long an append can wait behind it.
+const sweepRows, sweepBytes = 1000, 1 << 20
 
-// Sweep deletes some of the committed events and of the expired ids, and reports whether there may be more. If
-// neither is due, it does not touch the store.
-func (in *Inbox) Sweep(ctx context.Context, now time.Time) (more bool, err error) {
-	deletions := map[string][]byte{}
-	done, _ := in.Places()
-	swept := in.swept
-	forgetAt := in.forgetAt
-	if swept == 0 && done.Group > 0 {
-		swept = done.Group
-		err = in.scan(ctx, inboxrow.Events, 0, 1, func(first uint64, _ []byte) bool {
-			swept = min(swept, first)
-			return false
-		})
-	}
-	for ; swept < done.Group && len(deletions) < sweepRows; swept++ {
-		deletions[string(inboxrow.GroupKey(inboxrow.Events, swept))] = nil
-	}
-	if err == nil && !forgetAt.IsZero() && !now.Before(forgetAt) {
-		forgetAt, err = in.forget(ctx, now, deletions)
-	}
-	if err == nil && len(deletions) > 0 {
-		err = in.ledger.Put(ctx, in.epoch, in.nextBasis(), state.ChangesOf(in.table, deletions))
-	}
-	in.swept = swept
-	in.forgetAt = forgetAt
-	return len(deletions) >= sweepRows, err
+// oldest is the first group that may still have a row of some kind.
+type oldest struct {
+	group uint64
+	// at is that group's time, or zero if it has yet to be read.
+	at uint64
 }
 
-// forget adds the rows of expired ids to deletions, and returns when the next ids expire.
-func (in *Inbox) forget(ctx context.Context, now time.Time, deletions map[string][]byte) (next time.Time, err error) {
-	var keys [][]byte
-	err = in.scan(ctx, inboxrow.IDs, 0, 64, func(group uint64, value []byte) bool {
-		stamp, ids := unpack(value)
-		if in.remembers(stamp, now) || len(keys) >= sweepRows {
-			next = time.Unix(0, int64(stamp)).Add(in.remember)
-			return false
+func (in *Inbox) findOldest(ctx context.Context) error {
+	for kind, o := range map[string]*oldest{inboxrow.Events: &in.oldestEvents, inboxrow.Hashes: &in.oldestHashes} {
+		group, row, err := in.seek(ctx, kind, 0)
+		if err != nil {
+			return err
 		}
-		deletions[string(inboxrow.GroupKey(inboxrow.IDs, group))] = nil
-		for _, id := range ids {
-			keys = append(keys, append([]byte(inboxrow.ID), id...))
+		o.group = group
+		if row == nil {
+			o.group = in.written.Group
 		}
-		return true
+	}
+	return nil
+}
+
+// Sweep deletes some of the events and ids whose time is over, and reports whether there may be more. If
+// none is due, it does not touch the store.
+//
+// A group's events go once they are committed, and have been kept for long enough. Its hashes have its time, so
+// they go after that.
+func (in *Inbox) Sweep(ctx context.Context, now time.Time) (more bool, _ error) {
+	deletions := map[string][]byte{}
+	done, _ := in.Places()
+	moreEvents, err := in.expire(ctx, &in.oldestEvents, done.Group, in.cfg.Keep, now, func(group uint64, _ inboxrow.HashList) {
+		deletions[string(inboxrow.GroupKey(inboxrow.Events, group))] = nil
 	})
-	if err != nil || len(keys) == 0 {
-		return next, err
+	if err != nil {
+		return false, err
 	}
-	known, _, err := in.ledger.Get(ctx, in.table, keys)
-	for i, value := range known {
-		// Otherwise the id has been used again since.
-		if r, ok := inboxrow.ParseRemembered(value); !ok || !in.remembers(r.At, now) {
-			deletions[string(keys[i])] = nil
+	moreIDs, err := in.expire(ctx, &in.oldestHashes, in.oldestEvents.group, in.cfg.Remember, now, func(group uint64, l inboxrow.HashList) {
+		deletions[string(inboxrow.GroupKey(inboxrow.Hashes, group))] = nil
+		l.Each(in.ids.forget)
+	})
+	if err == nil && len(deletions) > 0 {
+		err = in.put(ctx, state.ChangesOf(in.table, deletions))
+	}
+	if err != nil {
+		return false, err
+	}
+	more, err = in.prune(ctx, now)
+	return more || moreEvents || moreIDs, err
+}
+
+// expire visits the oldest groups before end whose lifetime is over, and passes them.
+func (in *Inbox) expire(
+	ctx context.Context, o *oldest, end uint64, lifetime time.Duration, now time.Time, visit func(uint64, inboxrow.HashList),
+) (more bool, _ error) {
+	groups, bytes := 0, 0
+	for atOnce := uint64(4); o.group < end && (o.at == 0 || !lasts(o.at, lifetime, now)); atOnce = min(2*atOnce, groupsAtOnce) {
+		if groups >= sweepRows || bytes >= sweepBytes {
+			return true, nil
+		}
+		rows, err := in.get(ctx, inboxrow.Hashes, o.group, min(atOnce, end-o.group))
+		if err != nil {
+			return false, err
+		}
+		for _, row := range rows {
+			list := inboxrow.HashList(row)
+			if row != nil && !list.WellFormed() {
+				return false, in.damaged()
+			}
+			if row != nil && lasts(list.At(), lifetime, now) {
+				o.at = list.At()
+				return false, nil
+			}
+			visit(o.group, list)
+			*o = oldest{group: o.group + 1}
+			groups++
+			bytes += len(row)
 		}
 	}
-	return next, err
+	return false, nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"sync/atomic"
 	"time"
 
 	"github.com/tine/tine/batch"
@@ -12,23 +11,17 @@ import (
 	"github.com/tine/tine/query"
 )
 
-// Events is the source of an inbox's stored events.
-type Events interface {
-	Open(batch.Resume) (read func(context.Context, batch.Limit) (events [][]byte, first int64, _ batch.Cut, _ error))
-}
-
 // A write takes no more requests once it has this many events or bytes.
-const maxWriteEvents, maxWriteBytes = 1000, 1 << 20
+const maxWriteEvents, maxWriteBytes = 8000, 1 << 20
 
 // Writer is the leader's only writer of an inbox. Appends that arrive during a write share the next one. Like a
 // sink, it keeps running after a failure until the next recovery, so a step that keeps failing turns no event
 // away.
 type Writer struct {
 	*Inbox
-	cfg      WriterConfig
+	WriterConfig
 	requests chan *request
 	ended    chan struct{}
-	wake     atomic.Pointer[func()]
 
 	// pending has the writes that wait to be durable, oldest first.
 	pending []pendingWrite
@@ -38,18 +31,15 @@ type Writer struct {
 type WriterConfig struct {
 	// MostBytes is how many bytes of events may wait to be processed before the inbox is full.
 	MostBytes int64
-	Now       func() time.Time
 	// Go starts a goroutine that the epoch waits for.
 	Go func(func())
 	// Acknowledge is told the number of the last durable event, before any sender is.
 	Acknowledge func(number uint64)
-	// Committed returns the txid of the last commit.
-	Committed func() batch.TxID
 }
 
 // NewWriter returns a writer, which takes events while it runs.
 func NewWriter(in *Inbox, cfg WriterConfig) *Writer {
-	return &Writer{Inbox: in, cfg: cfg, requests: make(chan *request), ended: make(chan struct{})}
+	return &Writer{Inbox: in, WriterConfig: cfg, requests: make(chan *request), ended: make(chan struct{})}
 }
 
 // ErrEnded is the error of an append whose writer stopped first. Its events may or may not be stored.
@@ -91,7 +81,7 @@ func (in *Writer) appended(o Outcome) (Appended, error) {
 			"was added: send the same body with each retry, and give each new request a new key", in.table.Name)
 	case o.Full:
 		return Appended{}, batch.Errorf(query.ErrFull, "inbox %s is full: %d bytes of events wait to be processed. "+
-			"Try again later; `tine status` says what holds the topology up", in.table.Name, in.cfg.MostBytes)
+			"Try again later; `tine status` says what holds the topology up", in.table.Name, in.MostBytes)
 	}
 	return Appended{Last: in.Ref(o.Last), Added: o.Added}, nil
 }
@@ -183,28 +173,4 @@ func sizeOfEvents(events []Event) (size int) {
 		size += len(e.ID) + len(e.Data)
 	}
 	return size
-}
-
-// Open implements [Events].
-func (in *Writer) Open(from batch.Resume) func(context.Context, batch.Limit) ([][]byte, int64, batch.Cut, error) {
-	in.wake.Store(&from.Wake)
-	at, atOpen := in.Places()
-	return func(ctx context.Context, limit batch.Limit) (events [][]byte, first int64, cut batch.Cut, err error) {
-		first = int64(at.Passed) + 1
-		_, before := in.Places() // Later events cause a wake, and belong to the next interval.
-		events, to, err := in.Read(ctx, at, limit)
-		if err != nil {
-			return nil, 0, cut, err
-		}
-		if to != at {
-			at = to
-			cut.Positions = map[string][]byte{inboxrow.Partition: to.Encode()}
-			cut.Committed = func() { in.Done(to, in.cfg.Committed()) }
-		}
-		_, end := in.Places()
-		cut.Lag = int64(end.Passed - at.Passed)
-		cut.Backlog = end.Bytes - at.Bytes
-		cut.More = at.Passed < before.Passed && (!from.Drain || at.Passed < atOpen.Passed)
-		return events, first, cut, nil
-	}
 }

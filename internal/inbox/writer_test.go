@@ -27,13 +27,15 @@ type fixture struct {
 	*inbox.Writer
 	ledger       state.Ledger
 	maxBytes     int64
+	keep         time.Duration
+	memory       int
 	elapsed      atomic.Int64 // The fixture's clock.
 	acknowledged atomic.Uint64
 	stop         func() error
 }
 
 func newFixture(t *testing.T) *fixture {
-	f := &fixture{T: t, maxBytes: 1 << 20}
+	f := &fixture{T: t, maxBytes: 1 << 20, keep: time.Hour, memory: 1 << 20}
 	store, err := bolt.Open(filepath.Join(t.TempDir(), "state.db"))
 	f.want(err, nil)
 	t.Cleanup(func() { f.want(store.Close(), nil) })
@@ -50,15 +52,21 @@ func (f *fixture) want(err, kind error) {
 
 func (f *fixture) now() time.Time { return time.Unix(1e9, f.elapsed.Load()) }
 
+func (f *fixture) config(epoch batch.Epoch, done inboxrow.Place) inbox.Config {
+	return inbox.Config{
+		Ledger: f.ledger, Epoch: epoch, Name: "in", Done: done, Committed: func() batch.TxID { return 0 },
+		Remember: time.Hour, Keep: f.keep, Memory: f.memory, Now: f.now,
+	}
+}
+
 // start takes an epoch, and runs a writer whose events are committed up to done.
 func (f *fixture) start(done inboxrow.Place) *fixture {
 	head, err := f.ledger.Fence(f.Context(), 7)
 	f.want(err, nil)
-	in, err := inbox.Open(f.Context(), f.ledger, head.Epoch, "in", done, 0, time.Hour)
+	in, err := inbox.Open(f.Context(), f.config(head.Epoch, done))
 	f.want(err, nil)
 	w := inbox.NewWriter(in, inbox.WriterConfig{
-		MostBytes: f.maxBytes, Now: f.now, Acknowledge: f.acknowledged.Store,
-		Go: func(call func()) { go call() }, Committed: func() batch.TxID { return 0 },
+		MostBytes: f.maxBytes, Acknowledge: f.acknowledged.Store, Go: func(call func()) { go call() },
 	})
 	closing := make(chan struct{})
 	ended := make(chan error)
@@ -188,25 +196,28 @@ func TestLaterPartIsRefusedIfTheStoreHasLostTheFirst(t *testing.T) {
 	f.want(err, nil)
 }
 
-func TestSweepDeletesCommittedEventsAndThenExpiredIDs(t *testing.T) {
-	f := newFixture(t).start(inboxrow.Place{})
-	f.wantPost(2, 2, "a", "b")
-	f.elapsed.Store(int64(time.Hour))
-	f.wantPost(1, 3, "a")
-	cut := f.reader(batch.Resume{})(2, "1 [a b] true")
+func TestSweepDeletesEventsThatAreCommittedAndOldAndThenTheirIDs(t *testing.T) {
+	f := newFixture(t)
+	f.keep = time.Minute
+	f.start(inboxrow.Place{}).wantPost(2, 2, "a", "b")
+	f.wantPost(1, 3, "c")
+	read := f.reader(batch.Resume{})
+	read(2, "1 [a b] true").Committed()
+	cut := read(2, "3 [c] false")
 	f.want(f.stop(), nil) // From here on only the test sweeps.
-	sweep := func(why, want string) {
+	sweep := func(at time.Duration, why, want string) {
 		t.Helper()
+		f.elapsed.Store(int64(at))
 		_, err := f.Sweep(t.Context(), f.now())
 		if got := f.rows(); err != nil || got != want {
 			t.Errorf("%s: the rows are of the kinds %s with error %v, want %s", why, got, err, want)
 		}
 	}
-	sweep("b has expired, and a has come again", "012334")
+	sweep(time.Minute-1, "all is kept", "033455")
+	sweep(time.Minute, "the first group is old", "03455")
+	sweep(time.Hour, "its ids are forgotten, and c still waits", "0345")
 	cut.Committed()
-	sweep("the first group is committed", "01234")
-	f.elapsed.Add(int64(time.Hour))
-	sweep("a has expired, and its event still waits", "034")
+	sweep(time.Hour, "c is committed", "04")
 }
 
 func TestWriterEndsWhenItIsFenced(t *testing.T) {
@@ -263,8 +274,8 @@ func TestWritesOverlapAndAreAnsweredInOrderOnceDurable(t *testing.T) {
 }
 
 func TestInWritesSplitsByCountAndBySize(t *testing.T) {
-	events := make([]inbox.Event, 1005)
-	events[1001].ID = strings.Repeat("x", 1<<20)
+	events := make([]inbox.Event, 8005)
+	events[8001].ID = strings.Repeat("x", 1<<20)
 	var sizes []int
 	err := inbox.InWrites(func(yield func(inbox.Event, error) bool) {
 		for _, e := range events {
@@ -274,7 +285,7 @@ func TestInWritesSplitsByCountAndBySize(t *testing.T) {
 		sizes = append(sizes, len(part))
 		return nil
 	})
-	if err != nil || !slices.Equal(sizes, []int{1000, 2, 3}) {
+	if err != nil || !slices.Equal(sizes, []int{8000, 2, 3}) {
 		t.Errorf("the parts have %v events, with error %v", sizes, err)
 	}
 }

@@ -9,19 +9,24 @@ import (
 	"github.com/tine/tine/internal/history"
 )
 
-// An inbox is one table. The leader writes it directly and not by commits, so that it accepts events even while
-// batches are held up. Each write adds a group of events. The first byte of a key says what the row is:
+// An inbox is two tables: a log of events, and an index of their ids (ids.go). The leader writes them directly and not by
+// commits, so that it accepts events even while batches are held up. Each write adds a group of events to the log, where
+// the first byte of a key says what the row is:
 //
 //	0          the [Place] after the last event, as JSON
-//	1 ID       an event's number, its time in Unix nanoseconds, and perhaps a digest
-//	2 GROUP    a group's time, and its ids, so that they can be forgotten together
-//	3 GROUP    the number of a group's first event, and its events
+//	3 GROUP    the number of a group's first event, and its events as state.Rows
 //	4          the eras: see [EventRef]
+//	5 GROUP    a group's time, and the hashes of its ids: a [HashList]
 //
-// Numbers have 8 bytes, big-endian, and lists are encoded as state.Rows. A backup copies the rows in
-// this order while they change. So it never has an id without its event, and its end row can be
-// behind its events but never ahead. At the end it copies the ids that it has missed.
-const End, ID, IDs, Events, ErasKey = "0", "1", "2", "3", "4"
+// Numbers have 8 bytes, big-endian. A backup copies the rows in this order while they change, so its end row can be
+// behind its events but never ahead.
+const End, Events, ErasKey, Hashes = "0", "3", "4", "5"
+
+// Format 1 has no index and no hashes, but these rows, which the inbox replaces when it is opened:
+//
+//	1 ID       a [Remembered]
+//	2 GROUP    a group's time, and its ids as state.Rows
+const PlainID, PlainIDs = "1", "2"
 
 // Partition is the name of an inbox's one position.
 const Partition = "inbox"
@@ -34,7 +39,12 @@ type Place struct {
 	Group  uint64 `json:"group"`
 	// Bytes is the size of all groups before that one.
 	Bytes int64 `json:"bytes"`
+	// Era, in a source's position, is that of the last event passed, if it is known.
+	Era uint32 `json:"era,omitempty"`
 }
+
+// Last returns the last event that a position has passed.
+func (p Place) Last() EventRef { return EventRef{p.Passed, p.Era} }
 
 const inboxFormat = 1
 
@@ -54,37 +64,26 @@ func PlaceOf(positions map[string][]byte) (p Place, _ error) {
 	return p, nil
 }
 
-// GroupKey returns the key of a group's row of the kind [IDs] or [Events].
-func GroupKey(row string, group uint64) []byte {
-	return binary.BigEndian.AppendUint64([]byte(row), group)
+// ParseEnd decodes the row [End]. An absent row is the start.
+func ParseEnd(row []byte) (_ Place, ok bool) {
+	if row == nil {
+		return Place{}, true
+	}
+	end, err := PlaceOf(map[string][]byte{Partition: row})
+	return end, err == nil
 }
 
-// Remembered is the row of an id.
-type Remembered struct {
-	Number uint64
-	At     uint64 // Unix nanoseconds.
-	Digest uint64
+// GroupKey returns the key of a group's row of some kind.
+func GroupKey(kind string, group uint64) []byte {
+	return binary.BigEndian.AppendUint64([]byte(kind), group)
 }
 
-// ParseRemembered decodes the row of an id. ok is false for a row that is absent or malformed.
-func ParseRemembered(row []byte) (r Remembered, ok bool) {
-	if len(row) != 16 && len(row) != 24 {
-		return r, false
+// GroupOf is the inverse of [GroupKey]. ok is false for a key of another kind.
+func GroupOf(kind string, key []byte) (group uint64, ok bool) {
+	if len(key) != 9 || key[0] != kind[0] {
+		return 0, false
 	}
-	r = Remembered{Number: binary.BigEndian.Uint64(row), At: binary.BigEndian.Uint64(row[8:])}
-	if len(row) == 24 {
-		r.Digest = binary.BigEndian.Uint64(row[16:])
-	}
-	return r, true
-}
-
-// Encode returns the row as it is stored. A zero digest is left out.
-func (r Remembered) Encode() []byte {
-	row := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, r.Number), r.At)
-	if r.Digest != 0 {
-		row = binary.BigEndian.AppendUint64(row, r.Digest)
-	}
-	return row
+	return binary.BigEndian.Uint64(key[1:]), true
 }
 
 // EventRef names an event. A store that goes back in time gives out the same numbers again, but in another epoch.
@@ -125,4 +124,20 @@ func (eras Eras) Then(first EventRef) Eras {
 	eras = slices.DeleteFunc(slices.Clone(eras), func(e EventRef) bool { return e.Number >= first.Number })
 	eras = append(eras, first)
 	return eras[max(0, len(eras)-history.MostEras):]
+}
+
+// Ref returns the reference to the event with a number, which the inbox must have had.
+func (eras Eras) Ref(number uint64) EventRef {
+	for _, first := range slices.Backward(eras) {
+		if first.Number <= number {
+			return EventRef{Number: number, Era: first.Era}
+		}
+	}
+	return EventRef{Number: number}
+}
+
+// Allow reports whether an event can be of this history: it is, or it is too old to tell.
+func (eras Eras) Allow(event EventRef) bool {
+	forgotten := len(eras) == history.MostEras && event.Number < eras[0].Number
+	return event.Era == 0 || forgotten || eras.Ref(event.Number) == event
 }

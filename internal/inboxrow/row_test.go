@@ -15,7 +15,7 @@ func TestPlaceKeepsItsStoredForm(t *testing.T) {
 	if want := `{"inbox":1,"passed":5,"group":2,"bytes":90}`; string(stored) != want {
 		t.Errorf("got %s, want %s", stored, want)
 	}
-	if got, err := PlaceOf(map[string][]byte{"inbox": stored}); err != nil || got != (Place{1, 5, 2, 90}) {
+	if got, err := PlaceOf(map[string][]byte{"inbox": stored}); err != nil || got != (Place{1, 5, 2, 90, 0}) {
 		t.Errorf("it comes back as %+v, %v", got, err)
 	}
 	if got, err := PlaceOf(nil); err != nil || got != (Place{}) {
@@ -37,7 +37,7 @@ func TestPositionsOfAnotherSourceAreNoPlace(t *testing.T) {
 }
 
 func TestGroupKeysSortByKindAndThenByNumber(t *testing.T) {
-	keys := []string{End, ID + "\xff", string(GroupKey(IDs, 255)), string(GroupKey(IDs, 256)), string(GroupKey(Events, 0)), ErasKey}
+	keys := []string{End, PlainID + "\xff", string(GroupKey(Events, 255)), string(GroupKey(Events, 256)), ErasKey, string(GroupKey(Hashes, 0))}
 	if !slices.IsSorted(keys) {
 		t.Errorf("the keys %q are out of order", keys)
 	}
@@ -48,7 +48,7 @@ func TestRememberedIDKeepsItsStoredForm(t *testing.T) {
 		"00000000000000010000000000000002":                 {Number: 1, At: 2},
 		"000000000000000100000000000000020000000000000003": {Number: 1, At: 2, Digest: 3},
 	} {
-		row := r.Encode()
+		row := r.Append(nil)
 		if got, ok := ParseRemembered(row); hex.EncodeToString(row) != want || !ok || got != r {
 			t.Errorf("%+v is stored as %x, and comes back as %+v", r, row, got)
 		}
@@ -85,4 +85,35 @@ func TestOnlyTheLastErasAreKept(t *testing.T) {
 	if len(eras) != history.MostEras || eras[0].Number != 2 {
 		t.Errorf("%d eras are kept, from %v on", len(eras), eras[0])
 	}
+}
+
+func TestHashesKeepTheirStoredForm(t *testing.T) {
+	const hash = "ca978112ca1bbdcafac231b39a23dc4d"
+	if got := hex.EncodeToString(HashOf("a").AppendKey(nil)); got != hash+"fffeca" {
+		t.Errorf("its key is %s", got)
+	}
+	list := NewHashList(2, 1)
+	list.Add(HashOf("a"), 0)
+	list.Add(HashOf("a"), 3)
+	var got []Remembered
+	ok := list.Each(func(_ Hash, r Remembered) { got = append(got, r) })
+	want := "0000000000000002" + "0000000000000001" + hash + "00" + hash + "01" + "0000000000000003"
+	if hex.EncodeToString(list) != want || !ok || !slices.Equal(got, []Remembered{{1, 2, 0}, {2, 2, 3}}) {
+		t.Errorf("it is stored as %x, and comes back as %v", list, got)
+	}
+	if list[:len(list)-1].WellFormed() || list[:3].WellFormed() {
+		t.Error("a list that is cut short parses")
+	}
+}
+
+func FuzzHashList(f *testing.F) {
+	list := NewHashList(2, 1)
+	list.Add(HashOf("a"), 3)
+	f.Add([]byte(list))
+	f.Fuzz(func(t *testing.T, row []byte) {
+		count := 0
+		if HashList(row).Each(func(Hash, Remembered) { count++ }) && count > len(row)/hashSize {
+			t.Errorf("%d bytes have %d hashes", len(row), count)
+		}
+	})
 }

@@ -76,7 +76,10 @@ func catalogAfter(head state.Head, moves []state.Move) (_ state.Catalog, all []s
 }
 
 // companions lists the kinds of table that move together with a table or a source of the same name.
-var companions = map[state.Kind][]state.Kind{state.Values: {state.Timers, state.Clock, state.Pages}, state.Positions: {state.Events}}
+var companions = map[state.Kind][]state.Kind{
+	state.Values:    {state.Timers, state.Clock, state.Pages},
+	state.Positions: {state.Events, state.IDs},
+}
 
 // Alter renames or drops tables, sources and sinks, all or none. It takes over the
 // ledger with the given token, so a topology that is running on it stops.

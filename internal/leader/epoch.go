@@ -14,7 +14,6 @@ import (
 	"github.com/tine/tine/internal/delivery"
 	"github.com/tine/tine/internal/eventtime"
 	"github.com/tine/tine/internal/history"
-	"github.com/tine/tine/internal/inbox"
 	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/internal/program"
@@ -38,7 +37,7 @@ type epoch struct {
 	deliverers []*delivery.Deliverer
 	refused    *delivery.Refused
 	fill       backfill.Progress // As the epoch began.
-	inboxes    map[string]*inbox.Writer
+	inboxes    map[string]openInbox
 	seen       seenPositions
 
 	ctx    context.Context
@@ -78,7 +77,7 @@ func openEpoch(ctx context.Context, cfg *Config, j *journal.Journal, r recovery)
 		journal:   j,
 		placement: r.placement,
 		careful:   r.careful,
-		inboxes:   map[string]*inbox.Writer{},
+		inboxes:   map[string]openInbox{},
 		closing:   make(chan struct{}),
 		events:    make(chan coordinator.Event),
 		reports:   make(chan worker.Report),
@@ -197,7 +196,7 @@ func (e *epoch) join(roster suspects, deposed <-chan struct{}, setup worker.Setu
 	host.Sources[state.FillSource] = operator.NewSource(state.FillSource, e.fill.Source(e.cfg.Program.Derived, e.page, e.cfg.Logger))
 	for _, source := range e.cfg.Program.Sources {
 		if source.Inbox != nil {
-			host.Sources[source.Name] = source.Inbox.Typed(e.inboxes[source.Name])
+			host.Sources[source.Name] = source.Inbox.Typed(e.inboxes[source.Name].Log)
 		}
 	}
 	e.workers = newWorkers(e.ctx, e.cfg, roster, &e.placement.Layout, e.journal.Paused)
@@ -227,7 +226,7 @@ func (e *epoch) start() {
 		e.spawn(&e.lastingWork, func() error { return d.Run(delivery.Lifetime{Epoch: e.ctx, Closing: e.closing, Calls: e.lastingCtx}) })
 	}
 	for _, in := range e.inboxes {
-		e.spawn(&e.lastingWork, func() error { return in.Run(e.lastingCtx, e.closing) })
+		e.spawn(&e.lastingWork, func() error { return in.run(e.lastingCtx, e.closing) })
 	}
 }
 

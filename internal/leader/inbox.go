@@ -1,6 +1,7 @@
 package leader
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -12,31 +13,80 @@ import (
 	"github.com/tine/tine/state"
 )
 
-func (e *epoch) openInbox(ctx context.Context, source program.Source, positions map[string][]byte) error {
-	done, err := inboxrow.PlaceOf(positions)
+// openInbox is an inbox in one epoch. It has a writer, or else follows the inbox of another topology.
+type openInbox struct {
+	*inbox.Log
+	writer   *inbox.Writer
+	follower *inbox.Follower
+	run      func(ctx context.Context, closing <-chan struct{}) error
+}
+
+func (e *epoch) openInbox(ctx context.Context, source program.Source, positions map[string][]byte) (err error) {
+	recovered := e.journal.Head().Commit.TxID
+	settings := source.Inbox
+	cfg := inbox.Config{
+		Epoch: e.id, Name: source.Name, Now: e.cfg.Now, Memory: e.cfg.CacheBytes / 4,
+		Remember: settings.Remember, Keep: *cmp.Or(settings.Keep, &settings.Remember),
+		Committed: func() batch.TxID {
+			if e.workers == nil {
+				return recovered
+			}
+			return e.workers.own.Cache.Committed()
+		},
+	}
+	if cfg.Done, err = inboxrow.PlaceOf(positions); err != nil {
+		return err
+	}
+	if e.cfg.InboxOf != "" {
+		return e.followInbox(ctx, cfg)
+	}
+	cfg.Ledger, _ = state.Split(e.cfg.Ledger)
+	in, err := inbox.Open(ctx, cfg)
 	if err != nil {
 		return err
 	}
-	root, _ := state.Split(e.cfg.Ledger)
-	in, err := inbox.Open(ctx, root, e.id, source.Name, done, e.journal.Head().Commit.TxID, source.Inbox.Remember)
-	if err != nil {
-		return err
-	}
-	e.inboxes[source.Name] = inbox.NewWriter(in, inbox.WriterConfig{
-		MostBytes:   source.Inbox.MostBytes,
-		Now:         e.cfg.Now,
+	w := inbox.NewWriter(in, inbox.WriterConfig{
+		MostBytes:   settings.MostBytes,
 		Go:          e.lastingWork.Go,
 		Acknowledge: func(number uint64) { e.cfg.Worker.Progress().Acknowledge(map[string]uint64{source.Name: number}) },
-		Committed:   func() batch.TxID { return e.workers.own.Cache.Committed() },
 	})
+	e.inboxes[source.Name] = openInbox{Log: in.Log, writer: w, run: w.Run}
+	return nil
+}
+
+func (e *epoch) followInbox(ctx context.Context, cfg inbox.Config) error {
+	cfg.Ledger, _ = state.Split(e.cfg.InboxLedger)
+	head, err := cfg.Ledger.Head(ctx)
+	if err != nil {
+		return err
+	}
+	theirs, err := state.ReadCatalog(head)
+	if err != nil {
+		return err
+	}
+	schema, has := theirs.Inboxes[cfg.Name]
+	if !has {
+		return batch.Errorf(batch.ErrInvalid, "%s has no topology %q with such an inbox", e.cfg.Store, e.cfg.InboxOf)
+	}
+	if _, err := schema.Evolve(e.cfg.Program.Catalog.Inboxes[cfg.Name]); err != nil {
+		return batch.Errorf(batch.ErrMismatch, "topology %q has events of type %s: %w", e.cfg.InboxOf, schema, err)
+	}
+	f, err := inbox.Follow(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	if done, _ := f.Places(); done.Passed > cfg.Done.Passed {
+		e.cfg.Logger.Warn("beginning at the oldest event that is kept", "inbox", cfg.Name, "event", done.Passed+1)
+	}
+	e.inboxes[cfg.Name] = openInbox{Log: f.Log, follower: f, run: f.Run}
 	return nil
 }
 
 // checkInboxes fails if the store has lost events that some worker has given a receipt for.
 func (e *epoch) checkInboxes() error {
 	for name, had := range e.cfg.Worker.Progress().Acknowledged() {
-		in := e.inboxes[name]
-		if in == nil {
+		in, ok := e.inboxes[name]
+		if !ok {
 			continue
 		}
 		if _, end := in.Places(); end.Passed < had {
@@ -47,14 +97,14 @@ func (e *epoch) checkInboxes() error {
 	return nil
 }
 
-// findInbox returns an inbox's writer, and the epoch that it belongs to.
-func (l *Leader) findInbox(name string) (*inbox.Writer, *epoch, error) {
+// findInbox returns an inbox, and the epoch that it belongs to.
+func (l *Leader) findInbox(name string) (in openInbox, _ *epoch, _ error) {
 	if l.cfg.Program.InboxNamed(name) == nil {
-		return nil, nil, batch.Errorf(batch.ErrTransient, "the build that is running has no inbox %s yet", name)
+		return in, nil, batch.Errorf(batch.ErrTransient, "the build that is running has no inbox %s yet", name)
 	}
 	e := l.newest.Load()
 	if e == nil {
-		return nil, nil, l.again()
+		return in, nil, l.again()
 	}
 	return e.inboxes[name], e, nil
 }
@@ -65,7 +115,10 @@ func (l *Leader) Append(ctx context.Context, name string, events []inbox.Event, 
 	if err != nil {
 		return inbox.Appended{}, err
 	}
-	appended, err := in.Append(ctx, events, after)
+	if in.writer == nil {
+		return inbox.Appended{}, batch.Errorf(query.ErrArgument, "this topology reads the inbox of %q: append to that one", l.cfg.InboxOf)
+	}
+	appended, err := in.writer.Append(ctx, events, after)
 	if errors.Is(err, inbox.ErrEnded) {
 		err = l.again()
 	}
@@ -77,6 +130,9 @@ func (l *Leader) AwaitEvent(ctx context.Context, name string, event inboxrow.Eve
 	in, e, err := l.findInbox(name)
 	if err != nil {
 		return 0, err
+	}
+	if in.follower != nil && !in.Had(event) && in.follower.Refresh(ctx) != nil {
+		return 0, l.again()
 	}
 	if !in.Had(event) {
 		return 0, l.refuseReceipt(ctx, e, name, event)

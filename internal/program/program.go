@@ -63,10 +63,12 @@ func (s Source) Internal() bool { return s.Name == state.RefusedSource || s.Name
 
 // Inbox makes a source one whose events are appended to the store.
 type Inbox struct {
+	// Remember and Keep are as in [inbox.Config]. Keep is nil if it is the same.
 	Remember  time.Duration
+	Keep      *time.Duration
 	MostBytes int64
 	// Typed returns the source that decodes the stored events.
-	Typed func(inbox.Events) operator.Source
+	Typed func(*inbox.Log) operator.Source
 }
 
 // Sink is a sink, and whether what it refuses becomes dead letters. If so, the

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/tasks"
+	"github.com/tine/tine/state"
 )
 
 // Settings says how to run a program. Unless it says otherwise, a number must be positive.
@@ -15,7 +16,10 @@ type Settings struct {
 	Name, Store string
 	// Target is the flags by which the tine command finds that ledger.
 	Target string
-	Logger *slog.Logger
+	// InboxOf, if set, names the topology whose inboxes are read in place of this one's, and InboxLedger is its ledger.
+	InboxOf     string
+	InboxLedger state.Ledger
+	Logger      *slog.Logger
 	// Parallelism is what the program was planned for.
 	Parallelism int
 	// Drain is as in [batch.Resume].

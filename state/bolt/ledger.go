@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"hash/crc32"
 	"maps"
+	"slices"
 	"strconv"
 	"sync/atomic"
 
@@ -151,10 +152,6 @@ func (l *ledger) create(tx *bbolt.Tx, meta *bbolt.Bucket) (*bbolt.Bucket, error)
 	if _, err := meta.NextSequence(); err != nil {
 		return nil, err
 	}
-	return l.createBuckets(tx)
-}
-
-func (l *ledger) createBuckets(tx *bbolt.Tx) (*bbolt.Bucket, error) {
 	bucket, err := tx.CreateBucket(l.name)
 	if err != nil {
 		return nil, err
@@ -177,16 +174,32 @@ func (l *ledger) Alter(ctx context.Context, epoch batch.Epoch, catalog []byte, m
 	})
 }
 
-func (l *ledger) Reset(ctx context.Context, epoch batch.Epoch, base batch.Commit, marks map[string]batch.Commit) error {
-	return l.write(ctx, epoch, func(t *txn) (err error) {
+func (l *ledger) Reset(
+	ctx context.Context, epoch batch.Epoch, base batch.Commit, marks map[string]batch.Commit, keep ...state.TableID,
+) error {
+	return l.write(ctx, epoch, func(t *txn) error {
 		t.Head.Reset(base, marks)
-		clear(t.Tables)
-		clear(t.Levels)
-		tx := t.bucket.Tx()
-		if err := tx.DeleteBucket(l.name); err != nil {
-			return err
+		maps.DeleteFunc(t.Tables, func(name string, _ uint64) bool {
+			return !slices.ContainsFunc(keep, func(id state.TableID) bool { return id.String() == name })
+		})
+		kept := slices.Collect(maps.Values(t.Tables))
+		maps.DeleteFunc(t.Levels, func(number uint64, _ levelSizes) bool { return !slices.Contains(kept, number) })
+		var dropped [][]byte
+		err := t.bucket.ForEachBucket(func(name []byte) error {
+			isKept := func(number uint64) bool {
+				return bytes.Equal(name, bucketName(recentBucket, number)) || bytes.Equal(name, bucketName(bulkBucket, number))
+			}
+			if !slices.ContainsFunc(kept, isKept) {
+				dropped = append(dropped, bytes.Clone(name))
+			}
+			return nil
+		})
+		for i := 0; i < len(dropped) && err == nil; i++ {
+			err = t.bucket.DeleteBucket(dropped[i])
 		}
-		t.bucket, err = l.createBuckets(tx)
+		if err == nil {
+			_, err = t.bucket.CreateBucket([]byte(journalBucket))
+		}
 		return err
 	})
 }

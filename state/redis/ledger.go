@@ -129,12 +129,20 @@ func (l *ledger) Alter(ctx context.Context, epoch batch.Epoch, catalog []byte, m
 }
 
 // Reset searches for the keys, since a damaged head may not know of them all.
-func (l *ledger) Reset(ctx context.Context, epoch batch.Epoch, base batch.Commit, marks map[string]batch.Commit) error {
+func (l *ledger) Reset(
+	ctx context.Context, epoch batch.Epoch, base batch.Commit, marks map[string]batch.Commit, keep ...state.TableID,
+) error {
+	keptKeys := []string{l.key("head"), l.key("holds")}
+	var keptFields []string
+	for _, id := range keep {
+		keptKeys = append(keptKeys, l.table(id).keys()...)
+		keptFields = append(keptFields, sizesField+tableName(id), oldCountField+tableName(id))
+	}
 	var keys, fields []string
 	err := l.on(ctx, func(server *goredis.Client) (err error) {
 		found := server.Scan(ctx, 0, l.prefix+"*", mostAtOnce).Iterator()
 		for key := range found.Vals(ctx) {
-			if key != l.key("head") && key != l.key("holds") {
+			if !slices.Contains(keptKeys, key) {
 				keys = append(keys, key)
 			}
 		}
@@ -157,7 +165,9 @@ func (l *ledger) Reset(ctx context.Context, epoch batch.Epoch, base batch.Commit
 	}
 	return l.fenced(ctx, epoch, func(w *write) error {
 		for _, field := range fields { // The script sets the record again.
-			w.step("HDEL", []string{l.key("head")}, field)
+			if !slices.Contains(keptFields, field) {
+				w.step("HDEL", []string{l.key("head")}, field)
+			}
 		}
 		w.Head.Reset(base, marks)
 		if base.TxID == 0 {

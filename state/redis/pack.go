@@ -10,7 +10,7 @@ import (
 	"github.com/tine/tine/state"
 )
 
-// packs is false for an inbox, whose ids come and go at random. To pack them would save little, and make its
+// packs is false for the log of an inbox, which has few keys for its size. To pack them would save little, and make its
 // appends and sweeps slower.
 func (t table) packs() bool { return t.id.Kind != state.Events }
 

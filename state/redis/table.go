@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	goredis "github.com/redis/go-redis/v9"
@@ -158,7 +159,8 @@ func (l *ledger) BeginPut(ctx context.Context, epoch batch.Epoch, on state.Basis
 	err = l.change(ctx, epoch, changes, func(u updates) (err error) {
 		await, err = l.begin(ctx, under(epoch, func(w *write) error {
 			if u.adds() {
-				w.script, w.confirmed = commitScript, true
+				w.script = commitScript
+				w.confirmed = slices.ContainsFunc(changes, func(c state.Change) bool { return c.Table.Kind == state.Events })
 			}
 			u.addTo(w)
 			return w.Head.Put(on)

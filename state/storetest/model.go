@@ -126,7 +126,7 @@ func (m *model) trim() {
 func (m *model) rename() {
 	catalog := noise(20 + m.random.IntN(20))
 	err := m.ledger.Alter(m.Context(), m.epoch, catalog, []state.Move{{From: counts, To: totals.Name}})
-	if m.checkWrite("a move", len(m.journal) == 0, err) {
+	if m.checkWrite("a move", m.want.Fold.Done == m.want.Commit.TxID, err) {
 		m.tables[totals] = m.tables[counts]
 		m.tables[counts] = rows{}
 		m.want.Catalog = catalog

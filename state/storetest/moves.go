@@ -19,11 +19,18 @@ func (f *fixture) move(moves ...state.Move) {
 	f.fence(token)
 }
 
-func moveNeedsAnEmptyJournal(f *fixture) {
+func moveWaitsForTheJournal(f *fixture) {
+	refused := func(from state.TableID) {
+		f.refused(state.ErrDiverged, "a move", func() error {
+			return f.ledger.Alter(f.Context(), f.epoch, []byte("moved"), []state.Move{{From: from, To: "other"}})
+		})
+	}
 	f.put(counts, rows{"a": []byte("1")})
-	f.refused(state.ErrDiverged, "a move", func() error {
-		return f.ledger.Alter(f.Context(), f.epoch, []byte("moved"), []state.Move{{From: counts, To: totals.Name}})
-	})
+	refused(sink("old"))
+	f.move(state.Move{From: counts, To: totals.Name})
+	f.wantTable(totals, rows{"a": []byte("1")})
+	f.commit()
+	refused(totals)
 	want := f.head()
 	want.Catalog = []byte("\x00\xff any bytes")
 	f.ok(f.ledger.Alter(f.Context(), f.epoch, want.Catalog, nil))

@@ -35,6 +35,24 @@ func resetLeavesOnlyTheCatalog(f *fixture) {
 	f.refused(batch.ErrFenced, "a reset", reset)
 }
 
+func resetKeepsWhatItIsToldTo(f *fixture) {
+	ids := state.TableID{Kind: state.IDs, Name: inbox.Name}
+	longer := state.TableID{Kind: inbox.Kind, Name: inbox.Name + "2"}
+	many := numbered("key ", 500)
+	for puts, table := range []state.TableID{inbox, ids, longer} {
+		f.ok(f.ledger.Put(f.Context(), f.epoch, state.Basis{Inbox: inbox.Name, Puts: uint64(puts)}, changes(table, many)))
+	}
+	f.put(counts, many)
+	f.ok(f.ledger.Reset(f.Context(), f.epoch, batch.Commit{}, nil, inbox, ids))
+	f.reopen()
+	f.fence(token)
+	f.put(counts, rows{"a": []byte("1")})
+	f.wantTable(counts, rows{"a": []byte("1"), "key 1": nil})
+	f.wantTable(inbox, many)
+	f.wantTable(ids, many)
+	f.wantTable(longer, rows{"key 1": nil})
+}
+
 func holdsStopOnlyTrims(f *fixture) {
 	other := f.store.Ledger("other")
 	f.ok(other.Hold(f.Context(), 1, time.Hour))

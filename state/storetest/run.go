@@ -44,12 +44,13 @@ func Run(t *testing.T, open Open) {
 		{"PutNeedsOnlyItsBasis", putNeedsOnlyItsBasis},
 		{"SlicesAreNotShared", slicesAreNotShared},
 
-		{"MoveNeedsAnEmptyJournal", moveNeedsAnEmptyJournal},
+		{"MoveWaitsForTheJournal", moveWaitsForTheJournal},
 		{"MovesRenameAndDrop", movesRenameAndDrop},
 		{"MoveReplacesItsTarget", moveReplacesItsTarget},
 		{"ResentMovesApplyOnce", resentMovesApplyOnce},
 
 		{"ResetLeavesOnlyTheCatalog", resetLeavesOnlyTheCatalog},
+		{"ResetKeepsWhatItIsToldTo", resetKeepsWhatItIsToldTo},
 		{"HoldsStopOnlyTrims", holdsStopOnlyTrims},
 
 		{"AgreesWithAModel", agreesWithAModel},

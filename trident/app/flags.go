@@ -18,7 +18,7 @@ import (
 )
 
 type flags struct {
-	state, name                 string
+	state, name, inboxOf        string
 	drain                       bool
 	parallelism, batchSize      int
 	batchTimeout, batchInterval time.Duration
@@ -33,6 +33,7 @@ func (f *flags) define(set *flag.FlagSet, t *trident.Topology) {
 	set.VisitAll(func(own *flag.Flag) { f.membership.own = append(f.membership.own, own) })
 	set.StringVar(&f.state, "state", "", "a state file or a redis:// URL, as the `store` (default: "+stores.Default("NAME")+")")
 	set.StringVar(&f.name, "name", t.Name(), "run as the topology of this `name`, with state of its own")
+	set.StringVar(&f.inboxOf, "inbox-of", "", "read the inboxes of the topology of this `name`, to compare with it; needs --name")
 	set.BoolVar(&f.drain, "drain", false, "treat the input as finished: process what is there, and exit")
 	set.IntVar(&f.parallelism, "parallelism", min(runtime.GOMAXPROCS(0), batch.Shards), "`tasks` in each stage")
 	set.IntVar(&f.batchSize, "batch-size", trident.DefaultBatchSize, "most source `records` in a batch")
@@ -57,6 +58,9 @@ func (f *flags) options() []trident.Option {
 	}
 	if f.batchInterval != 0 {
 		options = append(options, trident.WithBatchInterval(f.batchInterval))
+	}
+	if f.inboxOf != "" {
+		options = append(options, trident.WithInboxOf(f.inboxOf))
 	}
 	if f.drain {
 		options = append(options, trident.WithDrain())
