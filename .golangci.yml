@@ -247,6 +247,7 @@ linters:
             - github.com/tine/tine/internal/prefix
             - github.com/tine/tine/internal/retry
             - github.com/tine/tine/internal/tasks
+            - github.com/tine/tine/internal/wait
         backfill:
           files: ["${config-path}/internal/backfill/**", "!$test"]
           list-mode: lax

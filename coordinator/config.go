@@ -57,6 +57,10 @@ type Source struct {
 type Stage struct {
 	Name  string
 	Tasks int
+	// Calls, if not zero, is how many slow calls each task has in flight. That many records take about as long as one.
+	// Longest is the most time that those for one record take.
+	Calls   int
+	Longest time.Duration
 }
 
 // Timers says whether timers need a batch.

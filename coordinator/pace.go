@@ -14,6 +14,8 @@ const (
 	// mostStretch is how far the limit on bytes stretches, and stretchedTime how long a batch may then take.
 	mostStretch   = 4
 	stretchedTime = time.Second
+	// callRounds is how many times over a batch should fill the places for slow calls. Its last calls leave most of them idle.
+	callRounds = 4
 )
 
 // pace sizes batches. Large ones are cheaper for each record, but nobody knows
@@ -24,6 +26,7 @@ type pace struct {
 	timeout    time.Duration
 	stretch    int // What the limit on bytes is multiplied by.
 	doublings  int // Of the budget.
+	overlap    int // The size below which slow calls lack records.
 	// slow is the last batch that made it shrink.
 	slowRecords int
 	slowTook    time.Duration
@@ -42,6 +45,11 @@ func newPace(cfg Config) pace {
 	if cfg.Interval == 0 { // Otherwise an interval should be one batch.
 		p.size = min(max(1, int(cfg.Timeout/slowRecord)), p.most)
 	}
+	for _, s := range cfg.Stages {
+		if s.Calls > 0 { // Start with the rounds of calls that are sure to end in time.
+			p.size = min(p.size, s.Calls*max(1, int(cfg.Timeout/s.Longest)))
+		}
+	}
 	return p
 }
 
@@ -49,6 +57,10 @@ func newPace(cfg Config) pace {
 func (p *pace) begin(cfg Config) {
 	if cfg.Changes == 0 {
 		p.stretch = 1
+	}
+	p.overlap = 0
+	for _, s := range cfg.Stages {
+		p.overlap = max(p.overlap, callRounds*s.Calls*s.Tasks)
 	}
 }
 
@@ -88,6 +100,9 @@ func (p *pace) finished(records int, took time.Duration) {
 		p.size = max(p.size, min(growth*growth*records, p.most))
 	case took < p.timeout/16:
 		p.size = max(p.size, min(growth*records, p.most))
+	case records < p.overlap && took < p.timeout/3:
+		// The time may be that of one slow call, which more records would share. If not, twice as many still end in time.
+		p.size = max(p.size, min(2*records, p.overlap, p.most))
 	case records <= p.slowRecords/2 && took > p.slowTook/10*9 && took < p.slowTook/10*11:
 		// Fewer records took as long, so the time goes on something else.
 	case took > p.timeout/4:

@@ -36,6 +36,28 @@ func TestBatchesOfDearRecordsGrowStepByStep(t *testing.T) {
 	s.expect("cut 2 of 4000 ")
 }
 
+func withCalls(c *coordinator.Config) {
+	c.InFlight = 1
+	c.Stages[0].Tasks = 1
+	c.Stages[0].Calls = 8
+	c.Stages[0].Longest = 20 * time.Second
+}
+
+func TestBatchesOfSlowCallsStartAtOneRoundAndGrowToAFew(t *testing.T) {
+	s := begin(t, withCalls)
+	s.pass(1, "8 ", 8, 2*time.Second)
+	s.pass(2, "16 ", 16, 4*time.Second)
+	s.pass(3, "32 ", 32, 7*time.Second)
+	s.expect("cut 4 of 32 ")
+}
+
+func TestBatchesOfSlowCallsShrinkWhenTheyNearTheTimeLimit(t *testing.T) {
+	s := begin(t, withCalls)
+	s.pass(1, "8 ", 8, 9*time.Second)
+	s.pass(2, "16 ", 16, 18*time.Second)
+	s.expect("cut 3 of 8 ")
+}
+
 func TestLimitOnBytesStretchesWhileBatchesAreLight(t *testing.T) {
 	s := begin(t, func(c *coordinator.Config) { c.InFlight, c.Changes = 1, 100 })
 	s.pass(1, "100 in 1000 bytes", 100, 0) // It ended at the limit on records.

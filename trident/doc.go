@@ -8,7 +8,7 @@
 // Functions change a stream's type, and methods keep it:
 //
 //	Sources        [From], [NewInbox]
-//	Record steps   [Map], [FlatMap], [Each], [MapChunk], [Stream.Filter], [Stream.Peek], [Merge]
+//	Record steps   [Map], [FlatMap], [Each], [MapChunk], [Call], [Stream.Filter], [Stream.Peek], [Merge]
 //	Keys           [GroupBy], [GroupAll], [MapValues], [Values]
 //	Within a batch [Aggregate], [AggregateByKey], [PartitionAggregate], [Join], [CoGroup]
 //	Tables         [PersistentAggregate], [EachWithState], [CountDistinct], [StateQuery], [Delete], [AggregateInto]

@@ -37,6 +37,9 @@ func Start(ctx context.Context, t *Topology, store state.Store, options ...Optio
 	if err != nil {
 		return nil, err
 	}
+	if err := t.checkCallTimes(s.Timeout); err != nil {
+		return nil, err
+	}
 	if store == nil {
 		return nil, batch.Errorf(batch.ErrInvalid, "the store is nil: open one with bolt.Open")
 	}

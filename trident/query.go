@@ -49,7 +49,8 @@ const queryKind state.Kind = "query"
 // keep the order in which one task emitted them, until an aggregation or a join.
 //
 // Nothing is retried or set aside: an error or a panic in a function is the error
-// of the call. A [BadRecord] is a [query.ErrArgument].
+// of the call. A [BadRecord] is a [query.ErrArgument]. Only a [Call] step makes
+// further attempts, as its limits say.
 //
 //go:noinline
 func (q Query[A, R]) Call(ctx context.Context, h *Handle, arg A) (query.Reply[[]R], error) {

@@ -2,10 +2,12 @@ package trident
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"sync/atomic"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/internal/panics"
@@ -33,31 +35,49 @@ func (s Stream[T]) To(name string, to batch.Sink[T]) {
 //
 // Errors are treated as in [Each], but only the delivery is retried.
 //
+// With limits, of which it takes one at most, calls overlap and so have no order,
+// unless InFlight is 1. Errors are then treated as [Calls] says.
+//
 //go:noinline
-func (s Stream[T]) ToFunc(name string, f func(ctx context.Context, id string, record T) error) {
-	s.outlet.toFunc(name, f != nil, func(ctx context.Context, id string, r operator.Record) error { return f(ctx, id, *(*T)(r)) })
+func (s Stream[T]) ToFunc(name string, f func(ctx context.Context, id string, record T) error, limits ...Calls) {
+	s.outlet.toFunc(name, f != nil, limits, func(ctx context.Context, id string, r operator.Record) error { return f(ctx, id, *(*T)(r)) })
 }
 
 func (o outlet) to(name string, hasSink bool, open operator.OpenSink) {
+	o.addSink(name, hasSink, func(records *codec.Value) operator.Sink { return operator.NewSink(name, o.records, records, open) })
+}
+
+func (o outlet) addSink(name string, hasSink bool, erase func(records *codec.Value) operator.Sink) {
 	t := o.owner()
 	t.claim(state.Output, name)
 	t.require(hasSink, "the sink")
 	records, err := o.records.Codec()
 	t.check(err)
-	erased := operator.NewSink(name, o.records, records, open)
+	erased := erase(records)
 	n := o.local(graph.Node{Name: "sink " + name}, true, erased.Spec)
 	if err == nil {
 		t.sinks = append(t.sinks, sink{Sink: erased, node: n.index, schema: records.Schema()})
 	}
 }
 
-func (o outlet) toFunc(name string, hasFunc bool, call func(context.Context, string, operator.Record) error) {
+func (o outlet) toFunc(name string, hasFunc bool, limits []Calls, call operator.SinkFunc) {
 	o.owner().require(hasFunc, "the function of ToFunc")
-	o.to(name, true, (&funcSink{call: call}).open)
+	if len(limits) == 0 {
+		o.to(name, true, (&funcSink{call: call}).open)
+		return
+	}
+	if len(limits) > 1 {
+		o.owner().check(fmt.Errorf("ToFunc takes one Calls at most, and has %d", len(limits)))
+	}
+	checked := o.callLimits(limits[0])
+	o.addSink(name, true, func(records *codec.Value) operator.Sink {
+		return operator.NewCallSink(name, o.records, records, checked, call)
+	})
 }
 
+// funcSink is ToFunc with no limits.
 type funcSink struct {
-	call func(context.Context, string, operator.Record) error
+	call operator.SinkFunc
 	// A write takes the progress and puts it back, so one that hangs holds no lock.
 	progress atomic.Pointer[progress]
 }

@@ -65,7 +65,8 @@ type Deliverer struct {
 	ctx     context.Context // For the sink's calls.
 	watch   *tasks.Watch
 	retries retry.Counter
-	marked  bool // The sink's mark has been found to fit.
+	marked  bool       // The sink's mark has been found to fit.
+	begun   batch.TxID // The last commit that the open writer has begun, if it is an [operator.Overlapper].
 }
 
 // New returns a deliverer. Call [Deliverer.Run] to start it.
@@ -142,6 +143,7 @@ func (d *Deliverer) session() error {
 		return err
 	}
 	defer func() { d.cfg.LogClose(d.call(w.Close)) }()
+	d.begun = 0
 	for wrote := false; ; wrote = true {
 		if err := d.storeMark(mark, wrote); err != nil {
 			return err
@@ -224,6 +226,9 @@ func (d *Deliverer) write(w operator.Writer, after, commit batch.Commit) error {
 	var records int64
 	rows, err := d.cfg.Journal.Output(d.life.Calls, d.name, commit)
 	for err == nil {
+		if err := d.beginAhead(w, commit); err != nil {
+			return err
+		}
 		var letters map[int]batch.DeadLetter
 		err = d.call(func() (err error) {
 			letters, err = w.Deliver(d.ctx, delivery, rows, d.cfg.Refused.numbers(d.name, commit))
@@ -242,6 +247,29 @@ func (d *Deliverer) write(w operator.Writer, after, commit batch.Commit) error {
 		d.cfg.Meter.In.Add(records)
 	}
 	return err
+}
+
+// beginAhead has a writer that overlaps commits begin the current one, and as many later ones as it has room for.
+// Marks still move one commit at a time.
+func (d *Deliverer) beginAhead(w operator.Writer, current batch.Commit) error {
+	overlapper, ok := w.(operator.Overlapper)
+	for ok && overlapper.HasRoom() {
+		next, owed := d.cfg.Journal.Owed(d.name, max(d.begun, current.TxID-1))
+		if !owed || next != current && d.closing() {
+			break
+		}
+		rows, err := d.cfg.Journal.Output(d.life.Calls, d.name, next)
+		if err != nil {
+			return err
+		}
+		delivery := batch.Delivery{Commit: next, DeadLetters: d.cfg.Sink.DeadLetters, InHistory: d.cfg.History.Has}
+		err = d.call(func() error { return overlapper.Begin(d.ctx, delivery, rows, d.cfg.Refused.numbers(d.name, next)) })
+		if err != nil {
+			return err
+		}
+		d.begun = next.TxID
+	}
+	return nil
 }
 
 // await waits for the commit that makes a condition true.

@@ -3,6 +3,7 @@ package graph
 import (
 	"fmt"
 	"slices"
+	"time"
 )
 
 // Graph is a logical graph. Nodes refer to each other by index.
@@ -20,6 +21,10 @@ type Node struct {
 	Apart []int
 	// Tasks is the parallelism that the user asked for, or zero.
 	Tasks int
+	// Calls is how many slow calls each task has in flight, and Longest the most time that those for one record
+	// take. They are zero for a step that makes none.
+	Calls   int
+	Longest time.Duration
 
 	// Single marks a source whose records are all in one task.
 	Single bool

@@ -46,7 +46,20 @@ func machineConfig(cfg *Config, placement *program.Placement, careful, fills boo
 		c.Sources = append(c.Sources, slices.Repeat([]coordinator.Source{reader}, placement.Readers(i))...)
 	}
 	for i := range p.Plan.Stages {
-		c.Stages = append(c.Stages, coordinator.Stage{Name: p.Plan.StageName(i), Tasks: placement.Tasks(i)})
+		c.Stages = append(c.Stages, stageConfig(p, i, placement.Tasks(i)))
 	}
 	return c
+}
+
+// stageConfig describes a stage. If several of its steps make slow calls, the one with the fewest in flight sets the pace.
+func stageConfig(p *program.Program, stage, tasks int) coordinator.Stage {
+	s := coordinator.Stage{Name: p.Plan.StageName(stage), Tasks: tasks}
+	for _, step := range p.Plan.Stages[stage].Steps {
+		node := p.Graph[step.Node]
+		if node.Calls > 0 && (s.Calls == 0 || node.Calls < s.Calls) {
+			s.Calls = node.Calls
+		}
+		s.Longest += node.Longest
+	}
+	return s
 }

@@ -50,7 +50,7 @@ type blocked struct {
 
 type sinkFindings struct {
 	call, failing time.Duration
-	throttled     bool
+	throttled     string // By what, if it is.
 }
 
 // diagnose names the most serious problem. It prefers a cause to its effects.
@@ -146,7 +146,7 @@ func (f findings) deliveries() (level query.Level, text string) {
 		case s.Trouble == "" || level == query.Stuck:
 		default:
 			level = query.Degraded
-			if found.failing >= f.patience && !found.throttled { // Else the retry is getting on.
+			if found.failing >= f.patience && found.throttled == "" { // Else the retry is getting on.
 				level = query.Stuck
 			}
 			text = fmt.Sprintf("delivery has failed for %s, and is %s behind: %s",
@@ -237,9 +237,12 @@ func (f findings) pace() (query.Level, string) {
 	slow := f.slowSink()
 	bytes, records := behind(f.Status)
 	switch {
-	case slow != nil:
-		why := cmp.Or(f.throttled, "sink "+slow.Name+" writes all the time, and is slower than the input")
-		return query.Behind, fmt.Sprintf("delivery is %s behind: %s", counted(slow.Behind, "commit"), why)
+	case slow >= 0:
+		why := "writes all the time, and is slower than the input"
+		if cause := f.sinks[slow].throttled; cause != "" {
+			why = "is throttled by " + cause
+		}
+		return query.Behind, fmt.Sprintf("delivery is %s behind: sink %s %s", counted(f.Sinks[slow].Behind, "commit"), f.Sinks[slow].Name, why)
 	case float64(records) > f.Now.Rate: // Less than a second's worth is only what has just come.
 		return query.Behind, fmt.Sprintf("%s behind, at %s%s", counted(int(records), "record"), rate, limit)
 	case records == 0 && bytes >= 1e5:
@@ -252,15 +255,15 @@ func (f findings) pace() (query.Level, string) {
 	return query.Healthy, cmp.Or(f.working(), "caught up, and waiting for input")
 }
 
-// slowSink returns a sink that has been busy for the last few seconds, and still lacks a commit from before them.
-func (f findings) slowSink() *query.SinkStatus {
+// slowSink returns the index of a sink that has been busy for the last few seconds, and still lacks a commit from before them, or -1.
+func (f findings) slowSink() int {
 	for i, s := range f.Sinks {
 		busy := func(c query.Component) bool { return c.Kind == "sink" && c.Name == s.Name && c.Busy >= 0.9 }
 		if s.Behind > f.newCommits && slices.ContainsFunc(f.Components, busy) {
-			return &f.Sinks[i]
+			return i
 		}
 	}
-	return nil
+	return -1
 }
 
 func (f findings) working() string {

@@ -64,7 +64,7 @@ func TestDiagnoses(t *testing.T) {
 			f.held = true
 		}},
 		{query.Degraded, "delivery has failed for 60 s, and is 3 commits behind: 429", func(f *findings) {
-			sink(f, "429", sinkFindings{failing: long, throttled: true})
+			sink(f, "429", sinkFindings{failing: long, throttled: "a quota"})
 		}},
 
 		{query.Halted, "paused: it reads no input until it is resumed", func(f *findings) {

@@ -176,7 +176,7 @@ func (o *Observer) longestWaits(workers []workerActivity) (call, store blocked) 
 	return call, store
 }
 
-// throttled says which source or sink an outside system holds back, if any.
+// throttled says which source, stage or sink an outside system holds back, if any.
 func (o *Observer) throttled(workers []workerActivity) string {
 	for _, p := range workers {
 		for i, a := range p.latest {

@@ -97,7 +97,7 @@ func (o *Observer) examine(v View) findings {
 	f.call, f.store = o.longestWaits(workers)
 	for _, s := range v.Sinks {
 		reading := s.Meter.Read()
-		sink := sinkFindings{call: reading.Longest, throttled: reading.Throttled != ""}
+		sink := sinkFindings{call: reading.Longest, throttled: reading.Throttled}
 		if s.Trouble != nil {
 			sink.failing = time.Since(s.FailingSince)
 		}

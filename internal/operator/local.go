@@ -40,12 +40,19 @@ func (ls *Locals) Close() (err error) {
 	return err
 }
 
+// overlapsKey marks the context of calls that run at once within a task, and so cannot share what is the task's alone.
+type overlapsKey struct{}
+
 // Get returns the value of the task that ctx came from. A failed set-up is no
 // fault of the current record, so it fails the task, whatever the caller does.
 func (l *Local[C]) Get(ctx context.Context) (C, error) {
+	var none C
+	if ctx.Value(overlapsKey{}) != nil {
+		return none, batch.Errorf(batch.ErrInvalid,
+			"the per-task value of %s cannot be used by calls that overlap: share one that is safe for concurrent use", l.Site)
+	}
 	t, ok := ctx.Value(taskKey{}).(*Task)
 	if !ok {
-		var none C
 		return none, batch.Errorf(batch.ErrInvalid, "the per-task value of %s needs the context that a step's function was given", l.Site)
 	}
 	get, ok := t.locals.values.Load(l)

@@ -30,6 +30,15 @@ type Writer interface {
 	Close() error
 }
 
+// Overlapper is a [Writer] that works on later commits while an earlier one is not done. Each commit is begun once, in txid
+// order, before it is delivered. Deliver then only waits for it.
+type Overlapper interface {
+	// HasRoom reports whether to begin another commit. It does whenever all that were begun have been delivered.
+	HasRoom() bool
+	// Begin takes the arguments of Deliver, and does not wait. d.After is not set.
+	Begin(ctx context.Context, d batch.Delivery, rows state.Rows, skip []int) error
+}
+
 // OpenSink is [batch.Sink.Open] with the type of the records erased. It returns the writer with its method Write.
 type OpenSink func(context.Context, batch.Outlet) (io.Closer, Write, batch.Commit, error)
 
