@@ -2,7 +2,7 @@
 // does the same job with no framework and no durability, and beside Flink, Spark and Trident.
 // It checks every run's table against the loop's result. Its further parts measure latency,
 // growth, memory, a restart, Storm tuples, a cluster, groups in Redis, Nexmark on live input,
-// many rows under one key, tables that change, a rebuild and large tables in Redis.
+// many rows under one key, tables that change, slow calls, a rebuild and large tables in Redis.
 // With no names it runs them all.
 //
 //	make bench BENCHFLAGS='[-runs 3] [-scale 1] [-peers=false] [-dir DIR] [NAME...]'
@@ -54,8 +54,8 @@ func parts() (all []part) {
 		part{"dedup", measureDedup},
 		part{"memory", measureMemory}, part{"tuples", measureTuples}, part{"cluster", measureCluster}, part{"groups", measureGroups},
 		part{"live", measureLive}, part{"hotkey", measureHotKey}, part{"rows", measureRows}, part{"append", measureAppend},
-		part{"revenue", measureRevenue}, part{"change", measureChange}, part{"rebuild", measureRebuild},
-		part{"redis", measureRedisTables})
+		part{"revenue", measureRevenue}, part{"change", measureChange}, part{"calls", measureCalls},
+		part{"rebuild", measureRebuild}, part{"redis", measureRedisTables})
 }
 
 func main() {
