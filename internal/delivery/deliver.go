@@ -226,8 +226,10 @@ func (d *Deliverer) write(w operator.Writer, after, commit batch.Commit) error {
 	var records int64
 	rows, err := d.cfg.Journal.Output(d.life.Calls, d.name, commit)
 	for err == nil {
-		if err := d.beginAhead(w, commit); err != nil {
-			return err
+		if overlapper, ok := w.(operator.Overlapper); ok {
+			if err := d.overlap(overlapper, commit); err != nil {
+				return err
+			}
 		}
 		var letters map[int]batch.DeadLetter
 		err = d.call(func() (err error) {
@@ -249,11 +251,23 @@ func (d *Deliverer) write(w operator.Writer, after, commit batch.Commit) error {
 	return err
 }
 
-// beginAhead has a writer that overlaps commits begin the current one, and as many later ones as it has room for.
+// overlap waits until a writer is done with the current commit, and has it begin later ones as they come.
 // Marks still move one commit at a time.
-func (d *Deliverer) beginAhead(w operator.Writer, current batch.Commit) error {
-	overlapper, ok := w.(operator.Overlapper)
-	for ok && overlapper.HasRoom() {
+func (d *Deliverer) overlap(w operator.Overlapper, current batch.Commit) error {
+	for done := false; !done; {
+		if err := d.beginAhead(w, current); err != nil {
+			return err
+		}
+		d.watch.Start()
+		done = w.Await(current, d.more)
+		d.watch.Stop()
+	}
+	return nil
+}
+
+// beginAhead begins the current commit unless it has begun, and as many later ones as the writer has room for.
+func (d *Deliverer) beginAhead(w operator.Overlapper, current batch.Commit) error {
+	for w.HasRoom() {
 		next, owed := d.cfg.Journal.Owed(d.name, max(d.begun, current.TxID-1))
 		if !owed || next != current && d.closing() {
 			break
@@ -263,7 +277,7 @@ func (d *Deliverer) beginAhead(w operator.Writer, current batch.Commit) error {
 			return err
 		}
 		delivery := batch.Delivery{Commit: next, DeadLetters: d.cfg.Sink.DeadLetters, InHistory: d.cfg.History.Has}
-		err = d.call(func() error { return overlapper.Begin(d.ctx, delivery, rows, d.cfg.Refused.numbers(d.name, next)) })
+		err = d.call(func() error { return w.Begin(d.ctx, delivery, rows, d.cfg.Refused.numbers(d.name, next)) })
 		if err != nil {
 			return err
 		}

@@ -242,7 +242,8 @@ func (f findings) pace() (query.Level, string) {
 		if cause := f.sinks[slow].throttled; cause != "" {
 			why = "is throttled by " + cause
 		}
-		return query.Behind, fmt.Sprintf("delivery is %s behind: sink %s %s", counted(f.Sinks[slow].Behind, "commit"), f.Sinks[slow].Name, why)
+		sink := f.Sinks[slow]
+		return query.Behind, fmt.Sprintf("delivery is %s behind: sink %s %s", counted(sink.Behind, "commit"), sink.Name, why)
 	case float64(records) > f.Now.Rate: // Less than a second's worth is only what has just come.
 		return query.Behind, fmt.Sprintf("%s behind, at %s%s", counted(int(records), "record"), rate, limit)
 	case records == 0 && bytes >= 1e5:

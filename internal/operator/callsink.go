@@ -128,13 +128,9 @@ func (w *callWriter) begin(_ context.Context, d batch.Delivery, records Records,
 	return nil
 }
 
-// finish waits for the calls of a commit, unless it has done so before and the records that it refused are now left out.
-// A failure in a later commit is no reason to hold this one's mark back.
-func (w *callWriter) finish(ctx context.Context, d batch.Delivery, _ Records, numbers []int) error {
+// finish gives the outcome of a commit that is done. A failure in a later commit is no reason to hold this one's mark back.
+func (w *callWriter) finish(_ context.Context, d batch.Delivery, _ Records, numbers []int) error {
 	maps.DeleteFunc(w.outcomes, func(c batch.Commit, _ *commitOutcome) bool { return c.TxID < d.Commit.TxID })
-	if len(w.begun) > 0 && w.begun[0].commit == d.Commit {
-		w.awaitOldest(ctx)
-	}
 	outcome := w.outcomes[d.Commit]
 	refusals := batch.Refusals{}
 	for i, number := range numbers {
@@ -151,15 +147,23 @@ func (w *callWriter) finish(ctx context.Context, d batch.Delivery, _ Records, nu
 	return nil
 }
 
-func (w *callWriter) awaitOldest(ctx context.Context) {
-	watch := tasks.WatchOf(ctx)
+func (w *callWriter) Await(commit batch.Commit, more <-chan struct{}) bool {
+	if len(w.begun) == 0 || w.begun[0].commit != commit {
+		return true // It is delivered again, less the records that were refused.
+	}
+	watch := tasks.WatchOf(w.pool.ctx)
 	watch.ThrottledBy(w.sink.caller.throttle("its calls"))
 	defer watch.ThrottledBy(notThrottled)
 	defer watch.Beat()
-	<-w.begun[0].calls.done
+	select {
+	case <-w.begun[0].calls.done:
+	case <-more:
+		return false
+	}
 	w.held -= w.begun[0].records
 	w.begun[0] = begunCommit{}
 	w.begun = w.begun[1:]
+	return true
 }
 
 func (*callWriter) Buffer() batch.Buffer { return nil }
@@ -170,7 +174,7 @@ var errWriterClosed = errors.New("the writer is closed")
 func (w *callWriter) Close() error {
 	w.pool.halt(errWriterClosed)
 	for len(w.begun) > 0 {
-		w.awaitOldest(w.pool.ctx)
+		w.Await(w.begun[0].commit, nil)
 	}
 	w.sink.outcomes.Store(&w.outcomes)
 	return nil

@@ -31,12 +31,14 @@ type Writer interface {
 }
 
 // Overlapper is a [Writer] that works on later commits while an earlier one is not done. Each commit is begun once, in txid
-// order, before it is delivered. Deliver then only waits for it.
+// order, and is awaited until it is done. Deliver then only gives its outcome.
 type Overlapper interface {
-	// HasRoom reports whether to begin another commit. It does whenever all that were begun have been delivered.
+	// HasRoom reports whether to begin another commit. It does whenever all that were begun are done.
 	HasRoom() bool
 	// Begin takes the arguments of Deliver, and does not wait. d.After is not set.
 	Begin(ctx context.Context, d batch.Delivery, rows state.Rows, skip []int) error
+	// Await waits until a commit that was begun is done, or until a signal on more. It reports whether the commit is done.
+	Await(commit batch.Commit, more <-chan struct{}) (done bool)
 }
 
 // OpenSink is [batch.Sink.Open] with the type of the records erased. It returns the writer with its method Write.
