@@ -1,0 +1,2 @@
+// Package calls tests the step and the sink for slow calls, on a fake clock.
+package calls
