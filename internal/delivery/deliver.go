@@ -65,7 +65,8 @@ type Deliverer struct {
 	ctx     context.Context // For the sink's calls.
 	watch   *tasks.Watch
 	retries retry.Counter
-	marked  bool // The sink's mark has been found to fit.
+	marked  bool       // The sink's mark has been found to fit.
+	begun   batch.TxID // The last commit that the open writer has begun, if it is an [operator.Overlapper].
 }
 
 // New returns a deliverer. Call [Deliverer.Run] to start it.
@@ -142,6 +143,7 @@ func (d *Deliverer) session() error {
 		return err
 	}
 	defer func() { d.cfg.LogClose(d.call(w.Close)) }()
+	d.begun = 0
 	for wrote := false; ; wrote = true {
 		if err := d.storeMark(mark, wrote); err != nil {
 			return err
@@ -224,6 +226,11 @@ func (d *Deliverer) write(w operator.Writer, after, commit batch.Commit) error {
 	var records int64
 	rows, err := d.cfg.Journal.Output(d.life.Calls, d.name, commit)
 	for err == nil {
+		if overlapper, ok := w.(operator.Overlapper); ok {
+			if err := d.overlap(overlapper, commit); err != nil {
+				return err
+			}
+		}
 		var letters map[int]batch.DeadLetter
 		err = d.call(func() (err error) {
 			letters, err = w.Deliver(d.ctx, delivery, rows, d.cfg.Refused.numbers(d.name, commit))
@@ -242,6 +249,41 @@ func (d *Deliverer) write(w operator.Writer, after, commit batch.Commit) error {
 		d.cfg.Meter.In.Add(records)
 	}
 	return err
+}
+
+// overlap waits until a writer is done with the current commit, and has it begin later ones as they come.
+// Marks still move one commit at a time.
+func (d *Deliverer) overlap(w operator.Overlapper, current batch.Commit) error {
+	for done := false; !done; {
+		if err := d.beginAhead(w, current); err != nil {
+			return err
+		}
+		d.watch.Start()
+		done = w.Await(current, d.more)
+		d.watch.Stop()
+	}
+	return nil
+}
+
+// beginAhead begins the current commit unless it has begun, and as many later ones as the writer has room for.
+func (d *Deliverer) beginAhead(w operator.Overlapper, current batch.Commit) error {
+	for w.HasRoom() {
+		next, owed := d.cfg.Journal.Owed(d.name, max(d.begun, current.TxID-1))
+		if !owed || next != current && d.closing() {
+			break
+		}
+		rows, err := d.cfg.Journal.Output(d.life.Calls, d.name, next)
+		if err != nil {
+			return err
+		}
+		delivery := batch.Delivery{Commit: next, DeadLetters: d.cfg.Sink.DeadLetters, InHistory: d.cfg.History.Has}
+		err = d.call(func() error { return w.Begin(d.ctx, delivery, rows, d.cfg.Refused.numbers(d.name, next)) })
+		if err != nil {
+			return err
+		}
+		d.begun = next.TxID
+	}
+	return nil
 }
 
 // await waits for the commit that makes a condition true.
