@@ -84,6 +84,7 @@ linters:
             - github.com/tine/tine/internal/inbox
             - github.com/tine/tine/internal/inboxrow
             - github.com/tine/tine/internal/leader
+            - github.com/tine/tine/internal/maintenance
             - github.com/tine/tine/internal/monitor
             - github.com/tine/tine/internal/operator
             - github.com/tine/tine/internal/reads
@@ -124,6 +125,7 @@ linters:
             - github.com/tine/tine/internal/inbox
             - github.com/tine/tine/internal/inboxrow
             - github.com/tine/tine/internal/journal
+            - github.com/tine/tine/internal/maintenance
             - github.com/tine/tine/internal/monitor
             - github.com/tine/tine/internal/operator
             - github.com/tine/tine/internal/program
@@ -209,6 +211,7 @@ linters:
             - github.com/tine/tine/state
             - github.com/tine/tine/internal/backfill
             - github.com/tine/tine/internal/cluster
+            - github.com/tine/tine/internal/codec
             - github.com/tine/tine/internal/eventtime
             - github.com/tine/tine/internal/graph
             - github.com/tine/tine/internal/inbox
@@ -248,6 +251,20 @@ linters:
             - github.com/tine/tine/internal/retry
             - github.com/tine/tine/internal/tasks
             - github.com/tine/tine/internal/wait
+        maintenance:
+          files: ["${config-path}/internal/maintenance/**", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/tine/tine/batch
+            - github.com/tine/tine/query
+            - github.com/tine/tine/state
+            - github.com/tine/tine/internal/codec
+            - github.com/tine/tine/internal/journal
+            - github.com/tine/tine/internal/operator
+            - github.com/tine/tine/internal/paged
+            - github.com/tine/tine/internal/panics
+            - github.com/tine/tine/internal/program
         backfill:
           files: ["${config-path}/internal/backfill/**", "!$test"]
           list-mode: lax

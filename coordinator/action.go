@@ -25,8 +25,10 @@ type Cut struct {
 	Size int
 	// Final says that a drain has read all its input.
 	Final bool
-	// Filling says that a source that is First has more. Time then stands still, and no timers fire.
-	Filling bool
+	// Still says that time stands still, and no timers fire: a source that is First has more, or a job has begun.
+	Still bool
+	// ForJob says to ask the job of maintenance, and no source.
+	ForJob bool
 }
 
 // Process says that the cut is complete and not empty, so tasks may finish the batch.

@@ -13,7 +13,9 @@ type input struct {
 	more     []bool // Those that left input at their last read.
 	interval interval
 	cuts     int
-	filling  bool // A source that is First has more.
+	// maintained says that the last cut was for a job.
+	maintained bool
+	filling    bool // A source that is First has more.
 	// caughtUpAt is the txid whose commit ends the last backlog, or backlogOpen if that has yet to be cut.
 	caughtUpAt batch.TxID
 }
@@ -73,6 +75,8 @@ func (m *Machine) mayCut() bool {
 		return false
 	case m.regroups() && !m.ending.stopping:
 		return false
+	case m.maintains():
+		return n == 0
 	}
 	return m.timersNeedBatch() || slices.Contains(m.readable(), true)
 }

@@ -32,6 +32,12 @@ type Read struct {
 	More bool
 }
 
+// Edited answers a [Cut] for maintenance: the tasks have what the job has for them.
+type Edited struct {
+	Attempt batch.Attempt
+	Rows    int
+}
+
 // Prepared answers [Process], for one task: it has handed over its changes.
 type Prepared struct {
 	Attempt batch.Attempt
@@ -105,6 +111,7 @@ type Measured struct {
 	// CacheFull and CacheEvicting are true if they are so of any worker.
 	CacheFull, CacheEvicting bool
 	Timers                   Timers
+	Job                      Job
 	Paused                   bool
 	// Awaited says that a caller waits for the topology to catch up.
 	Awaited bool
@@ -130,6 +137,7 @@ type Members struct {
 func (Recovered) event()      {}
 func (Woke) event()           {}
 func (Read) event()           {}
+func (Edited) event()         {}
 func (Prepared) event()       {}
 func (Committed) event()      {}
 func (Published) event()      {}

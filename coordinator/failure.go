@@ -69,13 +69,15 @@ func (m *Machine) checkTimeLimit(now time.Time) {
 		return
 	}
 	b := m.flight[0]
-	stage := slices.IndexFunc(b.working, func(n int) bool { return n > 0 })
-	records := b.records
-	if b.phase == cutting {
-		stage = m.cfg.Sources[slices.Index(b.reading, true)].Stage
-		records = m.pace.size
+	stuck, records := "the search for rows to erase or re-drive", m.pace.size
+	switch {
+	case b.phase != cutting:
+		stuck = m.cfg.Stages[slices.IndexFunc(b.working, func(n int) bool { return n > 0 })].Name
+		records = b.records
+	case !b.forJob:
+		stuck = m.cfg.Stages[m.cfg.Sources[slices.Index(b.reading, true)].Stage].Name
 	}
-	var err error = &TimeoutError{TxID: b.attempt.TxID, Limit: m.cfg.Timeout, Stuck: m.cfg.Stages[stage].Name}
+	var err error = &TimeoutError{TxID: b.attempt.TxID, Limit: m.cfg.Timeout, Stuck: stuck}
 	if records > 1 {
 		err = batch.Mark(batch.ErrTransient, err)
 	}

@@ -71,6 +71,7 @@ type inFlight struct {
 	working []int  // For each stage, the tasks that have not reported.
 	records int
 	moved   bool // A position has changed, or a timer is due.
+	forJob  bool
 
 	began    time.Time
 	oldestAt time.Time // When it became the oldest, which starts its time limit.
@@ -141,6 +142,8 @@ func (m *Machine) Step(now time.Time, event Event) {
 		m.recovered(now, e)
 	case Read:
 		m.read(e)
+	case Edited:
+		m.edited(e)
 	case Prepared:
 		m.prepared(now, e)
 	case Committed:
@@ -207,25 +210,31 @@ func (m *Machine) cut(now time.Time) Cut {
 		oldestAt: now,
 		cost:     m.pace.start(now),
 	}
-	final := b.moved && m.exhausted()
-	limits := m.takeInput()
-	for _, limit := range limits {
+	cut := Cut{Attempt: b.attempt, Size: b.size, ForJob: m.maintains()}
+	cut.Still = m.input.filling || cut.ForJob || m.measured.Job == JobBegun
+	b.forJob = cut.ForJob
+	m.input.maintained = cut.ForJob
+	if !cut.ForJob {
+		cut.Final = b.moved && m.exhausted()
+		cut.Limits = m.takeInput()
+	}
+	for _, limit := range cut.Limits {
 		b.reading = append(b.reading, limit.Records > 0)
 	}
 	for _, stage := range m.cfg.Stages {
 		b.working = append(b.working, stage.Tasks)
 	}
 	m.flight = append(m.flight, b)
-	if !slices.Contains(b.reading, true) {
+	if !cut.ForJob && !slices.Contains(b.reading, true) {
 		m.process(b)
 	}
-	return Cut{Attempt: b.attempt, Limits: limits, Size: b.size, Final: final, Filling: m.input.filling}
+	return cut
 }
 
 // read completes the cut once every source has reported.
 func (m *Machine) read(e Read) {
 	b := m.find(e.Attempt, cutting)
-	if b == nil || !b.reading[e.Source] {
+	if b == nil || b.forJob || !b.reading[e.Source] {
 		return
 	}
 	b.reading[e.Source] = false
@@ -267,7 +276,9 @@ func (m *Machine) prepared(now time.Time, e Prepared) {
 		return
 	}
 	b.phase = prepared
-	m.pace.learn(b, m.cfg, now)
+	if !b.forJob {
+		m.pace.learn(b, m.cfg, now)
+	}
 	for _, later := range m.flight { // The wait behind this batch is no cost of theirs.
 		later.since = now
 	}

@@ -268,7 +268,7 @@ func TestLostWorkerCostsNoAttemptAndNoWait(t *testing.T) {
 func TestNewTablesAreFilledBeforeAnythingElseHappens(t *testing.T) {
 	s := begin(t, func(c *coordinator.Config) { c.Sources = []coordinator.Source{{First: true}, {}} })
 	s.tell(coordinator.Measured{Timers: coordinator.SomeDue})
-	if cut, _ := s.Next(s.now).(coordinator.Cut); describe(cut) != "cut 1 of 100 0 in 1000 bytes" || !cut.Filling {
+	if cut, _ := s.Next(s.now).(coordinator.Cut); describe(cut) != "cut 1 of 100 0 in 1000 bytes" || !cut.Still {
 		t.Fatalf("the first cut is %+v: it should read only the first source, and fire no timers", cut)
 	}
 	s.run(1, true)

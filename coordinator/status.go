@@ -40,7 +40,7 @@ func (m *Machine) Status() Status {
 
 // quiet reports whether all input so far is committed.
 func (m *Machine) quiet() bool {
-	return m.mode == running && len(m.flight) == 0 && m.measured.Timers == NoneDue && !m.input.any()
+	return m.mode == running && len(m.flight) == 0 && m.measured.Timers == NoneDue && m.measured.Job == NoJob && !m.input.any()
 }
 
 // Sinks returns the state of each sink. The slice is valid until the next event, and must not be changed.

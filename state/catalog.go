@@ -30,7 +30,8 @@ type Catalog struct {
 	// Stamp names the last rename, drop or restore of a [Grouped] ledger. Moving is set until every group has made it.
 	Stamp  string  `json:"stamp,omitempty"`
 	Moving *Moving `json:"moving,omitempty"`
-	// Migrating lists the tables whose converted rows are being gathered: see [Migrate]. Migrated is the txid of the last migration.
+	// Migrating lists the tables whose converted rows are being gathered: see package maintenance.
+	// Migrated is the txid of the last migration.
 	Migrating []string   `json:"migrating,omitempty"`
 	Migrated  batch.TxID `json:"migrated,omitempty"`
 	// Seen has the positions that a failed batch has left.
@@ -52,6 +53,12 @@ type TableSchema struct {
 	Derived *Derivation `json:"derived,omitempty"`
 	// FedBy lists the derived tables whose changes reach this table as a stream.
 	FedBy []string `json:"fed_by,omitempty"`
+	// Followed says that some step takes its changes.
+	Followed bool `json:"followed,omitempty"`
+	// With is set for a table of maps or lists that has a name of its own. It names the table of the same step.
+	With string `json:"with,omitempty"`
+	// Version is the number that the program has given its rows. Zero stands for 1.
+	Version int `json:"version,omitempty"`
 }
 
 // PartMark joins the name of a table and that of a part: another table, in which its step keeps more of its state.
@@ -145,6 +152,7 @@ func (c Catalog) Fit(head Head) (Catalog, error) {
 	c.Sinks = maps.Clone(c.Sinks)
 	c.Paused = stored.Paused
 	c.Stamp = stored.Stamp
+	c.Migrated = stored.Migrated
 	c.Seen = stored.Seen.At(head)
 	for name, sink := range c.Sinks {
 		sink.Accepted = stored.Sinks[name].Accepted
@@ -230,7 +238,7 @@ func (c Catalog) fitInbox(name string, old codec.Schema) error {
 func (c Catalog) fitTable(name string, stored Catalog) error {
 	old := stored.Tables[name]
 	now, ok := c.Tables[name]
-	if !ok && name != wholeOf(name) && c.fitTable(wholeOf(name), stored) != nil {
+	if !ok && name != WholeOf(name) && c.fitTable(WholeOf(name), stored) != nil {
 		return nil // The error about the whole table says it all.
 	}
 	if !ok {
@@ -245,16 +253,18 @@ func (c Catalog) fitTable(name string, stored Catalog) error {
 	c.Tables[name] = next
 	dropped, added := stored.missing(old.FedBy), stored.missing(now.FedBy)
 	switch {
+	case old.VersionOr1() != now.VersionOr1():
+		return otherVersion(name, old.VersionOr1(), now.VersionOr1())
 	case dropped != "" && added != "":
 		return batch.Errorf(batch.ErrMismatch,
 			"table %q has taken the changes of %q, which was dropped, and would get every row of %q again as new: "+
-				"run `tine state drop --table %s`, so that it is filled again too", name, dropped, added, wholeOf(name))
+				"run `tine state drop --table %s`, so that it is filled again too", name, dropped, added, WholeOf(name))
 	case old.Derived.lacksInput(c):
 		return nil // The error about that says what to do: it may only have a new name.
 	case now.Derived.String() != old.Derived.String():
 		return batch.Errorf(batch.ErrMismatch,
 			"table %q is %s, and the program's is %s: run `tine state drop --table %s` to start it afresh",
-			name, old.Derived, now.Derived, wholeOf(name))
+			name, old.Derived, now.Derived, WholeOf(name))
 	case now.Holds != old.Holds:
 		return batch.Errorf(batch.ErrMismatch, "table %[1]q holds %[2]s, and the program's holds %[3]s: "+
 			"give the new one another name, and run `tine state drop --table %[1]s`",
@@ -272,7 +282,7 @@ func (c Catalog) fitTable(name string, stored Catalog) error {
 		return retyped(name, "results", *old.Result, *now.Result)
 	case valueErr != nil || resultErr != nil:
 		return batch.Errorf(batch.ErrMismatch,
-			"table %q: %w; or run `tine state drop --table %s` to start the table empty", name, cmp.Or(valueErr, resultErr), wholeOf(name))
+			"table %q: %w; or run `tine state drop --table %s` to start the table empty", name, cmp.Or(valueErr, resultErr), WholeOf(name))
 	}
 	return nil
 }
@@ -286,8 +296,8 @@ func evolve(old, now *codec.Schema) (*codec.Schema, error) {
 	return &next, err
 }
 
-// wholeOf returns the table that another is a part of, or else that table itself.
-func wholeOf(table string) string {
+// WholeOf returns the table that another is a part of, or else that table itself.
+func WholeOf(table string) string {
 	whole, _, _ := strings.Cut(table, PartMark)
 	return whole
 }
@@ -302,8 +312,8 @@ func leftOut(t TableID) error {
 func retyped(table, part string, old, now codec.Schema) error {
 	return batch.Errorf(batch.ErrMismatch,
 		"table %[1]q holds %[2]s of type %[3]s, and the program's are %[4]s: change the type back, "+
-			"or run `tine state drop --table %[5]s` to start the table empty",
-		table, part, old, now, wholeOf(table))
+			"add a migration, or run `tine state drop --table %[5]s` to start the table empty",
+		table, part, old, now, WholeOf(table))
 }
 
 // Names lists, in order, the catalog's tables, sources or sinks.

@@ -61,7 +61,11 @@ func (c Catalog) RenameTable(from, to string) {
 	if to == "" {
 		return
 	}
-	for _, schema := range c.Tables {
+	for name, schema := range c.Tables {
+		if schema.With == from {
+			schema.With = to
+			c.Tables[name] = schema
+		}
 		inputs := schema.FedBy
 		if schema.Derived != nil {
 			inputs = schema.Derived.From
@@ -98,7 +102,7 @@ func (c Catalog) CheckInputs() error {
 		for _, name := range c.Names(Values) {
 			if c.Tables[name].Derived.lacksInput(c) {
 				delete(c.Tables, name)
-				flags = append(flags, "--table "+wholeOf(name))
+				flags = append(flags, "--table "+WholeOf(name))
 				more = true
 			}
 		}

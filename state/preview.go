@@ -48,9 +48,9 @@ func PreviewRestore(ctx context.Context, store Store, topology string, backup io
 	p.TxID = head.Commit.TxID
 	p.Commits = uint64(max(p.TxID, m.Commit.TxID) - m.Commit.TxID)
 	for _, name := range stored.Names(Values) {
-		if _, has := m.Catalog.Tables[name]; name == wholeOf(name) && has {
+		if _, has := m.Catalog.Tables[name]; name == WholeOf(name) && has {
 			p.Tables = append(p.Tables, name)
-		} else if name == wholeOf(name) {
+		} else if name == WholeOf(name) {
 			p.Dropped = append(p.Dropped, name)
 		}
 	}

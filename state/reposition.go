@@ -70,12 +70,12 @@ func Reposition(ctx context.Context, ledger Ledger, token uint64, source string,
 			return err
 		}
 	}
-	_, err = commitAlone(ctx, ledger, head, PositionChanges(source, changed))
+	_, err = CommitAlone(ctx, ledger, head, PositionChanges(source, changed))
 	return err
 }
 
-// commitAlone makes the one commit of an epoch that runs no batches.
-func commitAlone(ctx context.Context, ledger Ledger, head Head, changes []Change) (batch.Commit, error) {
+// CommitAlone makes the one commit of an epoch that runs no batches.
+func CommitAlone(ctx context.Context, ledger Ledger, head Head, changes []Change) (batch.Commit, error) {
 	era := history.Era{First: head.Commit.TxID + 1, Seed: rand.Uint64()}
 	h, err := history.Read(era, func(visit func(first, seed []byte) error) error {
 		return Scan(ctx, ledger, head, TableID{Positions, HistorySource}, visit)

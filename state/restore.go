@@ -198,7 +198,7 @@ func (r *restore) recall(ctx context.Context, sources []string, o RestoreOptions
 	if len(changes) == 0 {
 		return nil
 	}
-	commit, err := commitAlone(ctx, r.ledger, r.head, changes)
+	commit, err := CommitAlone(ctx, r.ledger, r.head, changes)
 	r.head.Commit = commit
 	return err
 }

@@ -53,6 +53,7 @@ func (t *Topology) compileSteps(s settings, spoutsAndBolts tasks.Topology, probl
 		problems = append(problems, fmt.Errorf("%s: topology %q has no source and no query", t.site, t.name))
 	}
 	p := &program.Program{Pipeline: t.pipeline(), Catalog: t.catalog(), Overflows: maps.Clone(t.overflows)}
+	t.describeMaintenance(p)
 	for _, source := range t.sources {
 		p.Sources = append(p.Sources, source())
 		p.Catalog.Sources = append(p.Catalog.Sources, p.Sources[len(p.Sources)-1].Name)
@@ -123,11 +124,32 @@ func (t *Topology) catalog() state.Catalog {
 		for _, name := range n.writes {
 			if schema, ok := c.Tables[name]; ok && !strings.Contains(name, state.PartMark) { // A part is dropped with its table.
 				schema.FedBy = n.fedBy()
+				if name == n.writes[0] {
+					schema.Followed = n.observed != nil
+				} else {
+					schema.With = n.writes[0]
+				}
 				c.Tables[name] = schema
 			}
 		}
 	}
 	return c
+}
+
+// describeMaintenance gives a program what erasures, re-drives and migrations need.
+func (t *Topology) describeMaintenance(p *program.Program) {
+	p.Writers = map[string]int{}
+	for i, n := range t.nodes {
+		for _, name := range n.writes {
+			p.Writers[name] = i
+		}
+	}
+	for _, m := range t.migrations {
+		p.Migrations = append(p.Migrations, *m)
+	}
+	if t.letters != nil {
+		p.Shape = p.Graph.Shape()
+	}
 }
 
 // wireBackfill adds the source that fills new derived tables.

@@ -1,9 +1,12 @@
 package trident
 
 import (
+	"context"
+
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/graph"
 	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/query"
 )
 
 // Transient marks an error as an outage. The work is retried until it heals, and
@@ -30,4 +33,26 @@ func (t *Topology) DeadLetters() Stream[DeadLetter] {
 		t.dead.spec = operator.PassLetters
 	}
 	return streamOf[DeadLetter](t.dead, operator.Main)
+}
+
+// KeptLetter is a [DeadLetter] in the store, with its time and the stored form of its record.
+type KeptLetter = batch.KeptLetter
+
+// KeepDeadLetters turns dead letters on, as [Topology.DeadLetters] does, and keeps them in the table "dead_letters", by
+// ids that sort in the order in which they came. Once the cause is mended, [Handle.Redrive] gives them to their steps again.
+// They stay until then, unless they are discarded, or the table is given an ExpireAfter.
+func (t *Topology) KeepDeadLetters() Table[string, KeptLetter] {
+	if t.letters != nil {
+		return *t.letters
+	}
+	letters := outlet{topology: t, node: t.DeadLetters().outlet.node, port: operator.Kept}
+	n := t.add(graph.Node{Name: "number dead letters"}, operator.Spec{}, graph.Global, letters)
+	n.spec = func(int) operator.Spec { return operator.NumberLetters(t.pipeline().Graph.Shape()) }
+	t.letters = new(newTable[string, KeptLetter](t, query.LettersTable))
+	keyedStep(outlet{topology: t, node: n}, t.letters, nil,
+		func(_ context.Context, cell *operator.Cell[string, KeptLetter], letter KeptLetter, _ func(struct{})) error {
+			State[string, KeptLetter]{cell}.Set(letter)
+			return nil
+		})
+	return *t.letters
 }

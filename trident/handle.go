@@ -21,6 +21,7 @@ type Handle struct {
 	topology *Topology
 	queries  map[*Topology]*reads.Query
 	served   served
+	catalog  state.Catalog
 	store    state.Store
 	name     string
 	engine   *engine.Engine
@@ -64,6 +65,7 @@ func Start(ctx context.Context, t *Topology, store state.Store, options ...Optio
 		topology: t,
 		queries:  c.queries,
 		served:   served{maps.Clone(t.served.queries), maps.Clone(t.served.tables), maps.Clone(t.served.inboxes)},
+		catalog:  c.program.Catalog,
 		store:    store,
 		name:     s.name,
 		engine:   e,

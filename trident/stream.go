@@ -110,5 +110,7 @@ func (o outlet) peek(hasFunc bool, look func(operator.Record)) outlet {
 
 func (o outlet) name(name string) {
 	o.owner().check(batch.CheckName("step", name))
-	cmp.Or(o.node.helps, o.node).Name = name
+	n := cmp.Or(o.node.helps, o.node)
+	n.Name = name
+	n.Named = true
 }

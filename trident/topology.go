@@ -28,7 +28,10 @@ type Topology struct {
 	names     map[state.TableID]string // Where each stored name was given.
 	databases map[any]string           // Where each was given to AggregateInto.
 	dead      *node
-	clocks    []*timed
+	// letters is the table in which dead letters are kept, if they are.
+	letters    *Table[string, KeptLetter]
+	migrations []*program.Migration
+	clocks     []*timed
 	// collections has the tables of maps and lists, and overflows those that are a part of another table's values.
 	collections []*collection
 	overflows   map[state.TableID]*operator.Overflow

@@ -15,6 +15,7 @@ type Gate map[string]*filling
 
 type filling struct {
 	partition string
+	migrated  bool                     // The store has another version of the table.
 	at        atomic.Pointer[position] // As of the last commit.
 	filledAt  atomic.Uint64            // The first txid at which the table is complete.
 }
@@ -36,8 +37,8 @@ func (p Progress) Pending() map[string]string {
 }
 
 // NewGate returns the gate at a head. It is also closed for those of a program's tables that the store does not have yet,
-// as on a standby whose build is newer than the leader's.
-func NewGate(head state.Head, pending map[string]string, tables []Table) Gate {
+// or has in another version, as on a standby whose build is not the leader's.
+func NewGate(head state.Head, pending map[string]string, program state.Catalog) Gate {
 	g := Gate{}
 	add := func(table string, fill pendingFill) {
 		g[table] = &filling{partition: fill.Partition}
@@ -50,9 +51,13 @@ func NewGate(head state.Head, pending map[string]string, tables []Table) Gate {
 		add(table, fill)
 	}
 	catalog, _ := state.ReadCatalog(head) // Likewise.
-	for _, table := range tables {
-		if _, stored := catalog.Tables[table.Name]; !stored {
-			add(table.Name, pendingFill{})
+	for name, schema := range program.Tables {
+		switch _, stored := catalog.Tables[name]; {
+		case !stored && schema.Derived != nil:
+			add(name, pendingFill{})
+		case stored && catalog.Versions(name) != program.Versions(name):
+			add(name, pendingFill{})
+			g[name].migrated = true
 		}
 	}
 	return g
@@ -81,10 +86,14 @@ func (g Gate) Committed(txid batch.TxID, moved []state.Change) {
 
 // Check returns a transient error if a table is not complete at a txid.
 func (g Gate) Check(table state.TableID, txid batch.TxID) error {
-	if f := g[table.Name]; f != nil && uint64(txid) < f.filledAt.Load() {
-		return batch.Errorf(batch.ErrTransient, "%s is new, and is still being filled from the tables that it is derived from", table)
+	switch f := g[table.Name]; {
+	case f == nil || uint64(txid) >= f.filledAt.Load():
+		return nil
+	case f.migrated:
+		return batch.Errorf(batch.ErrTransient, "%s is of another version in this worker's build than in the store: "+
+			"until the update has ended, ask a worker of the leader's build", table)
 	}
-	return nil
+	return batch.Errorf(batch.ErrTransient, "%s is new, and is still being filled from the tables that it is derived from", table)
 }
 
 // Announced reports whether the last commit has passed a key in announcing a table's rows. Until then the key's

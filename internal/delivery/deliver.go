@@ -231,7 +231,7 @@ func (d *Deliverer) write(w operator.Writer, after, commit batch.Commit) error {
 				return err
 			}
 		}
-		var letters map[int]batch.DeadLetter
+		var letters map[int]batch.KeptLetter
 		err = d.call(func() (err error) {
 			letters, err = w.Deliver(d.ctx, delivery, rows, d.cfg.Refused.numbers(d.name, commit))
 			return err

@@ -102,20 +102,20 @@ func (r *rig) expect(mark batch.TxID, events ...string) {
 }
 
 // Deliver refuses each record "!".
-func (r *rig) Deliver(_ context.Context, d batch.Delivery, rows state.Rows, skip []int) (map[int]batch.DeadLetter, error) {
+func (r *rig) Deliver(_ context.Context, d batch.Delivery, rows state.Rows, skip []int) (map[int]batch.KeptLetter, error) {
 	if len(r.faults) > 0 {
 		err := r.faults[0]
 		r.faults = r.faults[1:]
 		return nil, err
 	}
 	var records []byte
-	letters := map[int]batch.DeadLetter{}
+	letters := map[int]batch.KeptLetter{}
 	number := 0
 	for _, record := range rows.All() {
 		switch {
 		case slices.Contains(skip, number):
 		case string(record) == "!":
-			letters[number] = batch.DeadLetter{Record: "!"}
+			letters[number] = batch.KeptLetter{DeadLetter: batch.DeadLetter{Record: "!"}}
 		default:
 			records = append(records, record...)
 		}
@@ -234,7 +234,7 @@ func TestRefusedRecordsAreSkippedOnlyOnceTheirLettersHaveCommitted(t *testing.T)
 		must(t, err)
 		// setAside commits a batch of one letter.
 		setAside := func() batch.Cut {
-			cut, err := letters.Read(t.Context(), batch.Limit{Records: 1}, func(b batch.Block[batch.DeadLetter]) error {
+			cut, err := letters.Read(t.Context(), batch.Limit{Records: 1}, func(b batch.Block[batch.KeptLetter]) error {
 				r.events <- fmt.Sprint(b.Len, " letter")
 				return nil
 			})

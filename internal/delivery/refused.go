@@ -40,7 +40,7 @@ type setAside struct {
 
 type refusal struct {
 	sink    string
-	letters map[int]batch.DeadLetter
+	letters map[int]batch.KeptLetter
 	read    setAside
 	unread  []int
 }
@@ -93,7 +93,7 @@ func (r *Refused) numbers(sink string, commit batch.Commit) []int {
 
 // add queues letters to be read, and returns the number of the last. The sink
 // must add no more until that is committed.
-func (r *Refused) add(sink string, commit batch.Commit, letters map[int]batch.DeadLetter) (last int) {
+func (r *Refused) add(sink string, commit batch.Commit, letters map[int]batch.KeptLetter) (last int) {
 	numbers := slices.Sorted(maps.Keys(letters))
 	before := r.numbers(sink, commit)
 	r.mu.Lock()
@@ -106,19 +106,19 @@ func (r *Refused) add(sink string, commit batch.Commit, letters map[int]batch.De
 }
 
 // Open implements [batch.Source].
-func (r *Refused) Open(_ context.Context, from batch.Resume) (batch.Reader[batch.DeadLetter], error) {
+func (r *Refused) Open(_ context.Context, from batch.Resume) (batch.Reader[batch.KeptLetter], error) {
 	r.wake.Store(&from.Wake)
 	return r, nil
 }
 
 // Read implements [batch.Reader]. It emits the waiting letters of one output.
-func (r *Refused) Read(_ context.Context, limit batch.Limit, emit func(batch.Block[batch.DeadLetter]) error) (batch.Cut, error) {
+func (r *Refused) Read(_ context.Context, limit batch.Limit, emit func(batch.Block[batch.KeptLetter]) error) (batch.Cut, error) {
 	letters, cut := r.take(limit.Records)
-	decode := func(into []batch.DeadLetter) ([]batch.DeadLetter, error) { return append(into, letters...), nil }
-	return cut, emit(batch.Block[batch.DeadLetter]{Partition: "refused records", First: 1, Len: len(letters), Decode: decode})
+	decode := func(into []batch.KeptLetter) ([]batch.KeptLetter, error) { return append(into, letters...), nil }
+	return cut, emit(batch.Block[batch.KeptLetter]{Partition: "refused records", First: 1, Len: len(letters), Decode: decode})
 }
 
-func (r *Refused) take(most int) (letters []batch.DeadLetter, cut batch.Cut) {
+func (r *Refused) take(most int) (letters []batch.KeptLetter, cut batch.Cut) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if len(r.waiting) == 0 {

@@ -114,7 +114,7 @@ func (e *Engine) wire(ctx context.Context) {
 	})
 	e.Reads = reads.New(ctx, reads.Config{
 		Settings: settings, Views: views{e}, Feed: e.feed, Stopped: e.done,
-		Ledger: ledger, Tables: e.program.Tables(), Derived: e.program.Derived, Overflows: e.program.Overflows,
+		Ledger: ledger, Tables: e.program.Tables(), Catalog: e.program.Catalog, Overflows: e.program.Overflows,
 	})
 	e.Leader = &leader.Client{
 		Settings: settings, Program: e.program, Locator: locator{e}, Peers: e.cfg.Network, Progress: e.worker.Progress(), Stopped: e.done,

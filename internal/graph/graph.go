@@ -1,8 +1,10 @@
 package graph
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -12,6 +14,8 @@ type Graph []Node
 // Node is one operator. A node with no inputs is a source.
 type Node struct {
 	Name string
+	// Named says that the user has given the name.
+	Named bool
 	// Site is the user's file and line, for errors.
 	Site   string
 	Inputs []Input
@@ -120,6 +124,26 @@ func (n Node) needs() []int {
 		needs = append(needs, in.From)
 	}
 	return needs
+}
+
+// HasOwnName reports whether a node's name would stay its own if nodes were added or removed: no other has it, and it is
+// the user's or includes one of the user's, as "table counts" does.
+func (g Graph) HasOwnName(n int) bool {
+	same := func(other Node) bool { return other.Name == g[n].Name }
+	unique := !slices.ContainsFunc(g[:n], same) && !slices.ContainsFunc(g[n+1:], same)
+	return unique && (g[n].Named || strings.Contains(g[n].Name, " "))
+}
+
+// Shape returns a short text that differs between graphs with other nodes or edges.
+func (g Graph) Shape() string {
+	hash := sha256.New()
+	for _, n := range g {
+		_, _ = fmt.Fprintf(hash, "%q", n.Name) // A hash takes every write.
+		for _, in := range n.Inputs {
+			_, _ = fmt.Fprint(hash, " ", in.From)
+		}
+	}
+	return fmt.Sprintf("%.6x", hash.Sum(nil))
 }
 
 // Downstream reports, for each node, whether it is the given one or depends on it.

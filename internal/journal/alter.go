@@ -3,6 +3,7 @@ package journal
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -96,6 +97,9 @@ func Alter(ctx context.Context, ledger state.Ledger, token uint64, moves ...stat
 	if _, _, err := catalogAfter(head, moves); err != nil {
 		return err
 	}
+	if err := checkErasures(ctx, ledger, head, moves); err != nil {
+		return err
+	}
 	if head, err = ledger.Fence(ctx, token); err != nil {
 		return err
 	}
@@ -121,6 +125,21 @@ func Alter(ctx context.Context, ledger state.Ledger, token uint64, moves ...stat
 		return state.ErrHeld
 	}
 	return ledger.Alter(ctx, head.Epoch, catalog.Encode(), moves)
+}
+
+// checkErasures refuses to rename a table that an unfinished erasure would then miss.
+func checkErasures(ctx context.Context, ledger state.Ledger, head state.Head, moves []state.Move) error {
+	positions, err := state.ReadPositions(ctx, ledger, head, state.MaintenanceSource)
+	for partition := range positions {
+		_, table, _ := strings.Cut(partition, "/")
+		if slices.ContainsFunc(moves, func(m state.Move) bool { return m.From == state.TableID{Kind: state.Values, Name: table} && m.To != "" }) {
+			return batch.Errorf(batch.ErrInvalid, "an erasure of keys of table %q has yet to finish: first run the program", table)
+		}
+	}
+	if errors.Is(err, state.ErrOvertaken) || errors.Is(err, state.ErrDiverged) {
+		return nil // The topology is running, and so finishing them.
+	}
+	return err
 }
 
 // AcceptMark lets a sink go on from a mark that is not of the ledger's history, as

@@ -7,6 +7,7 @@ import (
 	"github.com/tine/tine/coordinator"
 	"github.com/tine/tine/internal/eventtime"
 	"github.com/tine/tine/internal/journal"
+	"github.com/tine/tine/internal/maintenance"
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/internal/worker"
 	"github.com/tine/tine/state"
@@ -21,7 +22,8 @@ type prepared struct {
 	records int
 	more    bool // It has left input behind.
 	letters operator.Letters
-	stored  journal.Stored // Set by the committer.
+	result  *maintenance.Result // Set if it is the last batch of a job.
+	stored  journal.Stored      // Set by the committer.
 }
 
 // lastRead is a reader's last report.
@@ -35,7 +37,7 @@ func (e *epoch) cut(cut coordinator.Cut, waiting func(reader int) bool) {
 	txid := cut.Attempt.TxID
 	e.batches[txid] = &prepared{txid: txid, began: time.Now()}
 	e.clocks.Cut(txid, cut.Size, cut.Final)
-	if cut.Filling {
+	if cut.Still {
 		e.clocks.StandStill(txid)
 	}
 	for i, r := range e.reads {
@@ -44,7 +46,11 @@ func (e *epoch) cut(cut coordinator.Cut, waiting func(reader int) bool) {
 			e.clocks.Read(txid, e.cfg.Program.Sources[r.Source].Name, r.Reader, eventtime.Unread{More: true})
 		}
 	}
-	e.orders <- worker.Order{TxID: txid, Limits: cut.Limits}
+	if cut.ForJob {
+		e.jobs.cut(cut)
+	} else {
+		e.orders <- worker.Order{TxID: txid, Limits: cut.Limits}
+	}
 }
 
 // process has the readers tell the tasks that the batch has no more records.
@@ -82,6 +88,8 @@ func (l *Leader) takeReport(r worker.Report) {
 		l.step(e.takePrepared(r))
 	case r.Ended:
 		l.step(coordinator.TaskEnded{Epoch: e.id})
+	case r.GotEdit:
+		e.jobs.received <- struct{}{}
 	case r.Stored:
 		e.owners.stored <- struct{}{}
 	case r.Group != nil:

@@ -11,6 +11,7 @@ import (
 	"github.com/tine/tine/internal/cluster"
 	"github.com/tine/tine/internal/inbox"
 	"github.com/tine/tine/internal/inboxrow"
+	"github.com/tine/tine/internal/maintenance"
 	"github.com/tine/tine/internal/program"
 	"github.com/tine/tine/internal/worker"
 	"github.com/tine/tine/query"
@@ -121,6 +122,15 @@ func (c *Client) History(ctx context.Context) (samples []query.Sample, err error
 		return err
 	})
 	return samples, err
+}
+
+// Maintain is [Leader.Maintain]. A job that a recovery has cut short is asked for again, which does nothing twice.
+func (c *Client) Maintain(ctx context.Context, r maintenance.Request) (result maintenance.Result, err error) {
+	err = c.try(ctx, 0, func(t Target) (err error) {
+		result, err = t.Maintain(ctx, r)
+		return err
+	})
+	return result, err
 }
 
 // AwaitEvent waits until an event of an inbox is committed, and returns a txid that has it.

@@ -38,6 +38,7 @@ type epoch struct {
 	refused    *delivery.Refused
 	fill       backfill.Progress // As the epoch began.
 	inboxes    map[string]openInbox
+	jobs       jobs
 	seen       seenPositions
 
 	ctx    context.Context
@@ -94,7 +95,7 @@ func openEpoch(ctx context.Context, cfg *Config, j *journal.Journal, r recovery)
 	if e.history, err = journal.ReadHistory(ctx, cfg.Ledger, head, r.seed); err != nil {
 		return nil, err
 	}
-	for _, open := range []func(context.Context) error{e.openSources, e.openFill, e.openClocks, e.openSinks} {
+	for _, open := range []func(context.Context) error{e.openSources, e.openFill, e.openJobs, e.openClocks, e.openSinks} {
 		if err := open(ctx); err != nil {
 			return nil, err
 		}
@@ -192,7 +193,8 @@ func (e *epoch) setup(reached map[string]map[string][]byte, budget int) worker.S
 func (e *epoch) join(roster suspects, deposed <-chan struct{}, setup worker.Setup, unfolded []state.Change) error {
 	host := &worker.Host{Journal: e.journal, Deposed: deposed, Orders: e.orders, Ticks: e.ticks, Reports: e.reports, NoteCut: e.noteCut}
 	host.GroupOrders = e.owners.orders
-	host.Sources = map[string]operator.Source{state.RefusedSource: operator.NewSource[batch.DeadLetter](state.RefusedSource, e.refused)}
+	host.Edits = e.jobs.edits
+	host.Sources = map[string]operator.Source{state.RefusedSource: operator.NewSource[batch.KeptLetter](state.RefusedSource, e.refused)}
 	host.Sources[state.FillSource] = operator.NewSource(state.FillSource, e.fill.Source(e.cfg.Program.Derived, e.page, e.cfg.Logger))
 	for _, source := range e.cfg.Program.Sources {
 		if source.Inbox != nil {
@@ -212,7 +214,7 @@ func (e *epoch) join(roster suspects, deposed <-chan struct{}, setup worker.Setu
 
 // page is for the backfill, which is first read once every worker has joined.
 func (e *epoch) page(ctx context.Context, table state.TableID, from []byte, limit int) (state.Page, error) {
-	return e.workers.own.StoredPage(ctx, table, from, limit)
+	return e.workers.own.StoredPage(ctx, table, nil, from, limit)
 }
 
 // start runs the epoch's goroutines. The machine must know of the epoch first.
@@ -222,6 +224,7 @@ func (e *epoch) start() {
 	e.spawn(&e.work, e.workers.keepInTouch)
 	e.spawn(&e.work, e.runCommitter)
 	e.spawn(&e.work, e.runFolder)
+	e.spawn(&e.work, e.runJobs)
 	for _, d := range e.deliverers {
 		e.spawn(&e.lastingWork, func() error { return d.Run(delivery.Lifetime{Epoch: e.ctx, Closing: e.closing, Calls: e.lastingCtx}) })
 	}
@@ -239,24 +242,20 @@ func (e *epoch) spawn(group *sync.WaitGroup, work func() error) {
 }
 
 // tell passes an event to the leader's loop, unless the epoch ends first.
-func (e *epoch) tell(event coordinator.Event) {
-	select {
-	case e.events <- event:
-	case <-e.ctx.Done():
-	}
-}
+func (e *epoch) tell(event coordinator.Event) { send(e.ctx, e.events, event) }
 
 // channels returns the channels that the leader's loop must receive from. They are nil if there is no epoch.
-func (e *epoch) channels() (<-chan coordinator.Event, <-chan worker.Report) {
+func (e *epoch) channels() (<-chan coordinator.Event, <-chan worker.Report, <-chan jobWork) {
 	if e == nil {
-		return nil, nil
+		return nil, nil, nil
 	}
-	return e.events, e.reports
+	return e.events, e.reports, e.jobs.done
 }
 
 func (e *epoch) measure() coordinator.Measured {
 	backlog := e.journal.Backlog()
 	m := coordinator.Measured{JournalBytes: backlog.Bytes, Unfolded: backlog.Unfolded, Paused: e.journal.Paused()}
+	m.Job = e.jobs.state()
 	m.CacheFull = e.workers.full.Load()
 	m.CacheEvicting = e.workers.evicting.Load()
 	for _, sink := range e.cfg.Program.Sinks {

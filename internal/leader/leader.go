@@ -129,12 +129,14 @@ func (l *Leader) loop(ctx context.Context, stop <-chan struct{}) error {
 		l.show()
 		l.setAlarm(alarm, timersIn)
 
-		events, reports := l.epoch.channels()
+		events, reports, work := l.epoch.channels()
 		select {
 		case event := <-events:
 			l.handle(event)
 		case report := <-reports:
 			l.takeReport(report)
+		case w := <-work:
+			l.handle(l.epoch.takeWork(w))
 		case r := <-l.recovery:
 			l.recovered(r)
 		case call := <-l.calls:
@@ -204,6 +206,7 @@ func (l *Leader) handle(event coordinator.Event) {
 		delete(l.epoch.batches, e.Attempt.TxID)
 		l.records += int64(b.records)
 		l.relax(b.letters.Count)
+		l.epoch.jobs.published(b)
 	}
 	l.step(event)
 }

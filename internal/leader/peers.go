@@ -8,6 +8,7 @@ import (
 	"github.com/tine/tine/internal/cluster"
 	"github.com/tine/tine/internal/inbox"
 	"github.com/tine/tine/internal/inboxrow"
+	"github.com/tine/tine/internal/maintenance"
 	"github.com/tine/tine/internal/worker"
 	"github.com/tine/tine/query"
 	"github.com/tine/tine/state"
@@ -33,6 +34,7 @@ type Remote interface {
 // Target is a leader, in this process or another. [Client] has the same methods, and retries them.
 type Target interface {
 	Command(context.Context, Command) (query.Status, error)
+	Maintain(context.Context, maintenance.Request) (maintenance.Result, error)
 	History(context.Context) ([]query.Sample, error)
 	Append(ctx context.Context, name string, events []inbox.Event, after inboxrow.EventRef) (inbox.Appended, error)
 	AwaitEvent(ctx context.Context, name string, event inboxrow.EventRef) (batch.TxID, error)

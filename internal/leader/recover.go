@@ -11,6 +11,7 @@ import (
 	"github.com/tine/tine/coordinator"
 	"github.com/tine/tine/internal/cluster"
 	"github.com/tine/tine/internal/journal"
+	"github.com/tine/tine/internal/maintenance"
 	"github.com/tine/tine/internal/program"
 	"github.com/tine/tine/state"
 )
@@ -87,13 +88,31 @@ func (l *Leader) recover(ctx context.Context, r recovery) recovered {
 	return result
 }
 
-// raiseEpoch fences the store, and stores what the epoch before had seen of its input.
+// raiseEpoch fences the store, makes it fit the program, and stores what the epoch before had seen of its input.
 func (l *Leader) raiseEpoch(ctx context.Context, r recovery) (state.Head, error) {
 	timing, stopTiming := context.WithCancel(ctx)
 	defer stopTiming()
 	_, watch := l.cfg.Monitor.Store.Watch(timing)
+	fence := func(ctx context.Context) (head state.Head, err error) {
+		err = watch.Time(func() (err error) {
+			head, err = l.fence(ctx, r.token)
+			return err
+		})
+		return head, err
+	}
+	head, err := fence(ctx)
+	if err == nil {
+		head, err = maintenance.Migrate(ctx, l.cfg.Ledger, head, l.cfg.Program, l.cfg.Logger, fence)
+	}
+	if err != nil {
+		return head, err
+	}
 	watch.Start()
-	head, err := l.fence(ctx, r.token)
+	catalog, err := l.cfg.Program.Catalog.Fit(head)
+	if err == nil && !bytes.Equal(catalog.Encode(), head.Catalog) {
+		head.Catalog = catalog.Encode()
+		err = l.cfg.Ledger.Alter(ctx, head.Epoch, head.Catalog, nil)
+	}
 	if err != nil {
 		return head, err
 	}
@@ -106,16 +125,10 @@ func (l *Leader) fence(ctx context.Context, token uint64) (state.Head, error) {
 		return state.Head{}, err
 	}
 	head, err := l.cfg.Ledger.Fence(ctx, token)
-	if err != nil {
-		return head, err
+	if err == nil {
+		l.held = head.Epoch
 	}
-	l.held = head.Epoch
-	catalog, err := l.cfg.Program.Catalog.Fit(head)
-	if err != nil || bytes.Equal(catalog.Encode(), head.Catalog) {
-		return head, err
-	}
-	head.Catalog = catalog.Encode()
-	return head, l.cfg.Ledger.Alter(ctx, head.Epoch, head.Catalog, nil)
+	return head, err
 }
 
 // mayFence checks the store before it is fenced. A program that does not fit must not oust one that does, and a
@@ -129,6 +142,11 @@ func (l *Leader) mayFence(ctx context.Context) error {
 	if err := head.Admit(l.held); !first && errors.Is(err, batch.ErrFenced) {
 		return err
 	}
+	migrations, err := maintenance.Plan(l.cfg.Program, head)
+	if err != nil {
+		return err
+	}
+	head.Catalog = migrations.After.Encode()
 	catalog, err := l.cfg.Program.Catalog.Fit(head)
 	if err == nil && catalog.Paused && l.cfg.Drain && first && !l.cfg.Clustered() {
 		return batch.Errorf(batch.ErrInvalid, "the topology is paused, so a drain would never end: run `tine resume %s`", l.cfg.Target)

@@ -82,7 +82,7 @@ func (w *callWriter) Begin(ctx context.Context, d batch.Delivery, rows state.Row
 	return err
 }
 
-func (w *callWriter) Deliver(ctx context.Context, d batch.Delivery, rows state.Rows, skip []int) (map[int]batch.DeadLetter, error) {
+func (w *callWriter) Deliver(ctx context.Context, d batch.Delivery, rows state.Rows, skip []int) (map[int]batch.KeptLetter, error) {
 	return w.finisher.Deliver(ctx, d, rows, skip)
 }
 

@@ -125,7 +125,7 @@ func (o *callStep) sendOldest() error {
 	}
 	for _, i := range slices.Sorted(maps.Keys(c.bad)) {
 		sendUpTo(i)
-		if err := s.setAside(c.in.place(i), c.in.shower(i, false), c.bad[i]); err != nil {
+		if err := s.setAside(c.in.place(i), c.in.failed(i, false), c.bad[i]); err != nil {
 			return err
 		}
 	}

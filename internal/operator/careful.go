@@ -24,6 +24,7 @@ func (s *Step) unattributed(err error) error {
 // either routes bundles by one router, and the records of careful tasks by another.
 func either(bundles, records Router) Router {
 	return Router{
+		Records: records.Records,
 		Open: func(e Edge) func(Parcel) error {
 			sendBundles := bundles.Open(e)
 			sendRecords := records.Open(e)

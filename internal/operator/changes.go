@@ -50,7 +50,7 @@ func (f Followed) setAside(s *Step, key, value []byte, err error) error {
 	}
 	pair := f.pair.Make(1)
 	_ = f.decodePair(pair.At(0), key, value) // The letter shows what it can.
-	return s.setAside(place{origin: new(batch.Origin)}, pair.shower(0, true), err)
+	return s.setAside(place{origin: new(batch.Origin)}, failedInput{record: pair, keyed: true, onlyShown: true}, err)
 }
 
 // Observe makes the step that keeps a table send, on the port [Touched], the keys whose rows a batch may have changed.

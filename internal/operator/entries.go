@@ -82,7 +82,12 @@ func (e *Entries) newPageID() paged.ID {
 	if e.newPages >= 1<<pageNumberBits {
 		e.must(e.step.overBudget())
 	}
-	return paged.ID(uint64(e.txid)<<pageNumberBits | e.newPages)
+	return PageID(e.txid, e.newPages)
+}
+
+// PageID returns the id of a page that a txid has made.
+func PageID(txid batch.TxID, number uint64) paged.ID {
+	return paged.ID(uint64(txid)<<pageNumberBits | number)
 }
 
 // must ends the task if there is an error, which is no record's fault.

@@ -4,11 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"reflect"
-	"strings"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/internal/panics"
 )
 
@@ -30,6 +27,9 @@ func (p place) compare(other place) int {
 }
 
 func (p place) String() string {
+	if p.origin.Source == redriveSource && p.origin.Partition == "" {
+		return ""
+	}
 	return batch.Chunk[struct{}]{Origin: *p.origin, Offsets: []int64{p.offset}}.Place(0)
 }
 
@@ -48,63 +48,15 @@ func (s *Step) hasDeadLetters() bool { return len(s.Outputs[DeadLetters]) > 0 }
 
 // setAside sends the input of a failed call to the dead letters. If it may not,
 // it returns the error that fails the attempt.
-func (s *Step) setAside(at place, input func() (key, record string), err error) error {
+func (s *Step) setAside(at place, input failedInput, err error) error {
 	switch {
 	case s.Err() != nil:
 		return s.Err()
 	case !s.hasDeadLetters() || !BlamesRecord(err):
 		return s.failed(at.String(), err)
 	}
-	key, record := input()
-	letter := NewDeadLetter(s.Name, record, err)
+	letter := input.letter(s.Name, err, s.KeepsLetters)
 	letter.Place = at.String()
-	letter.Key = key
-	s.send(DeadLetters, chunk{Records: Records{letterType, Record(&letter), 1}, origin: *at.origin, offsets: []int64{at.offset}})
+	s.send(DeadLetters, chunk{Records: Records{keptLetterType, Record(&letter), 1}, origin: *at.origin, offsets: []int64{at.offset}})
 	return s.Err()
-}
-
-// An error may quote a whole record, which the letter has anyway.
-const maxErrorText = 4 << 10
-
-// NewDeadLetter returns the letter for a record that a step failed on.
-func NewDeadLetter(step, record string, err error) batch.DeadLetter {
-	text := err.Error()
-	if len(text) > maxErrorText {
-		text = strings.ToValidUTF8(text[:maxErrorText], "") + "..."
-	}
-	return batch.DeadLetter{Step: step, Record: record, Error: text}
-}
-
-var letterType = TypeOf[batch.DeadLetter]()
-
-// shower returns the function that renders record i for a dead letter. keyed says that it is a pair.
-func (r Records) shower(i int, keyed bool) func() (key, record string) {
-	return func() (string, string) {
-		value := reflect.NewAt(r.typ.reflected, r.At(i)).Elem()
-		if !keyed {
-			return "", show(value)
-		}
-		return show(value.Field(0)), show(value.Field(1))
-	}
-}
-
-// show renders a value as [batch.DeadLetter] describes.
-func show(value reflect.Value) string {
-	record := value.Interface()
-	switch r := record.(type) {
-	case string:
-		return r
-	case []byte:
-		return string(r)
-	case struct{}:
-		return ""
-	case interface{ stamped() }:
-		return show(value.Field(1))
-	}
-	if _, err := codec.NewValue(value.Type()); err == nil {
-		if text, err := codec.ToJSON(record); err == nil {
-			return string(text)
-		}
-	}
-	return fmt.Sprintf("%+v", record)
 }

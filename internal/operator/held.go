@@ -39,8 +39,8 @@ type heldRecord struct {
 	pair  Record
 }
 
-func (r heldRecord) show() (key, record string) {
-	return Records{r.chunk.typ, r.pair, 1}.shower(0, true)()
+func (r heldRecord) failed() failedInput {
+	return failedInput{record: Records{r.chunk.typ, r.pair, 1}, input: r.chunk.input, keyed: true}
 }
 
 // shardRecords is the records of one shard, by their indexes, with their keys.
@@ -110,7 +110,7 @@ func (h *held) eachShard(visit func(batch.Shard) error) (err error) {
 			return nil
 		})
 		if err != nil {
-			if err := h.step.setAside(h.records[i].place, h.records[i].show, err); err != nil {
+			if err := h.step.setAside(h.records[i].place, h.records[i].failed(), err); err != nil {
 				return err
 			}
 		}

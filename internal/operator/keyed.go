@@ -249,7 +249,7 @@ func (o *keyed) setAside(record int, err error) error {
 	if o.alarms != nil {
 		o.alarms.isLate[record] = false
 	}
-	o.fatal = o.step.setAside(o.records[record].place, o.records[record].show, err)
+	o.fatal = o.step.setAside(o.records[record].place, o.records[record].failed(), err)
 	return o.fatal
 }
 

@@ -47,7 +47,7 @@ func (m *mapChunk) apply(c chunk) error {
 	case err == nil:
 		s.send(Main, chunk{Records: results, origin: c.origin, offsets: c.offsets})
 	case c.n == 1:
-		return s.setAside(c.place(0), c.shower(0, false), err)
+		return s.setAside(c.place(0), c.failed(0, false), err)
 	case BlamesRecord(err):
 		if err := m.apply(c.part(0, c.n/2)); err != nil {
 			return err

@@ -46,6 +46,7 @@ const (
 	Results // Those of windows.
 	Late
 	Touched // The keys whose rows a batch may have changed: see [Observe].
+	Kept    // Dead letters, as they are stored.
 	ports
 )
 
@@ -57,8 +58,9 @@ type Step struct {
 	// Outputs holds the consumers of each port.
 	Outputs [ports][]func(Parcel) error
 
-	// collections has those of a keyed step.
+	// collections and timers have those of a keyed step.
 	collections collections
+	timers      []*timers
 
 	updated func(shard batch.Shard, key []byte) // If set, it is told of each key that the step updates.
 	// loading, if set, is told of the keys of its table that the step is about to read.
@@ -91,8 +93,9 @@ type Task struct {
 	Ticks map[string]eventtime.Tick
 	// Timings collects what the batch has for those clocks.
 	Timings []eventtime.Timing
-	// Letters collects its dead letters.
-	Letters Letters
+	// Letters collects its dead letters. KeepsLetters says that they need their inputs.
+	Letters      Letters
+	KeepsLetters bool
 	// Results collects what a query answers.
 	Results []Parcel
 	// Numbers says to number all records in the order in which they are emitted. A

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"reflect"
 	"slices"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/tine/tine/batch"
@@ -23,6 +24,8 @@ type Type struct {
 	copy func(to, from Record, n int)
 	// gather copies n records that lie a stride apart: those that have some indexes, or with none the first.
 	gather func(to, from Record, stride uintptr, n int, picks []int32)
+	// stored is set when a dead letter first needs it.
+	stored atomic.Pointer[recordCodec]
 }
 
 // TypeOf returns the Type of T.
@@ -32,7 +35,7 @@ type Type struct {
 //
 //go:noinline
 func TypeOf[T any]() *Type {
-	return newType((*T)(nil), Type{
+	return newType((*T)(nil), &Type{
 		alloc: func(n int) Record { return Record(unsafe.SliceData(make([]T, n))) },
 		copy: func(to, from Record, n int) {
 			if from == nil {
@@ -55,10 +58,10 @@ func TypeOf[T any]() *Type {
 }
 
 //go:noinline
-func newType(pointer any, t Type) *Type {
+func newType(pointer any, t *Type) *Type {
 	t.reflected = reflect.TypeOf(pointer).Elem()
 	t.size = t.reflected.Size()
-	return &t
+	return t
 }
 
 // Codec returns that of the records, or says why they cannot be stored.

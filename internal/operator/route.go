@@ -13,6 +13,8 @@ type Router struct {
 	Open func(Edge) func(Parcel) error
 	// Wire returns their form between workers, or why they have none.
 	Wire func() (Wire, error)
+	// Records is the type of their records, if they have any.
+	Records *Type
 }
 
 // Edge leads from one task to the tasks of another stage, which are numbered through all workers.
@@ -47,7 +49,7 @@ func (e Edge) only() int {
 
 // anywhere routes records without looking at them.
 func anywhere(t *Type) Router {
-	return Router{Open: blindly, Wire: func() (Wire, error) { return newChunkWire(t, nil) }}
+	return Router{Records: t, Open: blindly, Wire: func() (Wire, error) { return newChunkWire(t, nil) }}
 }
 
 func blindly(e Edge) func(Parcel) error {
@@ -118,7 +120,7 @@ func byKey(t *Type, keys *codec.Key) Router {
 		var scratch []byte
 		return scatter(e, func(c *chunk, i int) int { return e.Owners[batch.ShardOf(keys.Bytes(c.At(i), &scratch))] })
 	}
-	return Router{Open: open, Wire: func() (Wire, error) { return newChunkWire(t, keys) }}
+	return Router{Records: t, Open: open, Wire: func() (Wire, error) { return newChunkWire(t, keys) }}
 }
 
 // PartitionByKey is a step that passes its pairs on, at the owners of their keys.

@@ -45,6 +45,9 @@ type sequenced struct {
 	waited, stray bool
 }
 
+// waitingTimes is the size of the three times that begin the note of a record that waits.
+const waitingTimes = 24
+
 // waitedSequence puts the records that have waited before the blocks of their batch.
 const waitedSequence = -1
 
@@ -191,7 +194,7 @@ func (s *sequencer) ring(_ int, subject, note []byte) error {
 	r.pair = s.pairs.typ.alloc(1)
 	*s.timeOf(r.pair) = codec.ReadTime(note[8:])
 	r.offset = codec.ReadTime(note[16:])
-	in := &tasks.Frame{Rest: note[24:]}
+	in := &tasks.Frame{Rest: note[waitingTimes:]}
 	r.origin = &batch.Origin{Source: string(in.Bytes()), Partition: string(in.Bytes()), Sequence: waitedSequence}
 	key := in.Bytes()
 	record := in.Bytes()

@@ -24,7 +24,7 @@ type Writer interface {
 	// Deliver writes a commit's output, less the records whose numbers are in
 	// skip, which is sorted. If the error is a [batch.Refusals], it also returns
 	// a letter for each refused record, by number.
-	Deliver(ctx context.Context, d batch.Delivery, rows state.Rows, skip []int) (map[int]batch.DeadLetter, error)
+	Deliver(ctx context.Context, d batch.Delivery, rows state.Rows, skip []int) (map[int]batch.KeptLetter, error)
 	// Buffer returns nil unless the writer is a [batch.Buffer].
 	Buffer() batch.Buffer
 	Close() error
@@ -130,7 +130,7 @@ func (w *writer) Buffer() batch.Buffer {
 	return buffer
 }
 
-func (w *writer) Deliver(ctx context.Context, d batch.Delivery, rows state.Rows, skip []int) (map[int]batch.DeadLetter, error) {
+func (w *writer) Deliver(ctx context.Context, d batch.Delivery, rows state.Rows, skip []int) (map[int]batch.KeptLetter, error) {
 	count := 0
 	for range rows.All() {
 		count++
@@ -152,10 +152,9 @@ func (w *writer) Deliver(ctx context.Context, d batch.Delivery, rows state.Rows,
 	}
 	err := w.write(ctx, d, records.Records, numbers)
 	refusals, _ := errors.AsType[batch.Refusals](err)
-	letters := map[int]batch.DeadLetter{}
+	letters := map[int]batch.KeptLetter{}
 	for i, cause := range refusals {
-		_, record := records.shower(i, false)()
-		letters[numbers[i]] = NewDeadLetter("sink "+w.name, record, cause)
+		letters[numbers[i]] = records.failed(i, false).letter("sink "+w.name, cause, true)
 	}
 	return letters, err
 }

@@ -145,7 +145,7 @@ func (d *decoder[T]) Push(_ int, p Parcel) (err error) {
 			continue
 		}
 		at := place{&b.origin, b.Number(r.Index)}
-		if err := d.step.setAside(at, func() (string, string) { return "", r.Record }, batch.Mark(batch.ErrBadRecord, r.Err)); err != nil {
+		if err := d.step.setAside(at, failedInput{text: r.Record}, batch.Mark(batch.ErrBadRecord, r.Err)); err != nil {
 			return err
 		}
 	}

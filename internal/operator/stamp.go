@@ -116,6 +116,8 @@ func (o *stamping) stampAll(c chunk, current *cursor) (err error) {
 			if at, err = Micros(o.time(record)); err != nil {
 				return err
 			}
+		}
+		if o.time != nil && c.origin.Source != redriveSource { // A re-driven record says nothing of how far its source has come.
 			if stamps == nil {
 				stamps = eventtime.NewStamps()
 				o.stamps[partition] = stamps

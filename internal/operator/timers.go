@@ -42,6 +42,7 @@ func newTimers(s *Step, table string) *timers {
 		rows:   newWorkingSet(s, state.TableID{Kind: state.Timers, Name: table}),
 	}
 	t.ahead.Table = t.rows.Table
+	s.timers = append(s.timers, t)
 	return t
 }
 

@@ -61,7 +61,7 @@ func (v *visitor) visit(c chunk) error {
 		if v.undo != nil && !v.undo(c, i) {
 			return v.step.unattributed(v.step.failed(c.place(i).String(), err))
 		}
-		if err := v.step.setAside(c.place(i), c.shower(i, v.keyed), err); err != nil {
+		if err := v.step.setAside(c.place(i), c.failed(i, v.keyed), err); err != nil {
 			return err
 		}
 	}

@@ -236,20 +236,34 @@ func (t *Tree) Close(write func(ID, Change)) (root []byte) {
 	return root
 }
 
-// Check says whether bytes are a well-formed root, or a page. It passes the entries in them to visit.
-func Check(stored []byte, isRoot bool, visit func(key, value []byte)) bool {
+// parse returns a root or a page by itself, or nil if the bytes are not well-formed.
+func parse(stored []byte, isRoot bool) *node {
 	var t Tree
 	if isRoot {
 		t.Open(stored)
-	} else if !t.root.parse(stored) {
-		return false
 	}
-	if t.err == nil && t.root.isLeaf() {
-		for i := range t.root.len() {
-			visit(t.root.row(i))
-		}
+	if t.err != nil || !isRoot && !t.root.parse(stored) {
+		return nil
 	}
-	return t.err == nil
+	return &t.root
+}
+
+// Check says whether bytes are a well-formed root, or a page. It passes the entries in them to visit.
+func Check(stored []byte, isRoot bool, visit func(key, value []byte)) bool {
+	n := parse(stored, isRoot)
+	for i := 0; n != nil && n.isLeaf() && i < n.len(); i++ {
+		visit(n.row(i))
+	}
+	return n != nil
+}
+
+// Children is [Check] for the pages that a root or a page leads to.
+func Children(stored []byte, isRoot bool) (ids []ID, ok bool) {
+	n := parse(stored, isRoot)
+	for i := 0; n != nil && !n.isLeaf() && i < n.len(); i++ {
+		ids = append(ids, n.child(i))
+	}
+	return ids, n != nil
 }
 
 // Key returns that of a page's row, which is placed in the shard of the map's own key.

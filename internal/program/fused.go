@@ -22,6 +22,8 @@ type Pipeline struct {
 // queries both run on it.
 type Fused struct {
 	task      *operator.Task
+	steps     []*operator.Step
+	routers   [][]operator.Router
 	operators []operator.Operator
 
 	// These are nil in a query.
@@ -41,9 +43,9 @@ func (p *Pipeline) Fuse(
 	task *operator.Task, spreads []operator.Spread, stage, index int, sendTo func(stage int) func(Message) error,
 ) *Fused {
 	f := &Fused{task: task}
-	var steps []*operator.Step
 	for _, step := range p.Plan.Stages[stage].Steps {
-		steps = append(steps, &operator.Step{Task: task, Name: step.Name, Site: p.Graph[step.Node].Site})
+		f.steps = append(f.steps, &operator.Step{Task: task, Name: step.Name, Site: p.Graph[step.Node].Site})
+		f.routers = append(f.routers, p.Specs[step.Node].Routers)
 	}
 	for to, s := range p.Plan.Stages {
 		for i, step := range s.Steps {
@@ -60,7 +62,7 @@ func (p *Pipeline) Fuse(
 					edge := operator.Edge{Route: link.Route, Sender: index, Spread: spreads[to], Send: send}
 					consume = p.Specs[step.Node].Routers[input].Open(edge)
 				}
-				outputs := &steps[link.Step].Outputs[link.Port]
+				outputs := &f.steps[link.Step].Outputs[link.Port]
 				*outputs = append(*outputs, consume)
 			}
 		}
@@ -70,7 +72,7 @@ func (p *Pipeline) Fuse(
 		if step.Partial {
 			open = p.Specs[step.Node].Partial
 		}
-		f.operators = append(f.operators, open(steps[i]))
+		f.operators = append(f.operators, open(f.steps[i]))
 	}
 	return f
 }
@@ -81,6 +83,12 @@ func (f *Fused) Push(m Message) error {
 		f.meter.In.Add(int64(operator.Size(m.Parcel)))
 	}
 	return f.call(func() error { return f.feed(m.Step, m.Input, m.Parcel) })
+}
+
+// Edit has a step carry out an edit.
+func (f *Fused) Edit(m Message) error {
+	push := func(input int, p operator.Parcel) error { return f.feed(m.Step, input, p) }
+	return f.call(func() error { return f.steps[m.Step].Apply(*m.Edit, f.routers[m.Step], push) })
 }
 
 func (f *Fused) feed(step, input int, p operator.Parcel) error {

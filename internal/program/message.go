@@ -12,7 +12,7 @@ import (
 	"github.com/tine/tine/internal/operator"
 )
 
-// Message goes to a task of a stage. With neither a parcel nor a tick, it says that
+// Message goes to a task of a stage. With no parcel, tick or edit, it says that
 // its sender has nothing more for the batch.
 type Message struct {
 	TxID        batch.TxID
@@ -20,6 +20,7 @@ type Message struct {
 	Step, Input int
 	Parcel      operator.Parcel
 	Tick        *eventtime.StageTick
+	Edit        *operator.Edit
 }
 
 // Wire returns the form in which the messages of a stage cross between workers.
@@ -29,21 +30,24 @@ func (p *Program) Wire(stage int) MessageWire { return p.wires[stage] }
 type MessageWire map[[2]int]operator.Wire
 
 // A message starts with its txid in 8 bytes, and the end of a batch has nothing more. A parcel follows its step
-// and its input, in 4 bytes each. A tick has the same header, with noStep for its step.
+// and its input, in 4 bytes each. A tick has the same header, with none for its step, and an edit with none for its input.
 const (
 	endSize       = 8
 	messageHeader = 16
-	noStep        = math.MaxUint32
+	none          = math.MaxUint32
 )
 
 // Append adds the encoding of a message to dst.
 func (w MessageWire) Append(dst []byte, m Message) ([]byte, error) {
 	dst = binary.BigEndian.AppendUint64(dst, uint64(m.TxID))
-	if m.Parcel == nil && m.Tick == nil {
+	if m.Parcel == nil && m.Tick == nil && m.Edit == nil {
 		return dst, nil
 	}
 	if m.Tick != nil {
-		return append(binary.BigEndian.AppendUint64(dst, noStep<<32), cluster.Encode(m.Tick)...), nil
+		return append(binary.BigEndian.AppendUint64(dst, none<<32), cluster.Encode(m.Tick)...), nil
+	}
+	if m.Edit != nil {
+		return append(binary.BigEndian.AppendUint64(dst, uint64(m.Step)<<32|none), cluster.Encode(m.Edit)...), nil
 	}
 	dst = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(dst, uint32(m.Step)), uint32(m.Input))
 	return w[[2]int{m.Step, m.Input}].Append(dst, m.Parcel)
@@ -58,11 +62,15 @@ func (w MessageWire) Decode(src []byte) (m Message, err error) {
 	if len(src) == endSize {
 		return m, nil
 	}
-	if binary.BigEndian.Uint32(src[8:]) == noStep {
+	if binary.BigEndian.Uint32(src[8:]) == none {
 		m.Tick, err = cluster.Decode[*eventtime.StageTick](src[messageHeader:])
 		return m, err
 	}
 	m.Step = int(binary.BigEndian.Uint32(src[8:]))
+	if binary.BigEndian.Uint32(src[12:]) == none {
+		m.Edit, err = cluster.Decode[*operator.Edit](src[messageHeader:])
+		return m, err
+	}
 	m.Input = int(binary.BigEndian.Uint32(src[12:]))
 	wire, ok := w[[2]int{m.Step, m.Input}]
 	if !ok {

@@ -31,6 +31,12 @@ type Program struct {
 	// Overflows has that of each table which has one.
 	Overflows map[state.TableID]*operator.Overflow
 
+	// Writers has the node that keeps each table, but for derived tables and parts.
+	Writers    map[string]int
+	Migrations []Migration
+	// Shape is [graph.Graph.Shape] if dead letters are kept, and otherwise empty.
+	Shape string
+
 	// Topology has all components, once the program is linked.
 	Topology                           tasks.Topology
 	firstSource, firstStage, firstSink int
@@ -50,7 +56,7 @@ type Source struct {
 // Refused stands in a program for the source of the records that sinks refuse.
 // The leader supplies the real one for each epoch.
 func Refused(node int) Source {
-	return Source{Source: operator.NewSource[batch.DeadLetter](state.RefusedSource, nil), Node: node, Urgent: true}
+	return Source{Source: operator.NewSource[batch.KeptLetter](state.RefusedSource, nil), Node: node, Urgent: true}
 }
 
 // Fill stands likewise for the source that fills new derived tables.

@@ -3,6 +3,7 @@ package reads
 import (
 	"context"
 	"errors"
+	"math"
 
 	"golang.org/x/sync/errgroup"
 
@@ -54,15 +55,37 @@ func (v *View) page(ctx context.Context, table state.TableID, prefix, from []byt
 	return txid, state.Page{Rows: rows, Next: next}, err
 }
 
-// StoredPage is a [backfill.Pager]. It starts again if a fold gets in its way.
-func (v *View) StoredPage(ctx context.Context, table state.TableID, from []byte, limit int) (state.Page, error) {
+// StoredPage reads rows as they are stored, as of the last commit. A table that the program does not keep is empty.
+func (v *View) StoredPage(ctx context.Context, table state.TableID, prefix, from []byte, limit int) (page state.Page, err error) {
+	if v.Cache.Table(table) == nil {
+		return page, nil
+	}
+	err = outlastFolds(ctx, func() (err error) {
+		_, page, err = v.page(ctx, table, prefix, from, limit)
+		return err
+	})
+	return page, err
+}
+
+// StoredRows is [View.StoredPage] for the values of some keys, with nil for none.
+func (v *View) StoredRows(ctx context.Context, table state.TableID, keys [][]byte) (values [][]byte, err error) {
+	err = outlastFolds(ctx, func() (err error) {
+		txid, unpin := v.Cache.Pin()
+		defer unpin()
+		values, err = v.askOwners(ctx, LookUp{table, txid, keys, math.MaxInt})
+		return err
+	})
+	return values, err
+}
+
+// outlastFolds starts a read again if a fold gets in its way.
+func outlastFolds(ctx context.Context, read func() error) error {
 	for failures := 0; ; failures++ {
-		_, page, err := v.page(ctx, table, nil, from, limit)
-		if !errors.Is(err, state.ErrOvertaken) {
-			return page, err
+		if err := read(); !errors.Is(err, state.ErrOvertaken) {
+			return err
 		}
 		if err := wait.Sleep(ctx, readBackoff.After(failures)); err != nil {
-			return page, err
+			return err
 		}
 	}
 }

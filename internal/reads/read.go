@@ -52,7 +52,7 @@ type Config struct {
 	// These four are for reading the store directly, once a worker of a cluster has ended.
 	Ledger    state.Ledger
 	Tables    []state.TableID
-	Derived   []backfill.Table
+	Catalog   state.Catalog
 	Overflows map[state.TableID]*operator.Overflow
 	// Stopped is closed once the worker has ended.
 	Stopped <-chan struct{}
@@ -186,6 +186,6 @@ func (r *Reader) viewOfStore(ctx context.Context) (*View, error) {
 		err = c.Load(unfolded[i])
 	}
 	alone := &cluster.Layout{Workers: make([]cluster.Member, 1)}
-	filled := backfill.NewGate(head, fill.Pending(), r.cfg.Derived)
+	filled := backfill.NewGate(head, fill.Pending(), r.cfg.Catalog)
 	return &View{Epoch: head.Epoch, Layout: alone, Cache: c, Overflows: r.cfg.Overflows, Filled: filled, Journal: j}, err
 }

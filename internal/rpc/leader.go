@@ -12,6 +12,7 @@ import (
 	"github.com/tine/tine/internal/inbox"
 	"github.com/tine/tine/internal/inboxrow"
 	"github.com/tine/tine/internal/leader"
+	"github.com/tine/tine/internal/maintenance"
 	"github.com/tine/tine/internal/rpc/clusterpb"
 	"github.com/tine/tine/query"
 )
@@ -33,6 +34,11 @@ func (r leaderClient) Command(ctx context.Context, c leader.Command) (query.Stat
 
 func (r leaderClient) History(ctx context.Context) ([]query.Sample, error) {
 	return decode[[]query.Sample](r.client.History(ctx, &clusterpb.Empty{}))
+}
+
+func (r leaderClient) Maintain(ctx context.Context, request maintenance.Request) (maintenance.Result, error) {
+	encoded, _ := encode(request, nil)
+	return decode[maintenance.Result](r.client.Maintain(ctx, &clusterpb.MaintainRequest{Epoch: r.epoch, Request: encoded}))
 }
 
 func (r leaderClient) Append(ctx context.Context, name string, events []inbox.Event, after inboxrow.EventRef) (inbox.Appended, error) {
@@ -74,6 +80,18 @@ func (s leaderService) History(ctx context.Context, _ *clusterpb.Empty) (*cluste
 		return nil, err
 	}
 	return encode(l.History(ctx))
+}
+
+func (s leaderService) Maintain(ctx context.Context, request *clusterpb.MaintainRequest) (*clusterpb.Encoded, error) {
+	l, err := s.client.Admit(epochFromProto(request.GetEpoch()), false)
+	if err != nil {
+		return nil, err
+	}
+	r, err := decode[maintenance.Request](request.GetRequest(), nil)
+	if err != nil {
+		return nil, err
+	}
+	return encode(l.Maintain(ctx, r))
 }
 
 func (s leaderService) Append(stream grpc.ClientStreamingServer[clusterpb.AppendRequest, clusterpb.AppendResponse]) error {

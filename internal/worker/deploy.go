@@ -69,6 +69,15 @@ func (s *Session) deployStages(site *tasks.Site, in *inputs) {
 	tasks.Relay(site.Graph, "ticks", ticks, func(ctx context.Context, t eventtime.StageTick) error {
 		return in.stages[t.Stage].Send(ctx, 0, in.spreads[t.Stage].Tasks, program.Message{TxID: t.TxID, Tick: &t})
 	})
+	edits := func() <-chan Edit { return s.host.Edits }
+	tasks.Relay(site.Graph, "edits", edits, func(ctx context.Context, e Edit) error {
+		for task, part := range e.Split(in.spreads[e.Stage]) {
+			if err := in.send(ctx, e.Stage, program.Message{TxID: e.TxID, Task: task, Step: e.Step, Edit: &part}); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 func (s *Session) deploySources(site *tasks.Site, in *inputs) {

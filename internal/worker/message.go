@@ -8,6 +8,7 @@ import (
 	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/internal/monitor"
 	"github.com/tine/tine/internal/operator"
+	"github.com/tine/tine/internal/program"
 	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/state"
 )
@@ -61,6 +62,13 @@ type Order struct {
 	Limits []batch.Limit
 }
 
+// Edit goes from the leader to the tasks of one step, in a batch of maintenance.
+type Edit struct {
+	TxID batch.TxID
+	program.Address
+	operator.Edit
+}
+
 // GroupOrder goes from the leader to every worker, if the ledger has groups. At most one of Store and Fold is set.
 type GroupOrder struct {
 	// Store asks for the parts of a commit, and Fold for a fold up to one.
@@ -77,6 +85,8 @@ type Report struct {
 	Prepared *Prepared
 	// Ended is from a continuous task that has done all its work.
 	Ended bool
+	// GotEdit says that the task has its part of an [Edit].
+	GotEdit bool
 	// Stored answers [GroupOrder.Store]. Group comes as the epoch begins, and after each fold of that group.
 	Stored bool
 	Group  *journal.GroupState
@@ -114,6 +124,7 @@ type Host struct {
 	Deposed <-chan struct{}
 	Orders  <-chan Order
 	Ticks   <-chan eventtime.StageTick
+	Edits   <-chan Edit
 	Reports chan<- Report
 	// GroupOrders is used only if the ledger has groups.
 	GroupOrders <-chan GroupOrder

@@ -58,7 +58,7 @@ func newSession(cfg *Config, setup Setup, host *Host, progress *Progress) *Sessi
 	s := &Session{cfg: cfg, setup: setup, host: host, progress: progress, failure: make(chan error, 1)}
 	s.View = reads.View{Epoch: setup.Head.Epoch, Layout: &s.setup.Layout, Self: setup.Self, Peers: cfg.Peers}
 	s.Overflows = cfg.Program.Overflows
-	s.Filled = backfill.NewGate(setup.Head, setup.Fills, cfg.Program.Derived)
+	s.Filled = backfill.NewGate(setup.Head, setup.Fills, cfg.Program.Catalog)
 	if host != nil {
 		s.Journal = host.Journal
 		s.Deposed = host.Deposed

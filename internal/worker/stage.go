@@ -51,6 +51,7 @@ func newStageTask(ctx context.Context, s *Session, in *inputs, stage, index int,
 	t.task.Careful = s.setup.Careful
 	t.task.LimitBy(budget)
 	t.task.Filled = s.Filled
+	t.task.KeepsLetters = p.Shape != ""
 	for shard, owner := range own.Owners {
 		if owner == own.Near.First+index && s.Layout.Owners[shard] == s.Self {
 			t.task.Shards = append(t.task.Shards, batch.Shard(shard))
@@ -75,6 +76,11 @@ func (t *stageTask) Handle(ctx context.Context, m program.Message) error {
 	default:
 		t.ticks[m.TxID][m.Tick.Table] = m.Tick.Tick
 	}
+	if m.Edit != nil {
+		if err := t.inputs.report(ctx, Report{TxID: m.TxID, GotEdit: true}); err != nil {
+			return err
+		}
+	}
 	for {
 		txid := t.task.TxID
 		due := t.queued[txid]
@@ -95,6 +101,9 @@ func (t *stageTask) Handle(ctx context.Context, m program.Message) error {
 func (t *stageTask) take(ctx context.Context, m program.Message) error {
 	if m.Parcel != nil {
 		return t.Push(m)
+	}
+	if m.Edit != nil {
+		return t.Edit(m)
 	}
 	t.ended++
 	if t.ended < t.senders {

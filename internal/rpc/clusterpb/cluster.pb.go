@@ -64,7 +64,7 @@ func (*Empty) Descriptor() ([]byte, []int) {
 	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{0}
 }
 
-// A Go value in CBOR, for what is only shown to people, and for the head of a store.
+// A Go value in CBOR, for what is only shown to people, the head of a store, and requests for maintenance.
 type Encoded struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Cbor          []byte                 `protobuf:"bytes,1,opt,name=cbor,proto3" json:"cbor,omitempty"`
@@ -1954,6 +1954,58 @@ func (x *CommandRequest) GetTasks() int64 {
 	return 0
 }
 
+type MaintainRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Epoch         *Epoch                 `protobuf:"bytes,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Request       *Encoded               `protobuf:"bytes,2,opt,name=request,proto3" json:"request,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MaintainRequest) Reset() {
+	*x = MaintainRequest{}
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MaintainRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MaintainRequest) ProtoMessage() {}
+
+func (x *MaintainRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MaintainRequest.ProtoReflect.Descriptor instead.
+func (*MaintainRequest) Descriptor() ([]byte, []int) {
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *MaintainRequest) GetEpoch() *Epoch {
+	if x != nil {
+		return x.Epoch
+	}
+	return nil
+}
+
+func (x *MaintainRequest) GetRequest() *Encoded {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
 type Receipt struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Number        uint64                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
@@ -1964,7 +2016,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[28]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1976,7 +2028,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[28]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1989,7 +2041,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{28}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Receipt) GetNumber() uint64 {
@@ -2017,7 +2069,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[29]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2029,7 +2081,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[29]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2042,7 +2094,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{29}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Event) GetId() []byte {
@@ -2080,7 +2132,7 @@ type AppendRequest struct {
 
 func (x *AppendRequest) Reset() {
 	*x = AppendRequest{}
-	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[30]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2092,7 +2144,7 @@ func (x *AppendRequest) String() string {
 func (*AppendRequest) ProtoMessage() {}
 
 func (x *AppendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[30]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2105,7 +2157,7 @@ func (x *AppendRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendRequest.ProtoReflect.Descriptor instead.
 func (*AppendRequest) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{30}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *AppendRequest) GetEpoch() *Epoch {
@@ -2146,7 +2198,7 @@ type AppendResponse struct {
 
 func (x *AppendResponse) Reset() {
 	*x = AppendResponse{}
-	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[31]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2158,7 +2210,7 @@ func (x *AppendResponse) String() string {
 func (*AppendResponse) ProtoMessage() {}
 
 func (x *AppendResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[31]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2171,7 +2223,7 @@ func (x *AppendResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendResponse.ProtoReflect.Descriptor instead.
 func (*AppendResponse) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{31}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *AppendResponse) GetLast() *Receipt {
@@ -2199,7 +2251,7 @@ type AwaitEventRequest struct {
 
 func (x *AwaitEventRequest) Reset() {
 	*x = AwaitEventRequest{}
-	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[32]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2211,7 +2263,7 @@ func (x *AwaitEventRequest) String() string {
 func (*AwaitEventRequest) ProtoMessage() {}
 
 func (x *AwaitEventRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[32]
+	mi := &file_internal_rpc_clusterpb_cluster_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2224,7 +2276,7 @@ func (x *AwaitEventRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitEventRequest.ProtoReflect.Descriptor instead.
 func (*AwaitEventRequest) Descriptor() ([]byte, []int) {
-	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{32}
+	return file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *AwaitEventRequest) GetEpoch() *Epoch {
@@ -2400,7 +2452,10 @@ const file_internal_rpc_clusterpb_cluster_proto_rawDesc = "" +
 	"\x0eCommandRequest\x12,\n" +
 	"\x05epoch\x18\x01 \x01(\v2\x16.tine.cluster.v1.EpochR\x05epoch\x12\x12\n" +
 	"\x04verb\x18\x02 \x01(\tR\x04verb\x12\x14\n" +
-	"\x05tasks\x18\x03 \x01(\x03R\x05tasks\"3\n" +
+	"\x05tasks\x18\x03 \x01(\x03R\x05tasks\"s\n" +
+	"\x0fMaintainRequest\x12,\n" +
+	"\x05epoch\x18\x01 \x01(\v2\x16.tine.cluster.v1.EpochR\x05epoch\x122\n" +
+	"\arequest\x18\x02 \x01(\v2\x18.tine.cluster.v1.EncodedR\arequest\"3\n" +
 	"\aReceipt\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x10\n" +
 	"\x03era\x18\x02 \x01(\rR\x03era\"C\n" +
@@ -2433,10 +2488,11 @@ const file_internal_rpc_clusterpb_cluster_proto_rawDesc = "" +
 	"\x03Get\x12\x1b.tine.cluster.v1.GetRequest\x1a\x1c.tine.cluster.v1.GetResponse\x12A\n" +
 	"\aChanged\x12\x1f.tine.cluster.v1.ChangedRequest\x1a\x15.tine.cluster.v1.Page\x12>\n" +
 	"\x04Scan\x12\x1d.tine.cluster.v1.TableRequest\x1a\x15.tine.cluster.v1.Rows0\x01\x12?\n" +
-	"\x05Watch\x12\x1d.tine.cluster.v1.TableRequest\x1a\x15.tine.cluster.v1.Rows0\x012\xa3\x02\n" +
+	"\x05Watch\x12\x1d.tine.cluster.v1.TableRequest\x1a\x15.tine.cluster.v1.Rows0\x012\xeb\x02\n" +
 	"\x06Leader\x12D\n" +
 	"\aCommand\x12\x1f.tine.cluster.v1.CommandRequest\x1a\x18.tine.cluster.v1.Encoded\x12;\n" +
-	"\aHistory\x12\x16.tine.cluster.v1.Empty\x1a\x18.tine.cluster.v1.Encoded\x12K\n" +
+	"\aHistory\x12\x16.tine.cluster.v1.Empty\x1a\x18.tine.cluster.v1.Encoded\x12F\n" +
+	"\bMaintain\x12 .tine.cluster.v1.MaintainRequest\x1a\x18.tine.cluster.v1.Encoded\x12K\n" +
 	"\x06Append\x12\x1e.tine.cluster.v1.AppendRequest\x1a\x1f.tine.cluster.v1.AppendResponse(\x01\x12I\n" +
 	"\n" +
 	"AwaitEvent\x12\".tine.cluster.v1.AwaitEventRequest\x1a\x17.tine.cluster.v1.CommitB6Z4github.com/tine/tine/internal/rpc/clusterpbb\x06proto3"
@@ -2453,7 +2509,7 @@ func file_internal_rpc_clusterpb_cluster_proto_rawDescGZIP() []byte {
 	return file_internal_rpc_clusterpb_cluster_proto_rawDescData
 }
 
-var file_internal_rpc_clusterpb_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
+var file_internal_rpc_clusterpb_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_internal_rpc_clusterpb_cluster_proto_goTypes = []any{
 	(*Empty)(nil),             // 0: tine.cluster.v1.Empty
 	(*Encoded)(nil),           // 1: tine.cluster.v1.Encoded
@@ -2483,14 +2539,15 @@ var file_internal_rpc_clusterpb_cluster_proto_goTypes = []any{
 	(*TableRequest)(nil),      // 25: tine.cluster.v1.TableRequest
 	(*Rows)(nil),              // 26: tine.cluster.v1.Rows
 	(*CommandRequest)(nil),    // 27: tine.cluster.v1.CommandRequest
-	(*Receipt)(nil),           // 28: tine.cluster.v1.Receipt
-	(*Event)(nil),             // 29: tine.cluster.v1.Event
-	(*AppendRequest)(nil),     // 30: tine.cluster.v1.AppendRequest
-	(*AppendResponse)(nil),    // 31: tine.cluster.v1.AppendResponse
-	(*AwaitEventRequest)(nil), // 32: tine.cluster.v1.AwaitEventRequest
-	nil,                       // 33: tine.cluster.v1.Setup.FillsEntry
-	nil,                       // 34: tine.cluster.v1.Update.AcknowledgedEntry
-	nil,                       // 35: tine.cluster.v1.Ack.AcknowledgedEntry
+	(*MaintainRequest)(nil),   // 28: tine.cluster.v1.MaintainRequest
+	(*Receipt)(nil),           // 29: tine.cluster.v1.Receipt
+	(*Event)(nil),             // 30: tine.cluster.v1.Event
+	(*AppendRequest)(nil),     // 31: tine.cluster.v1.AppendRequest
+	(*AppendResponse)(nil),    // 32: tine.cluster.v1.AppendResponse
+	(*AwaitEventRequest)(nil), // 33: tine.cluster.v1.AwaitEventRequest
+	nil,                       // 34: tine.cluster.v1.Setup.FillsEntry
+	nil,                       // 35: tine.cluster.v1.Update.AcknowledgedEntry
+	nil,                       // 36: tine.cluster.v1.Ack.AcknowledgedEntry
 }
 var file_internal_rpc_clusterpb_cluster_proto_depIdxs = []int32{
 	6,  // 0: tine.cluster.v1.Change.table:type_name -> tine.cluster.v1.Table
@@ -2505,12 +2562,12 @@ var file_internal_rpc_clusterpb_cluster_proto_depIdxs = []int32{
 	1,  // 9: tine.cluster.v1.Setup.head:type_name -> tine.cluster.v1.Encoded
 	8,  // 10: tine.cluster.v1.Setup.members:type_name -> tine.cluster.v1.Member
 	16, // 11: tine.cluster.v1.Setup.sources:type_name -> tine.cluster.v1.Positions
-	33, // 12: tine.cluster.v1.Setup.fills:type_name -> tine.cluster.v1.Setup.FillsEntry
+	34, // 12: tine.cluster.v1.Setup.fills:type_name -> tine.cluster.v1.Setup.FillsEntry
 	5,  // 13: tine.cluster.v1.Update.commit:type_name -> tine.cluster.v1.Commit
 	7,  // 14: tine.cluster.v1.Update.moved:type_name -> tine.cluster.v1.Change
-	34, // 15: tine.cluster.v1.Update.acknowledged:type_name -> tine.cluster.v1.Update.AcknowledgedEntry
+	35, // 15: tine.cluster.v1.Update.acknowledged:type_name -> tine.cluster.v1.Update.AcknowledgedEntry
 	15, // 16: tine.cluster.v1.Update.health:type_name -> tine.cluster.v1.Health
-	35, // 17: tine.cluster.v1.Ack.acknowledged:type_name -> tine.cluster.v1.Ack.AcknowledgedEntry
+	36, // 17: tine.cluster.v1.Ack.acknowledged:type_name -> tine.cluster.v1.Ack.AcknowledgedEntry
 	3,  // 18: tine.cluster.v1.Health.trouble:type_name -> tine.cluster.v1.Error
 	14, // 19: tine.cluster.v1.JoinResponse.ack:type_name -> tine.cluster.v1.Ack
 	1,  // 20: tine.cluster.v1.JoinResponse.activity:type_name -> tine.cluster.v1.Encoded
@@ -2529,45 +2586,49 @@ var file_internal_rpc_clusterpb_cluster_proto_depIdxs = []int32{
 	4,  // 33: tine.cluster.v1.TableRequest.epoch:type_name -> tine.cluster.v1.Epoch
 	6,  // 34: tine.cluster.v1.TableRequest.table:type_name -> tine.cluster.v1.Table
 	4,  // 35: tine.cluster.v1.CommandRequest.epoch:type_name -> tine.cluster.v1.Epoch
-	4,  // 36: tine.cluster.v1.AppendRequest.epoch:type_name -> tine.cluster.v1.Epoch
-	28, // 37: tine.cluster.v1.AppendRequest.after:type_name -> tine.cluster.v1.Receipt
-	29, // 38: tine.cluster.v1.AppendRequest.event:type_name -> tine.cluster.v1.Event
-	28, // 39: tine.cluster.v1.AppendResponse.last:type_name -> tine.cluster.v1.Receipt
-	4,  // 40: tine.cluster.v1.AwaitEventRequest.epoch:type_name -> tine.cluster.v1.Epoch
-	28, // 41: tine.cluster.v1.AwaitEventRequest.event:type_name -> tine.cluster.v1.Receipt
-	0,  // 42: tine.cluster.v1.Liveness.Heartbeat:input_type -> tine.cluster.v1.Empty
-	8,  // 43: tine.cluster.v1.Vetting.Vet:input_type -> tine.cluster.v1.Member
-	0,  // 44: tine.cluster.v1.Vetting.Describe:input_type -> tine.cluster.v1.Empty
-	11, // 45: tine.cluster.v1.Worker.Join:input_type -> tine.cluster.v1.JoinRequest
-	19, // 46: tine.cluster.v1.Worker.Send:input_type -> tine.cluster.v1.Frame
-	20, // 47: tine.cluster.v1.Worker.Dismiss:input_type -> tine.cluster.v1.DismissRequest
-	21, // 48: tine.cluster.v1.Tables.Get:input_type -> tine.cluster.v1.GetRequest
-	23, // 49: tine.cluster.v1.Tables.Changed:input_type -> tine.cluster.v1.ChangedRequest
-	25, // 50: tine.cluster.v1.Tables.Scan:input_type -> tine.cluster.v1.TableRequest
-	25, // 51: tine.cluster.v1.Tables.Watch:input_type -> tine.cluster.v1.TableRequest
-	27, // 52: tine.cluster.v1.Leader.Command:input_type -> tine.cluster.v1.CommandRequest
-	0,  // 53: tine.cluster.v1.Leader.History:input_type -> tine.cluster.v1.Empty
-	30, // 54: tine.cluster.v1.Leader.Append:input_type -> tine.cluster.v1.AppendRequest
-	32, // 55: tine.cluster.v1.Leader.AwaitEvent:input_type -> tine.cluster.v1.AwaitEventRequest
-	0,  // 56: tine.cluster.v1.Liveness.Heartbeat:output_type -> tine.cluster.v1.Empty
-	9,  // 57: tine.cluster.v1.Vetting.Vet:output_type -> tine.cluster.v1.Environment
-	9,  // 58: tine.cluster.v1.Vetting.Describe:output_type -> tine.cluster.v1.Environment
-	17, // 59: tine.cluster.v1.Worker.Join:output_type -> tine.cluster.v1.JoinResponse
-	0,  // 60: tine.cluster.v1.Worker.Send:output_type -> tine.cluster.v1.Empty
-	0,  // 61: tine.cluster.v1.Worker.Dismiss:output_type -> tine.cluster.v1.Empty
-	22, // 62: tine.cluster.v1.Tables.Get:output_type -> tine.cluster.v1.GetResponse
-	24, // 63: tine.cluster.v1.Tables.Changed:output_type -> tine.cluster.v1.Page
-	26, // 64: tine.cluster.v1.Tables.Scan:output_type -> tine.cluster.v1.Rows
-	26, // 65: tine.cluster.v1.Tables.Watch:output_type -> tine.cluster.v1.Rows
-	1,  // 66: tine.cluster.v1.Leader.Command:output_type -> tine.cluster.v1.Encoded
-	1,  // 67: tine.cluster.v1.Leader.History:output_type -> tine.cluster.v1.Encoded
-	31, // 68: tine.cluster.v1.Leader.Append:output_type -> tine.cluster.v1.AppendResponse
-	5,  // 69: tine.cluster.v1.Leader.AwaitEvent:output_type -> tine.cluster.v1.Commit
-	56, // [56:70] is the sub-list for method output_type
-	42, // [42:56] is the sub-list for method input_type
-	42, // [42:42] is the sub-list for extension type_name
-	42, // [42:42] is the sub-list for extension extendee
-	0,  // [0:42] is the sub-list for field type_name
+	4,  // 36: tine.cluster.v1.MaintainRequest.epoch:type_name -> tine.cluster.v1.Epoch
+	1,  // 37: tine.cluster.v1.MaintainRequest.request:type_name -> tine.cluster.v1.Encoded
+	4,  // 38: tine.cluster.v1.AppendRequest.epoch:type_name -> tine.cluster.v1.Epoch
+	29, // 39: tine.cluster.v1.AppendRequest.after:type_name -> tine.cluster.v1.Receipt
+	30, // 40: tine.cluster.v1.AppendRequest.event:type_name -> tine.cluster.v1.Event
+	29, // 41: tine.cluster.v1.AppendResponse.last:type_name -> tine.cluster.v1.Receipt
+	4,  // 42: tine.cluster.v1.AwaitEventRequest.epoch:type_name -> tine.cluster.v1.Epoch
+	29, // 43: tine.cluster.v1.AwaitEventRequest.event:type_name -> tine.cluster.v1.Receipt
+	0,  // 44: tine.cluster.v1.Liveness.Heartbeat:input_type -> tine.cluster.v1.Empty
+	8,  // 45: tine.cluster.v1.Vetting.Vet:input_type -> tine.cluster.v1.Member
+	0,  // 46: tine.cluster.v1.Vetting.Describe:input_type -> tine.cluster.v1.Empty
+	11, // 47: tine.cluster.v1.Worker.Join:input_type -> tine.cluster.v1.JoinRequest
+	19, // 48: tine.cluster.v1.Worker.Send:input_type -> tine.cluster.v1.Frame
+	20, // 49: tine.cluster.v1.Worker.Dismiss:input_type -> tine.cluster.v1.DismissRequest
+	21, // 50: tine.cluster.v1.Tables.Get:input_type -> tine.cluster.v1.GetRequest
+	23, // 51: tine.cluster.v1.Tables.Changed:input_type -> tine.cluster.v1.ChangedRequest
+	25, // 52: tine.cluster.v1.Tables.Scan:input_type -> tine.cluster.v1.TableRequest
+	25, // 53: tine.cluster.v1.Tables.Watch:input_type -> tine.cluster.v1.TableRequest
+	27, // 54: tine.cluster.v1.Leader.Command:input_type -> tine.cluster.v1.CommandRequest
+	0,  // 55: tine.cluster.v1.Leader.History:input_type -> tine.cluster.v1.Empty
+	28, // 56: tine.cluster.v1.Leader.Maintain:input_type -> tine.cluster.v1.MaintainRequest
+	31, // 57: tine.cluster.v1.Leader.Append:input_type -> tine.cluster.v1.AppendRequest
+	33, // 58: tine.cluster.v1.Leader.AwaitEvent:input_type -> tine.cluster.v1.AwaitEventRequest
+	0,  // 59: tine.cluster.v1.Liveness.Heartbeat:output_type -> tine.cluster.v1.Empty
+	9,  // 60: tine.cluster.v1.Vetting.Vet:output_type -> tine.cluster.v1.Environment
+	9,  // 61: tine.cluster.v1.Vetting.Describe:output_type -> tine.cluster.v1.Environment
+	17, // 62: tine.cluster.v1.Worker.Join:output_type -> tine.cluster.v1.JoinResponse
+	0,  // 63: tine.cluster.v1.Worker.Send:output_type -> tine.cluster.v1.Empty
+	0,  // 64: tine.cluster.v1.Worker.Dismiss:output_type -> tine.cluster.v1.Empty
+	22, // 65: tine.cluster.v1.Tables.Get:output_type -> tine.cluster.v1.GetResponse
+	24, // 66: tine.cluster.v1.Tables.Changed:output_type -> tine.cluster.v1.Page
+	26, // 67: tine.cluster.v1.Tables.Scan:output_type -> tine.cluster.v1.Rows
+	26, // 68: tine.cluster.v1.Tables.Watch:output_type -> tine.cluster.v1.Rows
+	1,  // 69: tine.cluster.v1.Leader.Command:output_type -> tine.cluster.v1.Encoded
+	1,  // 70: tine.cluster.v1.Leader.History:output_type -> tine.cluster.v1.Encoded
+	1,  // 71: tine.cluster.v1.Leader.Maintain:output_type -> tine.cluster.v1.Encoded
+	32, // 72: tine.cluster.v1.Leader.Append:output_type -> tine.cluster.v1.AppendResponse
+	5,  // 73: tine.cluster.v1.Leader.AwaitEvent:output_type -> tine.cluster.v1.Commit
+	59, // [59:74] is the sub-list for method output_type
+	44, // [44:59] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_internal_rpc_clusterpb_cluster_proto_init() }
@@ -2598,7 +2659,7 @@ func file_internal_rpc_clusterpb_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_rpc_clusterpb_cluster_proto_rawDesc), len(file_internal_rpc_clusterpb_cluster_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   36,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   5,
 		},

@@ -688,6 +688,7 @@ var Tables_ServiceDesc = grpc.ServiceDesc{
 const (
 	Leader_Command_FullMethodName    = "/tine.cluster.v1.Leader/Command"
 	Leader_History_FullMethodName    = "/tine.cluster.v1.Leader/History"
+	Leader_Maintain_FullMethodName   = "/tine.cluster.v1.Leader/Maintain"
 	Leader_Append_FullMethodName     = "/tine.cluster.v1.Leader/Append"
 	Leader_AwaitEvent_FullMethodName = "/tine.cluster.v1.Leader/AwaitEvent"
 )
@@ -700,6 +701,8 @@ const (
 type LeaderClient interface {
 	Command(ctx context.Context, in *CommandRequest, opts ...grpc.CallOption) (*Encoded, error)
 	History(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*Encoded, error)
+	// Runs an erasure or a re-drive.
+	Maintain(ctx context.Context, in *MaintainRequest, opts ...grpc.CallOption) (*Encoded, error)
 	// The events of all its messages are stored together.
 	Append(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[AppendRequest, AppendResponse], error)
 	AwaitEvent(ctx context.Context, in *AwaitEventRequest, opts ...grpc.CallOption) (*Commit, error)
@@ -727,6 +730,16 @@ func (c *leaderClient) History(ctx context.Context, in *Empty, opts ...grpc.Call
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Encoded)
 	err := c.cc.Invoke(ctx, Leader_History_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *leaderClient) Maintain(ctx context.Context, in *MaintainRequest, opts ...grpc.CallOption) (*Encoded, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Encoded)
+	err := c.cc.Invoke(ctx, Leader_Maintain_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -764,6 +777,8 @@ func (c *leaderClient) AwaitEvent(ctx context.Context, in *AwaitEventRequest, op
 type LeaderServer interface {
 	Command(context.Context, *CommandRequest) (*Encoded, error)
 	History(context.Context, *Empty) (*Encoded, error)
+	// Runs an erasure or a re-drive.
+	Maintain(context.Context, *MaintainRequest) (*Encoded, error)
 	// The events of all its messages are stored together.
 	Append(grpc.ClientStreamingServer[AppendRequest, AppendResponse]) error
 	AwaitEvent(context.Context, *AwaitEventRequest) (*Commit, error)
@@ -782,6 +797,9 @@ func (UnimplementedLeaderServer) Command(context.Context, *CommandRequest) (*Enc
 }
 func (UnimplementedLeaderServer) History(context.Context, *Empty) (*Encoded, error) {
 	return nil, status.Error(codes.Unimplemented, "method History not implemented")
+}
+func (UnimplementedLeaderServer) Maintain(context.Context, *MaintainRequest) (*Encoded, error) {
+	return nil, status.Error(codes.Unimplemented, "method Maintain not implemented")
 }
 func (UnimplementedLeaderServer) Append(grpc.ClientStreamingServer[AppendRequest, AppendResponse]) error {
 	return status.Error(codes.Unimplemented, "method Append not implemented")
@@ -846,6 +864,24 @@ func _Leader_History_Handler(srv interface{}, ctx context.Context, dec func(inte
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Leader_Maintain_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(MaintainRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LeaderServer).Maintain(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Leader_Maintain_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LeaderServer).Maintain(ctx, req.(*MaintainRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Leader_Append_Handler(srv interface{}, stream grpc.ServerStream) error {
 	return srv.(LeaderServer).Append(&grpc.GenericServerStream[AppendRequest, AppendResponse]{ServerStream: stream})
 }
@@ -885,6 +921,10 @@ var Leader_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "History",
 			Handler:    _Leader_History_Handler,
+		},
+		{
+			MethodName: "Maintain",
+			Handler:    _Leader_Maintain_Handler,
 		},
 		{
 			MethodName: "AwaitEvent",

@@ -1,0 +1,203 @@
+package maintenance
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/codec"
+	"github.com/tine/tine/internal/program"
+	"github.com/tine/tine/state"
+)
+
+// A migration copies each table that it changes to a scratch table, converted, and leaves the original as it is. One
+// write then puts all copies in place, along with the catalog that has their types. So nobody sees a mixture, and
+// after a crash or a function's error the old rows are whole, for the old program or another attempt.
+//
+// A commit comes before the copies, and is folded. So a worker that is still in an earlier epoch finds the tables ahead
+// of it, and does not read them as its own.
+
+// Migrations is what a program must do before it fits a store.
+type Migrations struct {
+	// After is the stored catalog, as they leave it.
+	After state.Catalog
+	// copies has the conversion of each table, and dropped the derived tables that are filled again.
+	copies  map[string]program.Migration
+	dropped []string
+}
+
+// Plan returns the migrations that a head needs, which may be none.
+func Plan(p *program.Program, head state.Head) (m Migrations, err error) {
+	m.copies = map[string]program.Migration{}
+	if m.After, err = state.ReadCatalog(head); err != nil || head.Commit.TxID == 0 || m.After.Unfinished {
+		return m, err
+	}
+	for _, migration := range p.Migrations {
+		name := migration.Table
+		if stored, has := m.After.Tables[name]; has && stored.VersionOr1() == migration.From {
+			err = errors.Join(err, m.add(migration, p.Catalog))
+		}
+	}
+	for more := len(m.copies) > 0; more; {
+		more = false
+		for _, name := range m.After.Names(state.Values) {
+			if d := m.After.Tables[name].Derived; d != nil && slices.ContainsFunc(d.From, m.changes) {
+				m.drop(name)
+				more = true
+			}
+		}
+	}
+	return m, err
+}
+
+func (m *Migrations) changes(table string) bool {
+	_, copied := m.copies[table]
+	return copied || slices.Contains(m.dropped, table)
+}
+
+func (m *Migrations) drop(table string) {
+	whole := state.WholeOf(table)
+	for _, name := range append(m.After.Parts(whole), whole) {
+		if !slices.Contains(m.dropped, name) {
+			m.dropped = append(m.dropped, name)
+		}
+		delete(m.After.Tables, name)
+	}
+}
+
+func (m *Migrations) add(migration program.Migration, now state.Catalog) error {
+	name := migration.Table
+	schema := m.After.Tables[name]
+	check := func(what string, stored codec.Schema, taken *codec.Schema) error {
+		if taken == nil {
+			return nil
+		}
+		if _, err := stored.Evolve(*taken); err != nil {
+			return batch.Errorf(batch.ErrMismatch, "version %d of table %q has %s of type %s, and its migration takes %s: %w",
+				migration.From, name, what, stored, taken, err)
+		}
+		return nil
+	}
+	err := errors.Join(check("keys", schema.Key, migration.OldKey), check("values", schema.Value, migration.OldValue))
+	schema.Version = now.Tables[name].Version
+	if migration.Value != nil {
+		schema.Value = now.Tables[name].Value
+		c := m.copies[name]
+		c.Value = migration.Value
+		m.copies[name] = c
+	}
+	m.After.Tables[name] = schema
+	if migration.Key == nil {
+		return err
+	}
+	for _, other := range m.After.KeptWith(name) {
+		schema := m.After.Tables[other]
+		schema.Key = now.Tables[name].Key
+		m.After.Tables[other] = schema
+		c := m.copies[other]
+		c.Key = migration.Key
+		m.copies[other] = c
+	}
+	return err
+}
+
+// Migrate carries out what a program needs, and removes what an earlier attempt has left. head is of an epoch that has
+// yet to write, and so is the head that it returns. fence takes a new one.
+func Migrate(
+	ctx context.Context, ledger state.Ledger, head state.Head, p *program.Program, logger *slog.Logger,
+	fence func(context.Context) (state.Head, error),
+) (state.Head, error) {
+	m, err := Plan(p, head)
+	if err != nil || len(m.copies)+len(m.After.Migrating) == 0 {
+		return head, err
+	}
+	o := &owner{ledger: ledger, head: head, fence: fence}
+	if err := o.prepare(ctx, m); err != nil || len(m.copies) == 0 {
+		return o.head, err
+	}
+	stored, err := state.ReadCatalog(o.head)
+	if err != nil {
+		return o.head, err
+	}
+	c := &copier{owner: o, catalog: stored, after: m.After}
+	var moves []state.Move
+	for _, name := range stored.Migrating {
+		logger.Info("migrating a table, while the topology waits", "table", name)
+		if err := c.copyTable(ctx, name, m.copies[name]); err != nil {
+			return o.head, err
+		}
+		moves = append(moves, movesOf(scratch(name), name)...)
+	}
+	for _, name := range m.dropped {
+		moves = append(moves, movesOf(name, "")...)
+	}
+	if err := c.finish(ctx); err != nil {
+		return o.head, err
+	}
+	m.After.Stamp = stored.Stamp
+	m.After.Seen = nil // The commit has stored it.
+	m.After.Migrating = nil
+	m.After.Migrated = o.head.Commit.TxID
+	if err := o.alter(ctx, m.After, moves); err != nil {
+		return o.head, err
+	}
+	logger.Info("migrated", "tables", stored.Migrating, "txid", m.After.Migrated)
+	return o.head, nil
+}
+
+func scratch(table string) string { return table + state.PartMark + "migrating" }
+
+// movesOf moves the rows of a table, with their timers and pages.
+func movesOf(from, to string) (moves []state.Move) {
+	for _, kind := range []state.Kind{state.Values, state.Timers, state.Pages} {
+		moves = append(moves, state.Move{From: state.TableID{Kind: kind, Name: from}, To: to})
+	}
+	return moves
+}
+
+// alter takes a new epoch too.
+func (o *owner) alter(ctx context.Context, catalog state.Catalog, moves []state.Move) error {
+	if err := o.ledger.Alter(ctx, o.head.Epoch, catalog.Encode(), moves); err != nil {
+		return err
+	}
+	before := o.head
+	if err := o.newEpoch(ctx); err != nil {
+		return err
+	}
+	now, err := state.ReadCatalog(o.head)
+	if err == nil && (o.head.Commit != before.Commit || now.Migrated != catalog.Migrated || !slices.Equal(now.Migrating, catalog.Migrating)) {
+		return state.ErrDiverged
+	}
+	return err
+}
+
+// prepare leaves the journal folded and the scratch tables empty, and notes them in the catalog.
+func (o *owner) prepare(ctx context.Context, m Migrations) error {
+	progress, err := ReadProgress(ctx, o.ledger, o.head)
+	if err != nil {
+		return err
+	}
+	for _, job := range progress.Unfinished { // Its keys are of the old version.
+		if e := job.(*erasing); slices.ContainsFunc(e.catalog.KeptWith(e.Table), m.changes) {
+			if _, err := o.finish(ctx, job); err != nil {
+				return err
+			}
+		}
+	}
+	if err := o.commit(ctx, nil); err != nil {
+		return err
+	}
+	catalog, err := state.ReadCatalog(o.head)
+	if err != nil {
+		return err
+	}
+	var moves []state.Move
+	for _, name := range catalog.Migrating {
+		moves = append(moves, movesOf(scratch(name), "")...)
+	}
+	catalog.Migrating = slices.Sorted(maps.Keys(m.copies))
+	return o.alter(ctx, catalog, moves)
+}
