@@ -14,7 +14,7 @@ func (s TableSchema) VersionOr1() int { return cmp.Or(s.Version, 1) }
 func otherVersion(table string, stored, program int) error {
 	if stored > program {
 		return batch.Errorf(batch.ErrMismatch, "table %q has been migrated to version %d, and the program's is %d: "+
-			"run the newer program. If this is that one without its migrations, give the table its Version", table, stored, program)
+			"run the newer program. If this is that one without its migrations, call SetVersion", table, stored, program)
 	}
 	return batch.Errorf(batch.ErrMismatch, "table %[1]q is of version %[2]d, and the program's is %[3]d: "+
 		"add a migration from version %[2]d, or run `tine state drop --table %[1]s` to start the table empty", table, stored, program)
