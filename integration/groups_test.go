@@ -72,7 +72,7 @@ func TestRestoreCommandChangesTheNumberOfGroups(t *testing.T) {
 	running, _, client := w.serve("wordcount", "--input", "*.txt")
 	client.state("backup", "b").exits(0)
 	four := w.inGroups(server, 4)
-	four.state("restore", "b").exits(2).says("already", `its tables ["counts"]`, "from 16 to 4", "--yes")
+	four.state("restore", "b").exits(2).says("already", `1 table goes back to the backup: ["counts"]`, "from 16 to 4", "--yes")
 	client.run("tine", "status").exits(0).shows("is running")
 	four.state("restore", "b", "--yes").exits(0).says("this has stopped it", "from 16 to 4")
 	running.wait().exits(1)

@@ -42,12 +42,12 @@ func TestNothingIsDestroyedUnasked(t *testing.T) {
 	w.refuses(w.state, []mistake{
 		{"drop --table counts --json", 2, "all its rows are deleted.\ntine: there is no terminal to ask at: add --yes"},
 		{"reset", 2, `its tables ["counts"]`},
-		{"restore b", 2, `its tables ["counts"]`},
+		{"restore b", 2, `1 table goes back to the backup: ["counts"]`},
 		{"backup b", 2, "This replaces b"},
 	})
 }
 
-func TestSeekAsksBeforeItDeletesEvents(t *testing.T) {
+func TestSeekAsksBeforeItSkipsEvents(t *testing.T) {
 	t.Parallel()
 	w, topology := newWorkspace(t).with("TINE_STATE=state.db"), trident.New("main")
 	inbox := trident.NewInbox[string](topology, "lines")
@@ -65,7 +65,7 @@ func TestSeekAsksBeforeItDeletesEvents(t *testing.T) {
 	_, err = h.Stop(t.Context())
 	w.must(errors.Join(err, store.Close()))
 
-	w.seek("--to", "2").exits(2).says("deletes the events before number 2", "--yes")
+	w.seek("--to", "2").exits(2).says("skips the events before number 2", "--yes")
 	w.run("tine", "source", "list").shows("counted up to event 0")
 	w.seek("--to", "2", "--yes").exits(0).shows("goes on at event 2")
 	w.seek("--to", "2").exits(0).prints("nothing to skip\n")

@@ -34,10 +34,7 @@ func (c *checker) row(id TableID, key, value []byte) {
 	case id.Kind == Events:
 		problem = inbox.row(key, value)
 	case id.Kind == IDs:
-		_, isID := inboxrow.ParseKey(key)
-		_, isRemembered := inboxrow.ParseRemembered(value)
-		_, isIndexed := inboxrow.ParseIndexed(value)
-		problem = problemUnless(isID && isRemembered || string(key) == inboxrow.IndexedKey && isIndexed, malformed)
+		problem = problemUnless(isIndexRow(key, value), malformed)
 	case id.Kind == Timers:
 		problem = problemUnless(len(key) >= 2 && key[0] == byte(batch.ShardOf(key)), "is no timer's")
 	case id.Kind == Clock, id.Name == RefusedSource, id.Name == FillSource, id.Name == MaintenanceSource:

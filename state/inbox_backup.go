@@ -10,7 +10,7 @@ import (
 // inboxCopy tracks how much of an inbox a backup has. Events arrive while it is copied, and the journal, which is copied
 // later, may have committed them. The backup must have an id exactly if it has that event, waiting or committed.
 type inboxCopy struct {
-	first uint64         // Groups before this one were there when the copy began.
+	began inboxrow.Place // The end of the log when the copy began.
 	end   uint64         // The events of the groups from this one on are not copied.
 	done  inboxrow.Place // The end of the committed events.
 }
@@ -24,8 +24,8 @@ func (c *inboxCopy) takePage(page Page) Page {
 			return Page{Rows: page.Rows[:len(page.Rows)-len(rest)]}
 		}
 		if string(key) == inboxrow.End {
-			end, _ := inboxrow.ParseEnd(value)
-			c.first, c.end = end.Group, end.Group
+			c.began, _ = inboxrow.ParseEnd(value)
+			c.end = c.began.Group
 		}
 		if group, ok := inboxrow.GroupOf(inboxrow.Events, key); ok {
 			c.end = max(c.end, group+1)
@@ -67,9 +67,36 @@ func (b *backup) finishInbox(ctx context.Context, name string) error {
 		return err
 	}
 	// A program of the first release may be running.
-	return b.copyGroups(ctx, table, inboxrow.PlainIDs, c.first, func(group uint64, _ []byte) bool {
+	err = b.copyGroups(ctx, table, inboxrow.PlainIDs, c.began.Group, func(group uint64, _ []byte) bool {
 		return group < c.end || group == c.done.Group
 	})
+	if err != nil {
+		return err
+	}
+	return b.copyEnd(ctx, table, c)
+}
+
+// copyEnd brings the end and the eras up to the events that were committed during the copy. They may be the first of their era.
+func (b *backup) copyEnd(ctx context.Context, table TableID, c *inboxCopy) error {
+	if c.done.Passed <= c.began.Passed || c.done.Group < c.began.Group {
+		return nil
+	}
+	stored, _, err := b.ledger.Get(ctx, table, [][]byte{[]byte(inboxrow.End), []byte(inboxrow.ErasKey)})
+	if err != nil {
+		return err
+	}
+	if end, _ := inboxrow.ParseEnd(stored[0]); end.Passed < c.done.Passed {
+		return nil // The position is that of a seek, or is in another topology's inbox.
+	}
+	end := c.done
+	end.Era = 0
+	var rows Rows
+	rows.Put([]byte(inboxrow.End), end.Encode())
+	if stored[1] != nil {
+		rows.Put([]byte(inboxrow.ErasKey), stored[1])
+	}
+	b.out.frame(rowsFrame, rows)
+	return b.out.err
 }
 
 // copyGroups copies the rows of one kind from a group on, for as long as they are wanted.

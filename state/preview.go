@@ -3,15 +3,16 @@ package state
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"io"
-	"slices"
 
 	"github.com/tine/tine/batch"
 )
 
 // Preview says what a [Restore] would do to the topology that it replaces. If that is running, the counts may grow.
 type Preview struct {
-	// Exists says that there is such a topology. TxID is its last commit, and Commits counts those after the backup's.
+	// Exists says that there is such a topology. It is false after an interrupted restore, which may have left inboxes all the same.
+	// TxID is its last commit, and Commits counts those after the backup's.
 	Exists  bool       `json:"exists"`
 	TxID    batch.TxID `json:"txid"`
 	Commits uint64     `json:"commits"`
@@ -27,13 +28,16 @@ type Preview struct {
 // SinkOutcome is a sink that has had output which the restored topology will make again.
 type SinkOutcome struct {
 	Name string `json:"name"`
-	// Mark is the last commit that it is known to have. It will get all output after the txid After.
-	Mark  batch.Commit `json:"mark"`
-	After batch.TxID   `json:"after"`
+	// TxID is the last commit that it is known to have, and Mark is that commit as `tine sink resume` takes it.
+	TxID batch.TxID `json:"txid"`
+	Mark string     `json:"mark"`
+	// It will get all output after the txid After.
+	After batch.TxID `json:"after"`
 }
 
 // PreviewRestore checks a backup, and says what restoring it would discard. It writes nothing.
-func PreviewRestore(ctx context.Context, store Store, topology string, backup io.Reader) (p Preview, _ error) {
+func PreviewRestore(ctx context.Context, store Store, topology string, backup io.Reader) (Preview, error) {
+	p := Preview{Tables: []string{}, Dropped: []string{}, Inboxes: []InboxOutcome{}, Sinks: []SinkOutcome{}} // In JSON, none is null.
 	m, err := inspect(backup)
 	if err := cmp.Or(err, batch.CheckName("topology", topology)); err != nil {
 		return p, err
@@ -56,7 +60,8 @@ func PreviewRestore(ctx context.Context, store Store, topology string, backup io
 	}
 	for _, name := range m.Catalog.Names(Output) {
 		if mark := head.Marks[name]; mark.TxID > m.Commit.TxID {
-			p.Sinks = append(p.Sinks, SinkOutcome{Name: name, Mark: mark, After: m.Marks[name].TxID})
+			text := fmt.Sprintf("%d-%016x", mark.TxID, mark.ID)
+			p.Sinks = append(p.Sinks, SinkOutcome{Name: name, TxID: mark.TxID, Mark: text, After: m.Marks[name].TxID})
 		}
 	}
 	positions, err := ReadPositions(ctx, r.ledger, head, MaintenanceSource)
@@ -64,7 +69,6 @@ func PreviewRestore(ctx context.Context, store Store, topology string, backup io
 		return p, err
 	}
 	p.Erasures = max(ErasuresIn(positions[ErasuresPartition]), m.erasures) - m.erasures
-	_, p.Inboxes, err = chooseInboxes(ctx, r.ledger, stored, m, m.Topology == topology)
-	p.Inboxes = slices.DeleteFunc(p.Inboxes, func(o InboxOutcome) bool { return o == InboxOutcome{Name: o.Name} })
+	_, p.Inboxes, err = chooseInboxes(ctx, r.ledger, head, m, m.Topology == topology)
 	return p, err
 }

@@ -52,11 +52,15 @@ func Restore(ctx context.Context, store Store, topology string, backup io.ReadSe
 	if err := allowed(r.open(ctx)); err != nil { // Check before fencing, so that a refusal stops nothing.
 		return BackupInfo{}, err
 	}
+	if m.mayBeRenamed(r.head) { // That is a refusal too.
+		if _, _, err := chooseInboxes(ctx, r.ledger, r.head, m, m.Topology == topology); err != nil {
+			return BackupInfo{}, err
+		}
+	}
 	if err := allowed(r.fence(ctx)); err != nil {
 		return BackupInfo{}, err
 	}
-	stored, _ := ReadCatalog(r.head)
-	if r.kept, _, err = chooseInboxes(ctx, r.ledger, stored, m, m.Topology == topology); err != nil {
+	if r.kept, _, err = chooseInboxes(ctx, r.ledger, r.head, m, m.Topology == topology); err != nil {
 		return BackupInfo{}, err
 	}
 	if err := r.replace(ctx, backup, m, o); err != nil {
@@ -247,8 +251,11 @@ func (r *restore) wipe(ctx context.Context, base batch.Commit, marks map[string]
 		return err
 	}
 	var keep []TableID
-	for name := range r.kept {
-		keep = append(keep, TableID{Events, name}, TableID{IDs, name})
+	for name, inbox := range r.kept {
+		keep = append(keep, TableID{Events, name})
+		if inbox.indexed {
+			keep = append(keep, TableID{IDs, name})
+		}
 	}
 	if err := r.ledger.Reset(ctx, r.head.Epoch, base, marks, keep...); err != nil {
 		return err

@@ -66,7 +66,7 @@ var helpTexts = map[string]helpText{
 	"state drop":   {asksFirst, []string{"tine state drop --table counts", "tine state drop --table counts --source lines --yes"}},
 	"state backup": {readsThrough + ". It asks before it replaces a backup.", []string{"tine state backup tuesday.backup"}},
 	"state restore": {
-		"It asks before it replaces a topology. " + changesStore,
+		"Before it replaces a topology, it says what is discarded, and asks. An inbox keeps its later events. " + changesStore,
 		[]string{"tine state restore monday.backup", "tine state restore monday.backup --state redis://localhost:6379 --topology words2"},
 	},
 	"state reset": {asksFirst, []string{"tine state reset --topology wordcount"}},
@@ -77,7 +77,7 @@ var helpTexts = map[string]helpText{
 	"source":      {"", []string{"tine source list"}},
 	"source list": {readsStore, []string{"tine source list", "tine source list --topology wordcount --json"}},
 	"source seek": {
-		"An inbox deletes the events that are skipped, so there it asks first. " + changesStore,
+		"An inbox has the only copy of the events that are skipped, so there it asks first. " + changesStore,
 		[]string{"tine source seek --source lines --partition a.txt --to end", "tine source seek --source lines --lost"},
 	},
 }

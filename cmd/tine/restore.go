@@ -62,7 +62,7 @@ func (c restoreCommand) Run(ctx context.Context) (err error) {
 		return unreadable
 	}
 	where := displayName(location, store)
-	if preview.Exists {
+	if preview.Exists || len(preview.Inboxes) > 0 {
 		if err := c.tell(describeRestore(topology, where, info, preview) + regrouping); err != nil {
 			return err
 		}
@@ -73,13 +73,14 @@ func (c restoreCommand) Run(ctx context.Context) (err error) {
 		return err
 	}
 	result := restoreResult{backupResult{topology, where, info.Commit.TxID, info.Taken, c.File}, preview}
-	text := fmt.Sprintf("restored topology %s in %s to txid %d, of %s\n", topology, where, info.Commit.TxID, info.Taken.Format(time.RFC3339))
+	var text strings.Builder
+	fmt.Fprintf(&text, "restored topology %s in %s to txid %d, of %s\n", topology, where, info.Commit.TxID, info.Taken.Format(time.RFC3339))
 	for _, sink := range preview.Sinks {
-		text += fmt.Sprintf("if sink %[1]s keeps a mark, take out what it got after txid %[2]d, and run: "+
-			"tine sink resume --sink %[1]s --mark %[3]d-%[4]x --state %[5]s --topology %[6]s\n",
-			sink.Name, sink.After, sink.Mark.TxID, sink.Mark.ID, shell.Quote(where), topology)
+		fmt.Fprintf(&text, "if sink %[1]s keeps a mark, take out what it got after txid %[2]d, and run: "+
+			"tine sink resume --sink %[1]s --mark %[3]s --state %[4]s --topology %[5]s\n",
+			sink.Name, sink.After, sink.Mark, shell.Quote(where), topology)
 	}
-	return show(c.output, result, text)
+	return show(c.output, result, text.String())
 }
 
 type restoreResult struct {
@@ -91,6 +92,10 @@ type restoreResult struct {
 func describeRestore(topology, where string, backup state.BackupInfo, p state.Preview) string {
 	lines := []string{fmt.Sprintf("%s has a topology %q already, at txid %d. This replaces it with the backup of txid %d, "+
 		"and stops it if it is running.", where, topology, p.TxID, backup.Commit.TxID)}
+	if !p.Exists {
+		lines[0] = fmt.Sprintf("%s has the inboxes of topology %q, from a restore that has not finished. "+
+			"This restores the backup of txid %d.", where, topology, backup.Commit.TxID)
+	}
 	add := func(n uint64, one, many, format string, args ...any) {
 		if n > 0 {
 			lines = append(lines, "  "+count(int64(n), one, many)+fmt.Sprintf(format, args...))
@@ -103,14 +108,14 @@ func describeRestore(topology, where string, backup state.BackupInfo, p state.Pr
 	for _, in := range p.Inboxes {
 		add(in.Replayed, "event", "events", " of inbox %s will be read again", in.Name)
 		add(in.Gone, "event", "events", " of inbox %s cannot be read again, being no longer kept: the topology will stop there", in.Name)
-		add(in.Discarded, "event", "events", " of inbox %s will be lost, since the backup is not of that inbox", in.Name)
+		add(in.Discarded, "event", "events", " of inbox %s will be lost, since the backup is of another history", in.Name)
 		if in.Damaged {
 			lines = append(lines, fmt.Sprintf("  inbox %s is damaged, so the events that came after the backup will be lost", in.Name))
 		}
 	}
 	for _, sink := range p.Sinks {
 		lines = append(lines, fmt.Sprintf("  sink %s has had output up to txid %d, and will get all after txid %d anew",
-			sink.Name, sink.Mark.TxID, sink.After))
+			sink.Name, sink.TxID, sink.After))
 	}
 	return strings.Join(lines, "\n")
 }

@@ -95,7 +95,7 @@ func (c seekCommand) Run(ctx context.Context) error {
 	}
 	err := c.change(ctx, undamaged(func(s storedTopology) error {
 		catalog = s.catalog
-		// A seek in any other source deletes nothing, so it does not ask.
+		// Only an inbox deletes what is skipped, in time, so a seek in any other source does not ask.
 		if _, isInbox := catalog.Inboxes[c.Source]; !isInbox {
 			return catalog.Has(state.TableID{Kind: state.Positions, Name: c.Source})
 		}
@@ -106,8 +106,8 @@ func (c seekCommand) Run(ctx context.Context) error {
 		if err != nil || len(done) == 0 {
 			return err
 		}
-		return c.ask(fmt.Sprintf("This deletes the events before number %s that wait in inbox %s of topology %s. "+
-			"They cannot be read again.%s", c.To, c.Source, s.name, s.stopWarning()))
+		return c.ask(fmt.Sprintf("This skips the events before number %s that wait in inbox %s of topology %s. "+
+			"Only a restore reads them again, and only while they are kept.%s", c.To, c.Source, s.name, s.stopWarning()))
 	}), func(store state.Store, topology string) error {
 		if err := state.Reposition(ctx, store.Ledger(topology), rand.Uint64(), c.Source, seek); err != nil {
 			return fmt.Errorf("source %s: %w", c.Source, err)

@@ -22,6 +22,7 @@ type Follower struct {
 func Follow(ctx context.Context, cfg Config) (*Follower, error) {
 	f := &Follower{Log: cfg.newLog()}
 	f.verify = f.Refresh
+	f.refresh = f.Refresh
 	err := f.Refresh(ctx)
 	if err == nil && cfg.Done == (inboxrow.Place{}) {
 		f.done, err = f.firstKept(ctx, 0, f.end)

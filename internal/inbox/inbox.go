@@ -70,7 +70,7 @@ func (in *Inbox) findEnd(ctx context.Context) error {
 		return err
 	}
 	in.storedEnd.Store(&row)
-	if in.done.Passed <= end.Passed && !eras.Allow(in.done.Last()) {
+	if in.done.Era != 0 && (in.done.Passed > end.Passed || !eras.Allow(in.done.Last())) {
 		return batch.Errorf(batch.ErrMismatch, "the topology has counted the events of another's inbox, and not these: "+
 			"run it with the same --inbox-of as before")
 	}

@@ -19,7 +19,9 @@ type Log struct {
 	committed func() batch.TxID
 	// verify fails if the store is no longer as the log knows it, which would explain rows that are missing.
 	verify func(context.Context) error
-	wake   atomic.Pointer[func()]
+	// refresh, if set, is called before each read, so that one which finds nothing has caught up.
+	refresh func(context.Context) error
+	wake    atomic.Pointer[func()]
 
 	mu        sync.Mutex
 	eras      inboxrow.Eras
@@ -72,6 +74,11 @@ func (l *Log) Open(from batch.Resume) func(context.Context, batch.Limit) (events
 	l.wake.Store(&from.Wake)
 	at, atOpen := l.Places()
 	return func(ctx context.Context, limit batch.Limit) (events [][]byte, first int64, cut batch.Cut, err error) {
+		if l.refresh != nil {
+			if err := l.refresh(ctx); err != nil {
+				return nil, 0, cut, err
+			}
+		}
 		_, before := l.Places() // Later events cause a wake, and belong to the next interval.
 		r := reading{Log: l, at: at, end: before, limit: limit, seekFlags: from.SeekFlags}
 		if err := r.run(ctx); err != nil {
