@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/integration/internal/cuttest"
 	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/internal/redistest"
 	"github.com/tine/tine/state"
@@ -43,11 +44,11 @@ func TestRestoreThatIsInterruptedAtAnyWriteCanBeRunAgain(t *testing.T) {
 			from, to := open(t, server, groups[0]), open(t, server, groups[1])
 			for writes := 0; ; writes++ {
 				check(t, restore(t, from, name, replaced))
-				err := restore(t, cutAfter(to, writes), name, backup)
+				err := restore(t, cuttest.After(to, writes), name, backup)
 				if err == nil {
 					break
 				}
-				failsWith(t, err, errCut, "")
+				failsWith(t, err, cuttest.ErrCut, "")
 				// Nothing may start on a half of either, whichever URL it has.
 				for _, store := range []state.Store{from, to} {
 					if _, err := state.Backup(t.Context(), store, name, io.Discard); err == nil {
@@ -76,7 +77,7 @@ func TestRenameOrDropThatIsInterruptedAtAnyWriteIsAllOrNothing(t *testing.T) {
 			t.Parallel()
 			store, midway := open(t, redistest.Start(t), 3), 0
 			move := state.Move{From: state.TableID{Kind: state.Values, Name: "balances"}, To: to}
-			for writes, err := 0, errCut; err != nil; writes++ {
+			for writes, err := 0, cuttest.ErrCut; err != nil; writes++ {
 				check(t, state.Reset(t.Context(), store, name))
 				b := newBank(40)
 				b.transfer(30)
@@ -86,8 +87,8 @@ func TestRenameOrDropThatIsInterruptedAtAnyWriteIsAllOrNothing(t *testing.T) {
 				check(t, h.CatchUp(t.Context()))
 				h.crash()
 
-				err = journal.Alter(t.Context(), cutAfter(store, writes).Ledger(name), 1, move)
-				if !errors.Is(err, errCut) {
+				err = journal.Alter(t.Context(), cuttest.After(store, writes).Ledger(name), 1, move)
+				if !errors.Is(err, cuttest.ErrCut) {
 					check(t, err)
 				}
 				catalog := must(state.ReadCatalog(must(store.Ledger(name).Head(t.Context()))(t)))(t)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tine/tine/connect/generate"
+	"github.com/tine/tine/integration/internal/cuttest"
 	"github.com/tine/tine/internal/redistest"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/query"
@@ -160,7 +161,7 @@ func TestEveryKindOfStateIsAsOnAFile(t *testing.T) {
 				i := run - 1
 				if i > 0 {
 					backup := backUp(t, stores[i-1], names[i-1])
-					failsWith(t, restore(t, cutAfter(stores[i], 6), names[i], backup), errCut, "")
+					failsWith(t, restore(t, cuttest.After(stores[i], 6), names[i], backup), cuttest.ErrCut, "")
 					check(t, restore(t, stores[i], names[i], backup))
 				}
 				return stores[i], names[i]

@@ -82,7 +82,7 @@ func TestMigrationOfRedisMayStopAfterAnyWrite(t *testing.T) {
 				t.Fatalf("the rows have changed after %d writes", writes)
 			}
 			if writes%16 == 2 { // A whole run takes too long for each.
-				goOn(t, store, unzip(t, "testdata/v1", redisSink), want)
+				goOn(t, store, unzip(t, "testdata/v1", redisSink), 1, want)
 				return
 			}
 			must(store.Ledger(name).Fence(t.Context(), 2))(t)

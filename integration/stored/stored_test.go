@@ -54,18 +54,59 @@ func TestStoredDataStaysReadable(t *testing.T) {
 		t.Run(format.Name()+"/bbolt", func(t *testing.T) {
 			path := filepath.Join(t.TempDir(), "old.db")
 			check(t, os.WriteFile(path, unzip(t, dir, boltFile), 0o600))
-			goOn(t, unsettled(t, openBolt(t, path)), unzip(t, dir, boltSink), want)
+			goOn(t, unsettled(t, openBolt(t, path)), unzip(t, dir, boltSink), 1, want)
 		})
 		t.Run(format.Name()+"/redis", func(t *testing.T) {
 			server := redistest.Start(t)
 			loadRedis(t, server, unzip(t, dir, redisFile))
-			goOn(t, unsettled(t, openRedis(t, server)), unzip(t, dir, redisSink), want)
+			goOn(t, unsettled(t, openRedis(t, server)), unzip(t, dir, redisSink), 1, want)
 		})
 		t.Run(format.Name()+"/backup", func(t *testing.T) {
 			store, backup := openBolt(t, filepath.Join(t.TempDir(), "restored.db")), must(os.ReadFile(filepath.Join(dir, backupFile)))(t)
 			must(state.Restore(t.Context(), store, name, bytes.NewReader(backup), state.RestoreOptions{}))(t)
-			goOn(t, store, unzip(t, dir, boltSink), want)
+			goOn(t, store, unzip(t, dir, boltSink), 1, want)
 		})
+	}
+}
+
+func TestOldBackupIsRestoredOverItsOwnStore(t *testing.T) {
+	want, dir := uninterrupted(t), filepath.Join("testdata", "v1")
+	backup := must(os.ReadFile(filepath.Join(dir, backupFile)))(t)
+	restore := func(t *testing.T, store state.Store) {
+		must(state.Restore(t.Context(), store, name, bytes.NewReader(backup), state.RestoreOptions{Overwrite: true}))(t)
+	}
+	stores := map[string]func(*testing.T) state.Store{
+		"bbolt": func(t *testing.T) state.Store {
+			path := filepath.Join(t.TempDir(), "old.db")
+			check(t, os.WriteFile(path, unzip(t, dir, boltFile), 0o600))
+			return openBolt(t, path)
+		},
+		"moved to redis": func(t *testing.T) state.Store {
+			store := openRedis(t, redistest.Start(t))
+			restore(t, store)
+			return store
+		},
+	}
+	for kind, open := range stores {
+		for appended := range 2 {
+			t.Run(fmt.Sprintf("%s/after %d more notes", kind, appended), func(t *testing.T) {
+				store := open(t)
+				if appended > 0 {
+					out := &sink{}
+					check(t, json.Unmarshal(unzip(t, dir, boltSink), out))
+					p := newProgram(last, out)
+					h := p.start(t.Context(), t, store, 65*time.Minute)
+					p.note(t, h, notes+1, notes+1)
+					must(h.Resume(t.Context()))(t)
+					p.results(t, h, out)
+				}
+				restore(t, store)
+				goOn(t, store, unzip(t, dir, boltSink), 1-appended, want)
+				if report := must(state.Check(t.Context(), store, name, state.CheckOptions{}))(t); len(report.Damage) > 0 {
+					t.Errorf("the check finds %v", report.Damage)
+				}
+			})
+		}
 	}
 }
 
@@ -80,13 +121,13 @@ func unsettled(t *testing.T, store state.Store) state.Store {
 }
 
 // goOn runs the rest of the input, and wants the results of a run that never stopped.
-func goOn(t *testing.T, store state.Store, storedSink []byte, want map[string]string) {
+func goOn(t *testing.T, store state.Store, storedSink []byte, newNotes int, want map[string]string) {
 	out := &sink{}
 	check(t, json.Unmarshal(storedSink, out))
 	p := newProgram(last, out)
 	h := p.start(t.Context(), t, store, 65*time.Minute)
-	if added := p.note(t, h, 1, notes+1); added != 1 {
-		t.Errorf("the inbox took %d notes for new, and only one is", added)
+	if added := p.note(t, h, 1, notes+1); added != newNotes {
+		t.Errorf("the inbox took %d notes for new, want %d", added, newNotes)
 	}
 	must(h.Resume(t.Context()))(t)
 	check(t, h.CatchUp(t.Context()))

@@ -1,6 +1,8 @@
-package groups
+// Package cuttest interrupts a command that changes a store, as the death of its process would.
+package cuttest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync/atomic"
@@ -9,23 +11,28 @@ import (
 	"github.com/tine/tine/state"
 )
 
-var errCut = errors.New("the process has died")
+// ErrCut is the error of each write after the cut.
+var ErrCut = errors.New("the process has died")
 
-// cutStore takes some writes, to the root and the groups together, and then no more.
-type cutStore struct {
+// Store takes some writes, to the root and the groups together, and then no more.
+type Store struct {
 	state.Store
-	left *atomic.Int64
+	// PieceRows, if set, is the most rows in one write, so that a small table takes several.
+	PieceRows int
+	left      *atomic.Int64
 }
 
-func cutAfter(store state.Store, writes int) cutStore {
-	s := cutStore{store, &atomic.Int64{}}
+// After returns a store that takes so many writes.
+func After(store state.Store, writes int) Store {
+	s := Store{Store: store, left: &atomic.Int64{}}
 	s.left.Store(int64(writes))
 	return s
 }
 
-func (s cutStore) Ledger(topology string) state.Ledger { return s.wrap(s.Store.Ledger(topology)) }
+// Ledger returns one whose writes count.
+func (s Store) Ledger(topology string) state.Ledger { return s.wrap(s.Store.Ledger(topology)) }
 
-func (s cutStore) wrap(ledger state.Ledger) state.Ledger {
+func (s Store) wrap(ledger state.Ledger) state.Ledger {
 	root, groups := state.Split(ledger)
 	if groups == nil {
 		return cutLedger{root, s}
@@ -37,16 +44,16 @@ func (s cutStore) wrap(ledger state.Ledger) state.Ledger {
 	return whole
 }
 
-func (s cutStore) write(do func() error) error {
+func (s Store) write(do func() error) error {
 	if s.left.Add(-1) < 0 {
-		return errCut
+		return ErrCut
 	}
 	return do()
 }
 
 type cutLedger struct {
 	state.Ledger
-	store cutStore
+	store Store
 }
 
 func (l cutLedger) Head(ctx context.Context) (state.Head, error) {
@@ -55,6 +62,12 @@ func (l cutLedger) Head(ctx context.Context) (state.Head, error) {
 		other.Stored = l.store.wrap(other.Stored)
 	}
 	return head, err
+}
+
+func (l cutLedger) Traits() state.Traits {
+	traits := l.Ledger.Traits()
+	traits.PieceRows = cmp.Or(l.store.PieceRows, traits.PieceRows)
+	return traits
 }
 
 func (l cutLedger) Fence(ctx context.Context, token uint64) (head state.Head, err error) {
@@ -73,6 +86,10 @@ func (l cutLedger) Fold(ctx context.Context, e batch.Epoch, piece state.Piece) e
 	return l.store.write(func() error { return l.Ledger.Fold(ctx, e, piece) })
 }
 
+func (l cutLedger) Put(ctx context.Context, e batch.Epoch, on state.Basis, changes []state.Change) error {
+	return l.store.write(func() error { return l.Ledger.Put(ctx, e, on, changes) })
+}
+
 func (l cutLedger) Trim(ctx context.Context, e batch.Epoch, through batch.Commit) error {
 	return l.store.write(func() error { return l.Ledger.Trim(ctx, e, through) })
 }
@@ -81,7 +98,9 @@ func (l cutLedger) Alter(ctx context.Context, e batch.Epoch, catalog []byte, mov
 	return l.store.write(func() error { return l.Ledger.Alter(ctx, e, catalog, moves) })
 }
 
-func (l cutLedger) Reset(ctx context.Context, e batch.Epoch, base batch.Commit, marks map[string]batch.Commit, keep ...state.TableID) error {
+func (l cutLedger) Reset(
+	ctx context.Context, e batch.Epoch, base batch.Commit, marks map[string]batch.Commit, keep ...state.TableID,
+) error {
 	return l.store.write(func() error { return l.Ledger.Reset(ctx, e, base, marks, keep...) })
 }
 
