@@ -102,6 +102,7 @@ linters:
             - github.com/tine/tine/state
             - github.com/tine/tine/internal/cluster
             - github.com/tine/tine/internal/leader
+            - github.com/tine/tine/internal/maintenance
             - github.com/tine/tine/internal/monitor
             - github.com/tine/tine/internal/program
             - github.com/tine/tine/internal/reads
@@ -146,6 +147,7 @@ linters:
             - github.com/tine/tine/internal/eventtime
             - github.com/tine/tine/internal/history
             - github.com/tine/tine/internal/journal
+            - github.com/tine/tine/internal/maintenance
             - github.com/tine/tine/internal/monitor
             - github.com/tine/tine/internal/operator
             - github.com/tine/tine/internal/panics

@@ -10,6 +10,7 @@ import (
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/cluster"
 	"github.com/tine/tine/internal/leader"
+	"github.com/tine/tine/internal/maintenance"
 	"github.com/tine/tine/internal/retry"
 	"github.com/tine/tine/internal/wait"
 	"github.com/tine/tine/internal/worker"
@@ -59,7 +60,7 @@ func (e *Engine) register() (err error) {
 func (e *Engine) checkFit() error {
 	head, err := e.cfg.Ledger.Head(e.life)
 	if err == nil {
-		_, err = e.program.Catalog.Fit(head)
+		_, err = maintenance.Fit(e.program, head)
 	}
 	return err
 }

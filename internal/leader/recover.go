@@ -142,12 +142,7 @@ func (l *Leader) mayFence(ctx context.Context) error {
 	if err := head.Admit(l.held); !first && errors.Is(err, batch.ErrFenced) {
 		return err
 	}
-	migrations, err := maintenance.Plan(l.cfg.Program, head)
-	if err != nil {
-		return err
-	}
-	head.Catalog = migrations.After.Encode()
-	catalog, err := l.cfg.Program.Catalog.Fit(head)
+	catalog, err := maintenance.Fit(l.cfg.Program, head)
 	if err == nil && catalog.Paused && l.cfg.Drain && first && !l.cfg.Clustered() {
 		return batch.Errorf(batch.ErrInvalid, "the topology is paused, so a drain would never end: run `tine resume %s`", l.cfg.Target)
 	}

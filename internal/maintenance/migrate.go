@@ -20,31 +20,41 @@ import (
 // A commit comes before the copies, and is folded. So a worker that is still in an earlier epoch finds the tables ahead
 // of it, and does not read them as its own.
 
-// Migrations is what a program must do before it fits a store.
-type Migrations struct {
-	// After is the stored catalog, as they leave it.
-	After state.Catalog
+// plan is what a program must do before it fits a store.
+type plan struct {
+	// after is the stored catalog, as that leaves it.
+	after state.Catalog
 	// copies has the conversion of each table, and dropped the derived tables that are filled again.
 	copies  map[string]program.Migration
 	dropped []string
 }
 
-// Plan returns the migrations that a head needs, which may be none.
-func Plan(p *program.Program, head state.Head) (m Migrations, err error) {
+// Fit is [state.Catalog.Fit] for a program that first migrates what it must.
+func Fit(p *program.Program, head state.Head) (state.Catalog, error) {
+	m, err := newPlan(p, head)
+	if err != nil {
+		return state.Catalog{}, err
+	}
+	head.Catalog = m.after.Encode()
+	return p.Catalog.Fit(head)
+}
+
+// newPlan returns the migrations that a head needs, which may be none.
+func newPlan(p *program.Program, head state.Head) (m plan, err error) {
 	m.copies = map[string]program.Migration{}
-	if m.After, err = state.ReadCatalog(head); err != nil || head.Commit.TxID == 0 || m.After.Unfinished {
+	if m.after, err = state.ReadCatalog(head); err != nil || head.Commit.TxID == 0 || m.after.Unfinished {
 		return m, err
 	}
 	for _, migration := range p.Migrations {
 		name := migration.Table
-		if stored, has := m.After.Tables[name]; has && stored.VersionOr1() == migration.From {
+		if stored, has := m.after.Tables[name]; has && stored.VersionOr1() == migration.From {
 			err = errors.Join(err, m.add(migration, p.Catalog))
 		}
 	}
 	for more := len(m.copies) > 0; more; {
 		more = false
-		for _, name := range m.After.Names(state.Values) {
-			if d := m.After.Tables[name].Derived; d != nil && slices.ContainsFunc(d.From, m.changes) {
+		for _, name := range m.after.Names(state.Values) {
+			if d := m.after.Tables[name].Derived; d != nil && slices.ContainsFunc(d.From, m.changes) {
 				m.drop(name)
 				more = true
 			}
@@ -53,24 +63,24 @@ func Plan(p *program.Program, head state.Head) (m Migrations, err error) {
 	return m, err
 }
 
-func (m *Migrations) changes(table string) bool {
+func (m *plan) changes(table string) bool {
 	_, copied := m.copies[table]
 	return copied || slices.Contains(m.dropped, table)
 }
 
-func (m *Migrations) drop(table string) {
+func (m *plan) drop(table string) {
 	whole := state.WholeOf(table)
-	for _, name := range append(m.After.Parts(whole), whole) {
+	for _, name := range append(m.after.Parts(whole), whole) {
 		if !slices.Contains(m.dropped, name) {
 			m.dropped = append(m.dropped, name)
 		}
-		delete(m.After.Tables, name)
+		delete(m.after.Tables, name)
 	}
 }
 
-func (m *Migrations) add(migration program.Migration, now state.Catalog) error {
+func (m *plan) add(migration program.Migration, now state.Catalog) error {
 	name := migration.Table
-	schema := m.After.Tables[name]
+	schema := m.after.Tables[name]
 	check := func(what string, stored codec.Schema, taken *codec.Schema) error {
 		if taken == nil {
 			return nil
@@ -89,14 +99,14 @@ func (m *Migrations) add(migration program.Migration, now state.Catalog) error {
 		c.Value = migration.Value
 		m.copies[name] = c
 	}
-	m.After.Tables[name] = schema
+	m.after.Tables[name] = schema
 	if migration.Key == nil {
 		return err
 	}
-	for _, other := range m.After.KeptWith(name) {
-		schema := m.After.Tables[other]
+	for _, other := range m.after.KeptWith(name) {
+		schema := m.after.Tables[other]
 		schema.Key = now.Tables[name].Key
-		m.After.Tables[other] = schema
+		m.after.Tables[other] = schema
 		c := m.copies[other]
 		c.Key = migration.Key
 		m.copies[other] = c
@@ -110,8 +120,8 @@ func Migrate(
 	ctx context.Context, ledger state.Ledger, head state.Head, p *program.Program, logger *slog.Logger,
 	fence func(context.Context) (state.Head, error),
 ) (state.Head, error) {
-	m, err := Plan(p, head)
-	if err != nil || len(m.copies)+len(m.After.Migrating) == 0 {
+	m, err := newPlan(p, head)
+	if err != nil || len(m.copies)+len(m.after.Migrating) == 0 {
 		return head, err
 	}
 	o := &owner{ledger: ledger, head: head, fence: fence}
@@ -122,7 +132,7 @@ func Migrate(
 	if err != nil {
 		return o.head, err
 	}
-	c := &copier{owner: o, catalog: stored, after: m.After}
+	c := &copier{owner: o, catalog: stored, after: m.after}
 	var moves []state.Move
 	for _, name := range stored.Migrating {
 		logger.Info("migrating a table, while the topology waits", "table", name)
@@ -137,14 +147,14 @@ func Migrate(
 	if err := c.finish(ctx); err != nil {
 		return o.head, err
 	}
-	m.After.Stamp = stored.Stamp
-	m.After.Seen = nil // The commit has stored it.
-	m.After.Migrating = nil
-	m.After.Migrated = o.head.Commit.TxID
-	if err := o.alter(ctx, m.After, moves); err != nil {
+	m.after.Stamp = stored.Stamp
+	m.after.Seen = nil // The commit has stored it.
+	m.after.Migrating = nil
+	m.after.Migrated = o.head.Commit.TxID
+	if err := o.alter(ctx, m.after, moves); err != nil {
 		return o.head, err
 	}
-	logger.Info("migrated", "tables", stored.Migrating, "txid", m.After.Migrated)
+	logger.Info("migrated", "tables", stored.Migrating, "txid", m.after.Migrated)
 	return o.head, nil
 }
 
@@ -175,7 +185,7 @@ func (o *owner) alter(ctx context.Context, catalog state.Catalog, moves []state.
 }
 
 // prepare leaves the journal folded and the scratch tables empty, and notes them in the catalog.
-func (o *owner) prepare(ctx context.Context, m Migrations) error {
+func (o *owner) prepare(ctx context.Context, m plan) error {
 	progress, err := ReadProgress(ctx, o.ledger, o.head)
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/maintenance"
 	"github.com/tine/tine/internal/monitor"
 	"github.com/tine/tine/internal/wait"
 	"github.com/tine/tine/state"
@@ -68,7 +69,7 @@ func (w *Worker) joinLeader(ctx context.Context, epoch batch.Epoch, call Call) (
 		return nil, fmt.Errorf("%s is leaving", w.cfg.Self)
 	}
 	if setup.standby() {
-		if _, err := w.cfg.Program.Catalog.Fit(setup.Head); err != nil {
+		if _, err := maintenance.Fit(w.cfg.Program, setup.Head); err != nil {
 			wait.Offer(w.dismissal, Dismissal{Cause: err}) // Or else it is refused again at the next epoch.
 			return nil, err
 		}

@@ -20,14 +20,21 @@ type Store struct {
 	// PieceRows, if set, is the most rows in one write, so that a small table takes several.
 	PieceRows int
 	left      *atomic.Int64
+	onCut     *atomic.Pointer[func()]
 }
 
 // After returns a store that takes so many writes.
 func After(store state.Store, writes int) Store {
-	s := Store{Store: store, left: &atomic.Int64{}}
-	s.left.Store(int64(writes))
+	s := Store{Store: store, left: &atomic.Int64{}, onCut: &atomic.Pointer[func()]{}}
+	s.CutAfter(writes)
 	return s
 }
+
+// CutAfter lets so many writes through, from now on.
+func (s Store) CutAfter(writes int) { s.left.Store(int64(writes)) }
+
+// OnCut has a function called for each write that is refused.
+func (s Store) OnCut(f func()) { s.onCut.Store(&f) }
 
 // Ledger returns one whose writes count.
 func (s Store) Ledger(topology string) state.Ledger { return s.wrap(s.Store.Ledger(topology)) }
@@ -45,10 +52,13 @@ func (s Store) wrap(ledger state.Ledger) state.Ledger {
 }
 
 func (s Store) write(do func() error) error {
-	if s.left.Add(-1) < 0 {
-		return ErrCut
+	if s.left.Add(-1) >= 0 {
+		return do()
 	}
-	return do()
+	if f := s.onCut.Load(); f != nil {
+		(*f)()
+	}
+	return ErrCut
 }
 
 type cutLedger struct {

@@ -1,0 +1,2 @@
+// Package maintenance tests erasures, migrations and re-drives, through the public API.
+package maintenance
