@@ -38,7 +38,7 @@ const LettersTable = "dead_letters"
 // Redrive picks the kept dead letters that meet all its conditions. The zero Redrive picks all.
 type Redrive struct {
 	IDs []string `json:"ids,omitempty"`
-	// Step and Key are compared with those of the letters.
+	// Step is compared with that of a letter. Key is as in an [Erasure], and picks letters of steps by key, and of pairs.
 	Step string `json:"step,omitempty"`
 	Key  string `json:"key,omitempty"`
 	// Into names the step that is to get the letters of Step, if that has another name by now.

@@ -14,7 +14,8 @@ import (
 // that wait. table is the name that the step was given, so it may also be a join or a [Dedup]. For windows, give the key of the
 // records. Derived tables follow in the same commit, and [Changes] has the deletions.
 //
-// It returns once no read on this handle sees the key. Records that come later are treated as those of a new key.
+// It comes after the events that the inboxes have by now, unless the topology is paused, and returns once no read on this handle
+// sees the key. Records that are read later are treated as those of a new key.
 func Erase[K comparable](ctx context.Context, h *Handle, table string, key K) (query.Erased, error) {
 	return h.eraseKeys(ctx, table, reflect.TypeFor[K](), operator.Record(&key), false)
 }

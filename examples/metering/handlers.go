@@ -22,6 +22,7 @@ const monthLayout, longestName = "2006-01", 200
 type service struct {
 	meter
 	running *trident.Handle
+	quota   int64
 }
 
 func (s service) routes() http.Handler {
@@ -38,7 +39,12 @@ type reply struct {
 	Error   string        `json:"error,omitempty"`
 }
 
-// record answers once the event is durable. A client that gets no answer sends it again, with the same key.
+var (
+	errOverQuota = errors.New("that is over the month's quota")
+	errNoAnswer  = errors.New("that usage has been erased or set aside")
+)
+
+// record answers once the topology has decided. A client that gets no answer sends it again, with the same key, and gets the first answer.
 func (s service) record(ctx context.Context, customer string, r *http.Request) (reply, error) {
 	usage := struct {
 		Units int64     `json:"units"`
@@ -47,18 +53,40 @@ func (s service) record(ctx context.Context, customer string, r *http.Request) (
 	body := json.NewDecoder(r.Body)
 	key := r.Header.Get("Idempotency-Key")
 	body.DisallowUnknownFields()
-	if body.Decode(&usage) != nil || body.Decode(&usage) != io.EOF || usage.Units <= 0 || key == "" {
+	if body.Decode(&usage) != nil || body.Decode(&usage) != io.EOF || usage.Units <= 0 || key == "" || len(key) > longestName {
 		return reply{}, batch.Errorf(query.ErrArgument,
 			`send the header Idempotency-Key, and one {"units":N} with N above zero and perhaps an RFC 3339 "time"`)
 	}
-	// The inbox remembers ids for a day, and they should not name a customer who has been erased.
+	// An id has at most 256 bytes.
 	id := fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "%q %q", customer, key)))
 	receipt, err := s.inbox.Append(ctx, s.running, id, event{
 		Customer: customer,
 		Month:    usage.Time.UTC().Format(monthLayout),
 		Units:    usage.Units,
+		Request:  key,
+		Quota:    s.quota,
 	})
-	return reply{Receipt: receipt}, err
+	if err != nil {
+		return reply{}, err
+	}
+	return reply{Receipt: receipt}, s.decision(ctx, receipt, customer, key)
+}
+
+// decision returns nil if a request has been admitted.
+func (s service) decision(ctx context.Context, receipt query.Receipt, customer, key string) error {
+	if err := s.running.AwaitReceipt(ctx, receipt); err != nil {
+		return err
+	}
+	admitted, answered, err := s.admitted.Get(ctx, s.running, customer, key)
+	switch {
+	case err != nil:
+		return err
+	case !answered:
+		return errNoAnswer
+	case !admitted:
+		return errOverQuota
+	}
+	return nil
 }
 
 // total includes the write of the receipt that is given as ?after=.
@@ -71,8 +99,8 @@ func (s service) total(ctx context.Context, customer string, r *http.Request) (r
 			return reply{}, err
 		}
 	}
-	totals, _, err := s.usage.Get(ctx, s.running, customer)
-	return reply{Units: new(totals[r.PathValue("month")])}, err
+	months, _, err := s.usage.Get(ctx, s.running, customer)
+	return reply{Units: new(months[r.PathValue("month")].Units)}, err
 }
 
 // erase answers once no read can see the customer.
@@ -81,7 +109,14 @@ func (s service) erase(ctx context.Context, customer string, _ *http.Request) (r
 	if err != nil {
 		return reply{}, err
 	}
-	return reply{Receipt: receipt}, s.running.AwaitReceipt(ctx, receipt)
+	if err := s.running.AwaitReceipt(ctx, receipt); err != nil {
+		return reply{}, err
+	}
+	if _, err := trident.Erase(ctx, s.running, "hourly", customer); err != nil {
+		return reply{}, err
+	}
+	_, err = s.running.Redrive(ctx, query.Redrive{Key: customer, Discard: true})
+	return reply{Receipt: receipt}, err
 }
 
 type handler func(ctx context.Context, customer string, r *http.Request) (reply, error)
@@ -99,6 +134,12 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case errors.Is(err, query.ErrArgument):
 		w.WriteHeader(http.StatusBadRequest)
+		answer = reply{Error: err.Error()}
+	case errors.Is(err, errOverQuota):
+		w.WriteHeader(http.StatusTooManyRequests)
+		answer = reply{Error: err.Error()}
+	case errors.Is(err, errNoAnswer):
+		w.WriteHeader(http.StatusGone)
 		answer = reply{Error: err.Error()}
 	case err != nil:
 		slog.Warn("a request failed", "cause", err)

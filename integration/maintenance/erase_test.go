@@ -168,7 +168,7 @@ func TestErasedBytesLeaveTheFile(t *testing.T) {
 	}
 
 	session(func(r running, _ state.Store) {
-		must(t, r.AwaitReceipt(t.Context(), succeeds[query.Receipt](t)(inbox.Append(t.Context(), r.Handle, "Lovelace-1", event{"Lovelace", 1, 1}))))
+		succeeds[query.Receipt](t)(inbox.Append(t.Context(), r.Handle, "Lovelace-1", event{"Lovelace", 1, 1})) // The erasure waits for it.
 		equal(t, succeeds[query.Erased](t)(trident.Erase(t.Context(), r.Handle, "windows", "Lovelace")).Rows, 1)
 	})
 	equal(t, found(), true) // The inbox keeps the event.

@@ -68,7 +68,10 @@ func (l *Leader) Maintain(ctx context.Context, r maintenance.Request) (maintenan
 	}
 	j := &job{caller: ctx, result: make(chan maintenance.Result, 1)}
 	var err error
-	if j.Job, err = r.Job(l.cfg.Program, e.jobs.progress); err == nil {
+	if j.Job, err = r.Job(l.cfg.Program, e.jobs.progress); err == nil && r.Erase != nil && !e.journal.Paused() {
+		err = l.awaitInboxes(ctx, e)
+	}
+	if err == nil {
 		err = l.inLoop(ctx, func() { e.jobs.queue = append(e.jobs.queue, j) })
 	}
 	if err != nil {
@@ -85,6 +88,18 @@ func (l *Leader) Maintain(ctx context.Context, r maintenance.Request) (maintenan
 		return <-j.result, nil
 	}
 	return maintenance.Result{}, l.again()
+}
+
+// awaitInboxes waits for the events that are durable by now. Otherwise one that was appended before an erasure could
+// bring its key back.
+func (l *Leader) awaitInboxes(ctx context.Context, e *epoch) error {
+	for name, in := range e.inboxes {
+		_, end := in.Places()
+		if _, err := l.AwaitEvent(ctx, name, in.Ref(end.Passed)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // state drops the jobs whose callers have given up before their turn.

@@ -61,7 +61,7 @@ func (r *redriving) Next(ctx context.Context, tables Tables, txid batch.TxID, ro
 		if err := r.letters.Decode(stored, unsafe.Pointer(&letter)); err != nil {
 			return err
 		}
-		if r.Step != "" && letter.Step != r.Step || r.Key != "" && letter.Key != r.Key {
+		if r.Step != "" && letter.Step != r.Step || r.Key != "" && !hasKey(letter, r.Key) {
 			return nil
 		}
 		if err := r.send(letter, len(deletions), w.Letters); err != nil {
@@ -102,6 +102,16 @@ func (r *redriving) visitIDs(ctx context.Context, tables Tables, left *allowance
 		}
 	}
 	return nil
+}
+
+// hasKey reports whether a letter shows a key, or its record is a pair with that key, alone or with a window.
+func hasKey(letter batch.KeptLetter, key string) bool {
+	input, ok := operator.ParseLetterInput(letter.Input)
+	if letter.Key == key || !ok || input.KeySchema() == nil {
+		return letter.Key == key
+	}
+	keys, err := input.KeySchema().Parse(key, false)
+	return err == nil && keys.Has(input.Key)
 }
 
 func (r *redriving) leave(id []byte, why error) {

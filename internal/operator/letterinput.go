@@ -112,6 +112,13 @@ func (in LetterInput) Decode(t *Type) (Records, error) {
 	})
 }
 
+// KeySchema returns nil unless the record is a pair.
+func (in LetterInput) KeySchema() *codec.Schema {
+	var types recordTypes
+	_ = json.Unmarshal(in.Types, &types) // Decode reports that.
+	return types.Key
+}
+
 func (in LetterInput) fits(now recordTypes) error {
 	var old recordTypes
 	if err := json.Unmarshal(in.Types, &old); err != nil {
