@@ -5,7 +5,7 @@ import "slices"
 // Job says whether a job of maintenance, such as an erasure, needs a batch.
 //
 // A job reads the tables as of the last commit. So each of its batches is the only one in flight, and reads no source.
-// Once it has begun, its batches follow each other. A pause does not hold it up.
+// Once it has begun, its batches follow each other. A pause does not hold it up, but a fill does, since no step may see those tables.
 type Job int
 
 const (
@@ -19,7 +19,7 @@ const (
 // maintains reports whether the next batch is for a job. Between two jobs the sources get one, so that many cannot starve them.
 func (m *Machine) maintains() bool {
 	switch {
-	case m.measured.Job == NoJob || m.full() || m.ending.stopping:
+	case m.measured.Job == NoJob || m.full() || m.ending.stopping || m.input.filling:
 		return false
 	case m.measured.Job == JobWaits && m.input.maintained:
 		return !m.timersNeedBatch() && !slices.Contains(m.readable(), true)

@@ -73,6 +73,11 @@ func (c Catalog) Parts(table string) []string {
 // Timed reports whether the table may have [Timers] and a [Clock].
 func (s TableSchema) Timed() bool { return s.Holds != "" && s.Entry == nil || s.Expires }
 
+// Sliced reports whether the rows of a table of windows are slices, from which each window is made.
+func (s TableSchema) Sliced() bool {
+	return strings.HasPrefix(s.Holds, "slices of ") || strings.HasPrefix(s.Holds, "the records of ")
+}
+
 // SinkSchema describes the output that waits in the journal for a sink.
 type SinkSchema struct {
 	Record   codec.Schema `json:"record"`

@@ -54,6 +54,7 @@ func (t *Topology) compileSteps(s settings, spoutsAndBolts tasks.Topology, probl
 	}
 	p := &program.Program{Pipeline: t.pipeline(), Catalog: t.catalog(), Overflows: maps.Clone(t.overflows)}
 	t.describeMaintenance(p)
+	problems = append(problems, t.checkMigrations()...)
 	for _, source := range t.sources {
 		p.Sources = append(p.Sources, source())
 		p.Catalog.Sources = append(p.Catalog.Sources, p.Sources[len(p.Sources)-1].Name)
@@ -148,7 +149,7 @@ func (t *Topology) describeMaintenance(p *program.Program) {
 		p.Migrations = append(p.Migrations, *m)
 	}
 	if t.letters != nil {
-		p.Shape = p.Graph.Shape()
+		p.Shape = t.shape()
 	}
 }
 

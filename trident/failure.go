@@ -2,6 +2,7 @@ package trident
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/graph"
@@ -47,7 +48,7 @@ func (t *Topology) KeepDeadLetters() Table[string, KeptLetter] {
 	}
 	letters := outlet{topology: t, node: t.DeadLetters().outlet.node, port: operator.Kept}
 	n := t.add(graph.Node{Name: "number dead letters"}, operator.Spec{}, graph.Global, letters)
-	n.spec = func(int) operator.Spec { return operator.NumberLetters(t.pipeline().Graph.Shape()) }
+	n.spec = func(int) operator.Spec { return operator.NumberLetters(t.shape()) }
 	t.letters = new(newTable[string, KeptLetter](t, query.LettersTable))
 	keyedStep(outlet{topology: t, node: n}, t.letters, nil,
 		func(_ context.Context, cell *operator.Cell[string, KeptLetter], letter KeptLetter, _ func(struct{})) error {
@@ -55,4 +56,13 @@ func (t *Topology) KeepDeadLetters() Table[string, KeptLetter] {
 			return nil
 		})
 	return *t.letters
+}
+
+// shape is as in [operator.LetterInput].
+func (t *Topology) shape() string {
+	versions := 0
+	for _, schema := range t.tables {
+		versions += schema.VersionOr1() - 1
+	}
+	return fmt.Sprint(t.pipeline().Graph.Shape(), " ", versions)
 }

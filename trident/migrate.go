@@ -138,3 +138,16 @@ func (t *Topology) migration(table string, from int) *program.Migration {
 	}
 	return t.migrations[i]
 }
+
+// checkMigrations finds those that would skip a later one. Each converts straight to today's version.
+func (t *Topology) checkMigrations() (problems []error) {
+	for _, m := range t.migrations {
+		for _, later := range t.migrations {
+			if later.Table == m.Table && later.From > m.From && (later.Key != nil && m.Key == nil || later.Value != nil && m.Value == nil) {
+				problems = append(problems, fmt.Errorf("%s: the migration of table %s from version %d leaves out what that from version %d "+
+					"converts: each goes straight to today's version, so give it functions for both keys and values", t.site, m.Table, m.From, later.From))
+			}
+		}
+	}
+	return problems
+}

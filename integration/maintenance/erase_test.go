@@ -2,6 +2,7 @@ package maintenance
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"math"
 	"os"
@@ -13,7 +14,6 @@ import (
 	"time"
 
 	"github.com/tine/tine/integration/internal/cuttest"
-	"github.com/tine/tine/internal/maintenance"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/query"
 	"github.com/tine/tine/state"
@@ -100,13 +100,8 @@ func TestErasedKeysAreAsIfTheyHadNeverCome(t *testing.T) {
 		store := groupedStores(t, 4)(t)
 		sameLines(t, afterErasure(t, store, alone(t, store), func(r running, z *zoo[string]) running {
 			r.crash()
-			ledger := store.Ledger("test")
-			catalog := succeeds[state.Catalog](t)(state.ReadCatalog(succeeds[state.Head](t)(ledger.Head(t.Context()))))
 			for _, table := range z.tables {
-				e := succeeds[maintenance.Erasure](t)(maintenance.ParseErasure(catalog, query.Erasure{Table: table, Key: "gone/", Prefix: true}))
-				_, waits, err := maintenance.EraseStopped(t.Context(), ledger, e)
-				must(t, err)
-				equal(t, waits, table == "sums")
+				equal(t, eraseStopped(t, store, query.Erasure{Table: table, Key: "gone/", Prefix: true}), table == "sums")
 			}
 			equal(t, fmt.Sprint(mentions(t, store, "gone/")), "[table sums timers sums table total~index]")
 			return run(t, z.Topology, store)
@@ -248,4 +243,56 @@ func TestAnErasedSessionNoLongerHoldsLaterStepsBack(t *testing.T) {
 	feed.Add(event{"later", 5300, 1})
 	k.Commit()
 	equal(t, len(out.Records()), 1)
+}
+
+func TestOneOfSomeSlidingWindowsCannotBeErased(t *testing.T) {
+	z := newZoo(tridenttest.NewFeed(events(0, 30, "ada")...), tridenttest.NewSink[string](), itself, true)
+	r := run(t, z.Topology, fileStore(t))
+	key := trident.WindowKey[string]{Key: "ada", Window: ops.Window{Start: start, End: start.Add(20 * time.Second)}}
+	for _, table := range []string{"sliding", "records"} {
+		_, err := trident.Erase(t.Context(), r.Handle, table, key)
+		failsWith(t, err, query.ErrArgument, "leave the window out")
+	}
+	equal(t, succeeds[query.Erased](t)(trident.Erase(t.Context(), r.Handle, "tumbling", key)).Rows, 1)
+}
+
+// large has a list of over 8 MiB for the key ada, which the event of second 1 empties.
+func large(feed *tridenttest.Feed[event]) (*trident.Topology, trident.Table[string, int]) {
+	topology := trident.New("test")
+	list := trident.NewListTable[string, string](topology, "list")
+	in := trident.GroupBy(trident.From(topology, "in", feed), func(e event) string { return e.Customer })
+	_, lengths := trident.EachWithState(in, "lengths", func(_ context.Context, s trident.State[string, int], e event, _ func(int)) error {
+		for i := 0; e.Second == 0 && i < 12_000; i++ {
+			list.Of(s).Append(strings.Repeat("ada ", 250))
+		}
+		if e.Second == 1 {
+			list.Of(s).Clear()
+		}
+		s.Set(list.Of(s).Len())
+		return nil
+	}, list)
+	return topology, lengths
+}
+
+func TestALargeListIsErasedOverSeveralCommits(t *testing.T) {
+	store := fileStore(t)
+	topology, _ := large(tridenttest.NewFeed(event{Customer: "ada"}))
+	r := run(t, topology, store, trident.WithBatchSize(2000))
+	done := succeeds[query.Erased](t)(trident.Erase(t.Context(), r.Handle, "lengths", "ada"))
+	must(t, r.Close())
+	if places := mentions(t, store, "ada"); done.Rows != 2 || done.TxID < 5 || len(places) > 0 {
+		t.Errorf("the erasure gives %+v, and leaves the key in %q", done, places)
+	}
+}
+
+func TestAFailedBatchThatHasEmptiedALargeListLeavesItWhole(t *testing.T) {
+	feed := tridenttest.NewFeed(event{Customer: "ada"})
+	topology, lengths := large(feed)
+	k := tridenttest.Start(t, topology, trident.WithLogger(discard))
+	must(t, k.Handle().Close()) // That folds the pages, so the cache has none.
+	k.Restart()
+	k.FailCommit()
+	feed.Add(event{Customer: "ada", Second: 1})
+	k.Commit()
+	equal(t, tridenttest.Rows(k, lengths)["ada"], 0)
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/integration/internal/cuttest"
+	"github.com/tine/tine/internal/maintenance"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/query"
 	"github.com/tine/tine/state"
@@ -286,4 +287,53 @@ func TestAMigrationThatCannotBeDoneChangesNothing(t *testing.T) {
 	must(t, k.Deploy(old.Topology))
 	equal(t, succeeds[query.Erased](t)(trident.Erase(t.Context(), k.Handle(), "sums", "customer 1")).Rows, 1)
 	old.want(running{Handle: k.Handle(), t: t}, 19, 10)
+}
+
+func TestAnEarlierMigrationCannotSkipALaterOne(t *testing.T) {
+	b := newBills(tridenttest.NewFeed[event](), 1)
+	trident.MigrateKeys(b.sums, 1, func(key string) (string, error) { return key, nil })
+	trident.MigrateValues(b.sums, 2, func(_ string, n int64) (int64, error) { return 10 * n, nil })
+	_, err := b.Plan()
+	failsWith(t, err, batch.ErrInvalid, "from version 1 leaves out what that from version 2")
+}
+
+func eraseStopped(t *testing.T, store state.Store, keys query.Erasure) (waits bool) {
+	ledger := store.Ledger("test")
+	catalog := succeeds[state.Catalog](t)(state.ReadCatalog(succeeds[state.Head](t)(ledger.Head(t.Context()))))
+	_, waits, err := maintenance.EraseStopped(t.Context(), ledger, succeeds[maintenance.Erasure](t)(maintenance.ParseErasure(catalog, keys)))
+	must(t, err)
+	return waits
+}
+
+func TestAnErasureThatWaitsComesBeforeAMigration(t *testing.T) {
+	store, feed := fileStore(t), tridenttest.NewFeed(customers(2)...)
+	old, b := newBills(feed, 1), newBills(feed, 2)
+	run(t, old.Topology, store).crash()
+	equal(t, eraseStopped(t, store, query.Erasure{Table: "sums", Key: "customer 0"}), true)
+	_, err := tryRun(t, b.Topology, store)
+	failsWith(t, err, batch.ErrMismatch, "first run the old program")
+	run(t, old.Topology, store).crash()
+	b.want(run(t, b.Topology, store), 1, 10)
+}
+
+func TestAnErasureReachesTheCopiesOfAFailedMigration(t *testing.T) {
+	store, feed := fileStore(t), tridenttest.NewFeed(customers(2)...)
+	build := func() (*trident.Topology, [2]trident.Table[string, int64]) {
+		topology := trident.New("test")
+		in := trident.GroupBy(trident.From(topology, "in", feed), func(e event) string { return e.Customer })
+		return topology, [...]trident.Table[string, int64]{trident.PersistentAggregate(in, "a", ops.Count[event]()), trident.PersistentAggregate(in, "b", ops.Count[event]())}
+	}
+	topology, tables := build()
+	run(t, topology, store).crash()
+	trident.MigrateValues(tables[0], 1, func(_ string, n int64) (int64, error) { return n, nil })
+	trident.MigrateValues(tables[1], 1, func(string, int64) (int64, error) { return 0, errors.New("a bug") })
+	_, err := tryRun(t, topology, store)
+	failsWith(t, err, batch.ErrMismatch, "a bug")
+	copied := func() bool {
+		page := succeeds[state.Page](t)(store.Ledger("test").Scan(t.Context(), state.TableID{Kind: state.Values, Name: "a~migrating"}, nil, 10))
+		return bytes.Contains(page.Rows, []byte("customer 0"))
+	}
+	equal(t, copied(), true)
+	eraseStopped(t, store, query.Erasure{Table: "a", Key: "customer 0"})
+	equal(t, copied(), false)
 }

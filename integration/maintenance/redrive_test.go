@@ -16,6 +16,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/integration/internal/cuttest"
+	"github.com/tine/tine/internal/bubbletest"
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/query"
 	"github.com/tine/tine/state"
@@ -263,4 +264,50 @@ func TestLettersKeepTheirRecordsWithoutLoss(t *testing.T) {
 	}
 	done := succeeds[query.Redriven](t)(k.Handle().Redrive(t.Context(), query.Redrive{}))
 	equal(t, fmt.Sprint(done.Letters, done.Left), "2 1") // An order cannot be stored.
+}
+
+// checking sets each event aside in its first version. In its second it looks the customer up in a derived table.
+func checking(feed *tridenttest.Feed[event], out *tridenttest.Sink[string], version int) (*trident.Topology, trident.Table[string, int64]) {
+	topology := trident.New("test")
+	in := trident.GroupBy(trident.From(topology, "in", feed), func(e event) string { return e.Customer })
+	counts := trident.PersistentAggregate(in, "counts", ops.Count[event]())
+	checked := in.Peek(func(trident.Pair[string, event]) {
+		if version == 1 {
+			panic("a bug")
+		}
+	}).Named("check")
+	if version == 2 {
+		doubled := trident.MapRows(counts, "doubled", func(_ string, n int64) int64 { return 2 * n })
+		shown("doubled", trident.MapValues(trident.StateQuery(checked, doubled), func(f ops.Found[event, int64]) int64 { return f.Value })).To("out", out)
+	}
+	topology.KeepDeadLetters()
+	return topology, counts
+}
+
+func TestARedriveWaitsUntilADerivedTableIsFull(t *testing.T) {
+	bubbletest.Run(t, func(t *testing.T) {
+		store, feed, out := fileStore(t), tridenttest.NewFeed(event{Customer: "ada"}), tridenttest.NewSink[string]()
+		topology, _ := checking(feed, out, 1)
+		r := run(t, topology, store)
+		succeeds[query.Status](t)(r.Pause(t.Context()))
+		r.crash()
+		topology, _ = checking(feed, out, 2)
+		r = succeeds[running](t)(tryRun(t, topology, store))
+		time.AfterFunc(time.Second, func() { _, _ = r.Resume(t.Context()) })
+		succeeds[query.Redriven](t)(r.Redrive(t.Context(), query.Redrive{}))
+		must(t, r.Close())
+		equal(t, fmt.Sprint(out.Records()), "[ada doubled 2]")
+	})
+}
+
+func TestALetterFromBeforeAMigrationStays(t *testing.T) {
+	topology, counts := checking(tridenttest.NewFeed(event{Customer: "ada"}), nil, 1)
+	k := tridenttest.Start(t, topology, trident.WithLogger(discard))
+	trident.MigrateKeys(counts, 1, func(key string) (string, error) { return strings.ToUpper(key), nil })
+	k.Restart()
+	done := succeeds[query.Redriven](t)(k.Handle().Redrive(t.Context(), query.Redrive{}))
+	if done.Left != 1 || !strings.Contains(done.Why, "migrated") {
+		t.Errorf("the re-drive gives %+v", done)
+	}
+	equal(t, succeeds[query.Redriven](t)(k.Handle().Redrive(t.Context(), query.Redrive{Step: "check", Into: "check"})).Letters, 1)
 }

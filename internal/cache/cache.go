@@ -93,7 +93,7 @@ func New(ctx context.Context, ledger Ledger, head state.Head, cfg Config) (*Cach
 			s.versions = newVersions()
 			s.complete = empty[c.groupOf(batch.Shard(i))]
 			if old := cfg.Earlier; old != nil && old.owns[i] && c.owns[i] {
-				s.inherit(&old.tables[id].shards[i], c.committed)
+				s.inherit(&old.tables[id].shards[i], c.committed, id.Kind == state.Pages)
 				c.evicting.Store(old.Evicting())
 			}
 			c.bytes.Add(int64(s.size()))
@@ -115,12 +115,17 @@ func (c *Cache) ownGroups() (groups []int) {
 }
 
 // inherit copies the values that another shard has as of a txid. They count as clean, which means folded, since
-// the unfolded ones are loaded on top.
-func (s *shard) inherit(old *shard, txid batch.TxID) {
+// the unfolded ones are loaded on top. An empty page stands for one that a failed batch has deleted without keeping it,
+// so that must be read again.
+func (s *shard) inherit(old *shard, txid batch.TxID, pages bool) {
 	old.mu.Lock()
 	defer old.mu.Unlock()
-	s.versions = old.asOf(txid)
 	s.complete = old.complete
+	s.versions = old.asOf(txid, func(value []byte) bool {
+		known := !pages || len(value) > 0
+		s.complete = s.complete && known
+		return known
+	})
 }
 
 // Load adds values that are committed and not folded.

@@ -89,12 +89,12 @@ func (v *versions) changed(after, clean batch.TxID, visit func(key []byte, c cel
 	})
 }
 
-// asOf returns a copy with only the values of a txid, all of which count as clean.
-func (v *versions) asOf(txid batch.TxID) versions {
+// asOf returns a copy with only those values of a txid that keep accepts, all of which count as clean.
+func (v *versions) asOf(txid batch.TxID, keep func(value []byte) bool) versions {
 	next := versions{cells: newCells(v.seed, v.keys, len(v.buffer))}
 	var row state.Rows
 	for _, c := range v.all {
-		if value := v.valueAt(c, txid); value != nil {
+		if value := v.valueAt(c, txid); value != nil && keep(value) {
 			key, _, _ := c.row()
 			row = row[:0]
 			row.Put(key, value)

@@ -3,6 +3,7 @@ package maintenance
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -36,6 +37,9 @@ func NewErasure(c state.Catalog, table string, selectKeys func(codec.Schema) (co
 		return Erasure{}, batch.Errorf(query.ErrArgument, "table %q is %s: erase the rows there, and it follows", table, schema.Derived)
 	}
 	keys, err := selectKeys(schema.Key)
+	if err == nil && keys.Whole && schema.Key.Windowed() && schema.Sliced() {
+		err = errors.New("its windows share their rows, so leave the window out, and erase all of the key")
+	}
 	if err != nil {
 		return Erasure{}, batch.Errorf(query.ErrArgument, "the keys of table %q: %w", table, err)
 	}
@@ -91,7 +95,10 @@ type erasing struct {
 	// At is the table that is being searched, and From the key at which to go on.
 	At   state.TableID `json:"at"`
 	From []byte        `json:"from,omitempty"`
-	Done query.Erased  `json:"done"`
+	// Pages are left to delete of a map whose root has gone, with all that they lead to. They are in the shard PagesIn.
+	Pages   []paged.ID   `json:"pages,omitempty"`
+	PagesIn batch.Shard  `json:"pages_in,omitempty"`
+	Done    query.Erased `json:"done"`
 
 	catalog   state.Catalog
 	progress  *Progress
@@ -120,7 +127,7 @@ func (e *erasing) Next(ctx context.Context, tables Tables, _ batch.TxID, rows in
 		if e.From, err = e.search(ctx, tables, left); err != nil {
 			return w, err
 		}
-		if e.From != nil {
+		if e.From != nil || len(e.Pages) > 0 {
 			break
 		}
 	}
@@ -166,7 +173,15 @@ func (e *erasing) search(ctx context.Context, tables Tables, left *allowance) (n
 		if e.catalog.Tables[e.At.Name].Entry == nil {
 			return nil
 		}
-		return e.deletePages(ctx, tables, batch.ShardOf(key), value, left)
+		var ok bool
+		e.PagesIn = batch.ShardOf(key)
+		if e.Pages, ok = paged.Children(value, true); !ok {
+			return paged.ErrDamaged
+		}
+		return e.deletePages(ctx, tables, left)
+	}
+	if err := e.deletePages(ctx, tables, left); err != nil || len(e.Pages) > 0 {
+		return e.From, err
 	}
 	if !e.Keys.Whole {
 		return left.scan(ctx, tables, e.At, e.Keys.Prefix, e.From, visit)
@@ -197,31 +212,31 @@ func (e *erasing) searchTimers(ctx context.Context, tables Tables, left *allowan
 	})
 }
 
-// deletePages deletes all those of a map along with its root, which alone leads to them.
-func (e *erasing) deletePages(ctx context.Context, tables Tables, shard batch.Shard, root []byte, left *allowance) error {
+// deletePages deletes pages of the map whose root has gone last, as far as the allowance goes. It takes the deepest first,
+// so that few wait.
+func (e *erasing) deletePages(ctx context.Context, tables Tables, left *allowance) error {
+	const atOnce = 64
 	table := state.TableID{Kind: state.Pages, Name: e.At.Name}
-	ids, ok := paged.Children(root, true)
-	for ok && len(ids) > 0 {
+	for len(e.Pages) > 0 && !left.spent() {
 		var keys [][]byte
-		for _, id := range ids[:min(len(ids), pageRows/4)] {
-			keys = append(keys, id.Key(shard))
+		for _, id := range e.Pages[max(0, len(e.Pages)-atOnce):] {
+			keys = append(keys, id.Key(e.PagesIn))
 		}
-		ids = ids[len(keys):]
+		e.Pages = e.Pages[:len(e.Pages)-len(keys)]
 		pages, err := tables.StoredRows(ctx, table, keys)
 		if err != nil {
 			return err
 		}
-		for i := 0; i < len(pages) && ok; i++ {
+		for i, page := range pages {
 			_, repeated := e.deletions[table][string(keys[i])]
-			children, parses := paged.Children(pages[i], false)
-			ok = parses && !repeated
-			ids = append(ids, children...)
+			children, ok := paged.Children(page, false)
+			if !ok || repeated {
+				return paged.ErrDamaged
+			}
+			e.Pages = append(e.Pages, children...)
 			e.delete(table, keys[i])
-			left.spend(keys[i], pages[i])
+			left.spend(keys[i], page)
 		}
-	}
-	if !ok {
-		return paged.ErrDamaged
 	}
 	return nil
 }

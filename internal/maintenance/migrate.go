@@ -191,12 +191,22 @@ func (o *owner) prepare(ctx context.Context, m plan) error {
 		return err
 	}
 	for _, job := range progress.Unfinished { // Its keys are of the old version.
-		if e := job.(*erasing); slices.ContainsFunc(e.catalog.KeptWith(e.Table), m.changes) {
+		switch e := job.(*erasing); {
+		case !slices.ContainsFunc(e.catalog.KeptWith(e.Table), m.changes):
+		case e.catalog.Tables[e.Table].Followed:
+			return batch.Errorf(batch.ErrMismatch, "an erasure of keys of table %q has yet to finish, and must come before "+
+				"the migration: first run the old program", e.Table)
+		default:
 			if _, err := o.finish(ctx, job); err != nil {
 				return err
 			}
 		}
 	}
+	return o.resetScratch(ctx, slices.Sorted(maps.Keys(m.copies)))
+}
+
+// resetScratch makes a commit, drops the scratch tables, and notes that those of some tables are about to be written.
+func (o *owner) resetScratch(ctx context.Context, tables []string) error {
 	if err := o.commit(ctx, nil); err != nil {
 		return err
 	}
@@ -208,6 +218,6 @@ func (o *owner) prepare(ctx context.Context, m plan) error {
 	for _, name := range catalog.Migrating {
 		moves = append(moves, movesOf(scratch(name), "")...)
 	}
-	catalog.Migrating = slices.Sorted(maps.Keys(m.copies))
+	catalog.Migrating = tables
 	return o.alter(ctx, catalog, moves)
 }

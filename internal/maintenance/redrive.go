@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"unsafe"
 
 	"github.com/tine/tine/batch"
@@ -135,10 +136,14 @@ func (r *redriving) send(letter batch.KeptLetter, number int, to map[string][]op
 		name = r.Into
 	}
 	step, ok := r.program.LetterStep(name)
+	graphThen, versionsThen, _ := strings.Cut(input.Shape, " ")
+	graphNow, versionsNow, _ := strings.Cut(r.program.Shape, " ")
 	switch {
 	case !ok:
 		return fmt.Errorf("there is no step %q any more: say which step is to get its letters, with --into", name)
-	case r.Into == "" && !step.Named && input.Shape != r.program.Shape:
+	case r.Into == "" && versionsThen != versionsNow:
+		return errors.New("a table has been migrated since, so its record may have an old key or unit: if not, name its step with --into")
+	case r.Into == "" && !step.Named && graphThen != graphNow:
 		return fmt.Errorf("the graph has changed, so %q may be another step now: say which step is to get its letters, with --into", name)
 	case input.Input >= len(step.Routers) || step.Routers[input.Input].Records == nil:
 		return fmt.Errorf("step %q has no such input", name)

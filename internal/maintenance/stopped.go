@@ -106,6 +106,11 @@ func EraseStopped(ctx context.Context, ledger state.Ledger, e Erasure) (done que
 	if err != nil {
 		return done, false, err
 	}
+	if len(catalog.Migrating) > 0 { // Its copies may have the keys too.
+		if err := o.resetScratch(ctx, nil); err != nil {
+			return done, false, err
+		}
+	}
 	progress, err := ReadProgress(ctx, ledger, o.head)
 	if err != nil {
 		return done, false, err

@@ -48,9 +48,8 @@ const redriveSource = "$redrive"
 
 // Apply carries out a task's part of an edit. routers are those of the step, and push gives it a parcel.
 func (s *Step) Apply(e Edit, routers []Router, push func(input int, p Parcel) error) error {
-	pageBytes := 0
 	for _, c := range e.Deletions {
-		if err := s.delete(c, &pageBytes); err != nil {
+		if err := s.delete(c); err != nil {
 			return err
 		}
 	}
@@ -77,26 +76,12 @@ func (s *Step) Apply(e Edit, routers []Router, push func(input int, p Parcel) er
 	return nil
 }
 
-// mostPageBytes is how much of the deleted pages is kept for the queries that are under way. Others start again.
-const mostPageBytes = 8 << 20
-
-func (s *Step) delete(c state.Change, pageBytes *int) error {
+// delete reads the rows first, since queries of earlier txids may still need them.
+func (s *Step) delete(c state.Change) error {
 	rows := newWorkingSet(s, c.Table)
 	rows.begin(c.Shard)
 	for key := range c.Rows.All() {
-		if c.Table.Kind != state.Pages {
-			rows.Want(key)
-			continue
-		}
-		before, err := []byte{}, error(nil)
-		if *pageBytes < mostPageBytes {
-			before, err = rows.Peek(key)
-		}
-		if err != nil {
-			return err
-		}
-		*pageBytes += len(before)
-		rows.Replace(key, before, nil)
+		rows.Want(key)
 	}
 	rows.Load()
 	for row := range rows.Len() {

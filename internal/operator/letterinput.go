@@ -21,7 +21,8 @@ type LetterInput struct {
 	Input int
 	// Types is the JSON of the schemas of Key and Value. Only a pair has a key.
 	Types, Key, Value []byte
-	// Shape tells apart the graphs in which a step that has no name of its own may be another one.
+	// Shape is two words. The first differs between graphs, in which a step that has no name of its own may be another
+	// one. The second differs after a migration, when the record may have an old key or unit.
 	Shape string
 }
 

@@ -34,7 +34,7 @@ type Program struct {
 	// Writers has the node that keeps each table, but for derived tables and parts.
 	Writers    map[string]int
 	Migrations []Migration
-	// Shape is [graph.Graph.Shape] if dead letters are kept, and otherwise empty.
+	// Shape is as in [operator.LetterInput] if dead letters are kept, and otherwise empty.
 	Shape string
 
 	// Topology has all components, once the program is linked.
