@@ -2,7 +2,7 @@
 // does the same job with no framework and no durability, and beside Flink, Spark and Trident.
 // It checks every run's table against the loop's result. Its further parts measure latency,
 // growth, memory, a restart, Storm tuples, a cluster, groups in Redis, Nexmark on live input,
-// many rows under one key, tables that change, slow calls, a rebuild and large tables in Redis.
+// many rows under one key, tables that change, slow calls, an inbox, a rebuild and large tables in Redis.
 // With no names it runs them all.
 //
 //	make bench BENCHFLAGS='[-runs 3] [-scale 1] [-peers=false] [-dir DIR] [NAME...]'
@@ -55,7 +55,7 @@ func parts() (all []part) {
 		part{"memory", measureMemory}, part{"tuples", measureTuples}, part{"cluster", measureCluster}, part{"groups", measureGroups},
 		part{"live", measureLive}, part{"hotkey", measureHotKey}, part{"rows", measureRows}, part{"append", measureAppend},
 		part{"revenue", measureRevenue}, part{"change", measureChange}, part{"calls", measureCalls},
-		part{"rebuild", measureRebuild}, part{"redis", measureRedisTables})
+		part{"inbox", measureInbox}, part{"rebuild", measureRebuild}, part{"redis", measureRedisTables})
 }
 
 func main() {
@@ -117,7 +117,7 @@ func (s *session) buildPrograms() error {
 		".": {
 			"./examples/wordcount", "./examples/spend", "./examples/adviews", "./examples/nexmark", "./examples/revenue", "./cmd/tine",
 		},
-		"integration": {"./programs/collect", "./programs/fan", "./programs/grind", "./programs/hoard", "./programs/unique"},
+		"integration": {"./programs/collect", "./programs/fan", "./programs/grind", "./programs/hoard", "./programs/unique", "./bench/payments"},
 	} {
 		build := exec.Command("go", "build", "-C", filepath.Join(s.checkout, dir), "-o", s.dir+"/")
 		build.Args = append(build.Args, programs...)
