@@ -117,6 +117,9 @@ func (b block) covers(changes state.Rows) bool {
 // apply merges sorted changes into the blocks. It returns by how many bytes the rows have grown.
 func (t *level) apply(changes state.Rows) (grown int64, err error) {
 	t.bucket.FillPercent = 0.9
+	if err := t.writeApart(changes); err != nil {
+		return 0, err
+	}
 	c := t.bucket.Cursor()
 	var run, b block
 	for len(changes) > 0 {
@@ -127,7 +130,7 @@ func (t *level) apply(changes state.Rows) (grown int64, err error) {
 			}
 		}
 		run.after, run.upTo = b.after, b.upTo
-		run.rows, changes = merge(run.rows[:0], b, changes)
+		run.rows, changes = t.merge(run.rows[:0], b, changes)
 		if bytes.Equal(run.rows, b.rows) { // As after the deletion of absent keys.
 			continue
 		}
@@ -143,7 +146,7 @@ func (t *level) apply(changes state.Rows) (grown int64, err error) {
 				return 0, err
 			}
 			run.upTo = b.upTo
-			run.rows, changes = merge(run.rows, b, changes)
+			run.rows, changes = t.merge(run.rows, b, changes)
 		}
 		grown += int64(len(run.rows))
 		if err := t.split(run); err != nil {
@@ -169,7 +172,7 @@ func (t *level) following(c *bbolt.Cursor, run block, changes state.Rows) (b blo
 }
 
 // merge appends b's rows to into, applying the changes that fall within b. It returns the remaining changes too.
-func merge(into state.Rows, b block, changes state.Rows) (merged, rest state.Rows) {
+func (t *level) merge(into state.Rows, b block, changes state.Rows) (merged, rest state.Rows) {
 	for len(changes) > 0 {
 		key, value, size := changes.First()
 		if bytes.Compare(key, b.upTo) > 0 {
@@ -183,7 +186,9 @@ func merge(into state.Rows, b block, changes state.Rows) (merged, rest state.Row
 				b.rows = later[size:]
 			}
 		}
-		if value != nil {
+		if t.keepsApart(value) {
+			into.Delete(key)
+		} else if value != nil {
 			into = append(into, changes[:size]...)
 		}
 		changes = changes[size:]
@@ -237,6 +242,9 @@ func (t *level) get(keys [][]byte, order []uint64, values [][]byte) (err error) 
 		b.rows = rowsFrom(b.rows, keys[i])
 		if len(b.rows) > 0 {
 			if key, value, _ := b.rows.First(); bytes.Equal(key, keys[i]) {
+				if value, err = t.valueOf(key, value); err != nil {
+					return err
+				}
 				values[i] = bytes.Clone(value)
 			}
 		}

@@ -14,6 +14,8 @@ import (
 // recent level, which stays far smaller, and move down to the bulk level many neighbours at a time. Rows that are close
 // together already go straight there. A key's value is that of the recent level, if it has one. A deletion is made in both
 // levels at once, so no read ever has to pass over deleted rows.
+//
+// A log stays in the recent level. Its rows come a few at a time and never change, so to move them would only write them twice.
 type table struct {
 	recent, bulk *level // A table that has only had small writes has no bulk level.
 	levelSizes
@@ -85,7 +87,7 @@ func (t *table) apply(changes state.Rows) error {
 		return err
 	}
 	t.Recent = max(0, t.Recent+grown)
-	if err := t.applyToBulk(deletions); err != nil || t.Recent <= t.recentLimit() {
+	if err := t.applyToBulk(deletions); err != nil || t.Recent <= t.recentLimit() || t.recent.isLog() {
 		return err
 	}
 	from := t.Next
@@ -99,7 +101,7 @@ func (t *table) apply(changes state.Rows) error {
 // isDense reports whether a write has few stored rows between its own. It gives up at the first stretch that has many.
 func (t *table) isDense(changes state.Rows) (dense bool, err error) {
 	first, _, _ := changes.First()
-	dense = len(changes) >= leastDense
+	dense = len(changes) >= leastDense && !t.recent.isLog()
 	for _, l := range slices.Backward(t.levels()) {
 		if !dense || err != nil {
 			break

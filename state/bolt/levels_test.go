@@ -19,11 +19,12 @@ type leveled struct {
 	*testing.T
 	ledger *ledger
 	epoch  batch.Epoch
+	id     state.TableID
 	want   map[string][]byte
 }
 
 func newLeveled(t *testing.T) *leveled {
-	l := &leveled{T: t, ledger: unsynced(t).Ledger("main").(*ledger), want: map[string][]byte{}}
+	l := &leveled{T: t, ledger: unsynced(t).Ledger("main").(*ledger), id: fuzzed, want: map[string][]byte{}}
 	head, err := l.ledger.Fence(t.Context(), 1)
 	l.must(err)
 	l.epoch = head.Epoch
@@ -49,7 +50,7 @@ func (l *leveled) write(numbers []int, value []byte) {
 		changed[fmt.Sprint("key ", n)] = value
 	}
 	maps.Copy(l.want, changed)
-	l.update(func(t *txn) error { return t.apply(state.ChangesOf(fuzzed, changed)) })
+	l.update(func(t *txn) error { return t.apply(state.ChangesOf(l.id, changed)) })
 }
 
 // overflow makes the recent level count as too large, so that writes move rows down.
@@ -65,7 +66,7 @@ func (l *leveled) overflow() {
 // rows counts those of each level.
 func (l *leveled) rows() (counts [2]int) {
 	l.must(l.ledger.read(l.Context(), func(t *txn) error {
-		table, err := t.table(fuzzed)
+		table, err := t.table(l.id)
 		l.must(err)
 		for i, level := range table.levels() {
 			rows, err := level.chain(level.bucket.Cursor())
@@ -89,7 +90,7 @@ func (l *leveled) check() {
 			want.Put([]byte(key), l.want[key])
 		}
 	}
-	values, _, err := l.ledger.Get(l.Context(), fuzzed, keys)
+	values, _, err := l.ledger.Get(l.Context(), l.id, keys)
 	l.must(err)
 	for i, key := range keys {
 		if value := l.want[string(key)]; !bytes.Equal(values[i], value) || (values[i] == nil) != (value == nil) {
@@ -97,7 +98,7 @@ func (l *leveled) check() {
 		}
 	}
 	for from := []byte{}; from != nil; {
-		page, err := l.ledger.Scan(l.Context(), fuzzed, from, 3001)
+		page, err := l.ledger.Scan(l.Context(), l.id, from, 3001)
 		l.must(err)
 		scanned, from = append(scanned, page.Rows...), page.Next
 	}

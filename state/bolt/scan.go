@@ -40,7 +40,11 @@ func (l *ledger) Scan(ctx context.Context, id state.TableID, start []byte, limit
 					page.Next = bytes.Clone(run.key)
 					break
 				}
-				page.Rows.Put(run.key, run.value)
+				value, err := run.level.valueOf(run.rowKey, run.value)
+				if err != nil {
+					return err
+				}
+				page.Rows.Put(run.key, value)
 				last = run.key
 				limit--
 			}
@@ -65,6 +69,7 @@ type shardRun struct {
 	depth      int // Of the level.
 	cursor     *bbolt.Cursor
 	shard      batch.Shard
+	rowKey     []byte
 	key, value []byte
 	block
 }
@@ -103,12 +108,16 @@ func (m *merger) advance(run *shardRun) (err error) {
 	if key[1] != byte(run.shard) {
 		return nil
 	}
+	run.rowKey = key
 	run.key = key[rowKeyPrefix:]
 	run.value = value
 	run.rows = run.rows[size:]
-	at, _ := slices.BinarySearchFunc(m.queue, run, func(r, run *shardRun) int {
-		return cmp.Or(bytes.Compare(run.key, r.key), run.depth-r.depth)
-	})
+	at := len(m.queue)
+	if at > 0 && descending(m.queue[at-1], run) > 0 { // Where keys are placed, a shard's next row is usually the least.
+		at, _ = slices.BinarySearchFunc(m.queue, run, descending)
+	}
 	m.queue = slices.Insert(m.queue, at, run)
 	return nil
 }
+
+func descending(a, b *shardRun) int { return cmp.Or(bytes.Compare(b.key, a.key), b.depth-a.depth) }
