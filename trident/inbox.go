@@ -128,6 +128,8 @@ func (in Inbox[T]) append(ctx context.Context, h *Handle, events iter.Seq2[inbox
 func (in Inbox[T]) encode(digest uint64, events iter.Seq2[Pair[string, T], error]) iter.Seq2[inbox.Event, error] {
 	return func(yield func(inbox.Event, error) bool) {
 		number := 0
+		var held Pair[string, T] // The codec makes it escape, so all events share it.
+		var room []byte
 		for event, err := range events {
 			number++
 			encoded := inbox.Event{ID: event.Key}
@@ -135,7 +137,9 @@ func (in Inbox[T]) encode(digest uint64, events iter.Seq2[Pair[string, T], error
 				encoded.Digest = digest
 			}
 			if err == nil {
-				encoded.Data, err = in.encodeOne(number, event)
+				held = event
+				room, err = in.encodeOne(room[:0], number, &held)
+				encoded.Data = append([]byte{}, room...)
 			}
 			if !yield(encoded, err) {
 				return
@@ -144,8 +148,8 @@ func (in Inbox[T]) encode(digest uint64, events iter.Seq2[Pair[string, T], error
 	}
 }
 
-func (in Inbox[T]) encodeOne(number int, event Pair[string, T]) ([]byte, error) {
-	data, err := in.codec.Append([]byte{}, &event.Value)
+func (in Inbox[T]) encodeOne(room []byte, number int, event *Pair[string, T]) ([]byte, error) {
+	data, err := in.codec.Append(room, &event.Value)
 	switch id := event.Key; {
 	case id == "" || len(id) > mostID:
 		return nil, batch.Errorf(query.ErrArgument, "event %d has an id of %d bytes, and needs one of 1 to %d", number, len(id), mostID)

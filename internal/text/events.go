@@ -2,16 +2,13 @@ package text
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"reflect"
 	"strconv"
 	"strings"
 	"sync"
-	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
@@ -52,13 +49,14 @@ func Events[T any](p query.Post) iter.Seq2[batch.Pair[string, T], error] {
 			return
 		}
 		number := 0
-		err := split(body, kind, func(text []byte) error {
+		var e batch.Pair[string, T] // The decoder makes it escape, so all events share it.
+		err := split(body, kind, p.IDField, func(raw rawEvent) error {
 			number++
 			if number > maxEvents {
 				return errTooMany
 			}
-			e, err := event(decoder, text, kind, p.IDField)
-			if err != nil {
+			e = none
+			if err := event(decoder, raw, kind, p.IDField, &e); err != nil {
 				return fmt.Errorf("event %d: %.300w", number, err)
 			}
 			if p.ID != "" {
@@ -79,9 +77,6 @@ func Events[T any](p query.Post) iter.Seq2[batch.Pair[string, T], error] {
 }
 
 var errStopped = errors.New("the loop has ended")
-
-// syntaxError is text that cannot be split into events.
-type syntaxError struct{ error }
 
 // withoutBOM strips a byte-order mark. It copies the body only to convert it from UTF-16.
 func withoutBOM(body []byte) ([]byte, error) {
@@ -110,101 +105,26 @@ func decoderOf[T any]() *jsonrecord.Decoder[T] {
 	return decoder.(*jsonrecord.Decoder[T])
 }
 
-// split visits the text of each event, until visit fails.
-func split(body []byte, kind reflect.Kind, visit func(text []byte) error) error {
-	if kind == reflect.String {
-		for line := range bytes.Lines(body) {
-			if err := visit(bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r"))); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	if !utf8.Valid(body) {
-		return errors.New("the body is not UTF-8")
-	}
-	s := splitter{json.NewDecoder(bytes.NewReader(body)), visit}
-	for {
-		var err error
-		switch rest := bytes.TrimLeft(body[s.InputOffset():], " \t\r\n"); {
-		case len(rest) == 0:
-			return nil
-		case rest[0] == '[' && kind != reflect.Slice && kind != reflect.Array:
-			err = s.list()
-		default:
-			err = s.value()
-		}
-		if err != nil {
-			return err
-		}
-	}
-}
-
-type splitter struct {
-	*json.Decoder
-	visit func(text []byte) error
-}
-
-func (s splitter) value() error {
-	var text borrowed
-	if err := s.Decode(&text); err != nil {
-		return malformed(err)
-	}
-	return s.visit(text)
-}
-
-func (s splitter) list() error {
-	_, _ = s.Token() // It is the bracket.
-	for s.More() {
-		if err := s.value(); err != nil {
-			return err
-		}
-	}
-	if _, err := s.Token(); err != nil {
-		return malformed(err)
-	}
-	return nil
-}
-
-func malformed(err error) error {
-	if errors.Is(err, io.EOF) {
-		err = io.ErrUnexpectedEOF
-	}
-	return syntaxError{err}
-}
-
-// borrowed is a JSON value that points into its decoder's buffer. It is valid until the decoder is next used.
-type borrowed []byte
-
-func (b *borrowed) UnmarshalJSON(text []byte) error {
-	*b = text
-	return nil
-}
-
-func event[T any](d *jsonrecord.Decoder[T], text []byte, kind reflect.Kind, idField string) (e batch.Pair[string, T], err error) {
-	if len(text) > maxEventText {
-		return e, errTooLong
+func event[T any](d *jsonrecord.Decoder[T], raw rawEvent, kind reflect.Kind, idField string, into *batch.Pair[string, T]) (err error) {
+	if len(raw.text) > maxEventText {
+		return errTooLong
 	}
 	if idField != "" {
-		if e.Key, err = idOf(text, idField); err != nil {
-			return e, err
+		if into.Key, err = idOf(raw.id, idField); err != nil {
+			return err
 		}
 	}
 	if kind == reflect.String {
-		reflect.ValueOf(&e.Value).Elem().SetString(string(text))
-		return e, nil
+		reflect.ValueOf(&into.Value).Elem().SetString(string(raw.text))
+		return nil
 	}
-	err = d.Decode(string(text), &e.Value)
-	return e, err
+	return d.Decode(string(raw.text), &into.Value)
 }
 
-func idOf(text []byte, member string) (id string, err error) {
-	var members map[string]json.RawMessage
-	_ = json.Unmarshal(text, &members) // Anything but an object has no members.
-	switch value := members[member]; {
+func idOf(value []byte, member string) (string, error) {
+	switch {
 	case len(value) > 0 && value[0] == '"':
-		err = json.Unmarshal(value, &id)
-		return id, err
+		return string(unquote(value)), nil
 	case len(value) > 0 && strings.ContainsRune("-0123456789", rune(value[0])):
 		return string(value), nil
 	}
