@@ -3,6 +3,7 @@ package inbox
 import (
 	"context"
 	"encoding/binary"
+	"slices"
 	"time"
 
 	"github.com/tine/tine/internal/inboxrow"
@@ -43,8 +44,12 @@ func (in *Inbox) Add(ctx context.Context, posts [][]Event, now time.Time, full b
 	if err := in.index(ctx, in.written.Group, now); err != nil {
 		return Write{}, err
 	}
+	if err := in.payScan(ctx, now); err != nil {
+		return Write{}, err
+	}
 	var hashes []inboxrow.Hash
 	for _, events := range posts {
+		hashes = slices.Grow(hashes, len(events))
 		for _, e := range events {
 			hashes = append(hashes, inboxrow.HashOf(e.ID))
 		}

@@ -1,9 +1,7 @@
 package inbox
 
 import (
-	"bytes"
 	"context"
-	"encoding/binary"
 	"maps"
 	"slices"
 	"time"
@@ -33,12 +31,13 @@ type ids struct {
 	filter filter // Nil until a scan has ended.
 	wasted int    // Reads of the index that have found nothing, since the last scan.
 	scan   *scan
+	owed   int // Rows by which the next write must take the scan further.
 }
 
 type stamp struct{ number, at uint64 }
 
 const (
-	// bytesPerID is about what an id takes in a map.
+	// bytesPerID is about what an id takes in a map. A digest counts as one more.
 	bytesPerID = 48
 	// mostUnindexed bounds the groups that an epoch must read at its start.
 	mostUnindexed = 1 << 15
@@ -52,6 +51,7 @@ func (x *ids) add(h inboxrow.Hash, r inboxrow.Remembered) {
 	before := len(*shard)
 	(*shard)[h] = stamp{r.Number, r.At}
 	x.count += len(*shard) - before
+	x.owed += rowsPerID
 	if r.Digest != 0 {
 		x.digests[h] = r.Digest
 	} else {
@@ -106,11 +106,12 @@ func (in *Inbox) loadIDs(ctx context.Context) error {
 				return in.damaged()
 			}
 			group++
-		}
-		if err := in.index(ctx, group, now); err != nil {
-			return err
+			if err := in.index(ctx, group, now); err != nil {
+				return err
+			}
 		}
 	}
+	x.owed = 0 // These ids are not new.
 	return nil
 }
 
@@ -124,7 +125,7 @@ func (in *Inbox) readIndex(ctx context.Context, hashes []inboxrow.Hash) (map[inb
 	x := in.ids
 	var keys [][]byte
 	for _, h := range hashes {
-		if !x.exists || x.filter.rulesOut(h) {
+		if !x.exists || x.filter.rulesOut(h) || x.scan.rulesOut(h) {
 			continue
 		}
 		if _, ok := x.inMemory(h); !ok {
@@ -139,6 +140,9 @@ func (in *Inbox) readIndex(ctx context.Context, hashes []inboxrow.Hash) (map[inb
 	for i, row := range rows {
 		if row == nil {
 			x.wasted++
+			if x.filter == nil {
+				x.owed += rowsPerWaste
+			}
 			continue
 		}
 		r, ok := inboxrow.ParseRemembered(row)
@@ -153,7 +157,7 @@ func (in *Inbox) readIndex(ctx context.Context, hashes []inboxrow.Hash) (map[inb
 // index moves ids from memory to the index, while they are too many. Memory must have those of all groups before end.
 func (in *Inbox) index(ctx context.Context, end uint64, now time.Time) error {
 	x := in.ids
-	for due := end > in.firstUnindexed()+mostUnindexed; due || x.count > x.most; due = false {
+	for due := end > in.firstUnindexed()+mostUnindexed; due || x.count+len(x.digests) > x.most; due = false {
 		for shard, recent := range x.recent {
 			if len(recent) == 0 {
 				x.indexed.Before[shard] = max(x.indexed.Before[shard], end)
@@ -177,7 +181,8 @@ func (in *Inbox) indexShard(ctx context.Context, shard batch.Shard, end uint64, 
 		x.indexed.Pruned = uint64(now.UnixNano())
 		x.filter = in.newFilter()
 	}
-	hashes := slices.SortedFunc(maps.Keys(x.recent[shard]), func(a, b inboxrow.Hash) int { return bytes.Compare(a[:], b[:]) })
+	hashes := slices.AppendSeq(make([]inboxrow.Hash, 0, len(x.recent[shard])), maps.Keys(x.recent[shard]))
+	slices.SortFunc(hashes, inboxrow.Hash.Compare)
 	var rows state.Rows
 	var key, value []byte
 	pieceRows, n := in.ledger.Traits().PieceRows, 0
@@ -214,83 +219,4 @@ func (in *Inbox) indexShard(ctx context.Context, shard batch.Shard, end uint64, 
 
 func (in *Inbox) storeIndexed(ctx context.Context) error {
 	return in.put(ctx, state.ChangesOf(in.ids.table, map[string][]byte{inboxrow.IndexedKey: in.ids.indexed.Encode()}))
-}
-
-// scan is a pass over the index. It deletes the ids that are forgotten, and puts the others in a new filter.
-type scan struct {
-	from   []byte
-	began  time.Time
-	filter filter
-}
-
-const (
-	scanRows = 8192
-	// wasteForFilter is how many reads must have found nothing before an index gets a filter.
-	wasteForFilter = 1 << 14
-)
-
-// prune takes the scan one page further, if one is due, and reports whether it has more to do.
-func (in *Inbox) prune(ctx context.Context, now time.Time) (more bool, _ error) {
-	x := in.ids
-	if x.scan == nil {
-		if !x.exists || lasts(x.indexed.Pruned, in.cfg.Remember/2, now) && (x.filter != nil || x.wasted < wasteForFilter) {
-			return false, nil
-		}
-		x.scan = &scan{began: now, filter: in.newFilter()}
-	}
-	page, err := in.ledger.Scan(ctx, x.table, x.scan.from, scanRows)
-	if err != nil {
-		return false, err
-	}
-	var deletions []state.Change
-	for key, value := range page.Rows.All() {
-		h, isID := inboxrow.ParseKey(key)
-		if r, ok := inboxrow.ParseRemembered(value); !isID || !ok || lasts(r.At, in.cfg.Remember, now) {
-			x.scan.filter.add(h)
-			continue
-		}
-		if n := len(deletions); n == 0 || deletions[n-1].Shard != h.Shard() {
-			deletions = append(deletions, state.Change{Table: x.table, Shard: h.Shard()})
-		}
-		deletions[len(deletions)-1].Rows.Delete(key)
-	}
-	if len(deletions) > 0 {
-		err = in.put(ctx, deletions)
-	}
-	x.scan.from = page.Next
-	if err != nil || page.Next != nil {
-		return true, err
-	}
-	x.filter = x.scan.filter
-	x.indexed.Pruned = uint64(x.scan.began.UnixNano())
-	x.scan = nil
-	x.wasted = 0
-	return false, in.storeIndexed(ctx) // The store refuses this if it has gone back since, and so may have hidden ids from the scan.
-}
-
-// filter is a Bloom filter that sets five bits of one word for each hash. A nil one rules nothing out.
-type filter []uint64
-
-func (in *Inbox) newFilter() filter { return make(filter, max(1, in.cfg.Memory/4/8)) }
-
-func (f filter) place(h inboxrow.Hash) (word *uint64, bits uint64) {
-	for _, b := range h[4:9] {
-		bits |= 1 << (b & 63)
-	}
-	return &f[uint64(binary.BigEndian.Uint32(h[:]))*uint64(len(f))>>32], bits
-}
-
-func (f filter) add(h inboxrow.Hash) {
-	if f != nil {
-		word, bits := f.place(h)
-		*word |= bits
-	}
-}
-
-func (f filter) rulesOut(h inboxrow.Hash) bool {
-	if f == nil {
-		return false
-	}
-	word, bits := f.place(h)
-	return *word&bits != bits
 }

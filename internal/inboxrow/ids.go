@@ -1,6 +1,8 @@
 package inboxrow
 
 import (
+	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"slices"
@@ -17,6 +19,14 @@ const hashSize = 16
 func HashOf(id string) Hash {
 	sum := sha256.Sum256([]byte(id))
 	return Hash(sum[:hashSize])
+}
+
+// Compare orders hashes as their keys are ordered.
+func (h Hash) Compare(other Hash) int {
+	if order := cmp.Compare(binary.BigEndian.Uint64(h[:]), binary.BigEndian.Uint64(other[:])); order != 0 {
+		return order
+	}
+	return bytes.Compare(h[:], other[:])
 }
 
 // Shard is the part of the index that has the hash.
