@@ -86,9 +86,11 @@ func (r *inboxRun) overHTTP(title string, loads ...inboxLoad) error {
 	}
 	defer p.end(os.Kill) //nolint:errcheck // That it was killed is no news.
 	server := inboxServer{
-		pid:   p.Process.Pid,
-		dial:  func() (inboxClient, error) { return dialInbox(p.http) },
-		await: func(after query.Receipt) error { return fetch(fmt.Sprintf("http://%s/tables/spent/user-0?after=%s", p.http, after)) },
+		pid:  p.Process.Pid,
+		dial: func() (inboxClient, error) { return dialInbox(p.http) },
+		await: func(after query.Receipt) error {
+			return fetch(fmt.Sprintf("http://%s/tables/spent/user-0?after=%s", p.http, after))
+		},
 	}
 	return r.measure(title, began, server, loads)
 }
@@ -150,7 +152,7 @@ func (r *inboxRun) send(server inboxServer, l inboxLoad, posts int) error {
 			if err != nil {
 				return err
 			}
-			defer client.Close()
+			defer func() { _ = client.Close() }()
 			var posted query.Posted
 			payments := make([]payment, l.each)
 			for post := int(taken.Add(1)); post <= posts; post = int(taken.Add(1)) {

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -37,7 +38,9 @@ func paymentAt(number int) (p payment) {
 	return p
 }
 
-func (p payment) appendUser(to []byte) []byte { return strconv.AppendInt(append(to, "user-"...), p.user, 10) }
+func (p payment) appendUser(to []byte) []byte {
+	return strconv.AppendInt(append(to, "user-"...), p.user, 10)
+}
 
 func (p payment) appendJSON(to []byte) []byte {
 	to = hex.AppendEncode(append(to, `{"id":"`...), p.id[:])
@@ -79,9 +82,8 @@ func (c *httpPoster) post(payments []payment) (posted query.Posted, _ error) {
 	if err != nil {
 		return posted, err
 	}
-	defer reply.Body.Close()
 	text, err := io.ReadAll(reply.Body)
-	if err != nil {
+	if err := errors.Join(err, reply.Body.Close()); err != nil {
 		return posted, err
 	}
 	if reply.StatusCode != http.StatusOK {

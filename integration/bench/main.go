@@ -117,7 +117,9 @@ func (s *session) buildPrograms() error {
 		".": {
 			"./examples/wordcount", "./examples/spend", "./examples/adviews", "./examples/nexmark", "./examples/revenue", "./cmd/tine",
 		},
-		"integration": {"./programs/collect", "./programs/fan", "./programs/grind", "./programs/hoard", "./programs/unique", "./bench/payments"},
+		"integration": {
+			"./programs/collect", "./programs/fan", "./programs/grind", "./programs/hoard", "./programs/unique", "./bench/payments",
+		},
 	} {
 		build := exec.Command("go", "build", "-C", filepath.Join(s.checkout, dir), "-o", s.dir+"/")
 		build.Args = append(build.Args, programs...)
