@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"runtime"
 	"time"
 
 	"github.com/tine/tine/batch"
@@ -151,18 +152,26 @@ func (in *Writer) Run(ctx context.Context, closing <-chan struct{}) error {
 }
 
 // gather returns first and the other requests that are waiting, up to the size of a write.
+//
+// It lets other goroutines run for as long as that brings more. On busy cores more senders so share the cost of a write,
+// and on idle ones nobody waits.
 func (in *Writer) gather(first *request) []*request {
 	all := []*request{first}
 	events := len(first.events)
 	size := sizeOfEvents(first.events)
-	for events < maxWriteEvents && size < maxWriteBytes {
+	for yielded := false; events < maxWriteEvents && size < maxWriteBytes; {
 		select {
 		case p := <-in.requests:
 			all = append(all, p)
 			events += len(p.events)
 			size += sizeOfEvents(p.events)
+			yielded = false
 		default:
-			return all
+			if yielded {
+				return all
+			}
+			runtime.Gosched()
+			yielded = true
 		}
 	}
 	return all
