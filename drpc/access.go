@@ -169,7 +169,7 @@ func httpCaller(r *http.Request, route string) caller {
 	}
 }
 
-// checkControl returns an error if an admitted caller may not pause or stop the topology.
+// checkControl returns an error if an admitted caller may not pause or stop the topology, or change what it has stored.
 func (a Access) checkControl(c caller) error {
 	if !a.authenticates() && !c.local {
 		return batch.Errorf(query.ErrDenied, "this server has no token, so other machines may only read")

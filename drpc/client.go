@@ -47,8 +47,8 @@ func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]strin
 
 func (bearer) RequireTransportSecurity() bool { return false }
 
-// Client is a [query.Service] and a [query.Control] over a gRPC connection. Its errors have the same kinds as the
-// server's. An unreachable server gives a [batch.ErrTransient].
+// Client is a [query.Service], a [query.Control] and a [query.Maintenance] over a gRPC connection. Its errors have the
+// same kinds as the server's. An unreachable server gives a [batch.ErrTransient].
 type Client struct {
 	conn *grpc.ClientConn
 	stub drpcpb.DRPCClient

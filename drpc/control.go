@@ -39,6 +39,8 @@ func (p *Ports) handler(queries http.Handler) http.Handler {
 	control(p, http.MethodGet, "/history", Topology.History)
 	control(p, http.MethodPost, "/pause", Topology.Pause)
 	control(p, http.MethodPost, "/resume", Topology.Resume)
+	maintainOverHTTP(p, "/erase", parseErasure, query.Maintenance.Erase)
+	maintainOverHTTP(p, "/redrive", parseRedrive, query.Maintenance.Redrive)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, pattern := p.paths.Handler(r); pattern != "" && !isQuery(r.URL.Path) {
 			p.paths.ServeHTTP(w, r)
@@ -57,13 +59,21 @@ func probe(w http.ResponseWriter, ok bool) {
 	}
 }
 
+// admitControl checks a request's method and, unless that only reads, its caller.
+func (p *Ports) admitControl(out *response, r *http.Request, method, path string) error {
+	switch {
+	case r.Method != method:
+		out.Header().Set("Allow", method)
+		return batch.Errorf(errMethod, "this path takes only %s", method)
+	case method == http.MethodGet:
+		return nil
+	}
+	return p.access.checkControl(httpCaller(r, path))
+}
+
 func control[T any](p *Ports, method, path string, call func(Topology, context.Context) (T, error)) {
 	p.handleGuarded(path, func(out *response, r *http.Request) error {
-		if r.Method != method {
-			out.Header().Set("Allow", method)
-			return batch.Errorf(errMethod, "this path takes only %s", method)
-		}
-		if err := p.access.checkControl(httpCaller(r, path)); err != nil && method != http.MethodGet {
+		if err := p.admitControl(out, r, method, path); err != nil {
 			return err
 		}
 		ctx, cancel := context.WithTimeout(r.Context(), defaultTimeout)

@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/tine/tine/batch"
 	"github.com/tine/tine/drpc/drpcpb"
 	"github.com/tine/tine/query"
 )
@@ -26,11 +27,16 @@ func (l lifecycleService) do(
 		return nil, toStatus(err)
 	}
 	status, err := call(t, ctx)
+	return replyWith(status.TxID, status, err)
+}
+
+// replyWith turns the outcome of a call into that of its gRPC handler.
+func replyWith[T any](txid batch.TxID, result T, err error) (*drpcpb.Reply, error) {
 	if err != nil {
 		return nil, toStatus(err)
 	}
-	result, err := json.Marshal(status)
-	return toReply(query.Answer{TxID: status.TxID, Result: result}), toStatus(err)
+	encoded, err := json.Marshal(result)
+	return toReply(query.Answer{TxID: txid, Result: encoded}), toStatus(err)
 }
 
 func (l lifecycleService) Status(ctx context.Context, _ *drpcpb.LifecycleRequest) (*drpcpb.Reply, error) {

@@ -91,8 +91,8 @@ func (a Access) listen(address string) (net.Listener, string, error) {
 }
 
 // Open starts the servers, with any further gRPC services, such as that of a cluster's
-// worker. They answer /healthz and /readyz at once. Queries, /status, /history, /pause
-// and /resume wait for [Ports.Serve]. Call it once.
+// worker. They answer /healthz and /readyz at once. Queries, /status, /history, /pause,
+// /resume, /erase and /redrive wait for [Ports.Serve]. Call it once.
 func (p *Ports) Open(logger *slog.Logger, services ...func(grpc.ServiceRegistrar)) {
 	s := newServer(lazyService{p}, p.access)
 	if p.httpListener != nil {

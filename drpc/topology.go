@@ -8,7 +8,8 @@ import (
 	"github.com/tine/tine/query"
 )
 
-// Topology is what [Ports] serve. A trident.Handle is one.
+// Topology is what [Ports] serve. A trident.Handle is one. If it is also a [query.Maintenance], as a handle is, the
+// ports serve that too.
 type Topology interface {
 	query.Control
 	History(ctx context.Context) ([]query.Sample, error)

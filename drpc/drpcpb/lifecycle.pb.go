@@ -66,19 +66,173 @@ func (x *LifecycleRequest) GetParallelism() int32 {
 	return 0
 }
 
+type EraseRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Table string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	// A string as it is, and other types as JSON. It may be empty, but must be set.
+	Key *string `protobuf:"bytes,2,opt,name=key,proto3,oneof" json:"key,omitempty"`
+	// Makes the key the start of a string, or the first fields of a struct.
+	Prefix        bool `protobuf:"varint,3,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EraseRequest) Reset() {
+	*x = EraseRequest{}
+	mi := &file_drpc_drpcpb_lifecycle_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EraseRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EraseRequest) ProtoMessage() {}
+
+func (x *EraseRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_drpc_drpcpb_lifecycle_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EraseRequest.ProtoReflect.Descriptor instead.
+func (*EraseRequest) Descriptor() ([]byte, []int) {
+	return file_drpc_drpcpb_lifecycle_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *EraseRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *EraseRequest) GetKey() string {
+	if x != nil && x.Key != nil {
+		return *x.Key
+	}
+	return ""
+}
+
+func (x *EraseRequest) GetPrefix() bool {
+	if x != nil {
+		return x.Prefix
+	}
+	return false
+}
+
+// Picks the letters that meet all its conditions, so an empty request picks all.
+type RedriveRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ids   []string               `protobuf:"bytes,1,rep,name=ids,proto3" json:"ids,omitempty"`
+	Step  string                 `protobuf:"bytes,2,opt,name=step,proto3" json:"step,omitempty"`
+	Key   string                 `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
+	// The step that is to get the letters of step, if that has another name by now.
+	Into string `protobuf:"bytes,4,opt,name=into,proto3" json:"into,omitempty"`
+	// Deletes the letters instead.
+	Discard       bool `protobuf:"varint,5,opt,name=discard,proto3" json:"discard,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RedriveRequest) Reset() {
+	*x = RedriveRequest{}
+	mi := &file_drpc_drpcpb_lifecycle_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RedriveRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RedriveRequest) ProtoMessage() {}
+
+func (x *RedriveRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_drpc_drpcpb_lifecycle_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RedriveRequest.ProtoReflect.Descriptor instead.
+func (*RedriveRequest) Descriptor() ([]byte, []int) {
+	return file_drpc_drpcpb_lifecycle_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *RedriveRequest) GetIds() []string {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
+func (x *RedriveRequest) GetStep() string {
+	if x != nil {
+		return x.Step
+	}
+	return ""
+}
+
+func (x *RedriveRequest) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *RedriveRequest) GetInto() string {
+	if x != nil {
+		return x.Into
+	}
+	return ""
+}
+
+func (x *RedriveRequest) GetDiscard() bool {
+	if x != nil {
+		return x.Discard
+	}
+	return false
+}
+
 var File_drpc_drpcpb_lifecycle_proto protoreflect.FileDescriptor
 
 const file_drpc_drpcpb_lifecycle_proto_rawDesc = "" +
 	"\n" +
 	"\x1bdrpc/drpcpb/lifecycle.proto\x12\ftine.drpc.v1\x1a\x16drpc/drpcpb/drpc.proto\"4\n" +
 	"\x10LifecycleRequest\x12 \n" +
-	"\vparallelism\x18\x01 \x01(\x05R\vparallelism2\xc6\x02\n" +
+	"\vparallelism\x18\x01 \x01(\x05R\vparallelism\"[\n" +
+	"\fEraseRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12\x15\n" +
+	"\x03key\x18\x02 \x01(\tH\x00R\x03key\x88\x01\x01\x12\x16\n" +
+	"\x06prefix\x18\x03 \x01(\bR\x06prefixB\x06\n" +
+	"\x04_key\"v\n" +
+	"\x0eRedriveRequest\x12\x10\n" +
+	"\x03ids\x18\x01 \x03(\tR\x03ids\x12\x12\n" +
+	"\x04step\x18\x02 \x01(\tR\x04step\x12\x10\n" +
+	"\x03key\x18\x03 \x01(\tR\x03key\x12\x12\n" +
+	"\x04into\x18\x04 \x01(\tR\x04into\x12\x18\n" +
+	"\adiscard\x18\x05 \x01(\bR\adiscard2\xbe\x03\n" +
 	"\tLifecycle\x12=\n" +
 	"\x06Status\x12\x1e.tine.drpc.v1.LifecycleRequest\x1a\x13.tine.drpc.v1.Reply\x12<\n" +
 	"\x05Pause\x12\x1e.tine.drpc.v1.LifecycleRequest\x1a\x13.tine.drpc.v1.Reply\x12=\n" +
 	"\x06Resume\x12\x1e.tine.drpc.v1.LifecycleRequest\x1a\x13.tine.drpc.v1.Reply\x12@\n" +
 	"\tRebalance\x12\x1e.tine.drpc.v1.LifecycleRequest\x1a\x13.tine.drpc.v1.Reply\x12;\n" +
-	"\x04Stop\x12\x1e.tine.drpc.v1.LifecycleRequest\x1a\x13.tine.drpc.v1.ReplyB+Z)github.com/tine/tine/drpc/drpcpbb\x06proto3"
+	"\x04Stop\x12\x1e.tine.drpc.v1.LifecycleRequest\x1a\x13.tine.drpc.v1.Reply\x128\n" +
+	"\x05Erase\x12\x1a.tine.drpc.v1.EraseRequest\x1a\x13.tine.drpc.v1.Reply\x12<\n" +
+	"\aRedrive\x12\x1c.tine.drpc.v1.RedriveRequest\x1a\x13.tine.drpc.v1.ReplyB+Z)github.com/tine/tine/drpc/drpcpbb\x06proto3"
 
 var (
 	file_drpc_drpcpb_lifecycle_proto_rawDescOnce sync.Once
@@ -92,10 +246,12 @@ func file_drpc_drpcpb_lifecycle_proto_rawDescGZIP() []byte {
 	return file_drpc_drpcpb_lifecycle_proto_rawDescData
 }
 
-var file_drpc_drpcpb_lifecycle_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_drpc_drpcpb_lifecycle_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_drpc_drpcpb_lifecycle_proto_goTypes = []any{
 	(*LifecycleRequest)(nil), // 0: tine.drpc.v1.LifecycleRequest
-	(*Reply)(nil),            // 1: tine.drpc.v1.Reply
+	(*EraseRequest)(nil),     // 1: tine.drpc.v1.EraseRequest
+	(*RedriveRequest)(nil),   // 2: tine.drpc.v1.RedriveRequest
+	(*Reply)(nil),            // 3: tine.drpc.v1.Reply
 }
 var file_drpc_drpcpb_lifecycle_proto_depIdxs = []int32{
 	0, // 0: tine.drpc.v1.Lifecycle.Status:input_type -> tine.drpc.v1.LifecycleRequest
@@ -103,13 +259,17 @@ var file_drpc_drpcpb_lifecycle_proto_depIdxs = []int32{
 	0, // 2: tine.drpc.v1.Lifecycle.Resume:input_type -> tine.drpc.v1.LifecycleRequest
 	0, // 3: tine.drpc.v1.Lifecycle.Rebalance:input_type -> tine.drpc.v1.LifecycleRequest
 	0, // 4: tine.drpc.v1.Lifecycle.Stop:input_type -> tine.drpc.v1.LifecycleRequest
-	1, // 5: tine.drpc.v1.Lifecycle.Status:output_type -> tine.drpc.v1.Reply
-	1, // 6: tine.drpc.v1.Lifecycle.Pause:output_type -> tine.drpc.v1.Reply
-	1, // 7: tine.drpc.v1.Lifecycle.Resume:output_type -> tine.drpc.v1.Reply
-	1, // 8: tine.drpc.v1.Lifecycle.Rebalance:output_type -> tine.drpc.v1.Reply
-	1, // 9: tine.drpc.v1.Lifecycle.Stop:output_type -> tine.drpc.v1.Reply
-	5, // [5:10] is the sub-list for method output_type
-	0, // [0:5] is the sub-list for method input_type
+	1, // 5: tine.drpc.v1.Lifecycle.Erase:input_type -> tine.drpc.v1.EraseRequest
+	2, // 6: tine.drpc.v1.Lifecycle.Redrive:input_type -> tine.drpc.v1.RedriveRequest
+	3, // 7: tine.drpc.v1.Lifecycle.Status:output_type -> tine.drpc.v1.Reply
+	3, // 8: tine.drpc.v1.Lifecycle.Pause:output_type -> tine.drpc.v1.Reply
+	3, // 9: tine.drpc.v1.Lifecycle.Resume:output_type -> tine.drpc.v1.Reply
+	3, // 10: tine.drpc.v1.Lifecycle.Rebalance:output_type -> tine.drpc.v1.Reply
+	3, // 11: tine.drpc.v1.Lifecycle.Stop:output_type -> tine.drpc.v1.Reply
+	3, // 12: tine.drpc.v1.Lifecycle.Erase:output_type -> tine.drpc.v1.Reply
+	3, // 13: tine.drpc.v1.Lifecycle.Redrive:output_type -> tine.drpc.v1.Reply
+	7, // [7:14] is the sub-list for method output_type
+	0, // [0:7] is the sub-list for method input_type
 	0, // [0:0] is the sub-list for extension type_name
 	0, // [0:0] is the sub-list for extension extendee
 	0, // [0:0] is the sub-list for field type_name
@@ -121,13 +281,14 @@ func file_drpc_drpcpb_lifecycle_proto_init() {
 		return
 	}
 	file_drpc_drpcpb_drpc_proto_init()
+	file_drpc_drpcpb_lifecycle_proto_msgTypes[1].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drpc_drpcpb_lifecycle_proto_rawDesc), len(file_drpc_drpcpb_lifecycle_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   1,
+			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -24,6 +24,8 @@ const (
 	Lifecycle_Resume_FullMethodName    = "/tine.drpc.v1.Lifecycle/Resume"
 	Lifecycle_Rebalance_FullMethodName = "/tine.drpc.v1.Lifecycle/Rebalance"
 	Lifecycle_Stop_FullMethodName      = "/tine.drpc.v1.Lifecycle/Stop"
+	Lifecycle_Erase_FullMethodName     = "/tine.drpc.v1.Lifecycle/Erase"
+	Lifecycle_Redrive_FullMethodName   = "/tine.drpc.v1.Lifecycle/Redrive"
 )
 
 // LifecycleClient is the client API for Lifecycle service.
@@ -31,13 +33,19 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
 // The lifecycle of a topology, through any of its workers. Each call replies once it
-// has taken effect, and its result is the status as `tine status --json` prints it.
+// has taken effect, and unless it says otherwise its result is the status as
+// `tine status --json` prints it.
 type LifecycleClient interface {
 	Status(ctx context.Context, in *LifecycleRequest, opts ...grpc.CallOption) (*Reply, error)
 	Pause(ctx context.Context, in *LifecycleRequest, opts ...grpc.CallOption) (*Reply, error)
 	Resume(ctx context.Context, in *LifecycleRequest, opts ...grpc.CallOption) (*Reply, error)
 	Rebalance(ctx context.Context, in *LifecycleRequest, opts ...grpc.CallOption) (*Reply, error)
 	Stop(ctx context.Context, in *LifecycleRequest, opts ...grpc.CallOption) (*Reply, error)
+	// Deletes keys from a table. The result is {"txid":...,"rows":...,"timers":...}.
+	Erase(ctx context.Context, in *EraseRequest, opts ...grpc.CallOption) (*Reply, error)
+	// Gives kept dead letters to their steps again, or discards them. The result is
+	// {"txid":...,"letters":...,"left":...}, with a "why" if some are left.
+	Redrive(ctx context.Context, in *RedriveRequest, opts ...grpc.CallOption) (*Reply, error)
 }
 
 type lifecycleClient struct {
@@ -98,18 +106,44 @@ func (c *lifecycleClient) Stop(ctx context.Context, in *LifecycleRequest, opts .
 	return out, nil
 }
 
+func (c *lifecycleClient) Erase(ctx context.Context, in *EraseRequest, opts ...grpc.CallOption) (*Reply, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Reply)
+	err := c.cc.Invoke(ctx, Lifecycle_Erase_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *lifecycleClient) Redrive(ctx context.Context, in *RedriveRequest, opts ...grpc.CallOption) (*Reply, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Reply)
+	err := c.cc.Invoke(ctx, Lifecycle_Redrive_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // LifecycleServer is the server API for Lifecycle service.
 // All implementations must embed UnimplementedLifecycleServer
 // for forward compatibility.
 //
 // The lifecycle of a topology, through any of its workers. Each call replies once it
-// has taken effect, and its result is the status as `tine status --json` prints it.
+// has taken effect, and unless it says otherwise its result is the status as
+// `tine status --json` prints it.
 type LifecycleServer interface {
 	Status(context.Context, *LifecycleRequest) (*Reply, error)
 	Pause(context.Context, *LifecycleRequest) (*Reply, error)
 	Resume(context.Context, *LifecycleRequest) (*Reply, error)
 	Rebalance(context.Context, *LifecycleRequest) (*Reply, error)
 	Stop(context.Context, *LifecycleRequest) (*Reply, error)
+	// Deletes keys from a table. The result is {"txid":...,"rows":...,"timers":...}.
+	Erase(context.Context, *EraseRequest) (*Reply, error)
+	// Gives kept dead letters to their steps again, or discards them. The result is
+	// {"txid":...,"letters":...,"left":...}, with a "why" if some are left.
+	Redrive(context.Context, *RedriveRequest) (*Reply, error)
 	mustEmbedUnimplementedLifecycleServer()
 }
 
@@ -134,6 +168,12 @@ func (UnimplementedLifecycleServer) Rebalance(context.Context, *LifecycleRequest
 }
 func (UnimplementedLifecycleServer) Stop(context.Context, *LifecycleRequest) (*Reply, error) {
 	return nil, status.Error(codes.Unimplemented, "method Stop not implemented")
+}
+func (UnimplementedLifecycleServer) Erase(context.Context, *EraseRequest) (*Reply, error) {
+	return nil, status.Error(codes.Unimplemented, "method Erase not implemented")
+}
+func (UnimplementedLifecycleServer) Redrive(context.Context, *RedriveRequest) (*Reply, error) {
+	return nil, status.Error(codes.Unimplemented, "method Redrive not implemented")
 }
 func (UnimplementedLifecycleServer) mustEmbedUnimplementedLifecycleServer() {}
 func (UnimplementedLifecycleServer) testEmbeddedByValue()                   {}
@@ -246,6 +286,42 @@ func _Lifecycle_Stop_Handler(srv interface{}, ctx context.Context, dec func(inte
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Lifecycle_Erase_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(EraseRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LifecycleServer).Erase(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Lifecycle_Erase_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LifecycleServer).Erase(ctx, req.(*EraseRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Lifecycle_Redrive_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RedriveRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LifecycleServer).Redrive(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Lifecycle_Redrive_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LifecycleServer).Redrive(ctx, req.(*RedriveRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Lifecycle_ServiceDesc is the grpc.ServiceDesc for Lifecycle service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -272,6 +348,14 @@ var Lifecycle_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Stop",
 			Handler:    _Lifecycle_Stop_Handler,
+		},
+		{
+			MethodName: "Erase",
+			Handler:    _Lifecycle_Erase_Handler,
+		},
+		{
+			MethodName: "Redrive",
+			Handler:    _Lifecycle_Redrive_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},
