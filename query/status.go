@@ -22,6 +22,10 @@ type Status struct {
 	Store        string `json:"store,omitempty"`
 	JournalBytes int    `json:"journal_bytes"`
 	JournalLimit int    `json:"journal_limit"`
+	// Epoch is the last that the leader has begun, and zero before its first. The head of its store has one of the same leader.
+	Epoch batch.Epoch `json:"epoch,omitzero"`
+	// FileID tells a state file from every other, whatever its path. It is empty for other stores.
+	FileID string `json:"file_id,omitempty"`
 	// Groups has the store's groups of shards, if it has more than one.
 	Groups []GroupStatus `json:"groups,omitempty"`
 

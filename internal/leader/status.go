@@ -60,6 +60,7 @@ func (l *Leader) view() monitor.View {
 	if e == nil {
 		return v
 	}
+	v.Epoch = e.id
 	v.Layout = &e.placement.Layout
 	v.JournalBytes = e.journal.Backlog().Bytes
 	v.Groups = e.owners.status(v.Layout, e.journal.Head())

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/cluster"
+	"github.com/tine/tine/internal/fileid"
 	"github.com/tine/tine/internal/program"
 	"github.com/tine/tine/internal/tasks"
 	"github.com/tine/tine/query"
@@ -25,6 +26,7 @@ type Monitor struct {
 	meters   []tasks.Meter // By component of the topology.
 	shown    []component
 	spouts   bool
+	fileID   string // Taken at the start, since the path may later lead to another file.
 
 	health   atomic.Pointer[Health]
 	activity atomic.Pointer[Activity]
@@ -54,6 +56,7 @@ type Health struct {
 // New returns the monitor of a topology on one worker.
 func New(t tasks.Topology, settings *program.Settings, self cluster.Member) *Monitor {
 	m := &Monitor{record: newRecord(), settings: settings, self: self, sampled: make(chan struct{}, 1)}
+	m.fileID = fileid.Of(settings.Store)
 	m.retryLog = rate.Sometimes{First: 10, Interval: 10 * time.Second}
 	m.health.Store(&Health{})
 	m.meters = make([]tasks.Meter, len(t.Components))

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tine/tine/batch"
 	"github.com/tine/tine/coordinator"
 	"github.com/tine/tine/internal/cluster"
 	"github.com/tine/tine/internal/tasks"
@@ -31,6 +32,7 @@ func (p Progress) retrying() error {
 // View is the topology as its leader sees it, at one moment.
 type View struct {
 	Progress
+	Epoch        batch.Epoch
 	Batches      []coordinator.Batch
 	JournalBytes int
 	Groups       []query.GroupStatus
@@ -118,6 +120,8 @@ func (o *Observer) describe(v View, workers []workerActivity) query.Status {
 		TxID:         health.TxID,
 		Now:          o.now,
 		Store:        m.settings.Store,
+		Epoch:        v.Epoch,
+		FileID:       m.fileID,
 		JournalBytes: v.JournalBytes,
 		JournalLimit: m.settings.JournalBytes,
 		Sources:      []query.SourceStatus{},
