@@ -56,6 +56,8 @@ func TestReadTokenOnEveryHTTPRoute(t *testing.T) {
 		"/readyz":       {"", every},
 		"/pause":        {"", ""},
 		"/resume":       {"", ""},
+		"/erase":        {"", ""},
+		"/redrive":      {"", ""},
 		"/debug/pprof":  {"/heap", ""},
 	}
 	w := newWorkspace(t)

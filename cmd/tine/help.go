@@ -19,12 +19,15 @@ const (
 	changesStore = "Stop the topology first: a state file that is in use is refused, and a topology that runs on Redis is stopped."
 	asksFirst    = "It says what will be lost, and asks first. " + changesStore
 	pausesStore  = "With --state it changes the store instead. " + changesStore
+	keepsLetters = "A topology keeps dead letters if it calls KeepDeadLetters."
+	picksLetters = "It takes the letters that meet all the conditions, so with none it takes all. The topology must be running."
 )
 
 // flagHelp has the help of flags that is too long for their struct tags.
 var flagHelp = kong.Vars{
 	"state_help":         "The state file, or a redis:// URL. Default: the topology's under .tine/, or the only one there.",
 	"restore_state_help": "The state file, or a redis:// URL. Default: the topology's under .tine/.",
+	"either_state_help":  "The state file, or a redis:// URL. With --grpc or --etcd, the store that the topology there must run on.",
 	"tls_ca_help":        "The authority of the server's certificate. Default: the system's.",
 	"seek_to_help": "Where to go on. A file: a line, or end. Kafka: an offset, oldest or end. Redis: an ID, or next. " +
 		"An inbox: an event's number.",
@@ -64,6 +67,17 @@ var helpTexts = map[string]helpText{
 	},
 	"state rename": {changesStore, []string{"tine state rename --table counts --to totals"}},
 	"state drop":   {asksFirst, []string{"tine state drop --table counts", "tine state drop --table counts --source lines --yes"}},
+	"state delete": {
+		"It says what will be lost, and asks first. A running topology erases in a commit, and goes on. " +
+			"With only --grpc or --etcd it goes to that topology. With a store it goes to the topology there only if that runs on this " +
+			"store, and changes a store that is not in use directly. On Redis, a --grpc that you give must answer; " +
+			"--grpc off changes the store directly, which stops a topology that runs on it.",
+		[]string{
+			"tine state delete --table counts --key whale",
+			"tine state delete --table counts --prefix wh --grpc localhost:3772 --yes",
+			"tine state delete --table counts --key whale --state redis://localhost:6379 --topology wordcount",
+		},
+	},
 	"state backup": {readsThrough + ". It asks before it replaces a backup.", []string{"tine state backup tuesday.backup"}},
 	"state restore": {
 		"Before it replaces a topology, it says what is discarded, and asks. An inbox keeps its later events. " + changesStore,
@@ -79,6 +93,20 @@ var helpTexts = map[string]helpText{
 	"source seek": {
 		"An inbox has the only copy of the events that are skipped, so there it asks first. " + changesStore,
 		[]string{"tine source seek --source lines --partition a.txt --to end", "tine source seek --source lines --lost"},
+	},
+
+	"letters": {keepsLetters, []string{"tine letters list", "tine letters redrive"}},
+	"letters list": {
+		keepsLetters + " It lists the oldest first, and with --json prints JSON Lines. With --state, the topology may be stopped.",
+		[]string{"tine letters list", "tine letters list --step parse --json", "tine letters list --state .tine/spend.db"},
+	},
+	"letters redrive": {
+		picksLetters + " One that fails again becomes a new letter. It exits 1 if some cannot be re-driven, and those stay.",
+		[]string{"tine letters redrive", "tine letters redrive 000000000012-0000000", "tine letters redrive --step parse --into decode"},
+	},
+	"letters discard": {
+		picksLetters + " It asks first.",
+		[]string{"tine letters discard 000000000012-0000000", "tine letters discard --step parse --key ada --yes"},
 	},
 }
 

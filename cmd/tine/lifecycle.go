@@ -31,9 +31,14 @@ type runningFlags struct {
 // replyTimeout is how long to wait for etcd, and for each topology in `tine list`.
 const replyTimeout = 5 * time.Second
 
+// typed reports whether a flag is on the command line, and so comes from no variable or default.
+func typed(line *kong.Context, flag string) bool {
+	return slices.ContainsFunc(line.Path, func(p *kong.Path) bool { return p.Flag != nil && p.Flag.Name == flag })
+}
+
 // views returns the topologies in etcd, or nil if the flags name a worker instead.
 func (r runningFlags) views(ctx context.Context, line *kong.Context) (map[string]cluster.View, error) {
-	if r.Etcd == "" || slices.ContainsFunc(line.Path, func(p *kong.Path) bool { return p.Flag != nil && p.Flag.Name == "grpc" }) {
+	if r.Etcd == "" || typed(line, "grpc") {
 		return nil, nil
 	}
 	registry, err := etcd.New(r.Etcd, replyTimeout, nil)

@@ -10,7 +10,9 @@
 //	tine state check
 //	tine state rename --table counts --to totals
 //	tine state drop --table totals
+//	tine state delete --table counts --key whale
 //	tine state backup monday.backup
+//	tine letters redrive --step parse
 package main
 
 import (
@@ -41,6 +43,7 @@ type commands struct {
 		Compact compactCommand `cmd:"" help:"Rewrite a state file at its least size."`
 		Rename  renameCommand  `cmd:"" help:"Give a table, source or sink a new name."`
 		Drop    dropCommand    `cmd:"" help:"Delete tables, the positions of sources, or the progress of sinks."`
+		Delete  deleteCommand  `cmd:"" help:"Erase a key from a table, or all keys with a prefix. The topology may be running."`
 		Backup  backupCommand  `cmd:"" help:"Write all that a topology has stored to one file. It may be running."`
 		Restore restoreCommand `cmd:"" help:"Load a backup into any store, under any name."`
 		Reset   resetCommand   `cmd:"" help:"Delete all that a topology has stored, so that it starts from nothing."`
@@ -48,7 +51,8 @@ type commands struct {
 	Sink struct {
 		Resume resumeCommand `cmd:"" help:"Let a sink that is ahead of the store, or behind it, go on from here."`
 	} `cmd:"" help:"Mend the progress of sinks."`
-	Source sourceCommands `cmd:"" help:"See how far sources have read, and skip input."`
+	Source  sourceCommands  `cmd:"" help:"See how far sources have read, and skip input."`
+	Letters lettersCommands `cmd:"" help:"List, re-drive and discard the dead letters that a topology keeps."`
 }
 
 // usageError is a command line that is wrong, as against a command that failed.
