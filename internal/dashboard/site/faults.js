@@ -15,7 +15,7 @@ export function showFaultCount({ error_count: errors = 0, dead_letter_count: let
 }
 
 /** @type {(key: string, at: string, facts: Child[], ...body: Child[]) => HTMLElement} */
-const entry = (key, at, facts, ...body) =>
+export const entry = (key, at, facts, ...body) =>
   html(
     "li",
     { "data-key": key },
@@ -24,7 +24,7 @@ const entry = (key, at, facts, ...body) =>
   );
 
 /** @type {(entries: HTMLElement[], none: string) => HTMLElement} */
-const list = (entries, none) => (entries.length > 0 ? html("ol", { class: "faults" }, ...entries) : empty(none));
+export const list = (entries, none) => (entries.length > 0 ? html("ol", { class: "faults" }, ...entries) : empty(none));
 
 /** @type {(what: string, shown: number, total: number) => string} */
 const note = (what, shown, total) =>
@@ -33,20 +33,19 @@ const note = (what, shown, total) =>
 /** @type {(name: string, content: string) => Child[]} */
 const field = (name, content) => (content ? [html("dt", { class: "note" }, name), html("dd", {}, text(content))] : []);
 
+/** @typedef {{step: string, place: string, key: string, record: string, error: string}} Letter */
+
+/** @type {(letter: Letter, id?: string) => Child[]} */
+export function letterBody({ step, place, key, record, error }, id = "") {
+  const fields = Object.entries({ id, step, place, key, record }).flatMap(([name, content]) => field(name, content));
+  return [html("div", { class: "bad" }, text(error)), html("dl", {}, ...fields)];
+}
+
 /** @type {(status: Status) => void} */
 export function showFaults({ errors = [], dead_letters: letters = [], storm, error_count = 0, dead_letter_count = 0 }) {
   const errorsShown = errors.reduce((sum, e) => sum + e.times, 0);
   const retried = errors.map((e) => entry(e.text, e.at, [e.times > 1 && line(`${counted(e.times, "time")} in a row`)], text(e.text)));
-  const setAside = letters.map((l) => {
-    const fields = [...field("step", l.step), ...field("place", l.place), ...field("key", l.key), ...field("record", l.record)];
-    return entry(
-      `${l.at} ${l.place}`,
-      l.at,
-      [line(`txid ${count(l.txid)}`)],
-      html("div", { class: "bad" }, text(l.error)),
-      html("dl", {}, ...fields),
-    );
-  });
+  const setAside = letters.map((l) => entry(`${l.at} ${l.place}`, l.at, [line(`txid ${count(l.txid)}`)], ...letterBody(l)));
   show(
     byId("errors-view"),
     card(

@@ -9,6 +9,7 @@ import { showFaultCount, showFaults } from "./faults.js";
 import { Feed } from "./feed.js";
 import { clip, moment } from "./format.js";
 import { showGroups } from "./groups.js";
+import { keepsLetters, openLetters } from "./letters.js";
 import { askForToken } from "./login.js";
 import { showPanels } from "./panels.js";
 import { showPlan } from "./plan.js";
@@ -22,6 +23,12 @@ import "./theme.js";
 let last;
 let isLive = false;
 let view = "";
+/**
+ * Whether the topology keeps dead letters. It is asked again after each outage, since another build may have started.
+ * @type {boolean | undefined}
+ */
+let hasLetters;
+let asksForLetters = false;
 /** Ends the requests of the view that is open. */
 let visit = new AbortController();
 /** @type {"Pausing…" | "Resuming…" | undefined} */
@@ -37,8 +44,10 @@ const feed = new Feed({
     showFrame();
     showSummary(status);
     showFaultCount(status);
+    if (returns) hasLetters = undefined;
     if (returns) route();
     else showView();
+    if (hasLetters === undefined && !status.storm) void lookForLetters();
   },
   lost(title, text) {
     isLive = false;
@@ -68,23 +77,43 @@ function showFrame() {
   enable(byId("pause"), isLive && !changing);
 }
 
-/** Opens the view that the address names, such as #tables/counts. */
-function route() {
-  if (!last) return;
-  const views = last.status.storm ? ["overview", "errors"] : ["overview", "errors", "tables", "queries"];
-  const { view: wanted, name, inputs } = readAddress();
-  view = views.includes(wanted) ? wanted : views[0];
+/** Shows or hides the tab of kept letters. If the topology does not answer, the next status asks again. */
+async function lookForLetters() {
+  if (asksForLetters) return;
+  asksForLetters = true;
+  hasLetters = await keepsLetters().catch(() => undefined);
+  asksForLetters = false;
+  if (hasLetters === undefined) return;
+  if (readAddress().view === "letters") route();
+  else showTabs();
+}
+
+/** @type {() => string[]} */
+const views = () =>
+  last?.status.storm ? ["overview", "errors"] : ["overview", "errors", "tables", "queries", ...(hasLetters ? ["letters"] : [])];
+
+function showTabs() {
   for (const tab of byId("tabs").querySelectorAll("a")) {
     const name = tab.hash.slice(1);
-    tab.hidden = !views.includes(name);
+    tab.hidden = !views().includes(name);
     tab.setAttribute("aria-current", name === view ? "page" : "false");
     byId(`${name}-view`).hidden = name !== view;
   }
+}
+
+/** Opens the view that the address names, such as #tables/counts. */
+function route() {
+  if (!last) return;
+  const { view: wanted, name, inputs } = readAddress();
+  const mayExist = wanted === "letters" && hasLetters === undefined && !last.status.storm;
+  view = views().includes(wanted) || mayExist ? wanted : "overview";
+  showTabs();
   visit.abort();
   visit = new AbortController();
   refusedInOutage = false;
   show(byId("control-problem"), wanted !== "" && wanted !== view && `This topology has no view "${clip(wanted, 100)}".`);
   if (view === "tables") void openTables(name, inputs, visit.signal);
+  if (view === "letters" && hasLetters) openLetters(visit.signal);
   if (view === "queries") void openQueries(name, inputs, visit.signal);
   showView();
 }
