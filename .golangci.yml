@@ -198,6 +198,7 @@ linters:
             - github.com/tine/tine/state
             - github.com/tine/tine/internal/cache
             - github.com/tine/tine/internal/cluster
+            - github.com/tine/tine/internal/fileid
             - github.com/tine/tine/internal/operator
             - github.com/tine/tine/internal/program
             - github.com/tine/tine/internal/tasks

@@ -121,7 +121,8 @@ func (r deleteResult) describe(e query.Erasure) string {
 	switch {
 	case r.Waits:
 		return fmt.Sprintf("nothing is erased yet: other steps follow %s, and only the program can tell them.\n"+
-			"The request is stored, and the topology will erase %s when it next starts, before it reads any input.\n", table, describeKeys(e))
+			"The request is stored, and the topology will erase %s when it next starts, before it reads any input.\n",
+			table, describeKeys(e))
 	case r.Rows+r.Timers == 0:
 		return fmt.Sprintf("nothing to erase: %s has nothing for %s\n", table, describeKeys(e))
 	}

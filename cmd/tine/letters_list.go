@@ -136,14 +136,15 @@ func (p *letterPrinter) print(id string, l batch.KeptLetter) error {
 		}
 		return err
 	}
-	text := fmt.Sprintf("letter %s, set aside at %s\n", printable(id), l.Time.UTC().Format(time.RFC3339))
+	var text strings.Builder
+	fmt.Fprintf(&text, "letter %s, set aside at %s\n", printable(id), l.Time.UTC().Format(time.RFC3339))
 	record := exactText(l.Record, l.RecordBase64)
 	for _, field := range [][2]string{{"step", l.Step}, {"place", l.Place}, {"key", key}, {"record", record}, {"error", l.Error}} {
 		if field[1] != "" {
-			text += fmt.Sprintf("  %-7s %s\n", field[0], printable(field[1]))
+			fmt.Fprintf(&text, "  %-7s %s\n", field[0], printable(field[1]))
 		}
 	}
-	_, err := p.out.WriteString(text)
+	_, err := p.out.WriteString(text.String())
 	return err
 }
 
