@@ -47,6 +47,9 @@ func beginWithSinks(t *testing.T, sinks int, change func(*coordinator.Config)) *
 func describe(action coordinator.Action) string {
 	switch a := action.(type) {
 	case coordinator.Cut:
+		if a.ForJob {
+			return fmt.Sprint("job ", a.Attempt.TxID, " of ", a.Size)
+		}
 		text := fmt.Sprint("cut ", a.Attempt.TxID, " of")
 		for _, limit := range a.Limits {
 			text += fmt.Sprint(" ", limit.Records)
