@@ -197,6 +197,28 @@ func TestNoQuerySeesAMixtureInARollingUpdate(t *testing.T) {
 	equal(t, b.calls.Load(), rows)
 }
 
+func TestAStandbyDoesNotReadTheListsOfAnotherVersion(t *testing.T) {
+	t.Parallel()
+	s, feed := newSite(t), tridenttest.NewFeed(customers(1)...)
+	build := func() (*trident.Topology, trident.ListTable[string, int64]) {
+		topology := trident.New("test")
+		units := trident.NewListTable[string, int64](topology, "units")
+		in := trident.GroupBy(trident.From(topology, "in", feed), func(e event) string { return e.Customer })
+		trident.EachWithState(in, "states", func(_ context.Context, s trident.State[string, int], e event, _ func(int)) error {
+			units.Of(s).Append(e.Units)
+			return nil
+		}, units)
+		return topology, units
+	}
+	old, _ := build()
+	s.gather(t, 2, old)[0].caughtUp()
+
+	next, units := build()
+	trident.MigrateValues(units, 1, func(_ string, cents int64) (int64, error) { return 10 * cents, nil })
+	_, err := units.Page(t.Context(), s.join(t, next, "2").Handle, "customer 0", query.Entries[int64]{})
+	failsWith(t, err, batch.ErrTransient, "is of another version")
+}
+
 type money struct {
 	Cents    int64
 	Currency string

@@ -24,7 +24,7 @@ func (v *View) Read(ctx context.Context, table state.TableID, txid batch.TxID, k
 	return v.lookUp(ctx, LookUp{table, txid, keys, math.MaxInt})
 }
 
-// readFilled is Read for a query.
+// readFilled is Read for a query, or for a caller who reads a map or a list.
 func (v *View) readFilled(ctx context.Context, table state.TableID, txid batch.TxID, keys [][]byte) ([][]byte, error) {
 	if err := v.Filled.Check(table, txid); err != nil {
 		return nil, err

@@ -93,7 +93,9 @@ func (r *Reader) Get(ctx context.Context, table state.TableID, keys [][]byte, mo
 
 // At runs a read of any tables as of one commit. It may run it again.
 func (r *Reader) At(ctx context.Context, read func(operator.Snapshot) error) error {
-	_, err := r.pin(ctx, func(v *View, txid batch.TxID) (bool, error) { return true, read(v.at(txid)) })
+	_, err := r.pin(ctx, func(v *View, txid batch.TxID) (bool, error) {
+		return true, read(operator.Snapshot{Read: v.readFilled, TxID: txid})
+	})
 	return err
 }
 
