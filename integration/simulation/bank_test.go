@@ -44,6 +44,8 @@ type bank struct {
 	balances trident.Table[int, int]
 	inbox    trident.Inbox[int]
 	audit    trident.Query[int, books]
+	cards    cardTables
+	screened trident.Table[int, int]
 }
 
 func numbers(n int) iter.Seq[int] {
@@ -93,7 +95,17 @@ func newBank(p *process) *bank {
 	b.balances = trident.PersistentAggregate(postings, "balances", ops.Sum[int]())
 
 	b.inbox = trident.NewInbox[int](t, "events")
+	if p.shortInbox {
+		b.inbox.Keep(keep).Remember(remember)
+	}
 	trident.PersistentAggregate(trident.GroupBy(b.inbox.Events(), ops.Self), "tally", ops.Count[int]())
+
+	if p.hasCards() {
+		b.cards = newCardTables(t, orders, p.version)
+	}
+	if p.redrives {
+		b.screened = addScreens(p, t, orders)
+	}
 
 	b.audit = trident.NewQuery(t, "audit", func(arg trident.Stream[int]) trident.Stream[books] {
 		keys := trident.GroupBy(trident.FlatMap(arg, numbers), ops.Self)

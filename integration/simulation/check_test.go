@@ -13,6 +13,7 @@ import (
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/internal/journal"
+	"github.com/tine/tine/internal/paged"
 	"github.com/tine/tine/state"
 	"github.com/tine/tine/trident"
 )
@@ -21,6 +22,7 @@ import (
 type witness struct {
 	commits   map[batch.Commit]books
 	byTxID    map[batch.TxID][]books // A store that goes back gives a txid several histories.
+	snapshots map[batch.Commit]snapshot
 	delivered books
 	orders    map[order]bool
 	mark      batch.Commit
@@ -42,6 +44,18 @@ func stored[K comparable, V any](w *world, name string) map[K]V {
 		return err
 	})
 	w.demand(errors.Join(keyErr, valueErr, err) == nil, "table %s does not read: %v", name, err)
+	return rows
+}
+
+// storedRows is [stored] for rows that stay encoded.
+func (w *world) storedRows(kind state.Kind, name string) map[string][]byte {
+	ledger, head := w.frozen()
+	rows := map[string][]byte{}
+	err := state.Scan(forever, ledger, head, state.TableID{Kind: kind, Name: name}, func(key, value []byte) error {
+		rows[string(key)] = slices.Clone(value)
+		return nil
+	})
+	w.demand(err == nil, "table %s does not read: %v", name, err)
 	return rows
 }
 
@@ -87,14 +101,31 @@ func (w *world) checkWrite(to *memory, op string, epoch batch.Epoch, before stat
 		for _, entry := range now.journal {
 			size += len(entry.Data)
 		}
-		w.demand(size < w.journalSize+16<<10, "bounded: the journal has %d bytes, and its limit is %d", size, w.journalSize)
+		w.demand(size < w.journalSize+w.mostInFlight(), "bounded: the journal has %d bytes, and its limit is %d", size, w.journalSize)
+		w.checkExtras(op, before.Commit, commit)
 	case op == "fold" || op == "trim" || op == "rewind":
 		b := w.audit()
 		if _, known := w.seen.commits[commit]; !known && w.seen.unread {
 			w.seen.commits[commit] = b
 		}
 		w.demand(b == w.seen.commits[commit], "a %s has changed the books at %v from %+v to %+v", op, commit, w.seen.commits[commit], b)
+		if fold := to.now().head.Fold; fold.Done == fold.Begun { // After each piece, that would take too long.
+			w.checkExtras(op, commit, commit)
+		}
+	case op == "alter":
+		w.checkExtras(op, commit, commit)
 	}
+	if w.migrates && to == w.ledger {
+		w.followMigration(op, before)
+	}
+}
+
+// mostInFlight is the bytes by which batches that are already cut may take the journal past its limit.
+func (p plan) mostInFlight() int {
+	if p.hasCards() { // A batch may also write two pages for each card.
+		return 16<<10 + p.inFlight*min(p.batchSize, partitions*cardsPerOwner)*2*paged.PageSize
+	}
+	return 16 << 10
 }
 
 // strikeAt makes a fault that has waited for such a write to a group.
@@ -159,6 +190,8 @@ func (w *world) checkExit(p *process, err error) {
 	case errors.Is(err, batch.ErrInvalid) && w.clustered && strings.Contains(err.Error(), "cannot join the cluster"):
 	case strings.Contains(err.Error(), "is stuck in") && (w.stallRate > 0 || w.faults > 0):
 		w.count("an end because a batch that could not shrink timed out")
+	case errors.Is(err, batch.ErrMismatch) && p.version < w.newestVersion() && strings.Contains(err.Error(), "has been migrated to version"):
+		w.count("an end because a later build has migrated the table")
 	case errors.Is(err, batch.ErrMismatch) && w.sinkIsAhead():
 		if !w.stranded.Swap(true) {
 			w.count("a stop because the sink has commits that the store has lost")
@@ -197,5 +230,5 @@ func (w *world) finished(events int) bool {
 			return false
 		}
 	}
-	return len(tally) == events
+	return len(tally) == events && len(w.extrasLack()) == 0
 }

@@ -18,8 +18,10 @@ import (
 // process is one life of a worker.
 type process struct {
 	*world
-	name string
-	bank *bank
+	name     string
+	bank     *bank
+	version  version
+	replaced bool // A process of a later version has been started for it. Only rollOut touches this.
 	// ctx ends at a crash, after which nothing more of the process is heard.
 	ctx   context.Context
 	crash context.CancelFunc
@@ -100,8 +102,15 @@ func (p *process) run() error {
 		trident.WithParallelism(1 + p.roll(p.name, 3)), trident.WithBatchSize(p.batchSize), trident.WithInFlight(p.inFlight), trident.WithBatchTimeout(batchTimeout),
 		trident.WithCacheSize(p.cacheSize), trident.WithJournalSize(p.journalSize),
 	}
+	if p.shortInbox {
+		options = append(options, trident.WithClock(func() time.Time { return time.Now().Add(time.Duration(p.leap.Load())) }))
+	}
+	build := fmt.Sprint(p.build.Load())
+	if p.migrates {
+		build = fmt.Sprint("version ", p.version)
+	}
 	if p.clustered {
-		options = append(options, trident.WithCluster(trident.Cluster{Registry: p, Network: rpc.Peers{Transport: p}, Address: p.name, Build: fmt.Sprint(p.build.Load()), Patience: patience}))
+		options = append(options, trident.WithCluster(trident.Cluster{Registry: p, Network: rpc.Peers{Transport: p}, Address: p.name, Build: build, Patience: patience}))
 	}
 	h, err := trident.Start(program.WithChance(p.ctx, program.Chance{
 		Random:   func() uint64 { return uint64(p.roll(p.name+" random", 1<<62)) },

@@ -102,6 +102,7 @@ func (w *world) appendEvents(ctx context.Context, events int) {
 			call, cancel := context.WithTimeout(ctx, time.Second)
 			if _, err := p.bank.inbox.Append(call, p.handle.Load(), fmt.Sprint(event), event); err == nil {
 				event++
+				w.durableEvents.Store(int64(event))
 			}
 			cancel()
 		}
@@ -131,6 +132,7 @@ func (w *world) run() {
 		events = 0 // What the store loses of an inbox is gone.
 	}
 	w.running.Go(func() { w.appendEvents(ctx, events) })
+	w.driveExtras(ctx)
 	for range w.faults {
 		time.Sleep(time.Duration(w.roll("strike", 2*int(w.lasts)/w.faults)))
 		w.strike(ctx)
@@ -140,10 +142,13 @@ func (w *world) run() {
 	for healed := time.Now(); !w.finished(events) && !w.stranded.Load(); time.Sleep(250 * time.Millisecond) {
 		if time.Since(healed) > 3*time.Minute {
 			head := w.ledger.now().head
-			w.demand(false, "progress: three minutes after the last fault, the store is at %v with %+v, closed windows of %v, and %d of %d events", head.Commit, w.audit(),
-				stored[int, int64](w, "closed"), len(stored[int, int64](w, "tally")), events)
+			w.demand(false, "progress: three minutes after the last fault, the store is at %v with %+v, closed windows of %v, and %d of %d events, and lacks %q", head.Commit, w.audit(),
+				stored[int, int64](w, "closed"), len(stored[int, int64](w, "tally")), events, w.extrasLack())
 			return
 		}
+	}
+	if w.shortInbox {
+		w.awaitSweep(events)
 	}
 }
 
@@ -207,7 +212,7 @@ func TestSeeds(t *testing.T) {
 	}
 	for ; more(); next++ {
 		seed := cmp.Or(*seedFlag, next)
-		simulate(t, seed, newPlan(seed), totals)
+		simulate(t, seed, newPlan(seed).withExtras(seed), totals)
 	}
 }
 

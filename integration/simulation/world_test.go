@@ -22,6 +22,7 @@ const patience, batchTimeout = 2 * time.Second, 5 * time.Second
 
 // plan is what a seed decides before its run.
 type plan struct {
+	extras
 	clustered, divides, hasSink, losesWrites    bool
 	workers, groups                             int
 	batchSize, inFlight, cacheSize, journalSize int
@@ -57,6 +58,20 @@ func newPlan(seed uint64) plan {
 	return p
 }
 
+// withExtras adds those that a seed picks.
+func (p plan) withExtras(seed uint64) plan {
+	p.extras = pickExtras(rand.New(rand.NewPCG(seed, 1)))
+	if p.extras != (extras{}) { // Each second of such a run costs more.
+		p.lasts /= 2
+		p.faults /= 2
+	}
+	if p.shortInbox {
+		p.cacheSize = 1
+		p.losesWrites = false // Such a store gets no events.
+	}
+	return p
+}
+
 // world is all that is outside the processes.
 type world struct {
 	plan
@@ -71,6 +86,7 @@ type world struct {
 	storeDown, sinkDown spell
 	serial              sync.Mutex // Makes a write and its check one step.
 	seen                witness
+	catalogs            sync.Map
 
 	groupLedgers  []*simulatedGroup
 	lostConfirmed bool // serial guards it.
@@ -79,6 +95,8 @@ type world struct {
 
 	healed, stranded         atomic.Bool
 	storeCalls, build, wants atomic.Int64
+	durableEvents            atomic.Int64
+	leap                     atomic.Int64 // How far ahead the clocks of the processes are, in a seed with a short inbox.
 
 	mu        sync.Mutex
 	dice      map[string]*rand.Rand
@@ -91,6 +109,7 @@ func newWorld(seed uint64, p plan) *world {
 	w := &world{plan: p, seed: seed, began: time.Now(), ledger: newMemory(), sink: tridenttest.NewSink[transfer](), dice: map[string]*rand.Rand{}, counts: map[string]int{}}
 	w.registry.leases = map[cluster.Member]time.Time{}
 	w.seen = witness{commits: map[batch.Commit]books{}, byTxID: map[batch.TxID][]books{0: {{}}}, orders: map[order]bool{}}
+	w.seen.snapshots = map[batch.Commit]snapshot{}
 	for range p.groups {
 		w.groupLedgers = append(w.groupLedgers, &simulatedGroup{memory: newMemory()})
 	}
@@ -191,7 +210,7 @@ func (w *world) any(site string) *process {
 }
 
 func (w *world) start(ctx context.Context) {
-	p := &process{world: w}
+	p := &process{world: w, version: w.newestVersion()}
 	p.ctx, p.crash = context.WithCancel(ctx)
 	w.mu.Lock()
 	p.name, w.processes = fmt.Sprint("p", len(w.processes)+1), append(w.processes, p)
