@@ -51,16 +51,22 @@ func newPlan(p *program.Program, head state.Head) (m plan, err error) {
 			err = errors.Join(err, m.add(migration, p.Catalog))
 		}
 	}
+	m.dropDerived()
+	return m, err
+}
+
+// dropDerived drops the tables that are derived, directly or not, from those that change, or from some others.
+func (m *plan) dropDerived(others ...string) {
+	changes := func(table string) bool { return m.changes(table) || slices.Contains(others, table) }
 	for more := len(m.copies) > 0; more; {
 		more = false
 		for _, name := range m.after.Names(state.Values) {
-			if d := m.after.Tables[name].Derived; d != nil && slices.ContainsFunc(d.From, m.changes) {
+			if d := m.after.Tables[name].Derived; d != nil && slices.ContainsFunc(d.From, changes) {
 				m.drop(name)
 				more = true
 			}
 		}
 	}
-	return m, err
 }
 
 func (m *plan) changes(table string) bool {
@@ -125,7 +131,7 @@ func Migrate(
 		return head, err
 	}
 	o := &owner{ledger: ledger, head: head, fence: fence}
-	if err := o.prepare(ctx, m); err != nil || len(m.copies) == 0 {
+	if err := o.prepare(ctx, &m); err != nil || len(m.copies) == 0 {
 		return o.head, err
 	}
 	stored, err := state.ReadCatalog(o.head)
@@ -184,18 +190,53 @@ func (o *owner) alter(ctx context.Context, catalog state.Catalog, moves []state.
 	return err
 }
 
-// prepare leaves the journal folded and the scratch tables empty, and notes them in the catalog.
-func (o *owner) prepare(ctx context.Context, m plan) error {
+// finishErasures ends those of the tables that change, since their keys are of the old version. No task passes these
+// deletions on, so the derived tables go first. Whichever program runs next fills them again, even if the migration fails.
+func (o *owner) finishErasures(ctx context.Context, m *plan) error {
 	progress, err := ReadProgress(ctx, o.ledger, o.head)
 	if err != nil {
 		return err
 	}
-	for _, job := range progress.Unfinished { // Its keys are of the old version.
-		if e := job.(*erasing); slices.ContainsFunc(e.catalog.KeptWith(e.Table), m.changes) {
-			if _, err := o.finish(ctx, job); err != nil {
-				return err
-			}
+	for _, job := range progress.Unfinished {
+		e := job.(*erasing)
+		if !slices.ContainsFunc(e.catalog.KeptWith(e.Table), m.changes) {
+			continue
 		}
+		m.dropDerived(e.Table)
+		if err := o.drop(ctx, m.dropped); err != nil {
+			return err
+		}
+		if _, err := o.finish(ctx, job); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// drop removes tables from the store. As before the copies, a commit comes first.
+func (o *owner) drop(ctx context.Context, tables []string) error {
+	if len(tables) == 0 {
+		return nil
+	}
+	if err := o.commit(ctx, nil); err != nil {
+		return err
+	}
+	catalog, err := state.ReadCatalog(o.head)
+	if err != nil {
+		return err
+	}
+	var moves []state.Move
+	for _, name := range tables {
+		delete(catalog.Tables, name)
+		moves = append(moves, movesOf(name, "")...)
+	}
+	return o.alter(ctx, catalog, moves)
+}
+
+// prepare leaves the journal folded and the scratch tables empty, and notes them in the catalog.
+func (o *owner) prepare(ctx context.Context, m *plan) error {
+	if err := o.finishErasures(ctx, m); err != nil {
+		return err
 	}
 	if err := o.commit(ctx, nil); err != nil {
 		return err
