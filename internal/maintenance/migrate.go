@@ -183,6 +183,10 @@ func (o *owner) alter(ctx context.Context, catalog state.Catalog, moves []state.
 	if err := o.newEpoch(ctx); err != nil {
 		return err
 	}
+	// Moves raise the count too. Nothing else shows that the store still has those which only empty the scratch tables.
+	if len(moves) > 0 && o.head.Epoch.Count < before.Epoch.Count+2 {
+		return state.ErrDiverged
+	}
 	now, err := state.ReadCatalog(o.head)
 	if err == nil && (o.head.Commit != before.Commit || now.Migrated != catalog.Migrated || !slices.Equal(now.Migrating, catalog.Migrating)) {
 		return state.ErrDiverged
@@ -245,10 +249,12 @@ func (o *owner) prepare(ctx context.Context, m *plan) error {
 	if err != nil {
 		return err
 	}
+	// A group may have copies that the catalog does not name, if the root has gone back in time.
+	copies := slices.Sorted(maps.Keys(m.copies))
 	var moves []state.Move
-	for _, name := range catalog.Migrating {
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(catalog.Migrating, copies)))) {
 		moves = append(moves, movesOf(scratch(name), "")...)
 	}
-	catalog.Migrating = slices.Sorted(maps.Keys(m.copies))
+	catalog.Migrating = copies
 	return o.alter(ctx, catalog, moves)
 }
