@@ -128,7 +128,7 @@ func (w *world) checkCardsCommit(commit batch.Commit, before, now snapshot) {
 	if w.ownersFollow(now.cards) {
 		w.count("commits with the derived table in step")
 	} else {
-		refills := before.read == now.read && w.refills(now)
+		refills := before.read == now.read && w.refills()
 		w.demand(refills, "in step: at %v the owners have %v, and the cards %v", commit, stored[int, int](w, "owners"), now.cards.counts)
 		w.count("commits before a derived table is filled again")
 	}

@@ -110,7 +110,9 @@ func (w *world) addGroupFaults(faults map[string]func(), d time.Duration) {
 	}
 	faults["a rescaling in the middle of a fold"] = func() {
 		w.atNextPiece.Store(new(func() {
-			w.wants.Store(int64(len(w.alive()) + 1))
+			if w.clustered { // Two processes that are no cluster would oust each other for ever.
+				w.wants.Store(int64(len(w.alive()) + 1))
+			}
 			if p := w.any("victim"); p != nil {
 				w.running.Go(p.leave)
 			}

@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 
+	"github.com/tine/tine/internal/backfill"
 	"github.com/tine/tine/state"
 	"github.com/tine/tine/trident"
 )
@@ -59,15 +60,14 @@ func (w *world) groupsHaveMoved() bool {
 	return true
 }
 
-// refills reports whether no orders have been read since the last migration.
-func (w *world) refills(now snapshot) bool {
-	migrated := w.catalog().Migrated
-	for commit, s := range w.seen.snapshots {
-		if commit.TxID == migrated && s.read == now.read {
-			return true
-		}
-	}
-	return migrated > 0 && w.seen.unread // Then the migration's commit may have no snapshot.
+// refills reports whether a migration has dropped the derived table, and its fill has yet to end.
+func (w *world) refills() bool {
+	ledger, head := w.frozen()
+	positions, readErr := state.ReadPositions(forever, ledger, head, state.FillSource)
+	fills, err := backfill.ProgressOf(head, positions)
+	w.demand(readErr == nil && err == nil, "the progress of the fills does not read: %v, %v", readErr, err)
+	_, exists := w.catalog().Tables["owners"]
+	return w.migrates && (!exists || fills.Pending()["owners"] != "")
 }
 
 // rollOut takes the replacement of earlier builds one process further.
@@ -99,10 +99,10 @@ func (w *world) followMigration(op string, before state.Head) {
 				p.ask(p.ctx, w.readCards)
 			}
 		}
-	case op != "fold" || len(now.Migrating) == 0:
+	case len(now.Migrating) == 0:
 	case w.happens("migration", "a crash in the middle of a migration", 0.02):
 		w.running.Go(w.crashAny)
-	case w.losesWrites && w.happens("migration", "a store that loses a migration's newest copies", 0.1):
+	case w.losesWrites && w.happens("migration", "a store that loses a migration's newest writes", 0.1):
 		w.lostConfirmed = true
 		w.ledger.lose(1 + w.roll("migration", 4))
 	}

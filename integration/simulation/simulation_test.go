@@ -200,6 +200,13 @@ func TestSeedsThatNeedRareGuards(t *testing.T) {
 			simulate(t, seed, p, map[string]int{})
 		})
 	}
+	for guard, seed := range map[string]uint64{
+		"derived tables go before a migration finishes an erasure": 158,
+		"a migration checks that the store has kept its copies":    583,
+		"a migration checks that its scratch tables were emptied":  1121,
+	} {
+		t.Run(guard, func(t *testing.T) { simulate(t, seed, newPlan(seed).withExtras(seed), map[string]int{}) })
+	}
 }
 
 func TestSeeds(t *testing.T) {
