@@ -102,6 +102,7 @@ func (w *world) appendEvents(ctx context.Context, events int) {
 			call, cancel := context.WithTimeout(ctx, time.Second)
 			if _, err := p.bank.inbox.Append(call, p.handle.Load(), fmt.Sprint(event), event); err == nil {
 				event++
+				w.durableEvents.Store(int64(event))
 			}
 			cancel()
 		}
@@ -131,6 +132,7 @@ func (w *world) run() {
 		events = 0 // What the store loses of an inbox is gone.
 	}
 	w.running.Go(func() { w.appendEvents(ctx, events) })
+	w.driveExtras(ctx)
 	for range w.faults {
 		time.Sleep(time.Duration(w.roll("strike", 2*int(w.lasts)/w.faults)))
 		w.strike(ctx)
@@ -140,10 +142,13 @@ func (w *world) run() {
 	for healed := time.Now(); !w.finished(events) && !w.stranded.Load(); time.Sleep(250 * time.Millisecond) {
 		if time.Since(healed) > 3*time.Minute {
 			head := w.ledger.now().head
-			w.demand(false, "progress: three minutes after the last fault, the store is at %v with %+v, closed windows of %v, and %d of %d events", head.Commit, w.audit(),
-				stored[int, int64](w, "closed"), len(stored[int, int64](w, "tally")), events)
+			w.demand(false, "progress: three minutes after the last fault, the store is at %v with %+v, closed windows of %v, and %d of %d events, and lacks %q", head.Commit, w.audit(),
+				stored[int, int64](w, "closed"), len(stored[int, int64](w, "tally")), events, w.extrasLack())
 			return
 		}
+	}
+	if w.shortInbox {
+		w.awaitSweep(events)
 	}
 }
 
@@ -195,6 +200,13 @@ func TestSeedsThatNeedRareGuards(t *testing.T) {
 			simulate(t, seed, p, map[string]int{})
 		})
 	}
+	for guard, seed := range map[string]uint64{
+		"derived tables go before a migration finishes an erasure": 158,
+		"a migration checks that the store has kept its copies":    583,
+		"a migration checks that its scratch tables were emptied":  1121,
+	} {
+		t.Run(guard, func(t *testing.T) { simulate(t, seed, newPlan(seed).withExtras(seed), map[string]int{}) })
+	}
 }
 
 func TestSeeds(t *testing.T) {
@@ -207,7 +219,7 @@ func TestSeeds(t *testing.T) {
 	}
 	for ; more(); next++ {
 		seed := cmp.Or(*seedFlag, next)
-		simulate(t, seed, newPlan(seed), totals)
+		simulate(t, seed, newPlan(seed).withExtras(seed), totals)
 	}
 }
 
