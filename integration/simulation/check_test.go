@@ -192,6 +192,9 @@ func (w *world) checkExit(p *process, err error) {
 		w.count("an end because a batch that could not shrink timed out")
 	case errors.Is(err, batch.ErrMismatch) && p.version < w.newestVersion() && strings.Contains(err.Error(), "has been migrated to version"):
 		w.count("an end because a later build has migrated the table")
+	case errors.Is(err, batch.ErrMismatch) && w.erases && w.migrates && strings.Contains(err.Error(), "must come before the migration"):
+		w.count("an end because an erasure must come before a migration")
+		w.refused.Store(true)
 	case errors.Is(err, batch.ErrMismatch) && w.sinkIsAhead():
 		if !w.stranded.Swap(true) {
 			w.count("a stop because the sink has commits that the store has lost")

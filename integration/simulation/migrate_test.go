@@ -25,12 +25,20 @@ func (v version) addMigrations(counts trident.Table[card, int]) {
 	}
 }
 
-// newestVersion is that of a process which starts now. In a seed that migrates, each build has the next.
+// newestVersion is that of the last build. In a seed that migrates, each build has the next.
 func (w *world) newestVersion() version {
 	if !w.migrates {
 		return 1
 	}
 	return version(1 + w.build.Load())
+}
+
+// versionToStart is the newest, unless a migration has just been refused. Its error says to run the old program first.
+func (w *world) versionToStart() version {
+	if w.refused.Swap(false) {
+		return w.storedVersion()
+	}
+	return w.newestVersion()
 }
 
 func (w *world) catalog() state.Catalog { return w.catalogOf(w.ledger.now().head) }

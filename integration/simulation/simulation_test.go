@@ -201,7 +201,7 @@ func TestSeedsThatNeedRareGuards(t *testing.T) {
 		})
 	}
 	for guard, seed := range map[string]uint64{
-		"derived tables go before a migration finishes an erasure": 158,
+		"a migration waits for the erasure of a followed table": 158,
 		"a migration checks that the store has kept its copies":    583,
 		"a migration checks that its scratch tables were emptied":  1121,
 	} {

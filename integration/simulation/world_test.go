@@ -94,6 +94,7 @@ type world struct {
 	atNextPart, atNextPiece atomic.Pointer[func()]
 
 	healed, stranded         atomic.Bool
+	refused                  atomic.Bool // A migration has been, and no process has started since.
 	storeCalls, build, wants atomic.Int64
 	durableEvents            atomic.Int64
 	leap                     atomic.Int64 // How far ahead the clocks of the processes are, in a seed with a short inbox.
@@ -210,7 +211,7 @@ func (w *world) any(site string) *process {
 }
 
 func (w *world) start(ctx context.Context) {
-	p := &process{world: w, version: w.newestVersion()}
+	p := &process{world: w, version: w.versionToStart()}
 	p.ctx, p.crash = context.WithCancel(ctx)
 	w.mu.Lock()
 	p.name, w.processes = fmt.Sprint("p", len(w.processes)+1), append(w.processes, p)
