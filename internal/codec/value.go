@@ -20,7 +20,7 @@ type Value struct {
 	typ    reflect.Type
 	schema Schema
 	text   scalar
-	plain  *plain
+	layout *layout // Nil for a type that only the library can encode.
 	risk   *risk
 	// messages is nil unless the type holds Protobuf messages.
 	messages *part
@@ -36,7 +36,7 @@ func NewValue(t reflect.Type) (*Value, error) {
 	if err != nil {
 		return nil, batch.Errorf(batch.ErrInvalid, "%s cannot be stored: %w", t, err)
 	}
-	c := &Value{typ: t, schema: Schema{Encoding: CBOR, Type: typ, ListsRemoved: true}, plain: plainOf(t, nil), risk: risks{}.of(t)}
+	c := &Value{typ: t, schema: Schema{Encoding: CBOR, Type: typ, ListsRemoved: true}, layout: layoutOf(t, nil), risk: risks{}.of(t)}
 	if typ.hasMessages() {
 		c.messages = transcoders{}.of(t)
 	}
@@ -52,7 +52,7 @@ func (c *Value) Append(dst []byte, value unsafe.Pointer) ([]byte, error) {
 	start := len(dst)
 	if c.text.append != nil {
 		dst = c.text.append(dst, value)
-	} else if encoded := c.appendPlain(dst, value); encoded != nil {
+	} else if encoded := c.appendByLayout(dst, value); encoded != nil {
 		dst = encoded
 	} else {
 		encoded, err := c.encode(reflect.NewAt(c.typ, value))
@@ -71,19 +71,11 @@ func (c *Value) Append(dst []byte, value unsafe.Pointer) ([]byte, error) {
 	return dst, nil
 }
 
-func (c *Value) appendPlain(dst []byte, value unsafe.Pointer) []byte {
-	if c.plain == nil {
+func (c *Value) appendByLayout(dst []byte, value unsafe.Pointer) []byte {
+	if c.layout == nil {
 		return nil
 	}
-	return c.plain.append(dst, value)
-}
-
-func (c *Value) decodePlain(src []byte, into unsafe.Pointer) (done bool) {
-	if c.plain == nil {
-		return false
-	}
-	rest := c.plain.decode(src, into)
-	return rest != nil && len(rest) == 0
+	return c.layout.append(dst, value)
 }
 
 func (c *Value) encode(value reflect.Value) (encoded []byte, err error) {
@@ -120,7 +112,7 @@ func (c *Value) Decode(src []byte, into unsafe.Pointer) error {
 	var lost notes
 	if c.text.parse != nil {
 		err = c.text.parse(src, into)
-	} else if !c.decodePlain(src, into) {
+	} else if c.layout == nil || !c.layout.decode(src, into) {
 		value := reflect.NewAt(c.typ, into)
 		value.Elem().SetZero()
 		lost, err = c.unmarshal(src, value)
