@@ -2,10 +2,11 @@ package state
 
 import (
 	"bytes"
+	"cmp"
+	"math"
 	"slices"
 
 	"github.com/tine/tine/batch"
-	"github.com/tine/tine/internal/keymap"
 )
 
 // room is what a piece can still take.
@@ -19,20 +20,22 @@ func (r *room) take(size int) {
 }
 
 // filler adds the next rows of a table to a piece, until the room or the table is used up.
-type filler func(*Piece, *room)
+type filler func(*Piece, *room) error
 
 // byShard takes a table from the overlay, one shard after another.
 func (o *overlay) byShard(table TableID) filler {
 	var rows Rows
 	shard := -1
-	return func(piece *Piece, left *room) {
+	return func(piece *Piece, left *room) (err error) {
 		for !left.isUsed() {
 			for len(rows) == 0 {
 				if shard == batch.Shards-1 {
-					return
+					return nil
 				}
 				shard++
-				rows = sorted(o.take(table, shard))
+				if rows, err = o.takeInOrder(table, shard, &o.merger); err != nil {
+					return err
+				}
 			}
 			end := 0
 			for end < len(rows) && !left.isUsed() {
@@ -43,12 +46,16 @@ func (o *overlay) byShard(table TableID) filler {
 			piece.Changes = append(piece.Changes, Change{Table: table, Shard: batch.Shard(shard), Rows: rows[:end]})
 			rows = rows[end:]
 		}
+		return nil
 	}
 }
 
 // byKey takes a table from the overlay in key order. It merges the sorted shards only to learn where to cut each.
 func (o *overlay) byKey(table TableID) filler {
-	shards := o.takeSorted(table)
+	shards, err := o.takeSorted(table)
+	if err != nil {
+		return func(*Piece, *room) error { return err }
+	}
 	var heap shardHeap
 	for shard, rows := range shards {
 		if len(rows) > 0 {
@@ -57,7 +64,7 @@ func (o *overlay) byKey(table TableID) filler {
 		}
 	}
 	slices.SortFunc(heap, func(a, b *nextRow) int { return bytes.Compare(a.key, b.key) }) // A sorted list is a heap.
-	return func(piece *Piece, left *room) {
+	return func(piece *Piece, left *room) error {
 		var ends [batch.Shards]int
 		for len(heap) > 0 && !left.isUsed() {
 			least := heap[0]
@@ -77,24 +84,38 @@ func (o *overlay) byKey(table TableID) filler {
 				shards[shard] = shards[shard][end:]
 			}
 		}
+		return nil
 	}
 }
 
 // takeSorted removes a table, and returns each shard's rows in key order. The store is idle meanwhile, so
 // a large table gets every core.
-func (o *overlay) takeSorted(table TableID) *[batch.Shards]Rows {
-	piles, shards := o.tables[table], new([batch.Shards]Rows)
-	o.inParallel(o.held+o.merged, func(first, step int, newest *keymap.Map[Rows]) {
+func (o *overlay) takeSorted(table TableID) (*[batch.Shards]Rows, error) {
+	shards := new([batch.Shards]Rows)
+	var problems [batch.Shards]error
+	size := o.held + o.merged
+	if o.isElsewhere(table) {
+		size = math.MaxInt // Its size is not known.
+	}
+	o.inParallel(size, func(first, step int, m *merger) {
 		pause := o.pace.pauser()
 		for shard := first; shard < batch.Shards; shard += step {
-			if p := &piles[shard]; len(p.merged) > 0 || len(p.newer) > 0 {
-				shards[shard] = sorted(p.merge(newest))
-				*p = shardRows{}
-				pause()
-			}
+			shards[shard], problems[shard] = o.takeInOrder(table, shard, m)
+			pause()
 		}
 	})
-	return shards
+	return shards, cmp.Or(problems[:]...)
+}
+
+// takeInOrder removes a shard of a table, and returns its rows in key order.
+func (o *overlay) takeInOrder(table TableID, shard int, m *merger) (_ Rows, err error) {
+	if !o.isElsewhere(table) {
+		return sorted(o.take(table, shard, m)), nil
+	}
+	if m.copied, err = o.elsewhere.Append(m.copied[:0], table, batch.Shard(shard)); err != nil {
+		return nil, err
+	}
+	return sorted(m.merge(shardRows{merged: m.copied})), nil
 }
 
 // nextRow is the first row of a shard that no piece has yet.

@@ -24,7 +24,7 @@ func TestPiecesByKeyAreFullRangesInTheOrderOfShards(t *testing.T) {
 		}
 	}
 	pieces := make(chan Piece, 100)
-	if err := overlay.cut(t.Context(), batch.Commit{}, Pace{}, Traits{PieceRows: pieceRows, KeyRanges: true}, pieces); err != nil {
+	if err := overlay.cut(t.Context(), batch.Commit{}, Traits{PieceRows: pieceRows, KeyRanges: true}, pieces); err != nil {
 		t.Fatal(err)
 	}
 	close(pieces)

@@ -22,7 +22,15 @@ type overlay struct {
 	tables       map[TableID]*[batch.Shards]shardRows
 	held, merged int // In bytes.
 	pace         Pace
-	newest       keymap.Map[Rows]
+	merger       merger
+	elsewhere    *Unfolded // If set, it has more tables, which only a fold takes.
+}
+
+// merger is the memory with which one goroutine merges shards.
+type merger struct {
+	newest keymap.Map[Rows]
+	single []Rows
+	copied Rows
 }
 
 // shardRows is the rows of one shard: those of the last merge, and the changes since.
@@ -59,23 +67,23 @@ const changeBytes = 64
 func isFolded(t TableID) bool { return t.Kind != Output }
 
 // inParallel shares work on so many bytes among goroutines. Each takes the shards first, first+step and so on,
-// and has a map of its own.
-func (o *overlay) inParallel(bytes int, work func(first, step int, newest *keymap.Map[Rows])) {
+// and has a merger of its own.
+func (o *overlay) inParallel(bytes int, work func(first, step int, m *merger)) {
 	workers := min(runtime.GOMAXPROCS(0), 1+bytes/minMergeBytes/2)
 	if o.pace.urgency() == AtLeisure {
 		workers = 1
 	}
 	var group sync.WaitGroup
 	for first := 1; first < workers; first++ {
-		group.Go(func() { work(first, workers, new(keymap.Map[Rows])) })
+		group.Go(func() { work(first, workers, new(merger)) })
 	}
-	work(0, workers, &o.newest)
+	work(0, workers, &o.merger)
 	group.Wait()
 }
 
 func (o *overlay) mergeAll() {
 	o.inParallel(o.held, o.mergeSome)
-	o.newest.Reset()
+	o.merger = merger{} // It refers to the entries.
 	o.held, o.merged = 0, 0
 	for _, piles := range o.tables {
 		for i := range piles {
@@ -84,26 +92,35 @@ func (o *overlay) mergeAll() {
 	}
 }
 
-func (o *overlay) mergeSome(first, step int, newest *keymap.Map[Rows]) {
+func (o *overlay) mergeSome(first, step int, m *merger) {
 	pause := o.pace.pauser()
 	for _, piles := range o.tables {
 		for shard := first; shard < batch.Shards; shard += step {
 			if p := &piles[shard]; len(p.newer) > 0 {
-				*p = shardRows{merged: slices.Concat(p.merge(newest)...)}
+				*p = shardRows{merged: slices.Concat(m.merge(*p)...)}
 				pause()
 			}
 		}
 	}
 }
 
-// merge returns the last row of each key. The result is valid until the map is used again.
-func (p *shardRows) merge(newest *keymap.Map[Rows]) []Rows {
-	newest.Reset()
+// merge returns the last row of each key. The list is valid until the next merge.
+func (m *merger) merge(p shardRows) []Rows {
+	if len(p.newer) == 0 { // No key repeats.
+		m.single = m.single[:0]
+		for rows := p.merged; len(rows) > 0; {
+			_, _, size := rows.First()
+			m.single = append(m.single, rows[:size])
+			rows = rows[size:]
+		}
+		return m.single
+	}
+	m.newest.Reset()
 	add := func(rows Rows) {
 		for len(rows) > 0 {
 			key, _, size := rows.First()
-			i, _ := newest.Add(key)
-			newest.Values[i] = rows[:size]
+			i, _ := m.newest.Add(key)
+			m.newest.Values[i] = rows[:size]
 			rows = rows[size:]
 		}
 	}
@@ -111,25 +128,31 @@ func (p *shardRows) merge(newest *keymap.Map[Rows]) []Rows {
 	for _, rows := range p.newer {
 		add(rows)
 	}
-	return newest.Values
+	return m.newest.Values
 }
 
-// take removes a shard of a table, and returns its rows, each key once. The list is
-// valid until the next take.
-func (o *overlay) take(table TableID, shard int) []Rows {
+// take removes a shard of a table, and merges it.
+func (o *overlay) take(table TableID, shard int, m *merger) []Rows {
 	piles := o.tables[table]
 	if piles == nil {
 		return nil
 	}
 	p := piles[shard]
 	piles[shard] = shardRows{}
-	return p.merge(&o.newest)
+	return m.merge(p)
+}
+
+func (o *overlay) isElsewhere(table TableID) bool {
+	return o.elsewhere != nil && slices.Contains(o.elsewhere.Tables, table)
 }
 
 func (o *overlay) tableIDs() []TableID {
-	return slices.SortedFunc(maps.Keys(o.tables), func(a, b TableID) int {
-		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
-	})
+	ids := slices.Collect(maps.Keys(o.tables))
+	if o.elsewhere != nil {
+		ids = append(ids, o.elsewhere.Tables...)
+	}
+	slices.SortFunc(ids, func(a, b TableID) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name)) })
+	return ids
 }
 
 // sorted joins single rows in key order.
@@ -163,7 +186,7 @@ func Replay(ctx context.Context, ledger Ledger, head Head, tables []TableID, vis
 	}
 	for _, id := range overlay.tableIDs() {
 		for shard := range batch.Shards {
-			if rows := overlay.take(id, shard); len(rows) > 0 {
+			if rows := overlay.take(id, shard, &overlay.merger); len(rows) > 0 {
 				unfolded = append(unfolded, Change{Table: id, Shard: batch.Shard(shard), Rows: slices.Concat(rows...)})
 			}
 		}

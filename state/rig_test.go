@@ -166,6 +166,9 @@ func (r *rig) recover() error {
 	for _, c := range unfolded {
 		r.ok(cache.Load(c))
 	}
+	if head.Epoch.Count%3 != 2 { // The other epochs fold from the journal, as a cluster does.
+		journal.FoldFrom(cache)
+	}
 	r.journal, r.cache = journal, cache
 	return nil
 }

@@ -132,3 +132,29 @@ func (r Rows) Over(older func(visit func(key, value []byte) error) error, visit 
 	}
 	return err
 }
+
+// Records is what a commit has for a sink, in parts: a row with no key for each record.
+type Records []Rows
+
+// All yields each record's number and bytes.
+func (r Records) All() iter.Seq2[int, []byte] {
+	return func(yield func(int, []byte) bool) {
+		number := 0
+		for _, rows := range r {
+			for _, record := range rows.All() {
+				if !yield(number, record) {
+					return
+				}
+				number++
+			}
+		}
+	}
+}
+
+// Count returns their number.
+func (r Records) Count() (n int) {
+	for range r.All() {
+		n++
+	}
+	return n
+}

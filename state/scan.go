@@ -31,7 +31,7 @@ func Scan(ctx context.Context, ledger Ledger, head Head, table TableID, visit fu
 func (o *overlay) scan(table TableID, stored func(visit func(key, value []byte) error) error, visit func(key, value []byte) error) error {
 	var rows []Rows
 	for shard := range batch.Shards {
-		rows = append(rows, o.take(table, shard)...)
+		rows = append(rows, o.take(table, shard, &o.merger)...)
 	}
 	return sorted(rows).Over(stored, visit)
 }

@@ -96,7 +96,7 @@ func ExampleTopology_DeadLetters() {
 	t.DeadLetters().ToFunc("print", show)
 
 	run(t)
-	// Output: {Step:parse Place:feed:2 Record:two Key: Error:strconv.Atoi: parsing "two": invalid syntax}
+	// Output: {Step:parse Place:feed:2 Record:two Key: Error:strconv.Atoi: parsing "two": invalid syntax RecordBase64: KeyBase64:}
 }
 
 func ExampleTopology_Plan() {

@@ -206,7 +206,7 @@ func TestWaitingEventsSurviveABackupARenameAndASeek(t *testing.T) {
 		skip := func(events uint64) {
 			must(t, state.Reposition(t.Context(), store.Ledger("test"), 1, "renamed", func(positions map[string][]byte) (map[string][]byte, error) {
 				place, err := inboxrow.PlaceOf(positions)
-				place.Passed += events
+				place.Passed, place.Era = place.Passed+events, 0
 				return map[string][]byte{inboxrow.Partition: place.Encode()}, err
 			}))
 		}

@@ -21,13 +21,14 @@ import (
 // rows without waiting for readers.
 type versions struct {
 	cells
-	filter    filter   // Has the keys that are evicted.
-	recent    []uint32 // The offset of each cell that waits for a fold, and of some others.
-	past      []undo   // By txid.
-	pastBytes int
-	garbage   int        // About the bytes of the cells that are dead, or are deletions.
-	floor     batch.TxID // No earlier txid can be read.
-	packing   int        // Counts the times that the cells have moved.
+	filter     filter   // Has the keys that are evicted.
+	recent     []uint32 // The offset of each cell that waits for a fold, and of some others.
+	past       []undo   // By txid.
+	pastBytes  int
+	lastUndone int        // The size of the last log that has a cell.
+	garbage    int        // About the bytes of the cells that are dead, or are deletions.
+	floor      batch.TxID // No earlier txid can be read.
+	packing    int        // Counts the times that the cells have moved.
 }
 
 // undo has the cells that a txid has replaced, without their spare bytes.
@@ -60,8 +61,8 @@ func (v *versions) get(key []byte, hash uint64, txid batch.TxID) (value []byte, 
 	return value, uint32(*slot)
 }
 
-// valueAt follows the links from a key's cell to its value as of a txid, which is not below the floor.
-func (v *versions) valueAt(c cell, txid batch.TxID) []byte {
+// cellAt follows the links from a key's cell to the one that it had as of a txid, which is not below the floor, or nil.
+func (v *versions) cellAt(c cell, txid batch.TxID) cell {
 	for c.txid() > txid {
 		if c.link() == 0 {
 			return nil
@@ -69,7 +70,13 @@ func (v *versions) valueAt(c cell, txid batch.TxID) []byte {
 		i, _ := slices.BinarySearchFunc(v.past, c.txid(), func(u undo, txid batch.TxID) int { return cmp.Compare(u.txid, txid) })
 		c = v.past[i].log[c.link():]
 	}
-	_, value, _ := c.row()
+	return c
+}
+
+func (v *versions) valueAt(c cell, txid batch.TxID) (value []byte) {
+	if c = v.cellAt(c, txid); c != nil {
+		_, value, _ = c.row()
+	}
 	return value
 }
 
@@ -112,8 +119,9 @@ func (v *versions) begin(txid, floor batch.TxID, bytes int) {
 	if n := len(v.past); n > 0 && v.past[n-1].txid == txid {
 		return
 	}
-	// A cell's header is about as large as a small row.
-	if want := min(2*bytes, len(v.buffer)); cap(spare) <= want/2 || cap(spare) > 4*want+64 {
+	// A cell's header is about as large as a small row. New keys replace none, so the last log is a guide too.
+	want := min(2*bytes, len(v.buffer), v.lastUndone+v.lastUndone/4+64)
+	if cap(spare) <= want/2 || cap(spare) > 4*want+64 {
 		spare = make([]byte, 0, 1+want)
 	}
 	v.past = append(v.past, undo{txid, spare[:1]})
@@ -145,6 +153,7 @@ func (v *versions) save(old cell) uint32 {
 	had := cap(u.log)
 	u.log = append(u.log, old...)
 	v.pastBytes += cap(u.log) - had
+	v.lastUndone = len(u.log)
 	return uint32(link)
 }
 

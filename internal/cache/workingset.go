@@ -202,14 +202,19 @@ func (w *WorkingSet) netChanges() (net state.Rows) {
 		return slices.Clone(w.changes)
 	}
 	w.written = w.written[:0]
+	total := 0
 	for i, r := range w.rows.Values {
 		if r.change == 0 {
 			continue
 		}
-		if value := w.At(i); !r.read || !same(r.before, value) {
-			net.Set(w.Key(i), value)
+		if _, value, size := w.changes[r.change-1:].First(); !r.read || !same(r.before, value) {
+			total += size
 			w.written = append(w.written, int32(i))
 		}
+	}
+	net = slices.Grow(net, total)
+	for _, i := range w.written {
+		net.Set(w.Key(int(i)), w.At(int(i)))
 	}
 	return net
 }

@@ -62,6 +62,9 @@ func (s Schema) Windowed() bool {
 // WindowOf returns the bytes of the window of an encoded key that ends in one. They are its start and its end, for [ReadTime].
 func WindowOf(key []byte) []byte { return key[len(key)-batch.PlaceSize-windowSize:][:windowSize] }
 
+// SetWindow gives such a key another window, in Unix microseconds. Its shard stays the same.
+func SetWindow(key []byte, start, end int64) { AppendTime(AppendTime(WindowOf(key)[:0], start), end) }
+
 // selectFields selects the key that has some fields, or with prefix all that begin with them. A key needs no last field
 // that is a window.
 func (s Schema) selectFields(fields [][]byte, prefix bool) (sel Selection, _ error) {

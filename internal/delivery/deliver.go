@@ -24,7 +24,7 @@ import (
 type Journal interface {
 	Head() state.Head
 	Owed(sink string, after batch.TxID) (batch.Commit, bool)
-	Output(ctx context.Context, sink string, commit batch.Commit) (state.Rows, error)
+	Output(ctx context.Context, sink string, commit batch.Commit) (state.Records, error)
 	Mark(ctx context.Context, sink string, through batch.Commit) error
 }
 
@@ -223,7 +223,6 @@ func (d *Deliverer) advance(w operator.Writer, known, mark batch.Commit) (batch.
 // write for several commits at once, when advance flushes it.
 func (d *Deliverer) write(w operator.Writer, after, commit batch.Commit) error {
 	delivery := batch.Delivery{After: after, Commit: commit, DeadLetters: d.cfg.Sink.DeadLetters, InHistory: d.cfg.History.Has}
-	var records int64
 	rows, err := d.cfg.Journal.Output(d.life.Calls, d.name, commit)
 	for err == nil {
 		if overlapper, ok := w.(operator.Overlapper); ok {
@@ -243,10 +242,7 @@ func (d *Deliverer) write(w operator.Writer, after, commit batch.Commit) error {
 		err = d.await(func() bool { return slices.Contains(d.cfg.Refused.numbers(d.name, commit), last) })
 	}
 	if err == nil {
-		for range rows.All() {
-			records++
-		}
-		d.cfg.Meter.In.Add(records)
+		d.cfg.Meter.In.Add(int64(rows.Count()))
 	}
 	return err
 }

@@ -102,7 +102,7 @@ func (r *rig) expect(mark batch.TxID, events ...string) {
 }
 
 // Deliver refuses each record "!".
-func (r *rig) Deliver(_ context.Context, d batch.Delivery, rows state.Rows, skip []int) (map[int]batch.KeptLetter, error) {
+func (r *rig) Deliver(_ context.Context, d batch.Delivery, rows state.Records, skip []int) (map[int]batch.KeptLetter, error) {
 	if len(r.faults) > 0 {
 		err := r.faults[0]
 		r.faults = r.faults[1:]

@@ -23,6 +23,10 @@ func (j *Journal) FoldAfter(ctx context.Context, pace state.Pace, foldGroups fun
 	if err := foldGroups(ctx, head.Commit); err != nil {
 		return err
 	}
+	if unfolded, release := j.unfolded(head); unfolded != nil {
+		defer release()
+		return unfolded.Fold(ctx, j.ledger, head, pace, j.advance)
+	}
 	return state.Fold(ctx, j.ledger, head, pace, j.advance)
 }
 
@@ -37,6 +41,9 @@ func (j *Journal) FoldAndTrim(ctx context.Context, pace state.Pace) error {
 func (j *Journal) advance(to state.Cursor) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	if to.Done > j.head.Fold.Done {
+		j.memory.dropFolded(to.Done)
+	}
 	j.head.Fold = to
 }
 

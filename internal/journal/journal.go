@@ -30,6 +30,7 @@ type Journal struct {
 	trimmed int                       // The part of written that has been trimmed.
 	owed    map[string][]batch.Commit // For each sink, the commits with output after its mark.
 	scans   *sync.Map                 // The txid of each running scan, keyed by a channel that is closed when it ends.
+	memory  memory
 }
 
 // entryInfo is what is kept in memory of an entry.
@@ -49,6 +50,7 @@ func Recover(
 		return nil, nil, err
 	}
 	j.paused.Store(catalog.Paused)
+	j.memory.output = map[outputKey]state.Records{}
 	j.head.Marks = map[string]batch.Commit{}
 	maps.Copy(j.head.Marks, head.Marks)
 	unfolded, err = state.Replay(ctx, ledger, head, tables, func(entry state.Entry, changes []state.Change) {
@@ -200,6 +202,7 @@ func (j *Journal) Publish(s Stored) {
 	defer j.mu.Unlock()
 	j.head.Commit = s.Commit
 	j.track(s)
+	j.memory.keep(s)
 }
 
 // Verify checks that the ledger and its groups still have this epoch and its last commit. An idle leader calls it,

@@ -22,9 +22,12 @@ func (j *Journal) Owed(sink string, after batch.TxID) (batch.Commit, bool) {
 	return batch.Commit{}, false
 }
 
-// Output reads what a commit has for a sink: a row for each record, with no key.
-func (j *Journal) Output(ctx context.Context, sink string, commit batch.Commit) (state.Rows, error) {
-	var parts []state.Rows
+// Output returns what a commit has for a sink.
+func (j *Journal) Output(ctx context.Context, sink string, commit batch.Commit) (state.Records, error) {
+	parts := j.takeOutput(sink, commit.TxID)
+	if parts != nil {
+		return parts, nil
+	}
 	err := state.ReadJournal(ctx, j.ledger, commit.TxID-1, commit, func(_ state.Entry, changes []state.Change) {
 		for _, c := range changes {
 			if c.Table == (state.TableID{Kind: state.Output, Name: sink}) {
@@ -32,7 +35,7 @@ func (j *Journal) Output(ctx context.Context, sink string, commit batch.Commit) 
 			}
 		}
 	})
-	return slices.Concat(parts...), err
+	return parts, err
 }
 
 // Mark records that a sink has its output up to a commit. The commit must be the sink's current mark, one that

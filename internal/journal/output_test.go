@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"strings"
+	"slices"
 	"testing"
 
 	"github.com/tine/tine/batch"
@@ -25,10 +26,12 @@ func (f *fixture) wantOwed(sink string, want batch.Commit, records ...string) {
 		f.Fatalf("sink %s is owed %s (%t), want %s", sink, got, owed, want)
 	}
 	if len(records) > 0 {
-		got, err := f.journal.Output(f.Context(), sink, want)
-		f.ok(err)
-		if !bytes.Equal(got, output(sink, records...).Rows) {
-			f.Fatalf("the output for sink %s is %q, want %q", sink, got, records)
+		for _, from := range []string{"memory", "the store"} {
+			got, err := f.journal.Output(f.Context(), sink, want)
+			f.ok(err)
+			if !bytes.Equal(slices.Concat(got...), output(sink, records...).Rows) {
+				f.Fatalf("the output for sink %s is %q from %s, want %q", sink, got, from, records)
+			}
 		}
 	}
 }

@@ -83,6 +83,9 @@ func (w *workers) join(setup worker.Setup, unfolded []state.Change, host *worker
 		return err
 	}
 	w.acks[0] = w.own.Ack()
+	if w.layout.Active() == 1 && w.cfg.groups() == 0 {
+		host.Journal.FoldFrom(w.own.Cache)
+	}
 
 	problems := make([]error, len(parts))
 	var joining sync.WaitGroup

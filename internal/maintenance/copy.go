@@ -158,7 +158,7 @@ func (c *copier) copyMap(ctx context.Context, oldKey, key, oldRoot []byte) (root
 		tree.Serial = old.Serial
 		err = cmp.Or(err, tree.Err())
 		root = bytes.Clone(tree.Close(func(id paged.ID, page paged.Change) {
-			err = cmp.Or(err, c.put(ctx, &c.pages, id.Key(shard), page.After))
+			err = cmp.Or(err, c.put(ctx, &c.pages, id.Key(shard), bytes.Clone(page.After)))
 		}))
 		tree.Open(root)
 	}

@@ -77,12 +77,12 @@ func (w *callWriter) HasRoom() bool {
 	return len(w.begun) == 0 || w.held-w.begun[0].records <= w.sink.caller.window()
 }
 
-func (w *callWriter) Begin(ctx context.Context, d batch.Delivery, rows state.Rows, skip []int) error {
+func (w *callWriter) Begin(ctx context.Context, d batch.Delivery, rows state.Records, skip []int) error {
 	_, err := w.beginner.Deliver(ctx, d, rows, skip)
 	return err
 }
 
-func (w *callWriter) Deliver(ctx context.Context, d batch.Delivery, rows state.Rows, skip []int) (map[int]batch.KeptLetter, error) {
+func (w *callWriter) Deliver(ctx context.Context, d batch.Delivery, rows state.Records, skip []int) (map[int]batch.KeptLetter, error) {
 	return w.finisher.Deliver(ctx, d, rows, skip)
 }
 

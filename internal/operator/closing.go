@@ -3,7 +3,6 @@ package operator
 import (
 	"bytes"
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/tine/tine/batch"
@@ -20,6 +19,7 @@ type closing struct {
 	table   table
 	windows ops.Windows
 	sliced  bool
+	slider  *slider // Nil unless the rows are slices of windows that overlap.
 	typed   typedWindow
 
 	out     *emitter
@@ -28,10 +28,15 @@ type closing struct {
 }
 
 func newClosing(s *Step, t table, windows ops.Windows, sliced bool, result *Type) *closing {
-	return &closing{
+	c := &closing{
 		timers: newTimers(s, t.id.Name), table: t, windows: windows, sliced: sliced,
 		out: newEmitter(s, Results, result), results: newBuffer(result),
 	}
+	if sliced && windows.Overlap() {
+		c.slider = newSlider(c.values, windows)
+		s.erased = c.slider.forgetAll
+	}
+	return c
 }
 
 func (c *closing) Finish() error {
@@ -73,7 +78,10 @@ func (c *closing) arm(change Change) error {
 		if err != nil {
 			return err
 		}
-		timer := c.closingTimer()
+		if c.slider != nil {
+			c.slider.forget(key)
+		}
+		timer := c.closingTimer(key)
 		c.rows.Want(timer)
 		keys = append(keys, key)
 		untils = append(untils, until)
@@ -113,9 +121,12 @@ func (c *closing) turnToFirst(key []byte) (until int64, err error) {
 	return last.End.UnixMicro(), nil
 }
 
-// closingTimer returns that of the current window.
-func (c *closing) closingTimer() []byte {
-	return c.key(eventtime.Closing, c.typed.window.End.UnixMicro(), c.table.keys.Append(nil, c.typed.key))
+// closingTimer returns that of the current window, given any row of its key.
+func (c *closing) closingTimer(row []byte) []byte {
+	start, end := c.typed.window.Start.UnixMicro(), c.typed.window.End.UnixMicro()
+	timer := c.key(eventtime.Closing, end, row)
+	codec.SetWindow(subjectOf(timer), start, end)
+	return timer
 }
 
 // chain has a sliding window emitted, and then those after it up to an end. Chains that meet become one.
@@ -153,59 +164,79 @@ func (c *closing) ring(queue int, key, note []byte) (err error) {
 	if err := c.table.keys.Decode(key, c.typed.key); err != nil {
 		return err
 	}
-	var value, emitted []byte
 	if c.sliced {
-		value, emitted, err = c.slide(key, codec.ReadTime(note))
-	} else {
-		value = c.values.Get(key)
-		if note[0] == wasEmitted {
-			emitted = note[1:]
-		}
+		return c.slide(key, codec.ReadTime(note))
 	}
-	if err != nil || value == nil || emitted != nil && bytes.Equal(value, emitted) {
-		return err
+	var emitted []byte
+	if note[0] == wasEmitted {
+		emitted = note[1:]
+	}
+	return c.emit(c.values.Get(key), emitted)
+}
+
+// emit gives the current window a result, unless it has no value, or has emitted the same.
+func (c *closing) emit(value, emitted []byte) error {
+	if value == nil || emitted != nil && bytes.Equal(value, emitted) {
+		return nil
 	}
 	c.ends = append(c.ends, c.typed.window.End.UnixMicro())
 	return c.typed.setResult(c.results.add(), value, emitted)
 }
 
-// slide merges the current window's slices, and sets the timer of the next.
-func (c *closing) slide(key []byte, until int64) (value, emitted []byte, err error) {
-	if value, err = c.typed.merge(); err != nil {
-		return nil, nil, c.table.failedAt(c.step, key, err)
+// slide closes the current window, and those after it in its chain that are due too. It sets the timer of the first that is not.
+func (c *closing) slide(key []byte, until int64) error {
+	tick, window := c.tick(), c.typed.window
+	for {
+		if err := c.closeSlices(key, tick); err != nil {
+			return err
+		}
+		*window = c.windows.Next(*window)
+		if window.End.UnixMicro() > until {
+			return nil
+		}
+		timer := c.closingTimer(key)
+		if window.End.UnixMicro() > tick.Due(eventtime.Closing) || c.fired >= tick.Budget {
+			c.chain(timer, until)
+			return nil
+		}
+		c.fired++
+		key = subjectOf(timer)
+		c.expect(eventtime.Closing, key)
+		if note := c.rows.Get(timer); note != nil { // The chains have met.
+			until = max(until, codec.ReadTime(note))
+			c.rows.Set(timer, nil)
+		}
 	}
-	window := *c.typed.window
-	side := c.sideKey(emittedRow, key)
-	emitted = c.rows.Get(side)
-	if emitted == nil {
-		c.set(c.key(eventtime.Expiring, window.End.UnixMicro(), key), []byte{emittedRow})
-	}
-	c.rows.Set(side, value)
-	if next := c.windows.Next(window); next.End.UnixMicro() <= until {
-		*c.typed.window = next
-		c.chain(c.closingTimer(), until)
-		*c.typed.window = window
-	}
-	return value, emitted, nil
 }
 
-// read replaces some keys of the table with their values.
-func (c *closing) read(keys [][]byte) [][]byte {
-	for _, key := range keys {
-		c.values.Want(key)
+// closeSlices emits the current window from its slices, and keeps the result for as long as a revision may replace it.
+func (c *closing) closeSlices(key []byte, tick eventtime.Tick) error {
+	value, err := c.typed.merge(key)
+	if err != nil {
+		return c.table.failedAt(c.step, key, err)
 	}
-	for i, key := range keys {
-		keys[i] = c.values.Get(key)
+	end := c.typed.window.End.UnixMicro()
+	side := c.sideKey(emittedRow, key)
+	emitted := c.rows.Get(side)
+	if emitted == nil && end <= tick.Due(eventtime.Expiring) {
+		return c.emit(value, nil)
 	}
-	return keys
+	if emitted == nil {
+		c.set(c.key(eventtime.Expiring, end, key), []byte{emittedRow})
+	}
+	c.rows.Set(side, value)
+	return c.emit(value, emitted)
 }
 
 // present returns those of some keys that have a row.
 func (c *closing) present(keys [][]byte) (found [][]byte) {
-	for i, value := range c.read(slices.Clone(keys)) {
-		if value != nil {
-			found = append(found, keys[i])
-			c.step.collections.want(keys[i])
+	for _, key := range keys {
+		c.values.Want(key)
+	}
+	for _, key := range keys {
+		if c.values.Get(key) != nil {
+			found = append(found, key)
+			c.step.collections.want(key)
 		}
 	}
 	return found

@@ -87,6 +87,9 @@ func (s *Step) delete(c state.Change) error {
 	for row := range rows.Len() {
 		rows.SetAt(row, nil)
 	}
+	if s.erased != nil {
+		s.erased()
+	}
 	for _, t := range s.timers {
 		if t.rows.id == c.Table {
 			t.queues[c.Shard] = [allQueues]queue{}

@@ -54,7 +54,7 @@ func (e *encodedKeys) encode(records Records, at *int) {
 
 // key returns the key of a record, unless it cannot be stored.
 func (e *encodedKeys) key(i int) ([]byte, error) {
-	key := unsafe.Slice(unsafe.StringData(e.keys[i]), len(e.keys[i]))
+	key := bytesOf(e.keys[i])
 	if len(key) > batch.MaxKeySize {
 		return nil, e.refuse(i)
 	}
@@ -67,6 +67,9 @@ func (e *encodedKeys) refuse(i int) error {
 	}
 	return oversized([]byte(e.keys[i]))
 }
+
+// bytesOf makes no copy, so the result must not be changed.
+func bytesOf(key string) []byte { return unsafe.Slice(unsafe.StringData(key), len(key)) }
 
 // release lets go of the input.
 func (e *encodedKeys) release() { e.keys = release(e.keys) }

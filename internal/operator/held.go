@@ -49,10 +49,10 @@ type shardRecords struct {
 	records []int
 }
 
-// Push keeps a copy of a chunk. It counts twice, for what its records point to, and for their keys and results.
+// Push keeps a chunk. It counts twice, for what its records point to, and for their keys and results.
 func (h *held) Push(input int, p Parcel) error {
 	c := p.(chunk)
-	h.chunks = append(h.chunks, heldChunk{c.clone(), input})
+	h.chunks = append(h.chunks, heldChunk{c.kept(), input})
 	h.step.spend(c.n * int(c.typ.size+unsafe.Sizeof(heldRecord{})) * 2)
 	return nil
 }

@@ -63,6 +63,7 @@ type Step struct {
 	timers      []*timers
 
 	updated func(shard batch.Shard, key []byte) // If set, it is told of each key that the step updates.
+	erased  func()                              // If set, it is told when an edit has deleted rows.
 	// loading, if set, is told of the keys of its table that the step is about to read.
 	loading func(shard batch.Shard, keys [][]byte) error
 }

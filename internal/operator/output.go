@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/tine/tine/batch"
 	"github.com/tine/tine/state"
 )
 
@@ -41,18 +40,23 @@ func interleave(chunks []Change) state.Change {
 	if len(chunks) == 1 {
 		return chunks[0].Change
 	}
-	var rows []batch.Pair[int64, state.Rows]
+	var size int
 	for _, c := range chunks {
-		for _, offset := range c.Offsets {
-			_, _, size := c.Rows.First()
-			rows = append(rows, batch.Pair[int64, state.Rows]{Key: offset, Value: c.Rows[:size]})
-			c.Rows = c.Rows[size:]
+		size += len(c.Rows)
+	}
+	joined := state.Change{Table: chunks[0].Table, Rows: make(state.Rows, 0, size)}
+	var rows []state.Rows
+	var offsets []int64
+	for _, c := range chunks {
+		offsets = append(offsets, c.Offsets...)
+		for rest := c.Rows; len(rest) > 0; {
+			_, _, size := rest.First()
+			rows = append(rows, rest[:size])
+			rest = rest[size:]
 		}
 	}
-	slices.SortStableFunc(rows, func(a, b batch.Pair[int64, state.Rows]) int { return cmp.Compare(a.Key, b.Key) })
-	joined := state.Change{Table: chunks[0].Table}
-	for _, row := range rows {
-		joined.Rows = append(joined.Rows, row.Value...)
+	for _, i := range orderOf(offsets) {
+		joined.Rows = append(joined.Rows, rows[i]...)
 	}
 	return joined
 }

@@ -58,6 +58,7 @@ func (q *queue) add(key []byte) {
 	}
 }
 
+// pop returns a key that must not be changed.
 func (q *queue) pop() []byte {
 	first, last := q.keys[0], len(q.keys)-1
 	q.keys[0], q.keys[last] = q.keys[last], ""
@@ -67,7 +68,7 @@ func (q *queue) pop() []byte {
 	} else {
 		q.keys = nil
 	}
-	return []byte(first)
+	return bytesOf(first)
 }
 
 func (q *queue) next() int64 {

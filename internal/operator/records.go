@@ -189,6 +189,8 @@ type chunk struct {
 	offsets []int64
 	// tasks has, just after a [Pick], the one that each record is for.
 	tasks []int
+	// given says that its sender will not use its memory again. Otherwise it is only lent.
+	given bool
 }
 
 func (c chunk) Size() int { return c.n }
@@ -200,7 +202,15 @@ func (c chunk) part(from, to int) chunk {
 func (c chunk) clone() chunk {
 	records := c.typ.Make(c.n)
 	c.typ.copy(records.data, c.data, c.n)
-	return chunk{Records: records, origin: c.origin, offsets: slices.Clone(c.offsets)}
+	return chunk{Records: records, origin: c.origin, offsets: slices.Clone(c.offsets), given: true}
+}
+
+// kept returns the chunk for a step that reads it later.
+func (c chunk) kept() chunk {
+	if c.given {
+		return c
+	}
+	return c.clone()
 }
 
 // gather copies the records that have some indexes, into memory that is large enough.

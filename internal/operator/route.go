@@ -103,7 +103,9 @@ func scatter(e Edge, pick func(c *chunk, i int) int) func(Parcel) error {
 				continue
 			}
 			picks[task] = some[:0]
-			if err := e.Send(task, c.gather(c.typ.Make(len(some)), make([]int64, len(some)), some)); err != nil {
+			part := c.gather(c.typ.Make(len(some)), make([]int64, len(some)), some)
+			part.given = true
+			if err := e.Send(task, part); err != nil {
 				return err
 			}
 		}

@@ -24,7 +24,7 @@ type Writer interface {
 	// Deliver writes a commit's output, less the records whose numbers are in
 	// skip, which is sorted. If the error is a [batch.Refusals], it also returns
 	// a letter for each refused record, by number.
-	Deliver(ctx context.Context, d batch.Delivery, rows state.Rows, skip []int) (map[int]batch.KeptLetter, error)
+	Deliver(ctx context.Context, d batch.Delivery, rows state.Records, skip []int) (map[int]batch.KeptLetter, error)
 	// Buffer returns nil unless the writer is a [batch.Buffer].
 	Buffer() batch.Buffer
 	Close() error
@@ -36,7 +36,7 @@ type Overlapper interface {
 	// HasRoom reports whether to begin another commit. It does whenever all that were begun are done.
 	HasRoom() bool
 	// Begin takes the arguments of Deliver, and does not wait. d.After is not set.
-	Begin(ctx context.Context, d batch.Delivery, rows state.Rows, skip []int) error
+	Begin(ctx context.Context, d batch.Delivery, rows state.Records, skip []int) error
 	// Await waits until a commit that was begun is done, or until a signal on more. It reports whether the commit is done.
 	Await(commit batch.Commit, more <-chan struct{}) (done bool)
 }
@@ -130,17 +130,12 @@ func (w *writer) Buffer() batch.Buffer {
 	return buffer
 }
 
-func (w *writer) Deliver(ctx context.Context, d batch.Delivery, rows state.Rows, skip []int) (map[int]batch.KeptLetter, error) {
-	count := 0
-	for range rows.All() {
-		count++
-	}
+func (w *writer) Deliver(ctx context.Context, d batch.Delivery, rows state.Records, skip []int) (map[int]batch.KeptLetter, error) {
+	count := rows.Count()
 	records := newBuffer(w.typ)
 	numbers := make([]int, 0, count)
 	records.reserve(count)
-	number := -1
-	for _, stored := range rows.All() {
-		number++
+	for number, stored := range rows.All() {
 		if len(skip) > 0 && skip[0] == number {
 			skip = skip[1:]
 			continue

@@ -37,11 +37,11 @@ func KeysOver[K comparable, T, A any](w Windowing[K, T, A], key K, span batch.Wi
 
 // MergeSlices joins the stored values that are not nil.
 func MergeSlices[K comparable, T, A any](w Windowing[K, T, A], stored [][]byte) (merged A, found bool, err error) {
+	var next A
 	for _, encoded := range stored {
 		if encoded == nil {
 			continue
 		}
-		var next A
 		if err := w.Table.Values.Decode(encoded, &next); err != nil {
 			return merged, false, err
 		}

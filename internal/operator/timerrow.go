@@ -56,13 +56,13 @@ func ParseTimerRow(key, note []byte) (r TimerRow, ok bool) {
 func (r TimerRow) Encode() (key, note []byte) {
 	shard := batch.ShardOf(r.Owner)
 	key, note = []byte{byte(shard)}, r.note
-	switch kind := r.key[1]; {
-	case kind == alarmRow || kind == emittedRow:
+	switch kind := r.key[1]; kind {
+	case alarmRow, emittedRow:
 		key = append(append(key, kind), r.Owner...)
 		if kind == emittedRow {
 			note = r.Emitted
 		}
-	case kind == waitingQueue:
+	case waitingQueue:
 		// Records are numbered within their task, so the old shard keeps those of two tasks apart.
 		key = append(append(key, r.key[1:len(r.key)-batch.PlaceSize]...), r.key[0])
 		note = append(tasks.AppendBytes(bytes.Clone(r.before), r.Owner), r.after...)

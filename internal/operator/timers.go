@@ -60,7 +60,8 @@ func (t *timers) err() error { return cmp.Or(t.values.Err(), t.rows.Err()) }
 func (t *timers) flush() error { return cmp.Or(t.values.flush(), t.rows.flush()) }
 
 func (t *timers) sideKey(kind byte, subject []byte) []byte {
-	return t.rows.shard.Place(append([]byte{byte(t.rows.shard), kind}, subject...))
+	key := append(make([]byte, 0, timeAt+len(subject)+batch.PlaceSize), byte(t.rows.shard), kind)
+	return t.rows.shard.Place(append(key, subject...))
 }
 
 func (t *timers) key(queue int, due int64, subject []byte) []byte {
@@ -143,8 +144,8 @@ func (t *timers) fireQueue(r ringer, number int, until int64, budget int) error 
 func (t *timers) expect(r ringer, q *queue, number int, until int64, most int) (n int) {
 	for _, key := range q.keys {
 		if n < most && dueOf(key) <= until {
-			t.rows.Want([]byte(key))
-			r.expect(number, subjectOf([]byte(key)))
+			t.rows.Want(bytesOf(key))
+			r.expect(number, subjectOf(bytesOf(key)))
 			n++
 		}
 	}

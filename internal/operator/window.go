@@ -100,14 +100,14 @@ func Close[K comparable, T, A any](w Windowing[K, T, A]) Spec {
 	}
 	var merge windowValue[K]
 	if w.Sliced {
-		merge = func(c *closing, window WindowKey[K]) ([]byte, error) {
-			keys, _ := KeysOver(w, window.Key, window.Window) // A window has few enough.
-			merged, found, err := MergeSlices(w, c.read(keys))
-			if !found || err != nil {
+		parts := func(stored [][]byte) ([]byte, error) {
+			merged, _, err := MergeSlices(w, stored)
+			if err != nil {
 				return nil, err
 			}
 			return w.Table.Values.Append([]byte{}, &merged)
 		}
+		merge = func(c *closing, key []byte, _ WindowKey[K]) ([]byte, error) { return c.slider.value(key, parts) }
 	}
 	return closeRows(spec, w.Table.erased(), w.Windows, sequenced, w.Table.Values, merge)
 }
@@ -129,8 +129,8 @@ func CloseRecords[K comparable, T, R any](
 		cell.Exists = true
 		return nil
 	})
-	return closeRows(keep, w.Table.erased(), w.Windows, nil, results, func(c *closing, window WindowKey[K]) ([]byte, error) {
-		keys, _ := KeysOver(w, window.Key, window.Window)
+	return closeRows(keep, w.Table.erased(), w.Windows, nil, results, func(c *closing, _ []byte, window WindowKey[K]) ([]byte, error) {
+		keys, _ := KeysOver(w, window.Key, window.Window) // A window has few enough.
 		if keys = c.present(keys); len(keys) == 0 {
 			return nil, nil
 		}
@@ -144,8 +144,9 @@ func CloseRecords[K comparable, T, R any](
 	})
 }
 
-// windowValue returns the encoded result of a window that is made of slices, or nil if those are empty.
-type windowValue[K comparable] func(*closing, WindowKey[K]) ([]byte, error)
+// windowValue returns the encoded result of a window that is made of slices, or nil if those are empty. It gets the
+// window's key both encoded and decoded.
+type windowValue[K comparable] func(*closing, []byte, WindowKey[K]) ([]byte, error)
 
 // closeRows adds the timers to a step that updates the rows. Without a windowValue, each row is a window's result.
 // If the order of the step's records matters, sequenced is their type.
@@ -174,7 +175,7 @@ type typedWindow struct {
 	key    Record
 	window *batch.Window
 	// merge returns the encoded value of the current window, from its slices, or nil.
-	merge func() ([]byte, error)
+	merge func(key []byte) ([]byte, error)
 	// setResult makes a record of the output from that window's value, and the one that it replaces or nil.
 	setResult func(to Record, value, replaced []byte) error
 }
@@ -182,7 +183,7 @@ type typedWindow struct {
 //go:noinline
 func bindWindow[K comparable, A any](c *closing, results *codec.Codec[A], value windowValue[K]) typedWindow {
 	var current WindowKey[K]
-	merge := func() ([]byte, error) { return value(c, current) }
+	merge := func(key []byte) ([]byte, error) { return value(c, key, current) }
 	setResult := func(to Record, value, replaced []byte) (err error) {
 		pair := (*batch.Pair[K, ops.Result[A]])(to)
 		*pair = batch.Pair[K, ops.Result[A]]{Key: current.Key, Value: ops.Result[A]{Window: current.Window}}

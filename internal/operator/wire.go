@@ -65,7 +65,7 @@ func (w chunkWire) Append(dst []byte, p Parcel) (_ []byte, err error) {
 func (w chunkWire) Decode(src []byte) (Parcel, error) {
 	in := &tasks.Frame{Rest: src}
 	last := int64(0)
-	c := chunk{origin: readOrigin(in)}
+	c := chunk{origin: readOrigin(in), given: true}
 	c.Records = w.typ.Make(in.Count())
 	c.offsets = make([]int64, c.n)
 	for i := range c.n {

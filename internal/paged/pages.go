@@ -14,6 +14,8 @@ type pages struct {
 	nodes map[ID]*node
 	dirty []*node // A node that has been freed has no data.
 	spare []*node
+	room  [][]byte // The memory of pages that Close has passed on.
+	ids   []ID
 
 	savedRoot   []byte
 	savedSerial int64
@@ -33,6 +35,8 @@ type Change struct {
 const (
 	// mostClean is how many pages a tree holds that it has only read.
 	mostClean = 4096
+	// mostKept is for how many pages a tree keeps memory from one map to the next.
+	mostKept = 64
 	// mostDeleted bounds the memory that deleting a large range takes.
 	mostDeleted = 8 << 20
 )
@@ -45,7 +49,10 @@ var emptyRoot = []byte{0, 0, leaf}
 // Open turns to the map that has a root, or to an empty one for nil. It does not copy the bytes.
 func (t *Tree) Open(root []byte) {
 	t.savedRoot = root
-	t.saved = nil
+	if len(t.saved) > mostKept {
+		t.saved, t.ids = nil, nil
+	}
+	clear(t.saved)
 	t.deleted = 0
 	t.written = 0
 	t.err = nil
@@ -76,7 +83,7 @@ func (t *Tree) recycle() {
 	}
 	clear(t.dirty)
 	t.dirty = t.dirty[:0]
-	if len(t.nodes) > 64 { // Clearing a map takes as long as it once was.
+	if len(t.nodes) > mostKept { // Clearing a map takes as long as it once was.
 		t.nodes = nil
 	}
 	for _, n := range t.nodes {
@@ -144,7 +151,7 @@ func (t *Tree) change(n *node) *node {
 	case n == &t.root:
 		n.data = append(t.rootData[:0], n.data...)
 	default:
-		n.data = append(make([]byte, 0, len(n.data)+PageSize/8), n.data...)
+		n.data = append(t.newPage(), n.data...)
 		t.written++
 		t.dirty = append(t.dirty, n)
 	}
@@ -152,9 +159,18 @@ func (t *Tree) change(n *node) *node {
 	return n
 }
 
+func (t *Tree) newPage() (empty []byte) {
+	last := len(t.room) - 1
+	if last < 0 {
+		return make([]byte, 0, 2*PageSize)
+	}
+	empty, t.room = t.room[last], t.room[:last]
+	return empty
+}
+
 func (t *Tree) create() *node {
 	n := t.add(t.NewID())
-	n.data = make([]byte, 0, PageSize+PageSize/8)
+	n.data = t.newPage()
 	t.written++
 	n.dirty = true
 	t.dirty = append(t.dirty, n)
@@ -217,14 +233,11 @@ func (t *Tree) appendRoot(to []byte) []byte {
 
 // Close passes on each page that has changed, in the order of their ids, and returns the root. That is nil
 // for an empty map, and holds until the tree is next used. The tree must then be opened again.
+// write must copy what it keeps of a page's new content.
 func (t *Tree) Close(write func(ID, Change)) (root []byte) {
 	t.savePages()
 	if len(t.saved) > 0 {
-		for _, id := range slices.Sorted(maps.Keys(t.saved)) {
-			if page := t.saved[id]; page.Before != nil || page.After != nil {
-				write(id, page)
-			}
-		}
+		t.writeSaved(write)
 	}
 	if root = t.appendRoot(t.row[:0]); root != nil {
 		t.row = root
@@ -234,6 +247,20 @@ func (t *Tree) Close(write func(ID, Change)) (root []byte) {
 	}
 	t.Open(nil)
 	return root
+}
+
+func (t *Tree) writeSaved(write func(ID, Change)) {
+	t.ids = slices.AppendSeq(t.ids[:0], maps.Keys(t.saved))
+	slices.Sort(t.ids)
+	for _, id := range t.ids {
+		page := t.saved[id]
+		if page.Before != nil || page.After != nil {
+			write(id, page)
+		}
+		if page.After != nil && cap(page.After) <= 4*PageSize && len(t.room) < mostKept {
+			t.room = append(t.room, page.After[:0])
+		}
+	}
 }
 
 // parse returns a root or a page by itself, or nil if the bytes are not well-formed.

@@ -164,7 +164,7 @@ func (c *Copy) openSink(context.Context, batch.Outlet) (operator.Writer, batch.C
 	return writer{c}, c.mark, nil
 }
 
-func (w writer) Deliver(_ context.Context, d batch.Delivery, rows state.Rows, _ []int) (map[int]batch.KeptLetter, error) {
+func (w writer) Deliver(_ context.Context, d batch.Delivery, rows state.Records, _ []int) (map[int]batch.KeptLetter, error) {
 	if w.Delivering != nil {
 		w.Delivering(d.Commit.TxID)
 	}

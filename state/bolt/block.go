@@ -75,7 +75,7 @@ func (t *level) damaged() error {
 }
 
 func (t *level) put(b block) error {
-	value := make(state.Rows, 0, len(b.after)+len(b.rows)+4+crc32.Size)
+	value := state.Rows(t.store.scratch.value(len(b.after) + len(b.rows) + 4 + crc32.Size))
 	value.Delete(b.after)
 	value = append(value, b.rows...)
 	return t.bucket.Put(b.upTo, appendChecksum(b.upTo, value))
@@ -121,7 +121,9 @@ func (t *level) apply(changes state.Rows) (grown int64, err error) {
 		return 0, err
 	}
 	c := t.bucket.Cursor()
-	var run, b block
+	var b block
+	run := block{rows: t.store.scratch.run}
+	defer func() { t.store.scratch.run = run.rows }()
 	for len(changes) > 0 {
 		if !b.covers(changes) {
 			first, _, _ := changes.First()

@@ -37,6 +37,8 @@ type Store struct {
 	db    *bbolt.DB
 	path  string
 	holds map[hold]time.Time // When each hold expires.
+
+	scratch scratch
 }
 
 // ErrInUse means that another process, or another Store of this one, has the file open.

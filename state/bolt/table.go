@@ -111,7 +111,9 @@ func (t *txn) apply(changes []state.Change) error {
 	for _, c := range changes {
 		size += len(c.Rows)
 	}
-	rows := make(state.Rows, 0, size+size/4)
+	t.store.scratch.begin(size)
+	defer t.store.scratch.end()
+	rows := t.store.scratch.changes
 	for rest := changes; len(rest) > 0; {
 		id := rest[0].Table
 		var key []byte
