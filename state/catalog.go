@@ -174,6 +174,9 @@ func (c Catalog) Fit(head Head) (Catalog, error) {
 	if head.Commit.TxID == 0 {
 		return c, errors.Join(problems...)
 	}
+	if err := c.checkNotOlder(stored); err != nil {
+		return c, err
+	}
 	for _, name := range stored.Sources {
 		_, was := stored.Inboxes[name]
 		switch _, is := c.Inboxes[name]; {
@@ -258,8 +261,8 @@ func (c Catalog) fitTable(name string, stored Catalog) error {
 	c.Tables[name] = next
 	dropped, added := stored.missing(old.FedBy), stored.missing(now.FedBy)
 	switch {
-	case old.VersionOr1() != now.VersionOr1():
-		return otherVersion(name, old.VersionOr1(), now.VersionOr1())
+	case old.VersionOr1() < now.VersionOr1():
+		return unmigrated(name, old.VersionOr1(), now.VersionOr1())
 	case dropped != "" && added != "":
 		return batch.Errorf(batch.ErrMismatch,
 			"table %q has taken the changes of %q, which was dropped, and would get every row of %q again as new: "+

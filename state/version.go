@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -11,11 +12,21 @@ import (
 // VersionOr1 returns the version of the rows.
 func (s TableSchema) VersionOr1() int { return cmp.Or(s.Version, 1) }
 
-func otherVersion(table string, stored, program int) error {
-	if stored > program {
-		return batch.Errorf(batch.ErrMismatch, "table %q has been migrated to version %d, and the program's is %d: "+
-			"run the newer program. If this is that one without its migrations, call SetVersion", table, stored, program)
+// checkNotOlder refuses a program whose tables a newer one has migrated. Its error is to be given alone: other
+// differences may well be the newer program's too, and the advice for those would delete its data.
+func (c Catalog) checkNotOlder(stored Catalog) error {
+	var problems []error
+	for _, name := range c.Names(Values) {
+		if version, own := stored.Tables[name].VersionOr1(), c.Tables[name].VersionOr1(); version > own {
+			problems = append(problems, batch.Errorf(batch.ErrMismatch,
+				"table %q has been migrated to version %d, and the program's is %d: "+
+					"run the newer program. If this is that one without its migrations, call SetVersion", name, version, own))
+		}
 	}
+	return errors.Join(problems...)
+}
+
+func unmigrated(table string, stored, program int) error {
 	return batch.Errorf(batch.ErrMismatch, "table %[1]q is of version %[2]d, and the program's is %[3]d: "+
 		"add a migration from version %[2]d, or run `tine state drop --table %[1]s` to start the table empty", table, stored, program)
 }

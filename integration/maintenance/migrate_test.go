@@ -311,6 +311,41 @@ func TestAMigrationThatCannotBeDoneChangesNothing(t *testing.T) {
 	old.want(running{Handle: k.Handle(), t: t}, 19, 10)
 }
 
+func TestErrorsOfAKeyMigrationNameOnlyItsTable(t *testing.T) {
+	feed := tridenttest.NewFeed(customers(20)...)
+	old := visits(feed, itself, nil)
+	k := tridenttest.Start(t, old, trident.WithLogger(discard))
+	for want, rekey := range map[string]func(string) (tenant, error){
+		`the migration of table "visits" gives two keys`: func(string) (tenant, error) { return tenant{}, nil },
+		`the migration of table "visits" failed at key`:  func(string) (tenant, error) { return tenant{}, errors.New("no tenant") },
+	} {
+		failsWith(t, k.Deploy(visits(feed, toTenant, rekey)), batch.ErrMismatch, want)
+	}
+
+	must(t, k.Deploy(visits(feed, toTenant, func(key string) (tenant, error) { return toTenant(key), nil })))
+	err := k.Deploy(old)
+	failsWith(t, err, batch.ErrMismatch, `table "visits" has been migrated to version 2`)
+	if strings.Contains(err.Error(), "history") || strings.Contains(err.Error(), "drop") {
+		t.Errorf("the old program says more than that: %v", err)
+	}
+}
+
+// visits has a list that is kept with its table, and whose name sorts first. rekey may be nil.
+func visits[K comparable](feed *tridenttest.Feed[event], key func(string) K, rekey func(string) (K, error)) *trident.Topology {
+	t := trident.New("test")
+	in := trident.GroupBy(trident.From(t, "in", feed), func(e event) K { return key(e.Customer) })
+	history := trident.NewListTable[K, int64](t, "history").ExpireAfter(time.Hour)
+	_, table := trident.EachWithState(in, "visits", func(_ context.Context, s trident.State[K, int], e event, _ func(int)) error {
+		history.Of(s).Append(e.Units)
+		s.Set(history.Of(s).Len())
+		return nil
+	}, history)
+	if rekey != nil {
+		trident.MigrateKeys(table, 1, rekey)
+	}
+	return t
+}
+
 func TestAnEarlierMigrationCannotSkipALaterOne(t *testing.T) {
 	b := newBills(tridenttest.NewFeed[event](), 1)
 	trident.MigrateKeys(b.sums, 1, func(key string) (string, error) { return key, nil })

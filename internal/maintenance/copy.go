@@ -12,7 +12,6 @@ import (
 	"github.com/tine/tine/internal/operator"
 	"github.com/tine/tine/internal/paged"
 	"github.com/tine/tine/internal/panics"
-	"github.com/tine/tine/internal/program"
 	"github.com/tine/tine/state"
 )
 
@@ -23,7 +22,7 @@ type copier struct {
 
 	// The table that is being copied, and how.
 	name string
-	how  program.Migration
+	how  conversion
 
 	rows, pages pending
 	newPages    [batch.Shards]uint64
@@ -38,7 +37,7 @@ type pending struct {
 
 const pieceBytes = 4 << 20
 
-func (c *copier) copyTable(ctx context.Context, name string, how program.Migration) error {
+func (c *copier) copyTable(ctx context.Context, name string, how conversion) error {
 	c.name, c.how = name, how
 	c.pages = pending{table: state.TableID{Kind: state.Pages, Name: scratch(name)}}
 	for _, kind := range []state.Kind{state.Values, state.Timers} {
@@ -66,35 +65,35 @@ func (c *copier) copyTable(ctx context.Context, name string, how program.Migrati
 
 // newKey and newValue call the program's functions, if it has them.
 func (c *copier) newKey(old []byte) (key []byte, err error) {
-	if c.how.Key == nil {
+	if c.how.key == nil {
 		return old, nil
 	}
 	err = panics.Catch(func() (err error) {
-		key, err = c.how.Key(old)
+		key, err = c.how.key(old)
 		return err
 	})
-	return key, c.failedAt(old, err)
+	return key, c.failedAt(c.how.keyOf, old, err)
 }
 
 func (c *copier) newValue(oldKey, key, old []byte) (value []byte, err error) {
-	if c.how.Value == nil {
+	if c.how.value == nil {
 		return old, nil
 	}
 	err = panics.Catch(func() (err error) {
-		value, err = c.how.Value(key, old)
+		value, err = c.how.value(key, old)
 		return err
 	})
-	return value, c.failedAt(oldKey, err)
+	return value, c.failedAt(c.name, oldKey, err)
 }
 
 const untouched = "The old rows are as they were: mend the function, or run the old program"
 
-func (c *copier) failedAt(oldKey []byte, err error) error {
+func (c *copier) failedAt(table string, oldKey []byte, err error) error {
 	if err == nil || errors.Is(err, batch.ErrTransient) {
 		return err
 	}
 	text, _ := c.catalog.Tables[c.name].Key.JSON(oldKey)
-	return batch.Errorf(batch.ErrMismatch, "the migration of table %q failed at key %.200s: %w. %s", c.name, text, err, untouched)
+	return batch.Errorf(batch.ErrMismatch, "the migration of table %q failed at key %.200s: %w. %s", table, text, err, untouched)
 }
 
 func (c *copier) copyRow(ctx context.Context, oldKey, value []byte) error {
@@ -189,7 +188,7 @@ func (c *copier) collision(key, value []byte) error {
 		key = row.Owner
 	}
 	text, _ := c.after.Tables[c.name].Key.JSON(key)
-	return batch.Errorf(batch.ErrMismatch, "the migration of table %q gives two keys the new key %.200s. %s", c.name, text, untouched)
+	return batch.Errorf(batch.ErrMismatch, "the migration of table %q gives two keys the new key %.200s. %s", c.how.keyOf, text, untouched)
 }
 
 func (c *copier) put(ctx context.Context, to *pending, key, value []byte) error {
@@ -208,7 +207,7 @@ func (c *copier) flush(ctx context.Context, p *pending) error {
 	if len(p.rows) == 0 {
 		return nil
 	}
-	if p == &c.rows && c.how.Key != nil {
+	if p == &c.rows && c.how.key != nil {
 		var keys [][]byte
 		for key := range maps.Keys(p.rows) {
 			keys = append(keys, []byte(key))

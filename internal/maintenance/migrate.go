@@ -25,8 +25,16 @@ type plan struct {
 	// after is the stored catalog, as that leaves it.
 	after state.Catalog
 	// copies has the conversion of each table, and dropped the derived tables that are filled again.
-	copies  map[string]program.Migration
+	copies  map[string]conversion
 	dropped []string
+}
+
+// conversion has the functions of a [program.Migration] for one table. Either may be nil.
+type conversion struct {
+	key   func(old []byte) ([]byte, error)
+	value func(key, old []byte) ([]byte, error)
+	// keyOf is the table for which key was written. Those that are kept with it use it too.
+	keyOf string
 }
 
 // Fit is [state.Catalog.Fit] for a program that first migrates what it must.
@@ -41,7 +49,7 @@ func Fit(p *program.Program, head state.Head) (state.Catalog, error) {
 
 // newPlan returns the migrations that a head needs, which may be none.
 func newPlan(p *program.Program, head state.Head) (m plan, err error) {
-	m.copies = map[string]program.Migration{}
+	m.copies = map[string]conversion{}
 	if m.after, err = state.ReadCatalog(head); err != nil || head.Commit.TxID == 0 || m.after.Unfinished {
 		return m, err
 	}
@@ -96,7 +104,7 @@ func (m *plan) add(migration program.Migration, now state.Catalog) error {
 	if migration.Value != nil {
 		schema.Value = now.Tables[name].Value
 		c := m.copies[name]
-		c.Value = migration.Value
+		c.value = migration.Value
 		m.copies[name] = c
 	}
 	m.after.Tables[name] = schema
@@ -108,7 +116,8 @@ func (m *plan) add(migration program.Migration, now state.Catalog) error {
 		schema.Key = now.Tables[name].Key
 		m.after.Tables[other] = schema
 		c := m.copies[other]
-		c.Key = migration.Key
+		c.key = migration.Key
+		c.keyOf = name
 		m.copies[other] = c
 	}
 	return err
