@@ -62,6 +62,7 @@ func TestBadHTTPRequestsGetTheirStatusAndDisturbNothing(t *testing.T) {
 		"/drpc/wrods/x?at_least=9":                  {404, `\"words\"`},
 		"/tables/count":                             {404, `\"counts\"`},
 		"/metrics":                                  {404, "/drpc/QUERY/ARGS"},
+		"/state":                                    {404, "/status and /history"},
 		"/drpc/number/ten?at_least=9":               {400, "Expected: a whole number"},
 		"/drpc/number/1%202":                        {400, "more follows"},
 		"/drpc/number":                              {400, "no value"},

@@ -61,7 +61,8 @@ func parseRoute(w http.ResponseWriter, r *http.Request) (rt route, err error) {
 	switch {
 	case kind != "drpc" && kind != "tables" && kind != "":
 		return rt, batch.Errorf(query.ErrUnknown, "there is nothing at %.100q: "+
-			"the paths are /drpc/QUERY/ARGS, /tables/TABLE/KEY, the same under /watch, and /inbox/INBOX", r.URL.Path)
+			"the paths are /drpc/QUERY/ARGS, /tables/TABLE/KEY, the same under /watch, and /inbox/INBOX. "+
+			"With app.Main or drpc.Listen there are also /status and /history", r.URL.Path)
 	case name == "":
 		rt.Op = query.List
 	case kind == "drpc":

@@ -58,7 +58,10 @@ func TestLettersAreListedRedrivenAndDiscarded(t *testing.T) {
 		w.write("mended", "")
 		w.letters("redrive", first.ID, all[1].ID).exits(0).shows("re-drove 1 letter").says("no letter was found for 1 of the ids")
 		w.letters("redrive", "--key", "ada", "--state", store, "--json").exits(0).shows(`"letters":2,"left":0`)
-		w.letters("redrive", "--step", "other").exits(0).prints("there is no such letter\n")
+		steps := fmt.Sprintf(`no letter is of step "other": the steps that have letters are [%q]`, first.Step)
+		w.letters("redrive", "--step", "other").exits(1).says(steps)
+		w.letters("discard", "--step", "other", "-y").exits(1).says(steps)
+		w.letters("redrive", "--step", first.Step, "--key", "ada").exits(0).prints("there is no such letter\n")
 		w.letters("redrive", "--step", first.Step, "--into", "other").exits(1).says(`there is no step "other"`)
 		w.letters("discard", "--key", "eve").exits(2).says(`deletes all dead letters with the key "eve" from topology tally`, "add --yes")
 		w.letters("discard", "--key", "", "-y").exits(2).says("cannot be empty")
@@ -87,6 +90,29 @@ func TestRedriveFailsIfLettersAreLeft(t *testing.T) {
 	w.write("mended", "")
 	w.letters("redrive", "--step", step, "--into", step).exits(0).shows("re-drove 2 letters")
 	p.serves("sums", table{"ada": 1, "bob": 1})
+	w.letters("redrive", "--step", step).exits(0).prints("there is no such letter\n")
+	w.letters("list").exits(0).prints("no dead letters are kept\n")
+}
+
+func TestRestoreCountsTheLettersThatComeBack(t *testing.T) {
+	onEachStore(t, func(t *testing.T, store string) {
+		p := startTally(newWorkspace(t), "ada,a\nbob,b\neve,c\nzoe,d\n", "--state", store)
+		w := p.with("TINE_GRPC=" + p.grpc)
+		w.keeps([]string{"ada,a", "bob,b", "eve,c", "zoe,d"})
+		w.letters("discard", "--key", "ada", "-y").exits(0)
+		w.state("backup", "b", "--state", store).exits(0)
+		w.letters("discard", "--key", "bob", "-y").exits(0)
+		w.letters("redrive", "--key", "eve").exits(0) // It fails again, as a letter that the backup lacks.
+		w.keeps([]string{"zoe,d", "eve,c"})
+		p.stop()
+
+		restored := p.state("restore", "b", "--state", store, "-y", "--json").exits(0).shows(`"letters":2`).says("2 dead letters come back")
+		if stops := strings.Contains(restored.stderr, "stops it if it is running"); stops != strings.HasPrefix(store, "redis") {
+			t.Errorf("on %s the warning is %q", store, restored.stderr)
+		}
+		p.keeps([]string{"bob,b", "eve,c", "zoe,d"}, "--state", store)
+		p.state("restore", "b", "--state", store, "-y", "--json").exits(0).shows(`"letters":0`)
+	})
 }
 
 func TestLettersComeInPagesAndAsHarmlessText(t *testing.T) {

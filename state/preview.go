@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"hash/crc32"
 	"io"
 
 	"github.com/tine/tine/batch"
@@ -19,10 +20,12 @@ type Preview struct {
 	// Tables lists those that go back to the backup, and Dropped those that the backup lacks.
 	Tables  []string `json:"tables"`
 	Dropped []string `json:"dropped"`
-	// Erasures counts those that are undone.
-	Erasures uint64         `json:"erasures"`
-	Inboxes  []InboxOutcome `json:"inboxes"`
-	Sinks    []SinkOutcome  `json:"sinks"`
+	// Erasures counts those that are undone. One that found nothing counts too, since the backup may have its key.
+	Erasures uint64 `json:"erasures"`
+	// Letters counts the backup's kept dead letters that come back, having been discarded or re-driven since, or expired.
+	Letters uint64         `json:"letters"`
+	Inboxes []InboxOutcome `json:"inboxes"`
+	Sinks   []SinkOutcome  `json:"sinks"`
 }
 
 // SinkOutcome is a sink that has had output which the restored topology will make again.
@@ -36,8 +39,11 @@ type SinkOutcome struct {
 }
 
 // PreviewRestore checks a backup, and says what restoring it would discard. It writes nothing.
-func PreviewRestore(ctx context.Context, store Store, topology string, backup io.Reader) (Preview, error) {
+func PreviewRestore(ctx context.Context, store Store, topology string, backup io.ReadSeeker) (Preview, error) {
 	p := Preview{Tables: []string{}, Dropped: []string{}, Inboxes: []InboxOutcome{}, Sinks: []SinkOutcome{}} // In JSON, none is null.
+	if _, err := backup.Seek(0, io.SeekStart); err != nil {
+		return p, err
+	}
 	m, err := inspect(backup)
 	if err := cmp.Or(err, batch.CheckName("topology", topology)); err != nil {
 		return p, err
@@ -69,6 +75,61 @@ func PreviewRestore(ctx context.Context, store Store, topology string, backup io
 		return p, err
 	}
 	p.Erasures = max(ErasuresIn(positions[ErasuresPartition]), m.erasures) - m.erasures
+	if p.Exists && m.Catalog.Has(lettersTable) == nil {
+		if p.Letters, err = returningLetters(ctx, r.ledger, head, backup); err != nil {
+			return p, err
+		}
+	}
 	_, p.Inboxes, err = chooseInboxes(ctx, r.ledger, head, m, m.Topology == topology)
 	return p, err
+}
+
+// lettersTable has the name query.LettersTable, which this package may not import.
+var lettersTable = TableID{Values, "dead_letters"}
+
+// returningLetters counts the letters that a backup has, and a ledger has not.
+func returningLetters(ctx context.Context, ledger Ledger, head Head, backup io.ReadSeeker) (uint64, error) {
+	letters, err := lettersIn(backup)
+	if err != nil || len(letters) == 0 {
+		return 0, err
+	}
+	err = Scan(ctx, ledger, head, lettersTable, func(id, letter []byte) error {
+		if letters[string(id)] == crc32.ChecksumIEEE(letter) {
+			delete(letters, string(id))
+		}
+		return nil
+	})
+	if err != nil && !batch.Permanent(err) { // Letters that are damaged come back too.
+		return 0, err
+	}
+	return uint64(len(letters)), nil
+}
+
+// lettersIn returns the checksum of each letter of a backup, by id. An id alone may be of another letter in another history.
+func lettersIn(backup io.ReadSeeker) (map[string]uint32, error) {
+	if _, err := backup.Seek(0, io.SeekStart); err != nil {
+		return nil, err
+	}
+	letters := map[string]uint32{}
+	note := func(table TableID, rows Rows) error {
+		if table != lettersTable {
+			return nil
+		}
+		for id, letter := range rows.All() {
+			if letter == nil {
+				delete(letters, string(id))
+			} else {
+				letters[string(id)] = crc32.ChecksumIEEE(letter)
+			}
+		}
+		return nil
+	}
+	_, err := readArchive(backup, archiveVisitor{rows: note, entry: func(e Entry) error {
+		changes, err := e.changes()
+		for i := 0; i < len(changes) && err == nil; i++ {
+			err = note(changes[i].Table, changes[i].Rows)
+		}
+		return err
+	}})
+	return letters, err
 }

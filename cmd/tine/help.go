@@ -20,7 +20,8 @@ const (
 	asksFirst    = "It says what will be lost, and asks first. " + changesStore
 	pausesStore  = "With --state it changes the store instead. " + changesStore
 	keepsLetters = "A topology keeps dead letters if it calls KeepDeadLetters."
-	picksLetters = "It takes the letters that meet all the conditions, so with none it takes all. The topology must be running."
+	picksLetters = "It takes the letters that meet all the conditions, so with none it takes all. The topology must be running. " +
+		"It exits 1 if --step has no letters while other steps have."
 )
 
 // flagHelp has the help of flags that is too long for their struct tags.

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 
 	"github.com/alecthomas/kong"
 
+	"github.com/tine/tine/batch"
 	"github.com/tine/tine/drpc"
 	"github.com/tine/tine/query"
 )
@@ -117,7 +119,10 @@ func (r *runningTopology) redrive(ctx context.Context, letters query.Redrive, di
 	}
 	text := fmt.Sprintf("%s %s, at txid %d\n", did, count(done.Letters, "letter", "letters"), done.TxID)
 	if done.Letters+done.Left == 0 {
-		text = "there is no such letter\n"
+		if err := r.checkStep(ctx, letters.Step); err != nil {
+			return err
+		}
+		text = noneFound(letters)
 	}
 	if err := show(output{r.flags.JSON}, done, text); err != nil {
 		return err
@@ -129,4 +134,28 @@ func (r *runningTopology) redrive(ctx context.Context, letters query.Redrive, di
 		return fmt.Errorf("%s left: %s", count(done.Left, "letter is", "letters are"), printable(done.Why))
 	}
 	return nil
+}
+
+// checkStep fails if a step has no letters while others have, since its name may be mistyped.
+func (r *runningTopology) checkStep(ctx context.Context, step string) error {
+	if step == "" {
+		return nil
+	}
+	steps := map[string]bool{}
+	err := r.letters(ctx, func(_ string, letter batch.KeptLetter) error {
+		steps[letter.Step] = true
+		return nil
+	})
+	if err != nil || len(steps) == 0 || steps[step] {
+		return err
+	}
+	return fmt.Errorf("no letter is of step %q: the steps that have letters are %q", step, slices.Sorted(maps.Keys(steps)))
+}
+
+// noneFound says that some conditions have picked no letter.
+func noneFound(r query.Redrive) string {
+	if len(r.IDs) == 0 && r.Step == "" && r.Key == "" {
+		return "no dead letters are kept\n"
+	}
+	return "there is no such letter\n"
 }

@@ -42,7 +42,7 @@ func (c lettersListCommand) Run(ctx context.Context, line *kong.Context) error {
 	p := &letterPrinter{out: bufio.NewWriter(os.Stdout), filter: filter, asJSON: c.JSON}
 	err = c.read(ctx, line, p.print)
 	if err == nil && p.printed == 0 && !c.JSON {
-		_, err = p.out.WriteString("there is no such letter\n")
+		_, err = p.out.WriteString(noneFound(filter))
 	}
 	return cmp.Or(err, p.out.Flush())
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"os"
 	"strings"
@@ -54,16 +53,13 @@ func (c restoreCommand) Run(ctx context.Context) (err error) {
 		head, _ = other.Stored.Head(ctx)
 		regrouping = fmt.Sprintf("\n  Its number of groups changes from %d to %d.", countGroups(other.Stored), countGroups(ledger))
 	}
-	if _, err := backup.Seek(0, io.SeekStart); err != nil {
-		return err
-	}
 	preview, unreadable := state.PreviewRestore(ctx, store, topology, backup)
 	if unreadable != nil && !errors.Is(unreadable, batch.ErrCorrupt) {
 		return unreadable
 	}
 	where := displayName(location, store)
 	if preview.Exists || len(preview.Inboxes) > 0 {
-		if err := c.tell(describeRestore(topology, where, info, preview) + regrouping); err != nil {
+		if err := c.tell(describeRestore(topology, where, ledger.Traits().Shared, info, preview) + regrouping); err != nil {
 			return err
 		}
 	}
@@ -88,10 +84,14 @@ type restoreResult struct {
 	Replaced state.Preview `json:"replaced"`
 }
 
-// describeRestore says what a restore discards, and what it keeps.
-func describeRestore(topology, where string, backup state.BackupInfo, p state.Preview) string {
-	lines := []string{fmt.Sprintf("%s has a topology %q already, at txid %d. This replaces it with the backup of txid %d, "+
-		"and stops it if it is running.", where, topology, p.TxID, backup.Commit.TxID)}
+// describeRestore says what a restore discards, and what it keeps. Only a store that is shared can have the topology running.
+func describeRestore(topology, where string, shared bool, backup state.BackupInfo, p state.Preview) string {
+	stops := ""
+	if shared {
+		stops = ", and stops it if it is running"
+	}
+	lines := []string{fmt.Sprintf("%s has a topology %q already, at txid %d. This replaces it with the backup of txid %d%s.",
+		where, topology, p.TxID, backup.Commit.TxID, stops)}
 	if !p.Exists {
 		lines[0] = fmt.Sprintf("%s has the inboxes of topology %q, from a restore that has not finished. "+
 			"This restores the backup of txid %d.", where, topology, backup.Commit.TxID)
@@ -105,6 +105,7 @@ func describeRestore(topology, where string, backup state.BackupInfo, p state.Pr
 	add(uint64(len(p.Tables)), "table goes", "tables go", " back to the backup: %q", p.Tables)
 	add(uint64(len(p.Dropped)), "table is", "tables are", " not in the backup, and dropped: %q", p.Dropped)
 	add(p.Erasures, "erasure is", "erasures are", " undone: erase those keys again once the topology has caught up")
+	add(p.Letters, "dead letter comes", "dead letters come", " back: discard or re-drive those again once the topology has caught up")
 	for _, in := range p.Inboxes {
 		add(in.Replayed, "event", "events", " of inbox %s will be read again", in.Name)
 		add(in.Gone, "event", "events", " of inbox %s cannot be read again, being no longer kept: the topology will stop there", in.Name)

@@ -299,7 +299,7 @@ func TestRestoreSaysWhatItDiscards(t *testing.T) {
 	inDir.run(hooked, commits(2, 3))
 	s.sh("tine state backup now")
 
-	const warning = `state.db has a topology "billing" already, at txid 3. This replaces it with the backup of txid 1, and stops it if it is running.
+	const warning = `state.db has a topology "billing" already, at txid 3. This replaces it with the backup of txid 1.
   2 commits are discarded
   1 table goes back to the backup: ["charged"]
   2 events of inbox usage will be read again
@@ -319,9 +319,9 @@ func TestRestoreSaysWhatItDiscards(t *testing.T) {
 
 	s.sh("tine state reset --yes")
 	fresh := s.sh("tine state restore now --json").
-		says(`"replaced":{"exists":false,"txid":0,"commits":0,"tables":[],"dropped":[],"erasures":0,"inboxes":[],"sinks":[]}}`)
+		says(`"replaced":{"exists":false,"txid":0,"commits":0,"tables":[],"dropped":[],"erasures":0,"letters":0,"inboxes":[],"sinks":[]}}`)
 	asJSON := s.restore("b", replayed(2)).says(`"replaced":{"exists":true,"txid":3,"commits":2,"tables":["charged"],"dropped":[],` +
-		`"erasures":0,"inboxes":[{"name":"usage","replayed":2,"gone":0,"discarded":0}],` +
+		`"erasures":0,"letters":0,"inboxes":[{"name":"usage","replayed":2,"gone":0,"discarded":0}],` +
 		`"sinks":[{"name":"hook","txid":3,"mark":"` + mark + `","after":1}]}}`)
 	if text.stderr != warning || asJSON.stderr != warning || fresh.stderr != "" {
 		t.Errorf("the warnings are:\n%s", strings.Join([]string{text.stderr, asJSON.stderr, fresh.stderr}, "\n"))
