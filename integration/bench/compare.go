@@ -14,6 +14,7 @@ import (
 type outcome struct {
 	written int64 // Bytes, as the disk counts them.
 	took    time.Duration
+	cpu     time.Duration // Zero if it is not measured.
 	memory  int64
 }
 
@@ -27,7 +28,7 @@ type engine struct {
 	memory int64
 }
 
-// comparison has the plain loop first, and then Tine.
+// comparison has the plain loop first, if the workload has one, and then Tine.
 type comparison struct {
 	workload
 	engines []*engine

@@ -1,8 +1,8 @@
 // Bench generates the workloads, and times the example programs beside a plain Go loop that
 // does the same job with no framework and no durability, and beside Flink, Spark and Trident.
 // It checks every run's table against the loop's result. Its further parts measure latency,
-// growth, memory, a restart, Storm tuples, a cluster, groups in Redis, Nexmark on live input,
-// many rows under one key, tables that change, slow calls, a rebuild and large tables in Redis.
+// growth, memory, a restart, Storm tuples, a cluster, groups in Redis, Nexmark beside Flink SQL and on
+// live input, many rows under one key, tables that change, slow calls, a rebuild and large tables in Redis.
 // With no names it runs them all.
 //
 //	make bench BENCHFLAGS='[-runs 3] [-scale 1] [-peers=false] [-dir DIR] [NAME...]'
@@ -29,6 +29,7 @@ type settings struct {
 	queries    string
 	runs       int
 	scale      float64
+	check      float64
 	peers      bool
 }
 
@@ -49,6 +50,7 @@ func parts() (all []part) {
 		all = append(all, part{w.name, w.compareEngines})
 	}
 	return append(all,
+		part{"nexmark", measureNexmark},
 		part{"queries", measureQueries}, part{"latency", measureLatencyCurve},
 		part{"restart", measureRestart}, part{"idle", measureIdle}, part{"longer", measureLongerInput}, part{"wider", measureMoreKeys},
 		part{"dedup", measureDedup},
@@ -66,7 +68,8 @@ func main() {
 		"directory for the input and the state, where input is kept for the next time (default: a temporary one)")
 	flag.BoolVar(&s.peers, "peers", true, "run Flink, Spark and Trident too, which are installed under bin/")
 	flag.StringVar(&s.chart, "chart", "", "SVG `file` to draw the workloads' results in")
-	flag.StringVar(&s.queries, "queries", allQueries(), "`names` of the Nexmark queries that the part live runs")
+	flag.StringVar(&s.queries, "queries", allQueries(), "`names` of the Nexmark queries that the parts nexmark and live run")
+	flag.Float64Var(&s.check, "check", 0.25, "share of its events on which the part nexmark compares the two engines' results")
 	flag.Parse()
 	if err := s.run(flag.Args()); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -77,6 +80,9 @@ func main() {
 func (s *session) run(names []string) (err error) {
 	if s.runs < 1 || s.scale <= 0 {
 		return errors.New("-runs and -scale must be above zero")
+	}
+	if s.check <= 0 || s.check > 1 {
+		return errors.New("-check must be above zero and at most 1")
 	}
 	chosen, err := choose(names)
 	if err != nil {

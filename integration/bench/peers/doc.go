@@ -6,5 +6,7 @@
 // classes and starting the engine are not timed. The table that a run returns is
 // read from the committed state after the clock has stopped.
 //
+// [Nexmark] is apart from that: it runs the queries of examples/nexmark in Flink SQL, with no checkpoints.
+//
 // Each engine has a folder with its jobs in Java and the versions of its jars.
 package peers

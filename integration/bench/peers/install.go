@@ -12,13 +12,21 @@ import (
 	"path/filepath"
 )
 
-//go:embed */*.java */pom.xml
+//go:embed */*.java */pom.xml flink/nexmark/*.sql
 var sources embed.FS
 
 // Install puts the peers into dir and returns them. It repeats no step that an
 // earlier call finished. Java 21 and Maven come from conda-forge if micromamba is
 // there; otherwise a JDK (17 or 21) and Maven must be on the PATH.
 func Install(ctx context.Context, dir string) ([]Peer, error) {
+	return install(ctx, dir,
+		Peer{Name: "Flink DataStream", engine: "flink", class: "FlinkPeer$Streams"},
+		Peer{Name: "Flink SQL", engine: "flink", class: "FlinkPeer$Sql"},
+		Peer{Name: "Spark", engine: "spark", class: "SparkPeer"},
+		Peer{Name: "Trident", engine: "trident", class: "TridentPeer"})
+}
+
+func install(ctx context.Context, dir string, peers ...Peer) ([]Peer, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err
@@ -29,12 +37,6 @@ func Install(ctx context.Context, dir string) ([]Peer, error) {
 	tools, err := installTools(ctx, dir)
 	if err != nil {
 		return nil, fmt.Errorf("install Java: %w", err)
-	}
-	peers := []Peer{
-		{Name: "Flink DataStream", engine: "flink", class: "FlinkPeer$Streams"},
-		{Name: "Flink SQL", engine: "flink", class: "FlinkPeer$Sql"},
-		{Name: "Spark", engine: "spark", class: "SparkPeer"},
-		{Name: "Trident", engine: "trident", class: "TridentPeer"},
 	}
 	for i := range peers {
 		p := &peers[i]

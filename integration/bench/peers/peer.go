@@ -61,6 +61,11 @@ func (p Peer) Run(ctx context.Context, job Job) (result Result, err error) {
 		return Result{}, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	return p.runIn(ctx, dir, args)
+}
+
+// runIn runs the peer's class in a directory, and reads the report that it leaves there.
+func (p Peer) runIn(ctx context.Context, dir string, args []string) (_ Result, err error) {
 	cmd := exec.CommandContext(ctx, p.java, jvmFlags...)
 	if cmd.Dir, err = filepath.Abs(dir); err != nil {
 		return Result{}, err

@@ -29,9 +29,18 @@ record Job(Workload workload, Map<String, String> campaigns, Path input, Path st
 
     /** Runs the command line "WORKLOAD [CAMPAIGNS] FILE...", writes the file "report", and ends the JVM. */
     static void main(String[] args, Callable<Engine> start) {
+        haltAfter(() -> measure(List.of(args), start.call()));
+    }
+
+    interface Work {
+        void run() throws Exception;
+    }
+
+    /** Ends the JVM when the work is done or has failed, or sooner if the parent process ends. */
+    static void haltAfter(Work work) {
         new Thread(Job::haltWithParent).start();
         try {
-            measure(List.of(args), start.call());
+            work.run();
         } catch (Throwable failure) {
             failure.printStackTrace();
             Runtime.getRuntime().halt(1);

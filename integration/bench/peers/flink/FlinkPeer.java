@@ -44,7 +44,7 @@ import org.apache.flink.util.Collector;
 public abstract class FlinkPeer implements Job.Engine {
     private static final TypeInformation<Tuple2<String, Long>> AMOUNT = Types.TUPLE(Types.STRING, Types.LONG);
     private static final Queue<Tuple2<String, Long>> DUMPED = new ConcurrentLinkedQueue<>();
-    private static final Map<String, String> LOOPBACK = Map.of(
+    static final Map<String, String> LOOPBACK = Map.of(
         "rest.address", "127.0.0.1", "rest.bind-address", "127.0.0.1",
         "jobmanager.rpc.address", "127.0.0.1", "jobmanager.bind-host", "127.0.0.1",
         "taskmanager.host", "127.0.0.1", "taskmanager.bind-host", "127.0.0.1");

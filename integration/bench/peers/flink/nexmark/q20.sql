@@ -1,0 +1,22 @@
+-- The bids of one category, each with its auction.
+SET 'table.exec.mini-batch.enabled' = 'false';
+CREATE TABLE events (
+    auction ROW<id BIGINT, item STRING, description STRING, initial_bid BIGINT, reserve BIGINT,
+        `time` BIGINT, expires BIGINT, seller BIGINT, category BIGINT, extra STRING>,
+    bid ROW<auction BIGINT, bidder BIGINT, price BIGINT, channel STRING, url STRING, `time` BIGINT, extra STRING>
+);
+
+WITH
+    auctions AS (
+        SELECT e.auction.id AS auction_id, e.auction.item AS auction_item, e.auction.description AS auction_description,
+            e.auction.initial_bid AS auction_initial_bid, e.auction.reserve AS auction_reserve, e.auction.`time` AS auction_time,
+            e.auction.expires AS auction_expires, e.auction.seller AS auction_seller, e.auction.category AS auction_category,
+            e.auction.extra AS auction_extra
+        FROM events e WHERE e.auction.category = 10),
+    bids AS (
+        SELECT e.bid.auction AS bid_auction, e.bid.bidder AS bid_bidder, e.bid.price AS bid_price,
+            e.bid.channel AS bid_channel, e.bid.url AS bid_url, e.bid.`time` AS bid_time,
+            e.bid.extra AS bid_extra
+        FROM events e WHERE e.bid IS NOT NULL)
+SELECT *
+FROM bids JOIN auctions ON bid_auction = auction_id;
