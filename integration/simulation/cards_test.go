@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -107,8 +108,31 @@ func (w *world) storedLists() map[card][]int {
 		})
 		w.demand(tree.Err() == nil, "the list of %v does not read: %v", k, tree.Err())
 	}
-	w.demand(len(pages) == 0, "%d pages belong to no list", len(pages))
+	w.dropPagesBeingErased(pages)
+	w.demand(len(pages) == 0, "%d pages belong to no list, and to no erasure", len(pages))
 	return lists
+}
+
+// dropPagesBeingErased leaves out those that an unfinished erasure has yet to delete, of a list whose root has gone.
+func (w *world) dropPagesBeingErased(pages map[string][]byte) {
+	ledger, head := w.frozen()
+	positions, err := state.ReadPositions(forever, ledger, head, state.MaintenanceSource)
+	w.demand(err == nil, "the progress of the erasures does not read: %v", err)
+	delete(positions, state.ErasuresPartition)
+	for _, position := range positions {
+		var left struct {
+			Pages []paged.ID
+			Shard batch.Shard `json:"pages_in"`
+		}
+		w.demand(json.Unmarshal(position, &left) == nil, "the progress %s does not parse", position)
+		for i := 0; i < len(left.Pages); i++ {
+			name := string(left.Pages[i].Key(left.Shard))
+			children, ok := paged.Children(pages[name], false)
+			w.demand(ok, "an erasure has yet to delete a page that is gone")
+			left.Pages = append(left.Pages, children...)
+			delete(pages, name)
+		}
+	}
 }
 
 func (w *world) ownersFollow(c cardRows) bool {
