@@ -133,14 +133,26 @@ func (r Rows) Over(older func(visit func(key, value []byte) error) error, visit 
 	return err
 }
 
-// Records is what a commit has for a sink, in parts: a row with no key for each record.
-type Records []Rows
+// Records is what a commit has for a sink.
+type Records struct {
+	parts []Rows
+	count int
+}
+
+// NewRecords takes rows with no keys, one for each record.
+func NewRecords(parts ...Rows) Records {
+	r := Records{parts: parts}
+	for range r.All() {
+		r.count++
+	}
+	return r
+}
 
 // All yields each record's number and bytes.
 func (r Records) All() iter.Seq2[int, []byte] {
 	return func(yield func(int, []byte) bool) {
 		number := 0
-		for _, rows := range r {
+		for _, rows := range r.parts {
 			for _, record := range rows.All() {
 				if !yield(number, record) {
 					return
@@ -152,9 +164,4 @@ func (r Records) All() iter.Seq2[int, []byte] {
 }
 
 // Count returns their number.
-func (r Records) Count() (n int) {
-	for range r.All() {
-		n++
-	}
-	return n
-}
+func (r Records) Count() int { return r.count }

@@ -1,10 +1,10 @@
 package trident
 
 import (
+	"bytes"
 	"fmt"
 	"iter"
 
-	"github.com/tine/tine/internal/codec"
 	"github.com/tine/tine/internal/operator"
 )
 
@@ -68,7 +68,8 @@ func (l List[V]) Backward() iter.Seq2[int, V] { return l.walk(true) }
 func (l List[V]) walk(backward bool) iter.Seq2[int, V] {
 	return func(yield func(int, V) bool) {
 		// As with a slice, what a loop appends is no part of it.
-		l.list.Walk(nil, l.list.key(l.Len()), backward, func() bool { return yield(l.list.index(), *(*V)(l.list.Value)) })
+		end := bytes.Clone(l.list.key(l.Len()))
+		l.list.Walk(nil, end, backward, func() bool { return yield(l.list.index(), *(*V)(l.list.Value)) })
 	}
 }
 
@@ -77,7 +78,8 @@ type list struct{ *operator.Entries }
 
 func (l list) first() int64 { return *l.Serial() - int64(l.Len()) }
 
-func (l list) key(i int) []byte { return codec.AppendInt(make([]byte, 0, 9), l.first()+int64(i)) }
+// key holds until the next call.
+func (l list) key(i int) []byte { return l.ListKey(l.first() + int64(i)) }
 
 func (l list) index() int { return int(*(*int64)(l.Key) - l.first()) }
 

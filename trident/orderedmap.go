@@ -1,6 +1,7 @@
 package trident
 
 import (
+	"bytes"
 	"iter"
 
 	"github.com/tine/tine/internal/operator"
@@ -13,10 +14,14 @@ import (
 // A key or a value that cannot be stored makes a method panic, and the record is then a bad one.
 type OrderedMap[E comparable, V any] struct{ entries *operator.Entries }
 
+// key holds until the next call.
 func (m OrderedMap[E, V]) key(entry E) []byte {
 	*(*E)(m.entries.Key) = entry
-	return m.entries.EncodeKey(make([]byte, 0, 24))
+	return m.entries.EncodeKey()
 }
+
+// bound is key for one end of a range, which must outlast later calls.
+func (m OrderedMap[E, V]) bound(entry E) []byte { return bytes.Clone(m.key(entry)) }
 
 // Len counts the entries, without reading them.
 func (m OrderedMap[E, V]) Len() int { return m.entries.Len() }
@@ -40,11 +45,11 @@ func (m OrderedMap[E, V]) Delete(entry E) bool { return m.entries.Delete(m.key(e
 
 // DeleteRange removes the entries from one key on and before another.
 func (m OrderedMap[E, V]) DeleteRange(from, until E) {
-	m.entries.DeleteRange(m.key(from), m.key(until))
+	m.entries.DeleteRange(m.bound(from), m.bound(until))
 }
 
 // DeleteBefore removes the entries before a key.
-func (m OrderedMap[E, V]) DeleteBefore(until E) { m.entries.DeleteRange(nil, m.key(until)) }
+func (m OrderedMap[E, V]) DeleteBefore(until E) { m.entries.DeleteRange(nil, m.bound(until)) }
 
 // Clear removes all entries. A key whose map is empty takes no room.
 func (m OrderedMap[E, V]) Clear() { m.entries.DeleteRange(nil, nil) }
@@ -66,18 +71,18 @@ func (m OrderedMap[E, V]) edge(last bool) (entry E, value V, ok bool) {
 func (m OrderedMap[E, V]) All() iter.Seq2[E, V] { return m.walk(nil, nil, false) }
 
 // From yields the entries from a key on, in order.
-func (m OrderedMap[E, V]) From(from E) iter.Seq2[E, V] { return m.walk(m.key(from), nil, false) }
+func (m OrderedMap[E, V]) From(from E) iter.Seq2[E, V] { return m.walk(m.bound(from), nil, false) }
 
 // Range yields the entries from one key on and before another, in order.
 func (m OrderedMap[E, V]) Range(from, until E) iter.Seq2[E, V] {
-	return m.walk(m.key(from), m.key(until), false)
+	return m.walk(m.bound(from), m.bound(until), false)
 }
 
 // Backward yields the entries from the last to the first.
 func (m OrderedMap[E, V]) Backward() iter.Seq2[E, V] { return m.walk(nil, nil, true) }
 
 // Before yields the entries before a key, from the last to the first.
-func (m OrderedMap[E, V]) Before(until E) iter.Seq2[E, V] { return m.walk(nil, m.key(until), true) }
+func (m OrderedMap[E, V]) Before(until E) iter.Seq2[E, V] { return m.walk(nil, m.bound(until), true) }
 
 //go:noinline
 func (m OrderedMap[E, V]) walk(from, until []byte, backward bool) iter.Seq2[E, V] {

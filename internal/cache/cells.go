@@ -79,6 +79,18 @@ func (t *cells) warm(hashes []uint64) {
 	t.warmed = sum
 }
 
+// warmAll is warm for a walk over large cells, in which each would wait for the size of the one before.
+func (t *cells) warmAll() {
+	if len(t.buffer) < 128*t.keys {
+		return
+	}
+	var sum uint64
+	for _, slot := range t.slots {
+		sum += uint64(t.buffer[uint32(slot)])
+	}
+	t.warmed = sum
+}
+
 // find returns the slot of a key with its value, or else the empty slot where it belongs.
 func (t *cells) find(key []byte, hash uint64) (slot *uint64, value []byte) {
 	mask := uint64(len(t.slots) - 1)

@@ -233,6 +233,7 @@ func (v *versions) grow(more int) bool {
 // evicted any.
 func (v *versions) compact(clean batch.TxID, evict, more, slack int) (evicted bool) {
 	keys, bytes, unfolded, deleted := 0, 0, 0, 0
+	v.warmAll()
 	for _, c := range v.all {
 		switch key, value, _ := c.row(); {
 		case c.txid() > clean:

@@ -110,8 +110,7 @@ func (r *rig) Deliver(_ context.Context, d batch.Delivery, rows state.Records, s
 	}
 	var records []byte
 	letters := map[int]batch.KeptLetter{}
-	number := 0
-	for _, record := range rows.All() {
+	for number, record := range rows.All() {
 		switch {
 		case slices.Contains(skip, number):
 		case string(record) == "!":
@@ -119,7 +118,6 @@ func (r *rig) Deliver(_ context.Context, d batch.Delivery, rows state.Records, s
 		default:
 			records = append(records, record...)
 		}
-		number++
 	}
 	if len(letters) > 0 {
 		return letters, batch.ErrBadRecord

@@ -50,7 +50,7 @@ func Recover(
 		return nil, nil, err
 	}
 	j.paused.Store(catalog.Paused)
-	j.memory.output = map[outputKey]state.Records{}
+	j.memory.output = map[outputKey][]state.Rows{}
 	j.head.Marks = map[string]batch.Commit{}
 	maps.Copy(j.head.Marks, head.Marks)
 	unfolded, err = state.Replay(ctx, ledger, head, tables, func(entry state.Entry, changes []state.Change) {

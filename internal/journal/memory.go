@@ -24,7 +24,7 @@ type memory struct {
 	since    batch.TxID // uncached is whole after this.
 	uncached []Stored   // The unfolded changes that the cache does not have, such as positions.
 
-	output      map[outputKey]state.Records
+	output      map[outputKey][]state.Rows
 	outputBytes int
 }
 
@@ -64,7 +64,7 @@ func (m *memory) keep(s Stored) {
 }
 
 // takeOutput returns nil unless it is in memory, where it is only until it is first taken.
-func (j *Journal) takeOutput(sink string, txid batch.TxID) state.Records {
+func (j *Journal) takeOutput(sink string, txid batch.TxID) []state.Rows {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	m := &j.memory

@@ -26,7 +26,7 @@ func (j *Journal) Owed(sink string, after batch.TxID) (batch.Commit, bool) {
 func (j *Journal) Output(ctx context.Context, sink string, commit batch.Commit) (state.Records, error) {
 	parts := j.takeOutput(sink, commit.TxID)
 	if parts != nil {
-		return parts, nil
+		return state.NewRecords(parts...), nil
 	}
 	err := state.ReadJournal(ctx, j.ledger, commit.TxID-1, commit, func(_ state.Entry, changes []state.Change) {
 		for _, c := range changes {
@@ -35,7 +35,7 @@ func (j *Journal) Output(ctx context.Context, sink string, commit batch.Commit) 
 			}
 		}
 	})
-	return parts, err
+	return state.NewRecords(parts...), err
 }
 
 // Mark records that a sink has its output up to a commit. The commit must be the sink's current mark, one that

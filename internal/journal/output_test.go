@@ -1,7 +1,6 @@
 package journal_test
 
 import (
-	"bytes"
 	"context"
 	"strings"
 	"slices"
@@ -29,8 +28,12 @@ func (f *fixture) wantOwed(sink string, want batch.Commit, records ...string) {
 		for _, from := range []string{"memory", "the store"} {
 			got, err := f.journal.Output(f.Context(), sink, want)
 			f.ok(err)
-			if !bytes.Equal(slices.Concat(got...), output(sink, records...).Rows) {
-				f.Fatalf("the output for sink %s is %q from %s, want %q", sink, got, from, records)
+			var texts []string
+			for _, record := range got.All() {
+				texts = append(texts, string(record))
+			}
+			if !slices.Equal(texts, records) || got.Count() != len(records) {
+				f.Fatalf("the output for sink %s is %q from %s, want %q", sink, texts, from, records)
 			}
 		}
 	}

@@ -19,7 +19,4 @@ func Distinct[K, M comparable, T any](members *Collection, of func(T) M) func(co
 var member = []byte{}
 
 // addKey adds Key to a set. One that is there already changes no page.
-func (e *Entries) addKey() {
-	e.encoded = e.EncodeKey(e.encoded[:0])
-	e.set(e.encoded, member)
-}
+func (e *Entries) addKey() { e.set(e.EncodeKey(), member) }

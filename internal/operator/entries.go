@@ -48,9 +48,9 @@ type Entries struct {
 	row   int    // Its root's, once open.
 	open  bool
 
-	txid     batch.TxID
-	newPages uint64 // Those of that txid.
-	encoded  []byte
+	txid                batch.TxID
+	newPages            uint64 // Those of that txid.
+	encoded, encodedKey []byte
 
 	lastDecoded []byte // See shared.
 	lastValue   Record
@@ -158,17 +158,23 @@ func (e *Entries) Len() int { return int(e.tree.Len()) }
 // Serial returns a number that the map keeps for as long as it has entries. A list has its next key there.
 func (e *Entries) Serial() *int64 { return &e.tree.Serial }
 
-// EncodeKey appends the encoding of Key.
-func (e *Entries) EncodeKey(to []byte) []byte {
-	start := len(to)
-	to, err := e.Entries.Append(to, e.Key)
-	if len(to)-start > batch.MaxKeySize {
-		err = oversized(to[start:])
+// EncodeKey returns the encoding of Key, which holds until the next call.
+func (e *Entries) EncodeKey() []byte {
+	key, err := e.Entries.Append(e.encodedKey[:0], e.Key)
+	if len(key) > batch.MaxKeySize {
+		err = oversized(key)
 	}
 	if err != nil {
 		panic(err)
 	}
-	return to
+	e.encodedKey = key
+	return key
+}
+
+// ListKey is EncodeKey for the number of an entry of a list.
+func (e *Entries) ListKey(number int64) []byte {
+	e.encodedKey = codec.AppendInt(e.encodedKey[:0], number)
+	return e.encodedKey
 }
 
 // Get decodes a key's value into Value, and reports whether it has one.

@@ -26,6 +26,9 @@ type held struct {
 	members []int
 	numbers []int
 	scratch []byte
+
+	prefetched int  // Counts members.
+	touched    byte // Only keeps the compiler from dropping the loads of prefetch.
 }
 
 type heldChunk struct {
@@ -130,6 +133,7 @@ func (h *held) eachShard(visit func(batch.Shard) error) (err error) {
 // groupShard is a counting sort by key, which keeps each key's records in order.
 func (h *held) groupShard(b *shardRecords) {
 	h.groups.Reset()
+	h.prefetched = 0
 	h.numbers = h.numbers[:0]
 	keys := b.keys
 	for _, size := range b.sizes {
@@ -152,7 +156,12 @@ func (h *held) groupShard(b *shardRecords) {
 
 // group returns the records of key i, as indexes into h.records.
 func (h *held) group(i int) []int {
-	return h.members[h.groups.Values[i][0]:h.groups.Values[i][1]]
+	start, end := h.groups.Values[i][0], h.groups.Values[i][1]
+	if start >= h.prefetched {
+		h.prefetched = min(start+mostPrefetched, len(h.members))
+		h.prefetch(h.members[start:h.prefetched])
+	}
+	return h.members[start:end]
 }
 
 func (h *held) reset() {

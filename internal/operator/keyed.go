@@ -331,19 +331,8 @@ func (o *keyed) storeValue() (updated bool, _ error) {
 
 // emitResults emits those of alarms in the order of time, and then those of records, in the order of the input.
 func (o *keyed) emitResults() {
-	order := make([]int32, len(o.results))
-	for i := range order {
-		order[i] = int32(i)
-	}
-	slices.SortFunc(order, func(i, j int32) int {
-		a, b := &o.results[i], &o.results[j]
-		if a.record == anAlarm && b.record == anAlarm {
-			return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(i, j))
-		}
-		return cmp.Or(cmp.Compare(a.record, b.record), cmp.Compare(i, j))
-	})
 	var none batch.Origin
-	for _, i := range order {
+	for _, i := range o.resultOrder() {
 		from := place{&none, o.results[i].at}
 		if record := o.results[i].record; record != anAlarm {
 			from = o.records[record].place
@@ -352,4 +341,26 @@ func (o *keyed) emitResults() {
 	}
 	o.results = o.results[:0]
 	o.output.reset()
+}
+
+// resultOrder returns the indexes of the results. It is a counting sort by record.
+func (o *keyed) resultOrder() []int32 {
+	if len(o.results) == 0 {
+		return nil
+	}
+	places := make([]int32, len(o.records)+2) // By the record plus one, so that the alarms come first.
+	for _, r := range o.results {
+		places[r.record+2]++
+	}
+	alarms := places[1]
+	for i := 1; i < len(places); i++ {
+		places[i] += places[i-1]
+	}
+	order := make([]int32, len(o.results))
+	for i, r := range o.results {
+		order[places[r.record+1]] = int32(i)
+		places[r.record+1]++
+	}
+	slices.SortFunc(order[:alarms], func(i, j int32) int { return cmp.Or(cmp.Compare(o.results[i].at, o.results[j].at), cmp.Compare(i, j)) })
+	return order
 }

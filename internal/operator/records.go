@@ -19,6 +19,7 @@ type Record = unsafe.Pointer
 type Type struct {
 	reflected reflect.Type
 	size      uintptr
+	strings   []uintptr // The offsets of its strings.
 	alloc     func(n int) Record
 	// copy copies n records. With no source, it clears them.
 	copy func(to, from Record, n int)
@@ -61,6 +62,7 @@ func TypeOf[T any]() *Type {
 func newType(pointer any, t *Type) *Type {
 	t.reflected = reflect.TypeOf(pointer).Elem()
 	t.size = t.reflected.Size()
+	t.strings = stringsOf(nil, t.reflected, 0)
 	return t
 }
 

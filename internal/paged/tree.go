@@ -234,7 +234,10 @@ func (t *Tree) shrink() {
 // Walk passes the entries from a key on and, unless that is nil, before another, to visit, until that returns false.
 // visit may change the tree, but its arguments hold only until it does.
 func (t *Tree) Walk(from, until []byte, backward bool, visit func(key, value []byte) bool) {
-	var last []byte // The key that was visited last.
+	if t.len == 0 {
+		return
+	}
+	last := make([]byte, 0, 32) // The key that was visited last.
 	for {
 		start, next := from, 1
 		if backward {
@@ -269,7 +272,7 @@ func (t *Tree) Walk(from, until []byte, backward bool, visit func(key, value []b
 		case backward:
 			until = bytes.Clone(last)
 		default:
-			from = After(last)
+			from = append(bytes.Clone(last), 0)
 		}
 	}
 }

@@ -33,8 +33,10 @@ const (
 	// Neighbouring blocks that all change are written as one run, of up to runBytes. One of several pages is cut into
 	// blocks that fill a page each, which is far less work for bbolt.
 	runBytes, leastLongRun = 256 << 10, 32 << 10
-	// pageRoom is what is left of a page for a block's rows and its two keys.
-	pageRoom = 4096 - 64
+	// pageOverhead is what a block's pages have beside its rows and its two keys.
+	pageSize, pageOverhead = 4096, 64
+	// Large rows get blocks of up to mostPages, for about leastRows in each, since bbolt makes a system call for every two blocks.
+	leastRows, mostPages = 32, 4
 )
 
 // rowKey prefixes the user's key with a zero byte and the shard. The shard keeps each piece of a fold within a few
@@ -204,7 +206,7 @@ func (t *level) split(b block) error {
 	target := len(b.rows)/parts + blockBytes/16
 	if len(b.rows) >= leastLongRun {
 		key, _, _ := b.rows.First()
-		target = max(target, pageRoom-2*len(key))
+		target = max(target, pagesFor(b.rows)*pageSize-pageOverhead-2*len(key))
 	}
 	for {
 		end := 0
@@ -225,6 +227,18 @@ func (t *level) split(b block) error {
 		b.after = last
 		b.rows = b.rows[end:]
 	}
+}
+
+// pagesFor returns the size of the blocks of a long run, going by its first rows.
+func pagesFor(run state.Rows) int {
+	size := 0
+	for range leastRows {
+		if size < len(run) {
+			_, _, next := run[size:].First()
+			size += next
+		}
+	}
+	return min(max(1, size/pageSize), mostPages)
 }
 
 // get finds the values of keys, in the given order of those, which is that of their bytes. So it reads no block twice.

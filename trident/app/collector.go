@@ -15,7 +15,7 @@ const (
 	// heapFloor is allocated and never touched, so it takes no memory. Go has no setting for a least heap.
 	heapFloor = 32 << 20
 	// leastGrowth is what any heap may gain between collections, if that is no more than doubling.
-	leastGrowth = 48 << 20
+	leastGrowth = 96 << 20
 )
 
 // paceCollector lets the heap grow between collections by an eighth, plus the bytes that the

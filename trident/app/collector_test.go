@@ -6,7 +6,7 @@ func TestHeapGrowsByWhatACollectionCosts(t *testing.T) {
 	for _, c := range []struct{ live, withPointers, percent uint64 }{
 		{0, 0, 100},
 		{40 << 20, 1 << 20, 100},
-		{96 << 20, 1 << 20, 50},
+		{192 << 20, 1 << 20, 50},
 		{1000 << 20, 1 << 20, 10},
 		{1000 << 20, 400 << 20, 50},
 		{1000 << 20, 1000 << 20, 100},

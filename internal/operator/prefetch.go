@@ -1,0 +1,57 @@
+package operator
+
+import (
+	"reflect"
+	"unsafe"
+)
+
+// A keyed step takes its records in the order of their keys, so each is far in memory from the one before, as are the
+// strings that it has from its input. To wait for these one by one would be most of the step's work. So they are first
+// touched in short loops, whose loads do not depend on each other, and the processor waits for many at once.
+
+const (
+	cacheLine = 64
+	// mostPrefetched is how many records fit the processor's cache, and mostLines how much of a string is worth it.
+	mostPrefetched, mostLines = 512, 4
+)
+
+// stringsOf appends the offsets of the strings that a type holds directly.
+func stringsOf(offsets []uintptr, t reflect.Type, at uintptr) []uintptr {
+	switch t.Kind() {
+	case reflect.String:
+		return append(offsets, at)
+	case reflect.Struct:
+		for f := range t.Fields() {
+			offsets = stringsOf(offsets, f.Type, at+f.Offset)
+		}
+	}
+	return offsets
+}
+
+// prefetch touches some of the held records, and then their strings.
+func (h *held) prefetch(indexes []int) {
+	var sum byte
+	for _, i := range indexes {
+		r := &h.records[i]
+		if size := r.chunk.typ.size; size > 0 {
+			sum += touch(unsafe.Slice((*byte)(r.pair), size))
+		}
+	}
+	for _, i := range indexes {
+		r := &h.records[i]
+		for _, offset := range r.chunk.typ.strings {
+			if text := *(*string)(unsafe.Add(r.pair, offset)); text != "" {
+				sum += touch(bytesOf(text))
+			}
+		}
+	}
+	h.touched = sum
+}
+
+// touch loads the first few lines of some memory, which is not empty. It has no branch that could be mispredicted.
+func touch(memory []byte) (sum byte) {
+	for line := range mostLines {
+		sum += memory[min(line*cacheLine, len(memory)-1)]
+	}
+	return sum
+}
