@@ -3,7 +3,10 @@ SET 'table.exec.mini-batch.enabled' = 'false';
 CREATE TABLE events (
     auction ROW<id BIGINT, item STRING, description STRING, initial_bid BIGINT, reserve BIGINT,
         `time` BIGINT, expires BIGINT, seller BIGINT, category BIGINT, extra STRING>,
-    bid ROW<auction BIGINT, bidder BIGINT, price BIGINT, channel STRING, url STRING, `time` BIGINT, extra STRING>
+    bid ROW<auction BIGINT, bidder BIGINT, price BIGINT, channel STRING, url STRING, `time` BIGINT, extra STRING>,
+    -- Without a watermark, Flink moves each side's filter into a scan of its own, and reads the input twice.
+    ts AS TO_TIMESTAMP_LTZ(COALESCE(auction.id, 0), 3),
+    WATERMARK FOR ts AS ts
 );
 
 WITH

@@ -2,7 +2,10 @@
 SET 'table.exec.mini-batch.enabled' = 'false';
 CREATE TABLE events (
     person ROW<id BIGINT, name STRING, city STRING, `state` STRING>,
-    auction ROW<id BIGINT, seller BIGINT, category BIGINT>
+    auction ROW<id BIGINT, seller BIGINT, category BIGINT>,
+    -- Without a watermark, Flink moves each side's filter into a scan of its own, and reads the input twice.
+    ts AS TO_TIMESTAMP_LTZ(COALESCE(auction.id, 0), 3),
+    WATERMARK FOR ts AS ts
 );
 
 SELECT p.name, p.city, p.`state`, a.id AS auction

@@ -1,7 +1,10 @@
 -- The mean of the winning prices in each category, as a sum and a count. A bid may come at any time, so the join keeps all.
 CREATE TABLE events (
     auction ROW<id BIGINT, category BIGINT, `time` BIGINT, expires BIGINT>,
-    bid ROW<auction BIGINT, price BIGINT, `time` BIGINT>
+    bid ROW<auction BIGINT, price BIGINT, `time` BIGINT>,
+    -- Without a watermark, Flink moves each side's filter into a scan of its own, and reads the input twice.
+    ts AS TO_TIMESTAMP_LTZ(COALESCE(auction.id, 0), 3),
+    WATERMARK FOR ts AS ts
 );
 
 WITH
