@@ -3,7 +3,7 @@
 // It checks every run's table against the loop's result. Its further parts measure latency,
 // growth, memory, a restart, Storm tuples, a cluster, groups in Redis, Nexmark beside Flink SQL and on
 // live input, many rows under one key, tables that change, slow calls, an inbox, a rebuild and large tables in Redis.
-// With no names it runs them all.
+// The part interfaces times each connector and API beside a plain program. With no names it runs them all.
 //
 //	make bench BENCHFLAGS='[-runs 3] [-scale 1] [-peers=false] [-dir DIR] [NAME...]'
 package main
@@ -27,6 +27,7 @@ const module = "github.com/tine/tine"
 type settings struct {
 	dir, chart string
 	queries    string
+	cases      string
 	runs       int
 	scale      float64
 	check      float64
@@ -57,7 +58,8 @@ func parts() (all []part) {
 		part{"memory", measureMemory}, part{"tuples", measureTuples}, part{"cluster", measureCluster}, part{"groups", measureGroups},
 		part{"live", measureLive}, part{"hotkey", measureHotKey}, part{"rows", measureRows}, part{"append", measureAppend},
 		part{"revenue", measureRevenue}, part{"change", measureChange}, part{"calls", measureCalls},
-		part{"inbox", measureInbox}, part{"rebuild", measureRebuild}, part{"redis", measureRedisTables})
+		part{"inbox", measureInbox}, part{"rebuild", measureRebuild}, part{"redis", measureRedisTables},
+		part{"interfaces", measureInterfaces})
 }
 
 func main() {
@@ -70,6 +72,7 @@ func main() {
 	flag.StringVar(&s.chart, "chart", "", "SVG `file` to draw the workloads' results in")
 	flag.StringVar(&s.queries, "queries", allQueries(), "`names` of the Nexmark queries that the parts nexmark and live run")
 	flag.Float64Var(&s.check, "check", 0.25, "share of its events on which the part nexmark compares the two engines' results")
+	flag.StringVar(&s.cases, "cases", ".", "`pattern` of the cases that the part interfaces runs, such as kafka or csv/large")
 	flag.Parse()
 	if err := s.run(flag.Args()); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
