@@ -35,7 +35,7 @@ var (
 func scanRow(text string, separator byte, cells []string) (_ []string, end int, err error) {
 	blank := func(c byte) bool { return c != separator && (c == ' ' || c == '\t' || c == '\r') }
 	bare, broken := false, false
-	i := 0
+	i, lineBreak := 0, indexFrom(text, 0, '\n')
 	for ; len(cells) < mostCells; i++ {
 		for i < len(text) && blank(text[i]) {
 			i++
@@ -45,20 +45,24 @@ func scanRow(text string, separator byte, cells []string) (_ []string, end int, 
 			if n < 0 {
 				return cells, len(text), errUnclosed
 			}
-			cell := text[i+1:][:n]
-			cells, broken = append(cells, strings.ReplaceAll(cell, `""`, `"`)), broken || strings.Contains(cell, "\n")
-			for i += n + 2; i < len(text) && blank(text[i]); {
+			cells = append(cells, strings.ReplaceAll(text[i+1:][:n], `""`, `"`))
+			i += n + 2
+			if lineBreak < i {
+				broken, lineBreak = true, indexFrom(text, i, '\n')
+			}
+			for i < len(text) && blank(text[i]) {
 				i++
 			}
 		} else {
-			start, last := i, i
-			for ; i < len(text) && text[i] != separator && text[i] != '\n'; i++ {
-				bare = bare || text[i] == '"'
-				if !blank(text[i]) {
-					last = i + 1
-				}
+			cell := text[i:indexFrom(text[:lineBreak], i, separator)]
+			i += len(cell)
+			for cell != "" && blank(cell[len(cell)-1]) {
+				cell = cell[:len(cell)-1]
 			}
-			cells = append(cells, text[start:last])
+			cells = append(cells, cell)
+			if broken || lineBreak < len(text) { // Otherwise the row has one line, and a bare quote does not matter.
+				bare = bare || strings.Contains(cell, `"`)
+			}
 		}
 		switch {
 		case bare && broken:
@@ -70,6 +74,14 @@ func scanRow(text string, separator byte, cells []string) (_ []string, end int, 
 		}
 	}
 	return cells, i, errManyCells
+}
+
+// indexFrom returns the place of the first c from a place on, or else the end of text.
+func indexFrom(text string, from int, c byte) int {
+	if i := strings.IndexByte(text[from:], c); i >= 0 {
+		return from + i
+	}
+	return len(text)
 }
 
 // quotedLength returns the place of the first quote that is not doubled, or -1.
