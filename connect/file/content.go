@@ -21,6 +21,9 @@ import (
 
 const gzipMagic = "\x1f\x8b"
 
+// gzipBuffer is how much of a gzip file is read at once.
+const gzipBuffer = 32 << 10
+
 const cutOffWarning = "a gzip file is cut off; waiting for the rest"
 
 var errChanged = errors.New("the file has just changed: try again")
@@ -94,7 +97,7 @@ func (c *content) from(ctx context.Context, f *os.File, offset int64) (io.Reader
 	if !c.gzipped {
 		return io.NewSectionReader(f, c.hole+offset, math.MaxInt64), nil
 	}
-	r, err := gzip.NewReader(io.NewSectionReader(f, 0, c.info.Size()))
+	r, err := gzip.NewReader(bufio.NewReaderSize(io.NewSectionReader(f, 0, c.info.Size()), gzipBuffer))
 	if err != nil {
 		return nil, err
 	}
@@ -209,7 +212,7 @@ func (p *fingerprint) split(f framing, data []byte, maxLines int64, visit func(i
 }
 
 // gzipReader is an [io.ReaderAt] over a gzip stream. Offsets must never decrease, and must not skip past what has
-// been read.
+// been read. It unpacks straight into the caller's slice and keeps that, so the caller must not change it afterwards.
 type gzipReader struct {
 	r     io.Reader
 	start int64 // The offset of buf.
@@ -220,13 +223,14 @@ type gzipReader struct {
 func (u *gzipReader) ReadAt(p []byte, offset int64) (int, error) {
 	u.buf = u.buf[offset-u.start:]
 	u.start = offset
-	u.buf = slices.Grow(u.buf, max(0, len(p)-len(u.buf)))
-	for len(u.buf) < len(p) && u.err == nil {
-		var n int
-		n, u.err = u.r.Read(u.buf[len(u.buf):len(p)])
-		u.buf = u.buf[:len(u.buf)+n]
+	n := copy(p, u.buf)
+	for n < len(p) && u.err == nil {
+		var more int
+		more, u.err = u.r.Read(p[n:])
+		n += more
+		u.buf = p[:n]
 	}
-	if n := copy(p, u.buf); n < len(p) {
+	if n < len(p) {
 		return n, u.err
 	}
 	return len(p), nil

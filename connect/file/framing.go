@@ -48,6 +48,9 @@ func (f framing) ends(data []byte) bool { return bytes.HasSuffix(data, []byte(f.
 func (f framing) lastStart(data []byte) int {
 	unit := len(f.lf)
 	start := max(0, len(data)/unit-1) * unit
+	if unit == 1 {
+		return bytes.LastIndexByte(data[:start], '\n') + 1
+	}
 	for start > 0 && !f.ends(data[:start]) {
 		start -= unit
 	}
