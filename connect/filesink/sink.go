@@ -7,8 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/codec"
 )
@@ -25,7 +23,7 @@ type Sink[T any] struct {
 	volume            volume
 	dir               string
 	extension, header string
-	encode            func([]byte, T) ([]byte, error)
+	newEncoder        func() encoder[T] // Each writer has its own.
 	maxAge            time.Duration
 	maxSize           int64
 }
@@ -35,10 +33,9 @@ type Sink[T any] struct {
 // or with a string that is not UTF-8.
 func JSONLines[T any](dir string) Sink[T] {
 	options := codec.StrictJSON[T]()
-	return Encoded(dir, ".jsonl", func(to []byte, record T) ([]byte, error) {
-		line, err := json.Marshal(&record, options)
-		return append(append(to, line...), '\n'), err
-	})
+	s := Encoded[T](dir, ".jsonl", nil)
+	s.newEncoder = func() encoder[T] { return newJSONEncoder[T](options) }
+	return s
 }
 
 // Lines writes .txt files, with a line for each string. It refuses a string with a
@@ -56,7 +53,11 @@ func Lines(dir string) Sink[string] {
 // to a slice, with any line break that ends it. An error or a panic refuses the record,
 // unless it is a [batch.ErrTransient].
 func Encoded[T any](dir, extension string, encode func(to []byte, record T) ([]byte, error)) Sink[T] {
-	return Sink[T]{volume: disk{}, dir: dir, extension: extension, encode: encode, maxAge: DefaultMaxAge, maxSize: DefaultMaxSize}
+	s := Sink[T]{volume: disk{}, dir: dir, extension: extension, maxAge: DefaultMaxAge, maxSize: DefaultMaxSize}
+	if encode != nil {
+		s.newEncoder = func() encoder[T] { return encode }
+	}
+	return s
 }
 
 // Header sets the text that each file starts with. Include its line break.
@@ -90,7 +91,7 @@ func (s Sink[T]) Open(_ context.Context, at batch.Outlet) (batch.Writer[T], batc
 	if err != nil {
 		return nil, batch.Commit{}, classifyError(err)
 	}
-	w := &writer[T]{sink: s, dir: d, written: d.mark.commit}
+	w := &writer[T]{sink: s, encoder: s.newEncoder(), dir: d, written: d.mark.commit}
 	if interrupted {
 		// Flush at once. If two competing writers both waited, they could discard each other's drafts forever.
 		w.due = time.Now()
@@ -100,7 +101,7 @@ func (s Sink[T]) Open(_ context.Context, at batch.Outlet) (batch.Writer[T], batc
 
 func (s Sink[T]) check(at batch.Outlet) error {
 	switch {
-	case s.dir == "" || s.encode == nil:
+	case s.dir == "" || s.newEncoder == nil:
 		return batch.Errorf(batch.ErrInvalid, "a file sink needs a directory and an encoding")
 	case !validExtension.MatchString(s.extension):
 		return batch.Errorf(batch.ErrInvalid, "%q is no extension: use a dot and up to 31 letters or digits, as in \".csv\"", s.extension)

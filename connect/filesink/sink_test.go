@@ -92,7 +92,7 @@ func TestWrongSettingsStop(t *testing.T) {
 	for text, sink := range map[string]Sink[string]{
 		"needs a directory": Lines(""),
 		"not a directory":   Lines(filepath.Join(dir, "file")),
-		"is no extension":   Encoded(dir, "/../x", Lines("").encode),
+		"is no extension":   Encoded(dir, "/../x", Lines("").newEncoder()),
 		"above zero":        Lines(dir).MaxAge(0),
 		"append the record": Encoded(dir, ".txt", func([]byte, string) ([]byte, error) { return nil, nil }).Header("name\n"),
 	} {

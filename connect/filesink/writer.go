@@ -13,6 +13,7 @@ import (
 // writer gathers batches in a draft.
 type writer[T any] struct {
 	sink    Sink[T]
+	encoder encoder[T]
 	dir     *directory
 	written batch.Commit
 	due     time.Time
@@ -55,7 +56,7 @@ func (w *writer[T]) encode(records []T) error {
 	for i, record := range records {
 		var longer []byte
 		err := panics.Catch(func() (err error) {
-			longer, err = w.sink.encode(w.encoded, record)
+			longer, err = w.encoder(w.encoded, record)
 			return err
 		})
 		switch {
