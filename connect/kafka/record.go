@@ -38,10 +38,10 @@ func recordOf(topic string, r *kgo.Record) Record {
 	return record
 }
 
-func (r Record) forTopic(topic string) *kgo.Record {
-	record := &kgo.Record{Topic: topic, Key: r.Key, Value: r.Value, Timestamp: r.Time}
+// fill sets the fields of a zero record.
+func (r Record) fill(record *kgo.Record, topic string) {
+	record.Topic, record.Key, record.Value, record.Timestamp = topic, r.Key, r.Value, r.Time
 	for _, h := range r.Headers {
 		record.Headers = append(record.Headers, kgo.RecordHeader(h))
 	}
-	return record
 }

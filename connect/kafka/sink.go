@@ -6,6 +6,7 @@ import (
 	"errors"
 	"strings"
 	"time"
+	"unsafe"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -28,7 +29,15 @@ func Sink[T any](url string, encode func(T) (Record, error), options ...kgo.Opt)
 
 // ValueSink is a [Sink] that writes each string as the value of a record with no key.
 func ValueSink(url string, options ...kgo.Opt) batch.Sink[string] {
-	return Sink(url, func(value string) (Record, error) { return Record{Value: []byte(value)}, nil }, options...)
+	return Sink(url, func(value string) (Record, error) { return Record{Value: bytesOf(value)}, nil }, options...)
+}
+
+// bytesOf shares the memory of a string, which the client only reads. It is never nil, since that would be a tombstone.
+func bytesOf(value string) []byte {
+	if value == "" {
+		return []byte{}
+	}
+	return unsafe.Slice(unsafe.StringData(value), len(value))
 }
 
 type sink[T any] struct {
@@ -105,13 +114,16 @@ type encoding[T any] struct {
 }
 
 func (e encoding[T]) Write(ctx context.Context, out batch.Output[T]) error {
-	records, refusals := make([]*kgo.Record, len(out.Records)), batch.Refusals{}
+	all := make([]kgo.Record, len(out.Records))
+	records := make([]*kgo.Record, len(all), len(all)+1) // The mark goes last.
+	refusals := batch.Refusals{}
 	for i, value := range out.Records {
 		record, err := protect(e.encode, value)
 		if errors.Is(err, batch.ErrTransient) {
 			return err
 		}
-		records[i] = record.forTopic(e.topic)
+		records[i] = &all[i]
+		record.fill(records[i], e.topic)
 		if err == nil {
 			err = e.rules.check(records[i])
 		}

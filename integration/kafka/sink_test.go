@@ -98,6 +98,12 @@ func writesWholeRecords(t *testing.T, b *kafkatest.Broker) {
 	}
 	// The murmur2 hashes of the keys are -790332482 and 479470107.
 	same(t, got, "2 foobar=v false [{h 1}] 0s", "3 abc= true [] 0s")
+
+	values := b.NewTopic(t, 1)
+	must(t, write(t, open(t, kafka.ValueSink(values.URL), "out", 0), 1, ""))
+	if values.Records()[0].Value == nil {
+		t.Error("the empty string has become a tombstone")
+	}
 }
 
 func refusesAPausedWriter(t *testing.T, b *kafkatest.Broker) {
