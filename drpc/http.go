@@ -1,11 +1,12 @@
 package drpc
 
 import (
+	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -67,17 +68,14 @@ func (s *Server) serveHTTP(out *response, r *http.Request) error {
 	}
 	if rt.watch {
 		defer out.keepAlive(ctx)()
-		return s.watch(ctx, rt.Request, func(a query.Answer) error { return send(out, a, out.event) })
+		return s.watch(ctx, rt.Request, func(a query.Answer) error { return out.answer(a, out.event) })
 	}
 	return s.ask(ctx, rt.Request, func(a query.Answer) error {
 		if rt.oneKey {
-			var values [1]json.RawMessage
-			if err := json.Unmarshal(a.Result, &values); err != nil {
-				return err
-			}
-			a.Result = values[0]
+			list := bytes.TrimSpace(a.Result)
+			a.Result = bytes.TrimSuffix(bytes.TrimPrefix(list, []byte("[")), []byte("]"))
 		}
-		return send(out, a, out.line)
+		return out.answer(a, out.line)
 	})
 }
 
@@ -98,6 +96,30 @@ func send[T any](out *response, value T, as func(data []byte) error) error {
 	out.mu.Lock()
 	defer out.mu.Unlock()
 	return as(data)
+}
+
+// answer sends a reply or an event. The result is JSON already, and is copied as it is: encoding/json would parse it again.
+func (out *response) answer(a query.Answer, as func(data []byte) error) error {
+	result := a.Result
+	if len(result) == 0 || bytes.IndexByte(result, '\n') >= 0 || bytes.IndexByte(result, '\r') >= 0 {
+		return send(out, a, as) // That puts it on one line.
+	}
+	data := make([]byte, 0, len(result)+len(a.Next)+64)
+	data = strconv.AppendUint(append(data, `{"txid":`...), uint64(a.TxID), 10)
+	data = append(append(data, `,"result":`...), result...)
+	if a.Next != "" {
+		next, err := text.JSON(a.Next)
+		if err != nil {
+			return err
+		}
+		data = append(append(data, `,"next":`...), next...)
+	}
+	if a.More {
+		data = append(data, `,"more":true`...)
+	}
+	out.mu.Lock()
+	defer out.mu.Unlock()
+	return as(append(data, '}'))
 }
 
 func (out *response) line(data []byte) error { return out.write(append(data, '\n')) }

@@ -127,10 +127,15 @@ func (p *Ports) serveHTTP(s *Server, logger *slog.Logger) {
 	})
 }
 
+// streamWorkers is how many goroutines are kept for gRPC's calls, so that each call need not grow a new stack. A call
+// that finds them all busy gets a goroutine of its own.
+const streamWorkers = 16
+
 func (p *Ports) serveGRPC(s *Server, logger *slog.Logger, services []func(grpc.ServiceRegistrar)) {
 	options := []grpc.ServerOption{
 		grpc.InTapHandle(p.access.tap),
 		grpc.ForceServerCodecV2(countingCodec{encoding.GetCodecV2(proto.Name), &s.unsent}),
+		grpc.NumStreamWorkers(streamWorkers),
 		grpc.ConnectionTimeout(clientTimeout),
 		grpc.MaxRecvMsgSize(2 * MaxRequest),
 		grpc.MaxConcurrentStreams(2 * (maxRequests + maxSubscribers)),

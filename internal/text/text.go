@@ -25,6 +25,8 @@ func Parse[T any](text string) (value T, err error) {
 	case v.Kind() == reflect.String:
 		v.SetString(text)
 	case text == "" && v.Kind() == reflect.Struct:
+	case (v.CanInt() || v.CanUint()) && !strings.Contains(text, "null") && json.Unmarshal([]byte(text), &value) == nil:
+		// An integer has no fields to misspell, so it needs no decoder of its own, which costs more than a lookup.
 	default:
 		err = parseJSON(text, &value)
 		var members []json.RawMessage
