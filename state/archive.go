@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
-	"compress/gzip"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -14,6 +13,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/klauspost/compress/gzip"
 
 	"github.com/tine/tine/batch"
 )
@@ -50,7 +51,13 @@ type manifest struct {
 	// These are gathered from the rows, by inspect.
 	inboxes  inboxSummaries
 	erasures uint64
+	// entries is the journal, unless that has more than keptJournalBytes.
+	entries []Entry
 }
+
+// keptJournalBytes is how much of a backup's journal inspect keeps. The journal comes last and is loaded first, so
+// a larger one costs a restore a further pass over the whole file.
+const keptJournalBytes = 64 << 20
 
 // archiveWriter keeps its first error.
 type archiveWriter struct {
@@ -97,6 +104,8 @@ func inspect(backup io.Reader) (manifest, error) {
 	var entries batch.TxID
 	inboxes := inboxSummaries{}
 	var erasures uint64
+	var journal []Entry
+	journalBytes := 0
 	note := func(table TableID, rows Rows) error {
 		inboxes.note(table, rows)
 		if table != (TableID{Positions, MaintenanceSource}) {
@@ -118,6 +127,12 @@ func inspect(backup io.Reader) (manifest, error) {
 			}
 			last = e.Commit
 			entries++
+			journalBytes += len(e.Data)
+			if journalBytes <= keptJournalBytes {
+				journal = append(journal, Entry{Commit: e.Commit, Data: slices.Clone(e.Data)})
+			} else {
+				journal = nil
+			}
 			for i := 0; i < len(changes) && err == nil; i++ {
 				err = note(changes[i].Table, changes[i].Rows)
 			}
@@ -126,6 +141,7 @@ func inspect(backup io.Reader) (manifest, error) {
 	})
 	m.inboxes = inboxes
 	m.erasures = erasures
+	m.entries = journal
 	if err == nil && (m.Trimmed+entries != m.Commit.TxID || entries > 0 && last != m.Commit) {
 		err = damagedBackup(errors.New("its journal does not end at its commit"))
 	}
@@ -150,7 +166,7 @@ func damagedBackup(cause error) error {
 }
 
 func openArchive(backup io.Reader) (*bufio.Reader, error) {
-	in := bufio.NewReader(backup)
+	in := bufio.NewReaderSize(backup, 64<<10)
 	var version int
 	line, err := in.ReadSlice('\n')
 	if errors.As(err, new(*fs.PathError)) {

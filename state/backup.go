@@ -174,19 +174,34 @@ type backup struct {
 
 func (b *backup) copyTable(ctx context.Context, table TableID) error {
 	writeJSON(b.out, tableFrame, table)
-	for from := []byte{}; from != nil && b.out.err == nil; {
+	page, err := b.readPage(ctx, table, []byte{})
+	for more := true; more && err == nil && b.out.err == nil; {
+		rows := page.Rows
+		more = page.Next != nil
+		var reading sync.WaitGroup
+		if more { // The next page is read while this one is compressed.
+			reading.Go(func() { page, err = b.readPage(ctx, table, page.Next) })
+		}
+		b.out.frame(rowsFrame, rows)
+		reading.Wait()
+	}
+	return cmp.Or(b.out.err, err)
+}
+
+func (b *backup) readPage(ctx context.Context, table TableID, from []byte) (Page, error) {
+	for {
 		page, err := b.ledger.Scan(ctx, table, from, scanRows)
 		if err != nil {
-			return err
+			return Page{}, err
 		}
 		head, err := b.ledger.Head(ctx)
 		if err != nil {
-			return err
+			return Page{}, err
 		}
 		follows := head.Commit == b.last.Commit || head.Commit.TxID > b.last.Commit.TxID
 		if !follows || head.Trimmed != b.first.Trimmed || !bytes.Equal(head.Catalog, b.first.Catalog) ||
 			page.Fold.Done < head.Trimmed || page.Fold.Begun > head.Commit.TxID {
-			return errChangedDuringBackup
+			return Page{}, errChangedDuringBackup
 		}
 		// If a recovery came in between, a page that is newer than the previous head may be of lost commits. Read
 		// it again.
@@ -197,11 +212,9 @@ func (b *backup) copyTable(ctx context.Context, table TableID) error {
 			if table.Kind == Events && b.inboxes[table.Name] != nil {
 				page = b.inboxes[table.Name].takePage(page)
 			}
-			b.out.frame(rowsFrame, page.Rows)
-			from = page.Next
+			return page, nil
 		}
 	}
-	return b.out.err
 }
 
 // copyEntry keeps only the output of an entry that was folded before the backup began. Its rows are in the tables, and may

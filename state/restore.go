@@ -10,6 +10,8 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/codec"
 )
@@ -100,6 +102,10 @@ type restore struct {
 	shards      [batch.Shards]Rows
 	rows, bytes int
 	last        []byte // The last key added. A key that is not above it, as in the late part of an inbox, begins a new piece.
+
+	// storing writes the piece before, whose rows are in stored.
+	storing errgroup.Group
+	stored  [batch.Shards]Rows
 }
 
 // open reads the head of the topology that is to be replaced, whatever its number of groups.
@@ -281,9 +287,15 @@ func (r *restore) load(ctx context.Context, backup io.ReadSeeker, m manifest) er
 		return r.ledger.Append(ctx, r.head.Epoch, parent, e)
 	}
 	var err error
-	if m.Trimmed == m.Commit.TxID && m.Trimmed > 0 {
+	switch {
+	case m.Trimmed == m.Commit.TxID && m.Trimmed > 0:
 		err = commit(NewEntry(nil, m.Commit, nil))
-	} else {
+	case len(m.entries) > 0:
+		for i := 0; i < len(m.entries) && err == nil; i++ {
+			err = commit(m.entries[i])
+		}
+		clear(m.entries)
+	default:
 		err = pass(archiveVisitor{rows: func(TableID, Rows) error { return nil }, entry: commit})
 	}
 	if err == nil {
@@ -292,20 +304,27 @@ func (r *restore) load(ctx context.Context, backup io.ReadSeeker, m manifest) er
 			entry: func(Entry) error { return nil },
 		})
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		err = r.flush(ctx)
 	}
-	return r.flush(ctx)
+	return cmp.Or(err, r.storing.Wait())
 }
 
+// loadBytes is the size of a piece that goes to a file. Each piece costs a sync, and rewrites a page of every shard.
+const loadBytes = 8 << 20
+
 func (r *restore) add(ctx context.Context, table TableID, rows Rows) error {
-	maxRows := r.ledger.Traits().PieceRows
+	traits := r.ledger.Traits()
+	maxRows, maxBytes := traits.PieceRows, loadBytes
+	if traits.Shared {
+		maxBytes = awaitedBytes // A larger call would hold up the server's other users.
+	}
 	inbox, isKept := r.kept[table.Name]
 	for key, value := range rows.All() {
 		if isKept && (table.Kind == Events || table.Kind == IDs) && !inbox.lacks(table, key, r.backedUp.of(table.Name).done) {
 			continue
 		}
-		if table != r.table || r.rows == maxRows || r.bytes >= awaitedBytes || string(key) <= string(r.last) {
+		if table != r.table || r.rows == maxRows || r.bytes >= maxBytes || string(key) <= string(r.last) {
 			if err := r.flush(ctx); err != nil {
 				return err
 			}
@@ -319,22 +338,29 @@ func (r *restore) add(ctx context.Context, table TableID, rows Rows) error {
 	return nil
 }
 
+// flush begins to store the piece that has been gathered, once the one before is stored.
 func (r *restore) flush(ctx context.Context) error {
+	if err := r.storing.Wait(); err != nil {
+		return err
+	}
 	piece := Piece{After: r.head.Fold, Through: r.head.Commit, Loads: true}
 	for shard, rows := range r.shards {
 		if len(rows) > 0 {
 			piece.Changes = append(piece.Changes, Change{Table: r.table, Shard: batch.Shard(shard), Rows: rows})
-			r.shards[shard] = rows[:0]
+			r.shards[shard], r.stored[shard] = r.stored[shard][:0], rows
 		}
 	}
 	r.rows, r.bytes = 0, 0
+	epoch := r.head.Epoch
 	switch {
 	case r.table.Kind == Events || r.table.Kind == IDs:
 		on := Basis{Inbox: r.table.Name, Puts: r.head.Puts[r.table.Name]}
-		return cmp.Or(r.head.Put(on), r.ledger.Put(ctx, r.head.Epoch, on, piece.Changes))
+		r.storing.Go(func() error { return r.ledger.Put(ctx, epoch, on, piece.Changes) })
+		return r.head.Put(on)
 	case piece.Through.TxID == 0:
 		return nil
 	}
 	r.head.Fold = piece.Next()
-	return r.ledger.Fold(ctx, r.head.Epoch, piece)
+	r.storing.Go(func() error { return r.ledger.Fold(ctx, epoch, piece) })
+	return nil
 }
