@@ -16,9 +16,11 @@ import org.apache.flink.runtime.minicluster.MiniCluster;
 import org.apache.flink.runtime.minicluster.MiniClusterConfiguration;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.flink.streaming.api.graph.StreamGraph;
+import org.apache.flink.table.api.Schema;
 import org.apache.flink.table.api.Table;
 import org.apache.flink.table.api.TableDescriptor;
 import org.apache.flink.table.api.bridge.java.StreamTableEnvironment;
+import org.apache.flink.table.connector.ChangelogMode;
 import org.apache.flink.types.Row;
 import org.apache.flink.types.RowKind;
 
@@ -70,7 +72,8 @@ public final class FlinkNexmark {
             String[] columns = args.subList(3, args.size()).toArray(String[]::new);
             changes = Files.newBufferedWriter(Path.of("changes"));
             cluster.executeJobBlocking(plan(args.get(2),
-                (sql, rows) -> sql.toChangelogStream(rows).map(row -> write(row, columns), Types.BOOLEAN)));
+                (sql, rows) -> sql.toChangelogStream(rows, Schema.newBuilder().build(), ChangelogMode.all())
+                    .map(row -> write(row, columns), Types.BOOLEAN)));
             changes.close();
         }
     }
