@@ -145,6 +145,7 @@ func (c *combiner) finishShard(shard batch.Shard, bundles []*bundle) error {
 	if err := c.values.load(); err != nil {
 		return err
 	}
+	c.step.prefetchStrings(c.accs.Records)
 	if err := panics.Catch(c.merge.stored); err != nil {
 		return c.table.failedAt(c.step, c.values.Key(c.row), err)
 	}

@@ -27,8 +27,7 @@ type held struct {
 	numbers []int
 	scratch []byte
 
-	prefetched int  // Counts members.
-	touched    byte // Only keeps the compiler from dropping the loads of prefetch.
+	prefetched int // Counts members.
 }
 
 type heldChunk struct {

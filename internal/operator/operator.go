@@ -115,11 +115,13 @@ type Task struct {
 	budget   *Budget
 	spending *spending
 	emitted  int64
+	touched  byte // Only keeps the compiler from dropping the loads of a prefetch.
 	read     Read
 	cache    *cache.Cache
 	locals   *Locals
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
+	unwatch  func() bool // Stops the goroutine that would set halted.
 	halted   atomic.Bool // That ctx has ended, cheap enough to check for each record.
 }
 
@@ -141,7 +143,7 @@ type taskKey struct{}
 func NewTask(ctx context.Context, cache *cache.Cache, read Read, txid batch.TxID, locals *Locals) *Task {
 	t := &Task{TxID: txid, cache: cache, read: read, locals: locals}
 	t.ctx, t.cancel = context.WithCancelCause(context.WithValue(ctx, taskKey{}, t))
-	context.AfterFunc(t.ctx, func() { t.halted.Store(true) })
+	t.unwatch = context.AfterFunc(t.ctx, func() { t.halted.Store(true) })
 	return t
 }
 
@@ -155,7 +157,10 @@ func (t *Task) fail(err error) {
 func (t *Task) Err() error { return context.Cause(t.ctx) }
 
 // Close ends the context that the task's functions were given.
-func (t *Task) Close() { t.fail(nil) }
+func (t *Task) Close() {
+	t.unwatch()
+	t.fail(nil)
+}
 
 // NextBatch moves on to the next txid. What was collected for the last belongs to the caller.
 func (t *Task) NextBatch() {

@@ -39,13 +39,27 @@ func (h *held) prefetch(indexes []int) {
 	}
 	for _, i := range indexes {
 		r := &h.records[i]
-		for _, offset := range r.chunk.typ.strings {
-			if text := *(*string)(unsafe.Add(r.pair, offset)); text != "" {
-				sum += touch(bytesOf(text))
-			}
+		sum += r.chunk.typ.touchStrings(r.pair)
+	}
+	h.step.touched = sum
+}
+
+// prefetchStrings is for records that are about to be encoded.
+func (t *Task) prefetchStrings(records Records) {
+	var sum byte
+	for i := 0; i < min(records.n, 2*mostPrefetched) && len(records.typ.strings) > 0; i++ {
+		sum += records.typ.touchStrings(records.At(i))
+	}
+	t.touched = sum
+}
+
+func (t *Type) touchStrings(record Record) (sum byte) {
+	for _, offset := range t.strings {
+		if text := *(*string)(unsafe.Add(record, offset)); text != "" {
+			sum += touch(bytesOf(text))
 		}
 	}
-	h.touched = sum
+	return sum
 }
 
 // touch loads the first few lines of some memory, which is not empty. It has no branch that could be mispredicted.

@@ -92,6 +92,7 @@ func (o *outbox) Push(_ int, p Parcel) error {
 		o.flush()
 	}
 	o.origin = c.origin
+	o.step.prefetchStrings(c.Records)
 	err := o.visit(c)
 	if len(o.rows) >= leastChange {
 		o.flush()

@@ -2,7 +2,6 @@ package bolt
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"slices"
 
@@ -33,7 +32,8 @@ func (l *ledger) Scan(ctx context.Context, id state.TableID, start []byte, limit
 		}
 		var last []byte
 		for len(m.queue) > 0 {
-			run := m.queue[len(m.queue)-1]
+			next := m.queue[len(m.queue)-1]
+			run := m.runs[next]
 			m.queue = m.queue[:len(m.queue)-1]
 			if last == nil || !bytes.Equal(run.key, last) { // Otherwise a recent row has hidden it.
 				if limit <= 0 || len(page.Rows) >= pageBytes {
@@ -44,11 +44,14 @@ func (l *ledger) Scan(ctx context.Context, id state.TableID, start []byte, limit
 				if err != nil {
 					return err
 				}
+				if cap(page.Rows)-len(page.Rows) < len(run.key)+len(value) {
+					page.Rows = slices.Grow(page.Rows, min(3*len(page.Rows), pageBytes-len(page.Rows)))
+				}
 				page.Rows.Put(run.key, value)
 				last = run.key
 				limit--
 			}
-			if err := m.advance(run); err != nil {
+			if err := m.advance(next); err != nil {
 				return err
 			}
 		}
@@ -60,7 +63,8 @@ func (l *ledger) Scan(ctx context.Context, id state.TableID, start []byte, limit
 // merger holds the next row of each shard in each level. The least key is last, and of two equal ones the recent.
 type merger struct {
 	levels int
-	queue  []*shardRun
+	runs   []*shardRun
+	queue  []uint16 // Indexes of runs, which cost less to move than pointers.
 }
 
 // shardRun is a shard's next row, with the rest of its block.
@@ -87,7 +91,8 @@ func (m *merger) start(l *level, key []byte) error {
 			}
 		}
 		b.rows = rowsFrom(b.rows, first)
-		if err := m.advance(&shardRun{level: l, depth: m.levels, cursor: c, shard: batch.Shard(shard), block: b}); err != nil {
+		m.runs = append(m.runs, &shardRun{level: l, depth: m.levels, cursor: c, shard: batch.Shard(shard), block: b})
+		if err := m.advance(uint16(len(m.runs) - 1)); err != nil {
 			return err
 		}
 	}
@@ -95,7 +100,8 @@ func (m *merger) start(l *level, key []byte) error {
 }
 
 // advance queues a shard's next row, if it has one.
-func (m *merger) advance(run *shardRun) (err error) {
+func (m *merger) advance(index uint16) (err error) {
+	run := m.runs[index]
 	for len(run.rows) == 0 {
 		if run.isLast() || run.upTo[1] != byte(run.shard) {
 			return nil
@@ -113,11 +119,17 @@ func (m *merger) advance(run *shardRun) (err error) {
 	run.value = value
 	run.rows = run.rows[size:]
 	at := len(m.queue)
-	if at > 0 && descending(m.queue[at-1], run) > 0 { // Where keys are placed, a shard's next row is usually the least.
-		at, _ = slices.BinarySearchFunc(m.queue, run, descending)
+	if at > 0 && m.descending(m.queue[at-1], run) > 0 { // Where keys are placed, a shard's next row is usually the least.
+		at, _ = slices.BinarySearchFunc(m.queue, run, m.descending)
 	}
-	m.queue = slices.Insert(m.queue, at, run)
+	m.queue = slices.Insert(m.queue, at, index)
 	return nil
 }
 
-func descending(a, b *shardRun) int { return cmp.Or(bytes.Compare(b.key, a.key), b.depth-a.depth) }
+func (m *merger) descending(index uint16, b *shardRun) int {
+	a := m.runs[index]
+	if order := bytes.Compare(b.key, a.key); order != 0 {
+		return order
+	}
+	return b.depth - a.depth
+}
