@@ -34,6 +34,14 @@ func insertOrders(orders trident.Stream[Order], db *sql.DB) {
 	}))
 }
 
+func logOrders(orders trident.Stream[Order], db *sql.DB) {
+	orders.To("log", sqlsink.Each(db, func(ctx context.Context, tx *sql.Tx, o Order) error {
+		_, err := tx.ExecContext(ctx, `INSERT INTO order_log (name, cents, txid) VALUES ($1, $2, $3)`,
+			o.User, o.Cents, sqlsink.TxID(ctx))
+		return err
+	}))
+}
+
 func mirrorTotals(changes trident.Grouped[string, ops.Change[int64]], db *sql.DB) {
 	upsert := func(ctx context.Context, tx *sql.Tx, rows []trident.Pair[string, int64]) error {
 		users, cents := make([]string, len(rows)), make([]int64, len(rows))
@@ -61,5 +69,6 @@ func Example() {
 	)
 	addToTotals(orders, db)
 	insertOrders(orders, db)
+	logOrders(orders, db)
 	mirrorTotals(changes, db)
 }

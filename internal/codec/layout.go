@@ -153,7 +153,7 @@ func (l *layout) isZero(at unsafe.Pointer) bool {
 	case formString:
 		return *(*string)(at) == ""
 	case formTime:
-		return *(*time.Time)(at) == time.Time{}
+		return *(*time.Time)(at) == time.Time{} //nolint:staticcheck // The library compares the memory, and not the instants.
 	case formBytes, formSlice, formPointer:
 		return *(*unsafe.Pointer)(at) == nil
 	case formArray:

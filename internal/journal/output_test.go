@@ -2,8 +2,8 @@ package journal_test
 
 import (
 	"context"
-	"strings"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/tine/tine/batch"
