@@ -42,10 +42,10 @@ func (p tally) stop() {
 	p.server.wait().exits(0)
 }
 
-// serves checks a table through the running topology, and so also that it still runs.
-func (p tally) serves(name string, want table) {
+// serves checks the sums through the running topology, and so also that it still runs.
+func (p tally) serves(want table) {
 	p.t.Helper()
-	r := p.run("tine", "query", "--table", name, "--grpc", p.grpc).exits(0)
+	r := p.run("tine", "query", "--table", "sums", "--grpc", p.grpc).exits(0)
 	var page struct{ Result []json.RawMessage }
 	p.must(json.Unmarshal([]byte(r.stdout), &page))
 	r.stdout = ""
@@ -53,7 +53,7 @@ func (p tally) serves(name string, want table) {
 		r.stdout += string(row) + "\n"
 	}
 	if got := r.table(); !maps.Equal(got, want) {
-		p.t.Fatalf("table %s is %v, want %v", name, got, want)
+		p.t.Fatalf("the sums are %v, want %v", got, want)
 	}
 }
 
@@ -77,7 +77,7 @@ func TestDeleteFromARunningTopology(t *testing.T) {
 			says(`erases the key "bob" from table sums of topology tally at `+p.grpc, "add --yes")
 		p.erase("--key", "bob", "--grpc", p.grpc, "--topology", "other").exits(1).says(`runs topology "tally", and not "other"`)
 		p.state("delete", "--table", "sum", "--key", "bob", "--grpc", p.grpc, "-y").exits(1).says(`no table "sum"`)
-		p.serves("sums", tallySums())
+		p.serves(tallySums())
 
 		p.erase("--key", "bob", "--grpc", p.grpc).exits(0).shows("erased 1 row and 0 timers from table sums of topology tally, at txid")
 		p.erase("--key", "bob", "--grpc", p.grpc).exits(0).shows("nothing to erase", `"bob"`)
@@ -85,7 +85,7 @@ func TestDeleteFromARunningTopology(t *testing.T) {
 		p.with("TINE_STATE="+store, "TINE_GRPC="+p.grpc).erase("--key", "", "--json").exits(0).
 			shows(`{"topology":"tally","store":"`, `"rows":1,"timers":0,"waits":false}`)
 		p.state("delete", "--table", "lines", "--key=-1", "--grpc", p.grpc, "-y").exits(0).shows("erased 1 row")
-		p.serves("sums", table{"-1": 5})
+		p.serves(table{"-1": 5})
 		p.stop()
 		p.holds("sums", table{"-1": 5}, "--state", store)
 		p.state("check", "--state", store).exits(0)
@@ -149,8 +149,8 @@ func TestDeleteFindsOnlyTheOwnerOfAFile(t *testing.T) {
 	p.erase("--key", "bob", "--state", file, "--grpc", twin.grpc).exits(1).says("on another store")
 	p.must(os.Symlink(p.path(file), twin.path(file)))
 	p.erase("--key", "bob", "--state", file, "--grpc", twin.grpc).exits(1).says("on another store")
-	p.serves("sums", tallySums())
-	twin.serves("sums", tallySums())
+	p.serves(tallySums())
+	twin.serves(tallySums())
 
 	twin.erase("--prefix", "a", "--state", "moved.db", "--grpc", twin.grpc).exits(0)
 	p.with("TINE_GRPC="+p.grpc).erase("--key", "bob").exits(0)
@@ -158,7 +158,7 @@ func TestDeleteFindsOnlyTheOwnerOfAFile(t *testing.T) {
 	p.erase("--key", "", "--state", file, "--grpc", twin.grpc).exits(0)
 	p.with("TINE_STATE="+file).erase("--key=-1", "--grpc", twin.grpc).exits(0)
 	p.holds("sums", table{"ada": 1, "alan": 2, "-1": 5})
-	twin.serves("sums", table{"bob": 3, "": 4})
+	twin.serves(table{"bob": 3, "": 4})
 }
 
 func TestDeleteFindsOnlyTheLeaderOfARedisStore(t *testing.T) {
@@ -169,13 +169,13 @@ func TestDeleteFindsOnlyTheLeaderOfARedisStore(t *testing.T) {
 	p.erase("--key", "bob", "--state", store, "--grpc", twin.grpc).exits(1).says("on another store", "--grpc off")
 	p.with("TINE_GRPC="+twin.grpc).erase("--key", "bob", "--state", store).exits(1).says("on another store")
 	p.erase("--key", "bob", "--state", store, "--grpc", "127.0.0.1:"+redistest.FreePort()).exits(1).says("cannot reach a topology")
-	p.serves("sums", tallySums())
+	p.serves(tallySums())
 
 	p.erase("--prefix", "a", "--state", server.URL()+"/0?loss=ok&dial_timeout=9s", "--grpc", p.grpc).exits(0).shows("erased 2 rows")
-	p.serves("sums", table{"bob": 3, "": 4, "-1": 5})
+	p.serves(table{"bob": 3, "": 4, "-1": 5})
 	p.erase("--key", "bob", "--state", store, "--grpc", "off").exits(0).says("this has stopped it")
 	p.holds("sums", table{"": 4, "-1": 5}, "--state", store)
-	twin.serves("sums", tallySums())
+	twin.serves(tallySums())
 }
 
 func TestDeleteThroughEtcd(t *testing.T) {
@@ -212,7 +212,7 @@ func TestMaintenanceNeedsTheFullToken(t *testing.T) {
 			owner.with("TINE_TOKEN=").run("tine", strings.Fields(command)...).exits(1).says("the token is missing or wrong")
 		}
 		reader.letters("list").exits(0).shows("bob,x")
-		p.serves("sums", tallySums())
+		p.serves(tallySums())
 		owner.erase("--key", "bob").exits(0).shows("erased 1 row")
 	})
 }

@@ -68,7 +68,7 @@ func TestLettersAreListedRedrivenAndDiscarded(t *testing.T) {
 		w.letters("discard", "", "-y").exits(2).says("cannot be empty")
 		w.letters("redrive", "--into", first.Step).exits(2).says("--into needs --step")
 		w.letters("discard", all[3].ID, "-y").exits(0).shows("discarded 1 letter")
-		p.serves("sums", table{"ada": 12, "bob": 1})
+		p.serves(table{"ada": 12, "bob": 1})
 
 		p.stop()
 		w.letters("list").exits(1).says("name its store with --state")
@@ -89,7 +89,7 @@ func TestRedriveFailsIfLettersAreLeft(t *testing.T) {
 	w.keeps([]string{"ada,a", "bob,b"})
 	w.write("mended", "")
 	w.letters("redrive", "--step", step, "--into", step).exits(0).shows("re-drove 2 letters")
-	p.serves("sums", table{"ada": 1, "bob": 1})
+	p.serves(table{"ada": 1, "bob": 1})
 	w.letters("redrive", "--step", step).exits(0).prints("there is no such letter\n")
 	w.letters("list").exits(0).prints("no dead letters are kept\n")
 }

@@ -57,8 +57,8 @@ func afterErasure(t *testing.T, store state.Store, begin func(*zoo[string]) runn
 	return slices.DeleteFunc(out.Records()[before:], func(line string) bool { return strings.Contains(line, " sums ") })
 }
 
-func alone(t *testing.T, store state.Store, options ...trident.Option) func(*zoo[string]) running {
-	return func(z *zoo[string]) running { return run(t, z.Topology, store, options...) }
+func alone(t *testing.T, store state.Store) func(*zoo[string]) running {
+	return func(z *zoo[string]) running { return run(t, z.Topology, store) }
 }
 
 func eraseKeys(t *testing.T) func(running, *zoo[string]) running {

@@ -283,8 +283,8 @@ func TestAMigrationThatCannotBeDoneChangesNothing(t *testing.T) {
 				return n + 1, nil
 			})
 		},
-		"nil map": func(b bills) {
-			trident.MigrateKeys(b.sums, 1, func(key string) (string, error) { map[string]int(nil)[key]++; return key, nil })
+		"out of range": func(b bills) {
+			trident.MigrateKeys(b.sums, 1, func(key string) (string, error) { return key[:100], nil })
 		},
 		`gives two keys the new key "customer 1"`: func(b bills) {
 			trident.MigrateKeys(b.sums, 1, func(key string) (string, error) { return key[:10], nil })

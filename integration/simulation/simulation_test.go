@@ -201,9 +201,9 @@ func TestSeedsThatNeedRareGuards(t *testing.T) {
 		})
 	}
 	for guard, seed := range map[string]uint64{
-		"a migration waits for the erasure of a followed table": 158,
-		"a migration checks that the store has kept its copies":    583,
-		"a migration checks that its scratch tables were emptied":  1121,
+		"a migration waits for the erasure of a followed table":   158,
+		"a migration checks that the store has kept its copies":   583,
+		"a migration checks that its scratch tables were emptied": 1121,
 	} {
 		t.Run(guard, func(t *testing.T) { simulate(t, seed, newPlan(seed).withExtras(seed), map[string]int{}) })
 	}
