@@ -157,7 +157,7 @@ func (t *transform) Push(_ int, p Parcel) error {
 // skip sends the output up to a record, and leaves that one out.
 func (t *transform) skip(c chunk, record int) bool {
 	if record > t.sent {
-		c.Records = t.out.Records
+		c.Records, c.given = t.out.Records, false
 		t.step.send(Main, c.part(t.sent, record))
 	}
 	t.sent = record + 1
