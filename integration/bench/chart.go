@@ -1,35 +1,52 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"html"
 	"slices"
 	"strings"
 )
 
-// drawChart has a bar of throughput for each engine. Each workload has a scale of its own.
-func drawChart(results []comparison) []byte {
+// panel is a part of the chart, with a scale of its own.
+type panel struct {
+	title string
+	bars  []bar
+}
+
+type bar struct {
+	label  string
+	value  float64
+	isTine bool
+}
+
+// panel has each engine's throughput.
+func (c comparison) panel() panel {
+	p := panel{title: c.name + ": million lines a second"}
+	for _, e := range c.engines {
+		p.bars = append(p.bars, bar{e.name, float64(c.lines) / median(e.times) / 1e6, strings.HasPrefix(e.name, "Tine")})
+	}
+	return p
+}
+
+func drawChart(panels []panel) []byte {
 	const left, width, row = 150, 440, 20
 	var bars []byte
 	y := 4
-	for _, c := range results {
-		if !slices.ContainsFunc(c.engines, func(e *engine) bool { return e.isPeer }) {
-			continue
-		}
+	for _, p := range panels {
 		y += row
-		bars = fmt.Appendf(bars, "<text x='12' y='%d' font-weight='bold'>%s: million lines a second</text>\n", y, c.name)
-		byMedian := func(a, b *engine) int { return int(1e6 * (median(a.times) - median(b.times))) }
-		quickest := median(slices.MinFunc(c.engines, byMedian).times)
-		for _, e := range c.engines {
-			colour, length := "#a8b0ba", int(width*quickest/median(e.times))
+		bars = fmt.Appendf(bars, "<text x='12' y='%d' font-weight='bold'>%s</text>\n", y, html.EscapeString(p.title))
+		longest := slices.MaxFunc(p.bars, func(a, b bar) int { return cmp.Compare(a.value, b.value) })
+		for _, b := range p.bars {
+			colour, length := "#a8b0ba", int(width*b.value/longest.value)
 			y += row
-			if strings.HasPrefix(e.name, "Tine") {
+			if b.isTine {
 				colour = "#0b7a75"
 			}
 			bars = fmt.Appendf(bars, "<text x='%d' y='%d' text-anchor='end'>%s</text>"+
 				"<rect x='%d' y='%d' width='%d' height='14' fill='%s'/>"+
 				"<text x='%d' y='%[2]d'>%.2[9]f</text>\n",
-				left-8, y, html.EscapeString(e.name), left, y-12, length, colour, left+length+6, float64(c.lines)/median(e.times)/1e6)
+				left-8, y, html.EscapeString(b.label), left, y-12, length, colour, left+length+6, b.value)
 		}
 		y += row / 2
 	}

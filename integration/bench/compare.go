@@ -28,7 +28,7 @@ type engine struct {
 	memory int64
 }
 
-// comparison has the plain loop first, if the workload has one, and then Tine.
+// comparison has the plain loop first, and then Tine.
 type comparison struct {
 	workload
 	engines []*engine
@@ -69,7 +69,9 @@ func (w workload) compareEngines(s *session) error {
 		e.times, e.memory = append(e.times, o.took), max(e.memory, o.memory)
 	}
 	c.print()
-	s.results = append(s.results, c)
+	if s.peers && w.hasPeers {
+		s.panels = append(s.panels, c.panel())
+	}
 	return nil
 }
 

@@ -27,6 +27,7 @@ const module = "github.com/tine/tine"
 type settings struct {
 	dir, chart string
 	queries    string
+	leaveOut   string
 	cases      string
 	runs       int
 	scale      float64
@@ -43,7 +44,7 @@ type part struct {
 type session struct {
 	settings
 	checkout string // The directory of Tine's module.
-	results  []comparison
+	panels   []panel
 }
 
 func parts() (all []part) {
@@ -69,7 +70,8 @@ func main() {
 	flag.StringVar(&s.dir, "dir", "",
 		"directory for the input and the state, where input is kept for the next time (default: a temporary one)")
 	flag.BoolVar(&s.peers, "peers", true, "run Flink, Spark and Trident too, which are installed under bin/")
-	flag.StringVar(&s.chart, "chart", "", "SVG `file` to draw the workloads' results in")
+	flag.StringVar(&s.leaveOut, "without", "", "`names` of peers to leave out of the workloads, such as \"Flink SQL,Trident\"")
+	flag.StringVar(&s.chart, "chart", "", "SVG `file` to draw the comparisons with peers in")
 	flag.StringVar(&s.queries, "queries", allQueries(), "`names` of the Nexmark queries that the parts nexmark and live run")
 	flag.Float64Var(&s.check, "check", 0.25, "share of its events on which the part nexmark compares the two engines' results")
 	flag.StringVar(&s.cases, "cases", ".", "`pattern` of the cases that the part interfaces runs, such as kafka or csv/large")
@@ -112,7 +114,7 @@ func (s *session) run(names []string) (err error) {
 	if s.chart == "" {
 		return nil
 	}
-	return os.WriteFile(s.chart, drawChart(s.results), 0o600)
+	return os.WriteFile(s.chart, drawChart(s.panels), 0o600)
 }
 
 // buildPrograms finds the checkout, and builds each program in the module that it belongs to.

@@ -91,9 +91,7 @@ func measureNexmark(s *session) error {
 	}
 	if s.peers {
 		printRatios(results)
-		for _, r := range results {
-			s.results = append(s.results, r.comparison(b.input.events))
-		}
+		s.panels = append(s.panels, nexmarkPanel(results))
 	}
 	return nil
 }

@@ -60,10 +60,10 @@ func printRatios(results []nexmarkResult) {
 		math.Exp(logs/float64(len(results))), worst.ratio(), worst.name)
 }
 
-// comparison is the result as the chart takes it.
-func (r nexmarkResult) comparison(events int) comparison {
-	return comparison{workload{name: "Nexmark " + r.name, lines: events}, []*engine{
-		{name: "Tine", times: r.tine.wall},
-		{name: "Flink SQL", isPeer: true, times: r.flink.wall},
-	}}
+func nexmarkPanel(results []nexmarkResult) panel {
+	p := panel{title: "Nexmark: how many times as fast as Flink SQL"}
+	for _, r := range results {
+		p.bars = append(p.bars, bar{r.name, r.ratio(), true})
+	}
+	return p
 }

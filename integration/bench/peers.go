@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/tine/tine/integration/bench/peers"
@@ -13,6 +15,9 @@ import (
 func (w workload) peers(s *session, files []string, want *map[string]*int64) (all []*engine, err error) {
 	installed, err := peers.Install(context.Background(), filepath.Join(s.checkout, "bin", "peers"))
 	for _, p := range installed {
+		if slices.Contains(strings.Split(s.leaveOut, ","), p.Name) {
+			continue
+		}
 		all = append(all, &engine{name: p.Name, isPeer: true, run: func() (outcome, error) {
 			ctx, cancel := context.WithTimeout(context.Background(), 20*time.Minute)
 			defer cancel()
