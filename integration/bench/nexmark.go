@@ -81,19 +81,22 @@ func measureNexmark(s *session) error {
 	}
 	b.printHeader()
 	var results []nexmarkResult
+	var failures error
 	for _, q := range chosen {
 		r, err := b.compare(q)
-		if err != nil {
-			return fmt.Errorf("%s: %w", q.name, err)
+		if err != nil { // The other queries take long, and are still worth having.
+			fmt.Printf("%-5s failed\n", q.name)
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", q.name, err))
+			continue
 		}
 		r.print()
 		results = append(results, r)
 	}
-	if s.peers {
+	if s.peers && failures == nil {
 		printRatios(results)
 		s.panels = append(s.panels, nexmarkPanel(results))
 	}
-	return nil
+	return failures
 }
 
 // chooseNexmark passes over the names that only the part live runs.
