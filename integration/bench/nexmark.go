@@ -44,6 +44,9 @@ var nexmarkQueries = []nexmarkQuery{
 	{"q22", "auction bidder price channel directories_0 directories_1 directories_2"},
 }
 
+// upsertKeys has the queries for which Flink replaces a row without retracting it, with how many of the first columns are the key.
+var upsertKeys = map[string]int{"q9": 1, "q18": 2}
+
 // byRank names the columns of counts that are kept at any price, and in each rank of prices.
 func byRank(counts ...string) (columns string) {
 	for _, c := range counts {
@@ -153,6 +156,9 @@ func (b *nexmarkBench) compare(q nexmarkQuery) (nexmarkResult, error) {
 	r := nexmarkResult{name: q.name}
 	var flinkRows checksum
 	check := &peers.Check{Input: b.checked.path, Columns: strings.Fields(q.columns), Change: flinkRows.change}
+	if keys := upsertKeys[q.name]; keys > 0 {
+		check.Change = flinkRows.upserts(keys)
+	}
 	for run := range b.runs {
 		// Flink needs no pause of its own: starting and warming its JVM takes longer.
 		if err := b.settle([]string{b.input.path}); err != nil {

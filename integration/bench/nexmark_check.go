@@ -29,6 +29,22 @@ func (d *checksum) change(values []string, retracted bool) {
 	d.sum += term
 }
 
+// upserts is change for rows that replace the one with the same first columns.
+func (d *checksum) upserts(keys int) func(values []string, retracted bool) {
+	rows := map[string][]string{}
+	return func(values []string, retracted bool) {
+		key := strings.Join(values[:keys], "\t")
+		if old := rows[key]; old != nil {
+			d.change(old, true)
+			delete(rows, key)
+		}
+		if !retracted {
+			d.change(values, false)
+			rows[key] = values
+		}
+	}
+}
+
 func (d checksum) String() string {
 	return fmt.Sprintf("%d rows with the checksum %016x", d.rows, d.sum)
 }
