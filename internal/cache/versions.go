@@ -25,7 +25,7 @@ type versions struct {
 	recent     []uint32 // The offset of each cell that waits for a fold, and of some others.
 	past       []undo   // By txid.
 	pastBytes  int
-	lastUndone int        // The size of the last log that has a cell.
+	lastUndone int        // The size of the last undo log that was not empty.
 	garbage    int        // About the bytes of the cells that are dead, or are deletions.
 	floor      batch.TxID // No earlier txid can be read.
 	packing    int        // Counts the times that the cells have moved.

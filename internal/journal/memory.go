@@ -21,7 +21,7 @@ type Cache interface {
 type memory struct {
 	cache    Cache
 	cached   []state.TableID
-	since    batch.TxID // uncached is whole after this.
+	since    batch.TxID // The last commit before FoldFrom. Folds read the journal until they have passed it.
 	uncached []Stored   // The unfolded changes that the cache does not have, such as positions.
 
 	output      map[outputKey][]state.Rows

@@ -121,7 +121,7 @@ type Task struct {
 	locals   *Locals
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
-	unwatch  func() bool // Stops the goroutine that would set halted.
+	unwatch  func() bool // Keeps the end of ctx from starting a goroutine to set halted.
 	halted   atomic.Bool // That ctx has ended, cheap enough to check for each record.
 }
 

@@ -40,11 +40,11 @@ func interleave(chunks []Change) state.Change {
 	if len(chunks) == 1 {
 		return chunks[0].Change
 	}
-	var size int
+	var total int
 	for _, c := range chunks {
-		size += len(c.Rows)
+		total += len(c.Rows)
 	}
-	joined := state.Change{Table: chunks[0].Table, Rows: make(state.Rows, 0, size)}
+	joined := state.Change{Table: chunks[0].Table, Rows: make(state.Rows, 0, total)}
 	var rows []state.Rows
 	var offsets []int64
 	for _, c := range chunks {

@@ -13,7 +13,8 @@ const mostScratch = 8 << 20
 
 // begin is for a write of so many bytes of rows. It takes back the memory of the last, which bbolt no longer needs.
 func (s *scratch) begin(size int) {
-	if size += size / 4; cap(s.changes) < size {
+	size += size / 4 // Each key gains a prefix.
+	if cap(s.changes) < size {
 		s.changes = make(state.Rows, 0, size)
 	}
 	s.values = s.values[:0]
