@@ -2,6 +2,7 @@ package paged
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"slices"
 )
@@ -20,11 +21,28 @@ const (
 type node struct {
 	id     ID
 	data   []byte
-	starts []int32 // The offset of each row in data.
+	starts []start // One for each row.
 	// stored is what the table has for the page, or nil.
 	stored []byte
 	// dirty says that it has changed since the checkpoint. Until then, data is not the node's own.
 	dirty bool
+}
+
+// start says where a row is in its page's data. head is the first bytes of its key, which settle most comparisons.
+type start struct {
+	head uint64
+	at   int32
+}
+
+// headOf pads a short key with zeros. So keys whose heads differ are in the order of those.
+func headOf(key []byte) (head uint64) {
+	if len(key) >= 8 {
+		return binary.BigEndian.Uint64(key)
+	}
+	for _, b := range key {
+		head = head<<8 | uint64(b)
+	}
+	return head << (64 - 8*len(key))
 }
 
 // parse points the node at a page, and reports whether that is one.
@@ -36,11 +54,11 @@ func (n *node) parse(data []byte) bool {
 		return false
 	}
 	for at := 1; at < len(data); {
-		_, value, size := cutRow(data[at:])
+		key, value, size := cutRow(data[at:])
 		if size == 0 || data[0] == branch && len(value) != idSize {
 			return false
 		}
-		n.starts = append(n.starts, int32(at))
+		n.starts = append(n.starts, start{headOf(key), int32(at)})
 		at += size
 	}
 	return n.isLeaf() || n.len() > 0
@@ -55,8 +73,14 @@ func appendRow(to, key, value []byte) []byte {
 
 // cutRow returns the first row and its size, which is zero if the row is malformed.
 func cutRow(data []byte) (key, value []byte, size int) {
-	keySize, n := binary.Uvarint(data)
-	valueSize, m := binary.Uvarint(data[max(n, 0):])
+	var keySize, valueSize uint64
+	n, m := 1, 1
+	if len(data) > 1 && data[0]|data[1] < 0x80 {
+		keySize, valueSize = uint64(data[0]), uint64(data[1])
+	} else {
+		keySize, n = binary.Uvarint(data)
+		valueSize, m = binary.Uvarint(data[max(n, 0):])
+	}
 	if n <= 0 || m <= 0 || max(keySize, valueSize, keySize+valueSize) > uint64(len(data)-n-m) {
 		return nil, nil, 0
 	}
@@ -70,7 +94,7 @@ func (n *node) isLeaf() bool { return n.data[0] == leaf }
 func (n *node) len() int { return len(n.starts) }
 
 func (n *node) row(i int) (key, value []byte) {
-	key, value, _ = cutRow(n.data[n.starts[i]:])
+	key, value, _ = cutRow(n.data[n.starts[i].at:])
 	return key, value
 }
 
@@ -89,18 +113,23 @@ func (n *node) offset(i int) int {
 	if i == n.len() {
 		return len(n.data)
 	}
-	return int(n.starts[i])
+	return int(n.starts[i].at)
 }
 
 // search returns the first row, from an index on, whose key is not below the given one.
 func (n *node) search(from int, key []byte) (i int, found bool) {
+	head := headOf(key)
 	low, high := from, n.len()
-	if low < high && bytes.Compare(n.key(high-1), key) < 0 { // Most writes are appends.
+	if low < high && n.starts[high-1].head < head { // Most writes are appends.
 		return high, false
 	}
 	for low < high {
 		middle := (low + high) / 2
-		switch order := bytes.Compare(n.key(middle), key); {
+		order := cmp.Compare(n.starts[middle].head, head)
+		if order == 0 {
+			order = bytes.Compare(n.key(middle), key)
+		}
+		switch {
 		case order == 0:
 			return middle, true
 		case order < 0:
@@ -114,16 +143,17 @@ func (n *node) search(from int, key []byte) (i int, found bool) {
 
 // replace puts one row, or none, in place of those in [from, to).
 func (n *node) replace(from, to int, row []byte) {
-	start, end := n.offset(from), n.offset(to)
-	n.data = slices.Replace(n.data, start, end, row...)
+	begin, end := n.offset(from), n.offset(to)
+	n.data = slices.Replace(n.data, begin, end, row...)
 	for i := to; i < n.len(); i++ {
-		n.starts[i] += int32(len(row) - (end - start))
+		n.starts[i].at += int32(len(row) - (end - begin))
 	}
 	if len(row) == 0 {
 		n.starts = slices.Delete(n.starts, from, to)
-	} else {
-		n.starts = slices.Replace(n.starts, from, to, int32(start))
+		return
 	}
+	key, _, _ := cutRow(row)
+	n.starts = slices.Replace(n.starts, from, to, start{headOf(key), int32(begin)})
 }
 
 // overflows reports whether the node should be split. Each half of a branch keeps two children, so that long
@@ -134,7 +164,7 @@ func (n *node) overflows() bool {
 
 // middle returns the row at which to split the node into halves.
 func (n *node) middle() int {
-	i, _ := slices.BinarySearch(n.starts, int32(len(n.data)/2))
+	i, _ := slices.BinarySearchFunc(n.starts, len(n.data)/2, func(s start, half int) int { return int(s.at) - half })
 	if n.isLeaf() {
 		return min(max(i, 1), n.len()-1)
 	}
@@ -143,11 +173,11 @@ func (n *node) middle() int {
 
 // moveTo gives an empty node the rows from an index on.
 func (n *node) moveTo(other *node, from int) {
-	start := n.offset(from)
-	other.data = append(append(other.data[:0], n.data[0]), n.data[start:]...)
-	for _, at := range n.starts[from:] {
-		other.starts = append(other.starts, at-int32(start)+1)
+	begin := n.offset(from)
+	other.data = append(append(other.data[:0], n.data[0]), n.data[begin:]...)
+	for _, s := range n.starts[from:] {
+		other.starts = append(other.starts, start{s.head, s.at - int32(begin) + 1})
 	}
-	n.data = n.data[:start]
+	n.data = n.data[:begin]
 	n.starts = n.starts[:from]
 }

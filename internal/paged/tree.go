@@ -239,11 +239,11 @@ func (t *Tree) Walk(from, until []byte, backward bool, visit func(key, value []b
 	}
 	last := make([]byte, 0, 32) // The key that was visited last.
 	for {
-		start, next := from, 1
+		edge, next := from, 1
 		if backward {
-			start, next = until, -1
+			edge, next = until, -1
 		}
-		s, _ := t.descend(start, backward)
+		s, _ := t.descend(edge, backward)
 		if s.node == nil {
 			return
 		}
@@ -253,7 +253,7 @@ func (t *Tree) Walk(from, until []byte, backward bool, visit func(key, value []b
 		version := t.version
 		atEnd := s.at < 0 || s.at >= s.len()
 		if atEnd {
-			start = t.bound(backward)
+			edge = t.bound(backward)
 		}
 		for ; version == t.version && s.at >= 0 && s.at < s.len(); s.at += next {
 			key, value := s.row(s.at)
@@ -263,12 +263,12 @@ func (t *Tree) Walk(from, until []byte, backward bool, visit func(key, value []b
 			}
 		}
 		switch {
-		case atEnd && start == nil:
+		case atEnd && edge == nil, version == t.version && s.node == &t.root:
 			return
 		case atEnd && backward:
-			until = start
+			until = edge
 		case atEnd:
-			from = start
+			from = edge
 		case backward:
 			until = bytes.Clone(last)
 		default:

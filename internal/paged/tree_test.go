@@ -146,3 +146,19 @@ func FuzzDamagedPages(f *testing.F) {
 		}
 	})
 }
+
+// A search first compares the keys' first eight bytes, padded with zeros.
+func TestKeysThatBeginAlike(t *testing.T) {
+	m, r := newTable(t), rand.New(rand.NewPCG(1, 2))
+	want := map[string]string{}
+	for i := range 3000 {
+		key := make([]byte, 1+r.IntN(11))
+		for at := range key {
+			key[at] = []byte{0, 0, 0, 0xff}[r.IntN(4)]
+		}
+		want[string(key)] = fmt.Sprint(i)
+		m.Set(key, []byte(want[string(key)]))
+	}
+	m.commit()
+	m.holds(want)
+}
