@@ -32,7 +32,7 @@ func (p Pace) urgency() Urgency {
 }
 
 // The size of a piece bounds how long a commit can wait behind a fold.
-const awaitedBytes, pressingBytes, leisureBytes = 1 << 20, 256 << 10, 16 << 10
+const awaitedBytes, pressingBytes, leisureBytes = 4 << 20, 256 << 10, 16 << 10
 
 func (p Pace) pieceBytes() int {
 	return [...]int{Awaited: awaitedBytes, Pressing: pressingBytes, AtLeisure: leisureBytes}[p.urgency()]
