@@ -18,7 +18,7 @@ func (l List[V]) Len() int { return l.list.Len() }
 // Append adds an element at the end.
 func (l List[V]) Append(value V) {
 	*(*V)(l.list.Value) = value
-	l.list.append()
+	l.list.Append(l.list.Value)
 }
 
 // At returns the element at an index, which counts from 0. As for a slice, it panics if there is none.
@@ -88,11 +88,6 @@ func (l list) existing(i int) []byte {
 		panic(fmt.Sprintf("index %d is out of range, in a list of %d", i, l.Len()))
 	}
 	return l.key(i)
-}
-
-func (l list) append() {
-	l.Set(l.key(l.Len()))
-	*l.Serial()++
 }
 
 func (l list) pop(last bool) bool {

@@ -90,15 +90,11 @@ func joinOverTime[K comparable, L, R any](c *timed, left Side[K, L], right Side[
 	return Joined[K, L, R]{results, late}
 }
 
+// sideOf gives the records of one side of a join their times, and the type that both sides have.
 func sideOf[K comparable, T, U any](c *timed, s Side[K, T], wrap func(T) U) Grouped[K, operator.Stamped[U]] {
-	return mapSide(stamped(c, s.records, s.clock), c.Table, func(r operator.Stamped[T]) operator.Stamped[U] {
+	side := MapValues(stamped(c, s.records, s.clock), func(r operator.Stamped[T]) operator.Stamped[U] {
 		return operator.Stamped[U]{At: r.At, Value: wrap(r.Value)}
 	})
-}
-
-// mapSide gives the records of one side of a join the type that both sides have.
-func mapSide[K comparable, T, U any](s Grouped[K, T], join string, wrap func(T) U) Grouped[K, U] {
-	side := MapValues(s, wrap)
-	side.outlet.node.infallible().Name = "side of " + join
+	side.outlet.node.infallible().Name = "side of " + c.Table
 	return side
 }

@@ -45,6 +45,9 @@ func NewKey(t reflect.Type) (*Key, error) {
 	return c, nil
 }
 
+// Type returns that of the keys.
+func (c *Key) Type() reflect.Type { return c.typ }
+
 // Schema describes the encoded keys.
 func (c *Key) Schema() Schema { return c.schema }
 

@@ -36,7 +36,7 @@ func Timed[K comparable, T, V, U any](t Table[K, V], funcs TimedFuncs[K, T, V, U
 	return Spec{Routers: []Router{byKey(in, stored.keys)}, Open: func(s *Step) Operator {
 		o := newKeyed(s, stored)
 		cell, emit := bindCell[K, V, U](o)
-		o.typed.record = func(p Record) error { return funcs.Record(s.ctx, cell, (*pair)(p).Value.Value, emit) }
+		o.takeInput(func(p Record) error { return funcs.Record(s.ctx, cell, (*pair)(p).Value.Value, emit) })
 		typed := typedAlarms{
 			alarm:     func(queue int) error { return funcs.Alarm(s.ctx, cell, queue, emit) },
 			dropsLate: func(p Record) bool { return funcs.DropsLate((*pair)(p).Value.Value) },

@@ -195,8 +195,16 @@ func (e *Entries) get(key []byte) []byte {
 func (e *Entries) decode(value []byte) { e.must(e.Values.Decode(value, e.Value)) }
 
 // Set stores Value under a key, and reports whether the key is new.
-func (e *Entries) Set(key []byte) (added bool) {
-	encoded, err := e.Values.Append(e.encoded[:0], e.Value)
+func (e *Entries) Set(key []byte) (added bool) { return e.encode(key, e.Value) }
+
+// Append adds a value at the end of a list.
+func (e *Entries) Append(value Record) {
+	e.encode(e.ListKey(e.tree.Serial), value)
+	e.tree.Serial++
+}
+
+func (e *Entries) encode(key []byte, value Record) (added bool) {
+	encoded, err := e.Values.Append(e.encoded[:0], value)
 	if err != nil {
 		panic(err)
 	}

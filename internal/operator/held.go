@@ -27,7 +27,8 @@ type held struct {
 	numbers []int
 	scratch []byte
 
-	prefetched int // Counts members.
+	prefetched int       // Counts members.
+	keyStrings []uintptr // The offsets of a key's strings.
 }
 
 type heldChunk struct {
@@ -93,6 +94,7 @@ func (h *held) arrange() {
 // During that call, h.groups has the shard's keys, and h.group their records.
 func (h *held) eachShard(visit func(batch.Shard) error) (err error) {
 	h.arrange()
+	h.keyStrings = stringsOf(h.keyStrings[:0], h.keys.Type(), 0)
 	if h.resequence != nil {
 		if h.records, err = h.resequence(h.records); err != nil {
 			return err
@@ -101,6 +103,9 @@ func (h *held) eachShard(visit func(batch.Shard) error) (err error) {
 	for i := 0; i < len(h.records); i++ {
 		err := panics.Catch(func() error {
 			for ; i < len(h.records); i++ {
+				if i%mostPrefetched == 0 {
+					h.prefetchKeys(h.records[i:min(i+mostPrefetched, len(h.records))])
+				}
 				key := h.keys.Bytes(h.records[i].pair, &h.scratch)
 				if len(key) > batch.MaxKeySize {
 					return oversized(key)

@@ -41,15 +41,20 @@ type CellState struct {
 //go:noinline
 func Keyed[K comparable, T, V, U any](t Table[K, V], deletes int, call func(context.Context, *Cell[K, V], T, func(U)) error) Spec {
 	stored := t.erased()
-	spec := Spec{Routers: []Router{byKey(TypeOf[batch.Pair[K, T]](), stored.keys)}}
-	for range deletes {
-		spec.Routers = append(spec.Routers, byKey(TypeOf[batch.Pair[K, struct{}]](), stored.keys))
-	}
+	spec := keyedSpec[K](stored, deletes, TypeOf[batch.Pair[K, T]]())
 	spec.Open = func(s *Step) Operator {
 		o := newKeyed(s, stored)
 		cell, emit := bindCell[K, V, U](o)
-		o.typed.record = func(pair Record) error { return call(s.ctx, cell, (*batch.Pair[K, T])(pair).Value, emit) }
+		o.takeInput(func(pair Record) error { return call(s.ctx, cell, (*batch.Pair[K, T])(pair).Value, emit) })
 		return o
+	}
+	return spec
+}
+
+// keyedSpec has the routers for some inputs of pairs, and then for those of keys to delete.
+func keyedSpec[K comparable](t table, deletes int, pairs ...*Type) (spec Spec) {
+	for _, input := range append(pairs, slices.Repeat([]*Type{TypeOf[batch.Pair[K, struct{}]]()}, deletes)...) {
+		spec.Routers = append(spec.Routers, byKey(input, t.keys))
 	}
 	return spec
 }
@@ -98,8 +103,8 @@ type typedCell struct {
 	// setKey takes the key from a pair, and clearValue makes the value zero.
 	setKey     func(pair Record)
 	clearValue func()
-	// record makes the call for a pair.
-	record func(pair Record) error
+	// calls has, for each input of records, what makes the call for a pair. Any further input has keys to delete.
+	calls []func(pair Record) error
 	// copyTo sets a pair to the key and its value.
 	copyTo func(pair Record)
 }
@@ -154,6 +159,9 @@ func (o *keyed) bind(cell *CellState, output, newValue *Type, typed typedCell) {
 	o.out = newEmitter(o.step, Main, output)
 	o.newValues = newEmitter(o.step, NewValues, newValue)
 }
+
+// takeInput gives the next input its call.
+func (o *keyed) takeInput(call func(pair Record) error) { o.typed.calls = append(o.typed.calls, call) }
 
 func (o *keyed) addResult() Record {
 	r := result{record: o.current, at: o.cell.At}
@@ -228,7 +236,7 @@ func (o *keyed) play(record int) error {
 	switch {
 	case o.step.halted.Load():
 		return o.step.Err()
-	case r.chunk.input > 0:
+	case r.chunk.input >= len(o.typed.calls):
 		o.cell.Exists, o.cell.Set = false, false
 		o.typed.clearValue()
 		o.step.collections.clear()
@@ -239,7 +247,7 @@ func (o *keyed) play(record int) error {
 		}
 	}
 	o.current = record
-	return o.typed.record(r.pair)
+	return o.typed.calls[r.chunk.input](r.pair)
 }
 
 func (o *keyed) setAside(record int, err error) error {

@@ -44,6 +44,19 @@ func (h *held) prefetch(indexes []int) {
 	h.step.touched = sum
 }
 
+// prefetchKeys touches the strings in the keys of some records.
+func (h *held) prefetchKeys(records []heldRecord) {
+	var sum byte
+	for _, offset := range h.keyStrings {
+		for i := range records {
+			if text := *(*string)(unsafe.Add(records[i].pair, offset)); text != "" {
+				sum += text[0]
+			}
+		}
+	}
+	h.step.touched = sum
+}
+
 // prefetchStrings is for records that are about to be encoded.
 func (t *Task) prefetchStrings(records Records) {
 	var sum byte
