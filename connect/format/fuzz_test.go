@@ -113,3 +113,19 @@ func FuzzNumber(f *testing.F) {
 		}
 	})
 }
+
+func FuzzTime(f *testing.F) {
+	zone, err := time.LoadLocation("America/New_York")
+	if err != nil {
+		f.Fatal(err)
+	}
+	for _, seed := range []string{"2026-01-31T14:30:00.25Z", "2026/1/31 2:30 PM EST", "2026-11-01 01:30 GMT+1", "2026-03-08"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, cell string) {
+		got, err := parseTime(cell, zone)
+		if want, wantErr := time.Parse(time.RFC3339Nano, cell); err == nil && wantErr == nil && !got.Equal(want) {
+			t.Fatalf("got %v, and package time gives %v", got, want)
+		}
+	})
+}

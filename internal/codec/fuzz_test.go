@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"net/netip"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
+	"unsafe"
 
 	"github.com/tine/tine/batch"
 	"github.com/tine/tine/internal/codec"
@@ -105,4 +107,44 @@ func rendersOrRefuses(t *testing.T, schema codec.Schema, data []byte) {
 	if text, err := schema.JSON(data); !json.Valid(text) && !errors.Is(err, batch.ErrCorrupt) {
 		t.Fatalf("as a %s it is %q: %v", schema, text, err)
 	}
+}
+
+func FuzzOrdered(f *testing.F) {
+	type entry struct {
+		Name  string
+		N     int16
+		Share float64
+		At    time.Time
+		OK    bool
+	}
+	c, err := codec.NewOrdered(reflect.TypeFor[entry]())
+	if err != nil {
+		f.Fatal(err)
+	}
+	seed, _ := c.Append(nil, unsafe.Pointer(&entry{"a\x00b", -300, 0.5, time.Unix(1e9, 5), true}))
+	f.Add(seed)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		rendersOrRefuses(t, c.Schema(), data)
+		var key, again entry
+		if c.Decode(data, unsafe.Pointer(&key)) != nil {
+			return
+		}
+		encoded, err := c.Append(nil, unsafe.Pointer(&key))
+		if err == nil && (c.Decode(encoded, unsafe.Pointer(&again)) != nil || again != key) {
+			t.Fatalf("%+v came back as %+v", key, again)
+		}
+	})
+}
+
+// The keys that an erasure names are text from a user.
+func FuzzSelection(f *testing.F) {
+	keys, _ := codec.NewKeyCodec[fuzzKey]()
+	key := keys.Append(nil, &fuzzKey{Name: "ada"})
+	f.Add(`{"Name":"ada"}`, true)
+	f.Fuzz(func(t *testing.T, text string, prefix bool) {
+		selection, err := keys.Schema().Parse(text, prefix)
+		if err == nil && selection.Has(key) && !prefix && !strings.Contains(text, "ada") && !strings.Contains(text, `\`) {
+			t.Fatal("it names the key of another")
+		}
+	})
 }

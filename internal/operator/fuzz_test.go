@@ -87,3 +87,30 @@ func contents(p Parcel) (all []any) {
 	}
 	return []any{p}
 }
+
+func FuzzRowSet(f *testing.F) {
+	var rows rowSender
+	rows.add([]byte("key"), []byte("value"))
+	rows.add([]byte("gone"), nil)
+	fuzzWire(f, rowSetWire{}, rows.take(), func(t *testing.T, set rowSet, size int) {
+		if set.Size() > size {
+			t.Fatalf("%d bytes made %d rows", size, set.Size())
+		}
+	})
+}
+
+func FuzzLetterInput(f *testing.F) {
+	type record = batch.Pair[int64, []string]
+	typ := TypeOf[record]()
+	f.Add(encodeInput(Records{typ, Record(&record{Key: 7, Value: []string{"a"}}), 1}, 1))
+	f.Fuzz(func(t *testing.T, stored []byte) {
+		in, ok := ParseLetterInput(stored)
+		if !ok {
+			return
+		}
+		in.KeySchema()
+		if decoded, err := in.Decode(typ); err == nil && encodeInput(decoded, in.Input) == nil {
+			t.Fatalf("%v cannot be stored again", decoded.Slice())
+		}
+	})
+}
