@@ -17,7 +17,7 @@ func TestTopologyFromBeforeGroupsHasOne(t *testing.T) {
 	before := server.Do(t, "DBSIZE")
 	four := must(redis.Open(server.LossyURL() + "&groups=4"))(t)
 	defer func() { check(t, four.Close()) }()
-	_, err := trident.Start(t.Context(), newProgram(last, &sink{}).Topology, four)
+	_, err := trident.Start(t.Context(), newProgram(1, last, &sink{}).Topology, four)
 	if !errors.Is(err, batch.ErrMismatch) || !strings.Contains(err.Error(), "was made with groups=1") {
 		t.Errorf("a start with four groups gives %v", err)
 	}

@@ -69,7 +69,7 @@ func TestRedisOfFormat1IsReadWithNoMigration(t *testing.T) {
 }
 
 func TestMigrationOfRedisMayStopAfterAnyWrite(t *testing.T) {
-	server, dump, want := redistest.Start(t), unzip(t, "testdata/v1", redisFile), uninterrupted(t)
+	server, dump, want := redistest.Start(t), unzip(t, "testdata/v1", redisFile), uninterrupted(t, 1)
 	writes := 1
 	for finished := false; !finished && !t.Failed(); writes++ {
 		t.Run("", func(t *testing.T) {
@@ -82,7 +82,7 @@ func TestMigrationOfRedisMayStopAfterAnyWrite(t *testing.T) {
 				t.Fatalf("the rows have changed after %d writes", writes)
 			}
 			if writes%16 == 2 { // A whole run takes too long for each.
-				goOn(t, store, unzip(t, "testdata/v1", redisSink), 1, want)
+				goOn(t, 1, store, unzip(t, "testdata/v1", redisSink), 1, want)
 				return
 			}
 			must(store.Ledger(name).Fence(t.Context(), 2))(t)

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -25,15 +26,18 @@ const (
 	boltFile, boltSink   = "state.db.gz", "state.sink.json.gz"
 	redisFile, redisSink = "redis.txt.gz", "redis.sink.json.gz"
 	backupFile           = "state.backup"
+	// From format 2 on, there is also a Redis with several groups.
+	groupsFile, groupsSink = "groups.txt.gz", "groups.sink.json.gz"
+	fourGroups             = "&groups=4"
 )
 
 // A fixture's inbox has had so many notes, and the later half is unread.
 const notes = 6
 
 // uninterrupted returns the results of a run that never stopped.
-func uninterrupted(t *testing.T) map[string]string {
+func uninterrupted(t *testing.T, format int) map[string]string {
 	out := &sink{}
-	p := newProgram(last, out)
+	p := newProgram(format, last, out)
 	h := p.start(t.Context(), t, openBolt(t, filepath.Join(t.TempDir(), "new.db")), 0)
 	p.note(t, h, 1, notes+1)
 	want := p.results(t, h, out)
@@ -48,29 +52,37 @@ func uninterrupted(t *testing.T) map[string]string {
 }
 
 func TestStoredDataStaysReadable(t *testing.T) {
-	want := uninterrupted(t)
-	for _, format := range must(os.ReadDir("testdata"))(t) {
-		dir := filepath.Join("testdata", format.Name())
-		t.Run(format.Name()+"/bbolt", func(t *testing.T) {
+	for i, folder := range must(os.ReadDir("testdata"))(t) {
+		format, dir := i+1, filepath.Join("testdata", folder.Name())
+		want := uninterrupted(t, format)
+		t.Run(folder.Name()+"/bbolt", func(t *testing.T) {
 			path := filepath.Join(t.TempDir(), "old.db")
 			check(t, os.WriteFile(path, unzip(t, dir, boltFile), 0o600))
-			goOn(t, unsettled(t, openBolt(t, path)), unzip(t, dir, boltSink), 1, want)
+			goOn(t, format, unsettled(t, openBolt(t, path)), unzip(t, dir, boltSink), 1, want)
 		})
-		t.Run(format.Name()+"/redis", func(t *testing.T) {
+		t.Run(folder.Name()+"/redis", func(t *testing.T) {
 			server := redistest.Start(t)
 			loadRedis(t, server, unzip(t, dir, redisFile))
-			goOn(t, unsettled(t, openRedis(t, server)), unzip(t, dir, redisSink), 1, want)
+			goOn(t, format, unsettled(t, openRedis(t, server)), unzip(t, dir, redisSink), 1, want)
 		})
-		t.Run(format.Name()+"/backup", func(t *testing.T) {
+		t.Run(folder.Name()+"/backup", func(t *testing.T) {
 			store, backup := openBolt(t, filepath.Join(t.TempDir(), "restored.db")), must(os.ReadFile(filepath.Join(dir, backupFile)))(t)
 			must(state.Restore(t.Context(), store, name, bytes.NewReader(backup), state.RestoreOptions{}))(t)
-			goOn(t, store, unzip(t, dir, boltSink), 1, want)
+			goOn(t, format, store, unzip(t, dir, boltSink), 1, want)
+		})
+		if format < 2 {
+			continue
+		}
+		t.Run(folder.Name()+"/groups", func(t *testing.T) {
+			server := redistest.Start(t)
+			loadRedis(t, server, unzip(t, dir, groupsFile))
+			goOn(t, format, unsettled(t, openRedis(t, server, fourGroups)), unzip(t, dir, groupsSink), 1, want)
 		})
 	}
 }
 
 func TestOldBackupIsRestoredOverItsOwnStore(t *testing.T) {
-	want, dir := uninterrupted(t), filepath.Join("testdata", "v1")
+	want, dir := uninterrupted(t, 1), filepath.Join("testdata", "v1")
 	backup := must(os.ReadFile(filepath.Join(dir, backupFile)))(t)
 	restore := func(t *testing.T, store state.Store) {
 		must(state.Restore(t.Context(), store, name, bytes.NewReader(backup), state.RestoreOptions{Overwrite: true}))(t)
@@ -94,14 +106,14 @@ func TestOldBackupIsRestoredOverItsOwnStore(t *testing.T) {
 				if appended > 0 {
 					out := &sink{}
 					check(t, json.Unmarshal(unzip(t, dir, boltSink), out))
-					p := newProgram(last, out)
+					p := newProgram(1, last, out)
 					h := p.start(t.Context(), t, store, 65*time.Minute)
 					p.note(t, h, notes+1, notes+1)
 					must(h.Resume(t.Context()))(t)
 					p.results(t, h, out)
 				}
 				restore(t, store)
-				goOn(t, store, unzip(t, dir, boltSink), 1-appended, want)
+				goOn(t, 1, store, unzip(t, dir, boltSink), 1-appended, want)
 				if report := must(state.Check(t.Context(), store, name, state.CheckOptions{}))(t); len(report.Damage) > 0 {
 					t.Errorf("the check finds %v", report.Damage)
 				}
@@ -121,10 +133,10 @@ func unsettled(t *testing.T, store state.Store) state.Store {
 }
 
 // goOn runs the rest of the input, and wants the results of a run that never stopped.
-func goOn(t *testing.T, store state.Store, storedSink []byte, newNotes int, want map[string]string) {
+func goOn(t *testing.T, format int, store state.Store, storedSink []byte, newNotes int, want map[string]string) {
 	out := &sink{}
 	check(t, json.Unmarshal(storedSink, out))
-	p := newProgram(last, out)
+	p := newProgram(format, last, out)
 	h := p.start(t.Context(), t, store, 65*time.Minute)
 	if added := p.note(t, h, 1, notes+1); added != newNotes {
 		t.Errorf("the inbox took %d notes for new, want %d", added, newNotes)
@@ -169,7 +181,11 @@ func (p *program) note(t *testing.T, h *trident.Handle, from, to int64) int {
 	t.Helper()
 	var all []trident.Pair[string, event]
 	for n := from; n <= to; n++ {
-		all = append(all, trident.Pair[string, event]{Key: fmt.Sprint("note-", n), Value: eventOf(n)})
+		e := eventOf(n)
+		if p.format >= 2 && n == notes { // A state file keeps so large an event apart.
+			e.User = strings.Repeat("long", 2500)
+		}
+		all = append(all, trident.Pair[string, event]{Key: fmt.Sprint("note-", n), Value: e})
 	}
 	return must(p.notes.AppendAll(t.Context(), h, all))(t).Added
 }
@@ -196,8 +212,8 @@ func openBolt(t *testing.T, path string) state.Store {
 	return store
 }
 
-func openRedis(t *testing.T, server *redistest.Server) state.Store {
-	store := must(redis.Open(server.LossyURL()))(t)
+func openRedis(t *testing.T, server *redistest.Server, parameters ...string) state.Store {
+	store := must(redis.Open(server.LossyURL() + strings.Join(parameters, "")))(t)
 	t.Cleanup(func() { check(t, store.Close()) })
 	return store
 }

@@ -60,6 +60,7 @@ type profile struct {
 // depend on where batches are cut, but for recent and strict.
 type program struct {
 	*trident.Topology
+	format   int
 	notes    trident.Inbox[event]
 	total    trident.Table[trident.All, int64]
 	recent   trident.Table[int64, int64]
@@ -67,8 +68,9 @@ type program struct {
 	scanners []func(context.Context, *trident.Handle, map[string]string) error
 }
 
-func newProgram(upTo int64, out *sink) *program {
-	p := &program{Topology: trident.New(name)}
+// newProgram returns the program that has written a format's fixtures.
+func newProgram(format int, upTo int64, out *sink) *program {
+	p := &program{Topology: trident.New(name), format: format}
 	events := trident.From(p.Topology, "events", generate.Records(eventOf).UpTo(upTo))
 	p.notes = trident.NewInbox[event](p.Topology, "notes").Remember(200 * 365 * 24 * time.Hour)
 	aggregate(p, "noted", trident.GroupBy(p.notes.Events(), user), ops.On(number, ops.Sum[int64]()))
@@ -76,6 +78,9 @@ func newProgram(upTo int64, out *sink) *program {
 	p.addTypes(events)
 	p.addAggregators(events)
 	p.addTime(events)
+	if format >= 2 {
+		p.addFormat2(events)
+	}
 	emit(p, refusedStep, events.Filter(func(e event) bool { return e.N == folded+1 }))
 	trident.Merge(p.outputs[0], p.outputs[1:]...).To("out", out)
 	return p
