@@ -18,16 +18,22 @@ func groupHeads(t *testing.T, node *redistest.Server) []string {
 	return slices.Sorted(strings.FieldsSeq(strings.Trim(node.Do(t, "KEYS", "tine:{bank/*}:head"), "[]")))
 }
 
-func TestGroupsStayExactOnARedisClusterThatFailsAndGrows(t *testing.T) {
-	t.Parallel()
-	servers := redistest.StartEvenCluster(t, 3)
-	primaries, replicas := slices.Clone(servers.Nodes), servers.Add(t, 3)
+// startReplicatedCluster starts three primaries, with a replica each.
+func startReplicatedCluster(t *testing.T) (servers *redistest.EvenCluster, primaries, replicas []*redistest.Server) {
+	servers = redistest.StartEvenCluster(t, 3)
+	primaries, replicas = slices.Clone(servers.Nodes), servers.Add(t, 3)
 	for i := range primaries {
 		redistest.Follow(t, replicas[i], primaries[i])
 	}
 	for i := range primaries {
 		redistest.AwaitReplica(t, replicas[i], primaries[i])
 	}
+	return servers, primaries, replicas
+}
+
+func TestGroupsStayExactOnARedisClusterThatFailsAndGrows(t *testing.T) {
+	t.Parallel()
+	servers, primaries, replicas := startReplicatedCluster(t)
 	c := newClusterOn(t, primaries[0].URL()+"?groups=16&replicas=1")
 	all := []*worker{c.add(), c.add(), c.add()}
 	c.load()

@@ -20,20 +20,25 @@ import (
 
 var soakFlag = flag.Duration("soak", 0, "run TestSoak for this long")
 
-// soak is a cluster under random faults. One worker suffers all but a kill, so that a leak has time to show.
+// soak is a cluster on a Redis Cluster, under random faults. One worker suffers all but a kill, so that a leak has time to show.
 type soak struct {
 	*cluster
 	random   *rand.Rand
 	sink     *redistest.Server
 	survivor *worker
+
+	servers             *redistest.EvenCluster
+	primaries, replicas []*redistest.Server
 }
 
 func TestSoak(t *testing.T) {
 	if *soakFlag == 0 {
 		t.Skip("make soak runs it")
 	}
-	durable, seed := []string{"--appendonly", "yes", "--appendfsync", "always"}, rand.Uint64()
-	s := soak{cluster: newCluster(t, durable...), random: rand.New(rand.NewPCG(seed, 0)), sink: redistest.Start(t, durable...)}
+	seed := rand.Uint64()
+	s := soak{random: rand.New(rand.NewPCG(seed, 0)), sink: redistest.Start(t, "--appendonly", "yes", "--appendfsync", "always")}
+	s.servers, s.primaries, s.replicas = startReplicatedCluster(t)
+	s.cluster = newClusterOn(t, s.primaries[0].URL()+"?groups=16&replicas=1")
 	s.workspace = s.with("BANK_SINK=" + s.sink.URL() + "/0?stream=out")
 	s.survivor = s.add()
 	s.add()
@@ -51,6 +56,7 @@ func TestSoak(t *testing.T) {
 	s.stopLoad()
 	s.sinkHasEachLineOnce()
 	s.endsExact()
+	s.state("check").exits(0).shows("no damage")
 	t.Logf("seed %d: %d transfers, through %v", seed, s.counts.sum()/2, survived)
 	for name, samples := range gauges {
 		quarter := len(samples) / 4
@@ -103,9 +109,23 @@ func (s soak) faults() map[string]func() {
 			w := anyone()
 			freeze(func(signal syscall.Signal) { w.signal(signal) })
 		},
-		"freeze Redis":   func() { freeze(func(signal syscall.Signal) { s.must(s.redis.Signal(signal)) }) },
+		"freeze Redis": func() {
+			node := slices.Concat(s.primaries, s.replicas)[s.random.IntN(2*len(s.primaries))]
+			freeze(func(signal syscall.Signal) { s.must(node.Signal(signal)) })
+		},
+		"fail a primary over": func() {
+			i := s.random.IntN(len(s.primaries))
+			s.servers.FailOver(s.t, s.primaries[i], s.replicas[i])
+			s.primaries[i], s.replicas[i] = s.replicas[i], s.primaries[i]
+		},
+		"move a group": func() {
+			from, to := s.primaries[s.random.IntN(len(s.primaries))], s.primaries[s.random.IntN(len(s.primaries))]
+			if heads := groupHeads(s.t, from); from != to && len(heads) > 1 {
+				s.servers.MoveSlot(s.t, heads[0], from, to, wait)
+			}
+		},
 		"cut from peers": cut(func(w *worker) *proxy { return w.front }), "cut from etcd": cut(func(w *worker) *proxy { return w.toEtcd }),
-		"kill Redis": restart(s.redis.Kill, s.redis.Restart), "kill the sink": restart(s.sink.Kill, s.sink.Restart), "kill etcd": restart(s.etcd.Kill, s.etcd.Restart),
+		"kill the sink": restart(s.sink.Kill, s.sink.Restart), "kill etcd": restart(s.etcd.Kill, s.etcd.Restart),
 	}
 }
 
@@ -113,7 +133,13 @@ var soakGauges = regexp.MustCompile(`(?m)^(go_goroutines|process_open_fds|proces
 
 func (s soak) measure(gauges map[string][]float64) {
 	found := soakGauges.FindAllStringSubmatch(s.fetch(s.survivor.http+"/metrics"), -1)
-	found = append(found, []string{"", "the store's bytes", s.redis.Client.InfoMap(s.t.Context(), "memory").Item("Memory", "used_memory")})
+	stored := 0
+	for _, primary := range s.primaries {
+		used, err := strconv.Atoi(primary.Client.InfoMap(s.t.Context(), "memory").Item("Memory", "used_memory"))
+		s.must(err)
+		stored += used
+	}
+	found = append(found, []string{"", "the store's bytes", strconv.Itoa(stored)})
 	for _, match := range found {
 		value, err := strconv.ParseFloat(match[2], 64)
 		s.must(err)
