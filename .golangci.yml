@@ -72,7 +72,7 @@ linters:
         rpc:
           files: ["${config-path}/internal/rpc/**", "!$test"]
           list-mode: lax
-          deny: &module [{pkg: github.com/tine/tine/, desc: docs/architecture.md says what this package may touch}]
+          deny: &module [{pkg: github.com/tine/tine/, desc: it is not among what this package may import}]
           allow:
             - github.com/tine/tine/batch
             - github.com/tine/tine/query

@@ -11,7 +11,7 @@ import (
 var (
 	// ErrTransient is an outage. The batch is retried until it heals.
 	ErrTransient = errors.New("transient failure")
-	// ErrBadRecord is a record that no retry can mend.
+	// ErrBadRecord is a record that no retry can fix.
 	ErrBadRecord = errors.New("bad record")
 	// ErrTooLarge is a line, key or value over its limit.
 	ErrTooLarge = errors.New("over the limit")
@@ -40,7 +40,7 @@ func Errorf(kind error, format string, args ...any) error {
 	return Mark(kind, fmt.Errorf(format, args...))
 }
 
-// Permanent reports whether err is of a kind that a retry cannot mend.
+// Permanent reports whether err is of a kind that a retry cannot fix.
 func Permanent(err error) bool {
 	for _, kind := range []error{ErrBadRecord, ErrTooLarge, ErrInvalid, ErrFenced, ErrCorrupt, ErrMismatch, ErrLostInput} {
 		if errors.Is(err, kind) {

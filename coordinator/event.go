@@ -89,7 +89,7 @@ type Failed struct {
 	Remedy Remedy
 }
 
-// Remedy is what is known to mend a failure.
+// Remedy is what is known to fix a failure.
 type Remedy int
 
 const (

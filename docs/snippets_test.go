@@ -17,9 +17,9 @@ import (
 )
 
 // The manual quotes these, so that its code compiles.
-var _ = []any{readme, service, client, mount}
+var _ = []any{main, service, client, mount}
 
-func readme() {
+func main() {
 	t := trident.New("wordcount")
 	lines := trident.From(t, "lines", file.Lines("logs/*.txt"))
 	words := trident.FlatMap(lines, strings.FieldsSeq)

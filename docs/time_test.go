@@ -71,6 +71,9 @@ type batchRow struct {
 	CutOff time.Time
 }
 
+// A nightly job knows best up to its cut-off, and windows know the rest. The query reads both tables at one txid, so it
+// counts no overlap twice, even while a new run is half loaded. The cut-off must be the start of a window, and windows
+// must be kept for longer than the job can be late.
 func TestBatchViewBesideALiveOneCountsNoOverlapTwice(t *testing.T) {
 	feed, batchRows := tridenttest.NewFeed[click](), tridenttest.NewFeed[batchRow]()
 	for minute := range 180 {

@@ -126,5 +126,5 @@ func onBoth[T, A, B any](first func(A, T) (A, error), second func(B, T) (B, erro
 	}
 }
 
-// Self returns its argument. It groups records by their own value.
+// Self returns its argument. Give it to trident.GroupBy to make each record its own key.
 func Self[T any](record T) T { return record }

@@ -32,9 +32,8 @@ func Top[T any](n int, compare func(a, b T) int) Aggregator[T, []T] {
 // Set is the result of [Distinct]. Its length is the distinct count.
 type Set[T comparable] map[T]struct{}
 
-// Distinct keeps each different record: a string, an integer or a byte array. A
-// table stores a key's whole set each time it is updated, so count large sets
-// with [ApproxDistinct].
+// Distinct keeps each different record: a string, an integer or a byte array. A table stores a key's whole set each
+// time it is updated, so count large sets with [ApproxDistinct], or exactly with trident.CountDistinct.
 func Distinct[T comparable]() Aggregator[T, Set[T]] {
 	return Aggregator[T, Set[T]]{
 		Init: func(record T) (Set[T], error) { return Set[T]{record: {}}, nil },

@@ -31,7 +31,7 @@ type Session[A any] struct {
 	// Closed says that Value has been emitted. Until then, Replaces is as in its next [Result].
 	Closed   bool
 	Replaces []Replaced[A] `json:",omitempty"`
-	// Records is where format 1 has the encoded records, if the aggregator has no Merge, each after its time.
+	// Records is for the engine. In rows that the first release stored, it has the encoded records of an aggregator with no Merge.
 	Records [][]byte `json:",omitempty"`
 }
 

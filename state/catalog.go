@@ -30,7 +30,7 @@ type Catalog struct {
 	// Stamp names the last rename, drop or restore of a [Grouped] ledger. Moving is set until every group has made it.
 	Stamp  string  `json:"stamp,omitempty"`
 	Moving *Moving `json:"moving,omitempty"`
-	// Migrating lists the tables whose converted rows are being gathered: see package maintenance.
+	// Migrating lists the tables whose converted rows are being gathered in scratch tables.
 	// Migrated is the txid of the last migration.
 	Migrating []string   `json:"migrating,omitempty"`
 	Migrated  batch.TxID `json:"migrated,omitempty"`

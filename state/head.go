@@ -51,7 +51,7 @@ func Span(cursors ...Cursor) Cursor {
 
 // ErrDiverged means that a ledger is not as its writer last saw it: an earlier
 // write went through unnoticed, or the store has gone back in time. A recovery
-// mends either, so it is a [batch.ErrTransient].
+// fixes either, so it is a [batch.ErrTransient].
 var ErrDiverged = batch.Mark(batch.ErrTransient, errors.New("the store is not as this process last saw it"))
 
 // ErrTakenOver is the [batch.ErrFenced] that comes from a store, as opposed to one from a sink.

@@ -20,7 +20,7 @@ import (
 // it holds in memory is then lost, and a new one is opened.
 type Bolt[T any] interface {
 	// Execute must see to it that the tuple is acked or failed, now or later. An error fails
-	// it. One that no retry can mend, such as a [batch.ErrBadRecord], stops the topology.
+	// it. One that no retry can fix, such as a [batch.ErrBadRecord], stops the topology.
 	Execute(ctx context.Context, tuple Tuple[T]) error
 }
 

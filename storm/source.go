@@ -146,7 +146,7 @@ func (s *sourceSpout[T]) decode(b batch.Block[T]) error {
 	for _, r := range rejects {
 		if r.Err != nil {
 			return batch.Errorf(batch.ErrBadRecord,
-				"the record from %s:%d does not decode: %w: mend it, or read text and parse that in a bolt",
+				"the record from %s:%d does not decode: %w: fix it, or read text and parse that in a bolt",
 				b.Partition, b.Number(r.Index), r.Err)
 		}
 		s.read = append(s.read, records[from:r.Index]...)

@@ -18,6 +18,10 @@ import (
 // attempt. A record with none left is a dead letter, and without
 // [Topology.DeadLetters] it stops the topology. A [BadRecord] gets no further
 // attempt. A [Transient] error uses none: it is retried until it heals.
+//
+// A Transient call is made again up to 10 times before its batch is retried. While 1,024 calls have ignored the end
+// of their contexts and have yet to return, no more are made. Behind a call that is slow, a task or a sink takes on
+// about 16 times InFlight records. In a query, each request has the limits to itself.
 type Calls struct {
 	// InFlight is the most records that have calls under way at once: in each
 	// task of a step, or in all for a sink. The default is 256.

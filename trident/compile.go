@@ -18,6 +18,9 @@ import (
 )
 
 // Plan returns the stages that [Start] would run, or all the mistakes in the graph.
+//
+// A plan may have two sources of the engine's own. "refused by sinks" brings back the records that sinks refuse, as
+// dead letters, and "rows for new tables" fills derived tables that have been added.
 func (t *Topology) Plan(options ...Option) (planner.Plan, error) {
 	c, _, err := t.compile(options)
 	if err != nil {

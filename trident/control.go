@@ -20,22 +20,24 @@ func (h *Handle) History(ctx context.Context) ([]query.Sample, error) {
 // Metrics returns what this process has done. Package metrics hands it to Prometheus.
 func (h *Handle) Metrics() query.Metrics { return h.engine.Metrics() }
 
-// Pause implements [query.Control].
+// Pause commits the batches that are under way, and reads no more input until [Handle.Resume]. Queries and sinks go
+// on. A pause is kept in the store, so it outlasts a restart. See [query.Control] for a topology that is stuck.
 func (h *Handle) Pause(ctx context.Context) (query.Status, error) {
 	return h.engine.Leader.Command(ctx, leader.Command{Verb: leader.Pause})
 }
 
-// Resume implements [query.Control].
+// Resume reads input again after [Handle.Pause].
 func (h *Handle) Resume(ctx context.Context) (query.Status, error) {
 	return h.engine.Leader.Command(ctx, leader.Command{Verb: leader.Resume})
 }
 
-// Rebalance implements [query.Control].
+// Rebalance deals out a cluster's work afresh, and tries at once the workers that are left out. Until the next
+// rebalance or build, each worker runs the given number of tasks in a stage, or its own setting if that is zero.
 func (h *Handle) Rebalance(ctx context.Context, parallelism int) (query.Status, error) {
 	return h.engine.Leader.Command(ctx, leader.Command{Verb: leader.Rebalance, Tasks: parallelism})
 }
 
-// Stop implements [query.Control]. To end only this worker of a cluster, use [Handle.Close].
+// Stop ends the topology cleanly, on every worker. To end only this worker of a cluster, use [Handle.Close].
 func (h *Handle) Stop(ctx context.Context) (query.Status, error) {
 	return h.engine.Leader.Command(ctx, leader.Command{Verb: leader.StopAll})
 }

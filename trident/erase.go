@@ -16,6 +16,9 @@ import (
 //
 // It comes after the events that the inboxes have by now, unless the topology is paused, and returns once no read on this handle
 // sees the key. Records that are read later are treated as those of a new key.
+//
+// It waits while the topology is stuck, its journal is full, or a derived table is being filled. A key with its
+// window names just that window, unless windows share their rows.
 func Erase[K comparable](ctx context.Context, h *Handle, table string, key K) (query.Erased, error) {
 	return h.eraseKeys(ctx, table, reflect.TypeFor[K](), operator.Record(&key), false)
 }
@@ -40,7 +43,7 @@ func (h *Handle) eraseKeys(ctx context.Context, table string, t reflect.Type, ke
 	return h.erase(ctx, e)
 }
 
-// Erase implements [query.Maintenance]. It is [Erase] or [ErasePrefix] for a key that is given as text.
+// Erase is the function [Erase] or [ErasePrefix], for a key that is given as text.
 func (h *Handle) Erase(ctx context.Context, keys query.Erasure) (query.Erased, error) {
 	e, err := maintenance.ParseErasure(h.catalog, keys)
 	if err != nil {
@@ -54,7 +57,8 @@ func (h *Handle) erase(ctx context.Context, e maintenance.Erasure) (query.Erased
 	return result.Erased, err
 }
 
-// Redrive implements [query.Maintenance], for a topology that has called [Topology.KeepDeadLetters].
+// Redrive gives kept dead letters to the steps that failed on them, each exactly once, or discards them. The topology
+// must have called [Topology.KeepDeadLetters]. After an error it may or may not have been done, so call it again.
 func (h *Handle) Redrive(ctx context.Context, letters query.Redrive) (query.Redriven, error) {
 	result, err := h.maintain(ctx, maintenance.Request{Redrive: &letters})
 	return result.Redriven, err

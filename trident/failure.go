@@ -15,7 +15,7 @@ import (
 func Transient(err error) error { return batch.Mark(batch.ErrTransient, err) }
 
 // BadRecord marks an error as the fault of the current record, which no retry can
-// mend. With [Topology.DeadLetters] the record is set aside, and without them the
+// fix. With [Topology.DeadLetters] the record is set aside, and without them the
 // topology stops. It returns nil for nil.
 func BadRecord(err error) error { return batch.Mark(batch.ErrBadRecord, err) }
 
@@ -40,7 +40,7 @@ func (t *Topology) DeadLetters() Stream[DeadLetter] {
 type KeptLetter = batch.KeptLetter
 
 // KeepDeadLetters turns dead letters on, as [Topology.DeadLetters] does, and keeps them in the table "dead_letters", by
-// ids that sort in the order in which they came. Once the cause is mended, [Handle.Redrive] gives them to their steps again.
+// ids that sort in the order in which they came. Once the cause is fixed, [Handle.Redrive] gives them to their steps again.
 // They stay until then, unless they are discarded, or the table is given an ExpireAfter.
 func (t *Topology) KeepDeadLetters() Table[string, KeptLetter] {
 	if t.letters != nil {

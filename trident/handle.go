@@ -75,9 +75,9 @@ func Start(ctx context.Context, t *Topology, store state.Store, options ...Optio
 // Wait waits for the topology to end, and returns why: nil after a drain or a Close.
 func (h *Handle) Wait() error { return h.engine.Wait() }
 
-// Close stops reading, commits the batches that are under way, and then is [Handle.Wait].
-// It gives sinks until the batch timeout, and what they still lack is delivered at the next start.
-// A worker of a cluster hands its part over to the others.
+// Close stops reading, commits the batches that are under way, and returns what [Handle.Wait] would. It waits for
+// sinks for up to the batch timeout, and what they still lack is delivered at the next start. A worker of a cluster
+// hands its part over to the others.
 func (h *Handle) Close() error {
 	h.engine.Stop()
 	return h.engine.Wait()
@@ -125,7 +125,8 @@ func (h *Handle) awaitCommit(ctx context.Context, txid batch.TxID) error {
 	}
 }
 
-// Backup is [state.Backup] of the running topology.
+// Backup writes all that the topology has stored, as of one commit, while it goes on running. [state.Restore] loads
+// it.
 func (h *Handle) Backup(ctx context.Context, w io.Writer) (state.BackupInfo, error) {
 	return state.Backup(ctx, h.store, h.name, w)
 }
@@ -157,5 +158,5 @@ type Health struct {
 // Health returns how the topology is doing. It never waits.
 func (h *Handle) Health() Health { return Health(h.engine.Health()) }
 
-// Ready is that field of [Handle.Health].
+// Ready reports whether this process can answer queries, and is not ending.
 func (h *Handle) Ready() bool { return h.Health().Ready }

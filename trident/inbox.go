@@ -68,6 +68,9 @@ func (in Inbox[T]) Remember(ids time.Duration) Inbox[T] {
 
 // Keep sets for how long after its append an event stays in the store. By default that is as long as its id is remembered.
 // One that is not yet committed stays in any case. A restore reads the kept events again, and so does [WithInboxOf].
+//
+// With zero, an event leaves within about a second of its commit. Its id stays as a hash for as long as it is
+// remembered.
 func (in Inbox[T]) Keep(events time.Duration) Inbox[T] {
 	in.settings.Keep = &events
 	in.events.outlet.owner().check(atLeast("the time", events, 0))
@@ -88,6 +91,10 @@ func (in Inbox[T]) Limit(bytes int) Inbox[T] {
 //
 // After an error the event may or may not have been added, so send it again under the
 // same id. A full inbox is a [query.ErrFull]. An id has 1 to 256 bytes, and an event at most 1 MiB.
+//
+// Appends that come at once share one write. During a recovery they wait for up to the batch timeout, or half the
+// time that ids are remembered if that is less. On a Redis with appendfsync everysec, an append takes about a second,
+// and one more for each further 8,000 events or MiB.
 func (in Inbox[T]) Append(ctx context.Context, h *Handle, id string, event T) (query.Receipt, error) {
 	posted, err := in.AppendAll(ctx, h, []Pair[string, T]{{Key: id, Value: event}})
 	return posted.Receipt, err
@@ -163,6 +170,8 @@ func (in Inbox[T]) encodeOne(room []byte, number int, event *Pair[string, T]) ([
 
 // AwaitReceipt waits until the events of a receipt are committed. Every read on this
 // handle after that sees them. If the store has lost them, the error is a [query.ErrArgument].
+//
+// Lost events are recognised for the last 1,000 starts and recoveries that took any.
 func (h *Handle) AwaitReceipt(ctx context.Context, receipt query.Receipt) error {
 	name, number, era, err := receipt.Parse()
 	if _, known := h.served.inboxes[name]; err == nil && !known {

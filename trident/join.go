@@ -14,9 +14,8 @@ func CoGroup[K comparable, L, R any](left Grouped[K, L], right Grouped[K, R]) Gr
 
 // Join emits each pair of records that share a key within one batch.
 //
-// Batches are cut anywhere, so only records that come from one source record are
-// sure to meet. To match records whenever they arrive, keep one side in a table,
-// or use [EachWithState].
+// Batches end anywhere, so only records that come from one source record are sure to meet. To match records whenever
+// they arrive, use [JoinStreams], [IntervalJoin] or [AsOfJoin].
 func Join[K comparable, L, R any](left Grouped[K, L], right Grouped[K, R]) Grouped[K, ops.Joined[L, R]] {
 	return join(left, right, "Join", ops.JoinKind{})
 }

@@ -36,6 +36,9 @@ func (c *collection) versioned() (*Topology, string) {
 // If the store has that version, all its values are converted as the topology starts, before any is read, and take
 // their places in one write. After a crash or an error the old values are whole, and the next start begins again.
 // Tables that are derived from it are then filled afresh.
+//
+// For a table of maps or lists, f converts each entry. For windows it also converts the last results, which revisions
+// replace. Sessions, and count windows of over 32 slices, are refused.
 func MigrateValues[K comparable, Old, V any](table Versioned[K, V], from int, f func(key K, old Old) (V, error)) {
 	t, name := table.versioned(*new(K), *new(V))
 	t.require(f != nil, "the function of MigrateValues")

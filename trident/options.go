@@ -74,6 +74,8 @@ func WithName(name string) Option {
 // WithInboxOf has each inbox read the events of another topology in the same store, and take no appends. With [WithName], a
 // changed program can so run beside the original, and be compared with it. A topology with no state of its own begins at
 // the oldest event that is kept. To begin at a backup, restore that under the new name first.
+//
+// Its reads can wait for the other topology's receipts.
 func WithInboxOf(topology string) Option {
 	return func(s *settings) {
 		s.InboxOf = topology
@@ -81,8 +83,8 @@ func WithInboxOf(topology string) Option {
 	}
 }
 
-// WithDrain treats the input that exists now as all there is. The topology ends
-// once that is committed and delivered.
+// WithDrain makes the run a drain: it treats the input that exists now as all there is, closes the open windows, and
+// ends once all is committed and delivered.
 func WithDrain() Option { return func(s *settings) { s.Drain = true } }
 
 // WithParallelism sets the number of tasks in a stage, in this process. The

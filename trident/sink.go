@@ -38,6 +38,9 @@ func (s Stream[T]) To(name string, to batch.Sink[T]) {
 // With limits, of which it takes one at most, calls overlap and so have no order,
 // unless InFlight is 1. Errors are then treated as [Calls] says.
 //
+// A crash repeats all records after the last batch that was wholly delivered. A call that has timed out may yet reach
+// its receiver, and so be out of order even with an InFlight of 1.
+//
 //go:noinline
 func (s Stream[T]) ToFunc(name string, f func(ctx context.Context, id string, record T) error, limits ...Calls) {
 	s.outlet.toFunc(name, f != nil, limits, func(ctx context.Context, id string, r operator.Record) error { return f(ctx, id, *(*T)(r)) })

@@ -91,8 +91,8 @@ func Merge[T any](first Stream[T], more ...Stream[T]) Stream[T] {
 	return streamOf[T](n, operator.Main)
 }
 
-// Named names the step that made the stream, in plans, errors and dead letters.
-// Nothing stored depends on this name.
+// Named names the step that made the stream, in plans, errors and dead letters. No table depends on this name, but a
+// kept dead letter finds its step by it.
 //
 //go:noinline
 func (s Stream[T]) Named(name string) Stream[T] {

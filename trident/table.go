@@ -9,12 +9,11 @@ import (
 	"github.com/tine/tine/state"
 )
 
-// Table is stored state: a value for each key. Steps read it with [StateQuery],
-// and the rest of a program with [Table.Get], [Table.Page] and [Table.Watch].
+// Table is stored state: a value for each key. Steps read it with [StateQuery], and the rest of a program with
+// [Table.Get], [Table.Page] and [Table.Watch].
 //
-// A value is of any type that comes back whole from CBOR: no interfaces, and no
-// unexported fields unless the type has MarshalBinary and UnmarshalBinary.
-// Encoded, it has at most 64 MiB. Its structs may gain and lose fields between runs.
+// The package's documentation lists the types that can be stored. A value's structs may gain fields between runs, and
+// docs/maintenance.md covers other changes.
 type Table[K comparable, V any] struct {
 	outlet outlet
 	stored operator.Table[K, V]

@@ -136,7 +136,7 @@ func (s storeCheck) verdict(isFile bool) error {
 		return nil
 	case len(parts) == 0:
 		parts = []string{"its bookkeeping"}
-		advice = "Run `tine state compact`, which mends that, before you start a topology on it"
+		advice = "Run `tine state compact`, which fixes that, before you start a topology on it"
 	case isFile:
 		advice = "Back up any topology in it that is sound, and move the file aside. " +
 			"Then run `tine state restore BACKUP`, or start the topology to compute everything again"

@@ -50,7 +50,7 @@ type commands struct {
 	} `cmd:"" help:"Read and change stored state."`
 	Sink struct {
 		Resume resumeCommand `cmd:"" help:"Let a sink that is ahead of the store, or behind it, go on from here."`
-	} `cmd:"" help:"Mend the progress of sinks."`
+	} `cmd:"" help:"Fix the progress of sinks."`
 	Source  sourceCommands  `cmd:"" help:"See how far sources have read, and skip input."`
 	Letters lettersCommands `cmd:"" help:"List, re-drive and discard the dead letters that a topology keeps."`
 }

@@ -21,6 +21,7 @@ type Skip struct {
 	Next int64
 }
 
+// String says what was skipped, as "tine source seek" prints it.
 func (s Skip) String() string {
 	switch first := s.Lines + 1; {
 	case s.Status == Lost:

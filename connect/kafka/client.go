@@ -136,7 +136,7 @@ var (
 		kerr.InvalidTopicException, kerr.UnsupportedVersion, kerr.UnsupportedForMessageFormat,
 		kerr.InvalidTransactionTimeout, kerr.PolicyViolation,
 	}
-	// A retry may mend these, if it finds that the topic's settings have changed.
+	// A retry may fix these, if it finds that the topic's settings have changed.
 	doubtful = []error{kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord, kerr.InvalidTimestamp, errUnreadable}
 )
 
@@ -157,7 +157,7 @@ func (a *address) explain(err error) error {
 	case among(refusedLogin):
 		return batch.Errorf(batch.ErrInvalid, "%w; check the URL's user, password and sasl, or the login in the client options", err)
 	case among(denied):
-		return batch.Errorf(batch.ErrInvalid, "%w; docs/kafka.md lists the permissions that it needs", err)
+		return batch.Errorf(batch.ErrInvalid, "%w; the documentation of package connect/kafka lists the permissions that it needs", err)
 	case among(unfit):
 		return batch.Mark(batch.ErrInvalid, err)
 	case untrusted:

@@ -33,7 +33,7 @@ func sortedKeys[V any](m map[key]V) []key {
 }
 
 // position is what the store holds for a partition, under the name TOPIC/NUMBER.
-// docs/kafka.md describes the fields.
+// docs/stored-format.md describes the fields.
 type position struct {
 	Format  int    `json:"kafka"`
 	TopicID string `json:"topic_id"`

@@ -21,6 +21,7 @@ type Partition struct {
 	Seek string
 }
 
+// String describes the position, as "tine source list" prints it.
 func (p Partition) String() string {
 	counted := fmt.Sprintf("%s: goes on at offset %d", p.Name, p.Offset)
 	switch p.Seek {

@@ -11,7 +11,7 @@ import (
 
 const format = 1
 
-// position is stored under its stream's name. docs/redis-streams.md describes it.
+// position is stored under its stream's name.
 type position struct {
 	Format int `json:"redis_stream"`
 	// ID is the cursor: the entries after it are unread.
@@ -61,6 +61,7 @@ type Partition struct {
 	Count int64
 }
 
+// String describes the position, as "tine source list" prints it.
 func (p Partition) String() string { return fmt.Sprintf("%s: goes on after ID %s", p.Stream, p.ID) }
 
 // Partitions lists the streams that a source has positions for, by name. The

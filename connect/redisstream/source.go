@@ -34,12 +34,12 @@ func From[T any](url string, decode func(Entry) (T, error)) Source[T] {
 	return Source[T]{url: url, decode: decode, nodes: &redisconn.Nodes{}}
 }
 
-// Entries is [From] for the entries as they are.
+// Entries is a source of the entries as they are. See [From].
 func Entries(url string) Source[Entry] {
 	return From(url, func(e Entry) (Entry, error) { return e, nil })
 }
 
-// Data is [From] for the field data. An entry that lacks it is a bad record.
+// Data is a source of each entry's field "data". An entry that lacks it is a bad record. See [From].
 func Data(url string) Source[string] {
 	return From(url, func(e Entry) (string, error) {
 		if value, found := e.Get(dataField); found {

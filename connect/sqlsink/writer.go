@@ -69,7 +69,7 @@ func commit(ctx context.Context, tx *sql.Tx) error {
 		return errEnded
 	case rejectsRow(err):
 		return batch.Errorf(batch.ErrInvalid, "committing: %w. A deferred constraint names no record: "+
-			"mend the data, or make it immediate", err)
+			"fix the data, or make it immediate", err)
 	default:
 		return explain(ctx, fmt.Errorf("committing: %w", err), unreachable(err))
 	}

@@ -46,7 +46,7 @@ type redisPod struct {
 	processes []*process
 }
 
-// applyRedis applies the manifests as docs/kubernetes.md does, and starts no pod.
+// applyRedis applies the manifests as doc.go says, and starts no pod.
 func applyRedis(t *testing.T) *redisPods {
 	startAPIServer(t)
 	must(t, "kubectl", "apply", "-f", "namespace.yaml")

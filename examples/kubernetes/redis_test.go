@@ -33,9 +33,9 @@ func TestInteropAPIServerAcceptsTheRedisCluster(t *testing.T) {
 	}
 }
 
-// documentedURL returns the TINE_STATE that docs/kubernetes.md gives for the Redis Cluster.
+// documentedURL returns the TINE_STATE that doc.go gives for the Redis Cluster.
 func documentedURL(r *redisPods) string {
-	found := regexp.MustCompile(`TINE_STATE="(.*groups=.*)"`).FindStringSubmatch(read(r.t, "../../docs/kubernetes.md"))
+	found := regexp.MustCompile(`TINE_STATE="(.*groups=.*)"`).FindStringSubmatch(read(r.t, "doc.go"))
 	if found == nil {
 		r.t.Fatal("the docs have no URL with groups")
 	}

@@ -77,7 +77,7 @@ func TestWithoutDeadLettersTheLastAttemptStopsTheTopologyAndLosesNothing(t *test
 		add(r, trident.Calls{InFlight: 4})
 		err := r.drain()
 		const where = `(step ask \(\S*rig_test.go:\d+\) failed on the record from feed:7|sink ask: the record with id 1-\w+-6)`
-		wantError(t, err, where+`: attempt 4 of 4 failed: the service answered 500: mend .*Transient.*DeadLetters`)
+		wantError(t, err, where+`: attempt 4 of 4 failed: the service answered 500: fix .*Transient.*DeadLetters`)
 		if !errors.Is(err, errService) {
 			t.Errorf("%v does not wrap the function's error", err)
 		}

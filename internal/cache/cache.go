@@ -139,7 +139,7 @@ func (c *Cache) Table(id state.TableID) *Table { return c.tables[id] }
 // Bytes returns the memory that the cache holds.
 func (c *Cache) Bytes() int { return int(c.bytes.Load()) }
 
-// Full reports whether the cache is over its budget. Only a fold can mend that.
+// Full reports whether the cache is over its budget. Only a fold can fix that.
 func (c *Cache) Full() bool { return c.bytes.Load() > c.budget }
 
 // Evicting reports whether the state has outgrown the cache.

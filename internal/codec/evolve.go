@@ -105,7 +105,7 @@ func (e *evolution) mergeFields(old, next Type, within string) (_ Type, fits boo
 	return merged, true
 }
 
-// refusal returns an error that says how to mend the first struct that has lost fields.
+// refusal returns an error that says how to fix the first struct that has lost fields.
 func (e *evolution) refusal() error {
 	first := e.lost[0]
 	var siblings []string

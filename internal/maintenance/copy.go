@@ -86,7 +86,7 @@ func (c *copier) newValue(oldKey, key, old []byte) (value []byte, err error) {
 	return value, c.failedAt(c.name, oldKey, err)
 }
 
-const untouched = "The old rows are as they were: mend the function, or run the old program"
+const untouched = "The old rows are as they were: fix the function, or run the old program"
 
 func (c *copier) failedAt(table string, oldKey []byte, err error) error {
 	if err == nil || errors.Is(err, batch.ErrTransient) {

@@ -174,5 +174,5 @@ func blameRecord(err error, deadLetters bool) error {
 		return batch.Mark(batch.ErrBadRecord, err)
 	}
 	return batch.Errorf(batch.ErrBadRecord,
-		"%w: mend the cause and start again, mark an outage with trident.Transient, or set such records aside with DeadLetters", err)
+		"%w: fix the cause and start again, mark an outage with trident.Transient, or set such records aside with DeadLetters", err)
 }

@@ -129,7 +129,7 @@ func (t *Tree) put(n *node, from, to int, key, value []byte) {
 	t.change(n).replace(from, to, t.row)
 }
 
-// split mends the nodes of the path that have grown too large.
+// split fixes the nodes of the path that have grown too large.
 func (t *Tree) split() {
 	// A row at the very end starts a page of its own. So appends leave full pages behind, and never rewrite them.
 	appends := !slices.ContainsFunc(t.path, func(s step) bool { return s.at < s.len()-1 })

@@ -28,7 +28,7 @@ type Address struct {
 	tls         tls.Config
 }
 
-// Parse reads a URL, in the forms that docs/stores.md lists. No error has its password.
+// Parse reads a URL, in the forms that package state/redis lists. No error has its password.
 func Parse(url string) (*Address, error) {
 	a, err := parse(url)
 	return a, invalid(err)

@@ -18,8 +18,8 @@ import (
 	"github.com/tine/tine/trident"
 )
 
-// Report prints results when a topology has ended cleanly. Its tables can still be read.
-// A worker that leaves a cluster makes none.
+// Report prints results when a topology has ended cleanly. Its tables can still be read. It is not called on a worker
+// that leaves a cluster which goes on.
 type Report func(ctx context.Context, h *trident.Handle) error
 
 // Main parses the command line, runs the topology until it is drained or gets

@@ -23,12 +23,12 @@ import (
 	"github.com/tine/tine/trident"
 )
 
-// DefaultPatience is that of a [Config] that names none.
+// DefaultPatience is how long a worker may be silent, unless [Config] says otherwise.
 const DefaultPatience = 5 * time.Second
 
 // Config describes a worker. Only Etcd and Advertise are needed on one machine.
 type Config struct {
-	// Etcd is as for [etcd.New].
+	// Etcd is one or more URLs with commas between, such as http://etcd:2379. docs/cluster.md has the forms for TLS.
 	Etcd string
 	// Advertise is the HOST:PORT at which the others reach this worker's gRPC server.
 	Advertise string
@@ -108,7 +108,8 @@ func ExecutableBuild(settings ...string) (string, error) {
 // before the topology starts. It must let clients ping every 10 s.
 func (w *Worker) Register(on grpc.ServiceRegistrar) { w.network.Register(on) }
 
-// Option is for one call of [trident.Start].
+// Option returns what to pass to [trident.Start], once. Close on that handle then leaves the cluster, and Stop ends
+// it.
 func (w *Worker) Option() trident.Option { return trident.WithCluster(w.cluster) }
 
 // Close ends the connections to other workers. Close the topology first.

@@ -78,15 +78,15 @@ func (k *Kit) TryCommit() error {
 // Now returns the topology's time. It begins at the present, and stands still unless the test moves it.
 func (k *Kit) Now() time.Time { return *k.now.Load() }
 
-// SetTime moves the clock, and then is [Kit.Commit], so timers that are due have fired.
-// Processing time does not go back once a batch has committed.
+// SetTime moves the clock and commits, so timers that are due have fired when it returns. Processing time does not go
+// back once a batch has committed.
 func (k *Kit) SetTime(now time.Time) {
 	k.t.Helper()
 	k.now.Store(&now)
 	k.Commit()
 }
 
-// Advance is [Kit.SetTime] to a while later.
+// Advance moves the clock forward, as [Kit.SetTime] does.
 func (k *Kit) Advance(d time.Duration) {
 	k.t.Helper()
 	k.SetTime(k.Now().Add(d))
