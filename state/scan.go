@@ -1,6 +1,8 @@
 package state
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 
@@ -45,6 +47,11 @@ func scanFolded(ctx context.Context, ledger Ledger, head Head, table TableID, vi
 		if err := page.Fold.Serves(head, head.Fold.Done, head.Commit.TxID); err != nil {
 			return err
 		}
+		if table.InGroups() {
+			if err := head.CheckTables(ctx, page.Fold, servers(ledger)...); err != nil {
+				return err
+			}
+		}
 		if err := page.Rows.Visit(visit); err != nil {
 			return err
 		}
@@ -53,6 +60,45 @@ func scanFolded(ctx context.Context, ledger Ledger, head Head, table TableID, vi
 			return nil
 		}
 	}
+}
+
+// HeadReader is a [Ledger], or a group of one.
+type HeadReader interface {
+	Head(context.Context) (Head, error)
+}
+
+// servers lists the root of a ledger, and its groups.
+func servers(ledger Ledger) []HeadReader {
+	root, groups := Split(ledger)
+	all := []HeadReader{root}
+	for _, group := range groups {
+		all = append(all, group)
+	}
+	return all
+}
+
+// CheckTables returns [ErrDiverged] if rows that have just been read at a cursor may not be those of this head's tables.
+//
+// A rename, a migration or a restore replaces tables and leaves the cursor as it is. So if the store goes back to before
+// one, the cursor does not show that, unless it is past the head's commit. The heads of the servers that were read do.
+func (h Head) CheckTables(ctx context.Context, read Cursor, from ...HeadReader) error {
+	if read.Done > h.Commit.TxID {
+		return nil
+	}
+	for _, server := range from {
+		stored, err := server.Head(ctx)
+		if err != nil {
+			return err
+		}
+		if stored.Epoch == h.Epoch || bytes.Equal(stored.Catalog, h.Catalog) {
+			continue
+		}
+		// A group has the stamp in place of the catalog.
+		if catalog, err := ReadCatalog(h); err != nil || string(stored.Catalog) != catalog.Stamp {
+			return cmp.Or(err, ErrDiverged)
+		}
+	}
+	return nil
 }
 
 // ErrOvertaken means that the values of a read's txid are gone. The read can

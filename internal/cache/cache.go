@@ -12,13 +12,6 @@ import (
 	"github.com/tine/tine/state"
 )
 
-// Ledger is the part of a [state.Ledger] that reads the head and the tables.
-type Ledger interface {
-	Head(context.Context) (state.Head, error)
-	Get(_ context.Context, _ state.TableID, keys [][]byte) ([][]byte, state.Cursor, error)
-	Scan(_ context.Context, _ state.TableID, from []byte, limit int) (state.Page, error)
-}
-
 // Cache holds, for one worker's shards, the values that batches have prepared,
 // those that are committed but not folded, and as many others as its budget allows. It
 // reads the rest from the store. It can show each table as of any txid from the last commit on.
@@ -68,21 +61,21 @@ type Config struct {
 // New returns a cache at the last commit of a head. Before any other use, call [Cache.Load] with the changes that
 // [state.Replay] returns for its shards.
 func New(ctx context.Context, ledger Ledger, head state.Head, cfg Config) (*Cache, error) {
-	c := &Cache{ledger: ledger, head: head, era: cfg.Era, budget: int64(cfg.Budget), owns: cfg.Shards, tables: map[state.TableID]*Table{}}
+	c := &Cache{head: head, era: cfg.Era, budget: int64(cfg.Budget), owns: cfg.Shards, tables: map[state.TableID]*Table{}}
 	c.committed = head.Commit.TxID
 	c.remoteFloor = math.MaxUint64
 	c.pins = map[batch.TxID]int{}
 	c.folded.Store(uint64(head.Fold.Done))
-	c.groups = cfg.Groups
-	if len(c.groups) == 0 {
-		c.groups = []Ledger{ledger}
-	}
+	c.ledger, c.groups = checkLedgers(head, ledger, cfg.Groups)
 	for _, id := range cfg.Tables {
 		empty := make([]bool, len(c.groups))
 		for _, group := range c.ownGroups() {
 			page, err := c.groups[group].Scan(ctx, id, nil, 1)
 			if err != nil {
 				return nil, err
+			}
+			if page.Fold.Done < head.Fold.Done {
+				return nil, state.ErrDiverged
 			}
 			empty[group] = len(page.Rows) == 0 && page.Next == nil
 		}

@@ -30,6 +30,8 @@ type store struct {
 	reads int
 }
 
+func (s *store) Head(context.Context) (state.Head, error) { return state.Head{Fold: s.fold}, nil }
+
 func (s *store) Get(_ context.Context, _ state.TableID, keys [][]byte) ([][]byte, state.Cursor, error) {
 	s.reads++
 	values := make([][]byte, len(keys))

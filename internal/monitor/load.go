@@ -85,6 +85,11 @@ func (r timedReads) read(ctx context.Context, call func()) {
 	call()
 }
 
+func (r timedReads) Head(ctx context.Context) (head state.Head, err error) {
+	r.read(ctx, func() { head, err = r.Ledger.Head(ctx) })
+	return head, err
+}
+
 func (r timedReads) Get(ctx context.Context, table state.TableID, keys [][]byte) (values [][]byte, at state.Cursor, err error) {
 	r.read(ctx, func() { values, at, err = r.Ledger.Get(ctx, table, keys) })
 	return values, at, err

@@ -1,0 +1,140 @@
+package maintenance
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+
+	"github.com/tine/tine/batch"
+	"github.com/tine/tine/ops"
+	"github.com/tine/tine/query"
+	"github.com/tine/tine/state"
+	"github.com/tine/tine/state/bolt"
+	"github.com/tine/tine/trident"
+	"github.com/tine/tine/trident/tridenttest"
+)
+
+// relapsing is a store that keeps a copy of its file from before each move of tables. Once back is set, reads go to the last copy.
+type relapsing struct {
+	state.Store
+	t      *testing.T
+	before state.Store
+	back   atomic.Bool
+}
+
+func (s *relapsing) Ledger(name string) state.Ledger {
+	return relapsingLedger{s.Store.Ledger(name), s, name}
+}
+
+type relapsingLedger struct {
+	state.Ledger
+	store *relapsing
+	name  string
+}
+
+func (l relapsingLedger) Alter(ctx context.Context, epoch batch.Epoch, catalog []byte, moves []state.Move) error {
+	if len(moves) > 0 {
+		path := filepath.Join(l.store.t.TempDir(), "before.db")
+		file, err := os.ReadFile(l.store.String())
+		if err == nil {
+			err = os.WriteFile(path, file, 0o600)
+		}
+		if err != nil {
+			return err
+		}
+		l.store.before = openFile(l.store.t, path)
+	}
+	return l.Ledger.Alter(ctx, epoch, catalog, moves)
+}
+
+func (l relapsingLedger) reader() state.Ledger {
+	if l.store.back.Load() {
+		return l.store.before.Ledger(l.name)
+	}
+	return l.Ledger
+}
+
+type readKey struct{}
+
+// Head shows the relapse only to the test's own read, and then ends it, so that the read succeeds when it starts again.
+func (l relapsingLedger) Head(ctx context.Context) (state.Head, error) {
+	if ctx.Value(readKey{}) == nil {
+		return l.Ledger.Head(ctx)
+	}
+	defer l.store.back.Store(false)
+	return l.reader().Head(ctx)
+}
+
+func (l relapsingLedger) Get(ctx context.Context, table state.TableID, keys [][]byte) ([][]byte, state.Cursor, error) {
+	return l.reader().Get(ctx, table, keys)
+}
+
+func (l relapsingLedger) Scan(ctx context.Context, table state.TableID, from []byte, limit int) (state.Page, error) {
+	return l.reader().Scan(ctx, table, from, limit)
+}
+
+func openFile(t *testing.T, path string) state.Store {
+	store, err := bolt.Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = store.Close() }) // The test has its results.
+	return store
+}
+
+// The old rows are at the same txid as the new, so only the catalog tells them apart.
+func TestReadsDoNotSeeAStoreThatHasGoneBackBeforeAMigration(t *testing.T) {
+	ctx, store := t.Context(), &relapsing{Store: openFile(t, filepath.Join(t.TempDir(), "state.db")), t: t}
+	start := func(migrate func(trident.Table[string, int64])) (*trident.Handle, trident.Table[string, int64]) {
+		topology := trident.New("units")
+		users := trident.GroupBy(trident.From(topology, "users", tridenttest.NewFeed("ada")), ops.Self)
+		counts := trident.PersistentAggregate(users, "counts", ops.Count[string]())
+		migrate(counts)
+		h, err := trident.Start(ctx, topology, store, trident.WithLogger(slog.New(slog.DiscardHandler)))
+		if err == nil {
+			err = h.CatchUp(ctx)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		return h, counts
+	}
+	h, _ := start(func(trident.Table[string, int64]) {})
+	if err := h.Close(); err != nil {
+		t.Fatal(err)
+	}
+	h, counts := start(func(counts trident.Table[string, int64]) {
+		trident.MigrateValues(counts, 1, func(_ string, n int64) (int64, error) { return 100 * n, nil })
+	})
+	defer h.Close()
+
+	ctx = context.WithValue(t.Context(), readKey{}, true)
+	for name, read := range map[string]func() (int64, error){
+		"Get": func() (int64, error) {
+			n, _, err := counts.Get(ctx, h, "ada")
+			return n, err
+		},
+		"Page": func() (n int64, _ error) {
+			page, err := counts.Page(ctx, h, query.Range[string]{})
+			for _, row := range page.Rows {
+				n += row.Value
+			}
+			return n, err
+		},
+		"Scan": func() (n int64, _ error) {
+			_, err := counts.Scan(ctx, h, func(_ string, value int64) error {
+				n += value
+				return nil
+			})
+			return n, err
+		},
+	} {
+		store.back.Store(true)
+		if n, err := read(); n != 100 || err != nil {
+			t.Errorf("%s gives %d, %v; want 100", name, n, err)
+		}
+	}
+}
