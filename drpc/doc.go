@@ -10,7 +10,8 @@
 //
 // # Servers in your own service
 //
-// [Listen] opens the two ports that app.Main does, and [NewServer] returns handlers to mount on servers of your own.
+// [Listen] binds the two ports that app.Main does. Then call [Ports.Open], and [Ports.Serve] once the topology has
+// started. [NewServer] returns handlers to mount on servers of your own.
 // Both admit only this machine, unless [Access] says otherwise. If your own middleware checks callers, set its
 // Insecure and Hosts.
 //

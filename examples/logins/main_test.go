@@ -47,3 +47,20 @@ func TestAlertsAreExactOnDisorderedInput(t *testing.T) {
 		t.Errorf("got %d alerts, want %d:\n%v\n%v", len(got), len(want), got, want)
 	}
 }
+
+func TestAnAlertWaitsForTheWatermark(t *testing.T) {
+	feed, alerts := tridenttest.NewFeed[attempt](), tridenttest.NewSink[alert]()
+	topology := trident.New("logins")
+	findAlerts(topology, feed).To("alerts", alerts)
+	kit := tridenttest.Start(t, topology)
+
+	for i := range 6 {
+		feed.Add(attempt{User: "ada", At: time.Date(2026, 3, 1, 12, 0, i, 0, time.UTC), OK: i == 5})
+	}
+	kit.Commit()
+	early := len(alerts.Records())
+	kit.Drain()
+	if early != 0 || len(alerts.Records()) != 1 {
+		t.Errorf("%d alerts came early, and then there were %v", early, alerts.Records())
+	}
+}
