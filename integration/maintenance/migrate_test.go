@@ -367,8 +367,11 @@ func TestAnErasureThatWaitsComesBeforeAMigration(t *testing.T) {
 	old, b := newBills(feed, 1), newBills(feed, 2)
 	run(t, old.Topology, store).crash()
 	equal(t, eraseStopped(t, store, query.Erasure{Table: "sums", Key: "customer 0"}), true)
+	epoch := func() batch.Epoch { return succeeds[state.Head](t)(store.Ledger("test").Head(t.Context())).Epoch }
+	before := epoch()
 	_, err := tryRun(t, b.Topology, store)
 	failsWith(t, err, batch.ErrMismatch, "first run the old program")
+	equal(t, epoch(), before) // So an old program that was running would go on.
 	run(t, old.Topology, store).crash()
 	b.want(run(t, b.Topology, store), 1, 10)
 }

@@ -47,6 +47,19 @@ func Fit(p *program.Program, head state.Head) (state.Catalog, error) {
 	return p.Catalog.Fit(head)
 }
 
+// CheckErasures fails if [Migrate] would, for an erasure that only the old program can finish. That program may be running,
+// and its folds may spoil the read. So a failed read is not reported: Migrate checks again.
+func CheckErasures(ctx context.Context, ledger state.Ledger, head state.Head, p *program.Program) error {
+	m, err := newPlan(p, head)
+	if err != nil {
+		return err
+	}
+	if _, err := m.erasuresBefore(ctx, ledger, head); errors.Is(err, batch.ErrMismatch) {
+		return err
+	}
+	return nil
+}
+
 // newPlan returns the migrations that a head needs, which may be none.
 func newPlan(p *program.Program, head state.Head) (m plan, err error) {
 	m.copies = map[string]conversion{}
@@ -199,23 +212,39 @@ func (o *owner) alter(ctx context.Context, catalog state.Catalog, moves []state.
 
 // prepare leaves the journal folded and the scratch tables empty, and notes them in the catalog.
 func (o *owner) prepare(ctx context.Context, m plan) error {
-	progress, err := ReadProgress(ctx, o.ledger, o.head)
+	erasures, err := m.erasuresBefore(ctx, o.ledger, o.head)
 	if err != nil {
 		return err
 	}
-	for _, job := range progress.Unfinished { // Its keys are of the old version.
-		switch e := job.(*erasing); {
-		case !slices.ContainsFunc(e.catalog.KeptWith(e.Table), m.changes):
-		case e.catalog.Tables[e.Table].Followed:
-			return batch.Errorf(batch.ErrMismatch, "an erasure of keys of table %q has yet to finish, and must come before "+
-				"the migration: first run the old program", e.Table)
-		default:
-			if _, err := o.finish(ctx, job); err != nil {
-				return err
-			}
+	for _, job := range erasures {
+		if _, err := o.finish(ctx, job); err != nil {
+			return err
 		}
 	}
 	return o.resetScratch(ctx, slices.Sorted(maps.Keys(m.copies)))
+}
+
+// erasuresBefore returns the erasures that must finish first, because their keys are of the old version. It fails if only
+// the old program can finish one.
+func (m *plan) erasuresBefore(ctx context.Context, ledger state.Ledger, head state.Head) (jobs []Job, err error) {
+	if len(m.copies) == 0 {
+		return nil, nil
+	}
+	progress, err := ReadProgress(ctx, ledger, head)
+	if err != nil {
+		return nil, err
+	}
+	for _, job := range progress.Unfinished {
+		switch e := job.(*erasing); {
+		case !slices.ContainsFunc(e.catalog.KeptWith(e.Table), m.changes):
+		case e.catalog.Tables[e.Table].Followed:
+			return nil, batch.Errorf(batch.ErrMismatch, "an erasure of keys of table %q has yet to finish, and must come before "+
+				"the migration: first run the old program", e.Table)
+		default:
+			jobs = append(jobs, job)
+		}
+	}
+	return jobs, nil
 }
 
 // resetScratch makes a commit, drops the scratch tables, and notes that those of some tables are about to be written.
