@@ -1,5 +1,6 @@
 # For example: make test TESTFLAGS=-race, or make bench BENCHFLAGS='-scale 0.1 words'.
-TESTFLAGS ?=
+# Many tests wait for a server or a clock, so more run at once than a small machine has cores.
+TESTFLAGS ?= -p 4 -parallel 6
 BENCHFLAGS ?=
 CLUSTERFLAGS ?=
 SIMULATE ?= 1m

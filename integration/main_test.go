@@ -40,7 +40,7 @@ func buildAndRun(m *testing.M) (err error) {
 
 // build builds programs in the directory of their own module, so that they get the versions that it requires.
 func build(dir string, patterns ...string) error {
-	cmd := exec.Command("go", "build", "-C", dir, fmt.Sprint("-race=", raceDetector()), "-o", binaries+"/")
+	cmd := exec.Command("go", "build", "-C", dir, fmt.Sprint("-race=", raceDetector()), "-ldflags=-w", "-o", binaries+"/")
 	cmd.Args = append(cmd.Args, patterns...)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("build %s: %w\n%s", patterns, err, out)

@@ -282,7 +282,7 @@ func (r *rig) wantStored(table state.TableID, want rows) {
 
 var errOutage = batch.Errorf(batch.ErrTransient, "outage")
 
-// spared marks the context of a Get that is not to fail.
+// spared marks the context of a read that is not to fail.
 type spared struct{}
 
 // faulty fails one call, before or after it takes effect.
@@ -314,6 +314,9 @@ func ask[T any](f *faulty, call func() (T, error)) (result T, err error) {
 }
 
 func (f *faulty) Head(ctx context.Context) (state.Head, error) {
+	if ctx.Value(spared{}) != nil {
+		return f.Ledger.Head(ctx)
+	}
 	return ask(f, func() (state.Head, error) { return f.Ledger.Head(ctx) })
 }
 

@@ -45,7 +45,7 @@ func buildAndRun(m *testing.M) (err error) {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(binaries) }()
-	if out, err := exec.Command("go", "build", "-C", "../..", "-o", binaries+"/", "./cmd/tine").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-C", "../..", "-ldflags=-w", "-o", binaries+"/", "./cmd/tine").CombinedOutput(); err != nil {
 		return fmt.Errorf("build tine: %w\n%s", err, out)
 	}
 	m.Run()

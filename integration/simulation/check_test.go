@@ -195,6 +195,7 @@ func (w *world) checkExit(p *process, err error) {
 	case errors.Is(err, batch.ErrMismatch) && w.erases && w.migrates && strings.Contains(err.Error(), "must come before the migration"):
 		w.count("an end because an erasure must come before a migration")
 		w.refused.Store(true)
+		w.rollOutPause.Store(10)
 	case errors.Is(err, batch.ErrMismatch) && w.sinkIsAhead():
 		if !w.stranded.Swap(true) {
 			w.count("a stop because the sink has commits that the store has lost")
@@ -221,7 +222,7 @@ func (w *world) finished(events int) bool {
 	w.serial.Lock()
 	defer w.serial.Unlock()
 	now := w.seen.commits[w.ledger.now().head.Commit]
-	if !w.inStep() || now.Orders != partitions*w.ordered() || w.hasSink && w.seen.delivered != now {
+	if !w.inStep() || !w.groupsHaveMoved() || now.Orders != partitions*w.ordered() || w.hasSink && w.seen.delivered != now {
 		return false
 	}
 	tally, closed := stored[int, int64](w, "tally"), stored[int, int64](w, "closed")

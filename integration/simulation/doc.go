@@ -2,6 +2,7 @@
 // process or a cluster, on a clock, a store, a network and a registry that a seed controls.
 //
 //	go test -C integration ./simulation -for 1m     # new seeds for a minute
+//	go test -C integration ./simulation -for 1m -with migration,loss  # only seeds that have both
 //	go test -C integration ./simulation -seed 1234  # one seed, with its log if it fails
 //	go test -C integration ./simulation -run Guard -guards 5m -timeout 0 -v  # a seed must fail without each guard
 //

@@ -66,6 +66,9 @@ func (w *world) checkErased(commit batch.Commit, before, now snapshot) {
 	}
 	w.count("commits in the middle of an erasure")
 	if w.happens("erasure", "a crash in the middle of an erasure", 0.15) {
+		if w.migrates && w.happens("erasure", "a new build in the middle of an erasure", 0.5) {
+			w.build.Add(1)
+		}
 		w.running.Go(w.crashAny)
 	}
 }

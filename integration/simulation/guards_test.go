@@ -20,55 +20,59 @@ type guard struct {
 	name, file, with, without string
 	// seed is tried first. It has failed without the guard.
 	seed uint64
+	// among is set if few seeds need the guard. It is the -with that narrows the search.
+	among string
 }
 
 var guards = []guard{
 	{"a recovery drops parts that the root lacks", "state/groups_fence.go",
-		"if heads[i].Commit == root.Commit {", "if true {", 0},
+		"if heads[i].Commit == root.Commit {", "if true {", 700598937049, ""},
 	{"a group that has lost commits stops the topology", "state/groups_fence.go",
-		"cmp.Or(g.checkGroup(ctx, i, heads[i], *root), catalog", "cmp.Or(nil, catalog", 0},
+		"cmp.Or(g.checkGroup(ctx, i, heads[i], *root), catalog", "cmp.Or(nil, catalog", 887065999344, "groups,loss"},
 	{"a recovery repairs folds that a server has lost", "state/groups_fence.go",
-		"return h.Fold.Done < root.Fold.Done || h.Trimmed > root.Fold.Done", "return false", 0},
+		"return h.Fold.Done < root.Fold.Done || h.Trimmed > root.Fold.Done", "return false", 568217231879, ""},
 	{"the root commits after the groups", "internal/leader/commit.go",
-		"if err := e.owners.store(ctx, commit); err != nil {", "if err := e.owners.store(ctx, commit); false {", 0},
+		"if err := e.owners.store(ctx, commit); err != nil {", "defer e.owners.store(ctx, commit)\nif false {", 365057919003, ""},
 	{"the root folds after the groups", "internal/journal/fold.go",
-		"if err := foldGroups(ctx, head.Commit); err != nil {", "if err := error(nil); err != nil {", 0},
+		"if err := foldGroups(ctx, head.Commit); err != nil {", "if err := error(nil); err != nil {", 264866118654, ""},
 	{"a fold from the cache takes only committed values", "internal/cache/unfolded.go",
-		"s.cellAt(newest, through)", "newest", 0},
+		"s.cellAt(newest, through)", "newest", 909293726541, ""},
 	{"a fold reads the journal for commits from before its cache", "internal/journal/memory.go",
-		"m.cache == nil || after < m.since", "m.cache == nil", 0},
+		"m.cache == nil || after < m.since", "m.cache == nil", 570913289792, ""},
 	{"a page is written with what earlier txids are to find", "internal/cache/workingset.go",
-		"row{before: before, read: true}", "row{read: true}", 0},
+		"row{before: before, read: true}", "row{read: true}", 199001372687, ""},
 	{"no two pages have one id", "internal/operator/entries.go",
-		"uint64(txid)<<pageNumberBits | number", "number", 0},
+		"uint64(txid)<<pageNumberBits | number", "number", 869538867968, ""},
 	{"a derived table is hidden until it is full", "internal/backfill/gate.go",
-		"f == nil || uint64(txid) >= f.filledAt.Load()", "f == nil || !f.migrated", 0},
+		"f == nil || uint64(txid) >= f.filledAt.Load()", "f == nil || !f.migrated", 35957648678, ""},
 	{"no input is read during a fill", "coordinator/cut.go",
-		"open = source.First && !m.held() && !urgent", "open = !m.held() && !urgent", 0},
+		"open = source.First && !m.held() && !urgent", "open = !m.held() && !urgent", 504089064589, ""},
 	{"an inbox keeps events until they are committed", "internal/inbox/sweep.go",
-		"&in.oldestEvents, done.Group,", "&in.oldestEvents, max(done.Group, in.written.Group),", 0},
+		"&in.oldestEvents, done.Group,", "&in.oldestEvents, max(done.Group, in.written.Group),", 386567553654, ""},
 	{"a new epoch reads the ids that the index lacks", "internal/inbox/ids.go",
-		"group >= before[h.Shard()] &&", "false && group >= before[h.Shard()] &&", 0},
+		"group >= before[h.Shard()] &&", "false && group >= before[h.Shard()] &&", 99420691297, ""},
 	{"the filter of ids has all that are indexed", "internal/inbox/ids.go",
-		"\t\tx.filter.add(h)\n", "", 0},
-	{"an erasure's batch is the only one in flight", "coordinator/cut.go",
-		"case m.maintains():\n\t\treturn n == 0", "case m.maintains():\n\t\treturn true", 0},
+		"\t\tx.filter.add(h)\n", "", 709645016341, ""},
+	{"the batch of an erasure or a re-drive is the only one in flight", "coordinator/cut.go",
+		"case m.maintains():\n\t\treturn n == 0", "case m.maintains():\n\t\treturn true", 438202041510, "erasure"},
 	{"an erasure goes on after a crash", "internal/maintenance/erase.go",
-		"p.Unfinished = append(p.Unfinished, e)", "", 0},
+		"p.Unfinished = append(p.Unfinished, e)", "", 214672825693, ""},
 	{"an erasure deletes a list's pages", "internal/maintenance/erase.go",
-		"\t\t\te.delete(table, keys[i])\n", "", 0},
+		"\t\t\te.delete(table, keys[i])\n", "", 326551296092, ""},
 	{"a re-driven letter leaves its table", "internal/maintenance/redrive.go",
-		"w.Deletions = state.ChangesOf(lettersTable, deletions)", "", 0},
+		"w.Deletions = state.ChangesOf(lettersTable, deletions)", "", 812395971673, ""},
 	{"a standby does not read a table of another version", "internal/backfill/gate.go",
-		"stored && catalog.Versions(name) != program.Versions(name)", "false", 0},
+		"stored && catalog.Versions(name) != program.Versions(name)", "false", 519260218424, ""},
 	{"a migration drops the derived tables", "internal/maintenance/migrate.go",
-		"for more := len(m.copies) > 0; more; {", "for more := false; more; {", 0},
-	{"a migration waits for the erasure of a followed table", "internal/maintenance/migrate.go",
-		"case e.catalog.Tables[e.Table].Followed:", "case false:", 158},
+		"for more := len(m.copies) > 0; more; {", "for more := false; more; {", 352756037883, ""},
+	{"a migration waits for an erasure that is under way", "internal/maintenance/migrate.go",
+		"range progress.Unfinished {", "range progress.Unfinished[:0] {", 482497814573, "erasure,migration"},
 	{"a migration checks that the store has kept its copies", "internal/maintenance/copy.go",
-		"\t}\n\treturn c.refence(ctx)\n", "\t}\n\treturn c.newEpoch(ctx)\n", 583},
+		"\t}\n\treturn c.refence(ctx)\n", "\t}\n\treturn c.newEpoch(ctx)\n", 583, "migration,loss"},
 	{"a migration checks that its scratch tables were emptied", "internal/maintenance/migrate.go",
-		"o.head.Epoch.Count < before.Epoch.Count+2", "false", 1121},
+		"o.head.Epoch.Count < before.Epoch.Count+2", "false", 762411570445, "migration,loss"},
+	{"a read notices a store that has gone back before a migration", "state/scan.go",
+		"if read.Done > h.Commit.TxID {", "if true {", 225501847522, "migration,loss"},
 }
 
 var failedSeed = regexp.MustCompile(`to repeat it: .* -seed (\d+)`)
@@ -115,7 +119,7 @@ func (g guard) findFailure(t *testing.T, program string) {
 	}
 	for _, search := range searches {
 		limit := fmt.Sprint("-test.timeout=", *guardsFlag+5*time.Minute)
-		out, _ := exec.Command(program, "-test.run=^TestSeeds$", limit, search).CombinedOutput() // It should fail.
+		out, _ := exec.Command(program, "-test.run=^TestSeeds$", limit, "-with="+g.among, search).CombinedOutput() // It should fail.
 		if found := failedSeed.FindSubmatchIndex(out); found != nil {
 			lines := strings.Split(strings.TrimSpace(string(out[:found[0]])), "\n")
 			t.Logf("seed %s fails: %.200s", out[found[2]:found[3]], strings.TrimSpace(lines[max(0, len(lines)-2)]))

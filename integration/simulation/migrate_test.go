@@ -80,6 +80,9 @@ func (w *world) refills() bool {
 
 // rollOut takes the replacement of earlier builds one process further.
 func (w *world) rollOut(ctx context.Context) {
+	if w.rollOutPause.Add(-1) >= 0 {
+		return
+	}
 	for _, p := range w.alive() {
 		switch {
 		case p.version == w.newestVersion():

@@ -18,6 +18,7 @@ import (
 var (
 	seedFlag = flag.Uint64("seed", 0, "run only this seed")
 	forFlag  = flag.Duration("for", 0, "run new seeds for this long, in place of the usual few")
+	withFlag = flag.String("with", "", "run only seeds that have all of these, with commas between: erasure, migration, loss, groups")
 )
 
 // strike makes one fault.
@@ -200,12 +201,10 @@ func TestSeedsThatNeedRareGuards(t *testing.T) {
 			simulate(t, seed, p, map[string]int{})
 		})
 	}
-	for guard, seed := range map[string]uint64{
-		"a migration waits for the erasure of a followed table":   158,
-		"a migration checks that the store has kept its copies":   583,
-		"a migration checks that its scratch tables were emptied": 1121,
-	} {
-		t.Run(guard, func(t *testing.T) { simulate(t, seed, newPlan(seed).withExtras(seed), map[string]int{}) })
+	for _, g := range guards {
+		if g.among != "" {
+			t.Run(g.name, func(t *testing.T) { simulate(t, g.seed, newPlan(g.seed).withExtras(g.seed), map[string]int{}) })
+		}
 	}
 }
 
@@ -219,8 +218,21 @@ func TestSeeds(t *testing.T) {
 	}
 	for ; more(); next++ {
 		seed := cmp.Or(*seedFlag, next)
-		simulate(t, seed, newPlan(seed).withExtras(seed), totals)
+		if p := newPlan(seed).withExtras(seed); *seedFlag != 0 || p.has(t, *withFlag) {
+			simulate(t, seed, p, totals)
+		}
 	}
+}
+
+func (p plan) has(t *testing.T, wanted string) bool {
+	features := map[string]bool{"": true, "erasure": p.erases, "migration": p.migrates, "loss": p.losesWrites, "groups": p.groups > 0}
+	return !slices.ContainsFunc(strings.Split(wanted, ","), func(name string) bool {
+		has, known := features[name]
+		if !known {
+			t.Fatalf("-with does not know %q", name)
+		}
+		return !has
+	})
 }
 
 // Each store call of a short run fails in its turn, once before it takes effect and once after.

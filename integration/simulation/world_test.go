@@ -94,7 +94,8 @@ type world struct {
 	atNextPart, atNextPiece atomic.Pointer[func()]
 
 	healed, stranded         atomic.Bool
-	refused                  atomic.Bool // A migration has been, and no process has started since.
+	refused                  atomic.Bool  // A migration has been, and no process has started since.
+	rollOutPause             atomic.Int64 // Seconds for which the old program is left to run, as the refusal asks.
 	storeCalls, build, wants atomic.Int64
 	durableEvents            atomic.Int64
 	leap                     atomic.Int64 // How far ahead the clocks of the processes are, in a seed with a short inbox.
