@@ -35,11 +35,11 @@ func TestInteropTheFirstReleasesExamplesBuild(t *testing.T) {
 	old := releasedSource(t)
 	// The overlay puts the old examples in place of today's, and hides the files that are new.
 	overlay := map[string]string{}
-	for _, file := range strings.Fields(old.tool("git", "-C", checkout(old), "ls-files", "examples/*.go").stdout) {
+	for file := range strings.FieldsSeq(old.tool("git", "-C", checkout(old), "ls-files", "examples/*.go").stdout) {
 		overlay[filepath.Join(checkout(old), file)] = ""
 	}
 	var packages []string
-	for _, file := range strings.Fields(old.tool("find", "examples", "-name", "*.go", "!", "-name", "*_test.go").stdout) {
+	for file := range strings.FieldsSeq(old.tool("find", "examples", "-name", "*.go", "!", "-name", "*_test.go").stdout) {
 		overlay[filepath.Join(checkout(old), file)] = old.path(file)
 		packages = append(packages, "./"+filepath.Dir(file))
 	}

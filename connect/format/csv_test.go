@@ -38,6 +38,7 @@ func TestCSVAsPeopleSaveItGivesTheSameRows(t *testing.T) {
 	} {
 		for encoding, encode := range encodings {
 			t.Run(name+"/"+encoding, func(t *testing.T) {
+				t.Parallel()
 				for _, records := range []int{1, 100} {
 					d := sales(t, encode(text))
 					d.records = records
