@@ -311,6 +311,19 @@ func TestAMigrationThatCannotBeDoneChangesNothing(t *testing.T) {
 	old.want(running{Handle: k.Handle(), t: t}, 19, 10)
 }
 
+// Its rows may be those that the other process has written since.
+func TestAMigrationThatIsTakenOverDoesNotBlameItsRows(t *testing.T) {
+	store, feed := fileStore(t), tridenttest.NewFeed(customers(1)...)
+	run(t, newBills(feed, 1).Topology, store).crash()
+	b := newBills(feed, 1)
+	trident.MigrateValues(b.sums, 1, func(string, int64) (int64, error) {
+		_, err := store.Ledger("test").Fence(t.Context(), 99)
+		return 0, errors.Join(err, errors.New("these are not cents"))
+	})
+	_, err := tryRun(t, b.Topology, store)
+	failsWith(t, err, batch.ErrFenced, "another process has taken over")
+}
+
 func TestErrorsOfAKeyMigrationNameOnlyItsTable(t *testing.T) {
 	feed := tridenttest.NewFeed(customers(20)...)
 	old := visits(feed, itself, nil)

@@ -217,7 +217,7 @@ func (c *copier) flush(ctx context.Context, p *pending) error {
 			return err
 		}
 		if i := slices.IndexFunc(earlier, func(value []byte) bool { return value != nil }); i >= 0 {
-			return cmp.Or(c.checkOwnCopies(ctx), c.collision(keys[i], earlier[i]))
+			return c.collision(keys[i], earlier[i])
 		}
 	}
 	changes := state.ChangesOf(p.table, p.rows)
@@ -225,24 +225,14 @@ func (c *copier) flush(ctx context.Context, p *pending) error {
 	return c.write(ctx, state.Piece{Loads: true, Changes: changes})
 }
 
-// checkOwnCopies fails if the scratch tables may have the rows of another attempt: a later one, or an earlier one that
-// the store has gone back to.
-func (c *copier) checkOwnCopies(ctx context.Context) error {
-	head, err := c.ledger.Head(ctx)
-	if err != nil {
-		return err
-	}
-	if err := head.Admit(c.head.Epoch); err != nil {
-		return err
-	}
-	return c.refence(ctx) // That looks at the groups too.
-}
-
 func (c *copier) write(ctx context.Context, piece state.Piece) error {
 	piece.After = c.head.Fold
 	piece.Through = c.head.Commit
+	if err := c.ledger.Fold(ctx, c.head.Epoch, piece); err != nil {
+		return err
+	}
 	c.head.Fold = piece.Next()
-	return c.ledger.Fold(ctx, c.head.Epoch, piece)
+	return nil
 }
 
 // finish makes sure that the store has all the pieces.

@@ -159,7 +159,7 @@ func Migrate(
 	for _, name := range stored.Migrating {
 		logger.Info("migrating a table, while the topology waits", "table", name)
 		if err := c.copyTable(ctx, name, m.copies[name]); err != nil {
-			return o.head, err
+			return head, o.cause(ctx, err)
 		}
 		moves = append(moves, movesOf(scratch(name), name)...)
 	}

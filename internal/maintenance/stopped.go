@@ -2,10 +2,13 @@ package maintenance
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"math/rand/v2"
 
 	"github.com/tine/tine/internal/journal"
+	"github.com/tine/tine/batch"
 	"github.com/tine/tine/query"
 	"github.com/tine/tine/state"
 )
@@ -50,6 +53,22 @@ func (o *owner) refence(ctx context.Context) error {
 	return nil
 }
 
+// cause returns the reason for an error that came of reading rows. Reads are not fenced. So rows that seem damaged, or that
+// do not suit a migration, may be those of a process that has taken over, or those that the store has gone back to.
+func (o *owner) cause(ctx context.Context, failure error) error {
+	if !errors.Is(failure, batch.ErrCorrupt) && !errors.Is(failure, batch.ErrMismatch) {
+		return failure
+	}
+	head, err := o.ledger.Head(ctx)
+	if err == nil {
+		err = head.Admit(o.head.Epoch)
+	}
+	if err == nil {
+		err = o.refence(ctx) // That looks at the groups too.
+	}
+	return cmp.Or(err, failure)
+}
+
 // StoredPage implements [Tables].
 func (o *owner) StoredPage(ctx context.Context, table state.TableID, prefix, from []byte, limit int) (page state.Page, _ error) {
 	if bytes.Compare(from, prefix) < 0 {
@@ -80,10 +99,10 @@ func (o *owner) finish(ctx context.Context, job Job) (query.Erased, error) {
 			return query.Erased{}, err
 		}
 		w, err := job.Next(ctx, o, o.head.Commit.TxID+1, mostRows)
-		if err == nil {
-			err = o.commit(ctx, append(w.Deletions, state.PositionChanges(state.MaintenanceSource, w.Positions)...))
-		}
 		if err != nil {
+			return query.Erased{}, o.cause(ctx, err)
+		}
+		if err := o.commit(ctx, append(w.Deletions, state.PositionChanges(state.MaintenanceSource, w.Positions)...)); err != nil {
 			return query.Erased{}, err
 		}
 		if w.Result != nil {
