@@ -138,3 +138,43 @@ func TestReadsDoNotSeeAStoreThatHasGoneBackBeforeAMigration(t *testing.T) {
 		}
 	}
 }
+
+// forgetful is a store whose groups lose the copies of one migration, once they have taken them all.
+type forgetful struct {
+	state.Store
+	losses *atomic.Int64
+}
+
+func (s forgetful) Ledger(name string) state.Ledger {
+	root, groups := state.Split(s.Store.Ledger(name))
+	whole := &state.Grouped{Ledger: root}
+	for _, group := range groups {
+		whole.Groups = append(whole.Groups, &forgetfulGroup{Group: group, losses: s.losses})
+	}
+	return whole
+}
+
+type forgetfulGroup struct {
+	state.Group
+	losses       *atomic.Int64
+	losing, lost bool
+}
+
+func (g *forgetfulGroup) Fold(ctx context.Context, epoch batch.Epoch, piece state.Piece) error {
+	if g.losing = !g.lost && (g.losing || piece.Loads); !g.losing {
+		return g.Group.Fold(ctx, epoch, piece)
+	}
+	if g.lost = piece.Last; g.lost {
+		g.losses.Add(1)
+	}
+	return nil
+}
+
+func TestAMigrationStartsAgainIfAGroupLosesItsCopies(t *testing.T) {
+	t.Parallel()
+	store, feed := forgetful{groupedStores(t, 2)(t), new(atomic.Int64)}, tridenttest.NewFeed(customers(20)...)
+	run(t, newBills(feed, 1).Topology, store).crash()
+	b := newBills(feed, 2)
+	b.want(run(t, b.Topology, store), 20, 10)
+	equal(t, store.losses.Load(), 2)
+}

@@ -40,6 +40,7 @@ func (c *contents) holds(commit batch.Commit) bool {
 }
 
 // loseUnconfirmed forgets the newest writes of a group that need not be durable: trims, and pieces that end no fold.
+// It also forgets the last piece of a migration, as only a store that may lose writes would.
 func (m *memory) loseUnconfirmed() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
