@@ -7,8 +7,8 @@ import (
 	"errors"
 	"math/rand/v2"
 
-	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/batch"
+	"github.com/tine/tine/internal/journal"
 	"github.com/tine/tine/query"
 	"github.com/tine/tine/state"
 )
