@@ -89,7 +89,7 @@ func (w *world) checkWrite(to *memory, op string, epoch batch.Epoch, before stat
 		w.strikeAt(op)
 	}
 	switch {
-	case !w.inStep():
+	case !w.inStep(), (op != "append" || w.lostConfirmed) && !w.groupsHaveMoved(): // The tables refuse to be read.
 		if to == w.ledger && op == "append" && !w.seen.unread {
 			w.seen.unread, w.seen.firstUnread = true, commit.TxID
 		}
