@@ -27,7 +27,7 @@ func (o *owner) newEpoch(ctx context.Context) (err error) {
 }
 
 func (o *owner) fold(ctx context.Context) error {
-	return state.Fold(ctx, o.ledger, o.head, state.Pace{}, func(at state.Cursor) { o.head.Fold = at })
+	return o.cause(ctx, state.Fold(ctx, o.ledger, o.head, state.Pace{}, func(at state.Cursor) { o.head.Fold = at }))
 }
 
 // commit makes one commit, folds it, and takes a new epoch.
