@@ -43,15 +43,21 @@ func measureStarvation(ctx context.Context) float64 {
 	began := time.Now()
 	before := cpuTime()
 	wanted := 0.0
+	const pause = sampleInterval / (demandSamples + 1)
 	for range demandSamples {
-		if wait.Sleep(ctx, sampleInterval/(demandSamples+1)) != nil {
+		if wait.Sleep(ctx, pause) != nil {
 			return 0
 		}
 		metrics.Read(counts)
 		others := max(0, int(counts[0].Value.Uint64()+counts[1].Value.Uint64())-1)
 		wanted += float64(min(others, runtime.GOMAXPROCS(0))) / demandSamples
 	}
-	return starvation(wanted, float64(cpuTime()-before)/float64(time.Since(began)))
+	took := time.Since(began)
+	// A process that waits for a CPU wakes late. On the fake clock of testing/synctest none does, and CPU time is on another scale.
+	if took <= demandSamples*pause {
+		return 0
+	}
+	return starvation(wanted, float64(cpuTime()-before)/float64(took))
 }
 
 // starvation returns [load.Starved] from the numbers of CPUs that the process wanted and had. One that hardly
