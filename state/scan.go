@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/tine/tine/batch"
 )
 
@@ -85,18 +87,22 @@ func (h Head) CheckTables(ctx context.Context, read Cursor, from ...HeadReader) 
 	if read.Done > h.Commit.TxID {
 		return nil
 	}
+	var calls errgroup.Group
+	calls.SetLimit(groupsAtOnce)
 	for _, server := range from {
-		stored, err := server.Head(ctx)
-		if err != nil {
-			return err
-		}
-		if stored.Epoch == h.Epoch || bytes.Equal(stored.Catalog, h.Catalog) {
-			continue
-		}
-		// A group has the stamp in place of the catalog.
-		if catalog, err := ReadCatalog(h); err != nil || string(stored.Catalog) != catalog.Stamp {
-			return cmp.Or(err, ErrDiverged)
-		}
+		calls.Go(func() error { return h.checkTablesOf(ctx, server) })
+	}
+	return calls.Wait()
+}
+
+func (h Head) checkTablesOf(ctx context.Context, server HeadReader) error {
+	stored, err := server.Head(ctx)
+	if err != nil || stored.Epoch == h.Epoch || bytes.Equal(stored.Catalog, h.Catalog) {
+		return err
+	}
+	// A group has the stamp in place of the catalog.
+	if catalog, err := ReadCatalog(h); err != nil || string(stored.Catalog) != catalog.Stamp {
+		return cmp.Or(err, ErrDiverged)
 	}
 	return nil
 }
