@@ -143,10 +143,10 @@ func (l *Leader) mayFence(ctx context.Context) error {
 		return err
 	}
 	catalog, err := maintenance.Fit(l.cfg.Program, head)
-	if err != nil {
+	if err != nil || !first {
 		return err
 	}
-	if catalog.Paused && l.cfg.Drain && first && !l.cfg.Clustered() {
+	if catalog.Paused && l.cfg.Drain && !l.cfg.Clustered() {
 		return batch.Errorf(batch.ErrInvalid, "the topology is paused, so a drain would never end: run `tine resume %s`", l.cfg.Target)
 	}
 	return maintenance.CheckErasures(ctx, l.cfg.Ledger, head, l.cfg.Program)
