@@ -188,6 +188,26 @@ func (g *Grouped) Fold(ctx context.Context, epoch batch.Epoch, piece Piece) erro
 	return g.Ledger.Fold(ctx, epoch, piece)
 }
 
+// CheckPieces returns [ErrDiverged] if a group of a ledger no longer has the last piece that [Grouped.Fold] gave it.
+func CheckPieces(ctx context.Context, ledger Ledger) error {
+	g, ok := ledger.(*Grouped)
+	if !ok {
+		return nil
+	}
+	heads, err := g.heads(ctx)
+	if err != nil {
+		return err
+	}
+	g.folding.Lock()
+	defer g.folding.Unlock()
+	for i, written := range g.cursors {
+		if written != nil && heads[i].Fold != *written {
+			return ErrDiverged
+		}
+	}
+	return nil
+}
+
 // Trim asks the root first, which has the holds.
 func (g *Grouped) Trim(ctx context.Context, epoch batch.Epoch, through batch.Commit) error {
 	if err := g.Ledger.Trim(ctx, epoch, through); err != nil {

@@ -12,7 +12,6 @@ import (
 	"github.com/tine/tine/ops"
 	"github.com/tine/tine/query"
 	"github.com/tine/tine/state"
-	"github.com/tine/tine/state/bolt"
 	"github.com/tine/tine/trident"
 	"github.com/tine/tine/trident/tridenttest"
 )
@@ -76,18 +75,9 @@ func (l relapsingLedger) Scan(ctx context.Context, table state.TableID, from []b
 	return l.reader().Scan(ctx, table, from, limit)
 }
 
-func openFile(t *testing.T, path string) state.Store {
-	store, err := bolt.Open(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = store.Close() }) // The test has its results.
-	return store
-}
-
 // The old rows are at the same txid as the new, so only the catalog tells them apart.
 func TestReadsDoNotSeeAStoreThatHasGoneBackBeforeAMigration(t *testing.T) {
-	ctx, store := t.Context(), &relapsing{Store: openFile(t, filepath.Join(t.TempDir(), "state.db")), t: t}
+	ctx, store := t.Context(), &relapsing{Store: fileStore(t), t: t}
 	start := func(migrate func(trident.Table[string, int64])) (*trident.Handle, trident.Table[string, int64]) {
 		topology := trident.New("units")
 		users := trident.GroupBy(trident.From(topology, "users", tridenttest.NewFeed("ada")), ops.Self)

@@ -30,8 +30,10 @@ import (
 
 var discard = slog.New(slog.DiscardHandler)
 
-func fileStore(t *testing.T) state.Store {
-	store := succeeds[*bolt.Store](t)(bolt.Open(filepath.Join(t.TempDir(), "state.db")))
+func fileStore(t *testing.T) state.Store { return openFile(t, filepath.Join(t.TempDir(), "state.db")) }
+
+func openFile(t *testing.T, path string) state.Store {
+	store := succeeds[*bolt.Store](t)(bolt.Open(path))
 	t.Cleanup(func() { must(t, store.Close()) })
 	return store
 }

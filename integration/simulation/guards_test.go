@@ -69,6 +69,8 @@ var guards = []guard{
 		"range progress.Unfinished {", "range progress.Unfinished[:0] {", 131425327495, "erasure,migration"},
 	{"a migration checks that the store has kept its copies", "internal/maintenance/copy.go",
 		"err := c.refence(ctx);", "err := c.newEpoch(ctx);", 583, "migration,loss"},
+	{"a migration checks that each group has kept its copies", "internal/maintenance/copy.go",
+		"return state.CheckPieces(ctx, c.ledger)", "return nil", 886312160540, "migration,groups"},
 	{"a migration checks that its scratch tables were emptied", "internal/maintenance/migrate.go",
 		"o.head.Epoch.Count < before.Epoch.Count+2", "false", 762411570445, "migration,loss"},
 	{"a read notices a store that has gone back before a migration", "state/scan.go",

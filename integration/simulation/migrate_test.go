@@ -116,5 +116,7 @@ func (w *world) followMigration(op string, before state.Head) {
 	case w.losesWrites && w.happens("migration", "a store that loses a migration's newest writes", 0.1):
 		w.lostConfirmed = true
 		w.ledger.lose(1 + w.roll("migration", 4))
+	case op == "fold" && w.groups > 0 && w.happens("copies", "a group that loses a migration's newest copies", 0.1):
+		w.groupLedgers[w.roll("copies", w.groups)].loseUnconfirmed()
 	}
 }

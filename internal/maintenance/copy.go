@@ -238,32 +238,11 @@ func (c *copier) write(ctx context.Context, piece state.Piece) error {
 // finish makes sure that the store has all the pieces. Each server takes the last only on top of all its others, and
 // must still have it in the next epoch. The journal could not repair a loss, as it does for a fold.
 func (c *copier) finish(ctx context.Context) error {
-	before, err := c.piecesInGroups(ctx)
-	if err != nil {
-		return err
-	}
 	if err := c.write(ctx, state.Piece{Last: true}); err != nil {
 		return err
 	}
 	if err := c.refence(ctx); err != nil {
 		return err
 	}
-	after, err := c.piecesInGroups(ctx)
-	if err == nil && !slices.EqualFunc(before, after, func(n, now uint64) bool { return now == n+1 }) {
-		return state.ErrDiverged
-	}
-	return err
-}
-
-// piecesInGroups returns how many pieces each group has ever taken.
-func (c *copier) piecesInGroups(ctx context.Context) (pieces []uint64, _ error) {
-	_, groups := state.Split(c.ledger)
-	for _, group := range groups {
-		head, err := group.Head(ctx)
-		if err != nil {
-			return nil, err
-		}
-		pieces = append(pieces, head.Fold.Pieces)
-	}
-	return pieces, nil
+	return state.CheckPieces(ctx, c.ledger)
 }
