@@ -188,18 +188,17 @@ func (g *Grouped) Fold(ctx context.Context, epoch batch.Epoch, piece Piece) erro
 	return g.Ledger.Fold(ctx, epoch, piece)
 }
 
-// CheckPieces returns [ErrDiverged] if a group of a ledger no longer has the last piece that [Grouped.Fold] gave it.
-func CheckPieces(ctx context.Context, ledger Ledger) error {
-	g, ok := ledger.(*Grouped)
-	if !ok {
+// checkPieces returns [ErrDiverged] if a group no longer has the last piece that [Grouped.Fold] gave it in an epoch.
+func (g *Grouped) checkPieces(ctx context.Context, epoch batch.Epoch) error {
+	g.folding.Lock()
+	defer g.folding.Unlock()
+	if g.epoch != epoch {
 		return nil
 	}
 	heads, err := g.heads(ctx)
 	if err != nil {
 		return err
 	}
-	g.folding.Lock()
-	defer g.folding.Unlock()
 	for i, written := range g.cursors {
 		if written != nil && heads[i].Fold != *written {
 			return ErrDiverged

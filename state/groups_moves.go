@@ -14,8 +14,12 @@ import (
 func stampOf(epoch batch.Epoch) string { return fmt.Sprintf("%d-%x", epoch.Count, epoch.Token) }
 
 func (c Catalog) checkStamp(i int, group Head) error {
-	if has := string(group.Catalog); has != c.Stamp && (c.Moving == nil || has != c.Moving.From) {
+	switch has := string(group.Catalog); {
+	case has == c.Stamp:
+	case c.Moving == nil || has != c.Moving.From:
 		return lost("a rename, a drop or a restore is missing from group %d or from the root", i)
+	case i < len(c.Moving.Pieces) && group.Fold.Pieces < c.Moving.Pieces[i]:
+		return lost("group %d lacks rows that a migration or a rename was about to put in place", i)
 	}
 	return nil
 }
@@ -35,6 +39,8 @@ type Moving struct {
 	// From is the stamp of those groups.
 	From  string `json:"from"`
 	Moves []Move `json:"moves"`
+	// Pieces has the count of each group's cursor. One that is found with fewer has lost rows of the tables that move.
+	Pieces []uint64 `json:"pieces"`
 }
 
 var errMoving = batch.Errorf(batch.ErrMismatch,
@@ -52,6 +58,9 @@ func (g *Grouped) Alter(ctx context.Context, epoch batch.Epoch, encoded []byte, 
 	}
 	catalog.Moving = &Moving{From: catalog.Stamp}
 	catalog.Moving.Moves = slices.DeleteFunc(slices.Clone(moves), func(m Move) bool { return !m.From.InGroups() })
+	if catalog.Moving.Pieces, err = g.countPieces(ctx, epoch); err != nil {
+		return err
+	}
 	catalog.Stamp = stampOf(epoch)
 	if err := g.Ledger.Alter(ctx, epoch, catalog.Encode(), moves); err != nil {
 		return err
@@ -66,6 +75,19 @@ func (g *Grouped) Alter(ctx context.Context, epoch batch.Epoch, encoded []byte, 
 	}
 	_, err = g.settle(ctx, &root)
 	return err
+}
+
+// countPieces fails unless each group is in the epoch, and so has all that came before it.
+func (g *Grouped) countPieces(ctx context.Context, epoch batch.Epoch) ([]uint64, error) {
+	pieces := make([]uint64, len(g.Groups))
+	return pieces, g.each(func(i int, group Group) error {
+		head, err := group.Head(ctx)
+		if err != nil {
+			return err
+		}
+		pieces[i] = head.Fold.Pieces
+		return head.Admit(epoch)
+	})
 }
 
 func (g *Grouped) finishMoves(ctx context.Context, root Head, catalog Catalog, heads []Head) error {

@@ -1,6 +1,8 @@
 package state
 
 import (
+	"bytes"
+	"context"
 	"errors"
 	"maps"
 
@@ -69,6 +71,22 @@ func (h Head) Admit(epoch batch.Epoch) error {
 	default:
 		return ErrDiverged
 	}
+}
+
+// CheckKept returns [ErrDiverged] if a ledger has lost a write of an epoch. before is the head as that epoch's writer
+// has left it, and after is the one that its next Fence has returned.
+//
+// A server loses its newest writes first, and with them its epoch. So once this has passed, any write that a server
+// takes in the new epoch is on top of all the earlier ones.
+func CheckKept(ctx context.Context, ledger Ledger, before, after Head) error {
+	if after.Commit != before.Commit || after.Fold != before.Fold || !bytes.Equal(after.Catalog, before.Catalog) ||
+		!maps.Equal(after.Puts, before.Puts) {
+		return ErrDiverged
+	}
+	if g, ok := ledger.(*Grouped); ok {
+		return g.checkPieces(ctx, before.Epoch)
+	}
+	return nil
 }
 
 // ErrHeld means that a reader, such as a backup, still needs the journal.

@@ -127,6 +127,22 @@ func (r *restore) fence(ctx context.Context) (Head, error) {
 	return head, err
 }
 
+// refence takes a new epoch, so that a server which loses what was loaded refuses the write that ends the restore.
+func (r *restore) refence(ctx context.Context) error {
+	before := r.head
+	stored, err := r.ledger.Head(ctx)
+	if err == nil {
+		err = stored.Admit(before.Epoch) // A process that has taken over is left to go on.
+	}
+	if err == nil {
+		r.head, err = r.fence(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	return CheckKept(ctx, r.ledger, before, r.head)
+}
+
 func (r *restore) regroup(ctx context.Context) (err error) {
 	if r.regrouped == nil {
 		return nil
@@ -158,10 +174,13 @@ func (r *restore) replace(ctx context.Context, backup io.ReadSeeker, m manifest,
 	if err := r.recall(ctx, m.Catalog.Sources, o); err != nil {
 		return err
 	}
-	if err := Fold(ctx, r.ledger, r.head, Pace{}, func(Cursor) {}); err != nil {
+	if err := Fold(ctx, r.ledger, r.head, Pace{}, func(at Cursor) { r.head.Fold = at }); err != nil {
 		return err
 	}
 	if err := r.trim(ctx); err != nil {
+		return err
+	}
+	if err := r.refence(ctx); err != nil {
 		return err
 	}
 	stamp, err := stampGroups(ctx, r.ledger, r.head.Epoch)
@@ -253,7 +272,8 @@ func (r *restore) withKeptInboxes(c Catalog) Catalog {
 // wipe leaves the ledger unfinished, and empty but for the inboxes that are kept.
 func (r *restore) wipe(ctx context.Context, base batch.Commit, marks map[string]batch.Commit) error {
 	unfinished := r.withKeptInboxes(Catalog{Unfinished: true, Reached: r.reached})
-	if err := r.ledger.Alter(ctx, r.head.Epoch, unfinished.Encode(), nil); err != nil {
+	r.head.Catalog = unfinished.Encode()
+	if err := r.ledger.Alter(ctx, r.head.Epoch, r.head.Catalog, nil); err != nil {
 		return err
 	}
 	var keep []TableID

@@ -105,6 +105,10 @@ func (w *world) followMigration(op string, before state.Head) {
 	switch {
 	case op == "alter" && now.Migrated != was.Migrated:
 		w.count("migrations")
+		if w.losesWrites && w.groups > 0 && w.happens("copies", "a group that goes back just before it moves its copies", 0.1) {
+			w.lostConfirmed = true
+			w.groupLedgers[w.roll("copies", w.groups)].lose(1 + w.roll("copies", 4))
+		}
 		for _, p := range w.alive() {
 			for range 3 {
 				p.ask(p.ctx, w.readCards)

@@ -241,8 +241,5 @@ func (c *copier) finish(ctx context.Context) error {
 	if err := c.write(ctx, state.Piece{Last: true}); err != nil {
 		return err
 	}
-	if err := c.refence(ctx); err != nil {
-		return err
-	}
-	return state.CheckPieces(ctx, c.ledger)
+	return c.refence(ctx)
 }

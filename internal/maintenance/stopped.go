@@ -41,16 +41,13 @@ func (o *owner) commit(ctx context.Context, changes []state.Change) (err error) 
 	return o.refence(ctx)
 }
 
-// refence takes a new epoch, and fails if the store has lost a write of the last. Writes of the new one then need all those.
+// refence takes a new epoch, and fails if the store has lost a write of the last.
 func (o *owner) refence(ctx context.Context) error {
 	before := o.head
 	if err := o.newEpoch(ctx); err != nil {
 		return err
 	}
-	if o.head.Commit != before.Commit || o.head.Fold != before.Fold || !bytes.Equal(o.head.Catalog, before.Catalog) {
-		return state.ErrDiverged
-	}
-	return nil
+	return state.CheckKept(ctx, o.ledger, before, o.head)
 }
 
 // cause returns the reason for an error that came of reading rows. Reads are not fenced. So rows that seem damaged, or that
