@@ -178,8 +178,11 @@ func (g *Grouped) Fold(ctx context.Context, epoch batch.Epoch, piece Piece) erro
 		part := piece
 		part.After = *g.cursors[i]
 		part.Changes = parts[i]
+		if err := group.Fold(ctx, epoch, part); err != nil {
+			return err
+		}
 		g.cursors[i] = new(part.Next())
-		return group.Fold(ctx, epoch, part)
+		return nil
 	})
 	if err != nil {
 		return err

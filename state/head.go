@@ -73,14 +73,14 @@ func (h Head) Admit(epoch batch.Epoch) error {
 	}
 }
 
-// CheckKept returns [ErrDiverged] if a ledger has lost a write of an epoch. before is the head as that epoch's writer
-// has left it, and after is the one that its next Fence has returned.
+// CheckKept returns [ErrDiverged] if a ledger has lost a write of an epoch, or another process has had an epoch since.
+// before is the head as that epoch's writer has left it, and after is the one that its next Fence has returned.
 //
 // A server loses its newest writes first, and with them its epoch. So once this has passed, any write that a server
-// takes in the new epoch is on top of all the earlier ones.
+// takes in the new epoch is on top of all the earlier ones. Use it after a write that the journal could not repair.
 func CheckKept(ctx context.Context, ledger Ledger, before, after Head) error {
-	if after.Commit != before.Commit || after.Fold != before.Fold || !bytes.Equal(after.Catalog, before.Catalog) ||
-		!maps.Equal(after.Puts, before.Puts) {
+	if after.Epoch.Count != before.Epoch.Count+1 || after.Commit != before.Commit || after.Fold != before.Fold ||
+		!bytes.Equal(after.Catalog, before.Catalog) || !maps.Equal(after.Puts, before.Puts) {
 		return ErrDiverged
 	}
 	if g, ok := ledger.(*Grouped); ok {

@@ -127,7 +127,7 @@ func (r *restore) fence(ctx context.Context) (Head, error) {
 	return head, err
 }
 
-// refence takes a new epoch, so that a server which loses what was loaded refuses the write that ends the restore.
+// refence takes a new epoch, so that a server which loses what has been written refuses what follows.
 func (r *restore) refence(ctx context.Context) error {
 	before := r.head
 	stored, err := r.ledger.Head(ctx)
@@ -166,6 +166,10 @@ func (r *restore) replace(ctx context.Context, backup io.ReadSeeker, m manifest,
 	}
 	// Rows are loaded as pieces of a fold, which needs its commit in the journal.
 	if err := r.wipe(ctx, batch.Commit{TxID: min(m.Trimmed, max(m.Commit.TxID, 1)-1)}, m.Marks); err != nil {
+		return err
+	}
+	// A root that goes back to before the restore must not take groups that are half loaded for its own.
+	if _, err := stampGroups(ctx, r.ledger, r.head.Epoch); err != nil {
 		return err
 	}
 	if err := r.load(ctx, backup, m); err != nil {
@@ -274,6 +278,9 @@ func (r *restore) wipe(ctx context.Context, base batch.Commit, marks map[string]
 	unfinished := r.withKeptInboxes(Catalog{Unfinished: true, Reached: r.reached})
 	r.head.Catalog = unfinished.Encode()
 	if err := r.ledger.Alter(ctx, r.head.Epoch, r.head.Catalog, nil); err != nil {
+		return err
+	}
+	if err := r.refence(ctx); err != nil {
 		return err
 	}
 	var keep []TableID

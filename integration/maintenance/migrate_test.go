@@ -368,9 +368,8 @@ func TestAnEarlierMigrationCannotSkipALaterOne(t *testing.T) {
 }
 
 func eraseStopped(t *testing.T, store state.Store, keys query.Erasure) (waits bool) {
-	ledger := store.Ledger("test")
-	catalog := succeeds[state.Catalog](t)(state.ReadCatalog(succeeds[state.Head](t)(ledger.Head(t.Context()))))
-	_, waits, err := maintenance.EraseStopped(t.Context(), ledger, succeeds[maintenance.Erasure](t)(maintenance.ParseErasure(catalog, keys)))
+	erasure := succeeds[maintenance.Erasure](t)(maintenance.ParseErasure(catalogOf(t, store), keys))
+	_, waits, err := maintenance.EraseStopped(t.Context(), store.Ledger("test"), erasure)
 	must(t, err)
 	return waits
 }
@@ -380,11 +379,10 @@ func TestAnErasureThatWaitsComesBeforeAMigration(t *testing.T) {
 	old, b := newBills(feed, 1), newBills(feed, 2)
 	run(t, old.Topology, store).crash()
 	equal(t, eraseStopped(t, store, query.Erasure{Table: "sums", Key: "customer 0"}), true)
-	epoch := func() batch.Epoch { return succeeds[state.Head](t)(store.Ledger("test").Head(t.Context())).Epoch }
-	before := epoch()
+	before := headOf(t, store).Epoch
 	_, err := tryRun(t, b.Topology, store)
 	failsWith(t, err, batch.ErrMismatch, "first run the old program")
-	equal(t, epoch(), before) // So an old program that was running would go on.
+	equal(t, headOf(t, store).Epoch, before) // So an old program that was running would go on.
 	run(t, old.Topology, store).crash()
 	b.want(run(t, b.Topology, store), 1, 10)
 }

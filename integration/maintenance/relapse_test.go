@@ -136,10 +136,14 @@ type forgetful struct {
 }
 
 func (s forgetful) Ledger(name string) state.Ledger {
-	root, groups := state.Split(s.Store.Ledger(name))
+	return wrapGroups(s.Store.Ledger(name), func(group state.Group) state.Group { return &forgetfulGroup{Group: group, losses: s.losses} })
+}
+
+func wrapGroups(ledger state.Ledger, wrap func(state.Group) state.Group) state.Ledger {
+	root, groups := state.Split(ledger)
 	whole := &state.Grouped{Ledger: root}
 	for _, group := range groups {
-		whole.Groups = append(whole.Groups, &forgetfulGroup{Group: group, losses: s.losses})
+		whole.Groups = append(whole.Groups, wrap(group))
 	}
 	return whole
 }

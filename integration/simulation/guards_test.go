@@ -73,8 +73,8 @@ var guards = []guard{
 		"written != nil && heads[i].Fold != *written", "written == &heads[i].Fold", 886312160540, "migration,groups"},
 	{"a group moves a migration's copies only if it still has them", "state/groups_moves.go",
 		"group.Fold.Pieces < c.Moving.Pieces[i]", "false", 88068562898, "migration,groups,loss"},
-	{"a migration checks that its scratch tables were emptied", "internal/maintenance/migrate.go",
-		"o.head.Epoch.Count < before.Epoch.Count+2", "false", 762411570445, "migration,loss"},
+	{"a migration checks that its scratch tables were emptied", "state/head.go",
+		"after.Epoch.Count != before.Epoch.Count+1", "false", 762411570445, "migration,loss"},
 	{"a read notices a store that has gone back before a migration", "state/scan.go",
 		"if read.Done > h.Commit.TxID {", "if true {", 225501847522, "migration,loss"},
 }

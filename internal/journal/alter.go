@@ -97,10 +97,14 @@ func Alter(ctx context.Context, ledger state.Ledger, token uint64, moves ...stat
 	if _, _, err := catalogAfter(head, moves); err != nil {
 		return err
 	}
-	if err := checkErasures(ctx, ledger, head, moves); err != nil {
+	// The folds of a running topology may spoil this read, and an erasure may begin after it. So it is made twice.
+	if err := checkErasures(ctx, ledger, head, moves); err != nil && !errors.Is(err, batch.ErrTransient) {
 		return err
 	}
 	if head, err = ledger.Fence(ctx, token); err != nil {
+		return err
+	}
+	if err := checkErasures(ctx, ledger, head, moves); err != nil {
 		return err
 	}
 	catalog, moves, err := catalogAfter(head, moves)
@@ -135,9 +139,6 @@ func checkErasures(ctx context.Context, ledger state.Ledger, head state.Head, mo
 		if slices.ContainsFunc(moves, func(m state.Move) bool { return m.From == state.TableID{Kind: state.Values, Name: table} && m.To != "" }) {
 			return batch.Errorf(batch.ErrInvalid, "an erasure of keys of table %q has yet to finish: first run the program", table)
 		}
-	}
-	if errors.Is(err, state.ErrOvertaken) || errors.Is(err, state.ErrDiverged) {
-		return nil // The topology is running, and so finishing them.
 	}
 	return err
 }

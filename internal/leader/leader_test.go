@@ -137,7 +137,7 @@ func TestABatchIsStoredThenDeliveredThenMarkedThenTrimmed(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.copy.Lines = lines[:2]
 		must(t, (<-r.start()).Err)
-		want := []string{"fence", "alter", "append 1", "deliver 1", "mark 1", "fold 1", "trim 1"}
+		want := []string{"fence", "alter", "fence", "append 1", "deliver 1", "mark 1", "fold 1", "trim 1"}
 		if got := slices.Compact(r.calls); !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}

@@ -108,15 +108,28 @@ func (l *Leader) raiseEpoch(ctx context.Context, r recovery) (state.Head, error)
 		return head, err
 	}
 	watch.Start()
-	catalog, err := l.cfg.Program.Catalog.Fit(head)
-	if err == nil && !bytes.Equal(catalog.Encode(), head.Catalog) {
-		head.Catalog = catalog.Encode()
-		err = l.cfg.Ledger.Alter(ctx, head.Epoch, head.Catalog, nil)
-	}
-	if err != nil {
+	if head, err = l.storeCatalog(ctx, head, r.token); err != nil {
 		return head, err
 	}
 	return r.previous.storeSeen(ctx, head)
+}
+
+// storeCatalog stores the program's catalog, if the store has another. It then takes a new epoch, so that a server which
+// loses the catalog refuses the commits too. Otherwise it would get rows of tables that it does not list.
+func (l *Leader) storeCatalog(ctx context.Context, head state.Head, token uint64) (state.Head, error) {
+	catalog, err := l.cfg.Program.Catalog.Fit(head)
+	if err != nil || bytes.Equal(catalog.Encode(), head.Catalog) {
+		return head, err
+	}
+	head.Catalog = catalog.Encode()
+	if err := l.cfg.Ledger.Alter(ctx, head.Epoch, head.Catalog, nil); err != nil {
+		return head, err
+	}
+	next, err := l.fence(ctx, token)
+	if err != nil {
+		return head, err
+	}
+	return next, state.CheckKept(ctx, l.cfg.Ledger, head, next)
 }
 
 // fence takes a new epoch, after which the store refuses every write of an earlier one.

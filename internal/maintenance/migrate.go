@@ -190,24 +190,25 @@ func movesOf(from, to string) (moves []state.Move) {
 	return moves
 }
 
-// alter takes a new epoch too.
+// alter takes a new epoch too, and fails unless the store is then just as it has left it.
 func (o *owner) alter(ctx context.Context, catalog state.Catalog, moves []state.Move) error {
+	left := o.head
 	if err := o.ledger.Alter(ctx, o.head.Epoch, catalog.Encode(), moves); err != nil {
 		return err
 	}
-	before := o.head
 	if err := o.newEpoch(ctx); err != nil {
 		return err
 	}
-	// Moves raise the count too. Nothing else shows that the store still has those which only empty the scratch tables.
-	if len(moves) > 0 && o.head.Epoch.Count < before.Epoch.Count+2 {
-		return state.ErrDiverged
+	stored, err := state.ReadCatalog(o.head)
+	if err != nil {
+		return err
 	}
-	now, err := state.ReadCatalog(o.head)
-	if err == nil && (o.head.Commit != before.Commit || now.Migrated != catalog.Migrated || !slices.Equal(now.Migrating, catalog.Migrating)) {
-		return state.ErrDiverged
+	catalog.Stamp = stored.Stamp // The ledger chooses it.
+	// Moves raise the epoch's count. Nothing else shows that the store still has those which only empty the scratch tables.
+	if err := left.Alter(catalog.Encode(), moves); err != nil {
+		return err
 	}
-	return err
+	return state.CheckKept(ctx, o.ledger, left, o.head)
 }
 
 // prepare leaves the journal folded and the scratch tables empty, and notes them in the catalog.

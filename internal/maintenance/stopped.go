@@ -26,8 +26,12 @@ func (o *owner) newEpoch(ctx context.Context) (err error) {
 	return err
 }
 
+// fold folds all commits, and takes a new epoch. So a server that loses the fold refuses whatever follows from its rows.
 func (o *owner) fold(ctx context.Context) error {
-	return o.cause(ctx, state.Fold(ctx, o.ledger, o.head, state.Pace{}, func(at state.Cursor) { o.head.Fold = at }))
+	if err := state.Fold(ctx, o.ledger, o.head, state.Pace{}, func(at state.Cursor) { o.head.Fold = at }); err != nil {
+		return o.cause(ctx, err)
+	}
+	return o.refence(ctx)
 }
 
 // commit makes one commit, folds it, and takes a new epoch.
@@ -35,10 +39,7 @@ func (o *owner) commit(ctx context.Context, changes []state.Change) (err error) 
 	if o.head.Commit, err = state.CommitAlone(ctx, o.ledger, o.head, changes); err != nil {
 		return err
 	}
-	if err := o.fold(ctx); err != nil {
-		return err
-	}
-	return o.refence(ctx)
+	return o.fold(ctx)
 }
 
 // refence takes a new epoch, and fails if the store has lost a write of the last.
@@ -91,10 +92,10 @@ func (o *owner) StoredRows(ctx context.Context, table state.TableID, keys [][]by
 
 // finish runs an erasure to its end, with no task to tell.
 func (o *owner) finish(ctx context.Context, job Job) (query.Erased, error) {
+	if err := o.fold(ctx); err != nil {
+		return query.Erased{}, err
+	}
 	for {
-		if err := o.fold(ctx); err != nil {
-			return query.Erased{}, err
-		}
 		w, err := job.Next(ctx, o, o.head.Commit.TxID+1, mostRows)
 		if err != nil {
 			return query.Erased{}, o.cause(ctx, err)

@@ -138,17 +138,7 @@ func (l *ledger) Reset(
 		keptKeys = append(keptKeys, l.table(id).keys()...)
 		keptFields = append(keptFields, sizesField+tableName(id), oldCountField+tableName(id))
 	}
-	var keys, fields []string
-	err := l.on(ctx, func(server *goredis.Client) (err error) {
-		found := server.Scan(ctx, 0, l.prefix+"*", mostAtOnce).Iterator()
-		for key := range found.Vals(ctx) {
-			if !slices.Contains(keptKeys, key) {
-				keys = append(keys, key)
-			}
-		}
-		fields, err = server.HKeys(ctx, l.key("head")).Result()
-		return cmp.Or(found.Err(), err)
-	})
+	keys, fields, err := l.keysAndFields(ctx, keptKeys)
 	if err != nil {
 		return err
 	}
@@ -163,7 +153,7 @@ func (l *ledger) Reset(
 			return err
 		}
 	}
-	return l.fenced(ctx, epoch, func(w *write) error {
+	err = l.fenced(ctx, epoch, func(w *write) error {
 		for _, field := range fields { // The script sets the record again.
 			if !slices.Contains(keptFields, field) {
 				w.step("HDEL", []string{l.key("head")}, field)
@@ -175,4 +165,27 @@ func (l *ledger) Reset(
 		}
 		return nil
 	})
+	if err != nil {
+		return err
+	}
+	// A failover between the writes may have brought keys back.
+	if keys, _, err = l.keysAndFields(ctx, keptKeys); err == nil && len(keys) > 0 {
+		return state.ErrDiverged
+	}
+	return err
+}
+
+// keysAndFields returns the ledger's keys, but for some, and the fields of its head.
+func (l *ledger) keysAndFields(ctx context.Context, except []string) (keys, fields []string, err error) {
+	err = l.on(ctx, func(server *goredis.Client) (err error) {
+		found := server.Scan(ctx, 0, l.prefix+"*", mostAtOnce).Iterator()
+		for key := range found.Vals(ctx) {
+			if !slices.Contains(except, key) {
+				keys = append(keys, key)
+			}
+		}
+		fields, err = server.HKeys(ctx, l.key("head")).Result()
+		return cmp.Or(found.Err(), err)
+	})
+	return keys, fields, err
 }
