@@ -52,6 +52,9 @@ func Backup(ctx context.Context, store Store, topology string, w io.Writer) (Bac
 			return BackupInfo{}, err
 		}
 	}
+	if err := b.checkEnd(ctx); err != nil {
+		return BackupInfo{}, err
+	}
 	catalog.Paused = false // It says nothing of the data.
 	info := BackupInfo{Topology: topology, Store: store.String(), Taken: time.Now().UTC().Truncate(time.Second), Commit: b.last.Commit}
 	writeJSON(b.out, lastFrame, manifest{BackupInfo: info, Trimmed: b.first.Trimmed, Marks: b.last.Marks, Catalog: catalog})
@@ -75,6 +78,9 @@ func ScanLive(ctx context.Context, ledger Ledger, spool io.ReadWriteSeeker, scan
 		err = b.readJournal(ctx, func(e Entry, changes []Change) {
 			overlay.addAll(changes, func(t TableID) bool { return wanted[t] && e.Commit.TxID > b.first.Fold.Done })
 		})
+	}
+	if err == nil {
+		err = b.checkEnd(ctx)
 	}
 	release()
 	writeJSON(b.out, lastFrame, manifest{})
@@ -198,9 +204,8 @@ func (b *backup) readPage(ctx context.Context, table TableID, from []byte) (Page
 		if err != nil {
 			return Page{}, err
 		}
-		follows := head.Commit == b.last.Commit || head.Commit.TxID > b.last.Commit.TxID
-		if !follows || head.Trimmed != b.first.Trimmed || !bytes.Equal(head.Catalog, b.first.Catalog) ||
-			page.Fold.Done < head.Trimmed || page.Fold.Begun > head.Commit.TxID {
+		// The rows of entries that were folded at the start must be in the page, since they are not copied from the journal.
+		if !b.follows(head) || head.Trimmed != b.first.Trimmed || page.Fold.Done < b.first.Fold.Done || page.Fold.Begun > head.Commit.TxID {
 			return Page{}, errChangedDuringBackup
 		}
 		// If a recovery came in between, a page that is newer than the previous head may be of lost commits. Read
@@ -215,6 +220,28 @@ func (b *backup) readPage(ctx context.Context, table TableID, from []byte) (Page
 			return page, nil
 		}
 	}
+}
+
+// follows reports whether a head may have come from the last by commits, folds and appends alone.
+func (b *backup) follows(head Head) bool {
+	for inbox, puts := range b.last.Puts {
+		if head.Puts[inbox] < puts {
+			return false
+		}
+	}
+	return (head.Commit == b.last.Commit || head.Commit.TxID > b.last.Commit.TxID) && bytes.Equal(head.Catalog, b.first.Catalog)
+}
+
+// checkEnd follows the last read. It fails if any server has been altered, or has gone back, while the reads went on.
+func (b *backup) checkEnd(ctx context.Context) error {
+	head, err := b.ledger.Head(ctx)
+	if err != nil {
+		return err
+	}
+	if !b.follows(head) {
+		return errChangedDuringBackup
+	}
+	return groupsTogether(ctx, b.ledger, head)
 }
 
 // copyEntry keeps only the output of an entry that was folded before the backup began. Its rows are in the tables, and may
