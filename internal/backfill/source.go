@@ -59,10 +59,10 @@ func (s *source) Read(ctx context.Context, limit batch.Limit, emit func(batch.Bl
 	if at.Input == 0 && at.Next == nil && !at.Filled {
 		s.logger.Info("filling a new derived table, while the sources wait", "table", table.Name)
 	}
-	if scanned := s.toScan(table, at); scanned != "" {
-		if at.Next, err = s.scan(ctx, scanned, at.Next, Target{table.Name, at.Filled}, limit, emit); err != nil {
-			return cut, err
-		}
+	if scanned := s.toScan(table, at); scanned == "" {
+		at.Next = nil // An earlier build may have begun a scan that this one does not need.
+	} else if at.Next, err = s.scan(ctx, scanned, at.Next, Target{table.Name, at.Filled}, limit, emit); err != nil {
+		return cut, err
 	}
 	if !at.Filled && at.advanced(table).Filled {
 		s.logger.Info("a new derived table is full once this batch commits", "table", table.Name)
