@@ -168,8 +168,8 @@ func (l *ledger) Reset(
 	if err != nil {
 		return err
 	}
-	// A failover between the writes may have brought keys back.
-	if keys, _, err = l.keysAndFields(ctx, keptKeys); err == nil && len(keys) > 0 {
+	// A failover between the writes may have brought keys back. A leader that has been replaced may still stage parts.
+	if keys, _, err = l.keysAndFields(ctx, append(keptKeys, l.key("staged"))); err == nil && len(keys) > 0 {
 		return state.ErrDiverged
 	}
 	return err
