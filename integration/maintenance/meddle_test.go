@@ -11,6 +11,7 @@ import (
 	"github.com/tine/tine/internal/maintenance"
 	"github.com/tine/tine/query"
 	"github.com/tine/tine/state"
+	"github.com/tine/tine/trident"
 	"github.com/tine/tine/trident/tridenttest"
 )
 
@@ -21,6 +22,8 @@ type meddled struct {
 	losesAlter bool
 	// beforeFence runs before each Fence, until it reports that it is done.
 	beforeFence func() (done bool)
+	// full says whether it has no room for a commit.
+	full func() bool
 }
 
 func (s *meddled) Ledger(name string) state.Ledger { return meddledLedger{s.Store.Ledger(name), s} }
@@ -43,6 +46,17 @@ func (l meddledLedger) Fence(ctx context.Context, token uint64) (state.Head, err
 		l.store.beforeFence = nil
 	}
 	return l.Ledger.Fence(ctx, token)
+}
+
+func (l meddledLedger) Append(ctx context.Context, epoch batch.Epoch, parent batch.Commit, entry state.Entry) error {
+	if l.store.full != nil && l.store.full() {
+		return state.ErrFull
+	}
+	return l.Ledger.Append(ctx, epoch, parent, entry)
+}
+
+func move(t *testing.T, store state.Store, table, to string) error {
+	return journal.Alter(t.Context(), store.Ledger("test"), 99, state.Move{From: state.TableID{Kind: state.Values, Name: table}, To: to})
 }
 
 func headOf(t *testing.T, store state.Store) state.Head {
@@ -89,8 +103,44 @@ func TestARenameSeesAnErasureThatBeginsJustBeforeIt(t *testing.T) {
 	store := fileStore(t)
 	run(t, newBills(tridenttest.NewFeed(customers(1)...), 1).Topology, store).crash()
 	erases := &meddled{Store: store, beforeFence: func() bool { return eraseStopped(t, store, query.Erasure{Table: "sums", Key: "customer 0"}) }}
-	rename := state.Move{From: state.TableID{Kind: state.Values, Name: "sums"}, To: "totals"}
-	failsWith(t, journal.Alter(t.Context(), erases.Ledger("test"), 99, rename), batch.ErrInvalid, "has yet to finish")
+	failsWith(t, move(t, erases, "sums", "totals"), batch.ErrInvalid, "has yet to finish")
+}
+
+func TestAnErasureGoesOnAfterItsListIsDropped(t *testing.T) {
+	store := fileStore(t)
+	topology, _ := large(tridenttest.NewFeed(event{Customer: "ada"}, event{Customer: "ada"}))
+	run(t, topology, store).crash()
+	before := headOf(t, store).Commit
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	stopsEarly := &meddled{Store: store, beforeFence: func() bool {
+		if headOf(t, store).Commit != before {
+			cancel()
+		}
+		return false
+	}}
+	keys := succeeds[maintenance.Erasure](t)(maintenance.ParseErasure(catalogOf(t, store), query.Erasure{Table: "lengths", Key: "ada"}))
+	_, _, err := maintenance.EraseStopped(ctx, stopsEarly.Ledger("test"), keys)
+	failsWith(t, err, context.Canceled, "")
+
+	failsWith(t, move(t, store, "list", "other"), batch.ErrInvalid, "has yet to finish")
+	must(t, move(t, store, "list", ""))
+	must(t, run(t, topology, store).Close())
+	equal(t, len(mentions(t, store, "ada")), 0)
+	equal(t, len(succeeds[*maintenance.Progress](t)(maintenance.ReadProgress(t.Context(), store.Ledger("test"), headOf(t, store))).Unfinished), 0)
+}
+
+func TestTheOldProgramRunsOnAStoreThatAMigrationHasFilled(t *testing.T) {
+	store, feed := fileStore(t), tridenttest.NewFeed(customers(2)...)
+	old, failing := newBills(feed, 1), newBills(feed, 1)
+	run(t, old.Topology, store).crash()
+	trident.MigrateValues(failing.sums, 1, func(string, int64) (int64, error) { return 0, errors.New("a bug") })
+	_, err := tryRun(t, failing.Topology, store)
+	failsWith(t, err, batch.ErrMismatch, "a bug")
+
+	feed.Add(customers(2)...)
+	full := &meddled{Store: store, full: func() bool { return len(catalogOf(t, store).Migrating) > 0 }}
+	old.want(run(t, old.Topology, full), 2, 2)
 }
 
 // unfoldable is a store whose groups take no piece. They answer with err, which may be nil.

@@ -95,6 +95,7 @@ func (w *world) checkWrite(to *memory, op string, epoch batch.Epoch, before stat
 		}
 	case op == "append" && to == w.ledger:
 		w.demand(commit.TxID == before.Commit.TxID+1, "in order: %v was committed after %v", commit, before.Commit)
+		w.demand(len(now.head.Catalog) > 0, "%v has rows of tables that no catalog lists", commit)
 		b := w.audit()
 		w.seen.commits[commit], w.seen.byTxID[commit.TxID] = b, append(w.seen.byTxID[commit.TxID], b)
 		size := 0
@@ -117,6 +118,10 @@ func (w *world) checkWrite(to *memory, op string, epoch batch.Epoch, before stat
 	}
 	if w.migrates && to == w.ledger {
 		w.followMigration(op, before)
+	}
+	if first := op == "alter" && to == w.ledger && len(before.Catalog) == 0; first && w.losesWrites &&
+		w.happens("catalog", "a store that loses its first catalog", 0.05) {
+		w.ledger.lose(1)
 	}
 }
 

@@ -75,6 +75,8 @@ var guards = []guard{
 		"group.Fold.Pieces < c.Moving.Pieces[i]", "false", 88068562898, "migration,groups,loss"},
 	{"a migration checks that its scratch tables were emptied", "state/head.go",
 		"after.Epoch.Count != before.Epoch.Count+1", "false", 762411570445, "migration,loss"},
+	{"a leader checks that the store has kept its catalog", "internal/leader/recover.go",
+		"return next, state.CheckKept(ctx, l.cfg.Ledger, head, next)", "next.Catalog = head.Catalog\nreturn next, nil", 1, "loss"},
 	{"a read notices a store that has gone back before a migration", "state/scan.go",
 		"if read.Done > h.Commit.TxID {", "if true {", 225501847522, "migration,loss"},
 }

@@ -133,10 +133,14 @@ func Alter(ctx context.Context, ledger state.Ledger, token uint64, moves ...stat
 
 // checkErasures refuses to rename a table that an unfinished erasure would then miss.
 func checkErasures(ctx context.Context, ledger state.Ledger, head state.Head, moves []state.Move) error {
+	catalog, _ := state.ReadCatalog(head) // Its damage is reported with the moves.
 	positions, err := state.ReadPositions(ctx, ledger, head, state.MaintenanceSource)
 	for partition := range positions {
 		_, table, _ := strings.Cut(partition, "/")
-		if slices.ContainsFunc(moves, func(m state.Move) bool { return m.From == state.TableID{Kind: state.Values, Name: table} && m.To != "" }) {
+		renames := func(m state.Move) bool {
+			return m.From.Kind == state.Values && m.To != "" && slices.Contains(catalog.KeptWith(table), m.From.Name)
+		}
+		if slices.ContainsFunc(moves, renames) {
 			return batch.Errorf(batch.ErrInvalid, "an erasure of keys of table %q has yet to finish: first run the program", table)
 		}
 	}

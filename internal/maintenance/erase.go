@@ -122,6 +122,9 @@ func (e *erasing) Next(ctx context.Context, tables Tables, _ batch.TxID, rows in
 	e.deletions = map[state.TableID]map[string][]byte{}
 	left := newAllowance(rows)
 	targets := e.targets()
+	if err := e.skipDropped(ctx, tables, targets); err != nil {
+		return w, err
+	}
 	for targets = targets[max(0, slices.Index(targets, e.At)):]; len(targets) > 0; targets = targets[1:] {
 		e.At = targets[0]
 		if e.From, err = e.search(ctx, tables, left); err != nil {
@@ -140,6 +143,22 @@ func (e *erasing) Next(ctx context.Context, tables Tables, _ batch.TxID, rows in
 		w.Result = &Result{Erased: e.Done}
 	}
 	return w, nil
+}
+
+// skipDropped forgets the place in a table that has been dropped since the last commit, even if it has been added again.
+func (e *erasing) skipDropped(ctx context.Context, tables Tables, targets []state.TableID) error {
+	if !slices.Contains(targets, e.At) {
+		e.From = nil
+		e.Pages = nil
+	}
+	if len(e.Pages) == 0 {
+		return nil
+	}
+	page, err := tables.StoredPage(ctx, state.TableID{Kind: state.Pages, Name: e.At.Name}, nil, nil, 1)
+	if err == nil && len(page.Rows) == 0 && page.Next == nil {
+		e.Pages = nil
+	}
+	return err
 }
 
 // positions counts the erasure, if it is new, and says how far it has come.

@@ -147,7 +147,10 @@ func Migrate(
 		return head, err
 	}
 	o := &owner{ledger: ledger, head: head, fence: fence}
-	if err := o.prepare(ctx, m); err != nil || len(m.copies) == 0 {
+	if err := o.dropScratch(ctx); err != nil || len(m.copies) == 0 {
+		return o.head, err
+	}
+	if err := o.prepare(ctx, m); err != nil {
 		return o.head, err
 	}
 	stored, err := state.ReadCatalog(o.head)
@@ -222,7 +225,7 @@ func (o *owner) prepare(ctx context.Context, m plan) error {
 			return err
 		}
 	}
-	return o.resetScratch(ctx, slices.Sorted(maps.Keys(m.copies)))
+	return o.beginScratch(ctx, slices.Sorted(maps.Keys(m.copies)))
 }
 
 // erasuresBefore returns the erasures that must finish first, because their keys are of the old version. It fails if only
@@ -248,8 +251,22 @@ func (m *plan) erasuresBefore(ctx context.Context, ledger state.Ledger, head sta
 	return jobs, nil
 }
 
-// resetScratch makes a commit, drops the scratch tables, and notes that those of some tables are about to be written.
-func (o *owner) resetScratch(ctx context.Context, tables []string) error {
+// dropScratch removes the copies of an earlier attempt. It makes no commit, since they may have filled the store.
+func (o *owner) dropScratch(ctx context.Context) error {
+	catalog, err := state.ReadCatalog(o.head)
+	if err != nil || len(catalog.Migrating) == 0 {
+		return err
+	}
+	if err := o.fold(ctx); err != nil {
+		return err
+	}
+	moves := dropsOfScratch(catalog.Migrating)
+	catalog.Migrating = nil
+	return o.alter(ctx, catalog, moves)
+}
+
+// beginScratch makes a commit, and notes that the scratch tables of some tables are about to be written.
+func (o *owner) beginScratch(ctx context.Context, tables []string) error {
 	if err := o.commit(ctx, nil); err != nil {
 		return err
 	}
@@ -257,11 +274,14 @@ func (o *owner) resetScratch(ctx context.Context, tables []string) error {
 	if err != nil {
 		return err
 	}
+	catalog.Migrating = tables
 	// A group may have copies that the catalog does not name, if the root has gone back in time.
-	var moves []state.Move
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(catalog.Migrating, tables)))) {
+	return o.alter(ctx, catalog, dropsOfScratch(tables))
+}
+
+func dropsOfScratch(tables []string) (moves []state.Move) {
+	for _, name := range tables {
 		moves = append(moves, movesOf(scratch(name), "")...)
 	}
-	catalog.Migrating = tables
-	return o.alter(ctx, catalog, moves)
+	return moves
 }

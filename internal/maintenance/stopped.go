@@ -123,10 +123,8 @@ func EraseStopped(ctx context.Context, ledger state.Ledger, e Erasure) (done que
 	if err != nil {
 		return done, false, err
 	}
-	if len(catalog.Migrating) > 0 { // Its copies may have the keys too.
-		if err := o.resetScratch(ctx, nil); err != nil {
-			return done, false, err
-		}
+	if err := o.dropScratch(ctx); err != nil { // A migration's copies may have the keys too.
+		return done, false, err
 	}
 	progress, err := ReadProgress(ctx, ledger, o.head)
 	if err != nil {
