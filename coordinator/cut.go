@@ -98,6 +98,11 @@ func (m *Machine) mostInFlight() int {
 // held reports whether only urgent input is read.
 func (m *Machine) held() bool { return m.full() || m.measured.Paused || m.ending.stopping }
 
+// mayFill lets a fill go on during a pause if a job waits for its end.
+func (m *Machine) mayFill() bool {
+	return !m.full() && !m.ending.stopping && (!m.measured.Paused || m.measured.Job != NoJob)
+}
+
 // timersNeedBatch reports whether timers get a batch for their own sake. Any other fires them too.
 func (m *Machine) timersNeedBatch() bool {
 	return m.measured.Timers != NoneDue && len(m.flight) == 0 && !m.held() && !m.spacing.holds && !m.input.filling
@@ -112,7 +117,7 @@ func (m *Machine) readable() []bool {
 	}
 	for i, source := range m.cfg.Sources {
 		if m.input.filling {
-			open = source.First && !m.held() && !urgent
+			open = source.First && m.mayFill() && !urgent
 		}
 		readable[i] = readable[i] && (open || source.Urgent)
 	}

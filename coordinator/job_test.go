@@ -127,3 +127,11 @@ func TestJobThatTimesOutIsRetriedAtHalfTheSize(t *testing.T) {
 	s.tell(late) // It is of the epoch before, so runJob finds nothing to do.
 	s.runJob(1)
 }
+
+func TestPauseHoldsAFillOnlyUntilAJobWaitsForIt(t *testing.T) {
+	s := begin(t, func(c *coordinator.Config) { c.Sources = []coordinator.Source{{First: true}, {}} })
+	s.tell(coordinator.Measured{Paused: true})
+	s.expect()
+	s.tell(coordinator.Measured{Paused: true, Job: coordinator.JobWaits})
+	s.expect("cut 1 of 100 0")
+}

@@ -46,7 +46,7 @@ var guards = []guard{
 	{"a derived table is hidden until it is full", "internal/backfill/gate.go",
 		"f == nil || uint64(txid) >= f.filledAt.Load()", "f == nil || !f.migrated", 35957648678, ""},
 	{"no input is read during a fill", "coordinator/cut.go",
-		"open = source.First && !m.held() && !urgent", "open = !m.held() && !urgent", 504089064589, ""},
+		"open = source.First && m.mayFill() && !urgent", "open = m.mayFill() && !urgent", 504089064589, ""},
 	{"an inbox keeps events until they are committed", "internal/inbox/sweep.go",
 		"&in.oldestEvents, done.Group,", "&in.oldestEvents, max(done.Group, in.written.Group),", 386567553654, ""},
 	{"a new epoch reads the ids that the index lacks", "internal/inbox/ids.go",
