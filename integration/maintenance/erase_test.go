@@ -258,10 +258,14 @@ func TestOneOfSomeSlidingWindowsCannotBeErased(t *testing.T) {
 
 // large has a list of over 8 MiB for the key ada, which the event of second 1 empties.
 func large(feed *tridenttest.Feed[event]) (*trident.Topology, trident.Table[string, int]) {
+	return largeWithStep(feed, "lengths")
+}
+
+func largeWithStep(feed *tridenttest.Feed[event], step string) (*trident.Topology, trident.Table[string, int]) {
 	topology := trident.New("test")
 	list := trident.NewListTable[string, string](topology, "list")
 	in := trident.GroupBy(trident.From(topology, "in", feed), func(e event) string { return e.Customer })
-	_, lengths := trident.EachWithState(in, "lengths", func(_ context.Context, s trident.State[string, int], e event, _ func(int)) error {
+	_, lengths := trident.EachWithState(in, step, func(_ context.Context, s trident.State[string, int], e event, _ func(int)) error {
 		for i := 0; e.Second == 0 && i < 12_000; i++ {
 			list.Of(s).Append(strings.Repeat("ada ", 250))
 		}

@@ -106,9 +106,26 @@ func TestARenameSeesAnErasureThatBeginsJustBeforeIt(t *testing.T) {
 	failsWith(t, move(t, erases, "sums", "totals"), batch.ErrInvalid, "has yet to finish")
 }
 
-func TestAnErasureGoesOnAfterItsListIsDropped(t *testing.T) {
-	store := fileStore(t)
-	topology, _ := large(tridenttest.NewFeed(event{Customer: "ada"}, event{Customer: "ada"}))
+func TestAnErasureGoesOnAfterADrop(t *testing.T) {
+	for dropped, nextStep := range map[string]string{"list": "lengths", "lengths": "sizes"} {
+		store, feed := fileStore(t), tridenttest.NewFeed(event{Customer: "ada"}, event{Customer: "ada"})
+		interruptErasure(t, store, feed)
+		failsWith(t, move(t, store, "list", "other"), batch.ErrInvalid, "has yet to finish")
+		must(t, move(t, store, dropped, ""))
+
+		topology, _ := largeWithStep(feed, nextStep)
+		must(t, run(t, topology, store).Close())
+		progress := succeeds[*maintenance.Progress](t)(maintenance.ReadProgress(t.Context(), store.Ledger("test"), headOf(t, store)))
+		equal(t, len(progress.Unfinished), 0)
+		if places := mentions(t, store, "ada"); len(places) > 0 {
+			t.Errorf("after a drop of %q, the key is still in %q", dropped, places)
+		}
+	}
+}
+
+// interruptErasure leaves the list of [large] half erased.
+func interruptErasure(t *testing.T, store state.Store, feed *tridenttest.Feed[event]) {
+	topology, _ := large(feed)
 	run(t, topology, store).crash()
 	before := headOf(t, store).Commit
 	ctx, cancel := context.WithCancel(t.Context())
@@ -122,12 +139,6 @@ func TestAnErasureGoesOnAfterItsListIsDropped(t *testing.T) {
 	keys := succeeds[maintenance.Erasure](t)(maintenance.ParseErasure(catalogOf(t, store), query.Erasure{Table: "lengths", Key: "ada"}))
 	_, _, err := maintenance.EraseStopped(ctx, stopsEarly.Ledger("test"), keys)
 	failsWith(t, err, context.Canceled, "")
-
-	failsWith(t, move(t, store, "list", "other"), batch.ErrInvalid, "has yet to finish")
-	must(t, move(t, store, "list", ""))
-	must(t, run(t, topology, store).Close())
-	equal(t, len(mentions(t, store, "ada")), 0)
-	equal(t, len(succeeds[*maintenance.Progress](t)(maintenance.ReadProgress(t.Context(), store.Ledger("test"), headOf(t, store))).Unfinished), 0)
 }
 
 func TestTheOldProgramRunsOnAStoreThatAMigrationHasFilled(t *testing.T) {

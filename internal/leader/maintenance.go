@@ -151,8 +151,14 @@ func (e *epoch) runJobs() error {
 
 func (e *epoch) editsOf(w maintenance.Work, txid batch.TxID) (edits []worker.Edit) {
 	p := e.cfg.Program
-	if at, ok := p.Writer(w.Table); ok && len(w.Deletions) > 0 {
-		edits = append(edits, worker.Edit{TxID: txid, Address: at, Edit: operator.Edit{Deletions: w.Deletions}})
+	deletions := map[string][]state.Change{}
+	for _, c := range w.Deletions {
+		deletions[c.Table.Name] = append(deletions[c.Table.Name], c)
+	}
+	for _, table := range slices.Sorted(maps.Keys(deletions)) {
+		if at, ok := p.Writer(table); ok {
+			edits = append(edits, worker.Edit{TxID: txid, Address: at, Edit: operator.Edit{Deletions: deletions[table]}})
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(w.Letters)) {
 		step, _ := p.LetterStep(name)

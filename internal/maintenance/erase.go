@@ -86,12 +86,14 @@ func (p *Progress) Begin(e Erasure, c state.Catalog) (Job, error) {
 	if schema, has := c.Tables[e.Table]; !has || schema.Derived != nil || c.Versions(e.Table) != e.Versions {
 		return nil, batch.Errorf(batch.ErrTransient, "the build that is running has no table %q like this one's", e.Table)
 	}
-	return &erasing{Erasure: e, catalog: c, progress: p}, nil
+	return &erasing{Erasure: e, Tables: c.KeptWith(e.Table), catalog: c, progress: p}, nil
 }
 
 // erasing is the job of an erasure. Its exported fields are its position.
 type erasing struct {
 	Erasure
+	// Tables were kept with its table when it began. A later program may keep them with another.
+	Tables []string `json:"tables"`
 	// At is the table that is being searched, and From the key at which to go on.
 	At   state.TableID `json:"at"`
 	From []byte        `json:"from,omitempty"`
@@ -106,11 +108,14 @@ type erasing struct {
 	deletions map[state.TableID]map[string][]byte
 }
 
-// targets lists the tables that may have something of a key, in an order that a new table does not change.
+// targets lists the tables that may have something of a key.
 func (e *erasing) targets() (ids []state.TableID) {
-	for _, name := range e.catalog.KeptWith(e.Table) {
-		ids = append(ids, state.TableID{Kind: state.Values, Name: name})
-		if e.catalog.Tables[name].Timed() {
+	for _, name := range e.Tables {
+		schema, has := e.catalog.Tables[name]
+		if has {
+			ids = append(ids, state.TableID{Kind: state.Values, Name: name})
+		}
+		if schema.Timed() {
 			ids = append(ids, state.TableID{Kind: state.Timers, Name: name})
 		}
 	}
@@ -134,7 +139,7 @@ func (e *erasing) Next(ctx context.Context, tables Tables, _ batch.TxID, rows in
 			break
 		}
 	}
-	w = Work{Table: e.Table, Positions: e.positions()}
+	w = Work{Positions: e.positions()}
 	for id, rows := range e.deletions {
 		w.Deletions = append(w.Deletions, state.ChangesOf(id, rows)...)
 	}
@@ -154,8 +159,13 @@ func (e *erasing) skipDropped(ctx context.Context, tables Tables, targets []stat
 	if len(e.Pages) == 0 {
 		return nil
 	}
-	page, err := tables.StoredPage(ctx, state.TableID{Kind: state.Pages, Name: e.At.Name}, nil, nil, 1)
-	if err == nil && len(page.Rows) == 0 && page.Next == nil {
+	// A table that is added again has none of the old ids. A few are tried, so that one damaged page is still reported.
+	var keys [][]byte
+	for _, id := range e.Pages[:min(len(e.Pages), 8)] {
+		keys = append(keys, id.Key(e.PagesIn))
+	}
+	pages, err := tables.StoredRows(ctx, state.TableID{Kind: state.Pages, Name: e.At.Name}, keys)
+	if err == nil && !slices.ContainsFunc(pages, func(page []byte) bool { return page != nil }) {
 		e.Pages = nil
 	}
 	return err

@@ -25,8 +25,7 @@ type Job interface {
 
 // Work is what one batch does.
 type Work struct {
-	// Deletions are of the rows of Table and of the tables that go with it.
-	Table     string
+	// Deletions go to the steps that keep their tables.
 	Deletions []state.Change
 	// Letters has those for each step, by its name in the plan.
 	Letters map[string][]operator.Redriven

@@ -240,7 +240,7 @@ func (m *plan) erasuresBefore(ctx context.Context, ledger state.Ledger, head sta
 	}
 	for _, job := range progress.Unfinished {
 		switch e := job.(*erasing); {
-		case !slices.ContainsFunc(e.catalog.KeptWith(e.Table), m.changes):
+		case !slices.ContainsFunc(e.Tables, m.changes):
 		case e.catalog.Tables[e.Table].Followed:
 			return nil, batch.Errorf(batch.ErrMismatch, "an erasure of keys of table %q has yet to finish, and must come before "+
 				"the migration: first run the old program", e.Table)

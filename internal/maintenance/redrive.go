@@ -52,7 +52,7 @@ func (r *redriving) Next(ctx context.Context, tables Tables, txid batch.TxID, ro
 	if r.end == nil {
 		r.end = []byte(operator.LetterID(txid, 0))
 	}
-	w = Work{Table: lettersTable.Name, Letters: map[string][]operator.Redriven{}}
+	w = Work{Letters: map[string][]operator.Redriven{}}
 	deletions := map[string][]byte{}
 	visit := func(id, stored []byte) error {
 		if string(id) >= string(r.end) {
