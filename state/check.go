@@ -68,7 +68,8 @@ func Check(ctx context.Context, store Store, topology string, o CheckOptions) (R
 			return Report{}, unreadable
 		}
 		// A restore, a rename or a store that goes back can look like damage, but not twice in the same way.
-		unaltered := bytes.Equal(now.Catalog, c.head.Catalog) && now.Commit.TxID >= c.head.Commit.TxID
+		unaltered := bytes.Equal(now.Catalog, c.head.Catalog) && now.Commit.TxID >= c.head.Commit.TxID &&
+			now.Fold.Pieces >= c.head.Fold.Pieces && now.Trimmed >= c.head.Trimmed
 		if err == nil && unaltered && (len(c.Damage) == 0 || now.Epoch == c.head.Epoch || slices.Equal(c.Damage, suspected)) {
 			return c.Report, nil
 		}

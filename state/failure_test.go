@@ -168,6 +168,16 @@ func TestStoreLosesACommit(t *testing.T) {
 	r.wantStored(counts, rows{"a": "1", "b": "2"})
 }
 
+func TestStoreLosesATrim(t *testing.T) {
+	r := newRig(t, roomy)
+	r.run(rows{"a": "1"})
+	r.ok(r.journal.Fold(t.Context(), state.Pace{}))
+	restore := r.save()
+	r.ok(r.journal.Trim(t.Context()))
+	restore()
+	wantError(t, r.journal.Verify(t.Context()), state.ErrDiverged)
+}
+
 func TestStoreLosesAFold(t *testing.T) {
 	r := newRig(t, 0)
 	r.run(rows{"a": "1"})

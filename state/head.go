@@ -80,13 +80,28 @@ func (h Head) Admit(epoch batch.Epoch) error {
 // takes in the new epoch is on top of all the earlier ones. Use it after a write that the journal could not repair.
 func CheckKept(ctx context.Context, ledger Ledger, before, after Head) error {
 	if after.Epoch.Count != before.Epoch.Count+1 || after.Commit != before.Commit || after.Fold != before.Fold ||
-		!bytes.Equal(after.Catalog, before.Catalog) || !maps.Equal(after.Puts, before.Puts) {
+		after.Trimmed < before.Trimmed || !bytes.Equal(after.Catalog, before.Catalog) || !maps.Equal(after.Puts, before.Puts) {
 		return ErrDiverged
 	}
 	if g, ok := ledger.(*Grouped); ok {
 		return g.checkPieces(ctx, before.Epoch)
 	}
 	return nil
+}
+
+// Refence takes the next epoch for the writer that has left a head, and returns the new head once [CheckKept] has passed.
+func Refence(ctx context.Context, ledger Ledger, before Head) (Head, error) {
+	head, err := ledger.Head(ctx)
+	if err == nil {
+		err = head.Admit(before.Epoch) // A process that has taken over is left to go on.
+	}
+	if err == nil {
+		head, err = ledger.Fence(ctx, before.Epoch.Token)
+	}
+	if err != nil {
+		return head, err
+	}
+	return head, CheckKept(ctx, ledger, before, head)
 }
 
 // ErrHeld means that a reader, such as a backup, still needs the journal.

@@ -127,20 +127,9 @@ func (r *restore) fence(ctx context.Context) (Head, error) {
 	return head, err
 }
 
-// refence takes a new epoch, so that a server which loses what has been written refuses what follows.
-func (r *restore) refence(ctx context.Context) error {
-	before := r.head
-	stored, err := r.ledger.Head(ctx)
-	if err == nil {
-		err = stored.Admit(before.Epoch) // A process that has taken over is left to go on.
-	}
-	if err == nil {
-		r.head, err = r.fence(ctx)
-	}
-	if err != nil {
-		return err
-	}
-	return CheckKept(ctx, r.ledger, before, r.head)
+func (r *restore) refence(ctx context.Context) (err error) {
+	r.head, err = Refence(ctx, r.ledger, r.head)
+	return err
 }
 
 func (r *restore) regroup(ctx context.Context) (err error) {

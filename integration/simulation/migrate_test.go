@@ -105,9 +105,9 @@ func (w *world) followMigration(op string, before state.Head) {
 	switch {
 	case op == "alter" && now.Migrated != was.Migrated:
 		w.count("migrations")
-		if w.losesWrites && w.groups > 0 && w.happens("copies", "a group that goes back just before it moves its copies", 0.1) {
+		if w.losesWrites && w.groups > 0 && w.happens("copies", "a group that goes back just before it moves its copies", 0.3) {
 			w.lostConfirmed = true
-			w.groupLedgers[w.roll("copies", w.groups)].lose(1 + w.roll("copies", 4))
+			w.groupLedgers[w.roll("copies", w.groups)].lose(1 + w.roll("copies", 6))
 		}
 		for _, p := range w.alive() {
 			for range 3 {

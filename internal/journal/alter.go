@@ -128,19 +128,20 @@ func Alter(ctx context.Context, ledger state.Ledger, token uint64, moves ...stat
 	if j.Backlog().Bytes > 0 {
 		return state.ErrHeld
 	}
+	if head, err = state.Refence(ctx, ledger, j.Head()); err != nil {
+		return err
+	}
 	return ledger.Alter(ctx, head.Epoch, catalog.Encode(), moves)
 }
 
-// checkErasures refuses to rename a table that an unfinished erasure would then miss.
+// checkErasures refuses to rename a table while an erasure is unfinished, since that finds its tables by name.
 func checkErasures(ctx context.Context, ledger state.Ledger, head state.Head, moves []state.Move) error {
-	catalog, _ := state.ReadCatalog(head) // Its damage is reported with the moves.
+	if !slices.ContainsFunc(moves, func(m state.Move) bool { return m.From.Kind == state.Values && m.To != "" }) {
+		return nil
+	}
 	positions, err := state.ReadPositions(ctx, ledger, head, state.MaintenanceSource)
 	for partition := range positions {
-		_, table, _ := strings.Cut(partition, "/")
-		renames := func(m state.Move) bool {
-			return m.From.Kind == state.Values && m.To != "" && slices.Contains(catalog.KeptWith(table), m.From.Name)
-		}
-		if slices.ContainsFunc(moves, renames) {
+		if _, table, unfinished := strings.Cut(partition, "/"); unfinished {
 			return batch.Errorf(batch.ErrInvalid, "an erasure of keys of table %q has yet to finish: first run the program", table)
 		}
 	}

@@ -216,7 +216,7 @@ func (j *Journal) Verify(ctx context.Context) error {
 	if err := stored.Admit(ours.Epoch); err != nil {
 		return err
 	}
-	if stored.Commit != j.stored || stored.Fold.Done < ours.Fold.Done {
+	if stored.Commit != j.stored || stored.Fold.Done < ours.Fold.Done || stored.Trimmed < ours.Trimmed {
 		return state.ErrDiverged
 	}
 	_, groups := state.Split(j.whole)

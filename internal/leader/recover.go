@@ -211,7 +211,7 @@ func (l *Leader) logEpoch(e *epoch) {
 		l.cfg.Logger.Info("leading", "workers", active, "standbys", len(workers)-active,
 			"shards_moved", e.placement.Moved(l.assignment.Owners), "txid", e.history.Present().First)
 	}
-	if l.epoch == nil && e.journal.Paused() {
+	if e.journal.Paused() && (l.epoch == nil || !l.epoch.journal.Paused()) {
 		l.cfg.Logger.Warn("the topology is paused, and reads no input until `tine resume`")
 	}
 }

@@ -145,5 +145,9 @@ func EraseStopped(ctx context.Context, ledger state.Ledger, e Erasure) (done que
 	if err != nil {
 		return done, false, err
 	}
-	return done, false, j.Trim(ctx)
+	if err := j.Trim(ctx); err != nil { // The journal has the erased values too.
+		return done, false, err
+	}
+	o.head = j.Head()
+	return done, false, o.refence(ctx)
 }

@@ -93,7 +93,12 @@ func (l *ledger) Fence(ctx context.Context, token uint64) (head state.Head, err 
 		if listed, err := server.SIsMember(ctx, topologiesKey, l.name).Result(); listed || err != nil {
 			return err // A full server would refuse to add it again.
 		}
-		return server.SAdd(ctx, topologiesKey, l.name).Err()
+		conn := server.Conn()
+		defer func() { _ = conn.Close() }() // It goes back to the pool.
+		if err := conn.SAdd(ctx, topologiesKey, l.name).Err(); err != nil {
+			return err
+		}
+		return l.store.client.Confirm(ctx, conn, l.confirmsAOF.Load()) // The list may be on another primary than the ledger.
 	})
 	if err != nil {
 		return head, err

@@ -108,6 +108,9 @@ func (l *ledger) Get(ctx context.Context, id state.TableID, keys [][]byte) (valu
 		if first {
 			fold = found.fold
 		}
+		if at := found.fold; at.Begun < fold.Begun || at.Begun == fold.Begun && at.ID != fold.ID {
+			return nil, fold, state.ErrDiverged // The server has gone back between two parts.
+		}
 		fold = state.Span(fold, found.fold)
 	}
 	return values, fold, nil

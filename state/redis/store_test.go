@@ -128,7 +128,7 @@ func TestConfirmedWritesWaitForTheAOF(t *testing.T) {
 	head, err := ledger.Fence(t.Context(), 1)
 	must(t, err)
 	must(t, ledger.Append(t.Context(), head.Epoch, batch.Commit{}, state.Entry{Commit: batch.Commit{TxID: 1}}))
-	if stats := server.Do(t, "INFO", "commandstats"); !strings.Contains(stats, "cmdstat_waitaof:calls=3,") {
-		t.Errorf("want one to see that it is allowed, and a wait for each write: %s", stats)
+	if stats := server.Do(t, "INFO", "commandstats"); !strings.Contains(stats, "cmdstat_waitaof:calls=4,") {
+		t.Errorf("want one to see that it is allowed, and waits for the list of topologies, the fence and the commit: %s", stats)
 	}
 }
