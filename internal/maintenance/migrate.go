@@ -207,7 +207,6 @@ func (o *owner) alter(ctx context.Context, catalog state.Catalog, moves []state.
 		return err
 	}
 	catalog.Stamp = stored.Stamp // The ledger chooses it.
-	// Moves raise the epoch's count. Nothing else shows that the store still has those which only empty the scratch tables.
 	if err := left.Alter(catalog.Encode(), moves); err != nil {
 		return err
 	}
